@@ -1,0 +1,169 @@
+"""Which rows shift together."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ._errors import InputError, ShiftproofWarning
+from ._typing import Floats, Indices, Labels
+from ._validation import check_choice
+
+BY = ("auto", "class", "group", "group_and_class", "sample")
+
+
+@dataclass(frozen=True)
+class Groups:
+    """A partition of rows: row ``i`` is in the group ``labels[codes[i]]``.
+
+    Labels are sorted and every one occurs. Those of crossed columns are flat tuples.
+    """
+
+    labels: Labels
+    codes: Indices
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def sums(self, values: Floats | None = None) -> Floats:
+        """Each group's sum of ``values``, or its number of rows."""
+        return np.bincount(self.codes, values, len(self)).astype(np.float64, copy=False)
+
+    def shares(self, weights: Floats | None = None) -> Floats:
+        """The observed mix."""
+        sums = self.sums(weights)
+        return np.divide(sums, sums.sum(), out=sums)
+
+    def means(self, values: Floats, weights: Floats | None = None) -> Floats:
+        """Each group's weighted mean of ``values``."""
+        return self.sums(values if weights is None else values * weights) / self.sums(weights)
+
+    def take(self, rows: Any) -> "Groups":
+        """The groups of some rows, without those left empty."""
+        kept = encode(self.codes[rows])
+        return Groups(self.labels[kept.labels], kept.codes)
+
+    def cross(self, other: "Groups") -> "Groups":
+        """The combinations of both partitions that occur."""
+        pairs = encode(self.codes * len(other) + other.codes)
+        left, right = np.divmod(pairs.labels, len(other))
+        parts = zip(self.labels[left].tolist(), other.labels[right].tolist(), strict=True)
+        labels = ((*_as_tuple(a), *_as_tuple(b)) for a, b in parts)
+        return Groups(np.fromiter(labels, dtype=object, count=len(pairs)), pairs.codes)
+
+
+def encode(values: Any, name: str = "sample_group") -> Groups:
+    """Number the distinct values of one column. Missing values are an error."""
+    column = np.asarray(values)
+    if column.dtype.kind == "U" and isinstance(values, list | tuple):
+        column = np.asarray(values, dtype=object)  # NumPy would turn a NaN among text into "nan"
+    if column.dtype.kind in "iu" and column.size and (small := _encode_small_integers(column)):
+        return small
+    if column.dtype.kind == "O":
+        return _encode_objects(column, name)
+    if column.dtype.kind in "fmM":
+        _refuse_missing(int(np.count_nonzero(column != column)), name)
+    labels = np.unique(column)
+    return Groups(labels, np.searchsorted(labels, column))
+
+
+def encode_columns(sample_group: Any, n_rows: int, name: str = "sample_group") -> Groups:
+    """Encode one label per row, or several columns, which are crossed."""
+    if isinstance(sample_group, pl.DataFrame):
+        columns = sample_group.get_columns()
+    elif hasattr(sample_group, "iloc") and sample_group.ndim == 2:
+        columns = [sample_group.iloc[:, j] for j in range(sample_group.shape[1])]
+    else:
+        table = np.asarray(sample_group, dtype=None if hasattr(sample_group, "dtype") else object)
+        columns = list(table.T) if table.ndim == 2 else [table]
+    if not columns or np.shape(columns[0]) != (n_rows,):
+        raise InputError(
+            f"{name} has shape {np.shape(sample_group)}, but there are {n_rows} rows. "
+            "Pass one label per row, or a table with one column per attribute."
+        )
+    groups = encode(columns[0], name)
+    for column in columns[1:]:
+        groups = groups.cross(encode(column, name))
+    return groups
+
+
+def resolve_by(by: str, *, classification: bool, has_groups: bool, reweighting: bool = True) -> str:
+    """Turn ``by="auto"`` into a definite choice, and refuse one that the data cannot serve."""
+    if check_choice(by, "by", BY) == "auto":
+        if has_groups:
+            return "group_and_class" if classification else "group"
+        return "class" if classification and reweighting else "sample"
+    if "class" in by and not classification:
+        raise InputError(
+            f"by={by!r} needs classes, but this is regression. Use 'group' or 'sample'."
+        )
+    if "group" in by and not has_groups:
+        raise InputError(
+            f"by={by!r} needs sample_group, which was not given. Pass sample_group=, or use "
+            "by='auto'. In a pipeline, enable metadata routing or pass <step>__sample_group=."
+        )
+    return by
+
+
+def make_groups(by: str, classes: Groups | None, sample_group: Any, n_rows: int) -> Groups | None:
+    """The groups for a resolved ``by``; ``None`` when every row stands alone."""
+    if by == "sample":
+        return None
+    if by == "class":
+        return classes
+    groups = encode_columns(sample_group, n_rows)
+    if n_rows >= 50 and len(groups) > n_rows / 2:
+        warnings.warn(
+            f"sample_group has {len(groups)} distinct values in {n_rows} rows, so nearly every row "
+            "is its own group. Bin a continuous column first, or use by='sample'.",
+            ShiftproofWarning,
+            stacklevel=3,
+        )
+    return groups if by == "group" or classes is None else groups.cross(classes)
+
+
+def _encode_small_integers(column: Labels) -> Groups | None:
+    """Count instead of sorting, when the values span a short range."""
+    low, high = int(column.min()), int(column.max())
+    if high - low > 2 * column.size or high > np.iinfo(np.intp).max:
+        return None
+    offsets = column.astype(np.intp, copy=False)
+    offsets = offsets - low if low else offsets
+    present = np.bincount(offsets) > 0
+    labels = (np.flatnonzero(present) + low).astype(column.dtype)
+    return Groups(labels, offsets if present.all() else (np.cumsum(present) - 1)[offsets])
+
+
+def _encode_objects(column: Labels, name: str) -> Groups:
+    """Hash instead of sorting, so that only the distinct values are compared."""
+    values = column.tolist()
+    distinct = set(values)
+    if any(map(_is_missing, distinct)):
+        _refuse_missing(sum(map(_is_missing, values)), name)
+    try:
+        labels = sorted(distinct)
+    except TypeError as error:
+        kinds = " and ".join(sorted({type(value).__name__ for value in distinct}))
+        raise InputError(f"{name} mixes values of type {kinds}. Convert them to one.") from error
+    position = {label: code for code, label in enumerate(labels)}
+    codes = np.fromiter(map(position.__getitem__, values), dtype=np.intp, count=len(values))
+    return Groups(np.fromiter(labels, dtype=object, count=len(labels)), codes)
+
+
+def _is_missing(value: Any) -> bool:
+    # pandas' NA compares to NA, which is neither true nor false.
+    return value is None or not isinstance(same := value == value, bool | np.bool_) or not same
+
+
+def _refuse_missing(count: int, name: str) -> None:
+    if count:
+        raise InputError(
+            f"{name} has {count} missing value{'s' * (count > 1)}. "
+            "Fill them with a label of their own, such as 'unknown', or drop those rows."
+        )
+
+
+def _as_tuple(label: Any) -> tuple[Any, ...]:
+    return label if isinstance(label, tuple) else (label,)

@@ -1,0 +1,1 @@
+"""Per-row training losses of a linear model and their derivatives."""

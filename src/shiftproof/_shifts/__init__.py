@@ -1,0 +1,1 @@
+"""What may change: sets of distributions, and the worst case over each."""
