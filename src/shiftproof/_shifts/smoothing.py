@@ -1,0 +1,111 @@
+"""How a solver sees a reweighting shift: as a smooth function of losses held anywhere."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from .._typing import Floats
+
+SKETCH_SIZE = 2048
+_BLOCK = 1 << 14  # losses per block, so that a statistic's temporaries stay in cache
+
+
+class LossSample(Protocol):
+    """Losses with positive probabilities, seen only through sums so that they can be remote."""
+
+    @property
+    def size(self) -> int:
+        """The number of losses."""
+
+    @property
+    def extremes(self) -> tuple[float, float]:
+        """The smallest and the largest loss."""
+
+    def total(self, statistic: Callable[[Floats, Floats], Floats]) -> Floats:
+        """The sum of ``statistic(losses, probabilities)`` over blocks."""
+
+    def sketch(self) -> tuple[Floats, Floats]:
+        """A few losses and their mix, for a first guess."""
+
+
+@dataclass(frozen=True)
+class LocalSample:
+    """A :class:`LossSample` in memory."""
+
+    losses: Floats
+    probabilities: Floats
+
+    @property
+    def size(self) -> int:
+        return self.losses.size
+
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        return float(self.losses.min()), float(self.losses.max())
+
+    def total(self, statistic: Callable[[Floats, Floats], Floats]) -> Floats:
+        result = statistic(self.losses[:_BLOCK], self.probabilities[:_BLOCK])
+        for start in range(_BLOCK, self.size, _BLOCK):
+            block = slice(start, start + _BLOCK)
+            result += statistic(self.losses[block], self.probabilities[block])
+        return result
+
+    def sketch(self) -> tuple[Floats, Floats]:
+        every = slice(None, None, -(-self.size // SKETCH_SIZE))
+        return self.losses[every], self.probabilities[every] / self.probabilities[every].sum()
+
+
+class Sensitivity(NamedTuple):
+    """One term of the worst case's Hessian in the losses: W − WU(UᵀWU)⁺UᵀW.
+
+    W is the diagonal matrix of ``p * weights``. The rows of ``constraints`` (Uᵀ) are the
+    quantities that the adversary holds fixed: total mass, and the divergence if it is used up.
+    """
+
+    weights: Floats
+    constraints: Floats
+
+
+@dataclass(frozen=True)
+class Smoothed(ABC):
+    """A smoothed worst case. It holds scalars only, so it is cheap to send to where the rows are.
+
+    The gradient of ``value`` in the losses is an allowed mix q. The exact worst case lies between
+    ``risk``, which is q·losses, and ``bound``.
+    """
+
+    value: float
+    risk: float
+    bound: float
+
+    @abstractmethod
+    def ratios(self, losses: Floats) -> Floats:
+        """q/p at each loss."""
+
+    @abstractmethod
+    def sensitivities(self, losses: Floats) -> list[Sensitivity]:
+        """The terms of the Hessian of ``value``."""
+
+
+@dataclass(frozen=True)
+class Observed(Smoothed):
+    """The adversary cannot move."""
+
+    @classmethod
+    def of(cls, sample: LossSample) -> "Observed":
+        mean = float(sample.total(_first_moment)[0])
+        return cls(mean, mean, mean)
+
+    def ratios(self, losses: Floats) -> Floats:
+        return np.ones_like(losses)
+
+    def sensitivities(self, losses: Floats) -> list[Sensitivity]:
+        return []
+
+
+def _first_moment(losses: Floats, p: Floats) -> Floats:
+    return np.array([p @ losses])
