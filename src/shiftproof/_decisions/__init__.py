@@ -1,0 +1,1 @@
+"""Decisions under a shift: the user's own convex problems, and certificates."""

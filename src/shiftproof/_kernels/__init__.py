@@ -1,0 +1,1 @@
+"""Kernels, their low-rank factors, and the distance they put between samples."""

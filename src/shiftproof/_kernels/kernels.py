@@ -1,0 +1,287 @@
+"""Positive definite kernels, as immutable values."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from .._errors import InputError
+from .._typing import Floats
+from .._validation import check_count, check_number, check_weights
+from .bandwidth import median_distance
+from .points import check_points
+
+
+class Kernel(ABC):
+    """A positive definite similarity between points.
+
+    Kernels combine with ``+`` and ``*``, and scale by a positive number. For your own, subclass
+    this and write ``matrix``, or pass a function of two arrays of rows wherever a kernel is taken.
+
+    Examples
+    --------
+    >>> import shiftproof as sp
+    >>> kernel = sp.Gaussian(bandwidth=2.0) + 0.5 * sp.Linear()
+    >>> kernel([[0.0], [1.0]], [[1.0]]).round(3)
+    array([[0.607],
+           [1.5  ]])
+    """
+
+    @abstractmethod
+    def matrix(self, A: Floats, B: Floats) -> Floats:
+        """A new array of the values between each row of ``A`` and each row of ``B``, unchecked."""
+
+    def diagonal(self, A: Floats) -> Floats:
+        """The value between each row and itself."""
+        blocks = np.array_split(A, len(A) // 64 + 1)
+        return np.concatenate([self.matrix(block, block).diagonal() for block in blocks])
+
+    def fit(self, points: Any, weights: Any = None) -> Self:
+        """This kernel with every missing bandwidth set by the median heuristic."""
+        return self
+
+    def __call__(self, A: Any, B: Any = None) -> Floats:
+        """The values between the rows of ``A`` and those of ``B``, by default ``A`` again."""
+        left = check_points(A, "A")
+        if B is None:
+            return self.fit(left).matrix(left, left)
+        right = check_points(B, "B", columns=left.shape[1])
+        return self.fit(np.concatenate([left, right])).matrix(left, right)
+
+    def __add__(self, other: "Kernel") -> "Kernel":
+        return Sum(self, other)
+
+    def __mul__(self, other: "Kernel | float") -> "Kernel":
+        return Scaled(self, other) if isinstance(other, Real) else Product(self, as_kernel(other))  # type: ignore[arg-type]
+
+    __rmul__ = __mul__
+
+
+@dataclass(frozen=True)
+class Radial(Kernel):
+    """A kernel that falls from 1 as a distance grows relative to ``bandwidth``."""
+
+    metric: ClassVar[str]
+    bandwidth: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.bandwidth is not None:
+            bandwidth = check_number(self.bandwidth, "bandwidth", exclusive=True)
+            object.__setattr__(self, "bandwidth", bandwidth)
+
+    def fit(self, points: Any, weights: Any = None) -> Self:
+        if self.bandwidth is not None:
+            return self
+        rows = check_points(points, "points")
+        median = median_distance(rows, check_weights(weights, len(rows), "weights"), self.metric)
+        return replace(self, bandwidth=median)
+
+    def diagonal(self, A: Floats) -> Floats:
+        return np.ones(len(A))
+
+    def _width(self) -> float:
+        if self.bandwidth is None:
+            raise InputError(f"{self} has no bandwidth yet. Pass one, or call fit(points) first.")
+        return self.bandwidth
+
+
+@dataclass(frozen=True)
+class Gaussian(Radial):
+    """The kernel exp(−‖x−z‖²/bandwidth).
+
+    Parameters
+    ----------
+    bandwidth : float, optional
+        In squared feature units: 2s² for a length scale s, or 1/gamma in scikit-learn's terms.
+        By default the median squared distance between the points.
+
+    Examples
+    --------
+    >>> import shiftproof as sp
+    >>> sp.Gaussian().fit([0, 1, 2, 4])
+    Gaussian(bandwidth=4.0)
+    """
+
+    metric: ClassVar[str] = "sqeuclidean"
+
+    def matrix(self, A: Floats, B: Floats) -> Floats:
+        # One product gives the whole exponent. Centring first keeps a common offset from
+        # cancelling the differences away.
+        centre, scale = np.median(B[:: len(B) // 32 + 1], axis=0), self._width() ** -0.5
+        A, B = (A - centre) * scale, (B - centre) * scale
+        norms_a, norms_b = np.einsum("ij,ij->i", A, A), np.einsum("ij,ij->i", B, B)
+        # Rounding grows with the squared norms; pairs that are both remote need differences.
+        if min(norms_a.max(), norms_b.max()) > 1e3:
+            exponent = -cdist(A, B, self.metric)
+        else:
+            left = np.column_stack([2 * A, norms_a, np.ones(len(A))])
+            exponent = left @ np.column_stack([B, -np.ones(len(B)), -norms_b]).T
+        return np.exp(exponent, out=exponent)  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class Laplacian(Radial):
+    """The kernel exp(−‖x−z‖₁/bandwidth). For Euclidean distance use ``Matern(smoothness=0.5)``.
+
+    Parameters
+    ----------
+    bandwidth : float, optional
+        In feature units. By default the median city-block distance between the points.
+    """
+
+    metric: ClassVar[str] = "cityblock"
+
+    def matrix(self, A: Floats, B: Floats) -> Floats:
+        exponent: Floats = cdist(A, B, self.metric) / -self._width()
+        return np.exp(exponent, out=exponent)
+
+
+@dataclass(frozen=True)
+class Matern(Radial):
+    """The Matérn kernel of the Euclidean distance, rougher than the Gaussian.
+
+    Parameters
+    ----------
+    bandwidth : float, optional
+        The length scale, in feature units. By default the median distance between the points.
+    smoothness : {0.5, 1.5, 2.5}, default 1.5
+        The order ν.
+    """
+
+    metric: ClassVar[str] = "euclidean"
+    _: KW_ONLY
+    smoothness: float = 1.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.smoothness not in (0.5, 1.5, 2.5):
+            raise InputError(
+                f"smoothness={self.smoothness!r} is not valid. Pass 0.5, 1.5 or 2.5, or use "
+                "Gaussian, which is the limit of large values."
+            )
+
+    def matrix(self, A: Floats, B: Floats) -> Floats:
+        r: Floats = cdist(A, B, self.metric) * (math.sqrt(2 * self.smoothness) / self._width())
+        values = np.exp(-r)
+        if self.smoothness > 0.5:
+            values *= 1 + (r if self.smoothness == 1.5 else r * (1 + r / 3))
+        return values
+
+
+@dataclass(frozen=True)
+class Linear(Kernel):
+    """The kernel x·z, whose MMD is the distance between means."""
+
+    def matrix(self, A: Floats, B: Floats) -> Floats:
+        return A @ B.T
+
+
+@dataclass(frozen=True)
+class Polynomial(Kernel):
+    """The kernel (scale·x·z + offset)^degree, whose MMD compares moments up to ``degree``."""
+
+    degree: int = 2
+    _: KW_ONLY
+    offset: float = 1.0
+    scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "degree", check_count(self.degree, "degree"))
+        object.__setattr__(self, "offset", check_number(self.offset, "offset"))
+        object.__setattr__(self, "scale", check_number(self.scale, "scale", exclusive=True))
+
+    def matrix(self, A: Floats, B: Floats) -> Floats:
+        return (self.scale * A @ B.T + self.offset) ** self.degree
+
+
+@dataclass(frozen=True)
+class _Pair(Kernel):
+    left: Kernel
+    right: Kernel
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "right", as_kernel(self.right))
+
+    def fit(self, points: Any, weights: Any = None) -> Self:
+        return type(self)(self.left.fit(points, weights), self.right.fit(points, weights))
+
+
+@dataclass(frozen=True)
+class Sum(_Pair):
+    """The kernel ``left + right``."""
+
+    def matrix(self, A: Floats, B: Floats) -> Floats:
+        return self.left.matrix(A, B) + self.right.matrix(A, B)
+
+
+@dataclass(frozen=True)
+class Product(_Pair):
+    """The kernel ``left * right``."""
+
+    def matrix(self, A: Floats, B: Floats) -> Floats:
+        return self.left.matrix(A, B) * self.right.matrix(A, B)
+
+
+@dataclass(frozen=True)
+class Scaled(Kernel):
+    """The kernel ``factor * kernel``."""
+
+    kernel: Kernel
+    factor: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "factor", check_number(self.factor, "factor", exclusive=True))
+
+    def fit(self, points: Any, weights: Any = None) -> Self:
+        return replace(self, kernel=self.kernel.fit(points, weights))
+
+    def matrix(self, A: Floats, B: Floats) -> Floats:
+        return self.factor * self.kernel.matrix(A, B)
+
+
+@dataclass(frozen=True)
+class Custom(Kernel):
+    """A kernel from the user's function of two arrays of rows."""
+
+    function: Callable[[Floats, Floats], Any]
+
+    def fit(self, points: Any, weights: Any = None) -> Self:
+        """Refuse a function that a few of the points show to be no kernel."""
+        rows = check_points(points, "points")
+        rows = rows[:: len(rows) // 100 + 1]
+        gram = self.matrix(rows, rows)
+        slack = 1e-8 * len(rows) * np.abs(gram).max()
+        if np.abs(gram - gram.T).max() > slack or np.linalg.eigvalsh(gram)[0] < -slack:
+            raise InputError(
+                f"kernel={self.function!r} is not symmetric and positive definite on these "
+                "points, so it defines no distance. Pass a similarity such as Gaussian()."
+            )
+        return self
+
+    def matrix(self, A: Floats, B: Floats) -> Floats:
+        values = np.array(self.function(A, B), dtype=np.float64)
+        if values.shape != (len(A), len(B)) or not np.isfinite(values).all():
+            raise InputError(
+                f"kernel={self.function!r} returned shape {values.shape} for {len(A)} and "
+                f"{len(B)} rows. Return one finite number for each pair of rows."
+            )
+        return values
+
+
+def as_kernel(kernel: object) -> Kernel:
+    """Accept a kernel, a function of two arrays of rows, or ``None`` for the Gaussian."""
+    if kernel is None:
+        return Gaussian()
+    if isinstance(kernel, Kernel):
+        return kernel
+    if callable(kernel) and not isinstance(kernel, type):
+        return Custom(kernel)
+    raise InputError(
+        f"kernel={kernel!r} is not valid. Pass a kernel such as shiftproof.Gaussian(), or a "
+        "function that maps two arrays of rows to the matrix of their similarities."
+    )

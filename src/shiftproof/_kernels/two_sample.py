@@ -1,0 +1,178 @@
+"""The permutation test of whether two samples share a distribution."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from .._errors import InputError
+from .._typing import Floats
+from .._validation import check_count, check_number
+from .discrepancy import DEFAULT_RANK, Discrepancy, exact_discrepancy, low_rank_discrepancy, pool
+from .factors import Nystrom, gram_product
+from .kernels import Kernel, Radial, as_kernel
+from .points import Points, as_generator
+
+_MAX_EXACT_ROWS = 2000
+_BLOCK_CELLS = 1 << 21
+
+
+@dataclass(frozen=True, eq=False)
+class TwoSampleTest:
+    """The outcome of :func:`mmd_test`.
+
+    Attributes
+    ----------
+    statistic : float
+        The biased estimate of MMD² under the kernel that saw the clearest difference.
+    pvalue : float
+        The chance of so large a difference between samples of one distribution, allowing for
+        the choice among kernels.
+    discrepancy : Discrepancy
+        That kernel's estimates and witness function.
+    null_distribution : ndarray
+        Its statistic after each permutation.
+    """
+
+    statistic: float
+    pvalue: float
+    discrepancy: Discrepancy
+    null_distribution: Floats = field(repr=False)
+
+
+def mmd_test(
+    A: Any,
+    B: Any,
+    *,
+    kernel: Any = None,
+    scales: Sequence[float] | None = None,
+    n_permutations: int = 999,
+    rank: int | None = None,
+    random_state: Any = 0,
+) -> TwoSampleTest:
+    """Test whether two samples of independent rows come from one distribution.
+
+    The level is exact at any size, rank and number of kernels, because bandwidths, landmarks and
+    the choice among kernels treat the true labelling and its permutations alike. With many rows
+    the test detects differences too small to matter, so read ``discrepancy`` as well.
+
+    Parameters
+    ----------
+    A, B : array-like of shape (rows, columns) or (rows,)
+        The samples. Put the columns on a common scale first.
+    kernel : Kernel, callable or list of them, optional
+        By default Gaussian, with the median heuristic on the pooled sample. Several kernels are
+        tested together, by the largest of their standardised statistics.
+    scales : sequence of float, optional
+        Test each kernel at these multiples of its bandwidth, such as ``(0.01, 0.1, 1)``. Narrow
+        kernels see fine differences that the median misses.
+    n_permutations : int, default 999
+        The smallest possible p-value is 1/(n_permutations + 1).
+    rank : int, optional
+        Approximate the kernel at this rank, in linear time. By default the kernel is exact up to
+        2,000 rows in all, and of rank 300 beyond.
+    random_state : int or None, default 0
+        Seeds the permutations and the approximation.
+
+    Returns
+    -------
+    TwoSampleTest
+        With ``pvalue``, ``statistic``, ``discrepancy`` and ``null_distribution``.
+
+    Examples
+    --------
+    >>> import numpy as np, shiftproof as sp
+    >>> rng = np.random.default_rng(0)
+    >>> sp.mmd_test(rng.normal(size=200), rng.normal(1, size=200)).pvalue
+    0.001
+    """
+    pooled, size = pool(A, B)
+    kernels = _fit_kernels(kernel, scales, pooled)
+    count = check_count(n_permutations, "n_permutations")
+    rng = as_generator(random_state)
+    if rank is None and len(pooled) <= _MAX_EXACT_ROWS:
+        statistics, estimates = _permute_exact(kernels, pooled, size, count, rng)
+    else:
+        rank = DEFAULT_RANK if rank is None else check_count(rank, "rank")
+        bases = [Nystrom.sample(each, pooled, rank, rng) for each in kernels]
+        statistics, estimates = _permute_low_rank(bases, pooled, size, count, rng)
+
+    # Rounding must neither break a tie nor pass for a difference.
+    typical = pooled.coordinates[:: len(pooled) // 256 + 1]
+    noise = 1e-13 * np.array([[each.diagonal(typical).mean()] for each in kernels]) + 1e-300
+    spread = np.maximum(statistics.std(axis=1, keepdims=True), noise)
+    scores = (statistics - statistics.mean(axis=1, keepdims=True)) / spread
+    observed = (scores - noise / spread)[:, 0]
+    best = int(observed.argmax())
+    pvalue = float(np.mean(scores.max(axis=0) >= observed[best]))
+    return TwoSampleTest(estimates[best].squared, pvalue, estimates[best], statistics[best, 1:])
+
+
+def _fit_kernels(kernel: Any, scales: Sequence[float] | None, pooled: Points) -> list[Kernel]:
+    given = kernel if isinstance(kernel, list | tuple) else [kernel]
+    if not given:
+        raise InputError("kernel is an empty list. Pass at least one kernel.")
+    kernels = [as_kernel(each).fit(pooled.coordinates) for each in given]
+    if scales is None:
+        return kernels
+    if np.ndim(scales) != 1 or len(scales) == 0:
+        raise InputError(f"scales={scales!r} is not valid. Pass a list such as [0.01, 0.1, 1].")
+    factors = [check_number(scale, "scales", exclusive=True) for scale in scales]
+    scaled: list[Kernel] = []
+    for each in kernels:
+        if not isinstance(each, Radial) or each.bandwidth is None:
+            raise InputError(f"scales needs a bandwidth, which {each} lacks. Pass kernel=[...].")
+        scaled += [replace(each, bandwidth=each.bandwidth * factor) for factor in factors]
+    return scaled
+
+
+def _labellings(
+    total: int, size: int, count: int, rng: np.random.Generator
+) -> Iterator[tuple[slice, Floats]]:
+    """Blocks of rows, each with indicators of the first sample: the true one, then ``count`` more.
+
+    Drawing first how many of each block belong to the first sample gives uniform permutations
+    without ever holding one whole.
+    """
+    step = min(max(_BLOCK_CELLS // count, 256), 4096)
+    starts = np.arange(0, total, step)
+    lengths = np.minimum(step, total - starts)
+    drawn = rng.multivariate_hypergeometric(lengths, size, size=count)
+    for start, length, ones in zip(starts, lengths, drawn.T, strict=True):
+        first = (np.arange(length) < np.append(size - start, ones)[:, None]).astype(np.float64)
+        rng.permuted(first[1:], axis=1, out=first[1:])
+        yield slice(start, start + length), first
+
+
+def _permute_exact(
+    kernels: list[Kernel], pooled: Points, size: int, count: int, rng: np.random.Generator
+) -> tuple[Floats, list[Discrepancy]]:
+    first = np.hstack([block for _, block in _labellings(len(pooled), size, count, rng)]).T
+    signed = first / size - (1 - first) / (len(pooled) - size)
+    statistics = [
+        np.einsum("ij,ij->j", signed, gram_product(kernel, pooled, pooled, signed))
+        for kernel in kernels
+    ]
+    return np.array(statistics), [exact_discrepancy(kernel, pooled, size) for kernel in kernels]
+
+
+def _permute_low_rank(
+    bases: list[Nystrom], pooled: Points, size: int, count: int, rng: np.random.Generator
+) -> tuple[Floats, list[Discrepancy]]:
+    firsts = [np.zeros((count + 1, basis.rank)) for basis in bases]
+    totals = [np.zeros(basis.rank) for basis in bases]
+    norms = np.zeros((len(bases), 2))
+    for rows, first in _labellings(len(pooled), size, count, rng):
+        for k, basis in enumerate(bases):
+            features = basis.features(pooled[rows])
+            firsts[k] += first @ features
+            totals[k] += features.sum(axis=0)
+            norms[k] += np.array([first[0], 1 - first[0]]) @ np.square(features).sum(axis=1)
+    sizes = np.array([size, len(pooled) - size])
+    statistics, estimates = [], []
+    for basis, sums, total, norm in zip(bases, firsts, totals, norms, strict=True):
+        statistics.append(np.square(sums / sizes[0] - (total - sums) / sizes[1]).sum(axis=1))
+        both = np.array([sums[0], total - sums[0]])
+        estimates.append(low_rank_discrepancy(basis, both, norm, sizes))
+    return np.array(statistics), estimates
