@@ -1,0 +1,251 @@
+"""LightGBM trees, boosted against an adversary that watches held-out losses."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from .._losses import make_loss
+from .._losses.base import Loss
+from .._shifts.base import Reweighting, Shift
+from .._typing import Floats, Indices, Labels
+from .._validation import check_choice
+from .adversary import HeldOutAdversary
+from .boosting_base import BaseRobustBoosting
+from .boosting_referees import ErrorReferee, GroupReferee, Referee, RowReferee
+from .boosting_rehearsal import Rehearsal
+from .offsets import per_class, tune_offsets
+from .supervision import Supervision
+
+
+class RobustBoostingClassifier(ClassifierMixin, BaseRobustBoosting):
+    """Boosted trees with the lowest worst-case error under a shift of the mix of groups.
+
+    Boosting is first rehearsed on folds. Every few rounds the adversary reweights the groups by
+    their held-out losses, and the worst-case risk decides when to stop. The rounds and weights
+    up to the best point are then replayed on all rows.
+
+    Parameters
+    ----------
+    shift : Shift or str, default="auto"
+        A reweighting shift. "auto" is ``kl:0.5`` over groups and ``chi2:0.1`` over rows.
+    by : {"auto", "class", "group", "group_and_class", "sample"}, default="auto"
+        Which rows shift together. Over rows, the adversary always watches the log loss.
+    loss : {"zero_one", "log_loss"}, default="zero_one"
+        The loss whose worst case matters. The trees fit the gradient of the log loss either way.
+    tune_offsets : bool, default=True
+        With ``loss="zero_one"``, whether to end by tuning one offset per class on the held-out
+        scores, as `RobustThresholdClassifier` does.
+    training : {"robust", "plain", "reweighted"}, default="robust"
+        The weights of the groups in training: the adversary's, the observed ones, or equal ones.
+        Early stopping and offsets serve the worst case under all three.
+    n_estimators : int, default=2000
+        The most rounds. Each adds one tree, or one per class if there are more than two.
+    learning_rate : float or "auto", default="auto"
+        "auto" is 0.1, and with 4,000 rows or more 0.2 after the first 60 rounds.
+    num_leaves : int, default=31
+    min_child_samples : int, default=5
+    reg_lambda : float, default=0.5
+        The L2 penalty on leaf values, for weights of mean one.
+    categorical_features : sequence of int or str, optional
+        Columns that hold categories, besides a frame's text and categorical columns.
+    cv : int, splitter or iterable of splits, optional
+        The folds of the rehearsal. By default three, stratified by group and class, of which
+        large data uses only as many as it takes to hold out 6,000 rows and 20 of each group.
+    n_iter_no_change : int, default=20
+        Stop when the risk has not gained in this many rounds, nor in the last sixth of them all.
+        A gain is a fall of 1% for every hundred rounds grown, and of 2% at most.
+    lightgbm_params : dict, optional
+        Further LightGBM parameters, such as ``monotone_constraints`` or ``extra_trees``.
+    n_jobs : int, optional
+        Threads. By default OpenMP decides.
+    random_state : int or RandomState, optional
+        Seeds the folds and the split points.
+
+    Attributes
+    ----------
+    booster_ : lightgbm.Booster
+        The trees. Scores are (their sum + ``intercept_``) / ``temperature_``.
+    intercept_ : array of shape (1,) or (n_classes,)
+    temperature_ : float
+        At least 1. It removes overconfidence and changes no prediction of a class.
+    classes_ : array
+    categories_ : list
+        For each feature, the text of its categories in the order of their codes, or None.
+    feature_importances_ : array of shape (n_features,)
+    n_iter_ : int
+        The rounds kept.
+    validation_risks_ : array of shape (n_checks, 2)
+        The round of each check, and the held-out risk that early stopping saw.
+    shift_, by_ : what "auto" chose.
+    groups_, group_losses_, worst_case_probabilities_ : arrays of shape (n_groups,)
+        The groups that had held-out rows, their held-out losses, and the worst mix of them.
+        These rows steered training, so the losses are a little optimistic. None over rows.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> model = RobustBoostingClassifier(random_state=0).fit(X[::2], y[::2])
+    >>> model.by_, model.score(X[1::2], y[1::2]) > 0.9
+    ('class', True)
+    """
+
+    def __init__(
+        self,
+        *,
+        shift: Shift | str = "auto",
+        by: str = "auto",
+        loss: str = "zero_one",
+        tune_offsets: bool = True,
+        training: str = "robust",
+        n_estimators: int = 2000,
+        learning_rate: float | str = "auto",
+        num_leaves: int = 31,
+        min_child_samples: int = 5,
+        reg_lambda: float = 0.5,
+        categorical_features: Sequence[int | str] | None = None,
+        cv: Any = None,
+        n_iter_no_change: int = 20,
+        lightgbm_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.shift = shift
+        self.by = by
+        self.loss = loss
+        self.tune_offsets = tune_offsets
+        self.training = training
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.num_leaves = num_leaves
+        self.min_child_samples = min_child_samples
+        self.reg_lambda = reg_lambda
+        self.categorical_features = categorical_features
+        self.cv = cv
+        self.n_iter_no_change = n_iter_no_change
+        self.lightgbm_params = lightgbm_params
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def decision_function(self, X: Any) -> Floats:
+        """The logits, of shape (n_samples,) for two classes and (n_samples, n_classes) for more."""
+        scores: Floats = self._scores(X) / self.temperature_
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Class probabilities under the worst-case mix, not under the observed one."""
+        logits = per_class(self._scores(X).T) / self.temperature_
+        probabilities: Floats = softmax(logits, axis=0).T
+        return probabilities
+
+    def predict(self, X: Any) -> Labels:
+        """The class with the largest score."""
+        best = per_class(self._scores(X).T).argmax(axis=0)
+        labels: Labels = self.classes_[best]
+        return labels
+
+    def _training_loss(self, data: Supervision) -> Loss:
+        check_choice(self.loss, "loss", ("zero_one", "log_loss"))
+        return make_loss("log_loss", n_classes=int(data.target.max()) + 1)
+
+    def _referee(self, shift: Reweighting, data: Supervision, rows: Indices, loss: Loss) -> Referee:
+        if data.groups is None:
+            return RowReferee(shift, data, rows, loss)
+        return (ErrorReferee if self.loss == "zero_one" else GroupReferee)(shift, data, rows, loss)
+
+    def _settle(
+        self, data: Supervision, rehearsal: Rehearsal, rows: Indices, adversary: HeldOutAdversary
+    ) -> Floats:
+        self.classes_: Any = data.classes
+        self.temperature_ = rehearsal.temperature
+        if self.loss == "log_loss":
+            return self._training_loss(data).value(rehearsal.scores, data.target[rows])
+        scores = per_class(rehearsal.scores)
+        if self.tune_offsets:
+            offsets = tune_offsets(scores, data.target[rows], adversary)
+            self.intercept_ = self.intercept_ + (np.diff(offsets) if len(offsets) == 2 else offsets)
+            scores = scores + offsets[:, None]
+        errors: Floats = (scores.argmax(axis=0) != data.target[rows]).astype(np.float64)
+        return errors
+
+
+class RobustBoostingRegressor(RegressorMixin, BaseRobustBoosting):
+    """Boosted trees with the lowest worst-case loss under a shift of the mix of groups.
+
+    It trains as `RobustBoostingClassifier` does, and shares the options and attributes that do
+    not concern classes. The prediction is the sum of ``booster_``'s trees plus ``intercept_``.
+
+    Parameters
+    ----------
+    by : {"auto", "group", "sample"}, default="auto"
+    loss : {"squared_error", "absolute_error", "huber", "quantile"}, default="squared_error"
+    epsilon : float, default=1.35
+        Where the Huber loss turns linear, in the target's units.
+    quantile : float, default=0.5
+        The quantile that ``loss="quantile"`` predicts.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = RobustBoostingRegressor(random_state=0).fit(X, y, sample_group=X[:, 1] > 0)
+    >>> model.groups_
+    array([False,  True])
+    """
+
+    def __init__(
+        self,
+        *,
+        shift: Shift | str = "auto",
+        by: str = "auto",
+        loss: str = "squared_error",
+        epsilon: float = 1.35,
+        quantile: float = 0.5,
+        training: str = "robust",
+        n_estimators: int = 2000,
+        learning_rate: float | str = "auto",
+        num_leaves: int = 31,
+        min_child_samples: int = 5,
+        reg_lambda: float = 0.5,
+        categorical_features: Sequence[int | str] | None = None,
+        cv: Any = None,
+        n_iter_no_change: int = 20,
+        lightgbm_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.shift = shift
+        self.by = by
+        self.loss = loss
+        self.epsilon = epsilon
+        self.quantile = quantile
+        self.training = training
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.num_leaves = num_leaves
+        self.min_child_samples = min_child_samples
+        self.reg_lambda = reg_lambda
+        self.categorical_features = categorical_features
+        self.cv = cv
+        self.n_iter_no_change = n_iter_no_change
+        self.lightgbm_params = lightgbm_params
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def predict(self, X: Any) -> Floats:
+        """The predicted targets."""
+        return self._scores(X)[:, 0]
+
+    def _training_loss(self, data: Supervision) -> Loss:
+        return make_loss(self.loss, epsilon=self.epsilon, quantile=self.quantile)
+
+    def _referee(self, shift: Reweighting, data: Supervision, rows: Indices, loss: Loss) -> Referee:
+        return (RowReferee if data.groups is None else GroupReferee)(shift, data, rows, loss)
+
+    def _settle(
+        self, data: Supervision, rehearsal: Rehearsal, rows: Indices, adversary: HeldOutAdversary
+    ) -> Floats:
+        return self._training_loss(data).value(rehearsal.scores, data.target[rows])

@@ -1,0 +1,237 @@
+"""What the boosting classifier and regressor share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import lightgbm as lgb
+import numpy as np
+from joblib import effective_n_jobs
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._errors import InputError
+from .._evaluation.out_of_fold import take
+from .._losses.base import Loss
+from .._shifts.base import Reweighting
+from .._typing import Floats, Indices
+from .._validation import check_choice, check_count, check_number
+from .adversary import HeldOutAdversary
+from .boosting_features import as_table, categorical_positions, find_categories, to_matrix
+from .boosting_referees import Referee
+from .boosting_rehearsal import Fold, Rehearsal, rehearse
+from .boosting_trees import Grower, Recipe, Rows
+from .supervision import TRAININGS, Supervision, supervise
+
+# Random split points generalise better at first. Data that is still being learned after this many
+# rounds, and has enough rows, also needs some exact splits and can take longer steps.
+_SMOOTH_ROUNDS = 60
+_MIN_ROWS_FOR_EXACT_SPLITS = 4000
+
+# LightGBM silently prefers one of several spellings, so all are refused in `lightgbm_params`.
+_TAKEN = {
+    "loss": "objective objective_type app application loss metric metrics num_class num_classes "
+    "is_unbalance scale_pos_weight boosting boosting_type boost",
+    "n_estimators": "num_iterations num_iteration n_iter num_tree num_trees num_round num_rounds "
+    "nrounds num_boost_round n_estimators max_iter",
+    "n_iter_no_change": "early_stopping_round early_stopping_rounds early_stopping",
+    "learning_rate": "learning_rate shrinkage_rate eta",
+    "num_leaves": "num_leaves num_leaf max_leaves max_leaf max_leaf_nodes",
+    "min_child_samples": "min_data_in_leaf min_data_per_leaf min_data min_child_samples "
+    "min_samples_leaf",
+    "reg_lambda": "lambda_l2 reg_lambda lambda l2_regularization",
+    "categorical_features": "categorical_feature cat_feature categorical_column cat_column",
+    "n_jobs": "num_threads num_thread nthread nthreads n_jobs",
+    "random_state": "seed random_seed random_state",
+}
+_MAIN_NAMES = {
+    "max_bins": "max_bin",
+    "extra_tree": "extra_trees",
+    "min_child_weight": "min_sum_hessian_in_leaf",
+    "min_hessian": "min_sum_hessian_in_leaf",
+    "verbose": "verbosity",
+}
+
+
+class BaseRobustBoosting(BaseEstimator, ABC):
+    """Fitting is a rehearsal on folds, then its replay on all rows."""
+
+    __metadata_request__fit: ClassVar = {"sample_group": True}
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sample_group: Any = None) -> Self:
+        """Fit the trees.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_samples, n_features)
+            Missing values are allowed. A frame's text and categorical columns are categories.
+        y : array of shape (n_samples,)
+        sample_weight : array of shape (n_samples,), optional
+            Only the ratios matter. Rows of zero weight are dropped.
+        sample_group : array of shape (n_samples,) or (n_samples, n_columns), optional
+            The rows that shift together. Several columns are crossed.
+        """
+        table = as_table(X)
+        data = supervise(
+            y,
+            sample_group,
+            sample_weight,
+            n_rows=table.shape[0],
+            shift=self.shift,
+            by=self.by,
+            classification=is_classifier(self),
+        )
+        random = check_random_state(self.random_state)
+        splits = data.splits(self.cv, table, y, n_splits=3, random_state=random)
+        seed = int(random.randint(2**30))
+        matrix = self._learn_features(data.select(table))
+        categorical = categorical_positions(self.categories_)
+        folds = (
+            Fold(train, take(matrix, train), take(matrix, test), categorical)
+            for train, test in splits
+        )
+        held_out = np.concatenate([test for _, test in splits])
+        rehearsal = self._rehearse(data, folds, held_out, seed)
+        return self._replay(matrix, data, rehearsal, held_out, seed)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each feature's share of the gain of all splits."""
+        check_is_fitted(self)
+        gains = self.booster_.feature_importance("gain").astype(np.float64)
+        return gains / (gains.sum() or 1.0)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "booster_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    @abstractmethod
+    def _training_loss(self, data: Supervision) -> Loss:
+        """The loss whose gradient the trees fit."""
+
+    @abstractmethod
+    def _referee(self, shift: Reweighting, data: Supervision, rows: Indices, loss: Loss) -> Referee:
+        """The judge of the held-out ``rows``."""
+
+    @abstractmethod
+    def _settle(
+        self, data: Supervision, rehearsal: Rehearsal, rows: Indices, adversary: HeldOutAdversary
+    ) -> Floats:
+        """Set what remains after the trees, and return each held-out row's loss."""
+
+    def _learn_features(self, table: Any) -> Any:
+        validate_data(self, table, skip_check_array=True)
+        self.categories_ = find_categories(table, self.categorical_features)
+        return to_matrix(table, self.categories_)
+
+    def _rehearse(
+        self, data: Supervision, folds: Iterable[Fold], held_out: Indices, seed: int
+    ) -> Rehearsal:
+        recipe = self._recipe(data, seed)
+        return rehearse(
+            recipe,
+            self._rows(data),
+            folds,
+            self._referee(data.reweighting("Boosting"), data, held_out, recipe.loss),
+            max_rounds=check_count(self.n_estimators, "n_estimators"),
+            patience=check_count(self.n_iter_no_change, "n_iter_no_change"),
+            adapt=self.training == "robust",
+        )
+
+    def _replay(
+        self, matrix: Any, data: Supervision, rehearsal: Rehearsal, held_out: Indices, seed: int
+    ) -> Self:
+        categorical = categorical_positions(self.categories_)
+        grower = Grower(self._recipe(data, seed), matrix, categorical, self._rows(data))
+        for rounds, tilt in rehearsal.schedule:
+            grower.grow(rounds, tilt)
+        # Going through text lets go of the training rows.
+        self.booster_ = lgb.Booster(model_str=grower.booster.model_to_string())
+        self.intercept_, self.n_iter_ = grower.intercept, grower.rounds
+        self.shift_, self.by_, self.validation_risks_ = data.shift, data.by, rehearsal.risks
+        shift = data.reweighting("Boosting")
+        adversary = HeldOutAdversary(shift, data.partition(), data.weights, held_out)
+        losses = self._settle(data, rehearsal, held_out, adversary)
+        self.groups_, self.group_losses_, self.worst_case_probabilities_ = adversary.describe(
+            losses, data.groups
+        )
+        return self
+
+    def _scores(self, X: Any) -> Floats:
+        """The trees' sum plus the intercept, of shape (n_samples, K)."""
+        check_is_fitted(self)
+        table = as_table(X)
+        validate_data(self, table, skip_check_array=True, reset=False)
+        matrix = to_matrix(table, self.categories_)
+        sums = self.booster_.predict(matrix, raw_score=True, num_threads=self._threads())
+        scores: Floats = np.asarray(sums).reshape(table.shape[0], -1) + self.intercept_
+        return scores
+
+    def _rows(self, data: Supervision) -> Rows:
+        balance = check_choice(self.training, "training", TRAININGS) == "reweighted"
+        weights = data.balanced_weights() if balance else data.weights
+        return Rows(data.target, weights, None if data.groups is None else data.groups.codes)
+
+    def _threads(self) -> int:
+        return 0 if self.n_jobs is None else int(effective_n_jobs(self.n_jobs))
+
+    def _recipe(self, data: Supervision, seed: int) -> Recipe:
+        n_rows, extra = len(data.target), _checked(self.lightgbm_params)
+        rate = self.learning_rate
+        automatic = isinstance(rate, str) and rate == "auto"
+        params = {
+            "learning_rate": 0.1
+            if automatic
+            else check_number(rate, "learning_rate", exclusive=True),
+            "num_leaves": check_count(self.num_leaves, "num_leaves", low=2),
+            "min_data_in_leaf": check_count(self.min_child_samples, "min_child_samples"),
+            "lambda_l2": check_number(self.reg_lambda, "reg_lambda"),
+            "extra_trees": True,
+            "max_bin": 127,
+            "min_sum_hessian_in_leaf": 1e-4,
+            "min_data_per_group": int(np.clip(n_rows // 50, 5, 100)),
+            "feature_pre_filter": False,
+            "deterministic": True,
+            "force_row_wise": not extra.get("force_col_wise", False),
+            "verbosity": -1,
+            "num_threads": self._threads(),
+            "seed": seed,
+        }
+        changes = partial(
+            _changes,
+            start=_SMOOTH_ROUNDS if n_rows >= _MIN_ROWS_FOR_EXACT_SPLITS else np.inf,
+            seed=seed,
+            rate=automatic,
+            splits="extra_trees" not in extra,
+        )
+        return Recipe(self._training_loss(data), is_classifier(self), params | extra, changes)
+
+
+def _changes(round_: int, *, start: float, seed: int, rate: bool, splits: bool) -> dict[str, Any]:
+    """From round ``start``, the rate doubles and every third tree searches for its splits."""
+    changes: dict[str, Any] = {}
+    if round_ == start and rate:
+        changes["learning_rate"] = 0.2
+    if round_ >= start and splits and round_ % 3 < 2:
+        # LightGBM reseeds feature j's generator with extra_seed + j at every change.
+        changes |= {"extra_trees": round_ % 3 == 1, "extra_seed": (seed + 7919 * round_) % 2**30}
+    return changes
+
+
+def _checked(lightgbm_params: Any) -> dict[str, Any]:
+    if not isinstance(lightgbm_params, dict | None):
+        raise InputError(f"lightgbm_params={lightgbm_params!r} is not valid. Pass a dict.")
+    params = {_MAIN_NAMES.get(key, key): value for key, value in (lightgbm_params or {}).items()}
+    for option, names in _TAKEN.items():
+        if taken := params.keys() & names.split():
+            raise InputError(
+                f"lightgbm_params holds {min(taken)!r}, which the estimator sets itself. "
+                f"Remove it, and see the option {option}."
+            )
+    return params

@@ -1,0 +1,118 @@
+"""Referees read the held-out scores: how bad is the worst case, and what should weigh more?"""
+
+from typing import Protocol
+
+import numpy as np
+from scipy.special import softmax
+
+from .._losses.base import Loss
+from .._shifts.base import Reweighting, WorstCase
+from .._typing import Floats, Indices
+from .adversary import HeldOutAdversary
+from .boosting_trees import Tilt
+from .offsets import SmoothedErrors, per_class
+from .supervision import Supervision
+
+_KNOTS = 65
+# The observed mix keeps this share, so that no row drops out of training.
+_KEPT_SHARE = 0.2
+_MAX_TEMPERATURE = 10.0
+
+
+class Referee(Protocol):
+    """``temperature`` is what the last scores judged should be divided by."""
+
+    temperature: float
+
+    def judge(self, scores: Floats, intercept: Floats) -> tuple[float, Tilt | None]:
+        """The risk that early stopping watches, and the tilt for the next rounds."""
+
+
+class RowReferee:
+    """Every row is its own group, so the adversary's weight is a rising function of the loss."""
+
+    temperature = 1.0
+
+    def __init__(self, shift: Reweighting, data: Supervision, rows: Indices, loss: Loss) -> None:
+        self._shift, self._loss, self._target = shift, loss, data.target[rows]
+        self._shares = data.weights[rows] / data.weights[rows].sum()
+
+    def judge(self, scores: Floats, intercept: Floats) -> tuple[float, Tilt | None]:
+        losses = self._loss.value(scores, self._target)
+        mix = self._shift.worst_mix(np, losses, self._shares)
+        if self._shift.is_plain:
+            return float(mix @ losses), None
+        order = np.argsort(losses)
+        # Knots are spaced evenly in the mean of both mixes, to resolve the tail that matters.
+        levels = np.cumsum((mix + self._shares)[order])
+        knots = order[np.searchsorted(levels, np.linspace(0, levels[-1], _KNOTS))]
+        factors = _KEPT_SHARE + (1 - _KEPT_SHARE) * mix[knots] / self._shares[knots]
+        return float(mix @ losses), Tilt(factors, losses[knots])
+
+
+class GroupReferee:
+    """Fictitious play: training follows the mean of all the adversary's answers so far."""
+
+    temperature = 1.0
+
+    def __init__(self, shift: Reweighting, data: Supervision, rows: Indices, loss: Loss) -> None:
+        groups = data.partition()
+        self._adversary = HeldOutAdversary(shift, groups, data.weights, rows)
+        self._loss, self._target = loss, data.target[rows]
+        self._total, self._answers = np.ones(len(groups)), 1
+
+    def judge(self, scores: Floats, intercept: Floats) -> tuple[float, Tilt | None]:
+        case = self._adversary.assess(self._loss.value(scores, self._target))
+        return case.risk, self._follow(case)
+
+    def _follow(self, case: WorstCase) -> Tilt | None:
+        if self._adversary.shift.is_plain:
+            return None
+        factors = np.ones(len(self._total))
+        factors[self._adversary.present] = case.probabilities / self._adversary.shares
+        self._total += factors
+        self._answers += 1
+        return Tilt(_KEPT_SHARE + (1 - _KEPT_SHARE) * self._total / self._answers)
+
+
+class ErrorReferee(GroupReferee):
+    """The adversary answers the errors that remain once class offsets have done their best.
+
+    Error counts are too noisy to stop on, and log loss stops as soon as the trees grow
+    overconfident, while errors still fall. So stopping watches the worst-case Brier score of
+    probabilities whose overconfidence a temperature has removed.
+    """
+
+    _offsets: Floats | None = None
+
+    def judge(self, scores: Floats, intercept: Floats) -> tuple[float, Tilt | None]:
+        adversary, tilt = self._adversary, None
+        weights = adversary.shares[adversary.groups.codes] * adversary.parts
+        if adversary.shift.is_plain:
+            logits = per_class(scores)
+        else:
+            # The intercept follows the tilt. Offsets of the trees alone make a better warm start.
+            trees = per_class(scores - intercept[:, None])
+            smoothed = SmoothedErrors(trees, self._target, adversary)
+            first = self._offsets is None
+            start = np.zeros(len(trees)) if self._offsets is None else self._offsets
+            self._offsets = smoothed.descend(start, widen=2.0, max_steps=12 if first else 3)
+            case = adversary.assess(smoothed.errors(self._offsets, widen=2.0))
+            logits, tilt = trees + self._offsets[:, None], self._follow(case)
+            weights = case.probabilities[adversary.groups.codes] * adversary.parts
+        return adversary.assess(self._brier(logits, weights)).risk, tilt
+
+    def _brier(self, logits: Floats, weights: Floats) -> Floats:
+        """Each row's Brier score, after one Newton step of the log loss in 1/temperature."""
+        own = self._target, np.arange(len(self._target))
+        leads = logits - logits[own]
+        tilted = softmax(leads / self.temperature, axis=0) * leads
+        mean = tilted.sum(axis=0)
+        curvature = weights @ ((tilted * leads).sum(axis=0) - mean**2)
+        if curvature > 0:
+            step = np.clip(self.temperature * (weights @ mean) / curvature, -0.3, 0.3)
+            self.temperature = float(np.clip(self.temperature / (1 - step), 1, _MAX_TEMPERATURE))
+        misses = softmax(leads / self.temperature, axis=0)
+        misses[own] -= 1
+        scores: Floats = np.einsum("kn,kn->n", misses, misses)
+        return scores

@@ -1,0 +1,145 @@
+"""One LightGBM booster, grown a few rounds at a time under weights that change."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import lightgbm as lgb
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from .._losses.base import Loss, Targets
+from .._typing import Floats, Indices, Matrix
+
+# Of a round's Newton step, in logits. Without it a rare class's tiny Hessian throws scores far off.
+_MAX_LOGIT_STEP = 2.0
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What is known of each row besides its features. ``weights`` have mean one."""
+
+    target: Targets
+    weights: Floats
+    group: Indices | None
+
+    def take(self, rows: Indices) -> "Rows":
+        """Some of the rows."""
+        group = None if self.group is None else self.group[rows]
+        return Rows(self.target[rows], self.weights[rows], group)
+
+
+class Tilt(NamedTuple):
+    """The adversary's factors on the weights: one per group, or a function of a row's loss.
+
+    In the second case ``factors`` are the function's values at the losses ``knots``.
+    """
+
+    factors: Floats
+    knots: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How trees are grown: ``params`` go to LightGBM, and ``changes(round)`` before a round."""
+
+    loss: Loss
+    classification: bool
+    params: dict[str, Any]
+    changes: Callable[[int], dict[str, Any]]
+
+
+class Grower:
+    """A booster on its training rows. It owns the intercept, which LightGBM never sees."""
+
+    def __init__(self, recipe: Recipe, X: Matrix, categorical: list[int], rows: Rows) -> None:
+        self.recipe, self.rows = recipe, rows
+        params = {"objective": "none", "metric": "none", "num_class": recipe.loss.n_scores}
+        params |= {"max_delta_step": _MAX_LOGIT_STEP * recipe.classification, **recipe.params}
+        self._data = lgb.Dataset(X, categorical_feature=categorical, params=params)
+        self.booster = lgb.Booster(params, self._data)
+        self.rounds = 0
+        self._weights = rows.weights
+        self.intercept = self._class_logits() if recipe.classification else self._best_constant()
+
+    def watch(self, X: Matrix) -> None:
+        """Keep the scores of these held-out rows up to date."""
+        held_out = self._data.create_valid(X, params=self._data.get_params())
+        self.booster.add_valid(held_out, "held out")
+
+    def held_out_scores(self) -> Floats:
+        """The trees' scores of the watched rows, without the intercept."""
+        return self._scores(self.booster.eval_valid)
+
+    def grow(self, rounds: int, tilt: Tilt | None) -> None:
+        """Add rounds of trees under the weights that ``tilt`` gives."""
+        if tilt is not None:
+            self._reweight(tilt)
+        for _ in range(rounds):
+            if changes := self.recipe.changes(self.rounds):
+                self.booster.reset_parameter(changes)
+            self.booster.update(fobj=self._newton_terms)
+            self.rounds += 1
+
+    def _reweight(self, tilt: Tilt) -> None:
+        if tilt.knots is None:
+            factors = tilt.factors[self.rows.group]
+        else:
+            scores = self._scores(self.booster.eval_train) + self.intercept[:, None]
+            losses = self.recipe.loss.value(scores, self.rows.target)
+            factors = np.interp(losses, tilt.knots, tilt.factors)
+        weights = self.rows.weights * factors
+        self._weights = weights / weights.mean()
+        if self.recipe.classification and tilt.knots is None:
+            # By Bayes' rule a new class mix moves only the intercept; the trees need not relearn it.
+            self.intercept = self._class_logits()
+
+    def _newton_terms(self, predictions: Floats, _: lgb.Dataset) -> tuple[Floats, Floats]:
+        loss, weights = self.recipe.loss, self._weights
+        scores = np.add(np.atleast_2d(predictions.T), self.intercept[:, None], order="C")
+        _value, gradient, curvature, _slack = loss.expand(scores, self.rows.target, 1e-100)
+        if not self.recipe.classification:
+            # One curvature for all rows: exact for squared error, and for losses with a kink a
+            # step that shrinks with the residuals.
+            weighted = weights * gradient[0]
+            size, descent = weighted @ gradient[0], weighted @ (scores[0] - self.rows.target)
+            return weighted * (descent / size if size > 0 else 0.0), weights
+        gradient *= weights
+        if loss.n_scores == 1:
+            return gradient[0], curvature[0] * weights
+        # The softmax's diagonal, with Friedman's factor for stepping in all classes at once.
+        curvature *= 1 - curvature
+        curvature *= weights * (loss.n_scores / (loss.n_scores - 1))
+        return gradient.T, curvature.T
+
+    def _class_logits(self) -> Floats:
+        n_scores = self.recipe.loss.n_scores
+        # Half a row keeps a class that this fold lacks finite.
+        logits = np.log(np.bincount(self.rows.target, self._weights, max(n_scores, 2)) + 0.5)
+        centred: Floats = np.diff(logits) if n_scores == 1 else logits - logits.mean()
+        return centred
+
+    def _best_constant(self) -> Floats:
+        target, weights = self.rows.target, self.rows.weights
+        low, span = target.min(), np.ptp(target)
+        if self.recipe.loss.name == "squared_error" or span == 0:
+            return np.array([np.average(target, weights=weights)])
+
+        def risk(position: float) -> float:
+            scores = np.full((1, len(target)), low + position * span)
+            return float(weights @ self.recipe.loss.value(scores, target))
+
+        best = minimize_scalar(risk, bounds=(0, 1), method="bounded", options={"xatol": 1e-12})
+        return np.array([low + best.x * span])
+
+    @staticmethod
+    def _scores(evaluate: Any) -> Floats:
+        """LightGBM shows the scores it keeps only to a metric."""
+        seen: list[Floats] = []
+
+        def metric(predictions: Floats, _: lgb.Dataset) -> tuple[str, float, bool]:
+            seen.append(np.array(np.atleast_2d(predictions.T), order="C"))
+            return "scores", 0.0, False
+
+        evaluate(metric)
+        return seen[0]

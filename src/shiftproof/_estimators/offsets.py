@@ -1,0 +1,108 @@
+"""One decision offset per class, tuned for worst-case error on held-out scores.
+
+Scores have shape (classes, rows), and the prediction is the class of the largest score + offset.
+"""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from .._typing import Floats, Indices
+from .adversary import HeldOutAdversary
+
+# Bandwidths, as multiples of the final one. Wide ones see past the plateaus of the 0-1 loss.
+_COLD_START = (8.0, 3.0, 1.0)
+_BANDWIDTH = 0.7
+# With more than two classes, an offset of one spread must save a row's worth of worst-case error.
+_RIDGE = 2.0
+
+
+def per_class(scores: Floats) -> Floats:
+    """Give the single score of a two-class model, of shape (1, rows), its row of zeros."""
+    return np.concatenate([np.zeros_like(scores), scores]) if len(scores) == 1 else scores
+
+
+class SmoothedErrors:
+    """Each held-out row's error, with the step at zero margin smoothed into a sigmoid.
+
+    A class of m rows gets the bandwidth 0.7·σ·m^(−1/3), where σ is the spread of the margins within
+    classes. That is the best rate for estimating a distribution function; it also keeps the
+    boundary well clear of a class known from only a few rows.
+    """
+
+    def __init__(self, scores: Floats, classes: Indices, adversary: HeldOutAdversary) -> None:
+        self.classes = classes
+        self.adversary = adversary
+        self.n_classes = len(scores)
+        rows = np.arange(len(classes))
+        self._own = scores[classes, rows]
+        if self.n_classes == 2:
+            self._rivals = scores[1 - classes, rows]
+        else:
+            self._rivals = np.array(scores.T, order="C")
+            self._rivals[rows, classes] = -np.inf
+        self.counts = np.bincount(classes, minlength=self.n_classes)
+        margins, _ = self.margins(np.zeros(self.n_classes))
+        centres = np.bincount(classes, margins, self.n_classes) / np.maximum(self.counts, 1)
+        self.spread = _spread(margins - centres[classes]) or float(np.abs(margins).mean()) or 1.0
+        self.bandwidths = _BANDWIDTH * self.spread / np.cbrt(self.counts[classes])
+
+    def margins(self, offsets: Floats) -> tuple[Floats, Indices]:
+        """Each row's lead over its strongest rival class, and that class."""
+        if self.n_classes == 2:
+            rival = 1 - self.classes
+            best = self._rivals + offsets[rival]
+        else:
+            shifted = self._rivals + offsets
+            rival = shifted.argmax(axis=1)
+            best = shifted[np.arange(len(rival)), rival]
+        return self._own + offsets[self.classes] - best, rival
+
+    def errors(self, offsets: Floats, widen: float = 1.0) -> Floats:
+        """The smoothed errors."""
+        errors: Floats = expit(-self.margins(offsets)[0] / (widen * self.bandwidths))
+        return errors
+
+    def descend(self, start: Floats, *, widen: float = 1.0, max_steps: int = 25) -> Floats:
+        """Lower the expected worst case of the smoothed errors, from the offsets ``start``."""
+        adversary, bandwidths = self.adversary, widen * self.bandwidths
+        errors = self.errors(start, widen)
+        noise = adversary.standard_errors(errors)
+        # Steps are measured in bandwidths, so that the optimiser's first one is of the right size.
+        unit = float(bandwidths.mean())
+        ridge = _RIDGE * (self.n_classes > 2) * (unit / self.spread) ** 2 / len(errors)
+        # A class without held-out rows only ever causes errors; its offset must not flee.
+        movable = self.counts > 0
+
+        def objective(point: Floats) -> tuple[float, Floats]:
+            margins, rival = self.margins(point * unit)
+            errors = expit(-margins / bandwidths)
+            case = adversary.respond(adversary.means(errors), noise)
+            pull = case.probabilities[adversary.groups.codes] * adversary.parts
+            pull *= errors * (1 - errors) * (unit / bandwidths)
+            gradient = np.bincount(rival, pull, self.n_classes)
+            gradient -= np.bincount(self.classes, pull, self.n_classes)
+            value = case.risk + ridge * (point @ point) / 2 + 1 / len(errors)
+            # The logarithm makes the stopping rule relative, whatever the error rate.
+            return float(np.log(value)), movable * (gradient + ridge * point) / value
+
+        options = {"maxfun": max_steps, "maxiter": max_steps, "ftol": 1e-4, "gtol": 1e-3}
+        result = minimize(objective, start / unit, jac=True, method="L-BFGS-B", options=options)
+        offsets: Floats = result.x * unit
+        return offsets
+
+
+def tune_offsets(scores: Floats, classes: Indices, adversary: HeldOutAdversary) -> Floats:
+    """The offsets, summing to zero, that minimise worst-case error on these held-out scores."""
+    smoothed = SmoothedErrors(scores, classes, adversary)
+    offsets = np.zeros(len(scores))
+    for widen in _COLD_START:
+        offsets = smoothed.descend(offsets, widen=widen)
+    return offsets - offsets.mean()
+
+
+def _spread(values: Floats) -> float:
+    """The standard deviation, or its quartile estimate where heavy tails inflate it."""
+    low, high = np.quantile(values[:: 1 + len(values) // 4096], [0.25, 0.75])
+    deviation = float(values.std())
+    return float(np.clip((high - low) / 1.349, deviation / 4, deviation))

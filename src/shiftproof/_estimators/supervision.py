@@ -1,0 +1,158 @@
+"""What the estimators that learn from held-out rows know besides the features, and their folds."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from .._errors import InputError
+from .._evaluation.labels import as_column, encode_labels
+from .._evaluation.out_of_fold import take
+from .._evaluation.splitters import make_folds
+from .._groups import Groups, encode_columns, make_groups
+from .._losses.base import Targets
+from .._shifts.base import Reweighting, Shift
+from .._shifts.text import resolve_shift
+from .._typing import Floats, Indices, Labels
+from .._validation import check_vector, check_weights
+
+Splits: TypeAlias = list[tuple[Indices, Indices]]
+
+TRAININGS = ("robust", "plain", "reweighted")
+
+# More held-out rows than this buy little precision, unless some group has only a few of them.
+_ENOUGH_ROWS = 6_000
+_ENOUGH_PER_GROUP = 20
+# On large data a fold holds out about this many rows, but at least a tenth.
+_LARGE_FOLD = 30_000
+
+
+@dataclass(frozen=True)
+class Supervision:
+    """The targets, weights and groups of the rows of positive weight, which are ``kept``.
+
+    ``target`` holds floats, or codes into ``classes``. ``weights`` have mean one. ``groups`` is
+    None when every row stands alone.
+    """
+
+    shift: Shift
+    by: str
+    classes: Labels | None
+    target: Targets
+    weights: Floats
+    groups: Groups | None
+    kept: Indices
+    n_given: int
+
+    def select(self, data: Any) -> Any:
+        """The kept rows of anything that has one entry per given row."""
+        return data if len(self.kept) == self.n_given else take(data, self.kept)
+
+    def reweighting(self, who: str) -> Reweighting:
+        """The shift, which must be one that only changes the mix."""
+        if not isinstance(self.shift, Reweighting):
+            raise InputError(
+                f"{who} needs a shift of the mix, such as 'kl:0.5', but shift='{self.shift}'. "
+                "For this shift use RobustClassifier or RobustRegressor."
+            )
+        return self.shift
+
+    def partition(self) -> Groups:
+        """The groups, or one group of all rows."""
+        if self.groups is not None:
+            return self.groups
+        return Groups(np.zeros(1), np.zeros(len(self.kept), dtype=np.intp))
+
+    def balanced_weights(self) -> Floats:
+        """The weights, scaled so that all groups weigh the same."""
+        groups = self.partition()
+        return self.weights / (len(groups) * groups.shares(self.weights))[groups.codes]
+
+    def splits(
+        self, cv: Any, X: Any, y: Any, *, n_splits: int, random_state: Any, groups: Any = None
+    ) -> Splits:
+        """Positions among the kept rows. ``cv``, ``X``, ``y`` and ``groups`` speak of all rows.
+
+        With ``cv=None``, large data is validated on only as many of the folds as it takes.
+        """
+        n_rows, classification = len(self.kept), self.classes is not None
+        if n_rows < 2:
+            raise InputError("There is 1 sample of positive weight. Validation needs two or more.")
+        if groups is None and (cv is None or isinstance(cv, Integral)):
+            count = min(max(n_splits, min(n_rows // _LARGE_FOLD, 10)), n_rows) if cv is None else cv
+            folds = make_folds(
+                count,
+                None,
+                self.target,
+                classification=classification,
+                sample_group=None if self.groups is None else self.groups.codes,
+                random_state=random_state,
+            ).splits
+            return self._enough(list(folds)[: n_splits + 1]) if cv is None else list(folds)
+        position = np.full(self.n_given, -1)
+        position[self.kept] = np.arange(n_rows)
+        given = make_folds(
+            cv, X, y, classification=classification, groups=groups, random_state=random_state
+        )
+        pairs = [(position[train], position[test]) for train, test in given.splits]
+        pairs = [(train[train >= 0], test[test >= 0]) for train, test in pairs]
+        if not all(len(part) for pair in pairs for part in pair):
+            raise InputError("cv has a split whose training or test rows all have weight zero.")
+        return pairs
+
+    def _enough(self, splits: Splits) -> Splits:
+        groups = self.partition()
+        seen = np.zeros(len(groups))
+        for count, (_, test) in enumerate(splits, 1):
+            seen += np.bincount(groups.codes[test], minlength=len(groups))
+            if seen.sum() >= _ENOUGH_ROWS and seen.min() >= _ENOUGH_PER_GROUP:
+                return splits[:count]
+        return splits
+
+
+def supervise(
+    y: Any,
+    sample_group: Any,
+    sample_weight: Any,
+    *,
+    n_rows: int,
+    shift: Shift | str,
+    by: str,
+    classification: bool,
+) -> Supervision:
+    """Check the arguments of ``fit`` other than X, and drop the rows of zero weight."""
+    chosen, by = resolve_shift(
+        shift, by, classification=classification, has_groups=sample_group is not None
+    )
+    if y is None:
+        raise InputError("fit requires y to be passed, but the target y is None.")
+    if np.asarray(y).ndim == 2:
+        y = column_or_1d(y, warn=True)
+    y = as_column(y, "y", size=n_rows)
+    if y.dtype.kind == "c":
+        raise InputError("y holds complex numbers. Complex data not supported.")
+    weights = check_weights(sample_weight, n_rows)
+    kept = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
+    weights = np.ones(n_rows) if weights is None else weights[kept] / weights[kept].mean()
+    classes = _classes(y[kept]) if classification else None
+    target = check_vector(y[kept], "y") if classes is None else classes.codes
+    if len(kept) < n_rows and "group" in by:
+        # The shape is checked against all rows before some are dropped.
+        encode_columns(sample_group, n_rows)
+        sample_group = take(sample_group, kept)
+    groups = make_groups(by, classes, sample_group, len(kept))
+    labels = None if classes is None else classes.labels
+    return Supervision(chosen, by, labels, target, weights, groups, kept, n_rows)
+
+
+def _classes(y: Labels) -> Groups:
+    classes = encode_labels(y, "y")
+    check_classification_targets(classes.labels[classes.codes[:1]] if y.dtype == object else y)
+    if len(classes) < 2:
+        raise InputError(
+            f"y has one class, {classes.labels.tolist()[0]!r}. Pass rows of two classes or more."
+        )
+    return classes
