@@ -1,0 +1,1 @@
+"""Judging a model: audits, validation, backtests and the choice of a radius."""

@@ -1,0 +1,239 @@
+"""Confidence intervals for group risks and for the worst case.
+
+The derivations are in docs/mathematics/intervals.md. Every mean loss is treated as a binomial
+rate with the same relative noise, so that one method serves errors and continuous losses alike.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import betaincinv, ndtri, rel_entr
+
+from .._typing import Floats
+from .adversary import Adversary
+from .tally import Atoms, Cells, Tally, cells_of
+
+Interval = tuple[float, float]
+
+# Below this many effective rows, a group's noise is too far from Gaussian to simulate as such.
+SMALL_GROUP = 30
+# An unbounded loss gets a ceiling this many typical losses up: the binomial's Poisson limit.
+_FAR = 1e5
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Group risks ``floor + span * rate``, each rate as sure as one from ``trials`` coin flips."""
+
+    floor: float
+    span: Floats
+    rate: Floats
+    trials: Floats
+    effective_rows: Floats
+
+    @property
+    def risks(self) -> Floats:
+        """The observed mean losses."""
+        return self.floor + self.span * self.rate
+
+    @cached_property
+    def standard_errors(self) -> Floats:
+        """Agresti–Coull: two more events of each kind keep a group without errors uncertain."""
+        rate = (self.rate * self.trials + 2) / (self.trials + 4)
+        return np.asarray(self.span * np.sqrt(rate * (1 - rate) / (self.trials + 4)))
+
+    def lower(self, tail: float) -> Floats:
+        """Clopper–Pearson lower bounds, each wrong with probability ``tail``."""
+        return self.floor + self.span * _lowest_rate(self.rate, self.trials, tail)
+
+    def upper(self, tail: float) -> Floats:
+        """Clopper–Pearson upper bounds."""
+        return self.floor + self.span * (1 - _lowest_rate(1 - self.rate, self.trials, tail))
+
+
+def weigh_evidence(tally: Tally, cells: Cells) -> Evidence:
+    """How much each cell's rows say about its risk."""
+    sums, total = cells.sums, cells_of(tally, "all").sums
+    floor, ceilings = loss_range(tally)
+    ceiling = np.full(len(sums.w), ceilings.max())
+    ceiling = ceiling if cells.classes is None else ceilings[cells.classes]
+
+    mean = cells.risks
+    variance = np.maximum(sums.wll / sums.w - mean**2, 0.0)
+    # Kish's effective size, or less where the large weights fall on unusual losses.
+    rows = sums.w**2 / sums.ww
+    weighted_variance = (sums.wwll - 2 * mean * sums.wwl) / sums.ww + mean**2
+    noticeable = weighted_variance > variance + 1e-9 * mean**2
+    rows *= np.divide(variance, weighted_variance, out=np.ones_like(rows), where=noticeable)
+    rows = np.maximum(rows, 1.0)
+
+    # The size of a typical loss, by its share of the total: 1 for errors.
+    height = float(total.wl[0] - floor * total.w[0])
+    square = float(total.wll[0] - floor * (total.wl[0] + height))
+    typical = min(max(square, 0.0) / height, tally.highest - floor) if height > 0 else 0.0
+    span = np.where(np.isfinite(ceiling), ceiling - floor, _FAR * max(typical, mean.max() - floor))
+    span = np.maximum(span, 1e-100)
+    rate = np.clip((mean - floor) / span, 0.0, 1.0)
+    # One imagined row without loss and one with a typical loss keep small groups from looking sure.
+    extra = 1.0 if tally.measure.counts_errors or typical == 0 else np.minimum(typical / span, 1.0)
+    first = (rows * rate + extra) / (rows + 2)
+    second = (rows * (variance / span**2 + rate**2) + extra**2) / (rows + 2)
+    dispersion = np.clip((second - first**2) / (first * (1 - first)), 1e-15, 1.0)
+    return Evidence(floor, span, rate, rows / dispersion, rows)
+
+
+def loss_range(tally: Tally) -> tuple[float, Floats]:
+    """The smallest possible loss, and the largest for each class."""
+    classes = np.zeros(1) if tally.classes is None else tally.classes
+    if tally.measure.name != "custom":
+        return 0.0, tally.measure.ceilings(classes)
+    sums = tally.sums
+    # The user's own zeros and ones are errors.
+    if tally.lowest >= 0 and tally.highest <= 1 and np.allclose(sums.wl, sums.wll, 1e-12, 0):
+        return 0.0, np.ones(len(classes))
+    return tally.lowest, np.full(len(classes), math.inf)
+
+
+def mean_interval(tally: Tally, confidence: float) -> Interval:
+    """The interval of the ordinary risk."""
+    evidence, tail = weigh_evidence(tally, cells_of(tally, "all")), (1 - confidence) / 2
+    return float(evidence.lower(tail)[0]), float(evidence.upper(tail)[0])
+
+
+def group_interval(adversary: Adversary, evidence: Evidence, confidence: float) -> Interval:
+    """The interval of the worst case over mixes of groups."""
+    tail, rng = (1 - confidence) / 2, np.random.default_rng(0)
+    z, risks = float(-ndtri(tail)), evidence.risks
+    # The worst case of many groups' noise hardly varies, so fewer draws will do.
+    draws = 60 if adversary.solver else int(np.clip(20_000 / len(risks), 60, 1000))
+    estimate = float(adversary.risk(risks))
+    low = _lower_end(adversary, evidence, tail, draws, rng)
+    high = _upper_end(adversary, evidence, z)
+
+    # The observed mix is a sample too, and its noise is independent of the groups' risks.
+    rows = evidence.effective_rows
+    mixes = rng.standard_gamma(rows, (max(draws // 4, 30), len(rows))) * (adversary.shares / rows)
+    from_mix = z * adversary.risk(risks, mixes / mixes.sum(axis=1, keepdims=True)).std()
+    low = estimate - math.hypot(max(estimate - low, 0.0), from_mix)
+    high = estimate + math.hypot(max(high - estimate, 0.0), from_mix)
+    return max(low, evidence.floor), min(high, evidence.floor + float(evidence.span.max()))
+
+
+def row_interval(adversary: Adversary, tally: Tally, confidence: float) -> Interval:
+    """The interval of the worst case over mixes of rows.
+
+    A Bayesian bootstrap with one more row, at the smallest loss for the lower end and at the
+    largest for the upper end. For errors this is exactly Clopper–Pearson.
+    """
+    assert tally.atoms is not None
+    tail, rng = (1 - confidence) / 2, np.random.default_rng(0)
+    floor, ceilings = loss_range(tally)
+    ceiling = float(ceilings.max())
+    if ceiling == 1 and floor == 0 and np.isin(tally.atoms.values, (0, 1)).all():
+        rates = np.array(mean_interval(tally, confidence))
+        ends = adversary.risk(np.array([0.0, 1.0]), np.column_stack([1 - rates, rates]))
+        return float(ends[0]), float(ends[1])
+
+    atoms = tally.atoms.coarsened(160)
+    estimate = float(adversary.risk(tally.atoms.values))
+    lost = estimate - float(adversary.risk(atoms.values, atoms.shares))
+    values = np.r_[floor, atoms.values, ceiling if ceiling < math.inf else _beyond(tally.atoms)]
+    unit = atoms.ww.sum() / atoms.w.sum()
+    shape, scale = np.r_[1, atoms.w**2 / atoms.ww, 1], np.r_[unit, atoms.ww / atoms.w, unit]
+    mixes, bounds = rng.standard_gamma(shape, (500, len(shape))) * scale, []
+    for kept, level in ((np.s_[:-1], tail), (np.s_[1:], 1 - tail)):
+        shares = mixes[:, kept] / mixes[:, kept].sum(axis=1, keepdims=True)
+        bounds.append(float(np.quantile(adversary.risk(values[kept], shares), level)) + lost)
+    # A worst case that is the largest loss seen says nothing about the largest loss there is.
+    saturated = estimate >= tally.highest > tally.lowest
+    return min(bounds[0], estimate), ceiling if saturated else min(
+        max(bounds[1], estimate), ceiling
+    )
+
+
+def reweighted_interval(losses: Floats, mix: Floats, confidence: float) -> Interval:
+    """The sampling error of one fixed reweighting of the rows."""
+    risk = float(mix @ losses)
+    margin = float(-ndtri((1 - confidence) / 2) * np.linalg.norm(mix * (losses - risk)))
+    return max(risk - margin, float(losses.min())), risk + margin
+
+
+def _lower_end(
+    adversary: Adversary, evidence: Evidence, tail: float, draws: int, rng: np.random.Generator
+) -> float:
+    """The worst case is subadditive, so noise inflates it by at most the worst case of noise."""
+    small = evidence.effective_rows < SMALL_GROUP
+    centre = evidence.risks
+    if small.any():
+        centre = np.where(small, evidence.lower(0.4 * tail / np.count_nonzero(small)), centre)
+    noise = rng.standard_normal((draws // 2, len(small))) * (evidence.standard_errors * ~small)
+    inflation = adversary.risk(np.concatenate([noise, -noise]))
+    return float(adversary.risk(centre) - np.quantile(inflation, 1 - tail, method="higher"))
+
+
+def _upper_end(adversary: Adversary, evidence: Evidence, z: float) -> float:
+    """The largest worst case among risks within a deviance of z², by alternating maximisation."""
+    rate = np.minimum(evidence.rate + 0.5 / evidence.trials, 1.0)
+    risks, errors = evidence.floor + evidence.span * rate, evidence.standard_errors
+
+    # The problem is not concave: the deviance may be spread, or spent on one doubtful group.
+    raised = risks + z * errors
+    suspects = [np.argsort(-key)[:2] for key in (raised, errors, errors * adversary.shares)]
+    alone = np.unique(suspects)[:, None] == np.arange(len(risks))
+    mixes = adversary.mix(np.vstack([risks, raised, np.where(alone, raised, risks)]))
+    promise = mixes @ risks + z * np.linalg.norm(mixes * errors, axis=1)
+    mixes = mixes[np.argsort(-promise)[:2]]
+
+    best = -math.inf
+    for _ in range(8):
+        rates = [_highest_rates(mix * evidence.span, rate, evidence.trials, z) for mix in mixes]
+        risks = evidence.floor + evidence.span * np.array(rates)
+        mixes = adversary.mix(risks)
+        best, previous = float(np.vecdot(mixes, risks).max()), best
+        if best - previous < 1e-3 * float(mixes[0] @ errors):
+            break
+    return best
+
+
+def _highest_rates(gains: Floats, rate: Floats, trials: Floats, z: float) -> Floats:
+    """Maximise gains·r among rates r whose binomial deviance from ``rate`` is at most z²."""
+    pull = np.maximum(gains, 0.0) / trials
+    curvature = float(trials @ (pull**2 * rate * (1 - rate)))
+    if curvature == 0:
+        return rate
+    pull = pull * (z / math.sqrt(curvature))
+
+    def rates(log_multiplier: float) -> Floats:
+        # The root of r − rate = t·r·(1 − r), in the form that does not cancel.
+        t = pull * math.exp(log_multiplier)
+        total = np.abs(1 - t) + np.sqrt((1 - t) ** 2 + 4 * t * rate)
+        root = np.where(t < 1, 2 * rate / total, total / np.maximum(2 * t, 1.0))
+        return np.where(rate < 1, np.minimum(root, 1 - 1e-15), 1.0)
+
+    def excess(log_multiplier: float) -> float:
+        r = rates(log_multiplier)
+        return float(2 * trials @ (rel_entr(rate, r) + rel_entr(1 - rate, 1 - r))) - z * z
+
+    low, high = -1.5, 1.5
+    while excess(low) > 0 and low > -40:
+        low, high = low - 3, low
+    while excess(high) < 0:
+        if high > 40:
+            return rates(high)
+        low, high = high, high + 3
+    return rates(brentq(excess, low, high, xtol=1e-5) if low > -40 else low)
+
+
+def _lowest_rate(rate: Floats, trials: Floats, tail: float) -> Floats:
+    events = rate * trials
+    bound = betaincinv(np.maximum(events, 1e-300), trials - events + 1, tail)
+    return np.where(events > 1e-9, bound, 0.0)
+
+
+def _beyond(atoms: Atoms) -> float:
+    """A guess at the next record loss: the largest, plus the mean excess of the top few."""
+    top = atoms.values[-10:]
+    return float(top[-1] + top.mean() - top[0])

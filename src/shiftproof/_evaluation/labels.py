@@ -1,0 +1,118 @@
+"""Matching predicted labels with true ones."""
+
+from typing import Any
+
+import numpy as np
+
+from .._errors import InputError
+from .._groups import Groups, encode
+from .._typing import Indices, Labels
+
+
+def as_column(values: Any, name: str, *, size: int | None = None) -> Labels:
+    """Return one value per row. A table of one column will do."""
+    column = np.asarray(values)
+    if column.dtype.kind == "U" and isinstance(values, list | tuple):
+        column = np.asarray(values, dtype=object)  # keeps a NaN among text missing
+    if column.ndim == 2 and column.shape[1] == 1:
+        column = column[:, 0]
+    if column.ndim != 1 or column.size == 0 or size not in (None, column.size):
+        expected = "one value per row" if size is None else f"{size} values, one per row"
+        raise InputError(f"{name} has shape {column.shape}. Pass {expected}.")
+    return column
+
+
+def is_continuous(column: Labels) -> bool:
+    """Whether some values have a fractional part."""
+    return column.dtype.kind == "f" and bool((np.abs(column - np.rint(column)) > 0).any())
+
+
+def encode_labels(column: Labels, name: str) -> Groups:
+    """Number the classes of a column. Booleans are counted rather than sorted."""
+    if column.dtype.kind != "b":
+        return encode(column, name)
+    classes = encode(column.view(np.uint8), name)
+    return Groups(classes.labels.astype(bool), classes.codes)
+
+
+def label_array(labels: Any) -> Labels:
+    """An array of Python objects, in which a tuple stays one label."""
+    return np.fromiter(labels, dtype=object, count=len(labels))
+
+
+def sorted_union(*collections: list[Any]) -> Labels:
+    """The labels of all collections, once each and in order."""
+    distinct = dict.fromkeys(label for labels in collections for label in labels)
+    try:
+        return label_array(sorted(distinct))
+    except TypeError:
+        return label_array(sorted(distinct, key=str))
+
+
+def positions(labels: list[Any], among: Labels) -> Indices:
+    """The index of each label."""
+    position = {label: code for code, label in enumerate(among.tolist())}
+    return np.fromiter(map(position.__getitem__, labels), dtype=np.intp, count=len(labels))
+
+
+def label_text(label: Any) -> str:
+    """A label as people read it. The parts of a crossed label are joined by slashes."""
+    if isinstance(label, tuple):
+        return " / ".join(map(label_text, label))
+    if isinstance(label, np.datetime64):
+        return str(np.datetime_as_string(label, unit="auto"))
+    # A column of whole numbers turns into floats as soon as a file has a gap in it.
+    return str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)
+
+
+def label_texts(labels: Labels) -> list[str]:
+    """Distinct texts for distinct labels."""
+    values = list(labels) if labels.dtype.kind == "M" else labels.tolist()
+    texts = [label_text(label) for label in values]
+    return texts if len(set(texts)) == len(texts) else [repr(label) for label in values]
+
+
+def align_classes(
+    truth: Groups, guesses: Groups | None, labels: Any
+) -> tuple[Labels, Indices, Indices | None, Indices]:
+    """Put both columns on one list of classes.
+
+    Returns the classes, the true and predicted codes, and the codes of ``labels`` in their order.
+    """
+    true = truth.labels.tolist()
+    guessed = [] if guesses is None else guesses.labels.tolist()
+    listed = [] if labels is None else as_column(labels, "labels").tolist()
+    if len(set(listed)) < len(listed):
+        raise InputError(f"labels={listed[:10]} repeats a class. List each once.")
+    _refuse_mismatch(true, list(dict.fromkeys(listed + guessed)), declared=labels is not None)
+    classes = sorted_union(true, guessed, listed)
+
+    def recode(column: Groups) -> Indices:
+        codes = positions(column.labels.tolist(), classes)
+        return column.codes if codes[-1] == len(codes) - 1 else codes[column.codes]
+
+    order = np.arange(len(classes)) if labels is None else positions(listed, classes)
+    return classes, recode(truth), None if guesses is None else recode(guesses), order
+
+
+def _refuse_mismatch(true: list[Any], predictable: list[Any], *, declared: bool) -> None:
+    """Labels that only one side has, on both sides, are nearly always one class spelt two ways."""
+    missed, stray = set(true) - set(predictable), set(predictable) - set(true)
+    if not (missed and stray):
+        return
+    alike = set(map(_plain, missed)) & set(map(_plain, stray))
+    if alike or not declared or 2 * len(missed) >= len(true):
+        raise InputError(
+            f"The predictions use {_some(stray)}, which the target never has; the target has "
+            f"{_some(missed)} instead. Spell the classes alike in both. If they really are "
+            "different classes, list all of them in labels=."
+        )
+
+
+def _plain(label: Any) -> str:
+    return label_text(label).strip(" .'\"").casefold()
+
+
+def _some(labels: set[Any]) -> str:
+    shown = sorted(map(repr, labels))
+    return ", ".join(shown[:6]) + (f" and {len(shown) - 6} more" if len(shown) > 6 else "")
