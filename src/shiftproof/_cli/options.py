@@ -1,0 +1,61 @@
+"""Options that several commands share."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from .._io.options import DATE_ORDERS, FORMATS, ReadOptions
+
+_READING = (
+    click.option("--format", type=click.Choice(FORMATS), help="File format."),
+    click.option("--separator", metavar="CHAR", help="Between cells: a character, tab or space."),
+    click.option("--encoding", metavar="NAME", help="Text encoding, such as cp1250."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--dates", type=click.Choice(DATE_ORDERS), help="How to read 01/02/2024."),
+    click.option("--header/--no-header", default=None, help="Whether a row names the columns."),
+    click.option("--skip-rows", type=click.IntRange(0), metavar="N", help="Rows above the table."),
+    click.option("--skip-footer", type=click.IntRange(0), metavar="N", help="Rows below it."),
+    click.option("--sheet", metavar="NAME", help="The workbook's sheet, by name or number."),
+    click.option("--missing", metavar="TEXT", multiple=True, help="One more spelling of a gap."),
+    click.option("--text", metavar="COL", multiple=True, help="Take this column's cells as is."),
+    click.option("--match-case", is_flag=True, help="Keep labels apart that differ only in case."),
+)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+group_option = click.option(
+    "--group",
+    "groups",
+    metavar="COL",
+    multiple=True,
+    help="A column whose mix may change. Repeat it to cross several.",
+)
+by_option = click.option(
+    "--by",
+    type=click.Choice(["auto", "class", "group", "group_and_class", "sample"]),
+    default="auto",
+    help="Which rows shift together. Default: groups and classes, as far as there are any.",
+)
+shift_option = click.option(
+    "--shift",
+    default="auto",
+    metavar="SHIFT",
+    help="How far the mix may move: kl:0.5, chi2:0.1, cvar:0.2, tv:0.2, worst, ... "
+    "Default: kl:0.5 over groups or classes, chi2:0.1 over rows.",
+)
+
+
+def reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the flags that override guesses about a file, gathered in the argument ``reading``."""
+
+    @functools.wraps(command)
+    def gather(**arguments: Any) -> None:
+        given = {field.name: arguments.pop(field.name) for field in dataclasses.fields(ReadOptions)}
+        command(reading=ReadOptions(**given), **arguments)
+
+    decorated: Callable[..., None] = gather
+    for option in reversed(_READING):
+        decorated = option(decorated)
+    return decorated

@@ -1,0 +1,65 @@
+"""Printing. Text that came from a file passes through here before it reaches a terminal."""
+
+import json
+import math
+import re
+import sys
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+# Control characters, those that reverse the direction of text, and undecodable bytes of a path.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(value: object) -> str:
+    """``value`` as one line of text, with control characters spelled out."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(value))
+
+
+def echo(text: str = "") -> None:
+    """Print a result on standard output."""
+    _write(text, sys.stdout)
+
+
+def note(text: str) -> None:
+    """Print a remark on standard error."""
+    _write(text, sys.stderr)
+
+
+def echo_paragraph(text: str) -> None:
+    """Print prose, wrapped, after an empty line."""
+    echo("\n" + textwrap.fill(printable(text), 96, break_on_hyphens=False))
+
+
+def echo_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
+    """Print aligned columns: the first ``left`` flush left, the others flush right."""
+    from rich.cells import cell_len
+
+    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = (cell + gaps[j] if j < left else gaps[j] + cell for j, cell in enumerate(line))
+        echo("  ".join(cells).rstrip())
+
+
+def echo_json(value: object) -> None:
+    """Print one strict JSON value. NumPy values become plain, NaN and infinity become null."""
+    echo(json.dumps(_plain(value), indent=2, allow_nan=False, default=str))
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _write(text: str, stream: Any) -> None:
+    safe = "\n".join(map(printable, text.split("\n")))
+    encoding = stream.encoding or "utf-8"
+    print(safe.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)

@@ -1,0 +1,81 @@
+"""Spellings of gaps, truth values and labels."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import polars as pl
+
+from .names import fold
+
+# Gaps in any column. In text these exact spellings only: "None" and "Nan" can be real values.
+GAPS = ("?", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "<NA>", "\\N", "NaT")
+# Further gaps among numbers, dates and booleans, in lower case.
+TYPED_GAPS = (
+    *sorted({gap.lower() for gap in GAPS}),
+    *("none", "nil", "missing", "unknown", "n.a.", "n.a", "(blank)", "-nan"),
+    *("-", "--", "–", "—", ".", ".."),
+    *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#nv"),
+)
+TRUTH = {
+    **dict.fromkeys(("true", "yes", "t", "y", "1", "1.0"), True),
+    **dict.fromkeys(("false", "no", "f", "n", "0", "0.0"), False),
+}
+PADDING = " \t\r\n\0\x1a\xa0\u2009\u202f\u3000\ufeff\u200b"
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Any plain column as text, with 7.0 written 7, as a spreadsheet would show it."""
+    if column.dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return column.cast(pl.String)
+
+
+def label_key(label: str, *, match_case: bool = False) -> str:
+    """What the spellings of one label have in common."""
+    return label.strip(PADDING) if match_case else fold(label).replace("’", "'")
+
+
+def unify(counts: Iterable[tuple[str, int]], *, match_case: bool = False) -> dict[str, str]:
+    """Map each spelling to the most frequent one of the same label."""
+    usual: dict[str, str] = {}
+    return {
+        label: usual.setdefault(label_key(label, match_case=match_case), label)
+        for label, _ in sorted(counts, key=lambda pair: (-pair[1], pair[0]))
+    }
+
+
+def recognise(
+    labels: Iterable[str], known: Sequence[str], *, match_case: bool = False
+) -> dict[str, str | None]:
+    """Map labels to the known ones that they spell, or to ``None`` for a gap. Omits the rest."""
+    exact = set(known)
+    labels = list(labels)
+    found: dict[str, str | None] = {label: label for label in labels if label in exact}
+    if len(found) == len(labels):
+        return found
+    keys = {label_key(label, match_case=match_case): label for label in known}
+    values = _by_value(known)
+    for label in labels:
+        if label in found:
+            continue
+        if (key := label_key(label, match_case=match_case)) in keys:
+            found[label] = keys[key]
+        elif not key or label.strip() in GAPS:
+            found[label] = None
+        elif spelled := values.get(_whole_number(key)) or values.get(TRUTH.get(key)):
+            found[label] = spelled
+    return found
+
+
+def _by_value(known: Sequence[str]) -> dict[object, str]:
+    """Spreadsheets rewrite 007 as 7 and yes as TRUE. Undo that where only one label can be meant."""
+    if len(known) == 2 and {TRUTH.get(fold(label)) for label in known} == {True, False}:
+        return {TRUTH[fold(label)]: label for label in known}
+    numbers = {_whole_number(label): label for label in known if _whole_number(label)}
+    distinct = len(numbers) == sum(_whole_number(label) is not None for label in known)
+    return dict(numbers.items()) if distinct else {}
+
+
+def _whole_number(text: str) -> str | None:
+    match = re.fullmatch(r"0*([0-9]+)(\.0+)?", text)
+    return match and match[1]

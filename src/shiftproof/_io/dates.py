@@ -1,0 +1,43 @@
+"""Dates and times as people write them. Times with an offset are converted to UTC."""
+
+import polars as pl
+
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[[:alpha:]]*"
+_DAY = (
+    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
+    rf"|\d\d?\.?[- ]{_MONTH}[- ]\d\d(?:\d\d)?|{_MONTH} \d\d?,? \d{{4}}"
+)
+_CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?(?i:[ap]m))?"
+DATE = rf"^({_DAY})(?:(?:T|,? )({_CLOCK}) ?(Z|UTC|[-+]\d\d(?::?\d\d)?)?)?$"
+
+_UNAMBIGUOUS = ("%Y-%m-%d", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y")
+_ORDERS = {"day-first": "%d-%m-%Y", "month-first": "%m-%d-%Y"}
+_CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p")
+
+
+def parse_dates(text: pl.Series, order: str) -> pl.Series:
+    """Text as dates, or as datetimes if any cell has a time, with null where it is neither."""
+    parts = text.str.extract_groups(DATE).struct.unnest()
+    day = pl.col("1").str.replace_all("[-/., ]+", "-")
+    # Two-digit years as strptime reads them: 69 to 99 are in the 1900s.
+    day = day.str.replace(r"^(\d\d?-\w+-)(69|[7-9]\d)$", "${1}19$2")
+    day = day.str.replace(r"^(\d\d?-\w+-)(\d\d)$", "${1}20$2")
+    year_first = day.str.contains(r"^\d{4}")
+    date = (
+        pl.when(year_first)
+        .then(day.str.to_date(_UNAMBIGUOUS[0], strict=False))
+        .otherwise(
+            pl.coalesce(
+                day.str.to_date(f, strict=False) for f in (_ORDERS[order], *_UNAMBIGUOUS[1:])
+            )
+        )
+    )
+    if parts["2"].count() == 0:
+        return parts.select(date.alias(text.name)).to_series()
+    clock = pl.col("2").fill_null("00:00").str.replace(" ", "")
+    time = pl.coalesce(clock.str.to_time(f, strict=False) for f in _CLOCKS)
+    zone = pl.col("3").str.extract_groups(r"([-+])(\d\d):?(\d\d)?").struct
+    hours, minutes = (zone.field(name).cast(pl.Int64).fill_null(0) for name in ("2", "3"))
+    offset = pl.when(zone.field("1") == "-").then(-1).otherwise(1) * (60 * hours + minutes)
+    moment = date.dt.combine(time, "us") - pl.duration(minutes=offset)
+    return parts.select(moment.alias(text.name)).to_series()

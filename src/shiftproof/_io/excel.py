@@ -1,0 +1,77 @@
+"""Excel and OpenDocument workbooks."""
+
+from typing import Any
+
+import fastexcel
+import polars as pl
+
+from .._errors import InputError
+from .cells import PADDING, as_text
+from .layout import SAMPLE_ROWS, drop_fillers, find_layout
+from .names import listing, match_columns
+from .options import ReadOptions, Schema, log
+from .sources import File
+
+
+def read_workbook(file: File, options: ReadOptions, like: Schema | None) -> pl.DataFrame:
+    """One sheet. Columns of numbers, dates or booleans keep their type, the others are text."""
+    try:
+        book = fastexcel.read_excel(file.path.read_bytes())
+        sheet, cells = _choose_sheet(book, file.name, options.sheet)
+        above = options.skip_rows or 0
+        sample = cells.slice(above, SAMPLE_ROWS).fill_null("").rows()
+        rows = [[cell.strip(PADDING) for cell in row] for row in sample]
+        layout = find_layout(rows, file.name, options, like)
+        start = above + layout.start
+        cells = cells.slice(start)
+        if not cells.is_empty():
+            typed = _load(book, sheet, skip_rows=start, schema_sample_rows=None)
+            numbers = _load(book, sheet, skip_rows=start, dtypes="float")
+            cells = pl.DataFrame(list(map(_column, cells, typed, numbers)))
+    except fastexcel.FastExcelError as error:
+        raise InputError(
+            f"{file.name} is not a readable workbook ({str(error).splitlines()[0]}). "
+            "Save it again, without a password."
+        ) from error
+    names = layout.names + [f"column_{j + 1}" for j in range(len(layout.names), cells.width)]
+    cells.columns = names
+    return drop_fillers(cells, layout.header, file.name)
+
+
+def _load(book: fastexcel.ExcelReader, sheet: str, **options: Any) -> pl.DataFrame:
+    frame: pl.DataFrame = book.load_sheet(sheet, header_row=None, **options).to_polars()
+    return frame
+
+
+def _choose_sheet(
+    book: fastexcel.ExcelReader, name: str, wanted: str | int | None
+) -> tuple[str, pl.DataFrame]:
+    """The named sheet, or else the first that looks like a table, as text."""
+    sheets = book.sheet_names
+    if wanted is not None:
+        numbered = {str(number): sheet for number, sheet in enumerate(sheets, 1)}
+        chosen = match_columns(sheets, [str(wanted)]).get(str(wanted)) or numbered.get(str(wanted))
+        if chosen is None:
+            raise InputError(f"{name} has no sheet {wanted!r}. It has {listing(sheets, 20)}.")
+        return chosen, _load(book, chosen, skip_rows=0, dtypes="string")
+    loaded = {sheet: book.load_sheet(sheet, header_row=None, n_rows=1) for sheet in sheets}
+    sizes = {s: (v.visible == "visible") * v.total_height * v.width for s, v in loaded.items()}
+    # A cover or notes sheet is small beside the data.
+    chosen = next(sheet for sheet in sheets if 4 * sizes[sheet] >= max(sizes.values()))
+    if len(sheets) > 1:
+        log.info(f"{name}: read the sheet {chosen!r}, of {listing(sheets)} (--sheet).")
+    return chosen, _load(book, chosen, skip_rows=0, dtypes="string")
+
+
+def _column(text: pl.Series, typed: pl.Series, numbers: pl.Series) -> pl.Series:
+    """The typed column if it lost no cell, else the text, which fastexcel rounds to 9 places."""
+    if typed.dtype not in (pl.String, pl.Null) and typed.count() == text.count():
+        if typed.dtype.is_float() and ((typed % 1 == 0) & (typed.abs() <= 2**53)).all():
+            return typed.cast(pl.Int64)
+        if typed.dtype == pl.Datetime:
+            midnight = (typed == typed.dt.truncate("1d")).all()
+            return typed.cast(pl.Date if midnight else pl.Datetime("us"))
+        return typed
+    rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    exact = as_text(numbers).zip_with(rounded, text).alias(text.name)
+    return exact.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")

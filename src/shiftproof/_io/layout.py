@@ -1,0 +1,249 @@
+"""Where the table is, among the titles, units and totals that people put around it."""
+
+import re
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import polars as pl
+
+from .._errors import InputError
+from . import limits
+from .cells import PADDING, TYPED_GAPS
+from .dates import DATE
+from .names import counted, fold, listing, name_key, unique_names
+from .options import ReadOptions, Schema, log
+
+SAMPLE_ROWS = 200
+Row = Sequence[str]
+
+_NUMBER = r"[-+−(]?[$€£¥₹]? ?[.,]?\d[\d.,' \xa0\u202f]*([eE][-+]?\d+)? ?[-)%$€£]?"
+_VALUE = re.compile(rf"{_NUMBER}|(?i:true|false|-?inf)|{DATE.replace('[[:alpha:]]', '[a-z]')}")
+_TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns' names, and the index of the first row of data."""
+
+    names: list[str]
+    start: int
+    header: Row | None
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell looks like a number, a date or a boolean."""
+    return _VALUE.fullmatch(cell) is not None
+
+
+def find_layout(
+    rows: Sequence[Row], name: str, options: ReadOptions, like: Schema | None
+) -> Layout:
+    """Find the header and the first data among the first rows, whose cells are stripped."""
+    used = [i for i, row in enumerate(rows) if any(row)]
+    if not used:
+        raise InputError(f"{name} has no rows. Check the file, and --skip-rows.")
+    limits.COLUMNS.check(max(map(len, rows)), name)
+    body = [rows[i] for i in used[len(used) // 2 :]]
+    usual = statistics.median_high(map(_filled, body))
+    wide = [i for i in used if _is_wide(rows[i], usual, statistics.mode(map(len, body)))] or used
+    if options.skip_rows is not None:
+        wide = used
+    top, following = wide[0], [i for i in used if i > wide[0]]
+    typed = _typed_columns([rows[i] for i in following[1:] or following])
+    start = top + 1
+    if options.header is False or not (
+        options.header or _names_columns(rows[top], [rows[i] for i in following], typed, like)
+    ):
+        # A sparse first row of data is no title.
+        top = next((i for i in used if i < top and _is_data(rows[i], rows[top], typed)), top)
+        header, start = None, top
+    else:
+        if (
+            len(following) > 2
+            and options.skip_rows is None
+            and _all_words(rows[following[0]], typed)
+        ):
+            start = following[0] + 1
+            if _filled(rows[following[0]]) > _filled(rows[top]) + (not rows[top][0]):
+                top = following[0]  # the row above only names groups of columns
+            else:
+                units = listing(filter(None, rows[following[0]]), 3)
+                log.info(f"{name}: skipped a row of units, {units} (--skip-rows {top} keeps it).")
+        header = rows[top]
+    if above := [i for i in used if i < top]:
+        first = next(filter(None, rows[above[0]]))
+        log.info(f"{name}: skipped {counted(top, 'row')} from {listing([first])} (--skip-rows).")
+    data = [row for row in rows[start:] if any(row)]
+    if header is None:
+        return Layout(_by_position(data, name, options, like), start, None)
+    return Layout(_named(header, data, name), start, header)
+
+
+def drop_fillers(frame: pl.DataFrame, header: Row | None, name: str) -> pl.DataFrame:
+    """Drop blank rows, and copies of the header where files were joined."""
+    if all(dtype == pl.String for dtype in frame.dtypes):
+        first = frame.to_series().str.strip_chars(PADDING).fill_null("")
+        if header and frame.width > 1 and (first == header[0]).any():
+            cells = zip(frame.columns, header, strict=False)
+            copy = pl.all_horizontal(_stripped(column) == cell for column, cell in cells)
+            if len(kept := frame.filter(~copy)) < len(frame):
+                log.info(f"{name}: skipped rows that repeat the header.")
+                frame = kept
+    if any(not column.has_nulls() and column.dtype != pl.String for column in frame):
+        return frame
+    blank = pl.all_horizontal(
+        _stripped(column) == "" if dtype == pl.String else pl.nth(j).is_null()
+        for j, (column, dtype) in enumerate(frame.schema.items())
+    )
+    # Most files have none, which the first column shows cheaply.
+    if not frame.select(frame.to_series()).select(_is_blank(frame.to_series())).to_series().any():
+        return frame
+    kept = frame.filter(~blank)
+    if len(kept) < len(frame) and (frame.width == 1 or not kept.equals(frame.head(len(kept)))):
+        log.info(f"{name}: skipped {counted(len(frame) - len(kept), 'blank row')}.")
+    return kept
+
+
+def drop_footer(frame: pl.DataFrame, name: str, options: ReadOptions) -> pl.DataFrame:
+    """Drop a row of totals and remarks below the table."""
+    if options.skip_footer is not None:
+        return frame.head(max(len(frame) - options.skip_footer, 0))
+    for _ in range(min(len(frame) - 2, 5) if frame.width > 1 else 0):
+        cells = [(j, cell) for j, cell in enumerate(frame.row(-1)) if cell not in (None, "")]
+        place, text = cells[0] if cells else (0, None)
+        if not isinstance(text, str):
+            break
+        above = frame.to_series(place).tail(SAMPLE_ROWS).head(-1).drop_nulls().to_list()
+        total = _TOTAL.fullmatch(fold(text)) and text not in above
+        longest = max((len(cell.split()) for cell in above), default=0)
+        remark = len(cells) == 1 and place == 0 and (text[0] in "#`" or len(text.split()) > longest)
+        if not (total or remark):
+            break
+        log.info(f"{name}: skipped the last row, {listing([text])} (--skip-footer 0 keeps it).")
+        frame = frame.head(-1)
+    return frame
+
+
+def _stripped(column: str) -> pl.Expr:
+    return pl.selectors.by_name(column).as_expr().str.strip_chars(PADDING).fill_null("")
+
+
+def _is_blank(column: pl.Series) -> pl.Expr:
+    return _stripped(column.name) == "" if column.dtype == pl.String else pl.nth(0).is_null()
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row))
+
+
+def _is_wide(row: Row, usual: int, width: int) -> bool:
+    """Whether a row has enough cells to belong to the table. An index column has no name."""
+    if row[0].startswith(("#", "```")) and (_filled(row) < usual or re.match(r"# ?\w.*: ", row[0])):
+        return False
+    unnamed_index = not row[0] and width == 2
+    return 2 * (_filled(row) + unnamed_index) > usual and 2 * len(row) > width
+
+
+def _is_word(cell: str) -> bool:
+    return bool(cell) and not is_value(cell) and cell.lower() not in TYPED_GAPS
+
+
+def _typed_columns(body: Sequence[Row]) -> list[int]:
+    """The columns that mostly hold numbers, dates or booleans."""
+    body = body[: max(20, 4000 // max(map(len, body), default=1))]
+    typed = []
+    for j in range(max(map(len, body), default=0)):
+        cells = [row[j] for row in body if j < len(row)]
+        if sum(map(is_value, cells)) > 2 * sum(map(_is_word, cells)):
+            typed.append(j)
+    return typed
+
+
+def _all_words(row: Row, typed: Sequence[int]) -> bool:
+    cells = [row[j] for j in typed if j < len(row)]
+    # One word may be a fault in the data. A unit such as "-" looks like a gap.
+    marks = sum(cell == "-" or _is_word(cell) for cell in cells)
+    return marks >= 2 and not any(map(is_value, row))
+
+
+def _is_data(row: Row, model: Row, typed: Sequence[int]) -> bool:
+    if len(row) != len(model) or row[0].startswith("#"):
+        return False
+    cells = [row[j] for j in typed if j < len(row)]
+    return any(map(is_value, cells)) and not any(map(_is_word, cells))
+
+
+def _names_columns(
+    row: Row, body: Sequence[Row], typed: Sequence[int], like: Schema | None
+) -> bool:
+    if like and 2 * len(set(map(name_key, row)) & set(map(name_key, like.names))) > _filled(row):
+        return True
+    cells = [row[j] for j in typed if j < len(row)]
+    words, values = sum(map(_is_word, cells)), sum(map(is_value, cells))
+    repeated = sum(
+        any(other[j : j + 1] == [cell] for other in body)
+        for j, cell in enumerate(row)
+        if _is_word(cell)
+    )
+    if not body or not values:
+        return bool(words) or not (repeated or any(map(is_value, row)))
+    if _counts_up(cells) and not _counts_up([body[0][j] for j in typed if j < len(body[0])]):
+        return not repeated
+    # Some names can be numbers, but a first row with a faulty cell is still data.
+    return words >= values or (words > 0 and not repeated and len(set(row)) == len(row))
+
+
+def _counts_up(cells: Row) -> bool:
+    """Years, or the 0, 1, 2, ... of a frame without names."""
+    numbers = [int(cell) for cell in cells if re.fullmatch("[0-9]{1,4}", cell)]
+    if len(numbers) < sum(map(is_value, cells)) or any(b != a + 1 for a, b in pairwise(numbers)):
+        return False
+    return (len(numbers) > 1 and 1900 < numbers[0] < 2100) or (len(numbers) > 2 and numbers[0] == 0)
+
+
+def _named(header: Row, data: Sequence[Row], name: str) -> list[str]:
+    cells = list(header)
+    cells[0] = cells[0].removeprefix("# ")  # as NumPy writes a header
+    if data and all(len(row) == len(cells) + 1 for row in data) and any(row[-1] for row in data):
+        if len({row[0] for row in data}) == len(data):
+            log.info(f"{name}: the first cell of each row is taken as its name, as R writes it.")
+            cells.insert(0, "")
+    while not cells[-1] and not any(any(row[len(cells) - 1 :]) for row in data):
+        cells.pop()
+    names = unique_names(cells)
+    if copies := [
+        new
+        for new, old in zip(names, cells, strict=True)
+        if old and cells.count(old) > 1 and new != old
+    ]:
+        log.info(f"{name}: repeated column names became {listing(copies)}.")
+    return names
+
+
+def _by_position(
+    data: Sequence[Row], name: str, options: ReadOptions, like: Schema | None
+) -> list[str]:
+    width = statistics.mode(map(len, data))
+    if like is None or not like.names:
+        if options.header is None:
+            log.info(
+                f"{name}: no header, so the columns are column_1 to column_{width} (--header)."
+            )
+        return unique_names([""] * width)
+    features = [column for column in like.names if column in like.kinds and column != like.target]
+    orders = (
+        list(like.names),
+        [column for column in like.names if column != like.target],
+        features,
+    )
+    trailing = not any(any(row[width - 1 :]) for row in data)
+    for names in orders:
+        if len(names) == width or (trailing and len(names) == width - 1):
+            log.info(f"{name}: no header, so the columns are taken in training order (--header).")
+            return names
+    raise InputError(
+        f"{name} has no header and {counted(width, 'column')}, but the training table had "
+        f"{len(like.names)}. Add a header row, or pass --header if it has one."
+    )

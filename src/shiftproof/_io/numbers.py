@@ -1,0 +1,63 @@
+"""Numbers as people write them: 1,234.5, 1.234,5, (12), −12, $5 and 12 kg."""
+
+import polars as pl
+
+_SPACE = "[ '’\u00a0\u2009\u202f]"
+_PATTERNS = {
+    # The second grouping is India's: 12,34,567.
+    ".": rf"\d+\.?\d*|\.\d+|[1-9]\d{{0,2}}(,\d{{2}})*((,|{_SPACE})\d{{3}})+(\.\d*)?",
+    ",": rf"\d+(,\d+)?|,\d+|[1-9]\d{{0,2}}((\.|{_SPACE})\d{{3}})+(,\d+)?",
+}
+_BEFORE = r"^([-+]?)([$€£¥₹]) ?"
+_AFTER = r"([\d.])(?: ?([$€£¥₹%])| (°?[[:alpha:]µ]{1,3}(?:/[[:alpha:]]{1,2})?))$"
+_OPEN = r"^[-+]?(\d{1,3}|[1-9]\d{0,2}\.\d{3})$"
+
+
+def is_code(text: pl.Series, numbers: pl.Series) -> bool:
+    """Whether some digits would not survive as a number: 007, or an id too long for a float."""
+    suspects = text.filter(text.str.starts_with("0") & (text.str.len_bytes() > 1))
+    if suspects.str.contains(r"^0\d+$").any():
+        return True
+    inexact = numbers.dtype.is_float() and (numbers.abs() > 2.0**53).any()
+    return bool(inexact and text.str.contains(r"^\d+$").all())
+
+
+def plain_numbers(text: pl.Series) -> pl.Series | None:
+    """The fast way, for a column that only holds numbers as a program writes them."""
+    for dtype in (pl.Int64, pl.Float64):
+        if text.head(64).cast(dtype, strict=False).null_count() == text.head(64).null_count():
+            numbers = text.cast(dtype, strict=False)
+            if numbers.null_count() == text.null_count():
+                return numbers
+    return None
+
+
+def may_be_thousands(text: pl.Series) -> bool:
+    """Whether every point in a column of plain numbers could as well mark thousands."""
+    return bool(text.head(64).str.contains(_OPEN).all() and text.str.contains(_OPEN).all())
+
+
+def undress(text: pl.Series) -> tuple[pl.Series, str | None]:
+    """Put the sign first and remove a unit. Mixed units stay, and so fail to parse."""
+    text = (
+        text.str.normalize("NFKC")
+        .str.replace("^[−–]", "-")
+        .str.replace(r"^\((.*\d.*)\)$", "-$1")
+        .str.replace(r"^([^-+]*\d)-$", "-$1")
+    )
+    found = (text.str.extract(_BEFORE, 2), text.str.extract(_AFTER, 2), text.str.extract(_AFTER, 3))
+    units = pl.concat(found).drop_nulls().unique()
+    # "12 kg" is a measure if most cells say so. A lone "12 Oct" among numbers is not.
+    if len(units) != 1 or 0 < 2 * found[2].count() < text.count():
+        return text, None
+    return text.str.replace(_BEFORE, "$1").str.replace(_AFTER, "$1"), units[0]
+
+
+def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:
+    """Undressed text as numbers, with null where it is none under this decimal mark."""
+    valid = text.str.contains(rf"^[-+]?(({_PATTERNS[decimal]})([eE][-+]?\d+)?|(?i:inf(inity)?))$")
+    thousands = "," if decimal == "." else r"\."
+    digits = text.str.replace_all(f"{thousands}|{_SPACE}", "").str.replace(",", ".", literal=True)
+    digits = pl.select(pl.when(valid).then(digits)).to_series().alias(text.name)
+    numbers = plain_numbers(digits)
+    return digits.cast(pl.Float64, strict=False) if numbers is None else numbers

@@ -1,0 +1,313 @@
+"""Reading tables, whole or in batches."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from .._errors import InputError
+from . import delimited, records
+from .convert import Converter, kind_of
+from .layout import drop_footer
+from .names import find_column, listing, match_columns
+from .options import Kind, ReadOptions, Schema, log
+from .parquet import read_parquet
+from .sources import Paths, Source, find_sources, opened
+
+FILE_COLUMN = "file"
+
+
+@dataclass(frozen=True)
+class Table:
+    """A frame, how it was read, and the column that was added to say which file a row is from."""
+
+    frame: pl.DataFrame
+    schema: Schema
+    file_column: str | None = None
+
+
+def read_table(
+    path: Paths,
+    *,
+    format: str | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    dates: str | None = None,
+    header: bool | None = None,
+    skip_rows: int | None = None,
+    skip_footer: int | None = None,
+    sheet: str | int | None = None,
+    missing: str | Sequence[str] = (),
+    text: str | Sequence[str] = (),
+) -> pl.DataFrame:
+    """Read a table as it was saved: CSV, Parquet, Excel, JSON Lines, LIBSVM or ARFF.
+
+    Whatever is not given is guessed from the content. Guesses are logged at level INFO to the
+    logger ``"shiftproof"``, and what the content leaves ambiguous is an error.
+
+    Parameters
+    ----------
+    path : path or list of paths
+        Files (which may be compressed), folders, patterns, or ``"-"`` for standard input.
+        Several files are stacked, with a column ``file`` that holds each one's name.
+    format : {"csv", "parquet", "excel", "jsonl", "libsvm", "arff"}, optional
+    separator : str, optional
+        One character. ``" "`` stands for any run of spaces.
+    encoding : str, optional
+    decimal : {".", ","}, optional
+        The decimal mark. The other one may then mark thousands.
+    dates : {"day-first", "month-first"}, optional
+    header : bool, optional
+        Without a header the columns are ``column_1``, ``column_2``, ...
+    skip_rows, skip_footer : int, optional
+        Rows above and below the table.
+    sheet : str or int, optional
+        A workbook's sheet, by name or by position from 1.
+    missing : str or list of str
+        Further spellings of a missing value.
+    text : str or list of str
+        Columns whose cells are taken as they are.
+
+    Returns
+    -------
+    polars.DataFrame
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "sales.csv")
+    ...     _ = path.write_text("Sales\\nshop;total\\n007;1.234,5\\n012;n/a\\n")
+    ...     read_table(path).rows()
+    [('007', 1234.5), ('012', None)]
+    """
+    options = ReadOptions(
+        format=format,
+        separator=separator,
+        encoding=encoding,
+        decimal=decimal,
+        dates=dates,
+        header=header,
+        skip_rows=skip_rows,
+        skip_footer=skip_footer,
+        sheet=sheet,
+        missing=(missing,) if isinstance(missing, str) else tuple(map(str, missing)),
+        text=(text,) if isinstance(text, str) else tuple(text),
+    )
+    try:
+        return load_table(path, options).frame
+    except InputError as error:
+        if "--" in str(error):
+            error.add_note("In Python, each --flag is a keyword of read_table.")
+        raise
+
+
+def load_table(
+    paths: Paths, options: ReadOptions, *, like: Schema | None = None, unused: Sequence[str] = ()
+) -> Table:
+    """Read files whole. Columns that ``like`` knows take its names and kinds.
+
+    Columns in ``unused`` are not interpreted, so that nothing in them can stop the reading.
+    """
+    sources = find_sources(paths)
+    raw, converters, declared = [], [], []
+    for source in sources:
+        with _open(source, options, like, whole=True) as (batches, converter, kinds):
+            frame = pl.concat(batches, how="diagonal_relaxed")
+        if frame.is_empty():
+            raise InputError(f"{source.name} has no rows of data. Check the file, and --header.")
+        frame = _rename(frame, like.names if like else ())
+        if raw:
+            frame = _align(frame, raw[0].columns, source.name, sources[0].name)
+        raw.append(frame)
+        converters.append(converter)
+        declared.append(kinds)
+    columns = raw[0].columns
+    known = dict(like.kinds) if like else {}
+    known |= dict.fromkeys(match_columns(columns, unused).values(), "text")
+    known |= {find_column(columns, name, "--text"): "text" for name in options.text}
+    frames = _convert_alike(raw, converters, [kinds | known for kinds in declared])
+    frame = _drop_unnamed(pl.concat(frames, how="vertical_relaxed"), known, sources[0].name)
+    schema = Schema(
+        names=tuple(frame.columns),
+        missing=converters[0].missing,
+        decimal=converters[0].convention("decimal"),
+        dates=converters[0].convention("dates"),
+    )
+    if not _names_files(sources, frame, like):
+        return Table(frame, schema)
+    name = FILE_COLUMN
+    while name in frame.columns:
+        name = f"source_{name}"
+    labels = pl.Series(name, _file_labels(sources)).repeat_by(pl.Series(map(len, frames))).explode()
+    return Table(frame.with_columns(labels), schema, name)
+
+
+def stream_table(
+    paths: Paths, options: ReadOptions, like: Schema
+) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    """Yield batches of rows twice: the columns that ``like`` knows, typed, and all as written."""
+    sources = find_sources(paths)
+    for source, label in zip(sources, _file_labels(sources), strict=True):
+        with _open(source, options, like, whole=False) as (batches, converter, _):
+            for batch in batches:
+                if batch.is_empty():
+                    continue
+                if _names_files(sources, batch, like) and FILE_COLUMN not in batch.columns:
+                    batch = batch.with_columns(pl.lit(label).alias(FILE_COLUMN))
+                known = _rename(batch, like.names)
+                known = known[[name for name in known.columns if name in like.kinds]]
+                yield converter.convert(known, like.kinds), batch
+            if not converter.rows_before:
+                raise InputError(f"{source.name} has no rows of data. Check it, and --header.")
+
+
+@contextmanager
+def _open(
+    source: Source, options: ReadOptions, like: Schema | None, *, whole: bool
+) -> Iterator[tuple[Iterable[pl.DataFrame], Converter, dict[str, Kind]]]:
+    """A source's batches as written, their converter, and the kinds that the format declares."""
+    converter = Converter(source.name, options, like)
+    if source.in_parts:
+        yield _parquet(source, source.paths, converter, whole=whole)
+        return
+    with opened(source, options) as file:
+        if file.format == "parquet":
+            yield _parquet(source, [file.path], converter, whole=whole)
+        elif file.format == "excel":
+            from .excel import read_workbook
+
+            yield (
+                [drop_footer(read_workbook(file, options, like), file.name, options)],
+                converter,
+                {},
+            )
+        elif file.format == "libsvm":
+            yield records.read_libsvm(file), converter, {}
+        elif file.format == "jsonl":
+            converter.hints["decimal"] = "."
+            yield _with_all_columns(records.read_json_lines(file), like, whole), converter, {}
+        elif file.format == "arff":
+            converter.hints["decimal"] = "."
+            kinds = {name: kind for name, kind in records.read_arff_header(file).items() if kind}
+            yield records.read_arff(file), converter, kinds
+        else:
+            dialect = delimited.sniff(file, options, like)
+            if dialect.separator == ",":
+                converter.hints["decimal"] = "."
+            frame = None
+            if whole and options.decimal != "," and not options.text:
+                text = (
+                    [name for name, kind in like.kinds.items() if kind != "number"] if like else []
+                )
+                frame = delimited.read_whole(file, dialect, text)
+            if frame is not None and pl.Float64 in frame.dtypes:
+                converter.evidence["decimal"].add(".")
+            blocks = delimited.read_blocks(file, dialect) if frame is None else [frame]
+            yield _without_footer(blocks, file.name, options), converter, {}
+
+
+def _parquet(
+    source: Source, paths: Sequence[Path], converter: Converter, *, whole: bool
+) -> tuple[Iterable[pl.DataFrame], Converter, dict[str, Kind]]:
+    batches = read_parquet(paths, source.name, whole=whole)
+    if not whole:
+        return batches, converter, {}
+    # What Parquet calls text is text, except for dates in ISO form, which pandas often leaves so.
+    (frame,) = batches
+    texts = (column for column in frame if column.dtype == pl.String)
+    iso = r"^\d{4}-\d\d-\d\d"
+    return [frame], converter, {c.name: "text" for c in texts if not c.str.contains(iso).all()}
+
+
+def _with_all_columns(
+    batches: Iterable[pl.DataFrame], like: Schema | None, whole: bool
+) -> Iterator[pl.DataFrame]:
+    """A key that earlier objects had may be absent from a whole batch."""
+    seen = pl.DataFrame()
+    for batch in batches:
+        batch = batch if whole else pl.concat([seen, batch], how="diagonal_relaxed")
+        seen = pl.DataFrame(schema=dict.fromkeys(batch.columns, pl.Null))
+        yield batch
+
+
+def _without_footer(
+    batches: Iterable[pl.DataFrame], name: str, options: ReadOptions
+) -> Iterator[pl.DataFrame]:
+    """Hold back the last rows of each batch, until it is known whether the file ends there."""
+    held, keep = None, 200 + (options.skip_footer or 0)
+    for batch in batches:
+        if held is not None and len(held) > keep:
+            yield held.head(-keep)
+        held = batch if held is None else pl.concat([held.tail(keep), batch])
+    if held is not None:
+        yield drop_footer(held, name, options)
+
+
+def _rename(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    return frame.rename({old: new for new, old in match_columns(frame.columns, names).items()})
+
+
+def _align(frame: pl.DataFrame, columns: list[str], name: str, first: str) -> pl.DataFrame:
+    frame = _rename(frame, columns)
+    if odd := sorted(set(columns) ^ set(frame.columns)):
+        raise InputError(
+            f"{first} and {name} cannot be stacked, because only one of them has {listing(odd)}. "
+            "Give them the same columns."
+        )
+    return frame[columns]
+
+
+def _convert_alike(
+    raw: list[pl.DataFrame], converters: list[Converter], kinds: list[dict[str, Kind]]
+) -> list[pl.DataFrame]:
+    """Convert each file by its own conventions. A column of differing kinds is text in all."""
+    frames = [c.convert(frame, k) for frame, c, k in zip(raw, converters, kinds, strict=True)]
+    for name in frames[0].columns if len(frames) > 1 else ():
+        filled = [frame[name].dtype for frame in frames if frame[name].count()]
+        if len(set(map(kind_of, filled))) > 1:
+            log.warning(f"{name!r} is read as text, because the files disagree on its type.")
+            columns = [
+                c.convert(f[[name]], {name: "text"})[name]
+                for f, c in zip(raw, converters, strict=True)
+            ]
+        else:
+            columns = [
+                f[name] if f[name].count() or not filled else f[name].cast(filled[0])
+                for f in frames
+            ]
+        frames = [frame.with_columns(c) for frame, c in zip(frames, columns, strict=True)]
+    return frames
+
+
+def _drop_unnamed(frame: pl.DataFrame, known: dict[str, Kind], name: str) -> pl.DataFrame:
+    """Drop an empty last column without a name, and the row numbers that pandas and R write."""
+    while frame.width > 1 and frame.columns[-1] == f"column_{frame.width}":
+        if frame.to_series(-1).count() or frame.columns[-1] in known:
+            break
+        frame = frame[:, :-1]
+    first = frame.to_series()
+    unnamed = first.name in ("column_1", "Unnamed: 0") and frame.columns[1:2] not in (
+        [],
+        ["column_2"],
+    )
+    if unnamed and first.name not in known and first.dtype.is_integer() and first.is_unique().all():
+        log.info(f"{name}: left out the unnamed row numbers (--text {first.name!r} keeps them).")
+        return frame[:, 1:]
+    return frame
+
+
+def _names_files(sources: Sequence[Source], frame: pl.DataFrame, like: Schema | None) -> bool:
+    wanted = like is not None and FILE_COLUMN in (*like.kinds, *like.groups)
+    return len(sources) > 1 or (
+        wanted and like is not None and FILE_COLUMN not in (*like.names, *frame.columns)
+    )
+
+
+def _file_labels(sources: Sequence[Source]) -> list[str]:
+    stems = [source.stem for source in sources]
+    labels = stems if len(set(stems)) == len(stems) else [source.name for source in sources]
+    return [label.encode(errors="replace").decode() for label in labels]
