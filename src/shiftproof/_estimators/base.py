@@ -1,10 +1,11 @@
 """What passes between a linear estimator and the method that fits it."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 from .._groups import Groups
 from .._losses.base import Targets
+from .._solvers.results import LinearFit as LinearFit
+from .._solvers.results import Settings as Settings
 from .._typing import Floats, Labels, Matrix
 
 
@@ -21,34 +22,3 @@ class TrainingSet:
     weights: Floats | None
     groups: Groups | None
     classes: Labels | None
-
-
-@dataclass(frozen=True)
-class Settings:
-    """An estimator's checked options. ``start`` is a warm start's (coef, intercept)."""
-
-    alpha: float
-    fit_intercept: bool
-    tol: float
-    max_iter: int
-    start: tuple[Floats, Floats] | None = None
-    random_state: Any = None
-
-
-@dataclass(frozen=True)
-class LinearFit:
-    """A fitted model: ``coef`` (K, d) and ``intercept`` (K,).
-
-    ``gap`` is in the objective's units. ``group_losses`` and ``probabilities`` have one entry per
-    group, or per row without groups. ``extras`` become further fitted attributes.
-    """
-
-    coef: Floats
-    intercept: Floats
-    objective: float
-    gap: float
-    n_iter: int
-    converged: bool
-    group_losses: Floats
-    probabilities: Floats
-    extras: dict[str, Any] = field(default_factory=dict)

@@ -42,6 +42,7 @@ class Loss(ABC):
     """A non-negative convex function of a row's scores."""
 
     name: ClassVar[str]
+    for_classes: ClassVar[bool] = False
     smooth: ClassVar[bool] = True  # whether `expand` ignores its smoothing
 
     @property

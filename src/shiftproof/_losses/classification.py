@@ -13,6 +13,7 @@ class Logistic(Loss):
     """log(1 + exp(−margin)), where the margin is the score, negated for class 0."""
 
     name = "log_loss"
+    for_classes = True
 
     def expand(self, scores: Floats, y: Targets, smoothing: float) -> Expansion:
         against = 1.0 - 2.0 * y
@@ -26,6 +27,7 @@ class Hinge(Loss):
     """max(0, 1 − margin)."""
 
     name = "hinge"
+    for_classes = True
     smooth = False
 
     def value(self, scores: Floats, y: Targets) -> Floats:
@@ -47,6 +49,8 @@ class Multiclass(Loss):
     """A loss with one score per class, which is unchanged when all scores rise alike."""
 
     n_classes: int
+
+    for_classes = True
 
     @property
     def n_scores(self) -> int:

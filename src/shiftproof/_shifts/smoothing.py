@@ -69,6 +69,19 @@ class Sensitivity(NamedTuple):
     weights: Floats
     constraints: Floats
 
+    def root(self, p: Floats, slopes: Floats) -> Floats:
+        """R such that RᵀR is this term for losses that move as ``slopes @ x``.
+
+        Projecting before squaring avoids the cancellation that a low temperature would cause.
+        """
+        scale = np.sqrt(p * self.weights)[:, None]
+        columns: Floats = scale * np.hstack([self.constraints.T, slopes])
+        for _ in self.constraints:
+            fixed, columns = columns[:, 0], columns[:, 1:]
+            if (length := fixed @ fixed) > 1e-200:
+                columns -= np.outer(fixed, fixed @ columns / length)
+        return columns
+
 
 @dataclass(frozen=True)
 class Smoothed(ABC):
