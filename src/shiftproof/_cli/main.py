@@ -90,12 +90,13 @@ class _Notes(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self.seen: set[str] = set()
+        self.seen: set[object] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        if (message := prefix + record.getMessage()) not in self.seen:
-            self.seen.add(message)
+        message = prefix + record.getMessage()
+        if (topic := getattr(record, "topic", message)) not in self.seen:
+            self.seen.add(topic)
             note(message)
 
 

@@ -11,7 +11,7 @@ from .._errors import InputError
 from . import delimited, records
 from .convert import Converter, kind_of
 from .layout import drop_footer
-from .names import find_column, listing, match_columns
+from .names import find_column, listing, match_columns, require_columns
 from .options import Kind, ReadOptions, Schema, log
 from .parquet import read_parquet
 from .sources import Paths, Source, find_sources, opened
@@ -159,7 +159,9 @@ def stream_table(
                 if _names_files(sources, batch, like) and FILE_COLUMN not in batch.columns:
                     batch = batch.with_columns(pl.lit(label).alias(FILE_COLUMN))
                 known = _rename(batch, like.names)
-                known = known[[name for name in known.columns if name in like.kinds]]
+                if like.kinds:
+                    present = require_columns(known.columns, like.kinds)
+                    known = known[present].rename(dict(zip(present, like.kinds, strict=True)))
                 yield converter.convert(known, like.kinds), batch
             if not converter.rows_before:
                 raise InputError(f"{source.name} has no rows of data. Check it, and --header.")

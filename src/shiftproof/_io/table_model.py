@@ -1,0 +1,111 @@
+"""A saved model, seen as a function of a table's columns."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
+
+from .._errors import InputError
+from .._typing import Floats, Labels
+from .codings import TextCoding
+from .encoder import TableEncoder
+from .model_file import load
+from .names import listing, require_columns
+from .options import Kind, Schema, log
+from .sources import PathLike
+
+
+@dataclass(frozen=True)
+class TableModel:
+    """An estimator, and how to read a table for it. Without column names, ``kinds`` is empty."""
+
+    estimator: Any
+    schema: Schema
+
+    @property
+    def classes(self) -> Labels | None:
+        return self.estimator.classes_ if is_classifier(self.estimator) else None
+
+    @property
+    def has_probabilities(self) -> bool:
+        return hasattr(self.estimator, "predict_proba")
+
+    @property
+    def features(self) -> list[str]:
+        return [name for name in self.schema.kinds if name != self.schema.target]
+
+    def predict(self, frame: pl.DataFrame) -> Labels:
+        """One prediction per row. Categories that the model does not know are noted."""
+        X = self._select(frame)
+        predictions: Labels = self.estimator.predict(X)
+        if encoder := _encoder_of(self.estimator):
+            note_unseen(encoder, X)
+        return predictions
+
+    def predict_proba(self, frame: pl.DataFrame) -> Floats:
+        """One column per class."""
+        probabilities: Floats = self.estimator.predict_proba(self._select(frame))
+        return probabilities
+
+    def _select(self, frame: pl.DataFrame) -> Any:
+        if self.features:
+            selected = frame[require_columns(frame.columns, self.features)]
+            return selected.rename(dict(zip(selected.columns, self.features, strict=True)))
+        expected = self.estimator.n_features_in_
+        if frame.width != expected or not all(dtype.is_numeric() for dtype in frame.dtypes):
+            raise InputError(
+                f"The model was trained on {expected} columns of numbers without names, but the "
+                f"table has {listing(frame.columns)}. Pass just those columns, in their order."
+            )
+        return frame.to_numpy()
+
+
+def load_table_model(path: PathLike) -> TableModel:
+    """Load a model file, whether the command line or Python wrote it."""
+    estimator = load(path)
+    if not hasattr(estimator, "predict"):
+        raise InputError(f"{path} holds a {type(estimator).__name__}, which does not predict.")
+    if isinstance(estimator, Pipeline) and hasattr(estimator, "schema_"):
+        return TableModel(estimator, estimator.schema_)
+    names = tuple(getattr(estimator, "feature_names_in_", ()))
+    return TableModel(estimator, Schema(kinds=_kinds(estimator), names=names))
+
+
+def remember_table(pipeline: Pipeline, schema: Schema) -> None:
+    """Store in a fitted pipeline how its table was read, so that later ones are read alike."""
+    target = {name: kind for name, kind in schema.kinds.items() if name == schema.target}
+    pipeline.schema_ = replace(schema, kinds=_kinds(pipeline) | target)
+
+
+def note_unseen(encoder: TableEncoder, frame: pl.DataFrame) -> None:
+    """Say which columns hold categories that training did not, beyond the usual rare ones."""
+    for coding in encoder.codings_:
+        if isinstance(coding, TextCoding):
+            unknown = coding.codes(frame[coding.column]) == len(coding.categories)
+            if unknown.mean() > 2 * coding.rare_share + 0.1 * bool(coding.rare_share):
+                example = frame[coding.column][int(np.argmax(unknown))]
+                log.info(
+                    f"{coding.column!r} has values that were rare or unseen in training, "
+                    f"such as {listing([example])}.",
+                    extra={"topic": ("unseen", coding.column)},
+                )
+
+
+def _encoder_of(estimator: Any) -> TableEncoder | None:
+    first = (
+        estimator[0] if isinstance(estimator, Pipeline) else getattr(estimator, "estimator_", None)
+    )
+    return first if first is None or isinstance(first, TableEncoder) else _encoder_of(first)
+
+
+def _kinds(estimator: Any) -> dict[str, Kind]:
+    if encoder := _encoder_of(estimator):
+        return {coding.column: coding.kind for coding in encoder.codings_}
+    if isinstance(estimator, Pipeline) or hasattr(estimator, "estimator_"):
+        return _kinds(estimator[0] if isinstance(estimator, Pipeline) else estimator.estimator_)
+    names = getattr(estimator, "feature_names_in_", ())
+    categories = getattr(estimator, "categories_", [None] * len(names))
+    return {n: "number" if c is None else "text" for n, c in zip(names, categories, strict=False)}
