@@ -1,0 +1,162 @@
+"""Held-out trials of the linear and the boosting candidates. Only the winner is ever refitted."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+
+from .._errors import CollapseWarning, ConcentrationWarning
+from .._evaluation.out_of_fold import take
+from .._typing import Floats, Indices
+from .boosting import RobustBoostingClassifier, RobustBoostingRegressor
+from .boosting_features import as_table, categorical_positions, find_categories, to_matrix
+from .boosting_rehearsal import Fold, Rehearsal
+from .linear import RobustClassifier, RobustRegressor
+from .offsets import per_class
+from .selection_judge import Judge
+from .selection_result import Candidate
+from .threshold import RobustThresholdClassifier
+
+ALPHAS = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
+# The path ends at the first alpha below this that lowers no risk by more than _GAIN, relatively.
+_ALWAYS_TRIED = 1e-2
+_GAIN = 0.003
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A candidate, and how to fit it on the encoded features of all rows."""
+
+    candidate: Candidate
+    refit: Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """One split's features, encoded by what its training rows taught."""
+
+    train: Indices
+    test: Indices
+    X_train: Any
+    X_test: Any
+
+
+class LinearTrials:
+    """Linear models along a path of penalties, each fold warm-started from its last fit."""
+
+    def __init__(
+        self,
+        judge: Judge,
+        folds: list[Encoded],
+        alphas: Sequence[float],
+        sample_group: Any,
+        seed: int,
+    ) -> None:
+        self.judge, self.data, self.folds = judge, judge.data, folds
+        self.alphas, self.sample_group, self.seed = alphas, sample_group, seed
+
+    def __call__(self, training: str) -> Iterator[Trial]:
+        """The best alpha without offsets, and the best with them."""
+        judge, models = self.judge, [self._estimator(training) for _ in self.folds]
+        path, risks, promises = [], [], []
+        for alpha in self.alphas:
+            pairs = zip(models, self.folds, strict=True)
+            path.append(np.hstack([self._held_out(*pair, training, alpha) for pair in pairs]))
+            risks.append(judge.risks(path[-1]))
+            promises.append(judge.promise(per_class(path[-1])) if judge.tunes_offsets else 0.0)
+            worst = [each.worst_case_risk for each in risks]
+            if alpha < _ALWAYS_TRIED and not (_gained(worst) or _gained(promises)):
+                break
+        best = int(np.argmin(worst))
+        candidate = Candidate("linear", training, False, self.alphas[best], *risks[best])
+        yield Trial(candidate, partial(self._refit, candidate, None))
+        if judge.tunes_offsets:
+            best = int(np.argmin(promises))
+            tuned = judge.risks_with_offsets(path[best])
+            candidate = Candidate("linear", training, True, self.alphas[best], *tuned)
+            yield Trial(candidate, partial(self._refit, candidate, per_class(path[best])))
+
+    def _estimator(self, training: str) -> Any:
+        kind = RobustRegressor if self.data.classes is None else RobustClassifier
+        if training == "robust":
+            return kind(shift=self.data.shift, by=self.data.by, random_state=self.seed)
+        return kind(shift="kl:0")
+
+    def _fit(self, model: Any, X: Any, y: Any, training: str, rows: Indices, labels: Any) -> Any:
+        data = self.data
+        weights = data.balanced_weights() if training == "reweighted" else data.weights
+        return model.fit(
+            X,
+            y,
+            sample_weight=weights[rows] if np.ptp(weights) else None,
+            sample_group=take(labels, rows)
+            if training == "robust" and "group" in data.by
+            else None,
+        )
+
+    def _held_out(self, model: Any, fold: Encoded, training: str, alpha: float) -> Floats:
+        data = self.data
+        model.set_params(alpha=alpha, warm_start=True, tol=1e-4)
+        with warnings.catch_warnings():
+            # A bad candidate simply loses. If it wins, its refit warns.
+            for category in (CollapseWarning, ConcentrationWarning, ConvergenceWarning):
+                warnings.simplefilter("ignore", category)
+            codes = data.partition().codes
+            self._fit(model, fold.X_train, data.target[fold.train], training, fold.train, codes)
+        if data.classes is None:
+            return np.atleast_2d(model.predict(fold.X_test))
+        known = per_class(np.atleast_2d(model.decision_function(fold.X_test).T))
+        scores = np.full((len(data.classes), len(fold.test)), known.min() - 1)
+        scores[model.classes_] = known
+        return scores
+
+    def _refit(self, candidate: Candidate, scores: Floats | None, X: Any) -> Any:
+        data, rows = self.data, np.arange(len(self.data.target))
+        y = data.target if data.classes is None else data.classes[data.target]
+        model = self._estimator(candidate.training).set_params(alpha=candidate.alpha)
+        self._fit(model, X, y, candidate.training, rows, self.sample_group)
+        if scores is None:
+            return model
+        wrapper = RobustThresholdClassifier(clone(model), shift=data.shift, by=data.by)
+        return wrapper._tune(model, data, self.judge.rows, scores)
+
+
+class BoostingTrials:
+    """The rehearsal that fitting begins with already gives held-out scores."""
+
+    def __init__(self, judge: Judge, folds: list[Encoded], seed: int) -> None:
+        self.judge, self.data, self.seed = judge, judge.data, seed
+        self.folds = [_for_lightgbm(fold) for fold in folds]
+
+    def __call__(self, training: str) -> Iterator[Trial]:
+        """The same trees without offsets and with them."""
+        judge, data = self.judge, self.data
+        kind = RobustBoostingRegressor if data.classes is None else RobustBoostingClassifier
+        model = kind(shift=data.shift, by=data.by, training=training, random_state=self.seed)
+        rehearsal = model._rehearse(data, self.folds, judge.rows, self.seed)
+        for offsets in (False, True)[: 1 + judge.tunes_offsets]:
+            risks = (judge.risks_with_offsets if offsets else judge.risks)(rehearsal.scores)
+            if judge.tunes_offsets:
+                model = clone(model).set_params(tune_offsets=offsets)
+            candidate = Candidate("boosting", training, offsets, None, *risks)
+            yield Trial(candidate, partial(self._refit, model, rehearsal))
+
+    def _refit(self, model: Any, rehearsal: Rehearsal, X: Any) -> Any:
+        matrix = model._learn_features(as_table(X))
+        return model._replay(matrix, self.data, rehearsal, self.judge.rows, self.seed)
+
+
+def _for_lightgbm(fold: Encoded) -> Fold:
+    tables = as_table(fold.X_train), as_table(fold.X_test)
+    categories = find_categories(tables[0], None)
+    X_train, X_test = (to_matrix(table, categories) for table in tables)
+    return Fold(fold.train, X_train, X_test, categorical_positions(categories))
+
+
+def _gained(risks: list[float]) -> bool:
+    return risks[-1] < (1 - _GAIN) * min(risks[:-1], default=np.inf)
