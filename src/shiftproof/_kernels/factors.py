@@ -64,6 +64,14 @@ def pivoted_cholesky(matrix: Floats) -> tuple[Floats, Indices]:
     return features, order[:rank]
 
 
+def candidate_landmarks(points: Points, rank: int, rng: np.random.Generator) -> Indices:
+    """A random pool of rows from which to choose ``rank``, in which every label occurs."""
+    pool = rng.choice(len(points), min(len(points), 2 * rank), replace=False)
+    if points.labels is None:
+        return pool
+    return np.union1d(pool, np.unique(points.labels, return_index=True)[1][:rank])
+
+
 @dataclass(frozen=True, eq=False)
 class Nystrom:
     """Features φ(z) = L⁻¹k(landmarks, z), where LLᵀ is the kernel among the landmarks.
@@ -78,22 +86,30 @@ class Nystrom:
     factor: Floats
 
     @classmethod
-    def choose(cls, kernel: Kernel, points: Points, candidates: Indices, rank: int) -> Self:
-        """Take at most ``rank`` landmarks among the ``candidates``, by greedy pivoting."""
+    def choose(
+        cls,
+        kernel: Kernel,
+        points: Points,
+        candidates: Indices,
+        rank: int,
+        priority: Floats | None = None,
+    ) -> Self:
+        """Take up to ``rank`` of the ``candidates``, each time the one with the largest residual.
+
+        ``priority`` multiplies the residuals' roots.
+        """
         pool = points[candidates]
-        features, pivots = pivoted_cholesky(gram(kernel, pool, pool))
-        pivots = pivots[:rank]
+        scale = np.ones((len(pool), 1)) if priority is None else priority[:, None]
+        features, pivots = pivoted_cholesky(gram(kernel, pool, pool) * scale * scale.T)
+        features, pivots = features / scale, pivots[:rank]
         if len(pivots) == 0:
             return cls(kernel, pool[:1], candidates[:1], np.ones((1, 1)))
         return cls(kernel, pool[pivots], candidates[pivots], features[pivots, : len(pivots)])
 
     @classmethod
     def sample(cls, kernel: Kernel, points: Points, rank: int, rng: np.random.Generator) -> Self:
-        """Choose the landmarks from a random pool in which every label occurs."""
-        pool = rng.choice(len(points), min(len(points), 3 * rank), replace=False)
-        if points.labels is not None:
-            pool = np.union1d(pool, np.unique(points.labels, return_index=True)[1][:rank])
-        return cls.choose(kernel, points, pool, rank)
+        """Choose the landmarks from a random pool."""
+        return cls.choose(kernel, points, candidate_landmarks(points, rank, rng), rank)
 
     @property
     def rank(self) -> int:

@@ -1,0 +1,106 @@
+"""Bounds and linear constraints, reduced to inequalities around a point strictly inside them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import null_space
+from scipy.optimize import Bounds, LinearConstraint, linprog
+
+from .._errors import InputError
+from .._typing import Floats
+
+_THIN = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """The decisions ``origin`` + ``basis`` @ z with ``normals`` @ z ≤ ``limits``.
+
+    ``start`` satisfies the inequalities strictly.
+    """
+
+    origin: Floats
+    basis: Floats
+    normals: Floats
+    limits: Floats
+    start: Floats
+
+    def decision(self, z: Floats) -> Floats:
+        return self.origin + self.basis @ z
+
+
+def make_region(start: Floats, bounds: Any, constraints: Any) -> Region:
+    """Eliminate the equalities, stated or implied, and move ``start`` inside what remains."""
+    rows, limits = _inequalities(len(start), bounds, constraints)
+    tight, inside = np.zeros(len(limits), dtype=bool), start
+    if np.any(limits - rows @ start <= 1e-6 * (1 + np.abs(limits))):
+        tight, inside = _interior(rows, limits, start)
+    basis = null_space(rows[tight]) if tight.any() else np.eye(len(start))
+    origin = np.linalg.lstsq(rows[tight], limits[tight])[0] if tight.any() else 0 * start
+    loose = rows[~tight]
+    return Region(origin, basis, loose @ basis, limits[~tight] - loose @ origin, inside @ basis)
+
+
+def _inequalities(size: int, bounds: Any, constraints: Any) -> tuple[Floats, Floats]:
+    """Everything as rows @ x ≤ limits, with rows of unit length."""
+    given = list(constraints) if isinstance(constraints, list | tuple) else [constraints]
+    if not all(isinstance(rule, LinearConstraint) for rule in given):
+        raise InputError(
+            f"constraints={constraints!r} is not valid. Pass a LinearConstraint of "
+            "scipy.optimize, or a list of them."
+        )
+    if bounds is not None:
+        given.append(LinearConstraint(np.eye(size), *_ends(bounds, size)))
+    rows, limits = np.zeros((0, size)), np.zeros(0)
+    for rule in given:
+        matrix = rule.A.toarray() if sparse.issparse(rule.A) else rule.A
+        if matrix.shape[1] != size or not np.isfinite(matrix).all():
+            raise InputError(
+                f"A constraint's matrix has shape {matrix.shape}. Pass finite numbers, in one "
+                f"column for each of the decision's {size} entries."
+            )
+        rows, limits = np.vstack([rows, matrix, -matrix]), np.hstack([limits, rule.ub, -rule.lb])
+    if np.isnan(limits).any():
+        raise InputError("A bound or a constraint's limit is NaN. Use None or inf for no limit.")
+    rows, limits = rows[limits < np.inf], limits[limits < np.inf]
+    lengths = np.linalg.norm(rows, axis=1)
+    lengths[lengths == 0] = 1.0
+    return rows / lengths[:, None], limits / lengths
+
+
+def _ends(bounds: Any, size: int) -> list[Floats]:
+    try:
+        if isinstance(bounds, Bounds):
+            ends = [bounds.lb, bounds.ub]
+        else:
+            pairs = np.array(bounds, dtype=object).reshape(-1, 2)
+            missing = np.equal(pairs, None)  # type: ignore[call-overload]
+            ends = list(np.where(missing, [-np.inf, np.inf], pairs).T)
+        return [np.broadcast_to(np.ravel(end).astype(np.float64), size) for end in ends]
+    except (TypeError, ValueError):
+        raise InputError(
+            f"bounds={bounds!r} is not valid. Pass one pair (low, high), a pair for each of the "
+            f"decision's {size} entries, or a scipy.optimize.Bounds. None means no limit."
+        ) from None
+
+
+def _interior(rows: Floats, limits: Floats, start: Floats) -> tuple[Any, Floats]:
+    """Which inequalities hold with equality everywhere, and a point strictly inside the others.
+
+    With x scaled by s ≥ 1, every inequality that can be slack can have a slack of one at once
+    (Freund, Roundy and Todd, 1985), so a single linear programme finds them all.
+    """
+    count, size = rows.shape
+    found = None
+    if np.isfinite(limits).all():
+        found = linprog(
+            np.concatenate([np.zeros(size), [_THIN], -np.ones(count)]),
+            A_ub=np.hstack([rows, (rows @ start - limits)[:, None], np.eye(count)]),
+            b_ub=np.zeros(count),
+            bounds=[(None, None)] * size + [(1, None)] + [(0, 1)] * count,
+        )
+    if found is None or not found.success:
+        raise InputError("No decision satisfies the bounds and constraints. Loosen one of them.")
+    return found.x[size + 1 :] < 0.5, start + found.x[:size] / found.x[size]

@@ -1,0 +1,202 @@
+"""The best decision in the worst case, for the user's own convex loss."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._errors import InputError, ShiftproofWarning
+from .._kernels.majorant import Space
+from .._kernels.points import Points, as_generator, check_points
+from .._shifts.base import Shift
+from .._shifts.embedded import KernelShift, KernelWorstCase
+from .._shifts.text import as_shift
+from .._solvers.kernel.black_box import BlackBoxLosses
+from .._solvers.kernel.evaluate import fit_to_support, make_atoms
+from .._solvers.kernel.geometry import Geometry
+from .._solvers.kernel.losses import Decision
+from .._solvers.kernel.solve import Options, Task, solve
+from .._typing import Floats
+from .._validation import check_number, check_vector
+from .constraints import make_region
+
+
+@dataclass(frozen=True, eq=False)
+class RobustDecision:
+    """The outcome of :func:`minimize`.
+
+    Attributes
+    ----------
+    x : ndarray
+        The decision, in the shape of ``start``.
+    risk, ordinary_risk : float
+        Its expected loss in the worst case, and on the samples as they are.
+    worst_case : KernelWorstCase
+        The worst distribution; for an MMD shift also its ``support``, ``majorant`` and ``bracket``.
+    gap : float
+        An estimate of how far ``risk`` is above its minimum.
+    n_iter : int
+    converged : bool
+    """
+
+    x: Floats
+    risk: float
+    ordinary_risk: float
+    worst_case: KernelWorstCase
+    gap: float
+    n_iter: int
+    converged: bool
+
+    @property
+    def probabilities(self) -> Floats:
+        """The worst distribution, over the groups or over the samples and any points added."""
+        return self.worst_case.probabilities
+
+
+def minimize(
+    loss: Callable[[Any, Any], Any],
+    start: Any,
+    samples: Any,
+    *,
+    shift: Shift | str,
+    sample_weight: Any = None,
+    sample_group: Any = None,
+    bounds: Any = None,
+    constraints: Any = (),
+    vectorized: bool | None = None,
+    tol: float = 1e-7,
+    random_state: Any = 0,
+) -> RobustDecision:
+    """Find the decision whose expected loss is smallest in the worst case.
+
+    The loss needs no derivatives and may have kinks. Its differences use steps of 1e-5 times an
+    entry's size (at least 1), so scale the decision to be not much smaller than 1, and let the
+    loss be defined that far beyond the bounds. It suits up to about a hundred entries.
+
+    Parameters
+    ----------
+    loss : callable
+        ``loss(decision, sample)``, convex in the decision. It is much faster if it also takes an
+        array of samples and returns one loss for each.
+    start : float or array
+        A first decision, which need not satisfy the constraints.
+    samples : array of shape (n,), (n, d) or (n, ...)
+        The observations of whatever is uncertain.
+    shift : Shift or str
+        Any reweighting shift, an MMD ball or a combination. ``"kl:0"`` minimises the mean loss,
+        and ``"worst"`` the largest.
+    sample_weight : array of shape (n,), optional
+        The observed distribution. An MMD shift can move mass to samples of weight zero.
+    sample_group : array of shape (n,), optional
+        Shift the mix of these groups instead of single samples.
+    bounds : (low, high), sequence of such pairs, or scipy.optimize.Bounds, optional
+        For all entries of the decision or for each. None means no limit.
+    constraints : scipy.optimize.LinearConstraint or list of them, optional
+        On the flattened decision. Equal limits make an equality.
+    vectorized : bool, optional
+        Whether the loss takes arrays of samples. By default this is found by trying.
+    tol : float, default 1e-7
+        Stop when the estimated gap is this small a part of the risk.
+    random_state : int or None, default 0
+        Seeds generated support points and, for many samples, the kernel's approximation.
+
+    Returns
+    -------
+    RobustDecision
+        With the decision ``x``, its worst-case ``risk`` and the worst ``probabilities``.
+
+    Examples
+    --------
+    >>> import shiftproof as sp
+    >>> shift = sp.MMD(0.2, kernel=sp.Gaussian(2.0), support=[3])
+    >>> result = sp.minimize(lambda x, demand: (x - demand) ** 2, 0.0, [0, 1], shift=shift)
+    >>> round(float(result.x), 3), round(result.risk, 3), result.probabilities.round(2)
+    (0.815, 1.071, array([0.49, 0.35, 0.15]))
+    """
+    chosen = as_shift(shift)
+    if chosen.kind == "transport":
+        raise InputError(
+            f"minimize has no method for shift='{chosen}', which is for linear estimators. To let "
+            "samples move, use MMD(radius, support='perturbed') or MMD(radius, domain=(low, high))."
+        )
+    if not callable(loss):
+        raise InputError(f"loss={loss!r} is not valid. Pass a function of a decision and a sample.")
+    options, rng = (
+        Options(check_number(tol, "tol", high=1, exclusive=True)),
+        as_generator(random_state),
+    )
+    shape, sample_shape = np.shape(start), np.shape(samples)[1:]
+    flat = np.reshape(samples, (len(samples), -1)) if len(sample_shape) > 1 else samples
+    points = Points(check_points(flat, "samples"))
+    region = make_region(check_vector(np.ravel(start), "start"), bounds, constraints)
+    atoms, weights = make_atoms(points, len(points), sample_weight, sample_group, "sample_weight")
+    if isinstance(chosen, KernelShift):
+        chosen = fit_to_support(chosen, points, weights)
+    first = region.decision(region.start).reshape(shape)
+    batched = _batch(loss, first, points.coordinates.reshape(-1, *sample_shape), vectorized)
+
+    def losses_at(where: Points) -> BlackBoxLosses:
+        batch = where.coordinates.reshape(-1, *sample_shape)
+        return BlackBoxLosses(
+            lambda z: batched(region.decision(z).reshape(shape), batch), atoms.mixer
+        )
+
+    losses, ridge = losses_at(points), np.zeros(len(region.start))
+    decision = Decision(losses, region.start, ridge, region.normals, region.limits)
+    task = Task(decision, Geometry(atoms, rng), Space(points.coordinates.shape[1]), losses_at)
+    solution = solve(chosen, task, options, rng)
+    saddle, case = solution.saddle, solution.case
+    if not saddle.converged:
+        warnings.warn(
+            f"minimize stopped with an estimated gap of {saddle.gap:.2g} at a risk of "
+            f"{case.risk:.6g}. Scale the decision to entries of about 1, or raise tol.",
+            ShiftproofWarning,
+            stacklevel=2,
+        )
+    x, ordinary = (
+        region.decision(saddle.theta).reshape(shape),
+        atoms.mix @ losses.values(saddle.theta),
+    )
+    return RobustDecision(
+        x, case.risk, float(ordinary), case, saddle.gap, saddle.n_iter, saddle.converged
+    )
+
+
+def _batch(
+    loss: Callable[[Any, Any], Any], first: Floats, samples: Floats, vectorized: bool | None
+) -> Callable[[Floats, Floats], Floats]:
+    """The loss as a function from a decision and samples to one float for each."""
+
+    def together(decision: Floats, batch: Floats) -> Floats:
+        with np.errstate(all="ignore"):  # trial steps may leave the loss's domain
+            return _one_each(loss(decision, batch), len(batch))
+
+    def singly(decision: Floats, batch: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return _one_each([loss(decision, sample) for sample in batch], len(batch))
+
+    if vectorized is None:
+        # A loss of one sample can broadcast over many by accident, so subsets must agree with it.
+        try:
+            whole = together(first, samples)
+            vectorized = all(
+                np.allclose(together(first, samples[rows]), whole[rows], equal_nan=True)
+                for rows in ([-1], [0, -1], [-1, 0, 0])
+            )
+        except (TypeError, ValueError, IndexError):
+            vectorized = False
+    chosen = together if vectorized else singly
+    check_vector(chosen(first, samples), "loss(start, samples)")
+    return chosen
+
+
+def _one_each(values: Any, count: int) -> Floats:
+    losses = np.asarray(values, dtype=np.float64)
+    if losses.shape not in ((count,), (count, 1)):
+        raise InputError(
+            f"loss gave shape {losses.shape} for {count} samples. Return one number per sample, "
+            "not their mean."
+        )
+    return losses.ravel()

@@ -1,0 +1,114 @@
+"""Fit a linear model under a kernel or a transport shift."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._errors import InputError
+from .._groups import Groups
+from .._kernels.majorant import Space
+from .._kernels.points import Points, as_generator
+from .._losses.base import Loss
+from .._shifts.base import Reweighting, Shift, as_mix
+from .._shifts.embedded import KernelShift
+from .._shifts.power import KL
+from .._shifts.transport import KernelSmoothing, Wasserstein
+from .._solvers.data import Held, LocalData
+from .._solvers.kernel.embedding import Atoms
+from .._solvers.kernel.evaluate import embed_rows
+from .._solvers.kernel.geometry import Geometry
+from .._solvers.kernel.losses import AtomLosses, GroupLosses, LinearLosses, unconstrained
+from .._solvers.kernel.solve import Options, Task, solve
+from .._solvers.kernel.transport import check_method, solve_transport
+from .._solvers.linear import Part, solve_linear
+from .._solvers.results import LinearFit, Settings
+from .._typing import Floats
+from .base import TrainingSet
+
+# The Newton system is dense in the parameters.
+_MAX_PARAMETERS = 5000
+
+
+def fit_linear(shift: Shift, data: TrainingSet, loss: Loss, settings: Settings) -> LinearFit:
+    """Minimise the worst case plus the ridge penalty."""
+    if isinstance(shift, Wasserstein | KernelSmoothing):
+        check_method(shift, loss)
+    if getattr(shift, shift.size_field, None) == 0:
+        return _fit_reweighting(KL(0.0), data, loss, settings)
+    if isinstance(shift, Wasserstein | KernelSmoothing):
+        p = as_mix(data.weights, len(data.y), "sample_weight")
+        return solve_transport(
+            shift, loss, data.X, data.y, p, replace(settings, tol=settings.tol / 4)
+        )
+    assert isinstance(shift, KernelShift)
+    return _fit_kernel(shift, data, loss, settings)
+
+
+def _fit_reweighting(
+    shift: Reweighting, data: TrainingSet, loss: Loss, settings: Settings
+) -> LinearFit:
+    codes, n_groups = (None, 0) if data.groups is None else (data.groups.codes, len(data.groups))
+    parts = Held([Part(data.X, data.y, data.weights, codes)])
+    return solve_linear(LocalData(), parts, n_groups, loss, shift, settings)
+
+
+def _fit_kernel(shift: KernelShift, data: TrainingSet, loss: Loss, settings: Settings) -> LinearFit:
+    n_rows, n_features = data.X.shape
+    if (size := loss.n_scores * (n_features + 1)) > _MAX_PARAMETERS:
+        raise InputError(
+            f"shift='{shift}' fits up to {_MAX_PARAMETERS:,} parameters, but this model has "
+            f"{size:,}. Reduce the columns, or use a shift such as 'kl:0.5' or 'wasserstein:0.1'."
+        )
+    classes = None if data.classes is None else Groups(data.classes, data.y)
+    points, space = embed_rows(data.X, classes, data.y, data.weights)
+    shift = shift.fit(points.coordinates, data.weights)
+    atoms = Atoms.of(points, n_rows, data.weights, data.groups)
+    # Centring keeps a large offset in a column from drowning its variation.
+    centre = settings.fit_intercept * space.decode(points)[0].mean(axis=0)
+
+    def losses_at(where: Points) -> LinearLosses:
+        return _linear_losses(loss, space, where, centre, settings.fit_intercept)
+
+    losses: AtomLosses = replace(losses_at(points), y=data.y)
+    if atoms.mixer is not None:
+        losses = GroupLosses(losses, atoms.mixer, smooth=loss.pieces(data.y[:1]) is None)
+    start = np.zeros((loss.n_scores, n_features + 1))
+    if classes is None:
+        start[0, -1] = settings.fit_intercept * space.target_centre
+    ridge = np.zeros_like(start)
+    ridge[:, :-1] = settings.alpha
+    # The same seed by default, so that fits at several radii or penalties are comparable.
+    rng = as_generator(0 if settings.random_state is None else settings.random_state)
+    decision = unconstrained(losses, start.ravel(), ridge.ravel())
+    task = Task(decision, Geometry(atoms, rng), space, losses_at)
+    solution = solve(shift, task, Options(settings.tol / 10, settings.max_iter), rng)
+
+    saddle, case = solution.saddle, solution.case
+    theta = saddle.theta.reshape(start.shape)
+    theta = theta - (loss.n_scores > 1) * theta.mean(axis=0)  # a common score changes nothing
+    return LinearFit(
+        coef=theta[:, :-1],
+        intercept=settings.fit_intercept * (theta[:, -1] - theta[:, :-1] @ centre),
+        objective=saddle.value,
+        gap=saddle.gap,
+        n_iter=saddle.n_iter,
+        converged=saddle.converged,
+        group_losses=solution.losses,
+        probabilities=case.probabilities,
+        extras={
+            "fitted_shift_": shift,
+            "rank_": case.rank,
+            "bracket_": case.bracket,
+            "stretch_": case.stretch,
+            "violation_": case.violation,
+            "support_": case.support,
+            "majorant_": case.majorant,
+        },
+    )
+
+
+def _linear_losses(
+    loss: Loss, space: Space, points: Points, centre: Floats, fit_intercept: bool
+) -> LinearLosses:
+    X, y = space.decode(points)
+    return LinearLosses(loss, np.column_stack([X - centre, np.full(len(X), fit_intercept)]), y)

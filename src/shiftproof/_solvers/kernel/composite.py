@@ -1,0 +1,125 @@
+"""Any shift and any losses, by Newton's method along a path of smoothed problems."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import cho_solve
+
+from ..._shifts.base import Shift
+from ..._typing import Floats
+from ..descent import Step, minimise
+from .geometry import Geometry
+from .interior import ATTAINABLE, factorise
+from .losses import AtomLosses, Decision, Rounded, Saddle
+from .terms import Compiler, Evaluation, Term
+
+
+@dataclass(frozen=True)
+class _Point:
+    """``x`` is θ followed by the terms' variables. Outside the domain only the value is set."""
+
+    x: Floats
+    value: float
+    temperature: float
+    parts: tuple[Rounded, Evaluation] | None
+
+
+@dataclass(frozen=True)
+class _Composite:
+    """The worst case plus the penalty, with a logarithmic barrier for the linear constraints."""
+
+    decision: Decision[AtomLosses]
+    term: Term
+    tol: float
+    size: float
+
+    def evaluate(self, x: Floats, temperature: float, near: _Point | None) -> _Point:
+        theta = x[: len(self.decision.start)]
+        room = self.decision.limits - self.decision.normals @ theta
+        if np.any(room <= 0):
+            return _Point(x, math.inf, temperature, None)
+        losses = self.decision.losses.rounded(theta, temperature)
+        if not np.all(np.abs(losses.values) < 1e100):
+            return _Point(x, math.inf, temperature, None)
+        worst = self.term.evaluate(losses.values, x, temperature)
+        value = worst.value + self.decision.penalty(theta) - temperature * np.log(room).sum()
+        return _Point(x, float(value), temperature, (losses, worst))
+
+    def step(self, point: _Point, taken: float | None) -> Step:
+        assert point.parts is not None
+        (losses, worst), decision, n = point.parts, self.decision, len(self.decision.start)
+        theta = point.x[:n]
+        jacobian = np.zeros((len(losses.values), len(point.x)))
+        jacobian[:, :n] = losses.jacobian
+        gradient, hessian = worst.derive(jacobian)
+        walls = decision.normals.T / (decision.limits - decision.normals @ theta)
+        gradient[:n] += decision.ridge * theta + point.temperature * walls.sum(axis=1)
+        hessian[:n, :n] += losses.curvature(worst.mix) + np.diag(decision.ridge)
+        hessian[:n, :n] += point.temperature * walls @ walls.T
+        # Where every loss is flat or straight, the step is limited to a long but finite one.
+        reach = np.abs(gradient[:n]) ** 2 / (1e6 * self.size)
+        hessian[np.arange(n), np.arange(n)] += reach
+        factor = factorise(hessian) if len(hessian) else None
+        direction = -gradient if factor is None else -cho_solve(factor, gradient)
+        decrease = float(-gradient @ direction)
+        slack = worst.bound - worst.mix @ losses.tangents - point.x[n:] @ gradient[n:]
+        slack = max(float(slack), 0.0) + point.temperature * len(decision.limits)
+        return Step(direction, decrease, decrease, slack)
+
+    def tolerance(self, point: _Point) -> float:
+        return self.tol * self.scale(point)
+
+    def scale(self, point: _Point) -> float:
+        assert point.parts is not None
+        upper = point.parts[1].bound + self.decision.penalty(point.x[: len(self.decision.start)])
+        return max(abs(upper), 1e-6 * self.size)
+
+
+def solve_composite(
+    shift: Shift, decision: Decision[AtomLosses], geometry: Geometry, *, tol: float, max_iter: int
+) -> Saddle:
+    """Minimise the worst case under a simplified shift, plus the penalty."""
+    n = len(decision.start)
+    compiler = Compiler(geometry, n)
+    term = compiler.compile(shift)
+    size = float(geometry.atoms.mix @ np.abs(decision.losses.values(decision.start))) or 1.0
+    problem = _Composite(decision, term, tol, size)
+    start = np.append(decision.start, np.zeros(compiler.size - n))
+    descent = minimise(problem, start, size / 10, max_iter=max_iter)
+    point = _centre(problem, descent.point)
+    assert point.parts is not None
+    theta, worst = point.x[:n], point.parts[1]
+    return Saddle(
+        theta,
+        [point.x[block] for block in compiler.ball_blocks],
+        worst.mix / worst.mix.sum(),
+        float(worst.bound) + decision.penalty(theta),
+        float(descent.gap),
+        descent.n_iter,
+        bool(descent.gap <= max(tol, ATTAINABLE) * problem.scale(point)),
+        worst.moves,
+    )
+
+
+def _centre(problem: _Composite, point: _Point) -> _Point:
+    """Take full Newton steps while they help.
+
+    The mix is a gradient of a sharply curved function, so it still moves after the value has
+    stopped changing in floating point.
+    """
+    step = problem.step(point, None)
+    for _ in range(12):
+        if step.decrease <= 1e-14 * point.temperature:
+            break
+        for length in (1.0, 0.5, 0.1):
+            trial = problem.evaluate(point.x + length * step.direction, point.temperature, point)
+            if trial.value <= point.value + 1e-14 * problem.scale(point):
+                break
+        else:
+            break
+        following = problem.step(trial, length)
+        if following.decrease >= step.decrease and trial.value >= point.value:
+            break
+        point, step = trial, following
+    return point

@@ -1,0 +1,203 @@
+"""Atoms as vectors in a kernel's space, centred on the observed mean: exactly, or at low rank."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import solve_triangular
+
+from ..._groups import Groups
+from ..._kernels.factors import Nystrom, gram, gram_product, inner_products, pivoted_cholesky
+from ..._kernels.kernels import Kernel
+from ..._kernels.points import Points
+from ..._shifts.base import as_mix
+from ..._typing import Floats, Matrix
+from .losses import group_mixer
+
+# An exact norm costs the square of the rows. Past this many kernel values, blocks bound it.
+_NORM_BUDGET = 1 << 26
+_MIN_NORM_BLOCK = 768
+
+
+@dataclass(frozen=True, eq=False)
+class Atoms:
+    """What the adversary re-mixes: points, or the means of them that the rows of ``mixer`` give.
+
+    ``mix`` is the observed distribution. ``points`` is None if no kernel will look at them.
+    """
+
+    mix: Floats
+    points: Points | None
+    mixer: Matrix = None
+
+    @classmethod
+    def of(
+        cls, points: Points | None, size: int, weights: Floats | None, groups: Groups | None
+    ) -> Self:
+        if groups is None:
+            return cls(as_mix(weights, size, "weights"), points)
+        return cls(groups.shares(weights), points, group_mixer(groups, weights))
+
+    def __len__(self) -> int:
+        return len(self.mix)
+
+    @property
+    def rows(self) -> Points:
+        assert self.points is not None
+        return self.points
+
+    def spread(self, mass: Floats) -> Floats:
+        """A measure on the atoms as one on the rows."""
+        return mass if self.mixer is None else mass @ self.mixer
+
+    def extended(self, extra: Points) -> "Atoms":
+        """With further points, of probability zero."""
+        return Atoms(np.append(self.mix, np.zeros(len(extra))), self.rows.join(extra))
+
+    def gram(self, kernel: Kernel) -> Floats:
+        """The inner products of the atoms' mean embeddings."""
+        if self.mixer is None:
+            return gram(kernel, self.rows, self.rows)
+        return inner_products(kernel, self.rows, sparse.csr_array(self.mixer.T))
+
+
+class Embedding(ABC):
+    """Features Ψ, one row per atom, for which ‖Ψᵀq‖ is at most the MMD between q and the data."""
+
+    kernel: Kernel
+    rank: int | None  # of the approximation, if there is one
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The number of features."""
+
+    @abstractmethod
+    def features(self, atoms: Any = slice(None)) -> Floats:
+        """Rows of Ψ."""
+
+    @abstractmethod
+    def apply(self, weights: Floats) -> Floats:
+        """Ψ @ weights."""
+
+    @abstractmethod
+    def norm(self, displacement: Floats) -> float:
+        """The true kernel's norm of a signed measure of total zero, or a close upper bound."""
+
+    @abstractmethod
+    def expansion(self, weights: Floats) -> tuple[Points, Floats, float]:
+        """Centres, coefficients and a constant whose kernel expansion equals Ψ @ weights."""
+
+
+class ExactEmbedding(Embedding):
+    """A full factor of the atoms' kernel matrix."""
+
+    rank = None
+
+    def __init__(self, kernel: Kernel, atoms: Atoms) -> None:
+        self.kernel, self._atoms = kernel, atoms
+        self._raw, self._pivots = pivoted_cholesky(atoms.gram(kernel))
+        self._centre = atoms.mix @ self._raw
+
+    @property
+    def width(self) -> int:
+        return int(self._raw.shape[1])
+
+    def features(self, atoms: Any = slice(None)) -> Floats:
+        return self._raw[atoms] - self._centre  # type: ignore[no-any-return]
+
+    def apply(self, weights: Floats) -> Floats:
+        return self.features() @ weights
+
+    def norm(self, displacement: Floats) -> float:
+        return float(np.linalg.norm(displacement @ self._raw))
+
+    def expansion(self, weights: Floats) -> tuple[Points, Floats, float]:
+        mass = np.zeros(len(self._atoms))
+        if len(self._pivots):
+            triangle = self._raw[self._pivots]
+            mass[self._pivots] = solve_triangular(triangle, weights, lower=True, trans="T")
+        return self._atoms.rows, self._atoms.spread(mass), -float(self._centre @ weights)
+
+
+class LowRankEmbedding(Embedding):
+    """Nyström features, computed when asked for, so that memory does not grow with the rank."""
+
+    def __init__(self, basis: Nystrom, atoms: Atoms) -> None:
+        self.kernel, self.rank, self.basis, self._atoms = basis.kernel, basis.rank, basis, atoms
+
+    @cached_property
+    def _centre(self) -> Floats:
+        if self._atoms.mixer is not None:
+            return self._atoms.mix @ self._group_means
+        return self.basis.means(self._atoms.rows, self._atoms.mix[:, None])[0]  # type: ignore[no-any-return]
+
+    @cached_property
+    def _group_means(self) -> Floats:
+        return self.basis.means(self._atoms.rows, sparse.csr_array(self._atoms.mixer.T))
+
+    @cached_property
+    def _span(self) -> Floats | None:
+        """An orthonormal basis for the groups' means, if they are fewer than the features."""
+        if self._atoms.mixer is None or len(self._atoms) >= self.basis.rank:
+            return None
+        return np.linalg.qr(self._group_means.T)[0]  # type: ignore[return-value]
+
+    @property
+    def width(self) -> int:
+        return self.basis.rank if self._span is None else len(self._atoms)
+
+    def features(self, atoms: Any = slice(None)) -> Floats:
+        if self._atoms.mixer is None:
+            return self.basis.features(self._atoms.rows[atoms]) - self._centre
+        centred: Floats = self._group_means[atoms] - self._centre
+        return centred if self._span is None else centred @ self._span
+
+    def apply(self, weights: Floats) -> Floats:
+        if self._atoms.mixer is not None:
+            return self.features() @ weights
+        centres, coefficients, constant = self.expansion(weights)
+        return gram_product(self.kernel, self._atoms.rows, centres, coefficients) + constant
+
+    def norm(self, displacement: Floats) -> float:
+        """Exact inside the landmarks' span; outside it, the triangle inequality over blocks."""
+        if self._span is not None and len(self._atoms.rows) ** 2 > _NORM_BUDGET:
+            inside, outside = displacement @ self._group_means, abs(displacement) @ self._residuals
+        else:
+            inside, outside = self._project(self._atoms.rows, self._atoms.spread(displacement))
+        return math.hypot(float(np.linalg.norm(inside)), outside)
+
+    @cached_property
+    def _residuals(self) -> Floats:
+        """A bound on the part of each group's mean that the landmarks miss."""
+        mixer = self._atoms.mixer
+        spans = [slice(start, stop) for start, stop in pairwise(mixer.indptr)]
+        rows = self._atoms.rows
+        return np.array([self._project(rows[mixer.indices[s]], mixer.data[s])[1] for s in spans])
+
+    def _project(self, points: Points, mass: Floats) -> tuple[Floats, float]:
+        """A measure's features, and a bound on the norm of what they leave out."""
+        size = max(_NORM_BUDGET // len(self._atoms.rows), _MIN_NORM_BLOCK)
+        # The heavy rows share one block. The rest are shuffled, so that their residuals cancel.
+        order = np.random.default_rng(0).permutation(len(mass))
+        heavy = np.abs(mass[order]) > 4 * np.abs(mass).mean()
+        order = np.concatenate([order[heavy], order[~heavy]])
+        inside, outside = np.zeros(self.basis.rank), 0.0
+        for start in range(0, len(mass), size):
+            rows = order[start : start + size]
+            block, measure = points[rows], mass[rows, None]
+            projected = self.basis.means(block, measure)[0]
+            whole = inner_products(self.kernel, block, measure)[0, 0]
+            inside += projected
+            outside += math.sqrt(max(whole - projected @ projected, 0.0))
+        return inside, outside
+
+    def expansion(self, weights: Floats) -> tuple[Points, Floats, float]:
+        weights = weights if self._span is None else self._span @ weights
+        constant = -float(self._centre @ weights)
+        return self.basis.landmarks, self.basis.coefficients(weights), constant

@@ -1,0 +1,76 @@
+"""Which embedding each ball gets, and how it is refined when it proves too coarse."""
+
+import numpy as np
+
+from ..._kernels.factors import Nystrom, candidate_landmarks
+from ..._kernels.kernels import Kernel
+from ..._shifts.mmd import MMD
+from ..._typing import Floats
+from .embedding import Atoms, Embedding, ExactEmbedding, LowRankEmbedding
+
+_EXACT_ATOMS = 500
+_EXACT_GROUPED_ROWS = 20_000
+_FIRST_RANK = 125
+
+
+class Geometry:
+    """The embeddings of one set of atoms, made on first use and shared by balls with one kernel."""
+
+    def __init__(self, atoms: Atoms, rng: np.random.Generator) -> None:
+        self.atoms, self._rng = atoms, rng
+        self._embeddings: dict[tuple[Kernel, int | None], Embedding] = {}
+
+    def embedding(self, ball: MMD) -> Embedding:
+        key = ball.kernel, ball.rank
+        if key not in self._embeddings:
+            self._embeddings[key] = self._embed(ball, self._first_rank(ball), None)
+        return self._embeddings[key]
+
+    def refine(self, ball: MMD, displacement: Floats) -> bool:
+        """Double the ball's rank, favouring the rows that ``displacement`` moves, if allowed."""
+        current = self.embedding(ball)
+        if ball.rank is not None or not isinstance(current, LowRankEmbedding):
+            return False
+        if current.basis.rank >= ball.max_rank:
+            return False
+        rank = min(2 * current.basis.rank, ball.max_rank)
+        finer = self._embed(ball, rank, self.atoms.spread(displacement), current.basis)
+        self._embeddings[ball.kernel, None] = finer
+        return finer.rank is None or finer.rank > current.basis.rank
+
+    def moved_to(self, atoms: Atoms, balls: list[MMD], focus: Floats) -> "Geometry":
+        """The geometry of other atoms, starting at the ranks that these needed."""
+        moved = Geometry(atoms, self._rng)
+        for ball in balls:
+            rank = self.embedding(ball).rank
+            rank = None if rank is None else ball.rank or max(rank, _FIRST_RANK)
+            moved._embeddings[ball.kernel, ball.rank] = moved._embed(ball, rank, focus)
+        return moved
+
+    @property
+    def rank(self) -> int | None:
+        """The largest rank of any approximation in use."""
+        return max((e.rank for e in self._embeddings.values() if e.rank), default=None)
+
+    def _first_rank(self, ball: MMD) -> int | None:
+        if ball.rank is not None:
+            return ball.rank
+        if len(self.atoms) <= _EXACT_ATOMS and len(self.atoms.rows) <= _EXACT_GROUPED_ROWS:
+            return None
+        # Groups keep the solver's cost low at any rank, so they start higher.
+        return min(_FIRST_RANK * (1 if self.atoms.mixer is None else 4), ball.max_rank)
+
+    def _embed(
+        self, ball: MMD, rank: int | None, focus: Floats | None, coarse: Nystrom | None = None
+    ) -> Embedding:
+        rows = self.atoms.rows
+        if rank is None or rank >= len(rows):
+            return ExactEmbedding(ball.kernel, self.atoms)
+        pool, priority = candidate_landmarks(rows, rank, self._rng), None
+        if focus is not None:
+            # A landmark at a row that carries mass makes the kernel exact for that mass.
+            pool = np.union1d(pool, np.argsort(-focus)[:rank])
+            pool = pool if coarse is None else np.union1d(pool, coarse.rows)
+            priority = 1 + np.minimum(5 * rank * np.maximum(focus[pool], 0), 100)
+        basis = Nystrom.choose(ball.kernel, rows, pool, rank, priority)
+        return LowRankEmbedding(basis, self.atoms)

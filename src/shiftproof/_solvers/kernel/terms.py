@@ -1,0 +1,285 @@
+"""The worst case over any combination of shifts, as a smooth function to minimise.
+
+Write T(v) for a set's largest q·v. Each rule below is a duality, exact once its free variables w
+are minimised over. With Bw of mean zero under the observed mix:
+
+    ball          T(v) = min  max(v − Bw) + ‖w‖            B: features over the radius
+    intersection  T(v) = min  T₁(v − Bw) + T₂(Bw)          T₂ = ‖w‖ for a ball
+    sum           T(v) = min  max(v − Bw) + ΣTᵢ(Bw)
+    convex hull   T(v) = max  Tᵢ(v)
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+
+from ..._errors import InputError
+from ..._shifts.base import Reweighting, Shift
+from ..._shifts.combinations import Combination, ConvexHull, Intersection, MinkowskiSum
+from ..._shifts.mmd import MMD
+from ..._shifts.power import KL
+from ..._shifts.smoothing import LocalSample, Sensitivity
+from ..._typing import Floats
+from .geometry import Geometry
+
+# Some combinations need a free variable per atom, and so time that grows with the cube of them.
+MAX_FREE_ATOMS = 2000
+_MAX_CELLS = 100_000_000
+_JITTER = 1e-13
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A term at one point: its smoothed ``value``, and a ``bound`` that is at least the exact one.
+
+    ``mix`` is the gradient in the losses. ``derive`` maps their Jacobian in all variables to the
+    gradient and Gauss–Newton Hessian. ``moves`` gives each ball the displacement that it pays for.
+    """
+
+    value: float
+    bound: float
+    mix: Floats
+    derive: Callable[[Floats], tuple[Floats, Floats]]
+    moves: list[tuple[MMD, Floats]]
+
+
+class Term(ABC):
+    """A smoothed T(losses), which may also depend on some of the variables ``x``."""
+
+    @abstractmethod
+    def evaluate(self, losses: Floats, x: Floats, temperature: float) -> Evaluation: ...
+
+
+@dataclass(frozen=True)
+class Largest(Term):
+    """The largest loss, over every atom."""
+
+    def evaluate(self, losses: Floats, x: Floats, temperature: float) -> Evaluation:
+        value, mix, stiffness = _soft_maximum(losses, temperature)
+
+        def derive(jacobian: Floats) -> tuple[Floats, Floats]:
+            return mix @ jacobian, _soft_maximum_hessian(jacobian, stiffness)
+
+        return Evaluation(value, float(losses.max()), mix, derive, [])
+
+
+@dataclass(frozen=True)
+class Reweighted(Term):
+    """A reweighting shift, which cannot reach atoms of probability zero."""
+
+    shift: Reweighting
+    observed: Floats
+
+    def evaluate(self, losses: Floats, x: Floats, temperature: float) -> Evaluation:
+        seen = self.observed > 0
+        p, values = self.observed[seen], losses[seen]
+        smoothed = self.shift.smoothed(LocalSample(values, p), temperature)
+        mix = np.zeros(len(losses))
+        mix[seen] = p * smoothed.ratios(values)
+
+        def derive(jacobian: Floats) -> tuple[Floats, Floats]:
+            hessian = np.zeros((len(x), len(x)))
+            for sensitivity in smoothed.sensitivities(values):
+                root = sensitivity.root(p, jacobian[seen])
+                hessian += root.T @ root
+            return mix @ jacobian, hessian
+
+        return Evaluation(smoothed.value, smoothed.bound, mix, derive, [])
+
+
+@dataclass(frozen=True)
+class Hull(Term):
+    """The largest of its members."""
+
+    members: list[Term]
+
+    def evaluate(self, losses: Floats, x: Floats, temperature: float) -> Evaluation:
+        parts = [member.evaluate(losses, x, temperature) for member in self.members]
+        value, shares, stiffness = _soft_maximum(np.array([p.value for p in parts]), temperature)
+
+        def derive(jacobian: Floats) -> tuple[Floats, Floats]:
+            gradients, hessians = zip(*(part.derive(jacobian) for part in parts), strict=True)
+            hessian = _soft_maximum_hessian(np.array(gradients), stiffness)
+            hessian += sum(share * own for share, own in zip(shares, hessians, strict=True))
+            return shares @ np.array(gradients), hessian
+
+        used = [part for part, share in zip(parts, shares, strict=True) if share > 1e-4]
+        moves = [move for part in used for move in part.moves]
+        mix = shares @ np.array([part.mix for part in parts])
+        return Evaluation(value, max(part.bound for part in parts), mix, derive, moves)
+
+
+@dataclass(frozen=True)
+class Split(Term):
+    """``base``(losses − Bw) + Σ‖metric·w‖ + Σ``members``(Bw), where w is ``x[block]``.
+
+    A metric of None is the identity. ``ball`` is set if a single ball owns the only norm.
+    """
+
+    base: Term
+    block: slice
+    basis: Floats
+    metrics: list[Floats | None]
+    members: list[Term]
+    observed: Floats
+    ball: MMD | None = None
+
+    def evaluate(self, losses: Floats, x: Floats, temperature: float) -> Evaluation:
+        w = x[self.block]
+        function = self.basis @ w
+        base = self.base.evaluate(losses - function, x, temperature)
+        parts = [member.evaluate(function, x, temperature) for member in self.members]
+        images = [w if metric is None else metric @ w for metric in self.metrics]
+        norms = [math.sqrt(image @ image) for image in images]
+        # The cone's logarithmic barrier, with its height minimised out.
+        heights = [temperature + math.hypot(norm, temperature) for norm in norms]
+
+        def derive(jacobian: Floats) -> tuple[Floats, Floats]:
+            own = np.zeros_like(jacobian)
+            own[:, self.block] = self.basis
+            gradient, hessian = base.derive(jacobian - own)
+            for part in parts:
+                slope, bend = part.derive(own)
+                gradient, hessian = gradient + slope, hessian + bend
+            for metric, image, height in zip(self.metrics, images, heights, strict=True):
+                slope = (image if metric is None else image @ metric) / height
+                square = np.eye(len(w)) if metric is None else metric.T @ metric
+                gradient[self.block] += slope
+                hessian[self.block, self.block] += square / height
+                hessian[self.block, self.block] -= np.outer(slope, slope) / (height - temperature)
+            return gradient, hessian
+
+        moves = [move for part in (base, *parts) for move in part.moves]
+        if self.ball is not None:
+            others = sum(part.mix - self.observed for part in parts)
+            moves.append((self.ball, base.mix - self.observed - others))
+        value = sum(h - temperature * math.log(h / (2 * temperature)) for h in heights)
+        value += base.value + sum(part.value for part in parts)
+        bound = base.bound + sum(norms) + sum(part.bound for part in parts)
+        return Evaluation(value, bound, base.mix, derive, moves)
+
+
+def simplify(shift: Shift) -> Shift:
+    """The same set, with nested combinations flattened and balls of one kernel merged."""
+    if isinstance(shift, MMD) and shift.radius == 0:
+        return KL(0.0)
+    if not isinstance(shift, Combination):
+        return shift
+    members: list[Shift] = []
+    for member in map(simplify, shift.members):
+        members += member.members if isinstance(member, type(shift)) else [member]
+    moving = [m for m in members if not (isinstance(m, Reweighting) and m.is_plain)]
+    if not moving or (isinstance(shift, Intersection) and len(moving) < len(members)):
+        return KL(0.0)
+    merge = {Intersection: min, ConvexHull: max, MinkowskiSum: sum}[type(shift)]
+    alike: dict[object, list[MMD]] = {}
+    for ball in moving:
+        if isinstance(ball, MMD):
+            alike.setdefault((ball.kernel, ball.rank), []).append(ball)
+    members = [replace(balls[0], radius=merge(b.radius for b in balls)) for balls in alike.values()]  # type: ignore[operator]
+    members += [m for m in moving if not isinstance(m, MMD)]
+    return members[0] if len(members) == 1 else type(shift)(members)
+
+
+class Compiler:
+    """Turns a simplified shift into a term, numbering its variables from ``size`` on."""
+
+    def __init__(self, geometry: Geometry, size: int) -> None:
+        self.geometry, self.size, self._observed = geometry, size, geometry.atoms.mix
+        self.ball_blocks: list[slice] = []
+
+    def compile(self, shift: Shift) -> Term:
+        if isinstance(shift, Reweighting):
+            return Reweighted(shift, self._observed)
+        if isinstance(shift, MMD):
+            return self._within_ball(Largest(), shift, [])
+        assert isinstance(shift, Combination)
+        if isinstance(shift, ConvexHull):
+            return Hull([self.compile(member) for member in shift.members])
+        balls = [member for member in shift.members if isinstance(member, MMD)]
+        others = [self.compile(member) for member in shift.members if member not in balls]
+        if isinstance(shift, Intersection):
+            term = others[0] if others else Largest()
+            for other in others[1:]:
+                term = self._split(term, self._any_function(shift), [], [other])
+            return reduce(lambda base, ball: self._within_ball(base, ball, []), balls, term)
+        if len(balls) == 1:
+            return self._within_ball(Largest(), balls[0], others)
+        basis = self._any_function(shift)
+        return self._split(Largest(), *self._common_basis(basis, balls), others)
+
+    def _within_ball(self, base: Term, ball: MMD, members: list[Term]) -> Term:
+        embedding = self.geometry.embedding(ball)
+        if len(self._observed) * embedding.width > _MAX_CELLS:
+            raise InputError(
+                f"Combining '{ball}' on {len(self._observed):,} rows at rank {embedding.width} "
+                "needs too much memory. Use the ball alone, groups, or a lower max_rank."
+            )
+        return self._split(base, embedding.features() / ball.radius, [None], members, ball)
+
+    def _split(
+        self,
+        base: Term,
+        basis: Floats,
+        metrics: list[Floats | None],
+        members: list[Term],
+        ball: MMD | None = None,
+    ) -> Term:
+        block = slice(self.size, self.size + basis.shape[1])
+        self.size = block.stop
+        if ball is not None:
+            self.ball_blocks.append(block)
+        return Split(base, block, basis, metrics, members, self._observed, ball)
+
+    def _any_function(self, shift: Shift) -> Floats:
+        """The matrix that centres one free value per atom."""
+        if len(self._observed) > MAX_FREE_ATOMS:
+            raise InputError(
+                f"'{shift}' has a method for up to {MAX_FREE_ATOMS:,} rows or groups, but there "
+                f"are {len(self._observed):,}. Use groups or classes, or a combination that "
+                "scales: a convex hull, or one reweighting shift with MMD balls."
+            )
+        return np.eye(len(self._observed)) - self._observed
+
+    def _common_basis(
+        self, centring: Floats, balls: list[MMD]
+    ) -> tuple[Floats, list[Floats | None]]:
+        """Coordinates in which a function's norms under several kernels are all well scaled."""
+        identity = np.eye(len(centring))
+        if not balls:
+            return centring[:, 1:], []  # constants change nothing, so one value is pinned
+        inverses = []
+        for ball in balls:
+            matrix = self.geometry.atoms.gram(ball.kernel)
+            matrix += _JITTER * matrix.diagonal().max() * identity
+            factor = cholesky(matrix, lower=True)
+            inverses.append(ball.radius * solve_triangular(factor, identity, lower=True))
+        metrics, triangle = np.linalg.qr(np.vstack(inverses))
+        return centring @ solve_triangular(triangle, identity), [*np.split(metrics, len(balls))]
+
+
+def _soft_maximum(values: Floats, temperature: float) -> tuple[float, Floats, Floats]:
+    """min over u of u − τ·Σ log(u − values), its gradient, and its Hessian's diagonal weights.
+
+    Unlike the entropy's, this barrier's curvature decays slowly, so Newton steps see an atom
+    before they run into it. τ is the temperature shared out among the atoms.
+    """
+    top, tau = float(values.max()), temperature / math.sqrt(len(values))
+    below, lift = (top - values) / tau, 1.0
+    for _ in range(100):  # Newton on 1/Σ shares, which is concave, rises to the root
+        shares = 1 / (below + lift)
+        total = shares.sum()
+        if total - 1 < 1e-14:
+            break
+        lift += total * (total - 1) / (shares @ shares)
+    return top + tau * (lift + np.log(shares).sum()), shares / total, shares**2 / tau
+
+
+def _soft_maximum_hessian(jacobian: Floats, stiffness: Floats) -> Floats:
+    root = Sensitivity(stiffness, np.ones((1, len(stiffness)))).root(np.ones(1), jacobian)
+    return root.T @ root
