@@ -8,16 +8,17 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_clas
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._errors import InputError
-from .._groups import Groups, encode, make_groups
+from .._groups import encode, make_groups
 from .._losses import make_loss
 from .._losses.base import Loss
 from .._shifts.base import Reweighting, Shift, as_mix
 from .._shifts.text import resolve_shift
 from .._solvers.data import Held, LocalData
-from .._solvers.linear import Part, solve_linear
+from .._solvers.linear import solve_linear
+from .._solvers.rows import Part
 from .._typing import Floats, Labels, Matrix
 from .._validation import check_count, check_number, check_vector, check_weights
 from . import diagnosis

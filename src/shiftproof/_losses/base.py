@@ -68,9 +68,10 @@ def softplus(u: Floats) -> tuple[Floats, Floats, Floats]:
     decay = np.abs(u)
     np.negative(decay, out=decay)
     np.exp(decay, out=decay)
-    value = np.log1p(decay)
+    larger = decay + 1
+    value = np.log(larger)  # twice as fast as log1p, and sums need only absolute accuracy
     value += np.maximum(u, 0.0)
-    larger = 1 / (1 + decay)
+    np.reciprocal(larger, out=larger)
     # This picks 1 where u > 0 and the decay elsewhere, without np.where's mispredicted branches.
     slope = np.maximum(decay, u > 0)
     slope *= larger

@@ -5,8 +5,6 @@ diagonal. The full matrix starts from a sample of rows in single precision. Poor
 choice toward the exact Hessian, so a cheap start costs time at worst, never accuracy.
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from .._shifts.smoothing import Smoothed
@@ -16,11 +14,13 @@ from .data import Held
 from .metric import Factor, Metric, Solve
 from .objective import Objective
 from .passes import Ratios
-from .scaling import leverages
 
-_ROWS_PER_PARAMETER = 40
+_ROWS_PER_PARAMETER = 32
+_FEWEST_DRAWS = 4000  # over all classes; fewer would save no time
 _MAX_FULL = 6000  # parameters; the matrix then takes 290 MB
 _MAX_MISMATCH = 0.1  # squared relative error in the last step's change of gradient
+# Distances from where the Hessian was built, in its own norm and relative to the objective.
+_NEAR, _FAR = 0.07, 0.35
 _SINGLE_PIVOT = 1e-4  # below this, single precision hides real curvature
 
 
@@ -31,8 +31,10 @@ class Curvature:
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
-        self._draws = _ROWS_PER_PARAMETER * objective.width
-        self._single = objective.loss.smooth and not self._is_exact()
+        self._draws = max(
+            _ROWS_PER_PARAMETER * objective.width, _FEWEST_DRAWS // objective.n_scores
+        )
+        self._single = objective.loss.smooth and objective.n_rows * objective.size**2 > 1e6
         self._age = self._builds = self._steps = 0
         self.factor: Factor | None = None
         budget = max(25 * self._pass_seconds(), 0.05)
@@ -43,10 +45,13 @@ class Curvature:
         else:
             self.form = "diagonal"
 
-    def revise(self, step: Floats, change: Floats, expected: float, taken: float) -> bool:
+    def revise(
+        self, step: Floats, change: Floats, expected: float, taken: float, value: float
+    ) -> bool:
         """Learn from a step and its change of gradient. Return whether to :meth:`build` anew.
 
-        ``expected`` is the curvature along the step under the current metric.
+        ``expected`` is the curvature along the step under the current metric, and ``value`` is the
+        objective.
         """
         self._age, self._steps = self._age + 1, self._steps + 1
         if self.form != "full":
@@ -60,18 +65,21 @@ class Curvature:
         if taken == 0:
             self._draws, self._single = self._objective.n_rows, False
             return True
-        if taken < 1 and self._age == 1:
+        # Close to the minimum, a fresh Hessian overshoots only if its sample was too small.
+        if taken < 1 and self._age == 1 and expected < 0.01 * value:
             self._draws *= 2
-        if taken < 1 or expected <= 0 or self._seconds("full") < 3e-4:
+        if taken < 1 or min(expected, value) <= 0 or self._seconds("full") < 3e-4:
             return True
         mismatch = (change @ self.metric(change[None])[0] - 2 * step @ change) / expected + 1
         self.metric.learn(step, change)
-        return bool(mismatch > _MAX_MISMATCH)
+        self._moved += (expected / value) ** 0.5
+        stale = self._moved > _NEAR or self._age >= 3
+        return bool(self._moved > _FAR or (stale and mismatch > _MAX_MISMATCH))
 
     def build(self, scored: Held, ratios: Ratios, damping: float) -> None:
         """Approximate the Hessian at the rows ``scored``, weighted by the adversary."""
         self._ridge = self._objective.stiffness + damping
-        self._age, self._builds = 0, self._builds + 1
+        self._age, self._moved, self._builds = 0, 0.0, self._builds + 1
         if self._builds % 12 == 0:
             self._draws *= 2
         solve: Solve
@@ -133,11 +141,7 @@ class Curvature:
         share = None if self._is_exact() else self._draws / self._objective.n_rows
         dtype = np.float32 if self._single else np.float64
         sampling = hessian.Sampling(self._objective.scaling, share, dtype)
-        return None if share is None else self._leverages, sampling
-
-    @cached_property
-    def _leverages(self) -> Held:
-        return self._objective.data.keep(leverages, self._objective.rows, self._objective.scaling)
+        return None if share is None else self._objective.leverages, sampling
 
     def _is_exact(self) -> bool:
         """Whether sampling would save too little to be worth its noise."""
@@ -158,7 +162,8 @@ class Curvature:
         n_scores, width = objective.n_scores, objective.width
         side, count = (objective.size, 1) if form == "full" else (width, n_scores)
         terms = n_scores * min(self._draws, objective.n_rows * (side / width))
-        return terms * width * (3e-9 + 2e-11 * width) + count * side**2 * (5e-9 + 1e-11 * side)
+        gathering = 1e-8 * n_scores * objective.n_rows + 3e-9 * terms * width
+        return gathering + 2e-11 * terms * width**2 + count * side**2 * (5e-9 + 1e-11 * side)
 
 
 def _eliminate_constraints(gram: Floats) -> Floats:

@@ -72,7 +72,9 @@ def minimise(
     failures = n_iter = 0
     while True:
         step, tolerance = problem.step(point, taken), problem.tolerance(point)
-        gap, stuck = step.gap + step.slack, failures >= _MAX_FAILURES
+        # Off the centre the multipliers are off too, which adds the cross term.
+        gap = (max(step.gap, 0.0) ** 0.5 + max(step.slack, 0.0) ** 0.5) ** 2
+        stuck = failures >= _MAX_FAILURES
         if gap <= tolerance:
             finished = stuck or step.gap <= _CENTRED_LAST * step.slack
             finished, cool = finished or step.slack <= 1e-3 * tolerance, False

@@ -42,7 +42,13 @@ def score_hessians(
     blocks = np.zeros((len(scored.curvatures), width, width))
     for block, curvature in zip(blocks, _own_curvatures(scored.curvatures), strict=True):
         curvature = curvature * weights
-        index, inflation = _draw(curvature if leverage is None else curvature * leverage, sampling)
+        importance = curvature
+        if leverage is not None and len(rows):
+            # A row of little curvature may be all that a rare feature has.
+            importance = (
+                curvature + weights * (curvature.sum() / (weights.sum() + 1e-300))
+            ) * leverage
+        index, inflation = _draw(importance, sampling)
         roots = np.sqrt(curvature[index] * inflation).astype(sampling.dtype)
         for part, features in _chunks(rows, index, sampling):
             features *= roots[part, None]

@@ -1,48 +1,60 @@
 """Fit a linear model under a reweighting shift."""
 
-from dataclasses import dataclass
-from functools import partial
-from operator import attrgetter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .._losses.base import Loss, Targets
+from .._losses.base import Loss
 from .._shifts.base import Reweighting
-from .._shifts.smoothing import LocalSample
-from .._typing import Floats, Indices, Matrix
-from . import passes
-from .data import Data, Held, LocalData
-from .descent import minimise
+from .._typing import Floats
+from .data import Data, Held
+from .descent import Descent, minimise
 from .objective import Objective, Shape
-from .problems import GroupProblem, SmoothedProblem
+from .problems import GroupProblem, LinearProblem, Outcome, SmoothedProblem
 from .results import LinearFit, Settings
-from .rows import Rows, arrange
-from .scaling import choose_scaling
+from .rows import Part, Rows, arrange
+from .scaling import Scaling, choose_scaling
 
 _FIRST_TEMPERATURE = 0.2  # as a share of a constant model's loss
-
-
-@dataclass(frozen=True)
-class Part:
-    """One partition's rows, all of positive weight. ``codes`` number the groups of all of them."""
-
-    X: Matrix
-    y: Targets
-    weights: Floats | None
-    codes: Indices | None
+_BY_LEVERAGE = 0.8  # the share of a subsample that is drawn by leverage rather than evenly
 
 
 def solve_linear(
     data: Data, parts: Held, n_groups: int, loss: Loss, shift: Reweighting, settings: Settings
 ) -> LinearFit:
     """Minimise the objective of ``objective.py``. With no groups, every row stands alone."""
-    shape = _measure(data, parts, n_groups)
-    by_group = _affords_group_gradients(shape, loss)
-    rows = data.keep(partial(_arrange, n_scores=loss.n_scores, by_group=by_group), parts)
-    scaling = choose_scaling(data, rows, fit_intercept=settings.fit_intercept)
-    objective = Objective(
+    objective = _prepare(data, parts, n_groups, loss, shift, settings)
+    problem, descent = _descend(objective, settings)
+    outcome = _prefer_constant(problem, descent)
+    return LinearFit(
+        *objective.scaling.to_model(outcome.x),
+        objective=outcome.value,
+        gap=descent.gap,
+        n_iter=descent.n_iter,
+        converged=descent.converged,
+        group_losses=outcome.losses,
+        probabilities=outcome.mix,
+    )
+
+
+def _prepare(
+    data: Data,
+    parts: Held,
+    n_groups: int,
+    loss: Loss,
+    shift: Reweighting,
+    settings: Settings,
+    scaling: Scaling | None = None,
+) -> Objective:
+    n_features, is_sparse = data.collect(_layout, parts)[0]
+    counts = data.total(_counts, parts, n_groups)
+    group_weights = counts[3:] if n_groups else None
+    shape = Shape(int(counts[0]), n_features, int(counts[1]), is_sparse, counts[2], group_weights)
+    rows = data.keep(arrange, parts, loss.n_scores, _affords_group_gradients(shape, loss))
+    scaling = scaling or choose_scaling(data, rows, fit_intercept=settings.fit_intercept)
+    return Objective(
         **vars(shape),
         data=data,
         rows=rows,
@@ -51,49 +63,70 @@ def solve_linear(
         alpha=settings.alpha,
         scaling=scaling,
     )
+
+
+def _descend(objective: Objective, settings: Settings) -> tuple[LinearProblem[Any], Descent[Any]]:
     baseline = objective.baseline()
-    start = baseline.x
-    if settings.start is not None:
-        start = objective.without_common_score(scaling.from_model(*settings.start))
-    problem: Any = (GroupProblem if by_group else SmoothedProblem)(
+    by_group = _affords_group_gradients(objective, objective.loss)
+    problem: LinearProblem[Any] = (GroupProblem if by_group else SmoothedProblem)(
         objective, settings.tol, baseline
     )
-    result = minimise(
-        problem, start, _FIRST_TEMPERATURE * baseline.loss, max_iter=settings.max_iter
+    start, temperature, near = baseline.x, _FIRST_TEMPERATURE * baseline.loss, None
+    if settings.start is not None:
+        start = objective.without_common_score(objective.scaling.from_model(*settings.start))
+    elif (sample := _subsample(objective, settings)) is not None:
+        # Solving the subsample beyond its own sampling error would gain nothing.
+        rough = replace(settings, tol=0.3 * sample.size / sample.n_rows, max_iter=30)
+        coarse, first = _descend(sample, rough)
+        start, temperature = first.point.x, first.temperature
+        if isinstance(problem, GroupProblem) and isinstance(coarse, GroupProblem):
+            problem.mix = coarse.mix
+        elif isinstance(coarse, SmoothedProblem):
+            near = first.point
+    return problem, minimise(problem, start, temperature, max_iter=settings.max_iter, near=near)
+
+
+def _subsample(objective: Objective, settings: Settings) -> Objective | None:
+    """A much smaller problem with nearly the same minimum, on which the first steps are cheap."""
+    data, n_rows, n_groups = objective.data, objective.n_rows, objective.n_groups
+    wanted = max(20 * objective.size, n_rows // 16, 3000, 80 * n_groups)
+    if 3.5 * wanted > n_rows or objective.is_sparse:
+        return None
+    # Half of the rows are shared equally among the groups, which keeps rare ones whole.
+    chances = (
+        wanted / n_rows * ((1 + 1 / (n_groups * objective.mix)) / 2 if n_groups else np.ones(1))
     )
-    point = result.point
-    model = scaling.to_model(point.x)
-    if n_groups:
-        losses = point.group_sums[0]
-        if not loss.smooth:
-            losses = data.total(_group_sums, rows, loss, model, n_groups) / shape.group_weights
-        risk = shift.worst_case(losses, objective.mix).risk
-        mix = problem.mix if by_group else objective.mix * point.adversary.ratios(losses)
-    else:
-        held = data.keep(attrgetter("losses"), point.scored)
-        if not loss.smooth:
-            held = data.keep(passes.exact_losses, rows, loss, model)
-        losses, p = held.parts[0], rows.parts[0].weights / shape.total_weight
-        mix = p * point.adversary.ratios(point.scored.parts[0].losses)
-        risk = point.adversary.bound
-        if risk != point.adversary.risk or not loss.smooth:
-            risk = shift.worst_case(losses, p).risk
-    return LinearFit(
-        *model,
-        objective=risk + objective.penalty(point.x),
-        gap=result.gap,
-        n_iter=result.n_iter,
-        converged=result.converged,
-        group_losses=losses,
-        probabilities=mix / mix.sum(),
+    typical = data.total(np.sum, objective.leverages) / n_rows
+    parts = data.keep(_thin, objective.rows, chances, objective.leverages, typical)
+    sample = _prepare(
+        data, parts, n_groups, objective.loss, objective.shift, settings, objective.scaling
+    )
+    complete = sample.group_weights is None or sample.group_weights.all()
+    return sample if complete and 2 * sample.n_rows < n_rows else None
+
+
+def _thin(rows: Rows, chances: Floats, leverage: Floats, typical: float) -> Part:
+    chance = leverage * (_BY_LEVERAGE / typical) + (1 - _BY_LEVERAGE)
+    chance *= chances if rows.codes is None else chances[rows.codes]
+    kept = np.flatnonzero(np.random.default_rng(0).random(len(rows)) < chance)
+    weights = rows.weights[kept] / np.minimum(chance[kept], 1)
+    return Part(
+        rows.X[kept], rows.y[kept], weights, None if rows.codes is None else rows.codes[kept]
     )
 
 
-def _measure(data: Data, parts: Held, n_groups: int) -> Shape:
-    n_features, is_sparse = data.collect(_layout, parts)[0]
-    n_rows, n_entries, total_weight, *weights = data.total(_counts, parts, n_groups)
-    group_weights = np.array(weights) if n_groups else None
-    return Shape(int(n_rows), n_features, int(n_entries), is_sparse, total_weight, group_weights)
+def _prefer_constant(problem: LinearProblem[Any], descent: Descent[Any]) -> Outcome:
+    """A collapsed model is a kink, which smoothing only comes near. Try the kink itself."""
+    best, objective = problem.exact(descent.point), problem.objective
+    x = best.x.reshape(objective.n_scores, -1)
+    if 0 < np.abs(x[:, :-1]).max() < 1e-3 * problem.baseline.unit:
+        intercepts = np.zeros_like(x)
+        intercepts[:, -1] = x[:, -1]
+        for constant in (intercepts.ravel(), np.zeros(x.size)):
+            outcome = problem.exact(problem.evaluate(constant, descent.temperature, None))
+            if outcome.value <= best.value:
+                best = outcome._replace(mix=best.mix)
+    return best
 
 
 def _layout(part: Part) -> tuple[int, bool]:
@@ -101,6 +134,7 @@ def _layout(part: Part) -> tuple[int, bool]:
 
 
 def _counts(part: Part, n_groups: int) -> Floats:
+    """The rows, stored entries and weight, then each group's weight."""
     total = len(part.y) if part.weights is None else part.weights.sum()
     by_group = [] if part.codes is None else np.bincount(part.codes, part.weights, n_groups)
     return np.concatenate([[len(part.y), part.X.size, total], by_group], dtype=np.float64)
@@ -109,15 +143,5 @@ def _counts(part: Part, n_groups: int) -> Floats:
 def _affords_group_gradients(shape: Shape, loss: Loss) -> bool:
     """Whether one gradient per group fits beside the data, and their small problem stays small."""
     size = loss.n_scores * (shape.n_features + 1)
-    cells = shape.n_groups * size
-    fits = shape.n_groups <= 2 or cells <= max(4e6, shape.n_entries / 4)
+    fits = shape.n_groups <= 2 or shape.n_groups * size <= max(4e6, shape.n_entries / 4)
     return shape.n_groups > 0 and fits and shape.n_groups * min(shape.n_groups, size) ** 2 <= 4e9
-
-
-def _arrange(part: Part, *, n_scores: int, by_group: bool) -> Rows:
-    return arrange(part.X, part.y, part.weights, part.codes, n_scores=n_scores, by_group=by_group)
-
-
-def _group_sums(rows: Rows, loss: Loss, model: tuple[Floats, Floats], n_groups: int) -> Floats:
-    losses = rows.weights * passes.exact_losses(rows, loss, model)
-    return np.bincount(rows.codes, losses, n_groups)

@@ -19,7 +19,7 @@ from .._typing import Floats
 from . import passes
 from .data import Data, Held
 from .rows import Rows
-from .scaling import Scaling
+from .scaling import Scaling, leverages
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,11 @@ class Objective(Shape):
         gain = self.scaling.gain
         diagonal = np.append(self.alpha * gain[:-1] ** 2, 0.0) + (gain == 0)
         return np.tile(diagonal, self.n_scores)
+
+    @cached_property
+    def leverages(self) -> Held:
+        """Each row's squared length. Samples favour long rows: outliers and rare features."""
+        return self.data.keep(leverages, self.rows, self.scaling)
 
     def penalty(self, x: Floats) -> float:
         return float(x @ (self.stiffness * x)) / 2

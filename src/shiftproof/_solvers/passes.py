@@ -61,9 +61,9 @@ def score(
             slopes[:, here] = terms.gradient
     if rows.codes is not None:
         if not by_group:
-            sums[0] = np.bincount(rows.codes, rows.weights * losses, n_groups)
+            sums[0] = group_sums(rows, losses, n_groups)
         if slacks is not None:
-            sums[1] = np.bincount(rows.codes, rows.weights * slacks, n_groups)
+            sums[1] = group_sums(rows, slacks, n_groups)
     return Scored(losses, slacks, curvatures, slopes, sums, gradients)
 
 
@@ -75,6 +75,12 @@ def exact_losses(rows: Rows, loss: Loss, model: tuple[Floats, Floats]) -> Floats
         scores = coef @ block.features().T + intercept[:, None]
         losses[block.rows] = loss.value(scores, rows.y[block.rows])
     return losses
+
+
+def group_sums(rows: Rows, values: Floats, n_groups: int) -> Floats:
+    """Each group's weighted sum of ``values``."""
+    assert rows.codes is not None
+    return np.bincount(rows.codes, rows.weights * values, n_groups).astype(np.float64, copy=False)
 
 
 def adversarial_weights(rows: Rows, scored: Scored, ratios: Ratios) -> Floats:

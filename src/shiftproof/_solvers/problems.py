@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from .._shifts.smoothing import LocalSample, LossSample, Smoothed
 from .._typing import Floats
 from . import passes
 from .curvature import Curvature
-from .data import Held
+from .data import Held, LocalData
 from .descent import Step
 from .group_step import GroupStepper
 from .objective import Baseline, Objective
@@ -19,7 +19,7 @@ from .rows import Rows
 
 # A Newton model's gain is exact for a quadratic, but only half the gap on an exponential tail.
 # The Hessian is approximate too.
-_SAFETY = 4.0
+_SAFETY = 3.0
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,15 @@ class SmoothedPoint(Evaluated):
     adversary: Smoothed
 
 
+class Outcome(NamedTuple):
+    """The exact objective at ``x``, with each group's or row's loss and worst-case share."""
+
+    x: Floats
+    value: float
+    losses: Floats
+    mix: Floats
+
+
 E = TypeVar("E", bound=Evaluated)
 
 
@@ -49,9 +58,11 @@ class LinearProblem(ABC, Generic[E]):
     """What both problems share: the Hessian's upkeep, and when to stop."""
 
     def __init__(self, objective: Objective, tol: float, baseline: Baseline) -> None:
-        self.objective, self._tol, self._baseline = objective, tol, baseline
+        self.objective, self._tol, self.baseline = objective, tol, baseline
         self._curvature = Curvature(objective)
         self._values: list[float] = []
+        # The last step's start, the gradient there, and the metric's curvature along it.
+        self._previous: tuple[Floats, Floats, float] | None = None
 
     @abstractmethod
     def evaluate(self, x: Floats, temperature: float, near: E | None) -> E: ...
@@ -61,11 +72,34 @@ class LinearProblem(ABC, Generic[E]):
 
     def tolerance(self, point: E) -> float:
         # Separable classes and exact fits drive the objective to zero.
-        return self._tol * max(point.value, 1e-6 * self._baseline.loss)
+        return self._tol * max(point.value, 1e-6 * self.baseline.loss)
 
-    def _damping(self, point: E) -> float:
-        """Curvature that bounds steps along flat directions, too slight to hide a real gap."""
-        return self.tolerance(point) / (self._baseline.unit**2 + float(point.x @ point.x))
+    def exact(self, point: E) -> Outcome:
+        """The objective at ``point`` without any smoothing."""
+        objective, losses = self.objective, point.group_sums[0]
+        if not objective.loss.smooth:
+            model = objective.scaling.to_model(point.x)
+            held = objective.data.keep(passes.exact_losses, objective.rows, objective.loss, model)
+            sums = objective.data.total(passes.group_sums, objective.rows, held, objective.n_groups)
+            losses = sums / objective.group_weights
+        risk = objective.shift.worst_case(losses, objective.mix).risk
+        return Outcome(point.x, risk + objective.penalty(point.x), losses, self._group_mix(point))
+
+    @abstractmethod
+    def _group_mix(self, point: E) -> Floats:
+        """Of all the worst mixes, the one to which the model is the best answer."""
+
+    def _update_metric(
+        self, point: E, taken: float | None, gradient: Floats, ratios: passes.Ratios
+    ) -> None:
+        if taken is not None and self._previous is not None:
+            x, before, expected = self._previous
+            lesson = point.x - x, gradient - before, taken**2 * expected
+            if not self._curvature.revise(*lesson, taken, point.value):
+                return
+        # This curvature bounds steps along flat directions, but is too slight to hide a real gap.
+        damping = self.tolerance(point) / (self.baseline.unit**2 + float(point.x @ point.x))
+        self._curvature.build(point.scored, ratios, damping)
 
     def _score(self, x: Floats, temperature: float, *, by_group: bool) -> tuple[Held, Floats]:
         objective = self.objective
@@ -94,7 +128,6 @@ class GroupProblem(LinearProblem[GroupPoint]):
         super().__init__(objective, tol, baseline)
         self._stepper = GroupStepper(objective.shift, objective.mix)
         self.mix = objective.mix
-        self._previous: tuple[Floats, Floats, float] | None = None
 
     def evaluate(self, x: Floats, temperature: float, near: GroupPoint | None) -> GroupPoint:
         scored, sums = self._score(x, temperature, by_group=True)
@@ -107,14 +140,8 @@ class GroupProblem(LinearProblem[GroupPoint]):
         raw = objective.data.total(attrgetter("group_gradients"), point.scored)
         gradients = objective.scaling.gradient(raw / objective.group_weights[:, None, None])
         gradients += objective.stiffness * point.x
-        rebuild = True
-        if taken is not None and self._previous is not None:
-            x, gradient, expected = self._previous
-            change = self.mix @ gradients - gradient
-            rebuild = curvature.revise(point.x - x, change, taken**2 * expected, taken)
-        if rebuild:
-            # A trace of the observed mix keeps the Hessian definite where the adversary has zeros.
-            curvature.build(point.scored, self.mix / objective.mix + 1e-3, self._damping(point))
+        # A trace of the observed mix keeps the Hessian definite where the adversary has zeros.
+        self._update_metric(point, taken, self.mix @ gradients, self.mix / objective.mix + 1e-3)
         losses, slacks = point.group_sums
         accuracy = self.tolerance(point) * (0.02 if objective.loss.smooth else 2e-4)
         step = self._stepper.step(
@@ -125,17 +152,19 @@ class GroupProblem(LinearProblem[GroupPoint]):
         gap = self._gap(point, taken, step.gap)
         return Step(step.direction, step.decrease, gap, float(step.mix @ slacks))
 
+    def _group_mix(self, point: GroupPoint) -> Floats:
+        return self.mix
+
 
 class SmoothedProblem(LinearProblem[SmoothedPoint]):
     """The worst case is smoothed, so that one gradient serves any number of groups or rows."""
 
     def __init__(self, objective: Objective, tol: float, baseline: Baseline) -> None:
         super().__init__(objective, tol, baseline)
-        self._previous: tuple[Floats, Floats, float] | None = None
         if objective.group_weights is None:
             self._shares = objective.data.keep(_shares, objective.rows, objective.total_weight)
 
-    def sample(self, losses: Held) -> LossSample:
+    def _sample(self, losses: Held) -> LossSample:
         """Rows with these losses, as the adversary sees them."""
         data = self.objective.data
         return passes.HeldSample(
@@ -146,7 +175,7 @@ class SmoothedProblem(LinearProblem[SmoothedPoint]):
         objective = self.objective
         scored, sums = self._score(x, temperature, by_group=False)
         if objective.group_weights is None:
-            sample = self.sample(objective.data.keep(attrgetter("losses"), scored))
+            sample = self._sample(objective.data.keep(attrgetter("losses"), scored))
         else:
             sample = LocalSample(sums[0], objective.mix)
         guess = None if near is None else near.adversary
@@ -160,17 +189,36 @@ class SmoothedProblem(LinearProblem[SmoothedPoint]):
         sums /= objective.total_weight
         gradient = objective.scaling.gradient(sums[:-1].reshape(objective.n_scores, -1))
         gradient += objective.stiffness * point.x
-        rebuild = True
-        if taken is not None and self._previous is not None:
-            x, before, expected = self._previous
-            rebuild = curvature.revise(point.x - x, gradient - before, taken**2 * expected, taken)
-        if rebuild:
-            curvature.build(point.scored, ratios, self._damping(point))
+        self._update_metric(point, taken, gradient, ratios)
         direction = -curvature.metric(gradient[None])[0]
         decrease = -float(gradient @ direction)
         self._previous = point.x, gradient, decrease
         slack = max(adversary.bound - adversary.risk, 0.0) + float(sums[-1])
         return Step(direction, decrease, self._gap(point, taken, abs(decrease) / 2), slack)
+
+    def exact(self, point: SmoothedPoint) -> Outcome:
+        objective, adversary = self.objective, point.adversary
+        if objective.n_groups:
+            return super().exact(point)
+        data, loss, penalty = objective.data, objective.loss, objective.penalty(point.x)
+        losses = smoothed = data.keep(attrgetter("losses"), point.scored)
+        if not loss.smooth:
+            model = objective.scaling.to_model(point.x)
+            losses = data.keep(passes.exact_losses, objective.rows, loss, model)
+        known = loss.smooth and adversary.bound == adversary.risk
+        if not isinstance(data, LocalData):  # rows stay where they are, so none are reported
+            if not known:
+                cold = 1e-3 * self.tolerance(point)
+                adversary = objective.shift.smoothed(self._sample(losses), cold, adversary)
+            return Outcome(point.x, adversary.bound + penalty, np.empty(0), np.empty(0))
+        (values,), (p,) = losses.parts, self._shares.parts
+        risk = adversary.bound if known else objective.shift.worst_case(values, p).risk
+        mix = p * adversary.ratios(smoothed.parts[0])
+        return Outcome(point.x, risk + penalty, values, mix / mix.sum())
+
+    def _group_mix(self, point: SmoothedPoint) -> Floats:
+        mix = self.objective.mix * point.adversary.ratios(point.group_sums[0])
+        return np.divide(mix, mix.sum(), out=mix)
 
 
 def _shares(rows: Rows, total_weight: float) -> Floats:

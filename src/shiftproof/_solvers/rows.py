@@ -10,10 +10,20 @@ from scipy import sparse
 from .._losses.base import Targets
 from .._typing import Floats, Indices, Matrix
 
-_BLOCK_CELLS = 1 << 19
+_BLOCK_CELLS = 1 << 18
 _BLOCK_SCORES = 1 << 15
 _BLOCK_ROWS = 1 << 13
 _OWN_BLOCK = 64  # a group of this many rows is worth a matrix product of its own
+
+
+@dataclass(frozen=True)
+class Part:
+    """One partition's rows, all of positive weight. ``codes`` number the groups of all of them."""
+
+    X: Matrix
+    y: Targets
+    weights: Floats | None
+    codes: Indices | None
 
 
 @dataclass(frozen=True)
@@ -40,7 +50,10 @@ class Block:
                 out[:, k, -1] += self.members @ slope
         else:
             weighted = self.members[:, None, :] * slopes
-            out[:, :, :-1] += (weighted.reshape(-1, X.shape[0]) @ X).reshape(*out.shape[:2], -1)
+            flat = weighted.reshape(-1, X.shape[0])
+            # With so few rows, a matrix product spends most of its time copying X.
+            products = [row @ X for row in flat] if len(flat) <= 3 else flat @ X
+            out[:, :, :-1] += np.reshape(products, (*out.shape[:2], -1))
             out[:, :, -1] += weighted.sum(axis=2)
 
 
@@ -68,25 +81,17 @@ def dense(matrix: Matrix) -> Floats:
     return array
 
 
-def arrange(
-    X: Matrix,
-    y: Targets,
-    weights: Floats | None,
-    codes: Indices | None,
-    *,
-    n_scores: int,
-    by_group: bool,
-) -> Rows:
+def arrange(part: Part, n_scores: int, by_group: bool) -> Rows:
     """Cut rows into blocks. ``by_group`` prepares them to give each group's own gradient.
 
     With more than a few groups the rows are sorted by group, at the cost of one copy of X.
     All the groups' gradients then take no longer than a single gradient.
     """
-    n_rows, n_features = X.shape
-    weights = np.ones(n_rows) if weights is None else weights
+    X, y, codes, (n_rows, n_features) = part.X, part.y, part.codes, part.X.shape
+    weights = np.ones(n_rows) if part.weights is None else part.weights
     X = sparse.csr_array(X) if sparse.issparse(X) else X
     if sparse.issparse(X):  # every block yields a dense gradient, so it must hold many entries
-        size = max(4 * _BLOCK_CELLS, 8 * n_features) * n_rows // max(X.nnz, 1)
+        size = max(8 * _BLOCK_CELLS, 8 * n_features) * n_rows // max(X.nnz, 1)
     else:
         size = min(_BLOCK_CELLS // n_features, _BLOCK_SCORES // n_scores, _BLOCK_ROWS)
     cuts = np.arange(0, n_rows, max(size, 64))
@@ -102,10 +107,10 @@ def arrange(
     blocks = []
     for start, stop in pairwise(np.union1d(cuts, [n_rows]).tolist()):
         rows = slice(start, stop)
-        part, groups, members = X[rows] if stop - start < n_rows else X, slice(0), None
+        piece, groups, members = X[rows] if stop - start < n_rows else X, slice(0), None
         if by_group and codes is not None:
-            groups, members = _memberships(part, codes[rows], weights[rows], n_scores)
-        blocks.append(Block(rows, part, groups, members))
+            groups, members = _memberships(piece, codes[rows], weights[rows], n_scores)
+        blocks.append(Block(rows, piece, groups, members))
     return Rows(X, y, weights, codes, blocks)
 
 
