@@ -108,7 +108,7 @@ class PowerBall(Ball):
             total = rel_entr(q, p).sum() if k else rel_entr(p, q).sum()
         else:
             total = (p @ (q / p) ** k - 1) / (k * (k - 1))
-        return max(self.scale * float(total), 0.0)
+        return max(0.0, self.scale * float(total))
 
     def _guess(self, xp: Namespace, losses: Array, p: Array) -> Array:
         """The log tilt of a small ball, in which the divergence is c·t²·variance / 2."""
