@@ -6,7 +6,7 @@ import fastexcel
 import polars as pl
 
 from .._errors import InputError
-from .cells import PADDING, as_text
+from .cells import PADDING, TYPED_GAPS, as_text
 from .layout import SAMPLE_ROWS, drop_fillers, find_layout
 from .names import listing, match_columns
 from .options import ReadOptions, Schema, log
@@ -64,8 +64,9 @@ def _choose_sheet(
 
 
 def _column(text: pl.Series, typed: pl.Series, numbers: pl.Series) -> pl.Series:
-    """The typed column if it lost no cell, else the text, which fastexcel rounds to 9 places."""
-    if typed.dtype not in (pl.String, pl.Null) and typed.count() == text.count():
+    """The typed column if it lost no value, else the text, which fastexcel rounds to 9 places."""
+    lost = text.filter(typed.is_null()).str.to_lowercase()
+    if typed.dtype not in (pl.String, pl.Null) and lost.is_in(TYPED_GAPS).all():
         if typed.dtype.is_float() and ((typed % 1 == 0) & (typed.abs() <= 2**53)).all():
             return typed.cast(pl.Int64)
         if typed.dtype == pl.Datetime:

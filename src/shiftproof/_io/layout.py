@@ -127,7 +127,7 @@ def drop_footer(frame: pl.DataFrame, name: str, options: ReadOptions) -> pl.Data
 
 
 def _stripped(column: str) -> pl.Expr:
-    return pl.selectors.by_name(column).as_expr().str.strip_chars(PADDING).fill_null("")
+    return pl.col(column).str.strip_chars(PADDING).fill_null("")
 
 
 def _is_blank(column: pl.Series) -> pl.Expr:

@@ -78,9 +78,14 @@ def find_column(columns: Sequence[str], wanted: str, flag: str) -> str:
     )
 
 
+def literal(name: str) -> str:
+    """A name that polars will not take for a pattern. `name_key` ignores the difference."""
+    return f"{name}_" if name == "*" or (name[:1], name[-1:]) == ("^", "$") else name
+
+
 def unique_names(cells: Sequence[str]) -> list[str]:
     """Column names from a header: an empty one is ``column_3``, a repeated one ``name_2``."""
-    given = [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in cells]
+    given = [literal(" ".join(unicodedata.normalize("NFC", cell).split())) for cell in cells]
     reserved, names = set(given), dict[str, None]()
     for position, cell in enumerate(given, 1):
         name = stem = cell or f"column_{position}"

@@ -8,6 +8,7 @@ import polars as pl
 
 from .._errors import InputError
 from . import limits
+from .names import literal
 
 BATCH_CELLS = 2**21
 
@@ -32,7 +33,8 @@ def read_parquet(paths: Sequence[Path], name: str, *, whole: bool) -> Iterator[p
 def plain_types(frame: pl.DataFrame) -> pl.DataFrame:
     """The frame without pandas' index, in the types that the other formats give."""
     columns = []
-    for column in frame:
+    for given in frame:
+        column = given.alias(literal(given.name))
         if re.fullmatch(r"__(index_level_\d+|null_dask_index)__", column.name):
             continue
         if column.dtype == pl.Struct:

@@ -79,7 +79,7 @@ def _bins(column: pl.Series) -> Indices:
     finite = values[np.isfinite(values)]
     edges, most = np.unique(finite), int(math.sqrt(len(values)))
     if len(edges) > most:
-        edges = np.unique(np.quantile(finite, np.linspace(0, 1, most)))
+        edges = np.unique(np.quantile(finite, np.arange(1, most) / most))
     return np.where(np.isnan(values), 0, 1 + np.searchsorted(edges, values))
 
 

@@ -1,0 +1,114 @@
+"""``shiftproof demo``."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from .terminal import echo, echo_paragraph, echo_table, note
+
+if TYPE_CHECKING:
+    import polars as pl
+
+SHIFT = "kl:0.5"
+
+
+@click.command(short_help="Compare plain, reweighted and robust models on bundled data.")
+@click.option("--save", metavar="FILE.csv", help="Also write the patients' table, to try fit on.")
+def demo(save: str | None) -> None:
+    """Compare plain, reweighted and robust models on two real tables that scikit-learn bundles.
+
+    It takes a few seconds and needs no network.
+    """
+    from .._io.sources import check_outputs
+    from .._io.writing import write_table
+
+    check_outputs([save], [])
+    digits, patients = _digits(), _patients()
+    echo("Three logistic models, each judged on rows it never saw (5-fold validation).")
+    echo_paragraph(
+        f"1. Is a handwritten digit odd or even? {len(digits):,} images, a tenth of each digit. "
+        "Suppose that the mix of digits changes."
+    )
+    _compare(digits, "parity", "digit")
+    echo_paragraph(
+        f"2. Will a patient's diabetes progress fast? {len(patients):,} patients. "
+        "Suppose that the mix of age groups and outcomes changes."
+    )
+    _compare(patients, "progression", "age_group")
+    echo_paragraph(
+        "A worst case holds only if nothing but the mix changes, and it costs ordinary error. "
+        "Which training serves best depends on the data, so fit compares them on yours:"
+    )
+    echo("\n  shiftproof demo --save patients.csv")
+    echo("  shiftproof fit patients.csv --target progression --group age_group -o patients.model")
+    if save is not None:
+        write_table([patients], save)
+        note(f"Wrote {save}.")
+
+
+def _digits() -> "pl.DataFrame":
+    import numpy as np
+    import polars as pl
+    from sklearn.datasets import load_digits
+
+    data = load_digits()
+    parity = np.where(data.target % 2, "odd", "even")
+    return pl.DataFrame(data.data, data.feature_names).with_columns(
+        digit=data.target, parity=parity
+    )
+
+
+def _patients() -> "pl.DataFrame":
+    import numpy as np
+    import polars as pl
+    from sklearn.datasets import load_diabetes
+
+    data = load_diabetes(scaled=False)
+    return pl.DataFrame(data.data, data.feature_names).with_columns(
+        age_group=np.where(data.data[:, 0] < 50, "under 50", "50 or over"),
+        progression=np.where(data.target > 200, "fast", "slow"),
+    )
+
+
+def _compare(table: "pl.DataFrame", target: str, group: str) -> None:
+    from sklearn.pipeline import make_pipeline
+
+    from .._estimators.linear import RobustClassifier
+    from .._evaluation.cross_validation import audit_held_out
+    from .._evaluation.out_of_fold import out_of_fold
+    from .._evaluation.splitters import make_folds
+    from .._groups import encode_columns
+    from .._io.encoder import TableEncoder
+
+    X, y, groups = table.drop(target, group), table[target].to_numpy(), table[[group]]
+    folds = make_folds(5, X, y, classification=True, sample_group=groups)
+    cells = encode_columns(table[[group, target]], len(table))
+    trainings = {"plain": ("kl:0", None), "reweighted": ("kl:0", cells), "robust": (SHIFT, None)}
+    reports = {}
+    for name, (shift, balance) in trainings.items():
+        model = make_pipeline(TableEncoder(warn=False), RobustClassifier(shift, alpha=0.01))
+        held_out = out_of_fold(model, X, y, folds, sample_group=groups, balance=balance)
+        reports[name] = audit_held_out(
+            held_out, folds, y, loss="zero_one", sample_group=groups, shift=SHIFT
+        )
+    echo()
+    echo_table(
+        ["training", "ordinary error", "worst-case error", "its 95% interval", "worst group"],
+        [
+            [
+                name,
+                f"{report.ordinary_risk:.1%}",
+                f"{report.worst_case_risk:.1%}",
+                "{:.1%} to {:.1%}".format(*report.interval),
+                f"{max(report.groups['risk']):.1%}",
+            ]
+            for name, report in reports.items()
+        ],
+    )
+    hardest = reports["plain"].groups.sort("risk").row(-1, named=True)
+    best = min(reports, key=lambda name: reports[name].worst_case_risk)
+    echo_paragraph(
+        f'The shift {SHIFT} lets the plain model\'s worst group, "{hardest["group"]}", grow from '
+        f"{hardest['share']:.0%} to {hardest['largest_share']:.0%} of the rows. "
+        f"Here {best} training has the lowest worst case."
+    )

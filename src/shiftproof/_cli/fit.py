@@ -1,0 +1,82 @@
+"""``shiftproof fit``: its flags."""
+
+from typing import Any
+
+import click
+
+from .options import by_option, group_option, json_option, reading_options, shift_option
+
+
+@click.command(short_help="Train a model on a table, and judge it on held-out rows.")
+@click.argument("data", nargs=-1, required=True)
+@click.option("--target", metavar="COL", help="The column to predict. LIBSVM files need none.")
+@click.option("-o", "--output", metavar="MODEL", required=True, help="Where to save the model.")
+@group_option
+@by_option
+@shift_option
+@click.option(
+    "--learner",
+    type=click.Choice(["auto", "linear", "boosting"]),
+    default="auto",
+    help="Which models to compare. Default: both kinds.",
+)
+@click.option(
+    "--alpha",
+    type=click.FloatRange(0),
+    metavar="A",
+    help="The penalty of linear models. Default: chosen by validation.",
+)
+@click.option(
+    "--task",
+    type=click.Choice(["classification", "regression"]),
+    help="Default: inferred from the target.",
+)
+@click.option("--drop", metavar="COL", multiple=True, help="Leave this column out.")
+@click.option(
+    "--keep",
+    metavar="COL",
+    multiple=True,
+    help="Use this --group or --time column as a feature too.",
+)
+@click.option(
+    "--cv",
+    "scheme",
+    type=click.Choice(["rows", "group", "time"]),
+    help="Hold out shuffled rows, whole groups, or later rows. Default: time if --time is given, "
+    "else rows.",
+)
+@click.option(
+    "--time", metavar="COL", help="The column that orders rows in time. Default: row order."
+)
+@click.option(
+    "--periods",
+    metavar="UNIT",
+    help="Make periods of time a group: auto, day, week, month, quarter, year, or how many.",
+)
+@click.option(
+    "--folds",
+    type=click.IntRange(2),
+    metavar="N",
+    help="Folds for the final figures. Default: by the size of the table.",
+)
+@click.option(
+    "--test", metavar="FILE", multiple=True, help="Take the final figures from this table."
+)
+@click.option("--report", metavar="FILE.html", help="Also write a report to share.")
+@click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Default: 0."
+)
+@json_option
+@reading_options
+def fit(**arguments: Any) -> None:
+    """Train the model with the lowest worst-case risk on DATA, and save it.
+
+    Robust, plain and reweighted models are compared, and the best is fitted on all rows. The final
+    figures come from rows that neither trained nor tuned the model that predicted them.
+
+    DATA is one or more files, folders or patterns, or "-" for standard input. Several files are the
+    groups, unless --group names others. COL is a name, a position such as 3 or -1, first or last.
+    """
+    from .fit_steps import Request, run
+
+    run(Request(**arguments))

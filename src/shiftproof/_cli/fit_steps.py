@@ -1,0 +1,224 @@
+"""``shiftproof fit``: read, choose, save and print."""
+
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from .._atomic import atomic_write
+from .._errors import InputError
+from .._estimators.nested import Rows, Search, select_and_audit
+from .._estimators.selection import Selection
+from .._evaluation.audit_report import AuditReport
+from .._evaluation.periods import periods
+from .._io.dataset import Dataset, make_dataset
+from .._io.encoder import TableEncoder
+from .._io.model_file import save
+from .._io.names import counted, listing, unique_names
+from .._io.options import ReadOptions, log
+from .._io.screening import identifier_remarks, leak_remarks
+from .._io.sources import check_outputs
+from .._io.table_model import remember_table
+from .._io.tables import Table, load_table
+from .._shifts.text import as_shift
+from .terminal import echo, echo_json, note
+
+
+@dataclass(frozen=True)
+class Request:
+    """The command's arguments."""
+
+    data: tuple[str, ...]
+    target: str | None
+    output: str
+    groups: tuple[str, ...]
+    by: str
+    shift: str
+    learner: str
+    alpha: float | None
+    task: str | None
+    drop: tuple[str, ...]
+    keep: tuple[str, ...]
+    scheme: str | None
+    time: str | None
+    periods: str | None
+    folds: int | None
+    test: tuple[str, ...]
+    report: str | None
+    seed: int
+    as_json: bool
+    reading: ReadOptions
+
+
+def run(request: Request) -> None:
+    """Do what ``shiftproof fit`` is asked to."""
+    check_request(request)
+    unused = [name for name in request.drop if name not in (*request.groups, request.time)]
+    table = load_table(request.data, request.reading, unused=unused)
+    data = make_dataset(
+        table,
+        target=request.target,
+        groups=request.groups,
+        drop=request.drop,
+        keep=request.keep,
+        time=request.time,
+        task=request.task,
+        match_case=request.reading.match_case,
+    )
+    rows, search = _rows(data, request), make_search(request, data.classification)
+    _check_groups(request, rows)
+    encoder = _screen(data, search.linear_encoder)
+    test = _rows(_read_test(request, table, data, encoder), request) if request.test else None
+    selection, report = select_and_audit(search, rows, test)
+    group_names = [] if rows.sample_group is None else rows.sample_group.columns
+    report = replace(report, group_name=" × ".join(group_names) or None)
+    remember_table(selection.model, data.schema)
+    deliver(request, data, selection, report)
+
+
+def check_request(request: Request) -> None:
+    """Refuse what can be refused before reading anything."""
+    if "-" in (request.output, request.report):
+        raise InputError("A model or a report cannot go to standard output. Name a file.")
+    check_outputs([request.output, request.report], [*request.data, *request.test])
+    if request.shift != "auto":
+        as_shift(request.shift)
+    if request.alpha is not None and request.learner == "boosting":
+        log.info("--alpha has no effect on boosting.")
+    if request.folds is not None and request.test:
+        log.info("--folds has no effect with --test.")
+
+
+def make_search(request: Request, classification: bool) -> Search:
+    """What to compare, and how."""
+    reading = request.reading
+    linear, trees = (
+        TableEncoder(
+            output=output, missing=reading.missing, match_case=reading.match_case, warn=False
+        )
+        for output in ("linear", "trees")
+    )
+    return Search(
+        classification=classification,
+        linear_encoder=linear,
+        tree_encoder=trees,
+        shift=request.shift,
+        by=request.by,
+        learner=request.learner,
+        alpha=request.alpha,
+        scheme=request.scheme or ("rows" if request.time is None else "time"),
+        n_splits=request.folds,
+        random_state=request.seed,
+    )
+
+
+def deliver(request: Request, data: Dataset, selection: Selection, report: AuditReport) -> None:
+    """Write the files, then print. All is worked out first, so that a failure leaves no file."""
+    target, task = data.schema.target, "classification" if data.classification else "regression"
+    figures = report.to_dict() | {
+        "training_rows": len(data),
+        "target": target,
+        "task": task,
+        "selection": selection.to_dict(),
+    }
+    text = f"{selection}\n\n{_PROVENANCE[bool(request.test)]}\n\n{report}"
+    page = request.report and replace(report, notes=(*report.notes, _choice(selection))).to_html(
+        title=f"Model for {target}"
+    )
+    save(selection.model, request.output)
+    if request.report and page:
+        with atomic_write(request.report) as stream:
+            stream.write(page.encode())
+    note(
+        f"Saved {selection.best.name}, fitted on {counted(len(data), 'row')}, to {request.output}."
+    )
+    if request.report:
+        note(f"Wrote the report to {request.report}.")
+    if not request.as_json:
+        echo(text)
+        return
+    note("\n".join([f"Judged by {report.validation}.", *report.notes]))
+    echo_json(figures)
+
+
+_PROVENANCE = {
+    False: "Those figures chose the model, so they flatter it. For the ones below, the whole "
+    "choice was\nmade again without the rows that are judged.",
+    True: "Those figures chose the model, so they flatter it. The ones below are from --test.",
+}
+
+
+def _choice(selection: Selection) -> str:
+    """The verdict below the printed comparison, as one paragraph."""
+    verdict = str(selection).split("\n\n")[-1].replace(":\n  ", ": ").replace("\n  ", "; ")
+    count = len(selection.candidates)
+    return f"{count} ways to train were compared on validation rows. " + verdict.replace("\n", " ")
+
+
+def _rows(data: Dataset, request: Request) -> Rows:
+    """The arrays for the library. Periods stand in for a --time column that is also a --group."""
+    columns = [] if data.groups is None else data.groups.get_columns()
+    others = [c for c in columns if data.time is None or c.name != data.time.name]
+    if request.periods is not None or len(others) < len(columns):
+        unit = request.periods or "auto"
+        time = len(data) if data.time is None else data.time
+        labels = periods(time, every=int(unit) if unit.isdecimal() else unit)
+        name = unique_names([*(column.name for column in others), "period"])[-1]
+        columns = [*others, pl.Series(name, labels.tolist())]
+    return Rows(data.features, data.target, pl.DataFrame(columns) if columns else None, data.time)
+
+
+def _check_groups(request: Request, rows: Rows) -> None:
+    if rows.sample_group is None:
+        for flag, value in (("--by", request.by), ("--cv", request.scheme or "")):
+            if "group" in value:
+                raise InputError(f"{flag} {value} needs groups. Name a column with --group.")
+    elif request.by in ("class", "sample"):
+        log.info(f"With --by {request.by}, the groups play no part in the shift.")
+
+
+def _screen(data: Dataset, prototype: TableEncoder) -> TableEncoder:
+    """Say which columns are not features, and which perhaps should not be."""
+    if held := [name for name in _roles(data) if name not in data.features.columns]:
+        log.info(f"Not used as a feature: {listing(held)} (--keep).")
+    encoder = TableEncoder(**prototype.get_params())
+    summary = encoder.summarise(data.features)
+    encoder.fit_summary(summary)
+    if encoder.unused_columns_:
+        log.info(f"Left out, as constant or never repeating: {listing(encoder.unused_columns_)}.")
+    used = data.features.drop(encoder.unused_columns_)
+    for remark in (
+        *identifier_remarks(summary),
+        *leak_remarks(used, data.target, classification=data.classification),
+    ):
+        log.warning(remark)
+    return encoder
+
+
+def _read_test(request: Request, table: Table, data: Dataset, encoder: TableEncoder) -> Dataset:
+    """Read the test table like the training one, and refuse it now if the model would later."""
+    others = [name for name in table.schema.names if name not in data.schema.kinds]
+    unused = [name for name in others if name not in _roles(data)]
+    classes = sorted(set(data.target.tolist())) if data.classification else None
+    test = make_dataset(
+        load_table(request.test, request.reading, like=data.schema, unused=unused),
+        target=data.schema.target,
+        groups=data.schema.groups,
+        keep=[name for name in _roles(data) if name in data.features.columns],
+        time=None if data.time is None else data.time.name,
+        task="classification" if data.classification else "regression",
+        classes=classes,
+        match_case=request.reading.match_case,
+    )
+    encoder.transform(test.features.head(1))
+    if classes and not set(classes) & set(test.target.tolist()):
+        raise InputError(
+            f"The labels of --test, {listing(sorted(set(test.target.tolist())))}, are not those "
+            f"of the training table, {listing(classes)}. Spell them alike."
+        )
+    return test
+
+
+def _roles(data: Dataset) -> list[str]:
+    """The group and time columns."""
+    time = [] if data.time is None else [data.time.name]
+    return list(dict.fromkeys([*data.schema.groups, *time]))

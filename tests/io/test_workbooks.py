@@ -1,0 +1,60 @@
+import datetime as dt
+
+import pytest
+import xlsxwriter
+
+import shiftproof as sp
+
+HEADER = ["code", "size", "ratio", "day", "sold"]
+ROWS = [
+    ("007", 3, 1.23456789012345e-7, dt.date(2024, 1, 2), True),
+    ("012", 4, 2.5, dt.date(2024, 3, 4), False),
+    ("120", 5, None, dt.date(2024, 5, 6), True),
+]
+
+
+def workbook(path, sheets, *, corner=(0, 0), **options):
+    with xlsxwriter.Workbook(path, {"default_date_format": "dd/mm/yy", **options}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for i, row in enumerate(rows):
+                sheet.write_row(corner[0] + i, corner[1], row)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("sheets", "options"),
+    [
+        ({"Data": [HEADER, *ROWS]}, {}),
+        ({"Data": [HEADER, *ROWS]}, {"date_1904": True}),
+        ({"Data": [HEADER, *ROWS]}, {"corner": (2, 1)}),
+        ({"Data": [["Sales"], [], HEADER, ROWS[0], [], *ROWS[1:]]}, {}),
+        ({"Data": [HEADER, *ROWS, ["Total", 12]]}, {}),
+        ({"Notes": [["Exported today"]], "Data": [HEADER, *ROWS], "Empty": []}, {}),
+        ({"Data": [HEADER, *ROWS[:2], ("120", "5", "n/a", "2024-05-06", "TRUE")]}, {}),
+    ],
+)
+def test_a_sheet_reads_as_its_values(tmp_path, sheets, options):
+    frame = sp.read_table(workbook(tmp_path / "book.xlsx", sheets, **options))
+    assert (frame.columns, frame.rows()) == (HEADER, ROWS)
+
+
+def test_a_sheet_is_chosen_by_name_or_number(tmp_path):
+    path = workbook(tmp_path / "book.xlsx", {"Old": [HEADER, *ROWS], "New": [HEADER, ROWS[0]]})
+    assert [len(sp.read_table(path, sheet=sheet)) for sheet in (None, "new", 2)] == [3, 1, 1]
+    with pytest.raises(sp.InputError, match="'Old', 'New'"):
+        sp.read_table(path, sheet="Newer")
+
+
+def test_stored_numbers_are_not_reread_under_the_decimal_mark_of_text(tmp_path):
+    path = workbook(tmp_path / "book.xlsx", {"Data": [["a", "b"], [1.234, "0,5"], ["n/a", "1,5"]]})
+    assert sp.read_table(path).rows() == [(1.234, 0.5), (None, 1.5)]
+
+
+def test_a_cut_or_empty_workbook_is_refused(tmp_path):
+    path = workbook(tmp_path / "book.xlsx", {"Empty": []})
+    with pytest.raises(sp.InputError, match="no rows"):
+        sp.read_table(path)
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(sp.InputError, match="cannot be unpacked"):
+        sp.read_table(path)
