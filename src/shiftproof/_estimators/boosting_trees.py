@@ -91,7 +91,7 @@ class Grower:
         weights = self.rows.weights * factors
         self._weights = weights / weights.mean()
         if self.recipe.classification and tilt.knots is None:
-            # By Bayes' rule a new class mix moves only the intercept; the trees need not relearn it.
+            # By Bayes' rule a new class mix moves only the intercept, not the trees.
             self.intercept = self._class_logits()
 
     def _newton_terms(self, predictions: Floats, _: lgb.Dataset) -> tuple[Floats, Floats]:

@@ -1,0 +1,162 @@
+"""The ARKS certificate for a network."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, overload
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .._errors import InputError
+from .._shifts.certificate import Certificate
+from .._typing import Floats
+from .._validation import check_count, check_number
+from ._adversarial import ARKS
+from ._example_losses import LossFunction, Model, batches, evaluating, example_losses
+
+# In evaluation mode, none of these stretches a distance.
+_CONTRACTIONS = (nn.Identity, nn.Flatten, nn.Dropout, nn.ReLU, nn.Tanh, nn.Sigmoid)
+
+
+@overload
+def certify(model: Model, x: Tensor, y: Tensor, *, cost: float, **options: Any) -> Certificate: ...
+
+
+@overload
+def certify(
+    model: Model, x: Tensor, y: Tensor, *, cost: Sequence[float] | Floats, **options: Any
+) -> list[Certificate]: ...
+
+
+def certify(  # type: ignore[misc]
+    model: Model,
+    x: Tensor,
+    y: Tensor,
+    *,
+    cost: float | Sequence[float] | Floats,
+    bandwidth: float,
+    lipschitz: float | str | None = None,
+    loss_ceiling: float | None = None,
+    confidence: float = 0.95,
+    steps: int = 50,
+    bounds: Any = None,
+    loss_fn: LossFunction | None = None,
+    batch_size: int = 1024,
+) -> Certificate | list[Certificate]:
+    """Limit the geometric mean loss when inputs move by a mean squared distance of ``cost``.
+
+    The limit rests on each example's smoothed loss. Ascent finds that from below, so the result's
+    ``kind`` is "estimate". With ``lipschitz`` it is bounded from above, and ``kind`` is "bound".
+
+    Parameters
+    ----------
+    model : module or callable
+        It runs in evaluation mode and is left unchanged.
+    x, y : Tensor
+        Held-out examples, if the statement is to be about the population.
+    cost : float or sequence of floats
+        The squared 2-Wasserstein radius. A sequence gives one certificate for each.
+    bandwidth : float
+        Any positive value is valid. For a statement about the population, fix it beforehand.
+    lipschitz : float or "auto", optional
+        A Lipschitz constant of ln(loss) in the input, for the Euclidean norm. "auto" derives one
+        for cross-entropy on a `torch.nn.Sequential` of linear layers and common activations.
+    loss_ceiling : float, optional
+        A value that the loss never exceeds. It adds the finite-sample term, which makes the
+        statement one about the population, with probability ``confidence``.
+    confidence : float, default=0.95
+    steps, bounds, loss_fn
+        As for `ARKS`.
+    batch_size : int, default=1024
+
+    Returns
+    -------
+    Certificate, or a list of them
+        ``loss`` is the limit, and ``str()`` says in words what it limits.
+
+    Examples
+    --------
+    >>> model, x, y = nn.Linear(4, 3), torch.rand(8, 4), torch.randint(3, (8,))
+    >>> certify(model, x, y, cost=0.01, bandwidth=0.5).kind
+    'estimate'
+    >>> certify(model, x, y, cost=0.01, bandwidth=0.5, lipschitz="auto").kind
+    'bound'
+    """
+    costs = [
+        check_number(each, "cost") for each in (cost if isinstance(cost, Iterable) else [cost])
+    ]
+    arks = ARKS(bandwidth, steps=steps, bounds=bounds, loss_fn=loss_fn, reduction="none")
+    if isinstance(lipschitz, str) and lipschitz == "auto":
+        lipschitz = _cross_entropy_constant(model, loss_fn)
+    constant = None if lipschitz is None else check_number(lipschitz, "lipschitz")
+    with evaluating(model) as frozen, torch.no_grad():
+        pieces = [
+            torch.stack([example_losses(loss_fn, frozen(a), b), arks(frozen, a, b)]).cpu()
+            for a, b in batches(model, x, y, check_count(batch_size, "batch_size"))
+        ]
+    losses, smoothed = torch.cat(pieces, dim=1).double().numpy()
+    if constant is not None:
+        tiny = torch.finfo(pieces[0].dtype).tiny
+        # A loss that underflowed to zero is only known to be below the smallest float.
+        smoothed = _from_above(
+            np.maximum(losses, tiny), smoothed, constant, bandwidth, loss_ceiling
+        )
+    first = Certificate.from_losses(
+        losses,
+        smoothed,
+        bandwidth=bandwidth,
+        cost=0.0,
+        exact=constant is not None,
+        loss_ceiling=loss_ceiling,
+        confidence=confidence,
+    )
+    certificates = [replace(first, cost=each) for each in costs]
+    return certificates if isinstance(cost, Iterable) else certificates[0]
+
+
+def _from_above(
+    losses: Floats, found: Floats, constant: float, bandwidth: float, ceiling: float | None
+) -> Floats:
+    """loss·exp(bandwidth·constant²/4), unless the ascent has already disproved it."""
+    with np.errstate(over="ignore"):
+        limits: Floats = losses * np.exp(bandwidth * constant**2 / 4)
+    if (found > 1.001 * limits).any():
+        raise InputError(
+            f"lipschitz={constant:g} is too small: ascent found a higher loss than it allows. "
+            "Pass a true Lipschitz constant of ln(loss), or leave it out for an estimate."
+        )
+    if ceiling is not None:
+        return np.maximum(np.minimum(limits, check_number(ceiling, "loss_ceiling")), found)
+    if not np.isfinite(limits).all():
+        raise InputError(
+            f"With a Lipschitz constant of {constant:g}, the bound is infinite at "
+            f"bandwidth={bandwidth:g}. Use a bandwidth near {4 / constant**2:.1g}."
+        )
+    return limits
+
+
+def _cross_entropy_constant(model: Model, loss_fn: LossFunction | None) -> float:
+    """ln softplus has slope at most 1, and its argument has slope at most √2 in the logits."""
+    if loss_fn is not None:
+        raise InputError("lipschitz='auto' knows only cross-entropy. With loss_fn, pass a number.")
+    return math.sqrt(2) * _stretch(model)
+
+
+def _stretch(layer: Any) -> float:
+    # Exact types: a subclass may compute anything.
+    if type(layer) is nn.Sequential:
+        return math.prod(map(_stretch, layer))
+    if type(layer) is nn.Linear:
+        return float(torch.linalg.matrix_norm(layer.weight.detach().cpu().double(), 2))
+    if type(layer) is nn.ELU:
+        return max(1.0, abs(layer.alpha))
+    if type(layer) is nn.LeakyReLU:
+        return max(1.0, abs(layer.negative_slope))
+    if type(layer) in _CONTRACTIONS:
+        return 1.0
+    raise InputError(
+        f"lipschitz='auto' does not know the layer {type(layer).__name__}. "
+        "Pass a number, or leave it out for an estimate."
+    )

@@ -1,0 +1,110 @@
+"""Each example's loss, its logarithm, and their gradients in the inputs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.parallel import DistributedDataParallel
+
+from .._errors import InputError
+
+Model: TypeAlias = Callable[[Tensor], Tensor]
+LossFunction: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+
+# Below this, softplus(a) = exp(a) to single precision.
+_LINEAR_BELOW = -15.0
+
+
+def example_losses(loss_fn: LossFunction | None, outputs: Tensor, y: Tensor) -> Tensor:
+    """One loss per example, in at least single precision. Cross-entropy without ``loss_fn``."""
+    if loss_fn is None:
+        return functional.softplus(log_odds_of_error(outputs, y), threshold=40)
+    losses = loss_fn(_widened(outputs), y)
+    if losses.ndim == 0 or len(losses) != len(outputs):
+        raise InputError(
+            f"loss_fn returned shape {tuple(losses.shape)} for {len(outputs)} examples. "
+            "Return one loss per example, as with reduction='none'."
+        )
+    if losses.numel() > max(outputs.numel(), y.numel()):
+        raise InputError(
+            f"loss_fn broadcast outputs of shape {tuple(outputs.shape)} against targets of shape "
+            f"{tuple(y.shape)}. Give both the same shape."
+        )
+    return _widened(losses).reshape(len(losses), -1).mean(dim=1)
+
+
+def log_losses(loss_fn: LossFunction | None, outputs: Tensor, y: Tensor) -> Tensor:
+    """Their logarithms. Cross-entropy's keeps its gradient however sure the model is."""
+    if loss_fn is not None:
+        losses = example_losses(loss_fn, outputs, y)
+        return losses.clamp(min=torch.finfo(losses.dtype).tiny).log()
+    odds = log_odds_of_error(outputs, y)
+    safe = functional.softplus(odds.clamp(min=_LINEAR_BELOW), threshold=40).log()
+    return torch.where(odds < _LINEAR_BELOW, odds, safe)
+
+
+def log_odds_of_error(logits: Tensor, y: Tensor) -> Tensor:
+    """The a in cross-entropy = softplus(a). A single logit per example means two classes."""
+    if y.is_floating_point() or logits.ndim > 2 or y.numel() != len(logits):
+        raise InputError(
+            f"Cross-entropy needs logits of shape (n, classes) and n integer labels, but got "
+            f"{tuple(logits.shape)} and {y.dtype} labels of shape {tuple(y.shape)}. "
+            "Convert the labels with y.long(), or pass loss_fn= for any other task."
+        )
+    logits, own = class_logits(_widened(logits)), y.reshape(-1, 1).long()
+    return logits.scatter(1, own, -torch.inf).logsumexp(dim=1) - logits.gather(1, own)[:, 0]
+
+
+def class_logits(logits: Tensor) -> Tensor:
+    """One column per class."""
+    logits = logits.reshape(len(logits), -1)
+    return functional.pad(logits, (1, 0)) if logits.shape[1] == 1 else logits
+
+
+def value_and_gradient(function: Callable[[Tensor], Tensor], z: Tensor) -> tuple[Tensor, Tensor]:
+    """One value per example and its gradient in ``z``. No parameter's ``grad`` is touched."""
+    with torch.enable_grad():
+        z = z.detach().requires_grad_()
+        values = function(z)
+        if not values.requires_grad:
+            raise InputError(
+                "The loss has no gradient in the inputs. Use a differentiable model and loss, "
+                "and torch.no_grad() rather than torch.inference_mode()."
+            )
+        (gradient,) = torch.autograd.grad(values.sum(), z)
+    return values.detach(), gradient.nan_to_num(0, 0, 0)
+
+
+@contextmanager
+def evaluating(model: Model) -> Iterator[Model]:
+    """The model with dropout off and batch statistics frozen; each layer's mode comes back."""
+    # The wrapper would expect a backward pass to the parameters after every forward pass.
+    inner: Any = model.module if isinstance(model, DistributedDataParallel) else model
+    modes = (
+        [(layer, layer.training) for layer in inner.modules()]
+        if isinstance(inner, nn.Module)
+        else []
+    )
+    try:
+        if modes:
+            inner.eval()
+        yield inner
+    finally:
+        for layer, mode in modes:
+            layer.training = mode
+
+
+def batches(model: Model, x: Tensor, y: Tensor, size: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """Pieces of the data, on the model's device."""
+    if len(x) != len(y) or len(x) == 0:
+        raise InputError(f"x has {len(x)} examples and y has {len(y)}. Pass one target for each.")
+    device = next(model.parameters(), x).device if isinstance(model, nn.Module) else x.device
+    for inputs, targets in zip(x.split(size), y.split(size), strict=True):
+        yield inputs.to(device), targets.to(device)
+
+
+def _widened(values: Tensor) -> Tensor:
+    return values.to(torch.promote_types(values.dtype, torch.float32))

@@ -1,0 +1,116 @@
+"""Where inputs may go, and what moving them costs. The first axis counts the examples."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+
+from .._errors import InputError
+from .._validation import check_choice
+
+CostFunction: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+
+
+def each(values: Tensor, like: Tensor) -> Tensor:
+    """One value per example, shaped to broadcast against ``like``."""
+    return values.reshape(-1, *[1] * (like.ndim - 1))
+
+
+def lengths(moves: Tensor) -> Tensor:
+    """Each example's Euclidean norm."""
+    norms: Tensor = torch.linalg.vector_norm(moves.reshape(len(moves), -1), dim=1)
+    return norms
+
+
+def shorten(moves: Tensor, limit: float) -> Tensor:
+    """Scale down the moves that are longer than ``limit``."""
+    return moves * each((limit / lengths(moves).clamp(min=1e-30)).clamp(max=1), moves).to(moves)
+
+
+class Bounds:
+    """A box for the inputs. Each end is a number, or a tensor that broadcasts against them."""
+
+    def __init__(self, bounds: Any) -> None:
+        self._ends, self._checked = None, False
+        if bounds is None:
+            return
+        try:
+            low, high = (torch.as_tensor(end, dtype=torch.float64) for end in bounds)
+            valid = bool((low <= high).all())
+        except (TypeError, ValueError, RuntimeError):
+            valid = False
+        if not valid:
+            raise InputError(f"bounds={bounds!r} is not valid. Pass (low, high), such as (0, 1).")
+        self._ends = low, high
+
+    def around(self, x: Tensor) -> Callable[[Tensor], Tensor]:
+        """The projection onto the box. Only the first batch is checked, to spare the device."""
+        if not x.is_floating_point():
+            raise InputError(f"x has type {x.dtype}, which cannot be moved. Pass floats.")
+        if self._ends is None:
+            return lambda z: z
+        # Keeping the converted ends avoids a transfer in every step.
+        low, high = self._ends = self._ends[0].to(x), self._ends[1].to(x)
+        if not self._checked and ((x < low - 1e-5) | (x > high + 1e-5)).any():
+            raise InputError(
+                f"x ranges from {x.min():g} to {x.max():g}, which is outside bounds. "
+                "Give the bounds in the units that the model sees, after any normalisation."
+            )
+        self._checked = True
+        return lambda z: z.clamp(low, high)
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The squared distance c(z, x), which makes the kernel exp(−c/bandwidth) Gaussian."""
+
+    def __call__(self, z: Tensor, x: Tensor) -> Tensor:
+        return (z - x).square().reshape(len(x), -1).sum(dim=1)
+
+    def step(self, z: Tensor, x: Tensor, pull: Tensor, rate: Tensor) -> Tensor:
+        """The move from ``z`` up the function with gradient ``pull`` − ∇c, by ``rate``/2."""
+        return rate * (pull / 2 - (z - x))
+
+
+@dataclass(frozen=True)
+class Distance(Cost):
+    """The city-block distance, which makes the kernel Laplacian."""
+
+    def __call__(self, z: Tensor, x: Tensor) -> Tensor:
+        return (z - x).abs().reshape(len(x), -1).sum(dim=1)
+
+    def step(self, z: Tensor, x: Tensor, pull: Tensor, rate: Tensor) -> Tensor:
+        # A proximal step, since the distance has a kink where every ascent starts.
+        away = z - x + rate * pull / 2
+        return x + away.sign() * (away.abs() - rate / 2).clamp(min=0) - z
+
+
+@dataclass(frozen=True)
+class Custom(Cost):
+    """The user's ``function(z, x)``."""
+
+    function: CostFunction
+
+    def __call__(self, z: Tensor, x: Tensor) -> Tensor:
+        costs = self.function(z, x)
+        if costs.shape != (len(x),):
+            raise InputError(
+                f"cost returned shape {tuple(costs.shape)}. Return one number per example."
+            )
+        return costs
+
+    def step(self, z: Tensor, x: Tensor, pull: Tensor, rate: Tensor) -> Tensor:
+        with torch.enable_grad():
+            point = z.detach().requires_grad_()
+            (slope,) = torch.autograd.grad(self(point, x).sum(), point)
+        return rate * (pull - slope.nan_to_num(0, 0, 0)) / 2
+
+
+def as_cost(cost: str | CostFunction) -> Cost:
+    """The cost for a kernel's name or a function."""
+    if callable(cost):
+        return Custom(cost)
+    gaussian = check_choice(cost, "cost", ("gaussian", "laplacian")) == "gaussian"
+    return Cost() if gaussian else Distance()
