@@ -107,21 +107,33 @@ def resolve_by(by: str, *, classification: bool, has_groups: bool, reweighting: 
     return by
 
 
-def make_groups(by: str, classes: Groups | None, sample_group: Any, n_rows: int) -> Groups | None:
+def group_rows(by: str, classes: Groups | None, sample_group: Any, n_rows: int) -> Groups | None:
     """The groups for a resolved ``by``; ``None`` when every row stands alone."""
     if by == "sample":
         return None
     if by == "class":
         return classes
     groups = encode_columns(sample_group, n_rows)
-    if n_rows >= 50 and len(groups) > n_rows / 2:
+    return groups if by == "group" or classes is None else groups.cross(classes)
+
+
+def make_groups(by: str, classes: Groups | None, sample_group: Any, n_rows: int) -> Groups | None:
+    """:func:`group_rows` for a whole data set, with a warning if the groups are too fine."""
+    groups = group_rows(by, classes, sample_group, n_rows)
+    if groups is not None and "group" in by:
+        warn_if_too_fine(len(groups), n_rows)
+    return groups
+
+
+def warn_if_too_fine(n_groups: int, n_rows: int) -> None:
+    """Warn when the groups look like the values of a continuous column."""
+    if n_rows >= 50 and n_groups > n_rows / 2:
         warnings.warn(
-            f"sample_group has {len(groups)} distinct values in {n_rows} rows, so nearly every row "
-            "is its own group. Bin a continuous column first, or use by='sample'.",
+            f"sample_group makes {n_groups} groups of {n_rows} rows, so nearly every row is its "
+            "own group. Bin a continuous column first, or use by='sample'.",
             ShiftproofWarning,
             stacklevel=3,
         )
-    return groups if by == "group" or classes is None else groups.cross(classes)
 
 
 def _encode_small_integers(column: Labels) -> Groups | None:

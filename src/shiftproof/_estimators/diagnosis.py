@@ -6,58 +6,78 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._errors import CollapseWarning, ConcentrationWarning
-from .._shifts.base import Shift
-from .._solvers.results import LinearFit, Settings
+from .._shifts.base import Reweighting, Shift
+from .._solvers.results import LinearFit
+from .._solvers.rows import linear_scores
 from .._typing import Floats
+from .base import Census, TrainingSet
 
 _FEW_ROWS = 10
-_STACKLEVEL = 4  # the caller of fit
 
 
-def warn_unconverged(fit: LinearFit, settings: Settings) -> None:
-    """Say how far from optimal the solver stopped, and what helps."""
-    if fit.converged:
-        return
-    remedy = "Raise max_iter or alpha" if fit.n_iter >= settings.max_iter else "Raise alpha or tol"
-    warnings.warn(
-        f"The solver stopped after {fit.n_iter} iterations with the objective {fit.objective:.6g} "
-        f"up to about {fit.gap:.2g} above its minimum, more than tol={settings.tol:g} allows. "
-        f"{remedy}.",
-        ConvergenceWarning,
-        stacklevel=_STACKLEVEL,
-    )
-
-
-def warn_collapsed(shift: Shift, by: str) -> None:
-    """Say that the optimum ignores the features."""
-    coarser = "shift whole classes or groups instead of rows" if by == "sample" else "merge groups"
-    warnings.warn(
-        f"The model collapsed to a constant: under shift='{shift}' by {by}, no use of the features "
-        f"lowers the worst case. Use a smaller shift, lower alpha, or {coarser}.",
-        CollapseWarning,
-        stacklevel=_STACKLEVEL,
-    )
-
-
-def warn_concentrated(
-    fit: LinearFit, observed: Floats, sizes: Floats | float, shift: Shift, by: str
+def diagnose(
+    fit: LinearFit,
+    census: Census,
+    rows: TrainingSet | None,
+    *,
+    shift: Shift,
+    by: str,
+    max_iter: int,
+    tol: float,
 ) -> None:
-    """Warn if the shift hands most of the risk to a few rows. ``sizes`` are the groups' rows."""
-    worst, ordinary = (
-        _effective_rows(mix * fit.group_losses, sizes) for mix in (fit.probabilities, observed)
-    )
-    if worst < _FEW_ROWS and worst < ordinary / 2:
-        remedy = "fit by class or group" if by == "sample" else "merge the smallest groups"
-        warnings.warn(
-            f"About {max(1, round(worst))} of the rows carry the worst case under shift='{shift}' "
-            f"by {by}, so the model may be chasing outliers. Use a smaller or a chi2 shift, a loss "
-            f"that grows more slowly, or {remedy}.",
-            ConcentrationWarning,
-            stacklevel=_STACKLEVEL,
+    """Warn, naming the remedy. ``rows`` is None if they are not in memory."""
+    if not fit.converged:
+        remedy = "max_iter or alpha" if fit.n_iter >= max_iter else "alpha or tol"
+        message = (
+            f"The solver stopped after {fit.n_iter} iterations with the objective "
+            f"{fit.objective:.6g} up to about {fit.gap:.2g} above its minimum, more than "
+            f"tol={tol:g} allows. Raise {remedy}."
         )
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    if isinstance(shift, Reweighting) and shift.is_plain:
+        return
+    if not fit.coef.any() or (rows is not None and _is_constant(fit, rows)):
+        coarser = "shift whole classes or groups" if by == "sample" else "merge groups"
+        message = (
+            f"The model collapsed to a constant: under shift='{shift}' by {by}, no use of the "
+            f"features lowers the worst case. Use a smaller shift, lower alpha, or {coarser}."
+        )
+        warnings.warn(message, CollapseWarning, stacklevel=3)
+    elif count := _rows_that_carry(fit, census, rows):
+        coarser = "shift whole classes or groups" if by == "sample" else "merge the smallest groups"
+        message = (
+            f"About {count} of the rows carry the worst case under shift='{shift}' by {by}, so the "
+            "model may be chasing outliers. Use a smaller or a chi2 shift, a loss that grows more "
+            f"slowly, or {coarser}."
+        )
+        warnings.warn(message, ConcentrationWarning, stacklevel=3)
+
+
+def _is_constant(fit: LinearFit, rows: TrainingSet) -> bool:
+    """Whether the scores vary by less than the solver's tolerance can explain."""
+    every = slice(None, None, 1 + len(rows.y) // 2048)
+    unit = 1.0 if rows.classes is not None else float(np.std(rows.y[every]))
+    if np.std(linear_scores(rows.X[every], fit.coef, 0.0), axis=0).max() >= 1e-3 * unit:
+        return False
+    return bool(np.ptp(linear_scores(rows.X, fit.coef, 0.0), axis=0).max() < 1e-2 * unit)
+
+
+def _rows_that_carry(fit: LinearFit, census: Census, rows: TrainingSet | None) -> int:
+    """How many rows hold most of the risk, if the shift has made them few. Otherwise zero."""
+    sizes: Floats | float
+    observed: Floats | float
+    if census.groups is not None:
+        sizes, observed = census.sizes, census.weights
+    elif rows is not None and len(fit.probabilities) == len(rows.y):
+        sizes, observed = 1.0, 1.0 if rows.weights is None else rows.weights
+    else:
+        return 0
+    worst = _effective_rows(fit.probabilities * fit.group_losses, sizes)
+    few = worst < _FEW_ROWS and 2 * worst < _effective_rows(observed * fit.group_losses, sizes)
+    return max(1, round(worst)) if few else 0
 
 
 def _effective_rows(contributions: Floats, sizes: Floats | float) -> float:
     """How many rows of equal part would be as concentrated as these."""
-    total = contributions.sum()
-    return 1 / float(np.sum((contributions / total) ** 2 / sizes)) if total > 0 else np.inf
+    squares = float(contributions @ (contributions / sizes))
+    return float(contributions.sum()) ** 2 / squares if squares > 0 else np.inf

@@ -1,156 +1,17 @@
 """Linear models that minimise the worst case exactly."""
 
-from typing import Any, ClassVar, Self
+from typing import Any
 
-import numpy as np
 from scipy.special import expit, log_expit, log_softmax, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.utils import Tags
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._errors import InputError
-from .._groups import encode, make_groups
 from .._losses import make_loss
 from .._losses.base import Loss
-from .._shifts.base import Reweighting, Shift, as_mix
-from .._shifts.text import resolve_shift
-from .._solvers.data import Held, LocalData
-from .._solvers.linear import solve_linear
-from .._solvers.rows import Part
-from .._typing import Floats, Labels, Matrix
-from .._validation import check_count, check_number, check_vector, check_weights
-from . import diagnosis
-from .base import LinearFit, Settings, TrainingSet
-
-_FEATURES = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
-
-
-class RobustLinear(BaseEstimator):
-    """What the linear classifier and regressor share."""
-
-    # Routed pipelines and searches hand over the groups without a call to set_fit_request.
-    __metadata_request__fit: ClassVar = {"sample_group": True}
-
-    shift: Shift | str
-    by: str
-    alpha: float
-    fit_intercept: bool
-    tol: float
-    max_iter: int
-    warm_start: bool
-    random_state: Any
-    coef_: Floats
-    intercept_: Any
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sample_group: Any = None) -> Self:
-        """Fit the model.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame of shape (n_samples, n_features)
-            The features. They need no scaling, though ``alpha`` acts on them as given.
-        y : array of shape (n_samples,)
-            The labels or targets.
-        sample_weight : array of shape (n_samples,), optional
-            A weight counts as that many copies of the row, in the observed mix too.
-        sample_group : array or data frame, optional
-            One label per row, or several columns, which are crossed. It is no feature, and is not
-            needed to predict.
-        """
-        shift, by = resolve_shift(
-            self.shift,
-            self.by,
-            classification=is_classifier(self),
-            has_groups=sample_group is not None,
-        )
-        data = self._training_set(X, y, sample_weight, sample_group, by)
-        loss = self._loss(data.classes)
-        settings = self._settings(loss, data.X.shape[1], data.classes)
-        fit = _solve(shift, data, loss, settings)
-        self._store(fit, data.classes)
-        self.shift_, self.by_ = shift, by
-        self.groups_ = None if data.groups is None else data.groups.labels
-        diagnosis.warn_unconverged(fit, settings)
-        if not (isinstance(shift, Reweighting) and shift.is_plain):
-            if _is_constant(fit, data):
-                diagnosis.warn_collapsed(shift, by)
-            elif data.groups is not None:
-                shares, sizes = data.groups.shares(data.weights), data.groups.sums()
-                diagnosis.warn_concentrated(fit, shares, sizes, shift, by)
-            elif len(fit.probabilities) == len(data.y):
-                shares = as_mix(data.weights, len(data.y), "sample_weight")
-                diagnosis.warn_concentrated(fit, shares, 1.0, shift, by)
-        return self
-
-    def _loss(self, classes: Labels | None) -> Loss:
-        raise NotImplementedError
-
-    def _training_set(
-        self, X: Any, y: Any, sample_weight: Any, sample_group: Any, by: str
-    ) -> TrainingSet:
-        X, y = validate_data(self, X, y, **_FEATURES)
-        weights = check_weights(sample_weight, len(y))
-        classes = encode(y, "y") if is_classifier(self) else None
-        if classes is None:
-            y = check_vector(y, "y")
-        elif len(classes) > 2 or y.dtype.kind in "fO":
-            check_classification_targets(classes.labels if len(classes) <= 20 else y)
-        groups = make_groups(by, classes, sample_group, len(y))
-        if weights is not None and not weights.all():
-            kept = np.flatnonzero(weights)
-            X, y, weights = X[kept], y[kept], weights[kept]
-            classes, groups = (part and part.take(kept) for part in (classes, groups))
-        if classes is None:
-            return TrainingSet(X, y, weights, groups, None)
-        if len(classes) < 2:
-            raise InputError(
-                f"y has only one class, {classes.labels.tolist()[0]!r}, among the rows that have "
-                "weight. A classifier needs rows of at least two classes."
-            )
-        return TrainingSet(X, classes.codes, weights, groups, classes.labels)
-
-    def _settings(self, loss: Loss, n_features: int, classes: Labels | None) -> Settings:
-        for name in ("fit_intercept", "warm_start"):
-            if not isinstance(value := getattr(self, name), bool | np.bool_):
-                raise InputError(f"{name}={value!r} is not valid. Pass True or False.")
-        start = None
-        if self.warm_start and hasattr(self, "coef_"):
-            coef = np.atleast_2d(self.coef_)
-            if coef.shape == (loss.n_scores, n_features):
-                start = coef, np.atleast_1d(self.intercept_)
-        return Settings(
-            alpha=check_number(self.alpha, "alpha"),
-            fit_intercept=bool(self.fit_intercept),
-            tol=check_number(self.tol, "tol", high=1.0, exclusive=True),
-            max_iter=check_count(self.max_iter, "max_iter"),
-            start=start,
-            random_state=self.random_state,
-        )
-
-    def _store(self, fit: LinearFit, classes: Labels | None) -> None:
-        for name in vars(self).pop("_extras", ()):
-            vars(self).pop(name, None)
-        if classes is None:
-            self.coef_, self.intercept_ = fit.coef[0].copy(), float(fit.intercept[0])
-        else:
-            self.coef_, self.intercept_, self.classes_ = fit.coef.copy(), fit.intercept, classes
-        self.n_iter_, self.objective_, self.optimality_gap_ = fit.n_iter, fit.objective, fit.gap
-        self.group_losses_, self.worst_case_probabilities_ = fit.group_losses, fit.probabilities
-        if fit.extras:
-            vars(self).update(fit.extras, _extras=tuple(fit.extras))
-
-    def _scores(self, X: Any) -> Floats:
-        check_is_fitted(self, "coef_")
-        return _linear_scores(
-            validate_data(self, X, reset=False, **_FEATURES), self.coef_, self.intercept_
-        )
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
+from .._shifts.base import Shift
+from .._typing import Floats, Labels
+from .linear_base import RobustLinear as RobustLinear
+from .linear_base import partitionwise
 
 
 class RobustClassifier(ClassifierMixin, RobustLinear):
@@ -196,7 +57,8 @@ class RobustClassifier(ClassifierMixin, RobustLinear):
     groups_ : array or None
         The groups' labels, tuples if crossed. None when ``by_`` is "sample".
     group_losses_, worst_case_probabilities_ : array
-        The mean training loss and worst-case share of each group, or of each weighted row.
+        The mean training loss and worst-case share of each group, or of each row that has
+        weight. Empty for the rows of a Dask collection.
 
     Examples
     --------
@@ -234,11 +96,13 @@ class RobustClassifier(ClassifierMixin, RobustLinear):
         assert classes is not None
         return make_loss(self.loss, n_classes=len(classes))
 
+    @partitionwise
     def decision_function(self, X: Any) -> Floats:
         """The scores: one per class, or for two classes only the second one's."""
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @partitionwise
     def predict(self, X: Any) -> Labels:
         """The class with the highest score."""
         scores = self.decision_function(X)
@@ -249,6 +113,7 @@ class RobustClassifier(ClassifierMixin, RobustLinear):
         return self.loss == "log_loss"
 
     @available_if(_has_probabilities)
+    @partitionwise
     def predict_proba(self, X: Any) -> Floats:
         """Class probabilities, as they would be under the worst-case mix, not the observed one."""
         scores = self._scores(X)
@@ -256,6 +121,7 @@ class RobustClassifier(ClassifierMixin, RobustLinear):
         return shares
 
     @available_if(_has_probabilities)
+    @partitionwise
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of :meth:`predict_proba`."""
         scores = self._scores(X)
@@ -321,36 +187,7 @@ class RobustRegressor(RegressorMixin, RobustLinear):
     def _loss(self, classes: Labels | None) -> Loss:
         return make_loss(self.loss, epsilon=self.epsilon, quantile=self.quantile)
 
+    @partitionwise
     def predict(self, X: Any) -> Floats:
         """The predicted targets."""
         return self._scores(X)
-
-
-def _solve(shift: Shift, data: TrainingSet, loss: Loss, settings: Settings) -> LinearFit:
-    if not isinstance(shift, Reweighting):
-        from .kernel_fit import fit_linear
-
-        return fit_linear(shift, data, loss, settings)
-    codes, n_groups = (None, 0) if data.groups is None else (data.groups.codes, len(data.groups))
-    parts = Held([Part(data.X, data.y, data.weights, codes)])
-    return solve_linear(LocalData(), parts, n_groups, loss, shift, settings)
-
-
-def _linear_scores(X: Matrix, coef: Floats, intercept: Any) -> Floats:
-    """X·coefᵀ + intercept in float64, without converting all of a float32 X at once."""
-    if X.dtype == np.float64:
-        scores = X @ coef.T
-    else:
-        size = 1 + (1 << 20) * X.shape[0] // max(X.size, 1)
-        scores = np.concatenate([X[i : i + size] @ coef.T for i in range(0, X.shape[0], size)])
-    shifted: Floats = scores + intercept
-    return shifted
-
-
-def _is_constant(fit: LinearFit, data: TrainingSet) -> bool:
-    """Whether the scores vary by less than the solver's tolerance can explain."""
-    scores = _linear_scores(data.X[:: 1 + len(data.y) // 2048], fit.coef, 0.0)
-    unit = 1.0 if data.classes is not None else float(np.std(data.y))
-    if np.std(scores, axis=0).max() >= 1e-3 * unit:
-        return False
-    return bool(np.ptp(_linear_scores(data.X, fit.coef, 0.0), axis=0).max() < 1e-2 * unit)

@@ -17,8 +17,8 @@ class Held:
 class Data(Protocol):
     """Runs a function once per partition. :class:`Held` arguments give that partition's value."""
 
-    def keep(self, function: Callable[..., Any], *args: Any) -> Held:
-        """Leave the results with the partitions."""
+    def keep(self, function: Callable[..., Any], *args: Any, nbytes: float = 0) -> Held:
+        """Leave the results with the partitions. If ``nbytes`` is too much, recompute on demand."""
 
     def total(self, function: Callable[..., T], *args: Any) -> T:
         """The sum of the results."""
@@ -27,19 +27,27 @@ class Data(Protocol):
         """The results, which should be small."""
 
 
-def arguments_of(partition: int, args: tuple[Any, ...]) -> list[Any]:
-    """``args`` as one partition sees them."""
-    return [arg.parts[partition] if isinstance(arg, Held) else arg for arg in args]
+class Sized:
+    """A record that counts its arrays in its size, by which Dask decides what not to move."""
+
+    def __sizeof__(self) -> int:
+        arrays = [getattr(v, "data", v) if hasattr(v, "nnz") else v for v in vars(self).values()]
+        return sum(getattr(array, "nbytes", 8) for array in arrays)
+
+
+def is_dask(value: Any) -> bool:
+    """Whether ``value`` is a Dask collection, without importing Dask."""
+    return hasattr(value, "__dask_graph__")
 
 
 class LocalData:
     """All rows in this process, as a single partition."""
 
-    def keep(self, function: Callable[..., Any], *args: Any) -> Held:
+    def keep(self, function: Callable[..., Any], *args: Any, nbytes: float = 0) -> Held:
         return Held(self.collect(function, *args))
 
     def total(self, function: Callable[..., T], *args: Any) -> T:
-        return function(*arguments_of(0, args))
+        return function(*(arg.parts[0] if isinstance(arg, Held) else arg for arg in args))
 
     def collect(self, function: Callable[..., T], *args: Any) -> list[T]:
         return [self.total(function, *args)]

@@ -1,6 +1,7 @@
 """Fit a linear model under a reweighting shift."""
 
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -48,11 +49,9 @@ def _prepare(
     settings: Settings,
     scaling: Scaling | None = None,
 ) -> Objective:
-    n_features, is_sparse = data.collect(_layout, parts)[0]
-    counts = data.total(_counts, parts, n_groups)
-    group_weights = counts[3:] if n_groups else None
-    shape = Shape(int(counts[0]), n_features, int(counts[1]), is_sparse, counts[2], group_weights)
-    rows = data.keep(arrange, parts, loss.n_scores, _affords_group_gradients(shape, loss))
+    shape = reduce(Shape.merge, data.collect(_measure, parts, n_groups))
+    by_group = _affords_group_gradients(shape, loss)
+    rows = data.keep(arrange, parts, loss.n_scores, by_group, nbytes=8 * shape.n_entries)
     scaling = scaling or choose_scaling(data, rows, fit_intercept=settings.fit_intercept)
     return Objective(
         **vars(shape),
@@ -97,7 +96,14 @@ def _subsample(objective: Objective, settings: Settings) -> Objective | None:
         wanted / n_rows * ((1 + 1 / (n_groups * objective.mix)) / 2 if n_groups else np.ones(1))
     )
     typical = data.total(np.sum, objective.leverages) / n_rows
-    parts = data.keep(_thin, objective.rows, chances, objective.leverages, typical)
+    parts = data.keep(
+        _thin,
+        objective.rows,
+        chances,
+        objective.leverages,
+        typical,
+        nbytes=8 * wanted * objective.width,
+    )
     sample = _prepare(
         data, parts, n_groups, objective.loss, objective.shift, settings, objective.scaling
     )
@@ -129,15 +135,10 @@ def _prefer_constant(problem: LinearProblem[Any], descent: Descent[Any]) -> Outc
     return best
 
 
-def _layout(part: Part) -> tuple[int, bool]:
-    return part.X.shape[1], sparse.issparse(part.X)
-
-
-def _counts(part: Part, n_groups: int) -> Floats:
-    """The rows, stored entries and weight, then each group's weight."""
-    total = len(part.y) if part.weights is None else part.weights.sum()
-    by_group = [] if part.codes is None else np.bincount(part.codes, part.weights, n_groups)
-    return np.concatenate([[len(part.y), part.X.size, total], by_group], dtype=np.float64)
+def _measure(part: Part, n_groups: int) -> Shape:
+    weight = len(part.y) if part.weights is None else float(part.weights.sum())
+    by_group = None if part.codes is None else 1.0 * np.bincount(part.codes, part.weights, n_groups)
+    return Shape(*part.X.shape, part.X.size, sparse.issparse(part.X), weight, by_group)
 
 
 def _affords_group_gradients(shape: Shape, loss: Loss) -> bool:

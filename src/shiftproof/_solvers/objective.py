@@ -6,7 +6,7 @@ The intercept is not penalised. Parameters ``x`` are flat, K·(d + 1) of them, i
 :class:`Scaling`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -36,6 +36,11 @@ class Shape:
     @property
     def n_groups(self) -> int:
         return 0 if self.group_weights is None else len(self.group_weights)
+
+    def merge(self, other: "Shape") -> "Shape":
+        """The size of two partitions together."""
+        additive = ["n_rows", "n_entries", "total_weight"] + ["group_weights"] * bool(self.n_groups)
+        return replace(self, **{k: getattr(self, k) + getattr(other, k) for k in additive})
 
 
 class Baseline(NamedTuple):

@@ -9,15 +9,15 @@ import numpy as np
 from .._losses.base import Loss
 from .._shifts.smoothing import LocalSample, Smoothed
 from .._typing import Floats
-from .data import Data, Held
-from .rows import Rows
+from .data import Data, Held, Sized
+from .rows import Rows, linear_scores
 
 # The adversary's q/p: one ratio per group, or a rule that gives each row's from its loss.
 Ratios = Floats | Smoothed
 
 
 @dataclass(frozen=True)
-class Scored:
+class Scored(Sized):
     """A partition's rows at one model, with the fields of ``Expansion``.
 
     ``group_sums`` (2, S) are the weighted losses and slacks. Either each group's gradient or each
@@ -69,12 +69,7 @@ def score(
 
 def exact_losses(rows: Rows, loss: Loss, model: tuple[Floats, Floats]) -> Floats:
     """Each row's loss without smoothing."""
-    coef, intercept = model
-    losses = np.empty(len(rows))
-    for block in rows.blocks:
-        scores = coef @ block.features().T + intercept[:, None]
-        losses[block.rows] = loss.value(scores, rows.y[block.rows])
-    return losses
+    return loss.value(linear_scores(rows.X, *model).T, rows.y) if len(rows) else np.empty(0)
 
 
 def group_sums(rows: Rows, values: Floats, n_groups: int) -> Floats:

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from .._losses.base import Targets
 from .._typing import Floats, Indices, Matrix
+from .data import Sized
 
 _BLOCK_CELLS = 1 << 18
 _BLOCK_SCORES = 1 << 15
@@ -17,7 +18,7 @@ _OWN_BLOCK = 64  # a group of this many rows is worth a matrix product of its ow
 
 
 @dataclass(frozen=True)
-class Part:
+class Part(Sized):
     """One partition's rows, all of positive weight. ``codes`` number the groups of all of them."""
 
     X: Matrix
@@ -58,7 +59,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Rows:
+class Rows(Sized):
     """One partition of the data. ``codes`` are group numbers, or None if rows stand alone."""
 
     X: Matrix
@@ -79,6 +80,17 @@ def dense(matrix: Matrix) -> Floats:
     """A sparse or dense matrix as a dense one."""
     array: Floats = matrix.toarray() if sparse.issparse(matrix) else matrix
     return array
+
+
+def linear_scores(X: Matrix, coef: Floats, intercept: Any) -> Floats:
+    """X·coefᵀ + intercept in float64, without converting all of a float32 X at once."""
+    if X.dtype == np.float64:
+        scores: Floats = X @ coef.T
+    else:
+        size = 1 + 4 * _BLOCK_CELLS * X.shape[0] // max(X.size, 1)
+        scores = np.concatenate([X[i : i + size] @ coef.T for i in range(0, X.shape[0], size)])
+    scores += intercept
+    return scores
 
 
 def arrange(part: Part, n_scores: int, by_group: bool) -> Rows:

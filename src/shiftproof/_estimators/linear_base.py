@@ -1,0 +1,177 @@
+"""How the linear estimators validate, choose a method, and store what it found."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ClassVar, Self, TypeVar, cast
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._errors import InputError
+from .._groups import warn_if_too_fine
+from .._losses.base import Loss
+from .._shifts.base import Reweighting, Shift
+from .._shifts.text import resolve_shift
+from .._solvers.data import Held, LocalData, is_dask
+from .._solvers.linear import solve_linear
+from .._solvers.results import LinearFit, Settings
+from .._solvers.rows import Part, linear_scores
+from .._typing import Floats, Labels
+from .._validation import check_count, check_number, check_weights
+from .base import FEATURES, Census, TrainingSet, census_of, training_set
+from .diagnosis import diagnose
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+class RobustLinear(BaseEstimator):
+    """What the linear classifier and regressor share."""
+
+    # Routed pipelines and searches hand over the groups without a call to set_fit_request.
+    __metadata_request__fit: ClassVar = {"sample_group": True}
+
+    shift: Shift | str
+    by: str
+    alpha: float
+    fit_intercept: bool
+    tol: float
+    max_iter: int
+    warm_start: bool
+    random_state: Any
+    coef_: Floats
+    intercept_: Any
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sample_group: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or Dask collection of shape (n_samples, n_features)
+            The features. They need no scaling, though ``alpha`` acts on them as given.
+        y : array of shape (n_samples,)
+            The labels or targets.
+        sample_weight : array of shape (n_samples,), optional
+            A weight counts as that many copies of the row, in the observed mix too.
+        sample_group : array or data frame, optional
+            One label per row, or several columns, which are crossed. It is no feature, and is not
+            needed to predict.
+        """
+        classification = is_classifier(self)
+        shift, by = resolve_shift(
+            self.shift, self.by, classification=classification, has_groups=sample_group is not None
+        )
+        if is_dask(X):
+            rows = None
+            fit, census = self._fit_partitions(shift, by, X, y, sample_weight, sample_group)
+        else:
+            X, y = validate_data(self, X, y, **FEATURES)
+            weights = check_weights(sample_weight, len(y))
+            rows = training_set(X, y, weights, sample_group, by, classification=classification)
+            census = census_of(rows)
+            if census.groups is not None and "group" in by:
+                warn_if_too_fine(len(census.groups), len(rows.y))
+            fit = _solve(shift, rows, *self._task(census))
+        self._store(fit, census)
+        self.shift_, self.by_ = shift, by
+        diagnose(fit, census, rows, shift=shift, by=by, max_iter=self.max_iter, tol=self.tol)
+        return self
+
+    def _fit_partitions(
+        self, shift: Shift, by: str, X: Any, *columns: Any
+    ) -> tuple[LinearFit, Census]:
+        from .._solvers.cluster import column_header
+        from .partitioned import partition
+
+        if not isinstance(shift, Reweighting):
+            raise InputError(
+                f"shift='{shift}' needs all rows in memory, but X is a Dask collection. "
+                "Pass X.compute(), or use a shift of the mix such as 'kl:0.5'."
+            )
+        validate_data(self, column_header(X), skip_check_array=True)
+        y, weights, groups = columns
+        data, parts, census = partition(
+            X, y, weights, groups, by, classification=is_classifier(self)
+        )
+        loss, settings = self._task(census)
+        n_groups = 0 if census.groups is None else len(census.groups)
+        return solve_linear(data, parts, n_groups, loss, shift, settings), census
+
+    def _loss(self, classes: Labels | None) -> Loss:
+        raise NotImplementedError
+
+    def _task(self, census: Census) -> tuple[Loss, Settings]:
+        if census.classes is not None and len(census.classes) < 2:
+            raise InputError(
+                f"y has only one class, {census.classes.tolist()[0]!r}, among the rows that have "
+                "weight. A classifier needs rows of at least two classes."
+            )
+        for name in ("fit_intercept", "warm_start"):
+            if not isinstance(value := getattr(self, name), bool | np.bool_):
+                raise InputError(f"{name}={value!r} is not valid. Pass True or False.")
+        loss, start = self._loss(census.classes), None
+        if self.warm_start and hasattr(self, "coef_"):
+            coef = np.atleast_2d(self.coef_)
+            if coef.shape == (loss.n_scores, self.n_features_in_):
+                start = coef, np.atleast_1d(self.intercept_)
+        return loss, Settings(
+            alpha=check_number(self.alpha, "alpha"),
+            fit_intercept=bool(self.fit_intercept),
+            tol=check_number(self.tol, "tol", high=1.0, exclusive=True),
+            max_iter=check_count(self.max_iter, "max_iter"),
+            start=start,
+            random_state=self.random_state,
+        )
+
+    def _store(self, fit: LinearFit, census: Census) -> None:
+        for name in [name for name in vars(self) if name.endswith("_") and "_in_" not in name]:
+            delattr(self, name)  # an earlier fit under another shift may have left its own
+        if census.classes is None:
+            self.coef_, self.intercept_ = fit.coef[0].copy(), float(fit.intercept[0])
+        else:
+            self.coef_, self.intercept_ = fit.coef.copy(), fit.intercept
+            self.classes_ = census.classes
+        self.n_iter_, self.objective_, self.optimality_gap_ = fit.n_iter, fit.objective, fit.gap
+        self.groups_ = census.groups
+        self.group_losses_, self.worst_case_probabilities_ = fit.group_losses, fit.probabilities
+        vars(self).update(fit.extras)
+
+    def _scores(self, X: Any) -> Floats:
+        check_is_fitted(self, "coef_")
+        X = validate_data(self, X, reset=False, **FEATURES)
+        return linear_scores(X, self.coef_, self.intercept_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def partitionwise(method: Method) -> Method:
+    """Let a prediction method take a Dask collection, and answer with a lazy Dask array."""
+
+    @wraps(method)
+    def wrapper(self: RobustLinear, X: Any) -> Any:
+        if not is_dask(X):
+            return method(self, X)
+        from .._solvers.cluster import column_header, map_rows
+
+        check_is_fitted(self, "coef_")
+        header = column_header(X)
+        zeros = np.zeros((1, header.shape[1]))
+        # One row gives the result's type, and shows a mismatch of columns now rather than later.
+        row = type(header)(zeros, columns=header.columns) if hasattr(header, "columns") else zeros
+        return map_rows(getattr(self, method.__name__), X, method(self, row))
+
+    return cast(Method, wrapper)
+
+
+def _solve(shift: Shift, rows: TrainingSet, loss: Loss, settings: Settings) -> LinearFit:
+    if not isinstance(shift, Reweighting):
+        from .kernel_fit import fit_linear
+
+        return fit_linear(shift, rows, loss, settings)
+    codes, n_groups = (None, 0) if rows.groups is None else (rows.groups.codes, len(rows.groups))
+    parts = Held([Part(rows.X, rows.y, rows.weights, codes)])
+    return solve_linear(LocalData(), parts, n_groups, loss, shift, settings)
