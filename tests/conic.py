@@ -7,7 +7,7 @@ import shiftproof as sp
 
 
 def solve(problem):
-    """The optimal value from Clarabel, at tolerances well below those that the tests ask for."""
+    """The optimal value, at tolerances well below those that the tests ask for."""
     for tolerance, step in [(1e-10, 0.99), (1e-10, 0.8), (1e-9, 0.6), (1e-8, 0.9)]:
         limits = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], tolerance)
         try:
@@ -16,7 +16,9 @@ def solve(problem):
             continue
         if problem.status == cp.OPTIMAL:
             return problem.value
-    raise cp.SolverError(f"Clarabel ended with status {problem.status}")
+    problem.solve(solver=cp.SCS, eps=1e-10, max_iters=500_000)  # slower, but it rarely stalls
+    assert problem.status == cp.OPTIMAL
+    return problem.value
 
 
 def worst_risk(shift, losses, p):
