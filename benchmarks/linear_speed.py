@@ -1,0 +1,77 @@
+"""A robust fit against scikit-learn's plain one, on the paper's nine large datasets.
+
+Usage: python benchmarks/linear_speed.py FOLDER, which holds NAME.parquet.
+"""
+
+import argparse
+from functools import partial
+
+import numpy as np
+import paper_data
+import peers
+from harness import best_times, publish
+from scipy.stats import gmean
+from sklearn.preprocessing import scale
+from threadpoolctl import threadpool_limits
+
+import shiftproof as sp
+
+
+def measure(name, X, y):
+    """Our time, and its ratios to the peers, with one thread and with two."""
+    model = sp.RobustClassifier("kl:0.5", by="class", alpha=peers.ALPHA)
+    best = model.set_params(tol=1e-12).fit(X, y).objective_
+    error = model.set_params(tol=sp.RobustClassifier().tol).fit(X, y).objective_ / best - 1
+    plain = {
+        solver: peers.calibrated(solver, name, X, y) for solver in ("lbfgs", "newton-cholesky")
+    }
+    if y.max() == 1:
+        plain["glum"] = peers.calibrated("glum", name, X, y)
+    runs = {
+        "ours": partial(model.fit, X, y),
+        "default": partial(peers.scikit_learn, "lbfgs", X, y),
+        "pass": partial(np.matmul, X, model.coef_[0]),
+    }
+    rows = {}
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            trial = best_times(plain, repeats=1)
+            # A solver that is several times slower than the other need not be timed again.
+            fastest = min(trial["lbfgs"], trial["newton-cholesky"])
+            close = {k: run for k, run in plain.items() if k == "glum" or trial[k] < 2.5 * fastest}
+            times = trial | best_times(runs | close, repeats=3 if fastest > 0.3 else 9)
+        ours, solver = times["ours"], min(("lbfgs", "newton-cholesky"), key=times.get)
+        ratios = [
+            ours / times[peer] if peer in times else None for peer in (solver, "default", "glum")
+        ]
+        rows[threads] = ours, solver, ratios, ours / times["pass"], error
+    return rows
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder")
+    folder, results = parser.parse_args().folder, {}
+    for name in paper_data.LARGE:
+        task = paper_data.load(folder, name)
+        results[name] = measure(name, scale(task.X), task.y)
+    header = ["Dataset", "Our ms", "÷ scikit-learn", "Its faster solver", "÷ its default", "÷ glum"]
+    header += ["÷ one X @ w", "Our relative error"]
+    for threads in (1, 2):
+        rows, all_ratios = [], []
+        for name, result in results.items():
+            ours, solver, ratios, passes, error = result[threads]
+            first, *others = ("" if ratio is None else f"{ratio:.2f}" for ratio in ratios)
+            rows.append(
+                [name, f"{1e3 * ours:.0f}", first, solver, *others, f"{passes:.0f}", f"{error:.0e}"]
+            )
+            all_ratios.append(ratios)
+        first, *others = (
+            f"**{gmean([*filter(None, column)]):.2f}**" for column in zip(*all_ratios, strict=True)
+        )
+        rows.append(["**geometric mean**", "", first, "", *others, "", ""])
+        publish(f"linear-speed-{threads}", header, rows, note=f"Threads: {threads}.")
+
+
+if __name__ == "__main__":
+    main()
