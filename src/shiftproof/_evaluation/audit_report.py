@@ -222,7 +222,7 @@ class AuditReport(Presentable):
         names += ("ordinary_risk", "ordinary_interval", "worst_case_risk", "interval")
         names += ("sensitivity", "worst_case_by", "shuffled_risk", "notes")
         result = {name: getattr(self, name) for name in names}
-        result["costs"] = self.tally.measure.costs
+        result |= {"classes": self.tally.classes, "costs": self.tally.measure.costs}
         result["constant"] = self.constant and asdict(self.constant)
         if self.limit is not None:
             result |= {"limit": self.limit, "breaking_point": self.breaking_point(self.limit)}

@@ -15,7 +15,7 @@ from .audit import audit_outcomes
 from .audit_report import AuditReport
 from .labels import as_column
 from .losses import CLASSIFICATION_LOSSES, REGRESSION_LOSSES, evaluate
-from .out_of_fold import OutOfFold, count_rows, out_of_fold, take
+from .out_of_fold import OutOfFold, count_rows, out_of_fold, row_counts, take
 from .splitters import Folds, make_folds
 
 
@@ -159,7 +159,7 @@ def audit_held_out(
         take(sample_group, rows),
         weights,
         X=take(X, rows),
-        counts=held_out.counts,
+        counts=row_counts(rows),
         **options,
     )
     validation, tested = folds.description, np.count_nonzero(np.bincount(rows))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -80,6 +80,12 @@ class Outcomes:
         if self.measure.name == "zero_one":
             return np.asarray(self.true != self.predicted, dtype=np.float64)
         return np.asarray(self.measure.matrix(self.classes)[self.true, self.predicted])
+
+    def take(self, rows: Indices) -> "Outcomes":
+        """The outcomes of some rows."""
+        names = ("values", "true", "predicted", "probabilities", "target")
+        kept = {name: value[rows] for name in names if (value := getattr(self, name)) is not None}
+        return replace(self, n_rows=len(rows), **kept)
 
 
 def evaluate(

@@ -16,6 +16,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
 from .._errors import InputError, ShiftproofWarning
+from .._groups import Groups
 from .._progress import track
 from .._typing import Floats, Indices, Labels
 from .labels import as_column, encode_labels, positions
@@ -36,12 +37,6 @@ class OutOfFold:
     probabilities: Floats | None = None
     classes: Labels | None = None
 
-    @property
-    def counts(self) -> Floats | None:
-        """What each entry counts for, so that no row counts more than once."""
-        times = np.bincount(self.rows)[self.rows]
-        return None if times.max() == 1 else 1.0 / times
-
 
 def out_of_fold(
     estimator: Any,
@@ -52,12 +47,14 @@ def out_of_fold(
     sample_group: Any = None,
     sample_weight: Any = None,
     params: Mapping[str, Any] | None = None,
+    balance: Groups | None = None,
     n_jobs: int | None = None,
 ) -> OutOfFold:
     """Fit a clone on each training part, and predict its test part.
 
     ``sample_group`` and ``sample_weight`` reach ``fit`` where it takes them. ``params`` goes to
-    ``fit`` as it is, but for values with one entry per row, which are split.
+    ``fit`` as it is, but for values with one entry per row, which are split. The groups
+    ``balance`` are given equal weight in each training part.
     """
     y = as_column(y, "y", size=count_rows(X))
     X = X.tocsr() if sparse.issparse(X) else X
@@ -70,6 +67,9 @@ def out_of_fold(
             key: take(value, train) if count_rows(value) == len(y) else value
             for key, value in keywords.items()
         }
+        if balance is not None:
+            weights = _balanced(balance.take(train), take(sample_weight, train))
+            split |= fit_keywords(estimator, sample_weight=weights)
         model = clone(estimator).fit(take(X, train), y[train], **split)
         held_out, table = take(X, test), None
         if classes is not None and hasattr(model, "predict_proba"):
@@ -110,6 +110,12 @@ def fit_keywords(estimator: Any, **metadata: Any) -> dict[str, Any]:
     return keywords
 
 
+def row_counts(rows: Indices) -> Floats | None:
+    """What each prediction counts for, so that a row that was tested twice counts once."""
+    times = np.bincount(rows)[rows]
+    return None if times.max() == 1 else 1.0 / times
+
+
 def take(data: Any, rows: Indices) -> Any:
     """Some rows of an array, list, sparse matrix or frame. ``None`` stays ``None``."""
     return None if data is None else _safe_indexing(data, rows)
@@ -120,6 +126,12 @@ def count_rows(data: Any) -> int | None:
     if shape := getattr(data, "shape", None):
         return int(shape[0])
     return len(data) if isinstance(data, list | tuple) else None
+
+
+def _balanced(groups: Groups, weights: Floats | None) -> Floats:
+    weights = np.ones(len(groups.codes)) if weights is None else weights
+    shares = groups.shares(weights)
+    return weights / (np.where(shares > 0, shares, 1.0) * np.count_nonzero(shares))[groups.codes]
 
 
 def _keyword(estimator: Any, name: str) -> str | None:

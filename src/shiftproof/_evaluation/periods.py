@@ -30,8 +30,8 @@ def periods(time: Any, *, every: str | int = "auto") -> Labels:
         runs of rows. An integer is a number of rows that are already in time order.
     every : {"auto", "day", "week", "month", "quarter", "year"} or int
         A calendar unit, or a number of periods of about equal size. ``"auto"`` takes the finest
-        unit that gives at most 36 periods. Other columns keep their own values, unless they are
-        over 36 numbers or row positions, which make ten periods.
+        unit that gives at most 36 periods. Other columns keep their own values, but row positions
+        and finely spaced numbers (over 120, or over 36 with under 20 rows each) make ten periods.
 
     Returns
     -------
@@ -68,8 +68,8 @@ def make_periods(
             f"every={every!r} needs dates, but {name} holds values such as "
             f"{instants.labels.tolist()[0]!r}. Pass a number of periods instead."
         )
-    numeric = instants.labels.dtype.kind in "iuf"
-    if isinstance(time, Integral) or (numeric and len(instants) > _MOST_PERIODS):
+    too_fine = len(instants) > np.clip(len(instants.codes) / 20, _MOST_PERIODS, 120)
+    if isinstance(time, Integral) or (instants.labels.dtype.kind in "iuf" and too_fine):
         return _equal_periods(instants, _DEFAULT_PERIODS)
     return instants
 
@@ -77,6 +77,10 @@ def make_periods(
 def time_order(time: Any, n_rows: int | None = None, *, name: str = "time") -> Groups:
     """The distinct instants of a column, earliest first."""
     if isinstance(time, Integral):
+        if n_rows not in (None, time):
+            raise InputError(
+                f"{name}={time} is not the number of rows. Pass {n_rows}, or a column."
+            )
         rows = np.arange(check_count(time, name))
         return Groups(rows + 1, rows)
     column = as_column(time, name, size=n_rows)

@@ -1,0 +1,84 @@
+"""The promise of an audit, against which later data is judged."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._errors import InputError
+from .._groups import BY
+from .._shifts.base import Reweighting
+from .._shifts.text import as_shift
+from .._typing import Floats
+from .._validation import check_choice
+from .adversary import require_reweighting
+from .audit_report import AuditReport
+from .intervals import Interval
+from .losses import LOSSES
+
+
+@dataclass(frozen=True)
+class Reference:
+    """An audit's figures. The arrays have one entry for each of ``groups``."""
+
+    name: str
+    loss: str
+    costs: dict[tuple[Any, Any], float] | None
+    classes: list[Any] | None
+    shift: Reweighting
+    by: str
+    group_name: str | None
+    ordinary_risk: float
+    worst_case_risk: float
+    interval: Interval
+    groups: list[str]
+    rows: Floats
+    shares: Floats
+    risks: Floats
+    standard_errors: Floats
+
+
+def as_reference(source: Any) -> Reference:
+    """Read a report, its ``to_dict()``, or a JSON file that holds one."""
+    if isinstance(source, AuditReport):
+        # The shift itself is kept, since a user's own divergence has no text form.
+        shift = require_reweighting(source.shift, "A reference")
+        return replace(_parse(source.to_dict() | {"shift": "kl:0"}), shift=shift)
+    what = str(source) if isinstance(source, str | PathLike) else "reference"
+    try:
+        saved = source if isinstance(source, Mapping) else json.loads(Path(source).read_bytes())
+        return _parse(saved)
+    except OSError as error:
+        raise InputError(f"{what} cannot be read ({error.strerror}). Check the path.") from error
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{what} is not a saved audit ({type(error).__name__}: {error}). Save one with "
+            "`shiftproof audit ... --json`, or from report.to_dict()."
+        ) from error
+
+
+def _parse(saved: Mapping[str, Any]) -> Reference:
+    columns = ("rows", "share", "risk", "standard_error")
+    table = np.array([[float(group[key]) for group in saved["groups"]] for key in columns])
+    low, high = saved["interval"]
+    return Reference(
+        "the reference",
+        check_choice(saved["loss"], "The reference's loss", (*LOSSES, "cost", "custom")),
+        {(true, predicted): cost for true, predicted, cost in saved["costs"]} or None,
+        saved["classes"],
+        require_reweighting(as_shift(saved["shift"]), "A reference"),
+        check_choice(saved["by"], "The reference's by", BY[1:]),
+        saved["group_name"],
+        float(saved["ordinary_risk"]),
+        float(saved["worst_case_risk"]),
+        (float(low), math.inf if high is None else float(high)),
+        [group["group"] for group in saved["groups"]],
+        *table,
+    )

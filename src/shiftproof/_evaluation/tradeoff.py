@@ -1,0 +1,194 @@
+"""What robustness costs and buys, across training radii."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+from sklearn.base import clone, is_classifier
+
+from .._errors import CollapseWarning, ConcentrationWarning, InputError
+from .._groups import make_groups
+from .._progress import track
+from .._shifts.base import Shift
+from .._shifts.text import resolve_shift
+from .._validation import check_vector, check_weights
+from .adversary import radius_of
+from .audit_report import AuditReport
+from .cross_validation import audit_held_out, resolve_loss
+from .labels import as_column, encode_labels
+from .out_of_fold import count_rows, out_of_fold
+from .presentation import Presentable, jsonable
+from .splitters import make_folds
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Tradeoff(Presentable):
+    """Models trained under different shifts, and all judged under one.
+
+    Attributes
+    ----------
+    reports : dict of str to AuditReport
+        The audit of ``"plain"``, ``"reweighted"`` and each training shift, by its text form.
+    shifts : dict of str to Shift
+        The training shifts.
+    """
+
+    reports: dict[str, AuditReport]
+    shifts: dict[str, Shift]
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """Each ``model``'s training ``radius``, both risks, and the worst case's interval."""
+        rows = [
+            {
+                "model": name,
+                "radius": radius_of(self.shifts[name]) if name in self.shifts else None,
+                "ordinary_risk": report.ordinary_risk,
+                "worst_case_risk": report.worst_case_risk,
+                "low": report.interval[0],
+                "high": report.interval[1],
+            }
+            for name, report in self.reports.items()
+        ]
+        return pl.DataFrame(rows, schema_overrides={"radius": pl.Float64})
+
+    @property
+    def best(self) -> str:
+        """The model with the lowest worst case. Having been chosen, its figure is optimistic."""
+        return min(self.reports, key=lambda name: self.reports[name].worst_case_risk)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures as JSON types."""
+        plain = self.reports["plain"]
+        shared = {name: getattr(plain, name) for name in ("shift", "by", "loss", "validation")}
+        return dict(jsonable(shared | {"best": self.best, "models": self.table.to_dicts()}))
+
+
+def tradeoff(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    radii: Any = None,
+    sample_group: Any = None,
+    shift: Shift | str = "auto",
+    by: str = "auto",
+    loss: str = "auto",
+    cv: Any = 5,
+    groups: Any = None,
+    time: Any = None,
+    params: dict[str, Any] | None = None,
+    sample_weight: Any = None,
+    cost: Any = None,
+    confidence: float = 0.95,
+    n_jobs: int | None = None,
+    random_state: Any = 0,
+) -> Tradeoff:
+    """Train at several radii, and judge all the models under one shift on the same folds.
+
+    A plain fit and one that weighs all groups alike stand beside them. Parameters that are not
+    listed are those of `cross_val_audit`.
+
+    Parameters
+    ----------
+    estimator : estimator or pipeline with one ``shift`` parameter
+        Its shift gives the family, and its ``by`` the groups, of the training.
+    radii : array-like, optional
+        The training radii; fractions for CVaR. By default, a range that suits the family.
+    shift, by
+        What the models are judged under. By default the estimator's own, unless its shift needs
+        features.
+
+    Returns
+    -------
+    Tradeoff
+
+    Examples
+    --------
+    >>> import shiftproof as sp
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(600, 5, weights=[0.9], random_state=0)
+    >>> sp.tradeoff(sp.RobustClassifier(), X, y, radii=[0.1, 0.5]).table["model"].to_list()
+    ['plain', 'reweighted', 'kl:0.1', 'kl:0.5']
+    """
+    classification, y = is_classifier(estimator), as_column(y, "y", size=count_rows(X))
+    task = {"classification": classification, "has_groups": sample_group is not None}
+    settings, key = estimator.get_params(), _shift_parameter(estimator)
+    family, own_by = resolve_shift(
+        settings[key], settings.get(key.removesuffix("shift") + "by", "auto"), **task
+    )
+    if family.kind == "reweighting":
+        shift, by = family if shift == "auto" else shift, own_by if by == "auto" else by
+    shift, by = resolve_shift(shift, by, **task)
+    loss = resolve_loss(loss, classification=classification)
+    weights = check_weights(sample_weight, len(y))
+    radii = _default_radii(family) if radii is None else check_vector(radii, "radii").tolist()
+    shifts = {str(each): each for each in map(family.with_radius, radii)}
+    folds = make_folds(
+        cv,
+        X,
+        y,
+        classification=classification,
+        sample_group=sample_group,
+        groups=groups,
+        time=time,
+        random_state=random_state,
+    )
+
+    def validate(training: Shift | str, balance: Any) -> AuditReport:
+        with warnings.catch_warnings():
+            # A sweep is meant to run into collapse, and its figures show where.
+            warnings.simplefilter("ignore", CollapseWarning)
+            warnings.simplefilter("ignore", ConcentrationWarning)
+            held_out = out_of_fold(
+                clone(estimator).set_params(**{key: training}),
+                X,
+                y,
+                folds,
+                sample_group=sample_group,
+                sample_weight=weights,
+                params=params,
+                balance=balance,
+                n_jobs=n_jobs,
+            )
+        return audit_held_out(
+            held_out,
+            folds,
+            y,
+            sample_group=sample_group,
+            sample_weight=weights,
+            X=X if shift.kind == "kernel" else None,
+            loss=loss,
+            cost=cost,
+            shift=shift,
+            by=by,
+            confidence=confidence,
+        )
+
+    plans: dict[str, tuple[Shift | str, Any]] = {"plain": ("kl:0", None)}
+    if by != "sample":
+        classes = encode_labels(y, "y") if classification else None
+        plans["reweighted"] = "kl:0", make_groups(by, classes, sample_group, len(y))
+    plans |= {name: (training, None) for name, training in shifts.items()}
+    return Tradeoff({name: validate(*plans[name]) for name in track(plans, "Training")}, shifts)
+
+
+def _shift_parameter(estimator: Any) -> str:
+    keys: list[str] = [key for key in estimator.get_params() if key.split("__")[-1] == "shift"]
+    if len(keys) != 1:
+        raise InputError(
+            f"{type(estimator).__name__} has {len(keys)} shift parameters, and tradeoff varies "
+            "exactly one. Pass a robust estimator, or a pipeline that ends in one."
+        )
+    return keys[0]
+
+
+def _default_radii(family: Shift) -> list[float]:
+    if family.kind == "transport":
+        raise InputError(f"The radius of '{family}' is in the features' units. Pass radii=.")
+    if family.kind == "kernel":
+        return [0.001, 0.003, 0.01, 0.03, 0.1, 0.3]
+    if family.size_field == "fraction":
+        return [0.9, 0.7, 0.5, 0.3, 0.2, 0.1]
+    return [0.02, 0.05, 0.1, 0.2, 0.5] + ([] if family.name in ("tv", "hellinger") else [1.0, 2.0])

@@ -1,0 +1,59 @@
+"""Results as terminal text, pages and charts. Each is worded once, as a `Document`."""
+
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from .._evaluation.audit_report import AuditReport
+from .._evaluation.backtest import Backtest
+from .audit import audit_document
+from .backtest import backtest_document
+from .document import Document
+from .tradeoff import tradeoff_document
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def describe(result: Any) -> Document:
+    """Put an audit, a backtest or a tradeoff into words, tables and charts."""
+    if isinstance(result, Document):
+        return result
+    if isinstance(result, AuditReport):
+        return audit_document(result)
+    return backtest_document(result) if isinstance(result, Backtest) else tradeoff_document(result)
+
+
+def to_text(result: Any) -> str:
+    """The summary and main tables, for a terminal."""
+    from .text import render
+
+    return render(describe(result))
+
+
+def to_page(
+    result: Any, path: str | PathLike[str] | None = None, *, title: str | None = None
+) -> str:
+    """A self-contained HTML page, also written to ``path`` if that is given."""
+    from .._atomic import atomic_write
+    from .page import render
+
+    page = render(describe(result), title)
+    if path is not None:
+        with atomic_write(path) as stream:
+            stream.write(page.encode())
+    return page
+
+
+def to_frame(result: Any) -> str:
+    """The page in a frame, so that its styles stay out of a notebook's."""
+    from html import escape
+
+    page, style = escape(to_page(result)), "width: 100%; height: 640px; border: 0"
+    return f'<iframe sandbox title="Report" style="{style}" srcdoc="{page}"></iframe>'
+
+
+def to_figure(result: Any) -> "Figure":
+    """All the charts in one pyplot figure."""
+    from .drawing import stack
+
+    return stack([part.chart for part in describe(result).sections if part.chart])

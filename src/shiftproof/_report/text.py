@@ -1,0 +1,43 @@
+"""A document as plain text."""
+
+import shutil
+import textwrap
+from collections.abc import Sequence
+
+from rich.cells import cell_len
+
+from .document import Document, Table
+from .wording import printable, shortened
+
+
+def render(document: Document) -> str:
+    """The summary, the cautions and the main tables."""
+    width = min(max(shutil.get_terminal_size((100, 24)).columns, 60), 100)
+
+    def prose(text: str) -> str:
+        return textwrap.fill(printable(text), width, break_on_hyphens=False)
+
+    headlines = [(each.label, each.value, each.detail) for each in document.headlines]
+    blocks = [prose(f"{document.title}: {document.subtitle}"), _aligned(headlines, (0, 2))]
+    blocks += map(prose, [*document.summary, *document.cautions])
+    for section in document.sections:
+        if section.in_text and section.table:
+            blocks.append(f"{prose(section.heading)}\n{_table(section.table)}")
+    return "\n\n".join(blocks)
+
+
+def _table(table: Table) -> str:
+    text = _aligned([table.header, *table.rows[: table.text_rows]], table.words)
+    hidden = len(table.rows) - table.text_rows
+    return text + (f"\n  ... and {hidden:,} more" if hidden > 0 else "")
+
+
+def _aligned(rows: Sequence[Sequence[str]], words: tuple[int, ...]) -> str:
+    lines = [[shortened(printable(cell), 56) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+    def padded(column: int, cell: str) -> str:
+        gap = " " * (widths[column] - cell_len(cell))
+        return cell + gap if column in words else gap + cell
+
+    return "\n".join("  " + "  ".join(map(padded, range(len(row)), row)).rstrip() for row in lines)

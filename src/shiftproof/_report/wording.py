@@ -1,0 +1,133 @@
+"""Figures and names in plain words."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from .._evaluation.adversary import radius_of
+from .._evaluation.labels import label_text
+from .._shifts.base import Shift
+
+_NOUNS = {
+    "zero_one": "error rate",
+    "cost": "mean cost",
+    "log_loss": "log loss",
+    "brier": "Brier score",
+    "squared_error": "mean squared error",
+    "absolute_error": "mean absolute error",
+    "custom": "mean loss",
+}
+
+
+@dataclass(frozen=True)
+class Words:
+    """The vocabulary of one loss and one grouping."""
+
+    loss: str
+    by: str
+    group_name: str | None
+
+    @property
+    def noun(self) -> str:
+        """What the risk is called."""
+        return _NOUNS[self.loss]
+
+    @property
+    def title(self) -> str:
+        """The noun, to start a line."""
+        return self.noun[0].upper() + self.noun[1:]
+
+    @property
+    def column(self) -> str:
+        """A short noun, for the head of a column."""
+        return {"zero_one": "Error", "cost": "Cost"}.get(self.loss, "Loss")
+
+    def risk(self, value: float | None) -> str:
+        """A risk: an error rate in percent, and any other to three or four digits."""
+        return percent(value) if self.loss == "zero_one" else number(value)
+
+    def change(self, value: float) -> str:
+        """A signed difference of risks. That of error rates is in points."""
+        size = f"{100 * abs(value):.1f}" if self.loss == "zero_one" else number(abs(value))
+        return size if set(size) <= set("0.") else f"{'+' if value > 0 else '−'}{size}"
+
+    def effect(self, value: float) -> str:
+        """`change`, with its unit."""
+        return self.change(value) + " points" * (self.loss == "zero_one")
+
+    def span(self, low: float, high: float) -> str:
+        """An interval."""
+        if math.isinf(high):
+            return f"{self.risk(low)} or more"
+        return f"{self.risk(low)} to {self.risk(high)}"
+
+    def parts(self, by: str | None = None) -> str:
+        """What a grouping tells apart, as in "the mix of job and class"."""
+        group = self.group_name or "group"
+        names = {"class": "class", "group": group, "sample": "row"}
+        return names.get(by or self.by, f"{group} and class")
+
+    @property
+    def mix(self) -> str:
+        """What is allowed to change."""
+        if self.by == "sample":
+            return "the mix of individual rows"
+        return f"the mix by {self.parts()}"
+
+    @property
+    def heading(self) -> str:
+        """The head of a column of group names."""
+        return "Rows judged" if self.by == "sample" else self.parts().replace(" and ", " / ")
+
+    def name(self, label: Any) -> str:
+        """A group, as in: job “retired” with class “yes”."""
+        if self.by == "group_and_class":
+            group = Words(self.loss, "group", self.group_name).name(label[:-1])
+            return f"{group} with class {quoted(label[-1])}"
+        return f"{self.parts()} {quoted(label)}"
+
+
+def quoted(label: Any) -> str:
+    """A label inside a sentence."""
+    return f"“{shortened(label_text(label), 60)}”"
+
+
+def shortened(text: str, width: int) -> str:
+    """Cut out the middle, since crossed names differ at both ends."""
+    return text if len(text) <= width else f"{text[: width - 12]}…{text[-11:]}"
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which could drive a terminal or break a drawing."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def percent(value: float | None) -> str:
+    """A share, with a second decimal only where the first would hide it."""
+    if value is None:
+        return "–"
+    return "<0.01%" if 1e-12 < value < 5e-5 else f"{value:.{2 if 1e-12 < value < 0.001 else 1}%}"
+
+
+def number(value: float | None) -> str:
+    """Three significant digits, or all those before the point."""
+    if value is None:
+        return "–"
+    if math.isinf(value):
+        return "infinite"
+    if value == 0:
+        return "0"
+    return f"{value:,.0f}" if 99.95 <= abs(value) < 1e12 else f"{value:#.3g}"
+
+
+def shift_text(shift: Shift) -> str:
+    """A shift's text form, with a radius of readable length."""
+    radius = radius_of(shift)
+    return str(shift) if radius is None else f"{shift.name}:{abs(radius):.3g}"
+
+
+def counted(count: int, noun: str) -> str:
+    """A number of things."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
