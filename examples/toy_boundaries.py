@@ -1,4 +1,7 @@
-"""Figure 1 of Hu, Niu, Sato and Sugiyama: why robustness needs groups. Writes toy_boundaries.png."""
+"""Figure 1 of Hu, Niu, Sato and Sugiyama: why robustness needs groups.
+
+Writes toy_boundaries.png.
+"""
 
 import warnings
 

@@ -34,7 +34,7 @@ class Groups:
     def shares(self, weights: Floats | None = None) -> Floats:
         """The observed mix."""
         sums = self.sums(weights)
-        return np.divide(sums, sums.sum(), out=sums)
+        return sums / float(sums.sum())
 
     def means(self, values: Floats, weights: Floats | None = None) -> Floats:
         """Each group's weighted mean of ``values``."""
@@ -71,6 +71,7 @@ def encode(values: Any, name: str = "sample_group") -> Groups:
 
 def encode_columns(sample_group: Any, n_rows: int, name: str = "sample_group") -> Groups:
     """Encode one label per row, or several columns, which are crossed."""
+    columns: list[Any]
     if isinstance(sample_group, pl.DataFrame):
         columns = sample_group.get_columns()
     elif hasattr(sample_group, "iloc") and sample_group.ndim == 2:

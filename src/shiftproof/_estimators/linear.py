@@ -112,7 +112,7 @@ class RobustClassifier(ClassifierMixin, RobustLinear):
     def _has_probabilities(self) -> bool:
         return self.loss == "log_loss"
 
-    @available_if(_has_probabilities)
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     @partitionwise
     def predict_proba(self, X: Any) -> Floats:
         """Class probabilities, as they would be under the worst-case mix, not the observed one."""
@@ -120,7 +120,7 @@ class RobustClassifier(ClassifierMixin, RobustLinear):
         shares: Floats = expit(scores * [-1, 1]) if scores.shape[1] == 1 else softmax(scores, 1)
         return shares
 
-    @available_if(_has_probabilities)
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     @partitionwise
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of :meth:`predict_proba`."""

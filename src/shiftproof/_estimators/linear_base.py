@@ -135,7 +135,8 @@ class RobustLinear(BaseEstimator):
         self.n_iter_, self.objective_, self.optimality_gap_ = fit.n_iter, fit.objective, fit.gap
         self.groups_ = census.groups
         self.group_losses_, self.worst_case_probabilities_ = fit.group_losses, fit.probabilities
-        vars(self).update(fit.extras)
+        for name, value in fit.extras.items():
+            setattr(self, name, value)
 
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self, "coef_")

@@ -72,13 +72,10 @@ def _merge(surveys: list[Census]) -> Census:
     sizes, weights = (
         np.concatenate([getattr(s, name) for s in surveys]) for name in ("sizes", "weights")
     )
+    labels = None if classes is None else classes.labels
     if groups is None:
-        return Census(
-            classes and classes.labels, None, sizes.sum(keepdims=True), weights.sum(keepdims=True)
-        )
-    return Census(
-        classes and classes.labels, groups.labels, groups.sums(sizes), groups.sums(weights)
-    )
+        return Census(labels, None, sizes.sum(keepdims=True), weights.sum(keepdims=True))
+    return Census(labels, groups.labels, groups.sums(sizes), groups.sums(weights))
 
 
 def _union(labels: list[Any]) -> Groups | None:

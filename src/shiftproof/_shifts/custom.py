@@ -238,4 +238,4 @@ def _check_generator(f: Callable[[Floats], Floats]) -> Floats:
     slopes = np.diff(values) / np.diff(grid)
     if (np.diff(slopes) < -1e-4 * (1 + np.abs(slopes[1:]))).any():
         refuse("is not convex")
-    return grid
+    return np.asarray(grid)

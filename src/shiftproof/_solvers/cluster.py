@@ -53,7 +53,8 @@ class ClusterData:
         return Held(list(dask.persist(*planned.parts)))
 
     def total(self, function: Callable[..., T], *args: Any) -> T:
-        return self.merge(_sum, function, *args)
+        total: T = self.merge(_sum, function, *args)
+        return total
 
     def merge(self, combine: Callable[[list[T]], T], function: Callable[..., T], *args: Any) -> T:
         """The results, combined on the workers a few at a time."""

@@ -69,7 +69,7 @@ def loss_hessian(
         single: Floats = score_hessians(rows, scored, ratios, leverage, sampling)[0]
         return single
     weights = adversarial_weights(rows, scored, ratios)
-    pairs = np.zeros((n_scores, n_scores, width, width), sampling.dtype)
+    pairs: Floats = np.zeros((n_scores, n_scores, width, width), sampling.dtype)
     if leverage is None or sampling.share is None:
         _add_all_pairs(pairs, rows, scored.curvatures, weights, sampling)
     elif len(rows):
@@ -77,7 +77,8 @@ def loss_hessian(
     pairs = pairs + pairs.transpose(1, 0, 2, 3)
     own = np.arange(n_scores)
     pairs[own, own] = -pairs.sum(axis=1)
-    return np.negative(pairs.transpose(0, 2, 1, 3), order="C").reshape(n_scores * width, -1)
+    matrix: Floats = np.negative(pairs.transpose(0, 2, 1, 3), order="C")
+    return matrix.reshape(n_scores * width, -1)
 
 
 def adversary_hessians(
@@ -99,8 +100,8 @@ def adversary_hessians(
         index, inflation = _draw(importance, sampling, len(scored.slopes))
         roots = np.sqrt(weights[index] * inflation)
         for part, features in _chunks(rows, index, sampling, len(scored.slopes)):
-            stacked = np.zeros((len(features), size + 2), sampling.dtype)
-            slopes = (scored.slopes[:, index[part]] * roots[part]).T.astype(sampling.dtype)
+            stacked: Floats = np.zeros((len(features), size + 2), sampling.dtype)
+            slopes: Floats = (scored.slopes[:, index[part]] * roots[part]).T.astype(sampling.dtype)
             stacked[:, :size] = (slopes[:, :, None] * features[:, None, :]).reshape(-1, size)
             stacked[:, size : size + len(constraints)] = (
                 constraints[:, index[part]] * roots[part]
@@ -156,7 +157,7 @@ def _add_all_pairs(
         scale = weights[index[part]] / shares.sum(axis=0)
         # Tiny shares are dropped, because subnormal numbers slow a matrix product a hundredfold.
         shares[shares < 1e-15] = 0
-        spread = (shares[:, None, :] * features.T).astype(sampling.dtype, copy=False)
+        spread: Floats = (shares[:, None, :] * features.T).astype(sampling.dtype, copy=False)
         for k in range(1, n_scores):
             own = features * (scale * shares[k]).astype(sampling.dtype)[:, None]
             pairs[k, :k] += (spread[:k].reshape(-1, len(own)) @ own).reshape(pairs[k, :k].shape)

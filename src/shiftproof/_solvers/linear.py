@@ -138,7 +138,8 @@ def _prefer_constant(problem: LinearProblem[Any], descent: Descent[Any]) -> Outc
 def _measure(part: Part, n_groups: int) -> Shape:
     weight = len(part.y) if part.weights is None else float(part.weights.sum())
     by_group = None if part.codes is None else 1.0 * np.bincount(part.codes, part.weights, n_groups)
-    return Shape(*part.X.shape, part.X.size, sparse.issparse(part.X), weight, by_group)
+    n_rows, n_features = part.X.shape
+    return Shape(n_rows, n_features, part.X.size, sparse.issparse(part.X), weight, by_group)
 
 
 def _affords_group_gradients(shape: Shape, loss: Loss) -> bool:

@@ -39,8 +39,8 @@ class Factor:
         (self._solve,) = get_lapack_funcs(("potrs",), (self._upper,))
 
     def __call__(self, vectors: Floats) -> Floats:
-        solved: Floats = self._solve(self._upper, (vectors * self._gain).T)[0].T
-        return solved * self._gain
+        solved: Floats = self._solve(self._upper, (vectors * self._gain).T)[0].T * self._gain
+        return solved
 
     def root(self) -> Floats:
         """R with RᵀR equal to the matrix."""

@@ -81,7 +81,7 @@ class LinearProblem(ABC, Generic[E]):
             model = objective.scaling.to_model(point.x)
             held = objective.data.keep(passes.exact_losses, objective.rows, objective.loss, model)
             sums = objective.data.total(passes.group_sums, objective.rows, held, objective.n_groups)
-            losses = sums / objective.group_weights
+            losses = sums / (objective.mix * objective.total_weight)
         risk = objective.shift.worst_case(losses, objective.mix).risk
         return Outcome(point.x, risk + objective.penalty(point.x), losses, self._group_mix(point))
 
@@ -218,7 +218,7 @@ class SmoothedProblem(LinearProblem[SmoothedPoint]):
 
     def _group_mix(self, point: SmoothedPoint) -> Floats:
         mix = self.objective.mix * point.adversary.ratios(point.group_sums[0])
-        return np.divide(mix, mix.sum(), out=mix)
+        return mix / float(mix.sum())
 
 
 def _shares(rows: Rows, total_weight: float) -> Floats:

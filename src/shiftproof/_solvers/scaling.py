@@ -18,7 +18,7 @@ _SAMPLE_ROWS = 2048
 
 @dataclass(frozen=True)
 class Scaling:
-    """Parameters (K, d + 1) act on the features ((x − centre)·gain, 1)·.
+    """Parameters (K, d + 1) act on the features ((x − centre)·gain, 1).
 
     ``gain`` has d + 1 entries. A zero freezes that parameter: a constant column's, or the
     intercept's when there is none.
@@ -35,7 +35,7 @@ class Scaling:
     def from_model(self, coef: Floats, intercept: Floats) -> Floats:
         """The inverse of :meth:`to_model`."""
         scaled = np.column_stack([coef, intercept + coef @ self.centre])
-        return np.divide(scaled, self.gain, out=np.zeros_like(scaled), where=self.gain > 0).ravel()
+        return np.ravel(scaled / np.where(self.gain > 0, self.gain, np.inf))
 
     def gradient(self, raw: Floats) -> Floats:
         """Turn gradients (…, K, d + 1) in (coef, intercept) into flat ones, in place."""
