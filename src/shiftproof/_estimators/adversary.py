@@ -8,9 +8,11 @@ from scipy.stats import qmc
 
 from .._groups import Groups
 from .._shifts.base import Reweighting, WorstCase
+from .._shifts.custom import FDivergence
 from .._typing import Floats, Indices
 
 # Antithetic pairs of noise draws. With many groups the noise averages out within one draw.
+# A user's own divergence is solved one draw at a time, so it gets fewer.
 _MAX_PAIRS = 16
 _MAX_CELLS = 4096
 
@@ -36,8 +38,9 @@ class HeldOutAdversary:
         self.groups = held_out
         # Each row's part in its group's mean.
         self.parts: Floats = weights[rows] / held_out.sums(weights[rows])[held_out.codes]
+        self.row_shares: Floats = self.shares[held_out.codes] * self.parts
         self.sizes: Floats = 1 / held_out.sums(self.parts**2)
-        self._draws = _normal_draws(len(held_out))
+        self._draws = _normal_draws(len(held_out), batched=not isinstance(shift, FDivergence))
 
     def means(self, losses: Floats) -> Floats:
         """Each group's mean of the held-out rows' ``losses``."""
@@ -70,8 +73,8 @@ class HeldOutAdversary:
         return groups.labels[self.present], means, self.shift.worst_mix(np, means, self.shares)
 
 
-def _normal_draws(n_groups: int) -> Floats:
+def _normal_draws(n_groups: int, *, batched: bool) -> Floats:
     """Fixed, evenly spread standard normal draws, so that results are deterministic."""
-    pairs = int(np.clip(_MAX_CELLS // (2 * n_groups), 1, _MAX_PAIRS))
+    pairs = int(np.clip(_MAX_CELLS // (2 * n_groups), 1, _MAX_PAIRS if batched else 2))
     draws = ndtri(qmc.LatinHypercube(n_groups, rng=0).random(pairs))
     return np.concatenate([draws, -draws])

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from .._errors import InputError
 from .._losses import make_loss
 from .._losses.base import Loss
 from .._shifts.base import Reweighting, Shift
@@ -149,6 +150,10 @@ class RobustBoostingClassifier(ClassifierMixin, BaseRobustBoosting):
 
     def _training_loss(self, data: Supervision) -> Loss:
         check_choice(self.loss, "loss", ("zero_one", "log_loss"))
+        if not isinstance(self.tune_offsets, bool | np.bool_):
+            raise InputError(
+                f"tune_offsets={self.tune_offsets!r} is not valid. Pass True or False."
+            )
         return make_loss("log_loss", n_classes=int(data.target.max()) + 1)
 
     def _referee(self, shift: Reweighting, data: Supervision, rows: Indices, loss: Loss) -> Referee:

@@ -87,7 +87,7 @@ class ErrorReferee(GroupReferee):
 
     def judge(self, scores: Floats, intercept: Floats) -> tuple[float, Tilt | None]:
         adversary, tilt = self._adversary, None
-        weights = adversary.shares[adversary.groups.codes] * adversary.parts
+        weights = adversary.row_shares
         if adversary.shift.is_plain:
             logits = per_class(scores)
         else:

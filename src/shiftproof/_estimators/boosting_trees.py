@@ -103,14 +103,21 @@ class Grower:
             # step that shrinks with the residuals.
             weighted = weights * gradient[0]
             size, descent = weighted @ gradient[0], weighted @ (scores[0] - self.rows.target)
-            return weighted * (descent / size if size > 0 else 0.0), weights
+            return self._centred(weighted * (descent / size if size > 0 else 0.0), weights)
         gradient *= weights
         if loss.n_scores == 1:
-            return gradient[0], curvature[0] * weights
+            terms = gradient[0], curvature[0] * weights
+            return terms if self.rows.group is not None else self._centred(*terms)
         # The softmax's diagonal, with Friedman's factor for stepping in all classes at once.
         curvature *= 1 - curvature
         curvature *= weights * (loss.n_scores / (loss.n_scores - 1))
         return gradient.T, curvature.T
+
+    def _centred(self, gradient: Floats, curvature: Floats) -> tuple[Floats, Floats]:
+        """Let the intercept take the step that all rows share: a tree without a split is lost."""
+        step = gradient.sum() / (curvature.sum() + self.recipe.params["lambda_l2"])
+        self.intercept = self.intercept - self.recipe.params["learning_rate"] * step
+        return gradient - step * curvature, curvature
 
     def _class_logits(self) -> Floats:
         n_scores = self.recipe.loss.n_scores

@@ -7,12 +7,14 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from .._groups import Groups
 from .._typing import Floats, Indices
 from .adversary import HeldOutAdversary
 
-# Bandwidths, as multiples of the final one. Wide ones see past the plateaus of the 0-1 loss.
-_COLD_START = (8.0, 3.0, 1.0)
+# Quantiles of each class's scores that are tried as a threshold between two classes.
+_LEVELS = (0.0, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97, 0.99, 1.0)
 _BANDWIDTH = 0.7
+_NOISE_EVIDENCE = 0.7
 # With more than two classes, an offset of one spread must save a row's worth of worst-case error.
 _RIDGE = 2.0
 
@@ -63,6 +65,30 @@ class SmoothedErrors:
         errors: Floats = expit(-self.margins(offsets)[0] / (widen * self.bandwidths))
         return errors
 
+    def best_of(self, candidates: Floats) -> Floats:
+        """The line of ``candidates`` with the lowest worst case."""
+        adversary = self.adversary
+        means = np.array([adversary.means(self.errors(each)) for each in candidates])
+        risks = np.vecdot(adversary.shift.worst_mix(np, means, adversary.shares), means)
+        best: Floats = candidates[risks.argmin()]
+        return best
+
+    def shrink(self, offsets: Floats) -> Floats:
+        """Scale offsets down as James and Stein do, to zero if they only even out noise.
+
+        The evidence is the χ² by which they move the classes' errors. Smoothing and the ridge
+        keep offsets that fit only noise well below the usual classes − 1.
+        """
+        before, after = self.errors(np.zeros(self.n_classes)), self.errors(offsets)
+        by_class = Groups(np.arange(self.n_classes), self.classes).take(slice(None))
+        weights = self.adversary.row_shares
+        sizes = by_class.sums(weights) ** 2 / by_class.sums(weights**2)
+        first, second = by_class.means(before, weights), by_class.means(after, weights)
+        rates = (sizes * (first + second) / 2 + 0.5) / (sizes + 1)
+        evidence = np.sum(sizes * (first - second) ** 2 / (rates * (1 - rates)))
+        chance = _NOISE_EVIDENCE * np.sqrt(len(by_class) - 1)
+        return offsets * (1 - chance / evidence if evidence > chance else 0.0)
+
     def descend(self, start: Floats, *, widen: float = 1.0, max_steps: int = 25) -> Floats:
         """Lower the expected worst case of the smoothed errors, from the offsets ``start``."""
         adversary, bandwidths = self.adversary, widen * self.bandwidths
@@ -95,10 +121,25 @@ class SmoothedErrors:
 def tune_offsets(scores: Floats, classes: Indices, adversary: HeldOutAdversary) -> Floats:
     """The offsets, summing to zero, that minimise worst-case error on these held-out scores."""
     smoothed = SmoothedErrors(scores, classes, adversary)
-    offsets = np.zeros(len(scores))
-    for widen in _COLD_START:
+    offsets = smoothed.best_of(_starts(scores, classes))
+    # With more classes the starts are sparse, and a wide bandwidth sees past the 0-1 loss's bumps.
+    for widen in (1.0,) if len(scores) == 2 else (4.0, 1.0):
         offsets = smoothed.descend(offsets, widen=widen)
-    return offsets - offsets.mean()
+    return smoothed.shrink(offsets - offsets.mean())
+
+
+def _starts(scores: Floats, classes: Indices) -> Floats:
+    """Offsets to try first. Descent alone would stall wherever one class takes every row."""
+    if len(scores) == 2:
+        leads = scores[1] - scores[0]
+        cuts = [np.quantile(leads[classes == k], _LEVELS) for k in np.unique(classes)]
+        middle = np.mean([np.median(each) for each in cuts])
+        return np.outer(np.unique(np.concatenate([[0, middle], *cuts])), [1, 0])
+    # The mean score of each class, if all classes were equally common.
+    counts = np.bincount(classes)
+    means = scores @ (1 / counts[classes]) / np.count_nonzero(counts)
+    present = np.isin(np.arange(len(scores)), classes)
+    return np.outer([0, 0.25, 0.5, 1], present * (means[present].mean() - means))
 
 
 def _spread(values: Floats) -> float:

@@ -56,7 +56,8 @@ def select_model(
     classification : bool
         Whether ``y`` holds classes.
     sample_group, sample_weight, shift, by
-        As for `RobustClassifier`. Kernel and transport shifts have only linear candidates.
+        As for `RobustClassifier`. Kernel and transport shifts have only linear candidates,
+        and under a transport shift classifiers are judged by log loss.
     learner : {"auto", "linear", "boosting"}, default="auto"
     alpha : float, optional
         The linear models' penalty. By default each takes the best power of ten from 1 to 1e-6,

@@ -1,12 +1,16 @@
 """The one criterion by which `select_model` judges every candidate."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils import check_array
 
 from .._groups import encode
+from .._losses import make_loss
 from .._shifts.base import Reweighting
+from .._shifts.transport import KernelSmoothing, Wasserstein
 from .._typing import Floats, Indices, Matrix
 from .adversary import HeldOutAdversary
 from .offsets import SmoothedErrors, per_class, tune_offsets
@@ -35,6 +39,8 @@ class Judge:
         self.target, self.weights = data.target[self.rows], data.weights[self.rows]
         self.groups = None if data.groups is None else data.groups.take(self.rows)
         self.loss = "squared_error" if data.classes is None else "zero_one"
+        if data.classes is not None and data.shift.kind == "transport":
+            self.loss = "log_loss"  # the worst case of moved features is known for convex losses
         self.tunes_offsets = data.classes is not None and isinstance(data.shift, Reweighting)
 
     @cached_property
@@ -47,6 +53,24 @@ class Judge:
         if self.data.classes is None:
             return self._of_losses((scores[0] - self.target) ** 2)
         return self._of_losses(1.0 * (per_class(scores).argmax(axis=0) != self.target))
+
+    def risks_when_moved(self, fits: Iterable[tuple[Any, Matrix, Indices]]) -> Risks:
+        """Under a transport shift, of each fold's (linear model, held-out features, rows)."""
+        from .._solvers.kernel.transport import transport_risk
+
+        data, totals = self.data, np.zeros(2)
+        assert isinstance(data.shift, Wasserstein | KernelSmoothing)
+        loss = make_loss(self.loss, n_classes=None if data.classes is None else len(data.classes))
+        for model, X, rows in fits:
+            y, weights = data.target[rows], data.weights[rows]
+            parameters = np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)
+            features = check_array(X, accept_sparse="csr")
+            totals += [
+                weights.sum() * transport_risk(shift, loss, features, y, weights, *parameters)
+                for shift in (data.shift.with_radius(0), data.shift)
+            ]
+        ordinary, worst = totals / self.weights.sum()
+        return Risks(float(ordinary), float(worst), None)
 
     def promise(self, scores: Floats) -> float:
         """The smoothed worst-case error after offsets: steadier than a count, to choose alpha."""
@@ -65,7 +89,7 @@ class Judge:
             if (others := ~judged).any():
                 adversary = self._adversary(self.rows[others])
                 smoothed = SmoothedErrors(scores[:, others], self.target[others], adversary)
-                shifted[:, judged] += smoothed.descend(overall)[:, None]
+                shifted[:, judged] += smoothed.shrink(smoothed.descend(overall))[:, None]
         return self.risks(shifted)
 
     def _adversary(self, rows: Indices) -> HeldOutAdversary:

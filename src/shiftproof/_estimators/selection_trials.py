@@ -65,9 +65,12 @@ class LinearTrials:
         judge, models = self.judge, [self._estimator(training) for _ in self.folds]
         path, risks, promises = [], [], []
         for alpha in self.alphas:
-            pairs = zip(models, self.folds, strict=True)
+            pairs = list(zip(models, self.folds, strict=True))
             path.append(np.hstack([self._held_out(*pair, training, alpha) for pair in pairs]))
-            risks.append(judge.risks(path[-1]))
+            if self.data.shift.kind == "transport":
+                risks.append(judge.risks_when_moved((m, f.X_test, f.test) for m, f in pairs))
+            else:
+                risks.append(judge.risks(path[-1]))
             promises.append(judge.promise(per_class(path[-1])) if judge.tunes_offsets else 0.0)
             worst = [each.worst_case_risk for each in risks]
             if alpha < _ALWAYS_TRIED and not (_gained(worst) or _gained(promises)):

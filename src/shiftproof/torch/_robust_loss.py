@@ -146,7 +146,7 @@ class RobustLoss(nn.Module):
         return (mix * scale / sizes)[groups] * weights, value
 
     def _remember(self, means: Tensor, sizes: Tensor, usable: Tensor) -> Tensor:
-        """Update the running losses. Returns estimates that have no lag, and add up over an epoch."""
+        """Update the running losses. Returns estimates without lag, whose errors cancel."""
         self.steps.add_(1)
         rate = usable / self.appearances.add_(usable).clamp(min=1).to(means.dtype)
         usual = torch.lerp(self.usual_sizes.to(means.dtype), sizes, rate)

@@ -1,0 +1,96 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import sparse
+from scipy.stats import norm
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
+from sklearn.preprocessing import StandardScaler
+
+import shiftproof as sp
+
+
+def test_the_choice_comes_near_the_best_possible_and_says_what_it_cost(imbalanced, worst_error):
+    X, y = imbalanced(2000)
+    names = np.array(["well", "ill"])
+    selection = sp.select_model(X, names[y], classification=True, linear_encoder=StandardScaler())
+    X, y = imbalanced(40_000, seed=1)
+    assert worst_error(selection.model, X, names[y]) < norm.cdf(-1) + 0.025
+    assert len({each.name for each in selection.candidates}) == 12
+    assert selection.best.worst_case_risk == min(c.worst_case_risk for c in selection.candidates)
+    assert selection.best.ordinary_risk > selection.plain.ordinary_risk
+    assert [label for label, *_ in selection.worse_groups()] == ["well"]
+    assert "1 of 2 groups got worse:\n  well: " in str(selection)
+    assert json.loads(json.dumps(selection.to_dict()))["best"] == selection.best.name
+
+
+@pytest.mark.parametrize(("shape", "learner"), [(np.negative, "linear"), (np.abs, "boosting")])
+def test_the_learner_follows_the_data(shape, learner):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 2))
+    y = shape(X[:, 0]) + rng.normal(size=400) / 10
+    selection = sp.select_model(X, y, classification=False, sample_group=X[:, 1] > 1)
+    assert selection.best.learner == learner
+    assert selection.model.score(X, y) > 0.9
+
+
+def test_risks_are_pooled_over_the_given_folds():
+    rng = np.random.default_rng(0)
+    X, group = rng.normal(size=(200, 3)), rng.choice(["a", "b", "c"], 200, p=[0.7, 0.2, 0.1])
+    y = X[:, 0] * np.where(group == "c", -1, 1) + rng.normal(size=200)
+    options = {"learner": "linear", "alpha": 0.1, "cv": KFold(4), "sample_group": group}
+    selection = sp.select_model(sparse.csr_array(X), y, classification=False, **options)
+    predictions = cross_val_predict(Ridge(alpha=0.1 * 150 / 2), X, y, cv=KFold(4))
+    report = sp.audit(y, predictions, sample_group=group, loss="squared_error")
+    assert selection.plain.worst_case_risk == pytest.approx(report.worst_case_risk, rel=1e-3)
+    assert selection.best.training != "plain"
+    assert selection.best.alpha == selection.model.alpha == 0.1
+
+
+def test_a_plain_model_wins_when_robustness_buys_nothing():
+    X = np.repeat([[-1.0], [1.0]], [150, 50], axis=0)
+    selection = sp.select_model(X, X[:, 0] > 0, classification=True, learner="linear")
+    assert selection.best is selection.plain
+    assert "Chose plain linear: no other" in str(selection)
+
+
+def test_encoders_never_learn_from_the_rows_that_they_are_judged_on():
+    class Memory(TransformerMixin, BaseEstimator):
+        """Gives away the target of every row that it has seen."""
+
+        def fit(self, X, y):
+            self.known_ = dict(zip(X[:, 0], y, strict=True))
+            return self
+
+        def transform(self, X):
+            return np.array([[self.known_.get(row, 0.0)] for row in X[:, 0]])
+
+    X, y = np.arange(200)[:, None], np.random.default_rng(0).normal(size=200)
+    encoders = {"linear_encoder": Memory(), "tree_encoder": Memory()}
+    selection = sp.select_model(X, y, classification=False, **encoders)
+    assert min(each.ordinary_risk for each in selection.candidates) > 0.95 * y.var()
+
+
+def test_text_columns_leave_only_trees_and_the_winner_can_be_saved(tmp_path):
+    town = np.arange(300) % 6
+    frame, weights = pl.DataFrame({"town": [f"t{each}" for each in town]}), np.arange(300) % 5
+    options = {"sample_weight": weights, "cv": GroupKFold(3), "groups": np.arange(300) // 50}
+    selection = sp.select_model(frame, town % 2, classification=True, **options)
+    assert {each.learner for each in selection.candidates} == {"boosting"}
+    assert "Linear models were left out" in str(selection)
+    assert selection.held_out_rows == 240
+    sp.save(selection.model, tmp_path / "best.model")
+    assert sp.load(tmp_path / "best.model").score(frame, town % 2) == 1
+
+
+@pytest.mark.parametrize("shift", ["mmd:0.01", "wasserstein:0.05", "arks:0.1"])
+def test_other_kinds_of_shift_have_only_linear_candidates(imbalanced, shift):
+    X, y = imbalanced(100)
+    selection = sp.select_model(X, y, classification=True, shift=shift, alpha=0.01, cv=2)
+    assert {each.name for each in selection.candidates} == {"plain linear", "robust linear"}
+    assert all(each.worst_case_risk > each.ordinary_risk for each in selection.candidates)
+    with pytest.raises(sp.InputError, match="learner='boosting'"):
+        sp.select_model(X, y, classification=True, shift=shift, learner="boosting")
