@@ -42,7 +42,8 @@ class _Composite:
         losses = self.decision.losses.rounded(theta, temperature)
         if not np.all(np.abs(losses.values) < 1e100):
             return _Point(x, math.inf, temperature, None)
-        worst = self.term.evaluate(losses.values, x, temperature)
+        before = None if near is None or near.parts is None else near.parts[1]
+        worst = self.term.evaluate(losses.values, x, temperature, before)
         value = worst.value + self.decision.penalty(theta) - temperature * np.log(room).sum()
         return _Point(x, float(value), temperature, (losses, worst))
 
@@ -58,8 +59,9 @@ class _Composite:
         hessian[:n, :n] += losses.curvature(worst.mix) + np.diag(decision.ridge)
         hessian[:n, :n] += point.temperature * walls @ walls.T
         # Where every loss is flat or straight, the step is limited to a long but finite one.
-        reach = np.abs(gradient[:n]) ** 2 / (1e6 * self.size)
-        hessian[np.arange(n), np.arange(n)] += reach
+        limit = gradient**2 / (1e6 * self.size)
+        limit[n:] += 1e-3 * point.temperature / self.size**2
+        hessian += np.diag(limit)
         factor = factorise(hessian) if len(hessian) else None
         direction = -gradient if factor is None else -cho_solve(factor, gradient)
         decrease = float(-gradient @ direction)

@@ -9,7 +9,10 @@ from ..._typing import Floats
 from .embedding import Atoms, Embedding, ExactEmbedding, LowRankEmbedding
 
 _EXACT_ATOMS = 500
+# The exact kernel between groups costs the square of their rows: about a second at the first
+# limit, where it is taken at once, and half a minute at the second, where it is the fallback.
 _EXACT_GROUPED_ROWS = 20_000
+_REFINED_GROUPED_ROWS = 100_000
 _FIRST_RANK = 125
 
 
@@ -23,7 +26,10 @@ class Geometry:
     def embedding(self, ball: MMD) -> Embedding:
         key = ball.kernel, ball.rank
         if key not in self._embeddings:
-            self._embeddings[key] = self._embed(ball, self._first_rank(ball), None)
+            # The adversary can load any group, so the rows of small ones matter most.
+            evenly = self.atoms.spread(np.full(len(self.atoms), 1 / len(self.atoms)))
+            focus = None if self.atoms.mixer is None else evenly
+            self._embeddings[key] = self._embed(ball, self._first_rank(ball), focus)
         return self._embeddings[key]
 
     def refine(self, ball: MMD, displacement: Floats) -> bool:
@@ -31,9 +37,11 @@ class Geometry:
         current = self.embedding(ball)
         if ball.rank is not None or not isinstance(current, LowRankEmbedding):
             return False
-        if current.basis.rank >= ball.max_rank:
+        rank: int | None = min(2 * current.basis.rank, ball.max_rank)
+        if self.atoms.mixer is not None and self._is_small(_REFINED_GROUPED_ROWS):
+            rank = None
+        elif current.basis.rank >= ball.max_rank:
             return False
-        rank = min(2 * current.basis.rank, ball.max_rank)
         finer = self._embed(ball, rank, self.atoms.spread(displacement), current.basis)
         self._embeddings[ball.kernel, None] = finer
         return finer.rank is None or finer.rank > current.basis.rank
@@ -52,10 +60,13 @@ class Geometry:
         """The largest rank of any approximation in use."""
         return max((e.rank for e in self._embeddings.values() if e.rank), default=None)
 
+    def _is_small(self, n_rows: int) -> bool:
+        return len(self.atoms) <= _EXACT_ATOMS and len(self.atoms.rows) <= n_rows
+
     def _first_rank(self, ball: MMD) -> int | None:
         if ball.rank is not None:
             return ball.rank
-        if len(self.atoms) <= _EXACT_ATOMS and len(self.atoms.rows) <= _EXACT_GROUPED_ROWS:
+        if self._is_small(_EXACT_GROUPED_ROWS):
             return None
         # Groups keep the solver's cost low at any rank, so they start higher.
         return min(_FIRST_RANK * (1 if self.atoms.mixer is None else 4), ball.max_rank)

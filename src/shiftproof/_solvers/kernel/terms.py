@@ -11,7 +11,7 @@ are minimised over. With Bw of mean zero under the observed mix:
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -46,26 +46,32 @@ class Evaluation:
     mix: Floats
     derive: Callable[[Floats], tuple[Floats, Floats]]
     moves: list[tuple[MMD, Floats]]
+    temperature: float
+    parts: Sequence["Evaluation"] = ()
+
+
+# The same term's evaluation at the previous iterate.
+Near = Evaluation | None
 
 
 class Term(ABC):
     """A smoothed T(losses), which may also depend on some of the variables ``x``."""
 
     @abstractmethod
-    def evaluate(self, losses: Floats, x: Floats, temperature: float) -> Evaluation: ...
+    def evaluate(self, losses: Floats, x: Floats, temperature: float, near: Near) -> Evaluation: ...
 
 
 @dataclass(frozen=True)
 class Largest(Term):
     """The largest loss, over every atom."""
 
-    def evaluate(self, losses: Floats, x: Floats, temperature: float) -> Evaluation:
+    def evaluate(self, losses: Floats, x: Floats, temperature: float, near: Near) -> Evaluation:
         value, mix, stiffness = _soft_maximum(losses, temperature)
 
         def derive(jacobian: Floats) -> tuple[Floats, Floats]:
             return mix @ jacobian, _soft_maximum_hessian(jacobian, stiffness)
 
-        return Evaluation(value, float(losses.max()), mix, derive, [])
+        return Evaluation(value, float(losses.max()), mix, derive, [], temperature)
 
 
 @dataclass(frozen=True)
@@ -75,7 +81,7 @@ class Reweighted(Term):
     shift: Reweighting
     observed: Floats
 
-    def evaluate(self, losses: Floats, x: Floats, temperature: float) -> Evaluation:
+    def evaluate(self, losses: Floats, x: Floats, temperature: float, near: Near) -> Evaluation:
         seen = self.observed > 0
         p, values = self.observed[seen], losses[seen]
         smoothed = self.shift.smoothed(LocalSample(values, p), temperature)
@@ -89,7 +95,7 @@ class Reweighted(Term):
                 hessian += root.T @ root
             return mix @ jacobian, hessian
 
-        return Evaluation(smoothed.value, smoothed.bound, mix, derive, [])
+        return Evaluation(smoothed.value, smoothed.bound, mix, derive, [], temperature)
 
 
 @dataclass(frozen=True)
@@ -98,9 +104,19 @@ class Hull(Term):
 
     members: list[Term]
 
-    def evaluate(self, losses: Floats, x: Floats, temperature: float) -> Evaluation:
-        parts = [member.evaluate(losses, x, temperature) for member in self.members]
-        value, shares, stiffness = _soft_maximum(np.array([p.value for p in parts]), temperature)
+    def evaluate(self, losses: Floats, x: Floats, temperature: float, near: Near) -> Evaluation:
+        # A member far below the largest hardly counts in the value, so the line search cannot keep
+        # it near its own minimum. It stays as warm as its distance allows, or Newton would crawl.
+        spread, parts = math.sqrt(len(losses)), []
+        for member, before in zip(self.members, _earlier(near, len(self.members)), strict=True):
+            own = temperature
+            if near is not None and before is not None:
+                own = before.temperature
+                if temperature < near.temperature:
+                    own = min(own, max(temperature, (near.bound - before.bound) / spread))
+            parts.append(member.evaluate(losses, x, own, before))
+        values = np.array([part.value for part in parts])
+        value, shares, stiffness = _soft_maximum(values, spread * temperature)
 
         def derive(jacobian: Floats) -> tuple[Floats, Floats]:
             gradients, hessians = zip(*(part.derive(jacobian) for part in parts), strict=True)
@@ -111,7 +127,8 @@ class Hull(Term):
         used = [part for part, share in zip(parts, shares, strict=True) if share > 1e-4]
         moves = [move for part in used for move in part.moves]
         mix = shares @ np.array([part.mix for part in parts])
-        return Evaluation(value, max(part.bound for part in parts), mix, derive, moves)
+        bound = max(part.bound for part in parts)
+        return Evaluation(value, bound, mix, derive, moves, temperature, parts)
 
 
 @dataclass(frozen=True)
@@ -129,11 +146,13 @@ class Split(Term):
     observed: Floats
     ball: MMD | None = None
 
-    def evaluate(self, losses: Floats, x: Floats, temperature: float) -> Evaluation:
+    def evaluate(self, losses: Floats, x: Floats, temperature: float, near: Near) -> Evaluation:
         w = x[self.block]
         function = self.basis @ w
-        base = self.base.evaluate(losses - function, x, temperature)
-        parts = [member.evaluate(function, x, temperature) for member in self.members]
+        first, *rest = _earlier(near, 1 + len(self.members))
+        base = self.base.evaluate(losses - function, x, temperature, first)
+        pairs = zip(self.members, rest, strict=True)
+        parts = [member.evaluate(function, x, temperature, before) for member, before in pairs]
         images = [w if metric is None else metric @ w for metric in self.metrics]
         norms = [math.sqrt(image @ image) for image in images]
         # The cone's logarithmic barrier, with its height minimised out.
@@ -161,7 +180,7 @@ class Split(Term):
         value = sum(h - temperature * math.log(h / (2 * temperature)) for h in heights)
         value += base.value + sum(part.value for part in parts)
         bound = base.bound + sum(norms) + sum(part.bound for part in parts)
-        return Evaluation(value, bound, base.mix, derive, moves)
+        return Evaluation(value, bound, base.mix, derive, moves, temperature, [base, *parts])
 
 
 def simplify(shift: Shift) -> Shift:
@@ -261,6 +280,10 @@ class Compiler:
             inverses.append(ball.radius * solve_triangular(factor, identity, lower=True))
         metrics, triangle = np.linalg.qr(np.vstack(inverses))
         return centring @ solve_triangular(triangle, identity), [*np.split(metrics, len(balls))]
+
+
+def _earlier(near: Near, count: int) -> Sequence[Near]:
+    return [None] * count if near is None else near.parts
 
 
 def _soft_maximum(values: Floats, temperature: float) -> tuple[float, Floats, Floats]:

@@ -72,7 +72,10 @@ def solve_balls(
             active = active[_largest(excess[active], int(1.5 * unknowns))]
         previous = max(previous, part.value)
         excess[active] = -np.inf
-        active = np.append(active, _largest(excess, max(unknowns, 300)))
+        # The worst offenders cluster, so others are drawn among all that exceed the level.
+        offenders, count = np.flatnonzero(excess > level), max(unknowns, 300)
+        drawn = rng.choice(offenders, min(count, len(offenders)), replace=False)
+        active = np.concatenate([active, _largest(excess, count // 2), drawn])
     worst = np.zeros(len(mix))
     worst[solved] = part.mix
     converged = part.converged and missed <= max(tol, ATTAINABLE) * scale and mean > floor
