@@ -22,8 +22,6 @@ from .metrics import group_metrics
 from .presentation import Presentable, jsonable
 from .tally import Cells, Tally, cells_of
 
-GATES = ("lower", "estimate", "upper")
-
 
 @dataclass(frozen=True, repr=False, eq=False)
 class AuditReport(Presentable):
@@ -213,8 +211,13 @@ class AuditReport(Presentable):
         ``on`` is the figure tested. The interval's ``"lower"`` end is not tripped by noise alone;
         ``"estimate"`` often is; ``"upper"`` passes only a model that is shown to be good enough.
         """
-        figures = self.interval[0], self.worst_case_risk, self.interval[1]
-        return figures[GATES.index(check_choice(on, "on", GATES))] > check_limit(limit, self.loss)
+        return self.gated_risk(on) > check_limit(limit, self.loss)
+
+    def gated_risk(self, on: str) -> float:
+        """The figure that `exceeds` tests."""
+        if check_choice(on, "on", ("lower", "estimate", "upper")) == "estimate":
+            return self.worst_case_risk
+        return self.interval[on == "upper"]
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON types. Saved, they serve as the reference of `monitor`."""
@@ -224,7 +227,7 @@ class AuditReport(Presentable):
         result = {name: getattr(self, name) for name in names}
         result |= {"classes": self.tally.classes, "costs": self.tally.measure.costs}
         result["constant"] = self.constant and asdict(self.constant)
-        if self.limit is not None:
+        if self.limit is not None and self.adversary.path(2):
             result |= {"limit": self.limit, "breaking_point": self.breaking_point(self.limit)}
         result["groups"] = self.groups.to_dicts()
         result["metrics"] = None if self.metrics is None else self.metrics.to_dicts()

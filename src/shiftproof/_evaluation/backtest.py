@@ -25,6 +25,8 @@ from .presentation import Presentable, jsonable
 from .reference import Reference, as_reference
 from .tally import Tally, tally_rows
 
+BATCH = "new batch"
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Backtest(Presentable):
@@ -114,7 +116,7 @@ def backtest(
     >>> result.periods.select("period", "verdict", "mix_effect", "within_effect").row(0)
     ('2024', 'breached', 0.0, 0.5)
     """
-    if isinstance(reference, AuditReport | Mapping | PathLike):
+    if isinstance(reference, AuditReport | Reference | Mapping | PathLike):
         promise = as_reference(reference)
         _refuse_other_settings(promise, shift=shift, by=by, loss=loss, cost=cost)
         outcomes = _evaluate_like(promise, y_true, y_pred, labels, losses)
@@ -131,7 +133,7 @@ def backtest(
     names = _reference_periods(reference, list(later))
     early = rows.tally(np.concatenate([later.pop(name) for name in names]), per_row=by == "sample")
     report = report_from_tally(early, shift=shift, by=by, confidence=confidence)
-    name = ", ".join(names) if len(names) < 4 else f"{len(names)} periods ({names[0]}, ...)"
+    name = f"“{names[0]}”" if len(names) == 1 else f"{len(names)} periods from “{names[0]}”"
     promise = replace(as_reference(report), name=name, group_name=column_name(sample_group))
     return _judge(promise, rows, later, confidence)
 
@@ -172,7 +174,7 @@ def monitor(
     promise = as_reference(reference)
     outcomes = _evaluate_like(promise, y_true, y_pred, labels, losses)
     rows = _Rows.of(outcomes, sample_group, sample_weight, promise.by)
-    return _judge(promise, rows, {"new batch": np.arange(outcomes.n_rows)}, confidence)
+    return _judge(promise, rows, {BATCH: np.arange(outcomes.n_rows)}, confidence)
 
 
 @dataclass(frozen=True)

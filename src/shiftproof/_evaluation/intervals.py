@@ -108,7 +108,8 @@ def group_interval(adversary: Adversary, evidence: Evidence, confidence: float) 
     tail, rng = (1 - confidence) / 2, np.random.default_rng(0)
     z, risks = float(-ndtri(tail)), evidence.risks
     # The worst case of many groups' noise hardly varies, so fewer draws will do.
-    draws = 60 if adversary.solver else int(np.clip(20_000 / len(risks), 60, 1000))
+    costly = adversary.solver or len(risks) > 5000
+    draws = 60 if costly else int(np.clip(20_000 / len(risks), 200, 1000))
     estimate = float(adversary.risk(risks))
     low = _lower_end(adversary, evidence, tail, draws, rng)
     high = _upper_end(adversary, evidence, z)
@@ -137,13 +138,13 @@ def row_interval(adversary: Adversary, tally: Tally, confidence: float) -> Inter
         ends = adversary.risk(np.array([0.0, 1.0]), np.column_stack([1 - rates, rates]))
         return float(ends[0]), float(ends[1])
 
-    atoms = tally.atoms.coarsened(160)
+    atoms = tally.atoms.coarsened(100)
     estimate = float(adversary.risk(tally.atoms.values))
     lost = estimate - float(adversary.risk(atoms.values, atoms.shares))
     values = np.r_[floor, atoms.values, ceiling if ceiling < math.inf else _beyond(tally.atoms)]
     unit = atoms.ww.sum() / atoms.w.sum()
     shape, scale = np.r_[1, atoms.w**2 / atoms.ww, 1], np.r_[unit, atoms.ww / atoms.w, unit]
-    mixes, bounds = rng.standard_gamma(shape, (500, len(shape))) * scale, []
+    mixes, bounds = rng.standard_gamma(shape, (400, len(shape))) * scale, []
     for kept, level in ((np.s_[:-1], tail), (np.s_[1:], 1 - tail)):
         shares = mixes[:, kept] / mixes[:, kept].sum(axis=1, keepdims=True)
         bounds.append(float(np.quantile(adversary.risk(values[kept], shares), level)) + lost)

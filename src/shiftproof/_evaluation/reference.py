@@ -43,25 +43,39 @@ class Reference:
     standard_errors: Floats
 
 
-def as_reference(source: Any) -> Reference:
-    """Read a report, its ``to_dict()``, or a JSON file that holds one."""
+def as_reference(source: Any, name: str | None = None) -> Reference:
+    """Read a report, its ``to_dict()``, or a JSON file that holds one. ``name`` is for errors."""
+    if isinstance(source, Reference):
+        return source
     if isinstance(source, AuditReport):
         # The shift itself is kept, since a user's own divergence has no text form.
         shift = require_reweighting(source.shift, "A reference")
         return replace(_parse(source.to_dict() | {"shift": "kl:0"}), shift=shift)
-    what = str(source) if isinstance(source, str | PathLike) else "reference"
+    if isinstance(source, str | PathLike):
+        source, name = read_saved(source), str(source)
     try:
-        saved = source if isinstance(source, Mapping) else json.loads(Path(source).read_bytes())
-        return _parse(saved)
-    except OSError as error:
-        raise InputError(f"{what} cannot be read ({error.strerror}). Check the path.") from error
+        return _parse(source)
     except InputError:
         raise
     except (KeyError, TypeError, ValueError) as error:
-        raise InputError(
-            f"{what} is not a saved audit ({type(error).__name__}: {error}). Save one with "
-            "`shiftproof audit ... --json`, or from report.to_dict()."
-        ) from error
+        raise _not_an_audit(name or "reference", error) from error
+
+
+def read_saved(path: str | PathLike[str]) -> dict[str, Any]:
+    """The JSON object in a file, in any Unicode encoding that a shell may have written."""
+    try:
+        return dict(json.loads(Path(path).read_bytes()))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
+    except (TypeError, ValueError) as error:
+        raise _not_an_audit(str(path), error) from error
+
+
+def _not_an_audit(name: str, error: Exception) -> InputError:
+    return InputError(
+        f"{name} is not a saved audit ({type(error).__name__}: {error}). Save one with "
+        "`shiftproof audit ... --json`, or from report.to_dict()."
+    )
 
 
 def _parse(saved: Mapping[str, Any]) -> Reference:

@@ -38,8 +38,8 @@ def audit_document(report: AuditReport) -> Document:
         ),
         Headline(
             "Sensitivity to the mix",
-            words.effect(report.sensitivity),
-            "worst case minus observed",
+            words.change(report.sensitivity),
+            "points, " * (report.loss == "zero_one") + "worst case minus observed",
         ),
     ]
     sections = [] if report.by == "sample" else [*_groups(report, words), _mix(report, words)]
@@ -54,8 +54,9 @@ def _summary(report: AuditReport, words: Words) -> Iterator[str]:
     if report.loss == "squared_error":
         ordinary, worst = (f"{number(risk)} (RMSE {number(math.sqrt(risk))})" for risk in risks)
     yield (
-        f"The model's {words.noun} is {ordinary}. If only {words.mix} changes, as far as the shift "
-        f"{shift_text(report.shift)} allows, it can rise to {worst}. {_allowance(report, words)}"
+        f"The model's {words.noun} is {ordinary}. If only {words.mix} changes, it can rise to "
+        f"{worst}. That is for a change of the size {shift_text(report.shift)}, which "
+        f"{_allowance(report, words)}."
     )
     if report.by != "sample" and len(report.labels) > 1:
         index = int(report.groups["low"].to_numpy().argmax())
@@ -82,23 +83,17 @@ def _summary(report: AuditReport, words: Words) -> Iterator[str]:
 
 
 def _allowance(report: AuditReport, words: Words) -> str:
-    """What the radius allows, in shares of the data."""
+    """What the radius allows, in shares of the data, as the end of a sentence."""
     if report.by == "sample":
         if report.adversary.solver:
-            return "That shift moves weight cheaply between rows with similar features."
+            return "moves weight most freely between rows with similar features"
         tenth = report.adversary.mix(np.array([1.0, 0.0]), np.array([0.1, 0.9]))
-        return f"That shift lets any tenth of the rows grow to {percent(tenth[0])} of the data."
+        return f"lets any tenth of the rows grow to {percent(tenth[0])} of the data"
     gain = (report.groups["worst_case_share"] - report.groups["share"]).to_numpy()
     index = int(gain.argmax())
     group, name = report.groups.row(index, named=True), words.name(report.labels[index])
-    share, largest = percent(group["share"]), group["largest_share"]
-    if largest is None:
-        return (
-            f"There, {name} grows from {share} to {percent(group['worst_case_share'])} of the data."
-        )
-    return (
-        f"That shift lets {name}, for example, grow from {share} to {percent(largest)} of the data."
-    )
+    largest = group["largest_share"] or group["worst_case_share"]
+    return f"lets {name} grow from {percent(group['share'])} to {percent(largest)} of the data"
 
 
 def _cautions(report: AuditReport, words: Words) -> Iterator[str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from .._evaluation.backtest import Backtest
+from .._evaluation.backtest import BATCH, Backtest
 from . import charts
 from .document import Chart, Document, Headline, Section, Table
 from .wording import Words, counted, number, percent, quoted, shift_text
@@ -36,7 +36,7 @@ def backtest_document(result: Backtest) -> Document:
             "warn",
         ),
         Headline(
-            f"{words.title}, {focus['period']}",
+            f"{words.title} in {_period(focus)}",
             words.risk(focus["risk"]),
             f"{level} interval {words.span(focus['low'], focus['high'])}",
         ),
@@ -50,7 +50,7 @@ def backtest_document(result: Backtest) -> Document:
         ),
     ]
     subtitle = counted(int(periods["rows"].sum()), "row")
-    subtitle += f"{'' if alone else f' in {len(periods)} periods'}, against {promise.name}"
+    subtitle += f" in {len(periods)} periods" * (not alone) + f", against {promise.name}"
     summary = [_verdict(result, words), _explanation(result, focus, words)]
     cautions = list(_failed_assumptions(result, words))
     sections = list(_sections(result, focus, words))
@@ -74,9 +74,8 @@ def _verdict(result: Backtest, words: Words) -> str:
 
 
 def _explanation(result: Backtest, focus: dict[str, Any], words: Words) -> str:
-    where = "the new batch" if focus["period"] == "new batch" else focus["period"]
     risk, change = words.risk(focus["risk"]), words.effect(focus["change"])
-    text = f"In {where} it was {risk}, a change of {change}."
+    text = f"In {_period(focus)} it was {risk}, a change of {change}."
     if result.reference.by == "sample":
         return f"{text} Name groups to see how much of that comes from their mix."
     mix, within, unseen = (words.effect(focus[key]) for key in _EFFECTS)
@@ -122,6 +121,10 @@ def _failed_assumptions(result: Backtest, words: Words) -> Iterator[str]:
             f"{percent(periods['unseen_share'].to_numpy().max())} of the rows. They count in the "
             f"{words.noun}, but no radius covers them."
         )
+
+
+def _period(period: dict[str, Any]) -> str:
+    return "the new batch" if period["period"] == BATCH else quoted(period["period"])
 
 
 def _among(count: int, result: Backtest) -> str:
@@ -177,4 +180,4 @@ def _sections(result: Backtest, focus: dict[str, Any], words: Words) -> Iterator
     ]
     header = [words.heading, "Share before", "after", f"{words.column} before", "after", *headings]
     table = Table(header, rows, text_rows=8)
-    yield Section(f"The groups behind {focus['period']}", table=table, in_text=True)
+    yield Section(f"The groups behind {_period(focus)}", table=table, in_text=True)

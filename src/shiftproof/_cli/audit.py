@@ -1,0 +1,92 @@
+"""``shiftproof audit``: its flags."""
+
+from typing import Any
+
+import click
+
+from .options import by_option, group_option, json_option, reading_options, shift_option
+
+
+@click.command(short_help="Find how bad a model can get, and check that against later data.")
+@click.argument("data", nargs=-1, required=True)
+@click.option("--target", metavar="COL", help="The true values. Default: the model's target.")
+@click.option("--model", metavar="MODEL", help="Predict with this saved model.")
+@click.option("--prediction", metavar="COL", help="Or judge this column, from any model.")
+@click.option(
+    "--probability",
+    "probabilities",
+    metavar="COL",
+    multiple=True,
+    help="The probability of the second of two classes; or repeat it for each class, in sorted "
+    "order. It gives the AUC, and may replace --prediction.",
+)
+@group_option
+@by_option
+@shift_option
+@click.option(
+    "--loss",
+    type=click.Choice(["zero_one", "log_loss", "brier", "squared_error", "absolute_error"]),
+    help="Default: zero_one for classes, else squared_error.",
+)
+@click.option(
+    "--task",
+    type=click.Choice(["classification", "regression"]),
+    help="Default: inferred from the model, the loss or the target.",
+)
+@click.option(
+    "--cost",
+    "costs",
+    metavar="TRUE[:PREDICTED]=COST",
+    multiple=True,
+    help="The cost of one kind of error, as in yes=5. Other errors cost 1.",
+)
+@click.option("--positive", metavar="LABEL", help="The class of recall and precision.")
+@click.option("--weight", metavar="COL", help="A column of row weights.")
+@click.option(
+    "--confidence",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.95,
+    metavar="LEVEL",
+    help="Of the intervals. Default: 0.95.",
+)
+@click.option("--time", metavar="COL", help="Backtest each period of this column.")
+@click.option(
+    "--periods",
+    metavar="UNIT",
+    help="auto, day, week, month, quarter, year, or how many. Without --time, by row order.",
+)
+@click.option(
+    "--baseline",
+    metavar="PERIOD",
+    multiple=True,
+    help="A period that the others are judged against. Default: the first.",
+)
+@click.option(
+    "--reference",
+    metavar="AUDIT.json",
+    help="Monitor: exit with 1 if DATA breaches the worst case of this earlier --json output.",
+)
+@click.option(
+    "--fail-above",
+    type=float,
+    metavar="RISK",
+    help="Gate: exit with 1 if the worst case is above this. An error rate is a fraction.",
+)
+@click.option(
+    "--gate",
+    type=click.Choice(["lower", "estimate", "upper"]),
+    help="What --fail-above tests. Default: the interval's lower end, which noise does not trip.",
+)
+@click.option("--report", metavar="FILE.html", help="Also write a report to share.")
+@json_option
+@reading_options
+def audit(**arguments: Any) -> None:
+    """Judge a model on DATA: its risk now, and at worst if the mix of groups and classes changes.
+
+    DATA should hold rows that did not train the model. With --model or --reference, the target and
+    the groups default to theirs.
+    """
+    from .audit_inputs import Request
+    from .audit_steps import run
+
+    run(Request(**arguments))
