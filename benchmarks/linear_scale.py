@@ -131,19 +131,25 @@ def growth():
 
 
 def path():
-    def along(X, y, warm_start):
-        model = sp.RobustClassifier(warm_start=warm_start)
-        return [model.set_params(alpha=alpha).fit(X, y) for alpha in np.geomspace(1e-1, 1e-5, 10)]
+    def cold(X, y):
+        return [sp.RobustClassifier(alpha=alpha).fit(X, y) for alpha in alphas]
 
-    rows = []
+    def warm(X, y):
+        model = sp.RobustClassifier(warm_start=True)
+        return [model.set_params(alpha=alpha).fit(X, y) for alpha in alphas]
+
+    alphas, rows = np.geomspace(1e-1, 1e-5, 10), []
+    ways = {"cold": cold, "warm": warm}
+    ways["path"] = partial(sp.fit_path, sp.RobustClassifier(), alphas=alphas)
     for name, data in {
         "2 classes, 200,000 × 50": gaussian(200_000, 50),
         "10 classes, 20,000 × 50": gaussian(20_000, 50, n_classes=10),
         "Sparse 100,000 × 50,000": text(100_000, 50_000),
     }.items():
-        times = best_times({warm: partial(along, *data, warm) for warm in (True, False)}, repeats=2)
-        rows.append([name, f"{times[True]:.2f}", f"{times[True] / times[False]:.2f}"])
-    publish("linear-path", ["Ten alphas from 0.1 to 1e-5", "Seconds", "÷ ten cold fits"], rows)
+        times = best_times({way: partial(run, *data) for way, run in ways.items()}, repeats=2)
+        rows.append([name, *(f"{times[way] / times['cold']:.2f}" for way in ("path", "warm"))])
+    header = ["Data", "`fit_path` ÷ ten cold fits", "`warm_start=True` ÷ ten cold fits"]
+    publish("linear-path", header, rows, note="Ten alphas from 0.1 to 1e-5.")
 
 
 def start():

@@ -11,6 +11,7 @@ from ._estimators.cv import RobustClassifierCV as RobustClassifierCV
 from ._estimators.cv import RobustRegressorCV as RobustRegressorCV
 from ._estimators.linear import RobustClassifier as RobustClassifier
 from ._estimators.linear import RobustRegressor as RobustRegressor
+from ._estimators.linear_base import fit_path as fit_path
 from ._estimators.selection import Selection as Selection
 from ._estimators.selection import select_model as select_model
 from ._estimators.threshold import RobustThresholdClassifier as RobustThresholdClassifier

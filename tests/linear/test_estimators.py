@@ -207,6 +207,16 @@ def test_a_warm_start_saves_steps_and_survives_other_shapes():
     assert warm.fit(X[:, :3], Y + (X[:, 2] > 1)).coef_.shape == (3, 3)
 
 
+@pytest.mark.parametrize("options", [{}, {"by": "sample"}, {"loss": "hinge"}])
+def test_a_path_gives_the_models_of_separate_fits(options):
+    frame, alphas = pd.DataFrame(X, columns=list("abcd")), [1, 0.1, 1e-3]
+    path = sp.fit_path(sp.RobustClassifier(**options), frame, Y, alphas=alphas, sample_group=GROUP)
+    for alpha, model in zip(alphas, path, strict=True):
+        alone = sp.RobustClassifier(alpha=alpha, **options).fit(frame, Y, sample_group=GROUP)
+        assert model.objective_ == pytest.approx(alone.objective_, rel=1e-6)
+        assert_allclose(model.decision_function(frame), alone.decision_function(frame), atol=0.02)
+
+
 def test_predictions_repeat_and_refuse_gaps():
     model = sp.RobustRegressor().fit(X, TARGET)
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))

@@ -7,12 +7,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._errors import CollapseWarning, ConcentrationWarning
 from .._shifts.base import Reweighting, Shift
-from .._solvers.results import LinearFit
+from .._solvers.results import LinearFit, Settings
 from .._solvers.rows import linear_scores
 from .._typing import Floats
 from .base import Census, TrainingSet
 
 _FEW_ROWS = 10
+_CALLER = 4  # the stack level of the call to fit
 
 
 def diagnose(
@@ -22,18 +23,17 @@ def diagnose(
     *,
     shift: Shift,
     by: str,
-    max_iter: int,
-    tol: float,
+    settings: Settings,
 ) -> None:
     """Warn, naming the remedy. ``rows`` is None if they are not in memory."""
     if not fit.converged:
-        remedy = "max_iter or alpha" if fit.n_iter >= max_iter else "alpha or tol"
+        remedy = "max_iter or alpha" if fit.n_iter >= settings.max_iter else "alpha or tol"
         message = (
             f"The solver stopped after {fit.n_iter} iterations with the objective "
             f"{fit.objective:.6g} up to about {fit.gap:.2g} above its minimum, more than "
-            f"tol={tol:g} allows. Raise {remedy}."
+            f"tol={settings.tol:g} allows. Raise {remedy}."
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warnings.warn(message, ConvergenceWarning, stacklevel=_CALLER)
     if isinstance(shift, Reweighting) and shift.is_plain:
         return
     if not fit.coef.any() or (rows is not None and _is_constant(fit, rows)):
@@ -42,7 +42,7 @@ def diagnose(
             f"The model collapsed to a constant: under shift='{shift}' by {by}, no use of the "
             f"features lowers the worst case. Use a smaller shift, lower alpha, or {coarser}."
         )
-        warnings.warn(message, CollapseWarning, stacklevel=3)
+        warnings.warn(message, CollapseWarning, stacklevel=_CALLER)
     elif count := _rows_that_carry(fit, census, rows):
         coarser = "shift whole classes or groups" if by == "sample" else "merge the smallest groups"
         message = (
@@ -50,7 +50,7 @@ def diagnose(
             "model may be chasing outliers. Use a smaller or a chi2 shift, a loss that grows more "
             f"slowly, or {coarser}."
         )
-        warnings.warn(message, ConcentrationWarning, stacklevel=3)
+        warnings.warn(message, ConcentrationWarning, stacklevel=_CALLER)
 
 
 def _is_constant(fit: LinearFit, rows: TrainingSet) -> bool:

@@ -1,11 +1,12 @@
 """How the linear estimators validate, choose a method, and store what it found."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import wraps
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -14,16 +15,19 @@ from .._groups import warn_if_too_fine
 from .._losses.base import Loss
 from .._shifts.base import Reweighting, Shift
 from .._shifts.text import resolve_shift
-from .._solvers.data import Held, LocalData, is_dask
+from .._solvers.data import Data, Held, LocalData, is_dask
 from .._solvers.linear import solve_linear
 from .._solvers.results import LinearFit, Settings
 from .._solvers.rows import Part, linear_scores
 from .._typing import Floats, Labels
-from .._validation import check_count, check_number, check_weights
-from .base import FEATURES, Census, TrainingSet, census_of, training_set
+from .._validation import check_count, check_number, check_vector, check_weights
+from .base import FEATURES, Census, census_of, training_set
 from .diagnosis import diagnose
 
+Model = TypeVar("Model", bound="RobustLinear")
 Method = TypeVar("Method", bound=Callable[..., Any])
+
+_COLUMNS = ("n_features_in_", "feature_names_in_")
 
 
 class RobustLinear(BaseEstimator):
@@ -58,45 +62,45 @@ class RobustLinear(BaseEstimator):
             One label per row, or several columns, which are crossed. It is no feature, and is not
             needed to predict.
         """
-        classification = is_classifier(self)
-        shift, by = resolve_shift(
-            self.shift, self.by, classification=classification, has_groups=sample_group is not None
-        )
-        if is_dask(X):
-            rows = None
-            fit, census = self._fit_partitions(shift, by, X, y, sample_weight, sample_group)
-        else:
-            X, y = validate_data(self, X, y, **FEATURES)
-            weights = check_weights(sample_weight, len(y))
-            rows = training_set(X, y, weights, sample_group, by, classification=classification)
-            census = census_of(rows)
-            if census.groups is not None and "group" in by:
-                warn_if_too_fine(len(census.groups), len(rows.y))
-            fit = _solve(shift, rows, *self._task(census))
-        self._store(fit, census)
-        self.shift_, self.by_ = shift, by
-        diagnose(fit, census, rows, shift=shift, by=by, max_iter=self.max_iter, tol=self.tol)
+        self._fit_each([self], X, y, sample_weight, sample_group)
         return self
 
-    def _fit_partitions(
-        self, shift: Shift, by: str, X: Any, *columns: Any
-    ) -> tuple[LinearFit, Census]:
-        from .._solvers.cluster import column_header
-        from .partitioned import partition
-
-        if not isinstance(shift, Reweighting):
-            raise InputError(
-                f"shift='{shift}' needs all rows in memory, but X is a Dask collection. "
-                "Pass X.compute(), or use a shift of the mix such as 'kl:0.5'."
-            )
-        validate_data(self, column_header(X), skip_check_array=True)
-        y, weights, groups = columns
-        data, parts, census = partition(
-            X, y, weights, groups, by, classification=is_classifier(self)
+    def _fit_each(self, models: list[Self], X: Any, y: Any, weights: Any, group: Any) -> None:
+        """Fit ``models``, which differ from this one in ``alpha`` alone, to the same rows."""
+        classification, rows = is_classifier(self), None
+        shift, by = resolve_shift(
+            self.shift, self.by, classification=classification, has_groups=group is not None
         )
-        loss, settings = self._task(census)
+        alphas = [check_number(model.alpha, "alpha") for model in models]
+        data: Data
+        if is_dask(X):
+            from .partitioned import partition
+
+            header, data, parts, census = partition(
+                X, y, weights, group, shift, by, classification=classification
+            )
+            validate_data(self, header, skip_check_array=True)
+        else:
+            X, y = validate_data(self, X, y, **FEATURES)
+            weights = check_weights(weights, len(y))
+            rows = training_set(X, y, weights, group, by, classification=classification)
+            part = Part(rows.X, rows.y, rows.weights, rows.groups.codes if rows.groups else None)
+            data, parts, census = LocalData(), Held([part]), census_of(rows)
         n_groups = 0 if census.groups is None else len(census.groups)
-        return solve_linear(data, parts, n_groups, loss, shift, settings), census
+        if "group" in by:
+            warn_if_too_fine(n_groups, int(census.sizes.sum()))
+        loss, settings = self._task(census)
+        if isinstance(shift, Reweighting):
+            fits = solve_linear(data, parts, n_groups, loss, shift, settings, alphas)
+        else:
+            from .kernel_fit import fit_linear
+
+            assert rows is not None
+            fits = (fit_linear(shift, rows, loss, replace(settings, alpha=a)) for a in alphas)
+        columns = {name: getattr(self, name) for name in _COLUMNS if hasattr(self, name)}
+        for model, fit in zip(models, fits, strict=True):
+            model._store(fit, census, {"shift_": shift, "by_": by, **columns, **fit.extras})
+            diagnose(fit, census, rows, shift=shift, by=by, settings=settings)
 
     def _loss(self, classes: Labels | None) -> Loss:
         raise NotImplementedError
@@ -124,8 +128,8 @@ class RobustLinear(BaseEstimator):
             random_state=self.random_state,
         )
 
-    def _store(self, fit: LinearFit, census: Census) -> None:
-        for name in [name for name in vars(self) if name.endswith("_") and "_in_" not in name]:
+    def _store(self, fit: LinearFit, census: Census, more: dict[str, Any]) -> None:
+        for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)  # an earlier fit under another shift may have left its own
         if census.classes is None:
             self.coef_, self.intercept_ = fit.coef[0].copy(), float(fit.intercept[0])
@@ -135,7 +139,7 @@ class RobustLinear(BaseEstimator):
         self.n_iter_, self.objective_, self.optimality_gap_ = fit.n_iter, fit.objective, fit.gap
         self.groups_ = census.groups
         self.group_losses_, self.worst_case_probabilities_ = fit.group_losses, fit.probabilities
-        for name, value in fit.extras.items():
+        for name, value in more.items():
             setattr(self, name, value)
 
     def _scores(self, X: Any) -> Floats:
@@ -168,11 +172,32 @@ def partitionwise(method: Method) -> Method:
     return cast(Method, wrapper)
 
 
-def _solve(shift: Shift, rows: TrainingSet, loss: Loss, settings: Settings) -> LinearFit:
-    if not isinstance(shift, Reweighting):
-        from .kernel_fit import fit_linear
+def fit_path(
+    estimator: Model,
+    X: Any,
+    y: Any,
+    *,
+    alphas: Any,
+    sample_weight: Any = None,
+    sample_group: Any = None,
+) -> list[Model]:
+    """Fit a copy of a linear estimator for each of ``alphas``, far faster than one by one.
 
-        return fit_linear(shift, rows, loss, settings)
-    codes, n_groups = (None, 0) if rows.groups is None else (rows.groups.codes, len(rows.groups))
-    parts = Held([Part(rows.X, rows.y, rows.weights, codes)])
-    return solve_linear(LocalData(), parts, n_groups, loss, shift, settings)
+    The rows are checked and prepared once, and each fit starts from the one before, so give the
+    strongest penalty first. The other arguments are those of ``fit``.
+
+    Examples
+    --------
+    >>> import shiftproof as sp
+    >>> from sklearn.datasets import load_iris
+    >>> models = sp.fit_path(sp.RobustClassifier(), *load_iris(return_X_y=True), alphas=[1, 0.01])
+    >>> [model.alpha for model in models], models[0].objective_ > models[1].objective_
+    ([1.0, 0.01], True)
+    """
+    if not (isinstance(estimator, RobustLinear) and hasattr(estimator, "alpha")):
+        raise InputError(
+            f"estimator={estimator!r} has no path. Pass a RobustClassifier or RobustRegressor."
+        )
+    models = [clone(estimator).set_params(alpha=a) for a in check_vector(alphas, "alphas").tolist()]
+    models[0]._fit_each(models, X, y, sample_weight, sample_group)
+    return models

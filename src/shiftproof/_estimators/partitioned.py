@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.utils.validation import check_X_y
 
 from .._errors import InputError
-from .._groups import Groups, encode, warn_if_too_fine
-from .._solvers.cluster import ClusterData, align
+from .._groups import Groups, encode
+from .._shifts.base import Reweighting, Shift
+from .._solvers.cluster import ClusterData, align, column_header
 from .._solvers.data import Held
 from .._solvers.rows import Part
 from .._typing import Indices, Labels
@@ -49,22 +50,33 @@ class _Reader:
 
 
 def partition(
-    X: Any, y: Any, sample_weight: Any, sample_group: Any, by: str, *, classification: bool
-) -> tuple[ClusterData, Held, Census]:
-    """One pass finds the classes and groups. The partitions that have rows are left lazy."""
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    sample_group: Any,
+    shift: Shift,
+    by: str,
+    *,
+    classification: bool,
+) -> tuple[Any, ClusterData, Held, Census]:
+    """X's columns, its scheduler, its lazy partitions that have rows, and their labels."""
+    if not isinstance(shift, Reweighting):
+        raise InputError(
+            f"shift='{shift}' needs all rows in memory, but X is a Dask collection. "
+            "Pass X.compute(), or use a shift of the mix such as 'kl:0.5'."
+        )
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None.")
-    data, reader = ClusterData(), _Reader(by, classification)
+    header, data, reader = column_header(X), ClusterData(), _Reader(by, classification)
     sample_group = sample_group if "group" in by else None
     columns = align(X=X, y=y, sample_weight=sample_weight, sample_group=sample_group)
     surveys = data.collect(reader.survey, *columns)
     if not (found := [survey for survey in surveys if survey is not None]):
         raise InputError("X has no rows of positive weight. Pass at least one.")
     census = _merge(found)
-    if census.groups is not None and "group" in by:
-        warn_if_too_fine(len(census.groups), int(census.sizes.sum()))
     parts = data.plan(reader.part, census, *columns).parts
-    return data, Held([part for part, survey in zip(parts, surveys, strict=True) if survey]), census
+    filled = Held([part for part, survey in zip(parts, surveys, strict=True) if survey])
+    return header, data, filled, census
 
 
 def _merge(surveys: list[Census]) -> Census:

@@ -1,5 +1,6 @@
 """Fit a linear model under a reweighting shift."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -23,21 +24,35 @@ _BY_LEVERAGE = 0.8  # the share of a subsample that is drawn by leverage rather 
 
 
 def solve_linear(
-    data: Data, parts: Held, n_groups: int, loss: Loss, shift: Reweighting, settings: Settings
-) -> LinearFit:
-    """Minimise the objective of ``objective.py``. With no groups, every row stands alone."""
-    objective = _prepare(data, parts, n_groups, loss, shift, settings)
-    problem, descent = _descend(objective, settings)
-    outcome = _prefer_constant(problem, descent)
-    return LinearFit(
-        *objective.scaling.to_model(outcome.x),
-        objective=outcome.value,
-        gap=descent.gap,
-        n_iter=descent.n_iter,
-        converged=descent.converged,
-        group_losses=outcome.losses,
-        probabilities=outcome.mix,
-    )
+    data: Data,
+    parts: Held,
+    n_groups: int,
+    loss: Loss,
+    shift: Reweighting,
+    settings: Settings,
+    alphas: Iterable[float],
+) -> Iterator[LinearFit]:
+    """Minimise the objective of ``objective.py`` for each alpha, starting from the one before.
+
+    With no groups, every row stands alone.
+    """
+    prepared = _prepare(data, parts, n_groups, loss, shift, settings)
+    start, mix = None, None
+    if settings.start is not None:
+        start = prepared.without_common_score(prepared.scaling.from_model(*settings.start))
+    for alpha in alphas:
+        problem, descent = _descend(replace(prepared, alpha=alpha), settings, start, mix)
+        outcome = _prefer_constant(problem, descent)
+        start, mix = descent.point.x, outcome.mix
+        yield LinearFit(
+            *prepared.scaling.to_model(outcome.x),
+            objective=outcome.value,
+            gap=descent.gap,
+            n_iter=descent.n_iter,
+            converged=descent.converged,
+            group_losses=outcome.losses,
+            probabilities=outcome.mix,
+        )
 
 
 def _prepare(
@@ -64,24 +79,24 @@ def _prepare(
     )
 
 
-def _descend(objective: Objective, settings: Settings) -> tuple[LinearProblem[Any], Descent[Any]]:
+def _descend(
+    objective: Objective, settings: Settings, start: Floats | None, mix: Floats | None
+) -> tuple[LinearProblem[Any], Descent[Any]]:
+    """``start`` and ``mix`` are guesses of the minimiser and its worst mix."""
     baseline = objective.baseline()
-    by_group = _affords_group_gradients(objective, objective.loss)
-    problem: LinearProblem[Any] = (GroupProblem if by_group else SmoothedProblem)(
-        objective, settings.tol, baseline
-    )
-    start, temperature, near = baseline.x, _FIRST_TEMPERATURE * baseline.loss, None
-    if settings.start is not None:
-        start = objective.without_common_score(objective.scaling.from_model(*settings.start))
-    elif (sample := _subsample(objective, settings)) is not None:
+    temperature, near = _FIRST_TEMPERATURE * baseline.loss, None
+    if start is None and (sample := _subsample(objective, settings)) is not None:
         # Solving the subsample beyond its own sampling error would gain nothing.
         rough = replace(settings, tol=0.3 * sample.size / sample.n_rows, max_iter=30)
-        coarse, first = _descend(sample, rough)
+        coarse, first = _descend(sample, rough, None, None)
         start, temperature = first.point.x, first.temperature
-        if isinstance(problem, GroupProblem) and isinstance(coarse, GroupProblem):
-            problem.mix = coarse.mix
-        elif isinstance(coarse, SmoothedProblem):
-            near = first.point
+        mix, near = (coarse.mix, None) if isinstance(coarse, GroupProblem) else (None, first.point)
+    problem: LinearProblem[Any]
+    if _affords_group_gradients(objective, objective.loss):
+        problem = GroupProblem(objective, settings.tol, baseline, mix)
+    else:
+        problem = SmoothedProblem(objective, settings.tol, baseline)
+    start = baseline.x if start is None else start
     return problem, minimise(problem, start, temperature, max_iter=settings.max_iter, near=near)
 
 
@@ -104,6 +119,7 @@ def _subsample(objective: Objective, settings: Settings) -> Objective | None:
         typical,
         nbytes=8 * wanted * objective.width,
     )
+    settings = replace(settings, alpha=objective.alpha)
     sample = _prepare(
         data, parts, n_groups, objective.loss, objective.shift, settings, objective.scaling
     )

@@ -6,7 +6,7 @@ The intercept is not penalised. Parameters ``x`` are flat, K·(d + 1) of them, i
 :class:`Scaling`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -51,6 +51,15 @@ class Baseline(NamedTuple):
     unit: float
 
 
+@dataclass
+class Memory:
+    """Passes over the rows that hold for any alpha and shift, kept so as not to repeat them."""
+
+    leverages: Held | None = None
+    scored: Held | None = None
+    key: object = None
+
+
 @dataclass(frozen=True)
 class Objective(Shape):
     """The fixed inputs of one fit. ``rows`` holds each partition's ``Rows``."""
@@ -61,6 +70,7 @@ class Objective(Shape):
     shift: Reweighting
     alpha: float
     scaling: Scaling
+    memory: Memory = field(default_factory=Memory)
 
     @property
     def n_scores(self) -> int:
@@ -87,20 +97,23 @@ class Objective(Shape):
         diagonal = np.append(self.alpha * gain[:-1] ** 2, 0.0) + (gain == 0)
         return np.tile(diagonal, self.n_scores)
 
-    @cached_property
+    @property
     def leverages(self) -> Held:
         """Each row's squared length. Samples favour long rows: outliers and rare features."""
-        return self.data.keep(leverages, self.rows, self.scaling)
+        if self.memory.leverages is None:
+            self.memory.leverages = self.data.keep(leverages, self.rows, self.scaling)
+        return self.memory.leverages
 
     def penalty(self, x: Floats) -> float:
         return float(x @ (self.stiffness * x)) / 2
 
     def score(self, x: Floats, smoothing: float, *, by_group: bool) -> Held:
         """Each partition's ``Scored`` at ``x``."""
-        model = self.scaling.to_model(x)
-        return self.data.keep(
-            passes.score, self.rows, self.loss, model, smoothing, self.n_groups, by_group
-        )
+        key, memory = (x.tobytes(), self.loss.smooth or smoothing), self.memory
+        if memory.scored is None or memory.key != key:
+            arguments = self.loss, self.scaling.to_model(x), smoothing, self.n_groups, by_group
+            memory.key, memory.scored = key, self.data.keep(passes.score, self.rows, *arguments)
+        return memory.scored
 
     def baseline(self) -> Baseline:
         """Zero scores for classes, and the mean target for regression."""

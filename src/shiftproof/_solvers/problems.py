@@ -124,10 +124,12 @@ class LinearProblem(ABC, Generic[E]):
 class GroupProblem(LinearProblem[GroupPoint]):
     """Every group has its own gradient, and the worst case is never smoothed."""
 
-    def __init__(self, objective: Objective, tol: float, baseline: Baseline) -> None:
+    def __init__(
+        self, objective: Objective, tol: float, baseline: Baseline, mix: Floats | None
+    ) -> None:
         super().__init__(objective, tol, baseline)
         self._stepper = GroupStepper(objective.shift, objective.mix)
-        self.mix = objective.mix
+        self.mix = objective.mix if mix is None else mix
 
     def evaluate(self, x: Floats, temperature: float, near: GroupPoint | None) -> GroupPoint:
         scored, sums = self._score(x, temperature, by_group=True)
