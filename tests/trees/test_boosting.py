@@ -154,7 +154,9 @@ def test_categories_and_gaps_work_alike_in_every_container(table):
         as_pandas,
         as_pandas.astype({"town": pd.CategoricalDtype(frame["town"].unique()), "age": "Float64"}),
         frame.with_columns(pl.col("town").cast(pl.Categorical)),
+        as_pandas.astype(object),
     ):
+        assert classifier(n_estimators=1).fit(same, y).categories_ == model.categories_
         np.testing.assert_array_equal(model.predict_proba(same), model.predict_proba(frame))
     objects = as_pandas.to_numpy()
     other = classifier(n_estimators=30, categorical_features=[0]).fit(objects, y)

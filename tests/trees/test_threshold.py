@@ -119,8 +119,10 @@ def test_a_fitted_model_is_left_unchanged_even_if_a_class_is_absent(imbalanced):
         model.fit(X, np.where(rows, "B", "c"))
 
 
-def test_a_class_of_one_row_does_not_stop_the_folds(imbalanced):
+@pytest.mark.parametrize("others", [0, 1])
+def test_a_class_of_one_row_does_not_stop_the_folds(imbalanced, others):
     X, y = imbalanced(200)
+    y *= others
     y[1] = 2
     assert sp.RobustThresholdClassifier(LogisticRegression()).fit(X, y).score(X, y) > 0.7
 

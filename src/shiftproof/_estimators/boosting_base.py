@@ -84,7 +84,9 @@ class BaseRobustBoosting(BaseEstimator, ABC):
             classification=is_classifier(self),
         )
         random = check_random_state(self.random_state)
-        splits = data.splits(self.cv, table, y, n_splits=3, random_state=random)
+        splits = data.splits(
+            self.cv, table, y, n_splits=3, random_state=random, sample_group=sample_group
+        )
         seed = int(random.randint(2**30))
         matrix = self._learn_features(data.select(table))
         categorical = categorical_positions(self.categories_)
@@ -227,7 +229,8 @@ def _changes(round_: int, *, start: float, seed: int, rate: bool, splits: bool) 
 def _checked(lightgbm_params: Any) -> dict[str, Any]:
     if not isinstance(lightgbm_params, dict | None):
         raise InputError(f"lightgbm_params={lightgbm_params!r} is not valid. Pass a dict.")
-    params = {_MAIN_NAMES.get(key, key): value for key, value in (lightgbm_params or {}).items()}
+    given: dict[str, Any] = lightgbm_params or {}
+    params = {_MAIN_NAMES.get(key, key): value for key, value in given.items()}
     for option, names in _TAKEN.items():
         if taken := params.keys() & names.split():
             raise InputError(

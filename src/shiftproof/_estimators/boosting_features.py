@@ -15,6 +15,12 @@ from .._typing import Floats, Matrix
 # For each column, the text of its categories, or None for a numeric column.
 Categories: TypeAlias = list[list[str] | None]
 
+_MICROSECONDS: dict[Any, Any] = {
+    pl.Date: pl.Datetime("us"),
+    pl.Datetime: pl.Datetime("us"),
+    pl.Duration: pl.Duration("us"),
+}
+
 
 def as_table(X: Any) -> Any:
     """Leave a frame or an array of objects as it is, and check anything else as numbers."""
@@ -37,7 +43,7 @@ def find_categories(table: Any, declared: Iterable[int | str] | None) -> Categor
     """The categories of a frame's text and categorical columns, and of the ``declared`` ones."""
     chosen = _positions(table, declared)
     if _is_frame(table):
-        chosen |= {j for j, dtype in enumerate(table.dtypes) if _holds_categories(dtype)}
+        chosen |= {j for j in range(table.shape[1]) if _holds_categories(_column(table, j))}
     if chosen and sparse.issparse(table):
         raise InputError("categorical_features needs a dense X. Convert X, or one-hot code them.")
     return [
@@ -78,10 +84,12 @@ def _column(table: Any, j: int) -> Any:
     return table.iloc[:, j] if hasattr(table, "iloc") else table[:, j]
 
 
-def _holds_categories(dtype: Any) -> bool:
-    if isinstance(dtype, pl.DataType):
-        return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
-    return dtype.kind in "OU"
+def _holds_categories(column: Any) -> bool:
+    if isinstance(column, pl.Series):
+        return isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum)
+    if column.dtype == object:  # pandas keeps numbers there too, beside None
+        return any(isinstance(value, str) for value in column)
+    return column.dtype.kind in "OU"
 
 
 def _positions(table: Any, declared: Iterable[int | str] | None) -> set[int]:
@@ -112,10 +120,10 @@ def _text(column: Any) -> pl.Series:
         values = column.tolist()
         spelling = {value: _spell(value) for value in set(values)}
         return pl.Series([spelling[value] for value in values], dtype=pl.String)
-    column = pl.Series(column)
-    if column.dtype.is_float():
-        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    return column.cast(pl.String)
+    series = pl.Series(column)
+    if series.dtype.is_float():
+        return series.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return series.cast(pl.String)
 
 
 def _spell(value: Any) -> str | None:
@@ -129,11 +137,9 @@ def _spell(value: Any) -> str | None:
 def _numbers(column: Any, name: Any) -> Floats:
     try:
         if isinstance(column, pl.Series):
-            if column.dtype.is_temporal():
-                column = column.cast(
-                    pl.Duration("us") if column.dtype == pl.Duration else pl.Datetime("us")
-                )
-            return column.cast(pl.Float64).to_numpy()
+            # Dates count microseconds, whatever unit they are stored in.
+            unit = _MICROSECONDS.get(column.dtype.base_type(), pl.Float64)
+            return column.cast(unit).cast(pl.Float64).to_numpy()
         if column.dtype.kind in "mM":
             ticks = np.asarray(column, dtype=f"{column.dtype.kind}8[us]")
             return np.where(np.isnat(ticks), np.nan, ticks.view(np.int64))

@@ -7,14 +7,14 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from .._groups import Groups
+from .._groups import encode
 from .._typing import Floats, Indices
 from .adversary import HeldOutAdversary
 
 # Quantiles of each class's scores that are tried as a threshold between two classes.
 _LEVELS = (0.0, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97, 0.99, 1.0)
 _BANDWIDTH = 0.7
-_NOISE_EVIDENCE = 0.7
+_CHANCE = 0.7
 # With more than two classes, an offset of one spread must save a row's worth of worst-case error.
 _RIDGE = 2.0
 
@@ -74,20 +74,31 @@ class SmoothedErrors:
         return best
 
     def shrink(self, offsets: Floats) -> Floats:
-        """Scale offsets down as James and Stein do, to zero if they only even out noise.
+        """Scale offsets down as James and Stein do, to zero if they only fit noise.
 
-        The evidence is the χ² by which they move the classes' errors. Smoothing and the ridge
-        keep offsets that fit only noise well below the usual classes − 1.
+        Both the move of the classes' errors and the gain in worst-case error must stand out.
         """
         before, after = self.errors(np.zeros(self.n_classes)), self.errors(offsets)
-        by_class = Groups(np.arange(self.n_classes), self.classes).take(slice(None))
-        weights = self.adversary.row_shares
+        evidence = min(self._move_evidence(before, after), self._gain_evidence(before, after))
+        return offsets * (1 - 1 / evidence if evidence > 1 else 0.0)
+
+    def _move_evidence(self, before: Floats, after: Floats) -> float:
+        """The χ² of the change in each class's error, over what fitting noise would give."""
+        by_class, weights = encode(self.classes), self.adversary.row_shares
         sizes = by_class.sums(weights) ** 2 / by_class.sums(weights**2)
         first, second = by_class.means(before, weights), by_class.means(after, weights)
         rates = (sizes * (first + second) / 2 + 0.5) / (sizes + 1)
-        evidence = np.sum(sizes * (first - second) ** 2 / (rates * (1 - rates)))
-        chance = _NOISE_EVIDENCE * np.sqrt(len(by_class) - 1)
-        return offsets * (1 - chance / evidence if evidence > chance else 0.0)
+        chi_square = np.sum(sizes * (first - second) ** 2 / (rates * (1 - rates)))
+        # Smoothing and the ridge keep noise well below the usual classes − 1.
+        return float(chi_square / (_CHANCE * np.sqrt(self.n_classes - 1)))
+
+    def _gain_evidence(self, before: Floats, after: Floats) -> float:
+        """The squared z-score of the gain, from each row's paired difference."""
+        adversary, codes, change = self.adversary, self.adversary.groups.codes, before - after
+        first, second = adversary.assess(before), adversary.assess(after)
+        weights = (first.probabilities + second.probabilities)[codes] / 2 * adversary.parts
+        variance = np.sum((weights * (change - adversary.means(change)[codes])) ** 2)
+        return float(max(first.risk - second.risk, 0.0) ** 2 / (variance + 1e-30))
 
     def descend(self, start: Floats, *, widen: float = 1.0, max_steps: int = 25) -> Floats:
         """Lower the expected worst case of the smoothed errors, from the offsets ``start``."""

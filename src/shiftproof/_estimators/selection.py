@@ -99,7 +99,9 @@ def select_model(
     alphas = ALPHAS if alpha is None else (check_number(alpha, "alpha"),)
     random = check_random_state(random_state)
     n_splits = 5 if len(data.kept) <= _SMALL else 3
-    splits = data.splits(cv, X, y, n_splits=n_splits, random_state=random, groups=groups)
+    splits = data.splits(
+        cv, X, y, n_splits=n_splits, random_state=random, groups=groups, sample_group=sample_group
+    )
     X, seed, notes = data.select(X), int(random.randint(2**30)), list[str]()
     learners = _learners(learner, data, None if linear_encoder is not None else X, notes)
     trainings = _trainings(data, notes)
@@ -143,18 +145,20 @@ def _learners(learner: str, data: Supervision, raw: Any, notes: list[str]) -> li
     """``raw`` is X if linear models would take it as it is."""
     if check_choice(learner, "learner", ("auto", "linear", "boosting")) == "boosting":
         data.reweighting("learner='boosting'")
-    if learner != "auto":
         return [learner]
-    if not isinstance(data.shift, Reweighting):
-        notes.append(f"Trees were left out: they cannot train against {data.shift}.")
-        return ["linear"]
+    only_linear = learner == "linear" or not isinstance(data.shift, Reweighting)
     try:
         if raw is not None:
             check_array(raw, accept_sparse="csr", dtype=(np.float64, np.float32))
-    except (TypeError, ValueError):
-        notes.append("Linear models were left out: X has text or gaps. Pass a linear_encoder.")
+    except (TypeError, ValueError) as error:
+        advice = "X has text or gaps. Pass linear_encoder=shiftproof.TableEncoder()."
+        if only_linear:
+            raise InputError(f"Linear models need numbers, but {advice}") from error
+        notes.append(f"Linear models were left out: {advice}")
         return ["boosting"]
-    return ["linear", "boosting"]
+    if only_linear and learner == "auto":
+        notes.append(f"Trees were left out: they cannot train against {data.shift}.")
+    return ["linear"] if only_linear else ["linear", "boosting"]
 
 
 def _trainings(data: Supervision, notes: list[str]) -> list[str]:
@@ -183,11 +187,6 @@ def _encode(encoder: Any, X: Any, y: Any) -> tuple[Any, Any]:
 def _encode_folds(encoder: Any, X: Any, data: Supervision, splits: Splits) -> list[Encoded]:
     folds = []
     for train, test in splits:
-        if data.classes is not None and np.ptp(data.target[train]) == 0:
-            raise InputError(
-                "One split of cv trains on a single class. Use other splits, or add rows of "
-                "the rare class."
-            )
         fitted, X_train = _encode(encoder, take(X, train), data.target[train])
         X_test = take(X, test) if fitted is None else fitted.transform(take(X, test))
         folds.append(Encoded(train, test, X_train, X_test))

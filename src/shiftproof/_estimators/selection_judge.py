@@ -67,9 +67,9 @@ class Judge:
             features = check_array(X, accept_sparse="csr")
             totals += [
                 weights.sum() * transport_risk(shift, loss, features, y, weights, *parameters)
-                for shift in (data.shift.with_radius(0), data.shift)
+                for shift in (data.shift, data.shift.with_radius(0))
             ]
-        ordinary, worst = totals / self.weights.sum()
+        worst, ordinary = totals / self.weights.sum()
         return Risks(float(ordinary), float(worst), None)
 
     def promise(self, scores: Floats) -> float:

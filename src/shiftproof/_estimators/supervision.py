@@ -72,36 +72,41 @@ class Supervision:
         return self.weights / (len(groups) * groups.shares(self.weights))[groups.codes]
 
     def splits(
-        self, cv: Any, X: Any, y: Any, *, n_splits: int, random_state: Any, groups: Any = None
+        self, cv: Any, X: Any, y: Any, *, n_splits: int, random_state: Any, **labels: Any
     ) -> Splits:
-        """Positions among the kept rows. ``cv``, ``X``, ``y`` and ``groups`` speak of all rows.
+        """Positions among the kept rows, without splits that have nothing to learn or to judge.
 
-        With ``cv=None``, large data is validated on only as many of the folds as it takes.
+        The arguments speak of all rows, and ``labels`` go to `make_folds`. With ``cv=None``,
+        large data is validated on only as many of the folds as it takes.
         """
         n_rows, classification = len(self.kept), self.classes is not None
         if n_rows < 2:
             raise InputError("There is 1 sample of positive weight. Validation needs two or more.")
-        if groups is None and (cv is None or isinstance(cv, Integral)):
+        options = {"classification": classification, "random_state": random_state}
+        dealt = labels.get("groups") is None and (cv is None or isinstance(cv, Integral))
+        if dealt:
             count = min(max(n_splits, min(n_rows // _LARGE_FOLD, 10)), n_rows) if cv is None else cv
-            folds = make_folds(
-                count,
-                None,
-                self.target,
-                classification=classification,
-                sample_group=None if self.groups is None else self.groups.codes,
-                random_state=random_state,
-            ).splits
-            return self._enough(list(folds)[: n_splits + 1]) if cv is None else list(folds)
-        position = np.full(self.n_given, -1)
-        position[self.kept] = np.arange(n_rows)
-        given = make_folds(
-            cv, X, y, classification=classification, groups=groups, random_state=random_state
-        )
-        pairs = [(position[train], position[test]) for train, test in given.splits]
-        pairs = [(train[train >= 0], test[test >= 0]) for train, test in pairs]
-        if not all(len(part) for pair in pairs for part in pair):
-            raise InputError("cv has a split whose training or test rows all have weight zero.")
-        return pairs
+            strata = None if self.groups is None else self.groups.codes
+            pairs = list(
+                make_folds(count, None, self.target, sample_group=strata, **options).splits
+            )
+        else:
+            position = np.full(self.n_given, -1)
+            position[self.kept] = np.arange(n_rows)
+            given = make_folds(cv, X, y, **options, **labels).splits
+            pairs = [(position[train], position[test]) for train, test in given]
+            pairs = [(train[train >= 0], test[test >= 0]) for train, test in pairs]
+        pairs = [
+            (train, test)
+            for train, test in pairs
+            if len(train) and len(test) and not (classification and np.ptp(self.target[train]) == 0)
+        ]
+        if not pairs:
+            raise InputError(
+                "Every split of cv trains on one class, or has a part whose weights are all zero. "
+                "Use other splits, or add rows."
+            )
+        return self._enough(pairs[: n_splits + 1]) if dealt and cv is None else pairs
 
     def _enough(self, splits: Splits) -> Splits:
         groups = self.partition()

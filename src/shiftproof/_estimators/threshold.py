@@ -25,6 +25,10 @@ from .supervision import Supervision, supervise
 _SMALLEST_PROBABILITY = 1e-15
 
 
+def _has_probabilities(wrapper: "RobustThresholdClassifier") -> bool:
+    return hasattr(wrapper.estimator, "predict_proba")
+
+
 class RobustThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """Add one offset per class to a classifier's scores, for the lowest worst-case error.
 
@@ -130,7 +134,9 @@ class RobustThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         def score(train: Indices, test: Indices) -> Floats:
             return class_scores(fitted(data.kept[train]), take(X, data.kept[test]), model.classes_)
 
-        splits = data.splits(self.cv, X, y, n_splits=5, random_state=self.random_state)
+        splits = data.splits(
+            self.cv, X, y, n_splits=5, random_state=self.random_state, sample_group=sample_group
+        )
         scores = np.hstack(map_folds(score, Folds(tuple(splits), "custom", ""), n_jobs=self.n_jobs))
         return self._tune(model, data, np.concatenate([test for _, test in splits]), scores)
 
@@ -139,7 +145,7 @@ class RobustThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         scores = self._scores(X)
         return scores[1] - scores[0] if len(scores) == 2 else scores.T
 
-    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         """The estimator's probabilities, tilted by the offsets toward the worst-case mix."""
         probabilities: Floats = softmax(self._scores(X), axis=0).T
