@@ -26,9 +26,9 @@ TASKS = {
 }
 
 
-def fit(model, method, X, y, group):
+def fit(model, method, alphas, X, y, group):
     weights = 1 / np.bincount(group)[group] if method == "reweighted" else None
-    return model.fit(X, y, weights, sample_group=group)
+    return sp.fit_path(model, X, y, alphas=alphas, sample_weight=weights, sample_group=group)
 
 
 def risks(y, predicted, group, shift):
@@ -40,18 +40,16 @@ def run_method(method, shifts, train, test):
     """Test errors under each of ``shifts``, with alpha chosen by pooled worst-case error."""
     X, y, group = train
     trained_for = SHIFTS[shifts[0]] if method in ("aerm", "structural") else "kl:0"
-    make = partial(sp.RobustClassifier, trained_for, by="sample" if method == "aerm" else "group")
+    model = sp.RobustClassifier(trained_for, by="sample" if method == "aerm" else "group")
     pooled = np.empty((len(ALPHAS), len(y)), dtype=y.dtype)
     for inner, held_out in StratifiedKFold(5, shuffle=True, random_state=0).split(X, group):
-        model = make(warm_start=True)
-        for predicted, alpha in zip(pooled, ALPHAS, strict=True):
-            fit(model.set_params(alpha=alpha), method, X[inner], y[inner], group[inner])
-            predicted[held_out] = model.predict(X[held_out])
+        path = fit(model, method, ALPHAS, X[inner], y[inner], group[inner])
+        pooled[:, held_out] = [fitted.predict(X[held_out]) for fitted in path]
     results = {}
     for name in shifts:
         scores = [risks(y, predicted, group, SHIFTS[name]) for predicted in pooled]
-        model = fit(make(alpha=ALPHAS[scores.index(min(scores))]), method, X, y, group)
-        results[f"{name}/{method}"] = risks(test[1], model.predict(test[0]), test[2], SHIFTS[name])
+        (best,) = fit(model, method, [ALPHAS[scores.index(min(scores))]], X, y, group)
+        results[f"{name}/{method}"] = risks(test[1], best.predict(test[0]), test[2], SHIFTS[name])
     return results
 
 

@@ -78,6 +78,16 @@ def test_arrays_are_realigned_whether_or_not_they_fit_in_memory(monkeypatch, mem
 
 
 @pytest.mark.usefixtures("in_process")
+def test_columns_of_parquet_files_stay_aligned(tmp_path):
+    dd.from_pandas(FRAME, 8).to_parquet(tmp_path)
+    spread, local = (
+        fit(sp.RobustRegressor(), dd.read_parquet(tmp_path)),
+        fit(sp.RobustRegressor(), FRAME),
+    )
+    assert_allclose(spread.coef_, local.coef_, rtol=1e-6)
+
+
+@pytest.mark.usefixtures("in_process")
 def test_mismatches_are_refused():
     frame = uneven()
     with pytest.raises(sp.InputError, match="y has 2 partitions, but X has 5"):

@@ -123,7 +123,8 @@ def _split(collection: Any) -> Held:
     if isinstance(collection, da.Array):
         whole_rows = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
         return Held(list(whole_rows.to_delayed().ravel()))
-    return Held(list(collection.to_delayed()))
+    # Optimising would fuse the files of a narrow column into fewer partitions than a wide one's.
+    return Held(list(collection.to_delayed(optimize_graph=False)))
 
 
 def _count(collection: Any) -> int:
