@@ -19,6 +19,8 @@ from .._io.screening import identifier_remarks, leak_remarks
 from .._io.sources import check_outputs
 from .._io.table_model import remember_table
 from .._io.tables import Table, load_table
+from .._report import describe, to_page
+from .._report.selection import selection_section
 from .._shifts.text import as_shift
 from .terminal import echo, echo_json, note
 
@@ -116,14 +118,16 @@ def deliver(request: Request, data: Dataset, selection: Selection, report: Audit
     target, task = data.schema.target, "classification" if data.classification else "regression"
     figures = report.to_dict() | {
         "training_rows": len(data),
-        "target": target,
         "task": task,
+        "columns": {"target": target, "groups": data.schema.groups, "weight": None},
         "selection": selection.to_dict(),
     }
     text = f"{selection}\n\n{_PROVENANCE[bool(request.test)]}\n\n{report}"
-    page = request.report and replace(report, notes=(*report.notes, _choice(selection))).to_html(
-        title=f"Model for {target}"
-    )
+    page = None
+    if request.report:
+        document = describe(report)
+        sections = [*document.sections, selection_section(selection)]
+        page = to_page(replace(document, sections=sections), title=f"Model for {target}")
     save(selection.model, request.output)
     if request.report and page:
         with atomic_write(request.report) as stream:
@@ -145,13 +149,6 @@ _PROVENANCE = {
     "choice was\nmade again without the rows that are judged.",
     True: "Those figures chose the model, so they flatter it. The ones below are from --test.",
 }
-
-
-def _choice(selection: Selection) -> str:
-    """The verdict below the printed comparison, as one paragraph."""
-    verdict = str(selection).split("\n\n")[-1].replace(":\n  ", ": ").replace("\n  ", "; ")
-    count = len(selection.candidates)
-    return f"{count} ways to train were compared on validation rows. " + verdict.replace("\n", " ")
 
 
 def _rows(data: Dataset, request: Request) -> Rows:

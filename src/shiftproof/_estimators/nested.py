@@ -24,11 +24,9 @@ from .._typing import Indices, Labels
 from .selection import Selection, select_model
 
 FEWEST_ROWS, FEWEST_PER_CLASS = 20, 4
-# Up to this many rows get five outer folds, and more get three.
-_SMALL = 3000
 # Past this many rows times scores per row, one held-out fifth gives steady enough figures.
 _LARGE = 150_000
-_INNER_FOLDS = 3
+_FOLDS = 3
 
 
 @dataclass(frozen=True)
@@ -132,7 +130,7 @@ def _outer_folds(search: Search, data: Rows) -> Folds:
         folds = _folds(search, data, 5)
         description = folds.description.replace("5-fold validation on", "a held-out fifth of the")
         return replace(folds, splits=folds.splits[:1], description=description)
-    return _folds(search, data, search.n_splits or (5 if n_rows <= _SMALL else 3))
+    return _folds(search, data, search.n_splits or _FOLDS)
 
 
 def _inner_splits(search: Search, data: Rows) -> list[tuple[Indices, Indices]] | None:
@@ -142,7 +140,7 @@ def _inner_splits(search: Search, data: Rows) -> list[tuple[Indices, Indices]] |
     units = data.time if search.scheme == "time" else data.sample_group
     if units is not None and len(encode_columns(units, len(data.y))) < 2:
         return None
-    splits = _folds(search, data, _INNER_FOLDS).splits
+    splits = _folds(search, data, _FOLDS).splits
     return [
         pair for pair in splits if _can_learn(search, data.y[pair[0]], FEWEST_ROWS // 2)
     ] or None

@@ -95,9 +95,9 @@ class TextCoding:
         place: dict[str | None, int] = {label: j for j, label in enumerate(self.categories)}
         place[None] = size + 1
         spelled = recognise(labels, self.categories, match_case=self.match_case)
-        known = {label: place[category] for label, category in spelled.items()}
-        codes = text.replace_strict(known, default=size, return_dtype=pl.Int64) if known else size
-        return np.where(text.is_null().to_numpy(), size + 1, np.asarray(codes)).astype(np.intp)
+        places = [place[spelled[label]] if label in spelled else size for label in labels]
+        which = text.cast(pl.Enum(labels)).to_physical().to_numpy()  # NaN where null
+        return np.array([*places, size + 1])[np.nan_to_num(which, nan=-1).astype(np.intp)]
 
 
 @dataclass(frozen=True, eq=False)

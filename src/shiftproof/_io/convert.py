@@ -88,7 +88,8 @@ class Converter:
         if column.dtype != pl.String:
             found = kind_of(column.dtype)
             if kind is None or (kind == found and kind != "text"):
-                return column
+                has_nan = column.dtype.is_float() and column.is_nan().any()
+                return column.fill_nan(None) if has_nan else column
             if found in (None, "sparse") or kind == "sparse":
                 raise InputError(
                     f"{self.name}: {column.name!r} has the type {column.dtype}, "
@@ -98,7 +99,7 @@ class Converter:
         if kind in (None, "number") and (numbers := self._plain(column, kind)) is not None:
             return numbers
         # Everything else is worked out on the distinct values, which are usually few.
-        raw = column.unique(maintain_order=False).drop_nulls()
+        raw = column.unique().drop_nulls()
         text = raw.str.strip_chars(PADDING).replace(["", *self.missing], None)
         read = text if kind == "text" else self._values(column, raw, text, kind)
         if isinstance(read, _Undecided):
@@ -236,10 +237,10 @@ def _where(keep: pl.Series, values: pl.Series) -> pl.Series:
     return pl.select(pl.when(keep).then(values).alias(values.name)).to_series()
 
 
-def _spread(column: pl.Series, distinct: pl.Series, values: pl.Series) -> pl.Series:
+def _spread(column: pl.Series, raw: pl.Series, values: pl.Series) -> pl.Series:
     """Give each cell the value that its text was read as."""
-    if values.dtype == pl.String and values.equals(distinct):
-        return column
-    if distinct.is_empty():
+    if raw.is_empty() or (values.dtype == pl.String and values.equals(raw)):
         return column.cast(values.dtype)
-    return column.replace_strict(distinct, values, default=None, return_dtype=values.dtype)
+    if len(raw) < 10_000:  # twice as fast as a join
+        return values.gather(column.cast(pl.Enum(raw)).to_physical())
+    return column.replace_strict(raw, values, default=None, return_dtype=values.dtype)

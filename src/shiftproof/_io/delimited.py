@@ -5,7 +5,6 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain, islice
 from typing import TextIO
 
@@ -14,26 +13,15 @@ import polars as pl
 from .._errors import InputError
 from . import limits
 from .cells import PADDING
-from .layout import SAMPLE_ROWS, Layout, drop_fillers, find_layout, is_value
-from .names import counted, match_columns
+from .layout import SAMPLE_ROWS, drop_fillers, find_layout, is_value
+from .names import counted
 from .options import ReadOptions, Schema, log
+from .regular_csv import Dialect, parse_block
 from .sources import File
 
 BLOCK = 2**21
 # In order of preference: a comma may also be a decimal mark.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-_DECIMAL = re.compile(r"-?(0\.\d+|\d+\.(\d{1,2}|\d{4,}))([eE][-+]?\d+)?")
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """How one file is written. ``lines_above`` precede its data, whose rows have ``fields`` cells."""
-
-    separator: str
-    layout: Layout
-    lines_above: int
-    fields: int
-    sample: list[list[str]]
 
 
 def sniff(file: File, options: ReadOptions, like: Schema | None) -> Dialect:
@@ -66,29 +54,6 @@ def sniff(file: File, options: ReadOptions, like: Schema | None) -> Dialect:
     return Dialect(separator, layout, skipped + ends[layout.start], fields, data)
 
 
-def read_whole(file: File, dialect: Dialect, text: Iterable[str]) -> pl.DataFrame | None:
-    """Read a regular UTF-8 file in one call, or give ``None``. ``text`` columns stay unparsed."""
-    if file.encoding != "utf-8" or dialect.separator == " ":
-        return None
-    with file.path.open("rb") as stream:
-        if re.search(rb"\r[^\n]", stream.read(2**16)):
-            return None
-        stream.seek(0)
-        quoted = any(b'"' in chunk for chunk in iter(lambda: stream.read(2**18), b""))
-    names = dialect.layout.names
-    unparsed = set(match_columns(names, text).values())
-    # Columns of plain decimals are parsed at once. Whole numbers could still turn out to be codes.
-    decimals = [
-        j
-        for j, name in enumerate(names)
-        if name not in unparsed and _plain_decimals([row[j] for row in dialect.sample if row[j:]])
-    ]
-    frame = _parse(file, dialect, decimals, quoted=quoted)
-    if frame is None and decimals:
-        frame = _parse(file, dialect, [], quoted=quoted)
-    return frame if frame is None else drop_fillers(frame, dialect.layout.header, file.name)
-
-
 def read_blocks(file: File, dialect: Dialect) -> Iterator[pl.DataFrame]:
     """Read any file as text, a few megabytes at a time."""
     with file.text() as stream:
@@ -97,7 +62,7 @@ def read_blocks(file: File, dialect: Dialect) -> Iterator[pl.DataFrame]:
         yield pl.DataFrame(schema=dict.fromkeys(dialect.layout.names, pl.String))
         while block := stream.read(BLOCK):
             block += next(rest, "")
-            frame = _parse(block, dialect, [], quoted='"' in block)
+            frame = parse_block(block, dialect)
             if frame is None:
                 frame, used = _parse_slowly(block, rest, dialect, file.name, line)
             else:
@@ -143,63 +108,6 @@ def _guess_separator(lines: Sequence[str]) -> str:
         unused = (m for m in ",\t;|" if all(len(row) < 2 for row in _reader(lines, m)))
         return next(unused, ",")
     return max(scores, key=scores.__getitem__)
-
-
-def _plain_decimals(cells: Sequence[str]) -> bool:
-    return any(map(_DECIMAL.fullmatch, cells)) and all(
-        re.fullmatch(r"(-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?)?", cell) for cell in cells
-    )
-
-
-def _parse(
-    source: File | str, dialect: Dialect, decimals: Sequence[int], *, quoted: bool
-) -> pl.DataFrame | None:
-    """Parse with polars, or give ``None`` where its reading might differ from the intended one."""
-    if dialect.separator == " ":
-        return None
-    schema = {str(j): pl.String for j in range(dialect.fields)} | {
-        str(j): pl.Float64 for j in decimals
-    }
-    try:
-        frame = pl.read_csv(
-            source.path if isinstance(source, File) else source.encode(),
-            has_header=False,
-            separator=dialect.separator,
-            skip_lines=dialect.lines_above if isinstance(source, File) else 0,
-            schema=schema,
-            glob=False,
-        )
-    except pl.exceptions.PolarsError:
-        return None
-    texts = [column for column in frame if column.dtype == pl.String]
-    # A stray quote or a padded one leaves a quote or a line break inside a cell.
-    if quoted and any(column.str.contains_any(['"', "\n"]).any() for column in texts):
-        return None
-    names = dialect.layout.names
-    if any(column.count() for column in frame[:, len(names) :]):
-        return None
-    if frame.to_series(-1).has_nulls():  # polars pads short rows without a word
-        inside = (
-            sum(c.str.count_matches(dialect.separator, literal=True).sum() for c in texts)
-            if quoted
-            else 0
-        )
-        rows = len(frame.filter(~pl.all_horizontal(pl.all().is_null())))
-        if _count_separators(source, dialect) - inside != rows * (dialect.fields - 1):
-            return None
-    frame = frame[:, : len(names)]
-    frame.columns = names
-    return frame
-
-
-def _count_separators(source: File | str, dialect: Dialect) -> int:
-    if isinstance(source, str):
-        return source.count(dialect.separator)
-    with source.path.open("rb") as stream:
-        for _ in range(dialect.lines_above):
-            stream.readline()
-        mark = dialect.separator.encode()
-        return sum(chunk.count(mark) for chunk in iter(lambda: stream.read(2**18), b""))
 
 
 def _parse_slowly(

@@ -83,27 +83,23 @@ def find_layout(
 
 def drop_fillers(frame: pl.DataFrame, header: Row | None, name: str) -> pl.DataFrame:
     """Drop blank rows, and copies of the header where files were joined."""
-    if all(dtype == pl.String for dtype in frame.dtypes):
-        first = frame.to_series().str.strip_chars(PADDING).fill_null("")
-        if header and frame.width > 1 and (first == header[0]).any():
-            cells = zip(frame.columns, header, strict=False)
-            copy = pl.all_horizontal(_stripped(column) == cell for column, cell in cells)
-            if len(kept := frame.filter(~copy)) < len(frame):
-                log.info(f"{name}: skipped rows that repeat the header.")
-                frame = kept
-    if any(not column.has_nulls() and column.dtype != pl.String for column in frame):
+    # Parsed numbers show at no cost that most rows are neither.
+    parsed = [column.name for column in frame if column.dtype != pl.String]
+    if any(not frame[column].has_nulls() for column in parsed):
         return frame
-    blank = pl.all_horizontal(
-        _stripped(column) == "" if dtype == pl.String else pl.nth(j).is_null()
-        for j, (column, dtype) in enumerate(frame.schema.items())
+    rows = (
+        frame.select(pl.arg_where(pl.all_horizontal(pl.col(parsed).is_null()))).to_series()
+        if parsed
+        else None
     )
-    # Most files have none, which the first column shows cheaply.
-    if not frame.select(frame.to_series()).select(_is_blank(frame.to_series())).to_series().any():
-        return frame
-    kept = frame.filter(~blank)
-    if len(kept) < len(frame) and (frame.width == 1 or not kept.equals(frame.head(len(kept)))):
-        log.info(f"{name}: skipped {counted(len(frame) - len(kept), 'blank row')}.")
-    return kept
+    blank = _rows_that_read(frame, [""] * frame.width, rows)
+    copies = _rows_that_read(frame, header, None) if header and not parsed else blank.clear()
+    if len(blank) and (frame.width == 1 or blank[0] < len(frame) - len(blank)):
+        log.info(f"{name}: skipped blank rows.")
+    if len(copies):
+        log.info(f"{name}: skipped rows that repeat the header.")
+    fillers = pl.concat([blank, copies])
+    return frame.filter(~pl.int_range(pl.len()).is_in(fillers.implode())) if len(fillers) else frame
 
 
 def drop_footer(frame: pl.DataFrame, name: str, options: ReadOptions) -> pl.DataFrame:
@@ -126,12 +122,16 @@ def drop_footer(frame: pl.DataFrame, name: str, options: ReadOptions) -> pl.Data
     return frame
 
 
-def _stripped(column: str) -> pl.Expr:
-    return pl.col(column).str.strip_chars(PADDING).fill_null("")
-
-
-def _is_blank(column: pl.Series) -> pl.Expr:
-    return _stripped(column.name) == "" if column.dtype == pl.String else pl.nth(0).is_null()
+def _rows_that_read(frame: pl.DataFrame, cells: Row, rows: pl.Series | None) -> pl.Series:
+    """Those of ``rows``, or of all, whose text is ``cells``. Each column narrows them down."""
+    for column, cell in zip(frame, cells, strict=False):
+        if column.dtype == pl.String and (rows is None or len(rows)):
+            if rows is None:  # stripping every cell would be slow
+                near = column.str.starts_with(cell[:4]) if cell else column.is_null()
+                rows = (near | (column < "!")).fill_null(True).arg_true()
+            rows = rows.filter(column[rows].str.strip_chars(PADDING).fill_null("") == cell)
+    assert rows is not None
+    return rows
 
 
 def _filled(row: Row) -> int:
@@ -152,7 +152,7 @@ def _is_word(cell: str) -> bool:
 
 def _typed_columns(body: Sequence[Row]) -> list[int]:
     """The columns that mostly hold numbers, dates or booleans."""
-    body = body[: max(20, 4000 // max(map(len, body), default=1))]
+    body = body[:40]
     typed = []
     for j in range(max(map(len, body), default=0)):
         cells = [row[j] for row in body if j < len(row)]

@@ -26,7 +26,7 @@ from .options import ReadOptions, log
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Sequence[PathLike]
 
-_CHUNK = 2**18
+CHUNK = 2**18
 _PACKED = {".gz", ".bz2", ".xz", ".zip"}
 _PARQUET = {".parquet", ".pq", ".parq"}
 _TABLES = {".csv", ".tsv", ".xlsx", ".xls", ".jsonl", ".ndjson", ".arff", *_PARQUET}
@@ -127,7 +127,7 @@ def opened(source: Source, options: ReadOptions) -> Iterator[File]:
                 shutil.copyfileobj(pipe, stack.enter_context(path.open("wb")))
         path = _unpack(path, Path(folder, "unpacked"), source.name)
         with path.open("rb") as stream:
-            head = stream.read(_CHUNK)
+            head = stream.read(CHUNK)
         if not head.strip():
             raise InputError(f"{source.name} is empty. Export it again.")
         kind = options.format or _binary_format(head)
@@ -184,7 +184,7 @@ def _unpack(path: Path, copy: Path, name: str) -> Path:
                 return path
             stack.enter_context(packed)
             plain, size = stack.enter_context(copy.open("wb")), path.stat().st_size
-            while chunk := packed.read(_CHUNK):
+            while chunk := packed.read(CHUNK):
                 plain.write(chunk)
                 limits.check_unpacked(plain.tell(), size, limits.UNPACKED_TABLE, name)
     except (
@@ -251,7 +251,7 @@ def _guess_encoding(path: Path, head: bytes, name: str) -> str:
     decoder, accents = codecs.getincrementaldecoder("utf-8")(), 0
     try:
         with path.open("rb") as stream:
-            while chunk := stream.read(_CHUNK):
+            while chunk := stream.read(CHUNK):
                 if not chunk.isascii() or decoder.getstate()[0]:
                     accents += len(chunk) - len(decoder.decode(chunk))
         decoder.decode(b"", final=True)

@@ -14,6 +14,7 @@ from .layout import drop_footer
 from .names import find_column, listing, match_columns, require_columns
 from .options import Kind, ReadOptions, Schema, log
 from .parquet import read_parquet
+from .regular_csv import read_whole
 from .sources import Paths, Source, find_sources, opened
 
 FILE_COLUMN = "file"
@@ -205,7 +206,7 @@ def _open(
                 text = (
                     [name for name, kind in like.kinds.items() if kind != "number"] if like else []
                 )
-                frame = delimited.read_whole(file, dialect, text)
+                frame = read_whole(file, dialect, text)
             if frame is not None and pl.Float64 in frame.dtypes:
                 converter.evidence["decimal"].add(".")
             blocks = delimited.read_blocks(file, dialect) if frame is None else [frame]

@@ -1,0 +1,138 @@
+"""The fast way through CSV: polars, with checks that its reading is the intended one.
+
+Each function gives ``None`` for a file that needs the slow and tolerant way.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from .layout import Layout, drop_fillers
+from .names import match_columns
+from .sources import CHUNK, File
+
+_WHOLE = re.compile(r"(-?(0|[1-9]\d{0,17}))?")
+_NUMBER = re.compile(r"(-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?)?")
+# A point that cannot be marking thousands.
+_DECIMAL = re.compile(r"-?(0\.\d+|\d+\.(\d{1,2}|\d{4,}))([eE][-+]?\d+)?")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How one file is written. ``lines_above`` precede its data, whose rows have ``fields`` cells."""
+
+    separator: str
+    layout: Layout
+    lines_above: int
+    fields: int
+    sample: list[list[str]]
+
+
+def read_whole(file: File, dialect: Dialect, text: Iterable[str]) -> pl.DataFrame | None:
+    """Read a file in one call, with plain numbers parsed at once, except in the ``text`` columns."""
+    with file.path.open("rb") as stream:
+        if file.encoding != "utf-8" or re.search(rb"\r[^\n]", stream.read(2**16)):
+            return None
+    names = dialect.layout.names
+    unparsed = set(match_columns(names, text).values())
+    types = [
+        pl.String if name in unparsed else _likely_type([r[j] for r in dialect.sample if r[j:]])
+        for j, name in enumerate(names)
+    ]
+    quoted, zeros = _survey(file.path, dialect, zeros=pl.Int64 in types)
+    if zeros:  # a code such as 007 may come in any row
+        types = [pl.String if dtype == pl.Int64 else dtype for dtype in types]
+    frame = _parse(file.path, dialect, types, quoted=quoted)
+    if frame is None and set(types) != {pl.String}:  # perhaps a later row does not fit a type
+        frame = _parse(file.path, dialect, [], quoted=quoted)
+    return frame if frame is None else drop_fillers(frame, dialect.layout.header, file.name)
+
+
+def parse_block(block: str, dialect: Dialect) -> pl.DataFrame | None:
+    """Whole lines of data, as text."""
+    return _parse(block.encode(), dialect, [], quoted='"' in block)
+
+
+def _likely_type(cells: Sequence[str]) -> Any:
+    if any(cells) and all(map(_WHOLE.fullmatch, cells)):
+        return pl.Int64
+    decimals = all(map(_NUMBER.fullmatch, cells)) and any(map(_DECIMAL.fullmatch, cells))
+    return pl.Float64 if decimals else pl.String
+
+
+def _chunks(source: Path | bytes, dialect: Dialect) -> Iterator[bytes]:
+    """The data in pieces that fit the processor's cache."""
+    if isinstance(source, bytes):
+        yield source
+        return
+    with source.open("rb") as stream:
+        for _ in range(dialect.lines_above):
+            stream.readline()
+        yield from iter(lambda: stream.read(CHUNK), b"")
+
+
+def _survey(path: Path, dialect: Dialect, *, zeros: bool) -> tuple[bool, bool]:
+    """Whether the data has quotes and, if ``zeros``, whether a cell starts with 0 and a digit."""
+    quoted, found, before = False, False, b"\n\n"
+    for chunk in _chunks(path, dialect):
+        quoted = quoted or b'"' in chunk
+        if zeros and not found:
+            data = np.frombuffer(before + chunk, np.uint8)
+            first, second, third = data[:-2], data[1:-1], data[2:]
+            # Line ends, quotes and padding all come before "#" in ASCII.
+            starts = (first == ord(dialect.separator)) | (first < ord("#"))
+            starts &= second == ord("0")
+            found = bool((starts & (third - np.uint8(ord("0")) < 10)).any())
+            before = data[-2:].tobytes()
+    return quoted, found
+
+
+def _parse(
+    source: Path | bytes, dialect: Dialect, types: Sequence[Any], *, quoted: bool
+) -> pl.DataFrame | None:
+    if dialect.separator == " ":
+        return None
+    try:
+        frame = pl.read_csv(
+            source,
+            has_header=False,
+            separator=dialect.separator,
+            skip_lines=dialect.lines_above if isinstance(source, Path) else 0,
+            schema={str(j): types[j] if types[j:] else pl.String for j in range(dialect.fields)},
+            glob=False,
+        )
+    except pl.exceptions.PolarsError:
+        return None
+    names = dialect.layout.names
+    if any(column.count() for column in frame.get_columns()[len(names) :]):
+        return None
+    texts = [column for column in frame if quoted and column.dtype == pl.String]
+    if any(map(_holds_quotes, texts)):
+        return None
+    if frame.to_series(-1).has_nulls() and _has_short_rows(frame, texts, source, dialect):
+        return None
+    return pl.DataFrame(dict(zip(names, frame, strict=False)))
+
+
+def _holds_quotes(column: pl.Series) -> bool:
+    """A stray quote, or a padded one, leaves a quote or a line break inside a cell."""
+    values = column.unique() if column.head(1000).n_unique() < 200 else column
+    return bool(values.str.contains_any(['"', "\n"]).any())
+
+
+def _has_short_rows(
+    frame: pl.DataFrame, texts: Sequence[pl.Series], source: Path | bytes, dialect: Dialect
+) -> bool:
+    """polars pads them without a word, so count the separators."""
+    mark, chunks = dialect.separator, _chunks(source, dialect)
+    count = sum(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord(mark)) for chunk in chunks)
+    count -= sum(int(column.str.count_matches(mark, literal=True).sum()) for column in texts)
+    if count == len(frame) * (dialect.fields - 1):
+        return False
+    blank = frame.select(pl.all_horizontal(pl.all().is_null()).sum()).item()
+    return bool(count != (len(frame) - blank) * (dialect.fields - 1))
