@@ -81,7 +81,7 @@ def test_many_rows_give_what_the_general_method_gives():
 def test_rank_grows_out_of_a_false_collapse():
     X, y = make_data("log_loss", 600, n_features=12)
     with pytest.warns(sp.CollapseWarning):
-        sp.RobustClassifier(shift=sp.MMD(0.01, rank=30)).fit(X, y)
+        sp.RobustClassifier(shift=sp.MMD(0.01, rank=8)).fit(X, y)
     model = sp.RobustClassifier(shift="mmd:0.01").fit(X, y)
     assert model.objective_ < 0.5
     assert model.stretch_ <= 1.05
@@ -124,7 +124,8 @@ def test_awkward_columns_converge(shift, loss):
     y = y if loss == "log_loss" else 1e4 * y
     model = estimator(loss, shift=shift, alpha=0).fit(awkward, y)
     assert model.optimality_gap_ <= 1e-6 * model.objective_
-    assert model.score(awkward, y) > 0
+    dropped = estimator(loss, shift=shift, alpha=0).fit(awkward[:, :3] - [0, 1e6, 0], y)
+    assert model.objective_ == pytest.approx(dropped.objective_, rel=1e-5)
 
 
 @pytest.mark.parametrize("shift", ["mmd:0.01", "wasserstein:0.1", "arks:0.3"])

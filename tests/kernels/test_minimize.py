@@ -124,7 +124,7 @@ def test_domain_at_a_large_radius_is_worst_point_optimisation():
     assert (result.x, result.risk) == pytest.approx((1.5, 6.25), abs=1e-5)
 
 
-@pytest.mark.parametrize(("scale", "offset"), [(1e6, 0), (1e-3, 0), (1, 1e5)])
+@pytest.mark.parametrize(("scale", "offset"), [(1e6, 0), (1e9, 0), (1e-3, 0), (1, 1e5)])
 def test_scale_of_the_problem_does_not_matter(scale, offset):
     samples = np.array([0.0, 1, 2, 7])
     for loss, power in ((squared, 2), (lambda x, s: np.abs(x - s), 1)):

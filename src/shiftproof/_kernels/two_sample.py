@@ -92,21 +92,47 @@ def mmd_test(
     count = check_count(n_permutations, "n_permutations")
     rng = as_generator(random_state)
     if rank is None and len(pooled) <= _MAX_EXACT_ROWS:
+        ranks = None
+    else:
+        ranks = [DEFAULT_RANK if rank is None else check_count(rank, "rank")] * len(kernels)
+    tests = permutation_tests(kernels, ranks, pooled, size, count, rng)
+    return min(tests, key=lambda test: (test.pvalue, -_surprise(test)))
+
+
+def permutation_tests(
+    kernels: list[Kernel],
+    ranks: list[int] | None,
+    pooled: Points,
+    size: int,
+    count: int,
+    rng: np.random.Generator,
+) -> list[TwoSampleTest]:
+    """One test per kernel of the first ``size`` rows against the rest, exact without ``ranks``.
+
+    Each is judged against the largest standardised statistic of every permutation (Westfall and
+    Young's maxT), so the smallest p-value is itself a valid one.
+    """
+    if ranks is None:
         statistics, estimates = _permute_exact(kernels, pooled, size, count, rng)
     else:
-        rank = DEFAULT_RANK if rank is None else check_count(rank, "rank")
-        bases = [Nystrom.sample(each, pooled, rank, rng) for each in kernels]
+        pairs = zip(kernels, ranks, strict=True)
+        bases = [Nystrom.sample(kernel, pooled, rank, rng) for kernel, rank in pairs]
         statistics, estimates = _permute_low_rank(bases, pooled, size, count, rng)
-
     # Rounding must neither break a tie nor pass for a difference.
     typical = pooled.coordinates[:: len(pooled) // 256 + 1]
     noise = 1e-13 * np.array([[each.diagonal(typical).mean()] for each in kernels]) + 1e-300
     spread = np.maximum(statistics.std(axis=1, keepdims=True), noise)
     scores = (statistics - statistics.mean(axis=1, keepdims=True)) / spread
-    observed = (scores - noise / spread)[:, 0]
-    best = int(observed.argmax())
-    pvalue = float(np.mean(scores.max(axis=0) >= observed[best]))
-    return TwoSampleTest(estimates[best].squared, pvalue, estimates[best], statistics[best, 1:])
+    pvalues = np.mean(scores.max(axis=0) >= scores[:, :1] - noise / spread, axis=1)
+    return [
+        TwoSampleTest(estimate.squared, float(pvalue), estimate, permuted[1:])
+        for estimate, pvalue, permuted in zip(estimates, pvalues, statistics, strict=True)
+    ]
+
+
+def _surprise(test: TwoSampleTest) -> float:
+    null = test.null_distribution
+    return float((test.statistic - null.mean()) / (null.std() + 1e-100))
 
 
 def _fit_kernels(kernel: Any, scales: Sequence[float] | None, pooled: Points) -> list[Kernel]:

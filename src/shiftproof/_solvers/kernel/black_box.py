@@ -19,6 +19,10 @@ from .losses import AffineLosses, AtomLosses, Decision, GroupLosses, Losses, Sad
 _STEP = 1e-5  # of each entry's size: differences then err by about 1e-11, and 1e-6 in curvature
 _MAX_ROUNDS = 200
 _LAST_DAMPING = 1e-6
+_NOT_CONVEX = (
+    "loss is not convex in the decision: one of its tangents lies above it. Pass a convex loss, "
+    "or bound the decision to where it is convex."
+)
 
 Method = Callable[[Decision[AtomLosses]], Saddle]
 
@@ -54,9 +58,12 @@ class _Bundle:
         self.slopes = first.slopes[None].copy()
         self.offsets = (first.values - first.slopes @ first.theta)[None]
         self._age = np.where(first.smooth, 0.0, np.inf)[None]
+        self._slope_error = np.zeros(len(first.values))
 
     def add(self, tangent: _Tangent) -> None:
         offsets = tangent.values - tangent.slopes @ tangent.theta
+        error = 1e-14 * np.abs(tangent.values) / (_STEP * _sizes(tangent.theta).min())
+        self._slope_error = np.fmax(self._slope_error, tangent.smooth * error)
         apart = np.abs(self.slopes - tangent.slopes).sum(axis=2)
         spare = np.where(apart <= 1e-8 * np.abs(tangent.slopes).sum(axis=1), np.inf, self._age)
         if len(spare) < self._capacity and np.any(tangent.smooth & (spare.max(axis=0) < 4)):
@@ -73,11 +80,10 @@ class _Bundle:
         """Age the tangents that are slack at θ, and check that none lies above the loss."""
         heights = self.offsets + self.slopes @ theta
         rounding = 1e-5 * (size + np.abs(self.offsets) + np.abs(self.slopes) @ np.abs(theta))
+        rounding += self._slope_error * np.abs(theta).sum()
         if np.any((heights > values + rounding) & np.isfinite(self._age)):
-            raise InputError(
-                "loss is not convex in the decision: one of its tangents lies above it. Pass a "
-                "convex loss, or bound the decision to where it is convex."
-            )
+            raise InputError(_NOT_CONVEX)
+        self.offsets -= np.maximum(heights - values, 0)
         tight = heights >= heights.max(axis=0) - 1e-6 * size
         self._age = np.where(tight & np.isfinite(self._age), 0, self._age + 1)
 
@@ -95,6 +101,7 @@ def solve_black_box(
     if not len(decision.start):
         return best
     centre = _tangent(losses.function, best.theta)
+    _refuse_concave(losses.function, centre)
     bundle, model, damping = _Bundle(centre), best, 0.1
     _add_tangents(bundle, losses.function, centre, rng)
     first_size = size = float(np.abs(centre.values).mean() + np.abs(centre.slopes).mean()) or 1.0
@@ -103,10 +110,13 @@ def solve_black_box(
         curvature = _curvature(
             losses.function, centre, mix if losses.mixer is None else mix @ losses.mixer
         )
-        model = _solve_model(decision, bundle, best.theta, curvature, damping * size, method)
+        # Slopes that are small beside the losses mean that the optimum may be far away.
+        slope = float(np.mean(np.abs(centre.slopes) @ _sizes(best.theta))) or size
+        stiffness = damping * min(size, slope**2 / size)
+        model = _solve_model(decision, bundle, best.theta, curvature, stiffness, method)
         predicted = best.value - model.value + model.gap
         values = losses.function(model.theta)
-        if np.abs(model.theta).max() > 1e12 * (1 + np.abs(decision.start).max()):
+        if np.abs(model.theta).max() > 1e14 * (1 + np.abs(decision.start).max()):
             raise InputError("The worst case falls without limit. Add bounds or constraints.")
         achieved = -np.inf
         # Tangents from where the loss has exploded would only spoil the model's scaling.
@@ -172,6 +182,15 @@ def _tangent(function: Callable[[Floats], Floats], theta: Floats) -> _Tangent:
     return _Tangent(
         theta, values, np.nan_to_num(slopes, posinf=0, neginf=0), near, smooth.all(axis=1)
     )
+
+
+def _refuse_concave(function: Callable[[Floats], Floats], at: _Tangent) -> None:
+    """A cheap look along each axis. Passing it does not prove convexity."""
+    size = np.abs(at.values).max() + np.max(np.abs(at.slopes) @ _sizes(at.theta))
+    for step in np.diag(100 * _STEP * _sizes(at.theta)):
+        chord = (function(at.theta + step) + function(at.theta - step)) / 2
+        if np.any(chord < at.values - 1e-8 * size):
+            raise InputError(_NOT_CONVEX)
 
 
 def _add_tangents(

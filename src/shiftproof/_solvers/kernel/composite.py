@@ -14,6 +14,9 @@ from .interior import ATTAINABLE, factorise
 from .losses import AtomLosses, Decision, Rounded, Saddle
 from .terms import Compiler, Evaluation, Term
 
+# Below this relative gap, rounding in the losses is magnified into the mix.
+_FINEST = 2e-8
+
 
 @dataclass(frozen=True)
 class _Point:
@@ -58,10 +61,9 @@ class _Composite:
         gradient[:n] += decision.ridge * theta + point.temperature * walls.sum(axis=1)
         hessian[:n, :n] += losses.curvature(worst.mix) + np.diag(decision.ridge)
         hessian[:n, :n] += point.temperature * walls @ walls.T
-        # Where every loss is flat or straight, the step is limited to a long but finite one.
-        limit = gradient**2 / (1e6 * self.size)
-        limit[n:] += 1e-3 * point.temperature / self.size**2
-        hessian += np.diag(limit)
+        # Where every loss is flat or straight, lend the curvature of a barrier one loss size away.
+        reach = np.append(np.mean(losses.jacobian**2, axis=0), np.ones(len(point.x) - n))
+        hessian += np.diag(point.temperature * reach / self.size**2)
         factor = factorise(hessian) if len(hessian) else None
         direction = -gradient if factor is None else -cho_solve(factor, gradient)
         decrease = float(-gradient @ direction)
@@ -86,7 +88,7 @@ def solve_composite(
     compiler = Compiler(geometry, n)
     term = compiler.compile(shift)
     size = float(geometry.atoms.mix @ np.abs(decision.losses.values(decision.start))) or 1.0
-    problem = _Composite(decision, term, tol, size)
+    problem = _Composite(decision, term, max(tol, _FINEST), size)
     start = np.append(decision.start, np.zeros(compiler.size - n))
     descent = minimise(problem, start, size / 10, max_iter=max_iter)
     point = _centre(problem, descent.point)

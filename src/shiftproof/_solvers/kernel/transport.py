@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +43,7 @@ class _Risk(NamedTuple):
 class _Point(NamedTuple):
     x: Floats
     value: float
+    temperature: float
     norm: float
     risk: _Risk
 
@@ -60,6 +62,10 @@ class _Problem:
     loss_size: float
     score_size: float
 
+    @cached_property
+    def squares(self) -> Floats:
+        return self.p @ self.design**2  # type: ignore[no-any-return]
+
     def evaluate(self, x: Floats, temperature: float, near: _Point | None) -> _Point:
         coef, shift = x * self.penalised, self.shift
         distance = shift.radius if isinstance(shift, Wasserstein) else math.sqrt(shift.bandwidth)
@@ -67,7 +73,8 @@ class _Problem:
         rounding = temperature / self.loss_size * self.score_size
         norm = math.sqrt(coef @ coef + (rounding / distance) ** 2)
         risk = self._risk(self.design @ x, norm, temperature, rounding)
-        return _Point(x, risk.value + self.settings.alpha * float(coef @ coef) / 2, norm, risk)
+        value = risk.value + self.settings.alpha * float(coef @ coef) / 2
+        return _Point(x, value, temperature, norm, risk)
 
     def step(self, point: _Point, taken: float | None) -> Step:
         risk, design, coef = point.risk, self.design, point.x * self.penalised
@@ -78,7 +85,8 @@ class _Problem:
         vectors = np.array([unit, risk.in_sa @ design, risk.low_rank @ design])
         core = np.array([[risk.in_aa - risk.in_a / point.norm, 1, 0], [1, 0, 0], [0, 0, -1]])
         weighted = design.T * risk.in_ss
-        ridge += gradient**2 / (1e6 * self.loss_size)  # keeps a step finite where nothing bends
+        # Where every loss is flat or straight, lend the curvature of a barrier one score away.
+        ridge += point.temperature / self.score_size**2 * self.squares
         factor = None
         if len(coef) <= _MAX_DIRECT_COLUMNS:
             factor = factorise(weighted @ design + np.diag(ridge) + vectors.T @ core @ vectors)
