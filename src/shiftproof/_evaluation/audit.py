@@ -9,6 +9,7 @@ from .._errors import InputError
 from .._groups import Groups, encode, make_groups
 from .._shifts.base import Shift
 from .._shifts.text import resolve_shift
+from .._solvers.data import is_dask
 from .._typing import Floats
 from .._validation import check_number, check_weights
 from .adversary import Adversary, require_reweighting
@@ -38,6 +39,9 @@ def audit(
     sample_weight: Any = None,
 ) -> AuditReport:
     """Find how bad a model's predictions can get if the mix of the data changes.
+
+    The per-row arguments may be Dask collections, which stay on their workers. The report then
+    has no AUC.
 
     Parameters
     ----------
@@ -88,6 +92,16 @@ def audit(
     >>> report.ordinary_risk, round(report.worst_case_risk, 3)
     (0.05, 0.248)
     """
+    columns = {"y_true": y_true, "y_pred": y_pred, "probabilities": probabilities, "losses": losses}
+    columns |= {"sample_group": sample_group, "sample_weight": sample_weight}
+    if any(map(is_dask, columns.values())):
+        from .partitioned import tally_partitions
+
+        tally = tally_partitions(columns, loss=loss, labels=labels, cost=cost, shift=shift, by=by)
+        report = report_from_tally(
+            tally, shift=shift, by=by, confidence=confidence, limit=limit, pos_label=pos_label
+        )
+        return replace(report, group_name=column_name(sample_group))
     outcomes = evaluate(
         y_true,
         y_pred,
@@ -136,7 +150,8 @@ def audit_outcomes(
     if sample_group is not None:
         groups = make_groups("group", None, sample_group, outcomes.n_rows)
     mass = weights if counts is None else counts if weights is None else weights * counts
-    kernel, constant = shift.kind == "kernel", best_constant(outcomes, mass)
+    kernel, target = shift.kind == "kernel", outcomes.target
+    constant = None if target is None else best_constant(outcomes.measure.name, target, mass)
     per_row = by == "sample" and not kernel
     tally = tally_rows(outcomes, groups, weights, per_row=per_row, constant=constant, counts=counts)
     if kernel:
@@ -176,7 +191,9 @@ def report_from_tally(
 
 def column_name(sample_group: Any) -> str | None:
     """What a series or frame calls its columns."""
-    names = getattr(sample_group, "columns", [getattr(sample_group, "name", None)])
+    # A Dask array's name is its key in the graph.
+    name = None if hasattr(sample_group, "chunks") else getattr(sample_group, "name", None)
+    names = getattr(sample_group, "columns", [name])
     return " and ".join(names) if all(isinstance(name, str) and name for name in names) else None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from .._typing import Floats
 from .adversary import Adversary
 from .intervals import loss_range
-from .losses import Outcomes, probability_losses
+from .losses import probability_losses
 from .tally import Cells, Tally, cells_of
 
 
@@ -21,12 +21,9 @@ class Constant:
     worst_case_risk: float
 
 
-def best_constant(outcomes: Outcomes, weights: Floats | None) -> float | None:
+def best_constant(loss: str, target: Floats, weights: Floats | None) -> float:
     """The mean or median target of a regression."""
-    target = outcomes.target
-    if target is None or outcomes.measure.name == "custom":
-        return None
-    if outcomes.measure.name == "squared_error":
+    if loss != "absolute_error":
         return float(np.average(target, weights=weights))
     return float(np.quantile(target, 0.5, weights=weights, method="inverted_cdf"))
 

@@ -27,6 +27,12 @@ def is_continuous(column: Labels) -> bool:
     return column.dtype.kind == "f" and bool((np.abs(column - np.rint(column)) > 0).any())
 
 
+def is_table(values: Any) -> bool:
+    """Whether ``values`` has several columns."""
+    shape = np.shape(values[:1] if isinstance(values, list | tuple) else values)
+    return len(shape) == 2 and shape[1] > 1
+
+
 def encode_labels(column: Labels, name: str) -> Groups:
     """Number the classes of a column. Booleans are counted rather than sorted."""
     if column.dtype.kind != "b":
@@ -73,23 +79,25 @@ def label_texts(labels: Labels) -> list[str]:
 
 
 def align_classes(
-    truth: Groups, guesses: Groups | None, labels: Any
+    truth: Groups, guesses: Groups | None, labels: Any, classes: Labels | None = None
 ) -> tuple[Labels, Indices, Indices | None, Indices]:
     """Put both columns on one list of classes.
 
     Returns the classes, the true and predicted codes, and the codes of ``labels`` in their order.
+    For a part of the data, pass the ``classes`` of the whole.
     """
     true = truth.labels.tolist()
     guessed = [] if guesses is None else guesses.labels.tolist()
     listed = [] if labels is None else as_column(labels, "labels").tolist()
     if len(set(listed)) < len(listed):
         raise InputError(f"labels={listed[:10]} repeats a class. List each once.")
-    _refuse_mismatch(true, list(dict.fromkeys(listed + guessed)), declared=labels is not None)
-    classes = sorted_union(true, guessed, listed)
+    if classes is None:
+        _refuse_mismatch(true, listed + guessed, declared=labels is not None)
+        classes = sorted_union(true, guessed, listed)
 
     def recode(column: Groups) -> Indices:
         codes = positions(column.labels.tolist(), classes)
-        return column.codes if codes[-1] == len(codes) - 1 else codes[column.codes]
+        return column.codes if (codes == np.arange(len(codes))).all() else codes[column.codes]
 
     order = np.arange(len(classes)) if labels is None else positions(listed, classes)
     return classes, recode(truth), None if guesses is None else recode(guesses), order

@@ -12,7 +12,7 @@ from .._errors import InputError
 from .._groups import Groups
 from .._typing import Floats, Indices, Labels
 from .._validation import check_choice, check_number, check_vector
-from .labels import align_classes, as_column, encode_labels, is_continuous
+from .labels import align_classes, as_column, encode_labels, is_continuous, is_table
 
 CLASSIFICATION_LOSSES = ("zero_one", "log_loss", "brier")
 REGRESSION_LOSSES = ("squared_error", "absolute_error")
@@ -97,8 +97,12 @@ def evaluate(
     probabilities: Any = None,
     cost: Any = None,
     losses: Any = None,
+    classes: Labels | None = None,
 ) -> Outcomes:
-    """Check predictions against the truth. The arguments are those of `shiftproof.audit`."""
+    """Check predictions against the truth. The arguments are those of `shiftproof.audit`.
+
+    For one partition, pass the ``classes`` of all the rows.
+    """
     check_choice(loss, "loss", LOSSES)
     if cost is not None and (loss != "zero_one" or losses is not None):
         raise InputError("cost= prices wrong labels. Use it with loss='zero_one' and no losses=.")
@@ -111,7 +115,7 @@ def evaluate(
         fitted = check_vector(as_column(y_pred, "y_pred"), "y_pred", size=len(target))
         values = regression_losses(loss, fitted - target)
         return Outcomes(Measure(loss), len(target), values, target=target)
-    return _classify(y_true, y_pred, loss, labels, probabilities, cost)
+    return _classify(y_true, y_pred, loss, labels, probabilities, cost, classes)
 
 
 def regression_losses(loss: str, residuals: Floats) -> Floats:
@@ -159,16 +163,20 @@ def _ready_made(values: Floats, y_true: Any, loss: str) -> Outcomes:
 
 
 def _classify(
-    y_true: Any, y_pred: Any, loss: str, labels: Any, probabilities: Any, cost: Any
+    y_true: Any,
+    y_pred: Any,
+    loss: str,
+    labels: Any,
+    probabilities: Any,
+    cost: Any,
+    known: Labels | None,
 ) -> Outcomes:
-    truth = _hard_labels(y_true, "y_true", None)
+    truth = hard_labels(y_true, "y_true", None)
     n_rows, name = len(truth.codes), "probabilities"
-    is_table = hasattr(y_pred, "shape") or isinstance(y_pred, list | tuple)
-    is_table = is_table and np.ndim(y_pred[:1]) == 2 and np.shape(y_pred[:1])[1] > 1
-    if probabilities is None and (is_table or loss != "zero_one"):
+    if probabilities is None and (is_table(y_pred) or loss != "zero_one"):
         y_pred, probabilities, name = None, y_pred, "y_pred"
-    guesses = None if y_pred is None else _hard_labels(y_pred, "y_pred", n_rows)
-    classes, true, predicted, listed = align_classes(truth, guesses, labels)
+    guesses = None if y_pred is None else hard_labels(y_pred, "y_pred", n_rows)
+    classes, true, predicted, listed = align_classes(truth, guesses, labels, known)
 
     table = None
     if probabilities is not None:
@@ -190,7 +198,8 @@ def _classify(
     return Outcomes(measure, n_rows, values, classes, true, predicted, table)
 
 
-def _hard_labels(values: Any, name: str, size: int | None) -> Groups:
+def hard_labels(values: Any, name: str, size: int | None) -> Groups:
+    """Encode a column of classes, and refuse one of measurements."""
     column = as_column(values, name, size=size)
     if is_continuous(column):
         raise InputError(
