@@ -9,7 +9,7 @@ from .._groups import Groups
 from .._kernels.majorant import Space
 from .._kernels.points import Points, as_generator
 from .._losses.base import Loss
-from .._shifts.base import Reweighting, Shift, as_mix
+from .._shifts.base import Shift, as_mix
 from .._shifts.embedded import KernelShift
 from .._shifts.power import KL
 from .._shifts.transport import KernelSmoothing, Wasserstein
@@ -34,7 +34,7 @@ def fit_linear(shift: Shift, data: TrainingSet, loss: Loss, settings: Settings) 
     if isinstance(shift, Wasserstein | KernelSmoothing):
         check_method(shift, loss)
     if getattr(shift, shift.size_field, None) == 0:
-        return _fit_reweighting(KL(0.0), data, loss, settings)
+        return _fit_plain(data, loss, settings)
     if isinstance(shift, Wasserstein | KernelSmoothing):
         p = as_mix(data.weights, len(data.y), "sample_weight")
         return solve_transport(
@@ -44,12 +44,11 @@ def fit_linear(shift: Shift, data: TrainingSet, loss: Loss, settings: Settings) 
     return _fit_kernel(shift, data, loss, settings)
 
 
-def _fit_reweighting(
-    shift: Reweighting, data: TrainingSet, loss: Loss, settings: Settings
-) -> LinearFit:
+def _fit_plain(data: TrainingSet, loss: Loss, settings: Settings) -> LinearFit:
     codes, n_groups = (None, 0) if data.groups is None else (data.groups.codes, len(data.groups))
     parts = Held([Part(data.X, data.y, data.weights, codes)])
-    return solve_linear(LocalData(), parts, n_groups, loss, shift, settings)
+    fits = solve_linear(LocalData(), parts, n_groups, loss, KL(0.0), settings, [settings.alpha])
+    return next(fits)
 
 
 def _fit_kernel(shift: KernelShift, data: TrainingSet, loss: Loss, settings: Settings) -> LinearFit:
