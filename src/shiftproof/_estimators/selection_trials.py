@@ -17,14 +17,15 @@ from .boosting import RobustBoostingClassifier, RobustBoostingRegressor
 from .boosting_features import as_table, categorical_positions, find_categories, to_matrix
 from .boosting_rehearsal import Fold, Rehearsal
 from .linear import RobustClassifier, RobustRegressor
+from .linear_base import fit_path
 from .offsets import per_class
 from .selection_judge import Judge
 from .selection_result import Candidate
 from .threshold import RobustThresholdClassifier
 
 ALPHAS = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
-# The path ends at the first alpha below this that lowers no risk by more than _GAIN, relatively.
-_ALWAYS_TRIED = 1e-2
+# The rest are tried only if the last of these still lowered a risk by _GAIN, relatively.
+_ALWAYS_TRIED = 4
 _GAIN = 0.003
 
 
@@ -47,7 +48,7 @@ class Encoded:
 
 
 class LinearTrials:
-    """Linear models along a path of penalties, each fold warm-started from its last fit."""
+    """Linear models along a path of penalties."""
 
     def __init__(
         self,
@@ -62,18 +63,20 @@ class LinearTrials:
 
     def __call__(self, training: str) -> Iterator[Trial]:
         """The best alpha without offsets, and the best with them."""
-        judge, models = self.judge, [self._estimator(training) for _ in self.folds]
-        path, risks, promises = [], [], []
-        for alpha in self.alphas:
-            pairs = list(zip(models, self.folds, strict=True))
-            path.append(np.hstack([self._held_out(*pair, training, alpha) for pair in pairs]))
-            if self.data.shift.kind == "transport":
-                risks.append(judge.risks_when_moved((m, f.X_test, f.test) for m, f in pairs))
-            else:
-                risks.append(judge.risks(path[-1]))
-            promises.append(judge.promise(per_class(path[-1])) if judge.tunes_offsets else 0.0)
+        judge, path, risks, promises = self.judge, [], [], []
+        for alphas in filter(None, (self.alphas[:_ALWAYS_TRIED], self.alphas[_ALWAYS_TRIED:])):
+            for models in zip(
+                *(self._path(fold, training, alphas) for fold in self.folds), strict=True
+            ):
+                pairs = list(zip(models, self.folds, strict=True))
+                path.append(np.hstack([self._scores(*pair) for pair in pairs]))
+                if self.data.shift.kind == "transport":
+                    risks.append(judge.risks_when_moved((m, f.X_test, f.test) for m, f in pairs))
+                else:
+                    risks.append(judge.risks(path[-1]))
+                promises.append(judge.promise(per_class(path[-1])) if judge.tunes_offsets else 0.0)
             worst = [each.worst_case_risk for each in risks]
-            if alpha < _ALWAYS_TRIED and not (_gained(worst) or _gained(promises)):
+            if not (_gained(worst) or _gained(promises)):
                 break
         best = int(np.argmin(worst))
         candidate = Candidate("linear", training, False, self.alphas[best], *risks[best])
@@ -90,27 +93,27 @@ class LinearTrials:
             return kind(shift=self.data.shift, by=self.data.by, random_state=self.seed)
         return kind(shift="kl:0")
 
-    def _fit(self, model: Any, X: Any, y: Any, training: str, rows: Indices, labels: Any) -> Any:
+    def _metadata(self, training: str, rows: Indices, labels: Any) -> dict[str, Any]:
         data = self.data
         weights = data.balanced_weights() if training == "reweighted" else data.weights
-        return model.fit(
-            X,
-            y,
-            sample_weight=weights[rows] if np.ptp(weights) else None,
-            sample_group=take(labels, rows)
-            if training == "robust" and "group" in data.by
-            else None,
-        )
+        grouped = training == "robust" and "group" in data.by
+        return {
+            "sample_weight": weights[rows] if np.ptp(weights) else None,
+            "sample_group": take(labels, rows) if grouped else None,
+        }
 
-    def _held_out(self, model: Any, fold: Encoded, training: str, alpha: float) -> Floats:
-        data = self.data
-        model.set_params(alpha=alpha, warm_start=True, tol=1e-4)
+    def _path(self, fold: Encoded, training: str, alphas: Sequence[float]) -> list[Any]:
+        model = self._estimator(training).set_params(tol=1e-4)
+        metadata = self._metadata(training, fold.train, self.data.partition().codes)
         with warnings.catch_warnings():
             # A bad candidate simply loses. If it wins, its refit warns.
             for category in (CollapseWarning, ConcentrationWarning, ConvergenceWarning):
                 warnings.simplefilter("ignore", category)
-            codes = data.partition().codes
-            self._fit(model, fold.X_train, data.target[fold.train], training, fold.train, codes)
+            y = self.data.target[fold.train]
+            return fit_path(model, fold.X_train, y, alphas=alphas, **metadata)
+
+    def _scores(self, model: Any, fold: Encoded) -> Floats:
+        data = self.data
         if data.classes is None:
             return np.atleast_2d(model.predict(fold.X_test))
         known = per_class(np.atleast_2d(model.decision_function(fold.X_test).T))
@@ -122,7 +125,7 @@ class LinearTrials:
         data, rows = self.data, np.arange(len(self.data.target))
         y = data.target if data.classes is None else data.classes[data.target]
         model = self._estimator(candidate.training).set_params(alpha=candidate.alpha)
-        self._fit(model, X, y, candidate.training, rows, self.sample_group)
+        model.fit(X, y, **self._metadata(candidate.training, rows, self.sample_group))
         if scores is None:
             return model
         wrapper = RobustThresholdClassifier(clone(model), shift=data.shift, by=data.by)
