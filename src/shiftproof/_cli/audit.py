@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from .cluster import scheduler_option
 from .options import by_option, group_option, json_option, reading_options, shift_option
 
 
@@ -79,6 +80,7 @@ from .options import by_option, group_option, json_option, reading_options, shif
 )
 @click.option("--report", metavar="FILE.html", help="Also write a report to share.")
 @json_option
+@scheduler_option
 @reading_options
 def audit(**arguments: Any) -> None:
     """Judge a model on DATA: its risk now, and at worst if the mix of groups and classes changes.

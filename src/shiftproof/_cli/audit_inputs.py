@@ -43,6 +43,7 @@ class Request:
     gate: str | None
     report: str | None
     as_json: bool
+    scheduler: str | None
     reading: ReadOptions
 
 
@@ -59,10 +60,19 @@ class Predictions:
 
 def read_predictions(request: Request, classes: list[Any] | None = None) -> Predictions:
     """Read the table, and predict or take the named columns. ``classes`` are a reference's."""
+    model, roles = open_model(request, classes)
+    table = load_table(request.data, request.reading, like=model.schema if model else None)
+    data = make_dataset(table, time=request.time, match_case=request.reading.match_case, **roles)
+    return predictions_of(request, model, table.frame[data.rows], data, roles["classes"])
+
+
+def open_model(
+    request: Request, classes: list[Any] | None
+) -> tuple[TableModel | None, dict[str, Any]]:
+    """The model if one is named, and the target, groups, task and classes that then follow."""
     if bool(request.model) == bool(request.prediction or request.probabilities):
         raise InputError("Say what to judge: either --model MODEL or --prediction COL.")
     model = load_table_model(request.model) if request.model else None
-    table = load_table(request.data, request.reading, like=model.schema if model else None)
     task = request.task
     if request.loss or request.probabilities or request.costs:
         by_loss = request.loss is None or request.loss in CLASSIFICATION_LOSSES
@@ -72,16 +82,22 @@ def read_predictions(request: Request, classes: list[Any] | None = None) -> Pred
         if task not in (None, own):
             raise InputError(f"The model is for {own}, but the flags ask for {task}. Change them.")
         task, classes = own, None if model.classes is None else model.classes.tolist()
-    data = make_dataset(
-        table,
-        target=request.target or (model.schema.target if model else None),
-        groups=request.groups or (model.schema.groups if model else ()),
-        time=request.time,
-        task=task,
-        classes=classes,
-        match_case=request.reading.match_case,
-    )
-    frame = table.frame[data.rows]
+    return model, {
+        "target": request.target or (model.schema.target if model else None),
+        "groups": request.groups or (model.schema.groups if model else ()),
+        "task": task,
+        "classes": classes,
+    }
+
+
+def predictions_of(
+    request: Request,
+    model: TableModel | None,
+    frame: pl.DataFrame,
+    data: Dataset,
+    classes: list[Any] | None,
+) -> Predictions:
+    """``frame`` has all columns of the rows of ``data``."""
     weights = _numbers(frame, request.weight, "--weight") if request.weight else None
     if model is not None:
         return _from_model(model, data, frame, weights)

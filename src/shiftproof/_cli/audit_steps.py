@@ -1,6 +1,7 @@
 """``shiftproof audit``: audit, backtest, print and set the exit status."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +20,7 @@ from .._report import describe, to_page, to_text
 from .._report.wording import Words
 from .._shifts.text import as_shift
 from .audit_inputs import Predictions, Request, class_named, parse_costs, read_predictions
+from .cluster import connect
 from .terminal import echo, echo_json, note
 
 _TESTED = {
@@ -35,14 +37,21 @@ def run(request: Request) -> None:
     promise = None if saved is None else as_reference(saved, request.reference)
     if saved is not None and promise is not None:
         request = _inherit(request, saved, promise)
-    rows = read_predictions(request, promise.classes if promise else None)
-    _check_groups(request, rows, saved)
-    report, history = _judge(request, rows, promise)
+    if request.scheduler is None:
+        rows = read_predictions(request, promise.classes if promise else None)
+        schema = rows.data.schema
+        _check_groups(request, schema.groups, saved)
+        report, history = _judge(request, rows, promise)
+    else:
+        with connect(request.scheduler):
+            from .audit_cluster import judge
+
+            (schema, report), history = judge(request, _check_groups), None
 
     figures, document = report.to_dict(), describe(report)
     figures["columns"] = {
-        "target": rows.data.schema.target,
-        "groups": rows.data.schema.groups,
+        "target": schema.target,
+        "groups": schema.groups,
         "weight": request.weight,
     }
     verdicts, failed = [], False
@@ -58,7 +67,7 @@ def run(request: Request) -> None:
         failed |= figures["gate"]["failed"]
     if request.report:
         page = replace(document, summary=[*verdicts, *document.summary])
-        to_page(page, request.report, title=f"{document.title}: {rows.data.schema.target}")
+        to_page(page, request.report, title=f"{document.title}: {schema.target}")
         note(f"Wrote the report to {request.report}.")
     if request.as_json:
         for line in (*report.notes, *verdicts):
@@ -111,8 +120,10 @@ def _inherit(request: Request, saved: dict[str, Any], promise: Reference) -> Req
     )
 
 
-def _check_groups(request: Request, rows: Predictions, saved: dict[str, Any] | None) -> None:
-    used = list(rows.data.schema.groups)
+def _check_groups(
+    request: Request, groups: Sequence[str], saved: dict[str, Any] | None = None
+) -> None:
+    used = list(groups)
     if not used and "group" in request.by:
         raise InputError(f"An audit by {request.by} needs groups. Name a column with --group.")
     if used and request.by in ("class", "sample"):

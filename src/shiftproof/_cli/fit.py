@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from .cluster import connect, scheduler_option
 from .options import by_option, group_option, json_option, reading_options, shift_option
 
 
@@ -67,6 +68,7 @@ from .options import by_option, group_option, json_option, reading_options, shif
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Default: 0."
 )
 @json_option
+@scheduler_option
 @reading_options
 def fit(**arguments: Any) -> None:
     """Train the model with the lowest worst-case risk on DATA, and save it.
@@ -77,6 +79,14 @@ def fit(**arguments: Any) -> None:
     DATA is one or more files, folders or patterns, or "-" for standard input. Several files are the
     groups, unless --group names others. COL is a name, a position such as 3 or -1, first or last.
     """
-    from .fit_steps import Request, run
+    from .fit_steps import Request, check_request, run
 
-    run(Request(**arguments))
+    request = Request(**arguments)
+    check_request(request)
+    if request.scheduler is None:
+        run(request)
+        return
+    with connect(request.scheduler):
+        from . import fit_cluster
+
+        fit_cluster.run(request)

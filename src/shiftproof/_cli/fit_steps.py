@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import polars as pl
+from sklearn.base import clone, is_classifier
 
 from .._atomic import atomic_write
 from .._errors import InputError
@@ -14,15 +15,22 @@ from .._io.dataset import Dataset, make_dataset
 from .._io.encoder import TableEncoder
 from .._io.model_file import save
 from .._io.names import counted, listing, unique_names
-from .._io.options import ReadOptions, log
+from .._io.options import ReadOptions, Schema, log
 from .._io.screening import identifier_remarks, leak_remarks
 from .._io.sources import check_outputs
+from .._io.summary import TableSummary
 from .._io.table_model import remember_table
 from .._io.tables import Table, load_table
 from .._report import describe, to_page
 from .._report.selection import selection_section
 from .._shifts.text import as_shift
 from .terminal import echo, echo_json, note
+
+
+_PROVENANCE = (
+    "Those figures chose the model, so they flatter it. The rows judged below had no part in\n"
+    "training or choosing the model that predicted them."
+)
 
 
 @dataclass(frozen=True)
@@ -48,12 +56,12 @@ class Request:
     report: str | None
     seed: int
     as_json: bool
+    scheduler: str | None
     reading: ReadOptions
 
 
 def run(request: Request) -> None:
-    """Do what ``shiftproof fit`` is asked to."""
-    check_request(request)
+    """Do what ``shiftproof fit`` is asked to, in memory."""
     unused = [name for name in request.drop if name not in (*request.groups, request.time)]
     table = load_table(request.data, request.reading, unused=unused)
     data = make_dataset(
@@ -67,14 +75,13 @@ def run(request: Request) -> None:
         match_case=request.reading.match_case,
     )
     rows, search = _rows(data, request), make_search(request, data.classification)
-    _check_groups(request, rows)
-    encoder = _screen(data, search.linear_encoder)
+    check_groups(request, has_groups=rows.sample_group is not None)
+    encoder = screen(search.linear_encoder, search.linear_encoder.summarise(data.features), data)
     test = _rows(_read_test(request, table, data, encoder), request) if request.test else None
     selection, report = select_and_audit(search, rows, test)
     group_names = [] if rows.sample_group is None else rows.sample_group.columns
     report = replace(report, group_name=" × ".join(group_names) or None)
-    remember_table(selection.model, data.schema)
-    deliver(request, data, selection, report)
+    deliver(request, data.schema, len(data), selection, report)
 
 
 def check_request(request: Request) -> None:
@@ -113,16 +120,22 @@ def make_search(request: Request, classification: bool) -> Search:
     )
 
 
-def deliver(request: Request, data: Dataset, selection: Selection, report: AuditReport) -> None:
+def deliver(
+    request: Request, schema: Schema, rows: int, selection: Selection, report: AuditReport
+) -> None:
     """Write the files, then print. All is worked out first, so that a failure leaves no file."""
-    target, task = data.schema.target, "classification" if data.classification else "regression"
+    remember_table(selection.model, schema)
+    target, task = (
+        schema.target,
+        "classification" if is_classifier(selection.model) else "regression",
+    )
     figures = report.to_dict() | {
-        "training_rows": len(data),
+        "training_rows": rows,
         "task": task,
-        "columns": {"target": target, "groups": data.schema.groups, "weight": None},
+        "columns": {"target": target, "groups": schema.groups, "weight": None},
         "selection": selection.to_dict(),
     }
-    text = f"{selection}\n\n{_PROVENANCE[bool(request.test)]}\n\n{report}"
+    text = f"{selection}\n\n{_PROVENANCE}\n\n{report}"
     page = None
     if request.report:
         document = describe(report)
@@ -132,9 +145,7 @@ def deliver(request: Request, data: Dataset, selection: Selection, report: Audit
     if request.report and page:
         with atomic_write(request.report) as stream:
             stream.write(page.encode())
-    note(
-        f"Saved {selection.best.name}, fitted on {counted(len(data), 'row')}, to {request.output}."
-    )
+    note(f"Saved {selection.best.name}, fitted on {counted(rows, 'row')}, to {request.output}.")
     if request.report:
         note(f"Wrote the report to {request.report}.")
     if not request.as_json:
@@ -142,13 +153,6 @@ def deliver(request: Request, data: Dataset, selection: Selection, report: Audit
         return
     note("\n".join([f"Judged by {report.validation}.", *report.notes]))
     echo_json(figures)
-
-
-_PROVENANCE = {
-    False: "Those figures chose the model, so they flatter it. For the ones below, the whole "
-    "choice was\nmade again without the rows that are judged.",
-    True: "Those figures chose the model, so they flatter it. The ones below are from --test.",
-}
 
 
 def _rows(data: Dataset, request: Request) -> Rows:
@@ -164,8 +168,9 @@ def _rows(data: Dataset, request: Request) -> Rows:
     return Rows(data.features, data.target, pl.DataFrame(columns) if columns else None, data.time)
 
 
-def _check_groups(request: Request, rows: Rows) -> None:
-    if rows.sample_group is None:
+def check_groups(request: Request, *, has_groups: bool) -> None:
+    """Refuse flags that need groups when there are none, and say so if groups go unused."""
+    if not has_groups:
         for flag, value in (("--by", request.by), ("--cv", request.scheme or "")):
             if "group" in value:
                 raise InputError(f"{flag} {value} needs groups. Name a column with --group.")
@@ -173,13 +178,14 @@ def _check_groups(request: Request, rows: Rows) -> None:
         log.info(f"With --by {request.by}, the groups play no part in the shift.")
 
 
-def _screen(data: Dataset, prototype: TableEncoder) -> TableEncoder:
-    """Say which columns are not features, and which perhaps should not be."""
+def screen(prototype: TableEncoder, summary: TableSummary, data: Dataset) -> TableEncoder:
+    """Say which columns are not features, and which perhaps should not be.
+
+    ``data`` may be a sample of the rows that ``summary`` covers.
+    """
     if held := [name for name in _roles(data) if name not in data.features.columns]:
         log.info(f"Not used as a feature: {listing(held)} (--keep).")
-    encoder = TableEncoder(**prototype.get_params())
-    summary = encoder.summarise(data.features)
-    encoder.fit_summary(summary)
+    encoder: TableEncoder = clone(prototype).fit_summary(summary)
     if encoder.unused_columns_:
         log.info(f"Left out, as constant or never repeating: {listing(encoder.unused_columns_)}.")
     used = data.features.drop(encoder.unused_columns_)

@@ -68,9 +68,9 @@ def select_and_audit(
     """
     _check_size(data.y, search.classification)
     _resolve(search, data)  # refuse a bad shift before any work
-    if search.scheme == "time":
-        instants = len(data.y) if data.time is None else data.time
-        data = replace(data, time=time_order(instants, len(data.y)).codes)
+    if search.scheme == "time" and data.time is not None:
+        # Some rows alone might not show the order of labels such as month names.
+        data = replace(data, time=time_order(data.time, len(data.y)).codes)
     if test is not None:
         selection = _select(search, data, show_progress=True)
         rows = np.arange(len(test.y))

@@ -82,14 +82,13 @@ class Converter:
             log.info(f"{self.name}: {listing(names, 4)}: {guess}.")
         self._guesses.clear()
         self.rows_before += len(frame)
-        return pl.DataFrame([self._without_sentinels(column) for column in columns])
+        return pl.DataFrame([self._with_gaps(column) for column in columns])
 
     def _column(self, column: pl.Series, kind: Kind | None) -> pl.Series | _Undecided:
         if column.dtype != pl.String:
             found = kind_of(column.dtype)
             if kind is None or (kind == found and kind != "text"):
-                has_nan = column.dtype.is_float() and column.is_nan().any()
-                return column.fill_nan(None) if has_nan else column
+                return column
             if found in (None, "sparse") or kind == "sparse":
                 raise InputError(
                     f"{self.name}: {column.name!r} has the type {column.dtype}, "
@@ -225,8 +224,14 @@ class Converter:
                 f"among {'dates' if option == 'dates' else 'numbers'}. {remedy}, or --text."
             )
 
-    def _without_sentinels(self, column: pl.Series) -> pl.Series:
-        """``--missing 999`` also holds where the file stores real numbers."""
+    def _with_gaps(self, column: pl.Series) -> pl.Series:
+        """NaN is a gap, and ``--missing 999`` also holds where the file stores real numbers."""
+        if column.dtype.is_float() and not column.is_finite().all():
+            column = column.fill_nan(None)
+            if column.is_infinite().any():
+                log.warning(
+                    f"{self.name}: {column.name!r} has infinities, which features take as gaps."
+                )
         if not (self.missing and column.dtype.is_numeric()):
             return column
         sentinels = pl.Series(self.missing).cast(pl.Float64, strict=False).drop_nulls()

@@ -12,7 +12,7 @@ from .._typing import Indices, Labels
 from . import limits
 from .cells import as_text, recognise, unify
 from .convert import SPARSE, kind_of
-from .names import counted, find_column, listing
+from .names import counted, find_column, listing, match_columns
 from .options import Schema, log
 from .tables import Table
 
@@ -34,16 +34,15 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.target)
 
-    def take(self, rows: Indices) -> "Dataset":
-        """Some of the rows."""
-        return replace(
-            self,
-            features=self.features[rows],
-            target=self.target[rows],
-            groups=None if self.groups is None else self.groups[rows],
-            time=None if self.time is None else self.time[rows],
-            rows=self.rows[rows],
-        )
+
+@dataclass(frozen=True)
+class Roles:
+    """Which column is what."""
+
+    target: str
+    features: tuple[str, ...]
+    groups: tuple[str, ...]
+    time: str | None
 
 
 def make_dataset(
@@ -61,52 +60,86 @@ def make_dataset(
     """Give each column its role. Names may be as the user typed them.
 
     ``task`` is "classification", "regression" or ``None`` to infer it. With a model's ``classes``,
-    the target is spelled as they are. Several files are the groups unless others are named.
+    the target is spelled as they are.
     """
-    frame, columns = table.frame, table.frame.columns
+    roles = assign_roles(table, target=target, groups=groups, drop=drop, keep=keep, time=time)
+    classification = classes is not None or is_classification(table.frame[roles.target], task)
+    data = split_table(table, roles, classification, classes, match_case=match_case)
+    check_targets(roles.target, len(data), len(table.frame))
+    return data
+
+
+def assign_roles(
+    table: Table,
+    *,
+    target: str | None,
+    groups: Sequence[str] = (),
+    drop: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    time: str | None = None,
+) -> Roles:
+    """Find the columns that the flags mean. Several files are the groups unless others are named."""
+    columns = table.frame.columns
     written = [column for column in columns if column != table.file_column]
-    if target is None and frame.schema.get("features") != SPARSE:
+    if target is None and table.frame.schema.get("features") != SPARSE:
         raise InputError(f"Name the column to predict with --target: {listing(written, 40)}.")
     target = find_column(written, target or "label", "--target")
-    named = {
-        flag: list(dict.fromkeys(find_column(columns, name, flag) for name in names))
-        for flag, names in (("--group", groups), ("--drop", drop), ("--keep", keep))
-    }
-    clock = [] if time is None else [find_column(columns, time, "--time")]
-    for flag, names in (*named.items(), ("--time", clock)):
-        if target in names:
+    typed = {"--group": groups, "--drop": drop, "--keep": keep, "--time": [time] if time else []}
+    named = {}
+    for flag, names in typed.items():
+        # Positions count the columns of the files, not the one added to them.
+        added = match_columns(columns[len(written) :], names)
+        found = (added.get(name) or find_column(written, name, flag) for name in names)
+        named[flag] = list(dict.fromkeys(found))
+        if target in named[flag]:
             hint = " To shift classes, pass --by class." if flag == "--group" else ""
             raise InputError(f"{target!r} is the target, so it cannot be given to {flag}.{hint}")
     if both := set(named["--drop"]) & set(named["--keep"]):
         raise InputError(f"{listing(sorted(both))} is given to --drop and --keep. Choose one.")
-    grouping = named["--group"] or ([table.file_column] if table.file_column else [])
-    left_out = {*grouping, *clock, table.file_column, *named["--drop"]} - set(named["--keep"])
-    features = [column for column in columns if column != target and column not in left_out]
+    files = [table.file_column] if table.file_column else []
+    grouping = named["--group"] or [name for name in files if name not in named["--drop"]]
+    left_out = {*grouping, *files, *named["--time"], *named["--drop"]} - set(named["--keep"])
+    features = tuple(column for column in columns if column != target and column not in left_out)
+    return Roles(target, features, tuple(grouping), next(iter(named["--time"]), None))
 
-    values = frame[target]
-    classification = classes is not None or _is_classification(values, task)
-    values = (
-        labels_of(values, classes, match_case=match_case) if classification else _measures(values)
-    )
-    rows = np.flatnonzero(values.is_not_null().to_numpy())
-    if not len(rows):
-        raise InputError(f"The target {target!r} has no values. Check --target and --missing.")
-    if len(rows) < len(frame):
-        log.warning(f"Left out {counted(len(frame) - len(rows), 'row')} without a {target!r}.")
-        frame, values = frame[rows], values[rows]
+
+def split_table(
+    table: Table,
+    roles: Roles,
+    classification: bool,
+    classes: Sequence[Any] | None,
+    *,
+    match_case: bool,
+) -> Dataset:
+    """The rows that have a target, which in one partition of a table may be none."""
+    frame, values = table.frame, table.frame[roles.target]
     if classification:
-        limits.CLASSES.check(values.n_unique(), f"The target {target!r}")
-    kinds = {name: kind for name in features if (kind := kind_of(frame[name].dtype))}
-    kinds[target] = kind_of(values.dtype) or "text"
+        values = labels_of(values, classes, match_case=match_case)
+        limits.CLASSES.check(values.drop_nulls().n_unique(), f"The target {roles.target!r}")
+    else:
+        values = _measures(values)
+    rows = np.flatnonzero(values.is_not_null().to_numpy())
+    if len(rows) < len(frame):
+        frame, values = frame[rows], values[rows]
+    kinds = {name: kind for name in roles.features if (kind := kind_of(frame[name].dtype))}
+    kinds[roles.target] = kind_of(values.dtype) or "text"
     return Dataset(
-        features=frame[features],
+        features=frame.select(roles.features),
         target=values.to_numpy(),
         classification=classification,
-        groups=group_columns(frame, grouping, match_case=match_case),
-        time=frame[clock[0]] if clock else None,
+        groups=group_columns(frame, roles.groups, match_case=match_case),
+        time=None if roles.time is None else frame[roles.time],
         rows=rows,
-        schema=replace(table.schema, kinds=kinds, target=target, groups=tuple(grouping)),
+        schema=replace(table.schema, kinds=kinds, target=roles.target, groups=roles.groups),
     )
+
+
+def check_targets(target: str, filled: int, rows: int) -> None:
+    """Count aloud the rows without a target, and refuse a table that has no others."""
+    if not filled:
+        raise InputError(f"The target {target!r} has no values. Check --target and --missing.")
+    if filled < rows:
+        log.warning(f"Left out {counted(rows - filled, 'row')} without a value for {target!r}.")
 
 
 def group_columns(
@@ -143,18 +176,25 @@ def labels_of(
             if len(spelled) == len(distinct):
                 return text.replace(spelled).replace_strict(names, model, default=None)
             if model.dtype == pl.String:
-                return text.replace(spelled)
+                column = text.replace(spelled)
     if column.dtype != pl.String:
         return column
     counts = column.drop_nulls().alias("label").value_counts().iter_rows()
-    changed = {a: b for a, b in unify(counts, match_case=match_case).items() if a != b}
+    usual = unify(counts, match_case=match_case)
+    labels = set(usual.values())
+    if slip := min(
+        (x for x in labels if x.endswith(tuple(".,;!")) and x[:-1] in labels), default=None
+    ):
+        log.warning(f"{column.name!r} has both {slip[:-1]!r} and {slip!r}, which stay two labels.")
+    changed = {spelling: label for spelling, label in usual.items() if spelling != label}
     if changed:
         old, new = min(changed.items())
         log.info(f"{column.name!r}: labels such as {old!r} and {new!r} are one (--match-case).")
     return column.replace(changed) if changed else column
 
 
-def _is_classification(target: pl.Series, task: str | None) -> bool:
+def is_classification(target: pl.Series, task: str | None) -> bool:
+    """Whether the target holds classes: as ``task`` says, or else as its values suggest."""
     if task is not None:
         return task == "classification"
     values = target.drop_nulls()
@@ -171,30 +211,26 @@ def _is_classification(target: pl.Series, task: str | None) -> bool:
             )
         classification = True
     else:
-        # Codes of classes count up from 0 or 1. Ratings such as 3 to 9 are a scale.
-        whole = bool((values % 1 == 0).all())
-        codes = whole and distinct <= 10 and values.min() in (-1, 0, 1) and values.max() <= distinct  # type: ignore[operator]
-        classification = (whole and distinct <= 2) or codes
+        # Codes of classes count up from -1, 0 or 1. Ratings such as 3 to 9 are a scale.
+        ordered = values.unique().sort().head(11).to_list()
+        counts_up = 2 < distinct <= 10 and ordered[0] in (-1, 0, 1) and ordered[-1] <= distinct
+        classification = all(value % 1 == 0 for value in ordered) and (distinct <= 2 or counts_up)
     task = "classification" if classification else "regression"
-    log.info(f"{target.name!r} has {counted(distinct, 'value')}, so this is {task} (--task).")
+    count = counted(distinct, "value") if distinct <= 1000 else "over 1,000 values"
+    log.info(f"{target.name!r} has {count}, so this is {task} (--task).")
     return classification
 
 
 def _measures(target: pl.Series) -> pl.Series:
-    if not (target.dtype.is_numeric() or target.dtype == pl.Boolean or not target.count()):
-        text = as_text(target).drop_nulls() if kind_of(target.dtype) == "text" else None
-        numbers = None if text is None else text.cast(pl.Float64, strict=False)
-        if text is None or numbers is None or numbers.has_nulls():
-            odd = (
-                target.dtype
-                if text is None or numbers is None
-                else text.filter(numbers.is_null())[0]
-            )
-            raise InputError(
-                f"Regression needs numbers, but {target.name!r} holds {odd!r}. "
-                "Correct it, or pass --missing or --task classification."
-            )
-    values = target.cast(pl.Float64).fill_nan(None)
+    if kind_of(target.dtype) not in ("number", "boolean", "text") or target.dtype.is_temporal():
+        raise InputError(f"The target {target.name!r} holds {target.dtype}. Convert it to numbers.")
+    values = target.cast(pl.Float64, strict=False)
+    if len(odd := target.filter(values.is_null()).drop_nulls()):
+        raise InputError(
+            f"Regression needs numbers, but {target.name!r} holds {odd[0]!r}. "
+            "Correct it, or pass --missing or --task classification."
+        )
+    values = values.fill_nan(None)
     if count := values.is_infinite().sum():
         raise InputError(
             f"The target {target.name!r} is infinite in {counted(int(count), 'row')}. "

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
@@ -9,20 +11,72 @@ import polars as pl
 from .._errors import InputError
 from . import limits
 from .names import literal
+from .options import Kind
 
 BATCH_CELLS = 2**21
+_ISO_DATE = r"^\d{4}-\d\d-\d\d"
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some rows of one file. ``offset`` counts the rows of the whole table that precede them."""
+
+    path: Path
+    start: int
+    rows: int
+    offset: int
+    hive: dict[str, pl.DataType]
+
+    def read(self) -> pl.DataFrame:
+        with _refusing(str(self.path)):
+            return plain_types(_scan(self.path, self.hive).slice(self.start, self.rows).collect())
 
 
 def read_parquet(paths: Sequence[Path], name: str, *, whole: bool) -> Iterator[pl.DataFrame]:
-    """The table at once or in batches. Folders named ``key=value`` give a column."""
+    """The table at once or in batches."""
+    if not whole:
+        yield from map(Piece.read, find_pieces(paths, name))
+        return
+    with _refusing(name):
+        yield plain_types(_scan_all(paths, name).collect())
+
+
+def find_pieces(paths: Sequence[Path], name: str) -> list[Piece]:
+    """Cut a table into pieces that are small enough to hold, reading only the files' footers."""
+    pieces, offset = [], 0
+    with _refusing(name):
+        schema = _scan_all(paths, name).collect_schema()
+        stored = _scan(paths[0], {}).collect_schema()
+        hive = {column: dtype for column, dtype in schema.items() if column not in stored}
+        size = max(BATCH_CELLS // max(len(schema), 1), 1)
+        for path in paths:
+            rows = _scan(path, {}).select(pl.len()).collect().item()
+            pieces += [Piece(path, at, size, offset + at, hive) for at in range(0, rows, size)]
+            offset += rows
+    return pieces
+
+
+def declared_kinds(frame: pl.DataFrame) -> dict[str, Kind]:
+    """What Parquet calls text is text, except for ISO dates, which pandas often leaves so."""
+    texts = (column for column in frame if column.dtype == pl.String)
+    return {c.name: "text" for c in texts if not (c.count() and c.str.contains(_ISO_DATE).all())}
+
+
+def _scan_all(paths: Sequence[Path], name: str) -> pl.LazyFrame:
+    """Folders named ``key=value`` give a column."""
+    scan = pl.scan_parquet(list(paths), glob=False, hive_partitioning=len(paths) > 1)
+    limits.COLUMNS.check(len(scan.collect_schema()), name)
+    return scan
+
+
+def _scan(path: Path, hive: dict[str, pl.DataType]) -> pl.LazyFrame:
+    return pl.scan_parquet(path, glob=False, hive_partitioning=bool(hive), hive_schema=hive or None)
+
+
+@contextmanager
+def _refusing(name: str) -> Iterator[None]:
     try:
-        scan = pl.scan_parquet(list(paths), glob=False, hive_partitioning=len(paths) > 1)
-        width = len(scan.collect_schema())
-        limits.COLUMNS.check(width, name)
-        rows = scan.select(pl.len()).collect().item()
-        size = max(rows if whole else BATCH_CELLS // max(width, 1), 1)
-        for start in range(0, max(rows, 1), size):
-            yield plain_types(scan.slice(start, size).collect())
+        yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise InputError(
             f"{name} cannot be read as one Parquet table ({str(error).splitlines()[0]}). "

@@ -19,6 +19,7 @@ from .names import unique_names
 from .options import Kind
 from .sources import File
 
+_NO_RECORD = re.compile(r"\s*($|#|//|```)")
 _ATTRIBUTE = re.compile(r"""@attribute\s+(?:'((?:\\.|[^'])*)'|"([^"]*)"|([^\s{]+))\s*(.*)""", re.I)
 
 
@@ -34,7 +35,7 @@ def read_json_lines(file: File) -> Iterator[pl.DataFrame]:
         while lines := stream.readlines(BLOCK):
             numbered = enumerate(lines, before + 1)
             records = [
-                _decode(line, file.name, n) for n, line in numbered if line.strip("` jsonl\n")
+                _decode(line, file.name, n) for n, line in numbered if not _NO_RECORD.match(line)
             ]
             before += len(lines)
             yield _frame(records, file.name)

@@ -28,8 +28,8 @@ Paths: TypeAlias = PathLike | Sequence[PathLike]
 
 CHUNK = 2**18
 _PACKED = {".gz", ".bz2", ".xz", ".zip"}
-_PARQUET = {".parquet", ".pq", ".parq"}
-_TABLES = {".csv", ".tsv", ".xlsx", ".xls", ".jsonl", ".ndjson", ".arff", *_PARQUET}
+PARQUET = {".parquet", ".pq", ".parq"}
+_TABLES = {".csv", ".tsv", ".xlsx", ".xls", ".jsonl", ".ndjson", ".arff", *PARQUET}
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -84,7 +84,7 @@ def find_sources(paths: Paths) -> list[Source]:
             sources.append(Source("standard input", ()))
         elif path.exists() and not path.is_dir():
             sources.append(Source(name, (path,)))
-        elif all(_suffix(file) in _PARQUET for file in _expand(path)):
+        elif all(_suffix(file) in PARQUET for file in _expand(path)):
             sources.append(Source(name, tuple(_expand(path)), in_parts=True))
         else:
             sources += [Source(str(file), (file,)) for file in _expand(path)]
@@ -226,7 +226,7 @@ def _text_format(text: str, name: str) -> str:
     controls = len(re.findall("[\x01-\x08\x0e-\x19]", text[:4096]))
     if controls > len(text[:4096]) / 50 or not text.strip("\0 \r\n"):
         raise InputError(f"{name} is not a table. Save it as CSV, Parquet, Excel or JSON Lines.")
-    lines = [line for line in map(str.strip, text.splitlines()) if line and line[0] not in "%#`"]
+    lines = [line for line in map(str.strip, text.splitlines()) if line and line[0] not in "%#`/"]
     first = lines[0] if lines else ""
     if first.lower().startswith("@relation"):
         return "arff"

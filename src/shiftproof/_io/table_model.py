@@ -1,5 +1,6 @@
 """A saved model, seen as a function of a table's columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from .._typing import Floats, Labels
 from .codings import TextCoding
 from .encoder import TableEncoder
 from .model_file import load
-from .names import listing, require_columns
+from .names import find_column, listing, require_columns, unique_names
 from .options import Kind, Schema, log
 from .sources import PathLike
 
@@ -49,6 +50,24 @@ class TableModel:
         """One column per class."""
         probabilities: Floats = self.estimator.predict_proba(self._select(frame))
         return probabilities
+
+    @property
+    def feature_schema(self) -> Schema:
+        """The schema of a table to predict for, which need not have the target."""
+        return replace(self.schema, kinds={name: self.schema.kinds[name] for name in self.features})
+
+    def results(
+        self, features: pl.DataFrame, written: pl.DataFrame, ids: Sequence[str], probabilities: bool
+    ) -> pl.DataFrame:
+        """The ``ids`` as they were written, the prediction, and perhaps each class's probability."""
+        names, columns = ["prediction"], [pl.Series(self.predict(features).tolist())]
+        if probabilities and self.classes is not None:
+            names += [f"probability_{label}" for label in self.classes.tolist()]
+            columns += map(pl.Series, self.predict_proba(features).T)
+        copied = [written[find_column(written.columns, name, "--id")] for name in ids]
+        header = unique_names([*names, *(column.name for column in copied)])
+        header = header[len(names) :] + header[: len(names)]
+        return pl.DataFrame(dict(zip(header, copied + columns, strict=True)))
 
     def _select(self, frame: pl.DataFrame) -> Any:
         if self.features:

@@ -13,7 +13,7 @@ from .convert import Converter, kind_of
 from .layout import drop_footer
 from .names import find_column, listing, match_columns, require_columns
 from .options import Kind, ReadOptions, Schema, log
-from .parquet import read_parquet
+from .parquet import declared_kinds, read_parquet
 from .regular_csv import read_whole
 from .sources import Paths, Source, find_sources, opened
 
@@ -120,7 +120,7 @@ def load_table(
             frame = pl.concat(batches, how="diagonal_relaxed")
         if frame.is_empty():
             raise InputError(f"{source.name} has no rows of data. Check the file, and --header.")
-        frame = _rename(frame, like.names if like else ())
+        frame = rename_like(frame, like.names if like else ())
         if raw:
             frame = _align(frame, raw[0].columns, source.name, sources[0].name)
         raw.append(frame)
@@ -159,13 +159,18 @@ def stream_table(
                     continue
                 if _names_files(sources, batch, like) and FILE_COLUMN not in batch.columns:
                     batch = batch.with_columns(pl.lit(label).alias(FILE_COLUMN))
-                known = _rename(batch, like.names)
-                if like.kinds:
-                    present = require_columns(known.columns, like.kinds)
-                    known = known[present].rename(dict(zip(present, like.kinds, strict=True)))
-                yield converter.convert(known, like.kinds), batch
+                yield known_columns(batch, converter, like), batch
             if not converter.rows_before:
                 raise InputError(f"{source.name} has no rows of data. Check it, and --header.")
+
+
+def known_columns(written: pl.DataFrame, converter: Converter, like: Schema) -> pl.DataFrame:
+    """The columns in ``like.kinds`` as those kinds. If it names none, all columns."""
+    known = rename_like(written, like.names)
+    if like.kinds:
+        present = require_columns(known.columns, like.kinds)
+        known = known[present].rename(dict(zip(present, like.kinds, strict=True)))
+    return converter.convert(known, like.kinds)
 
 
 @contextmanager
@@ -219,11 +224,8 @@ def _parquet(
     batches = read_parquet(paths, source.name, whole=whole)
     if not whole:
         return batches, converter, {}
-    # What Parquet calls text is text, except for dates in ISO form, which pandas often leaves so.
     (frame,) = batches
-    texts = (column for column in frame if column.dtype == pl.String)
-    iso = r"^\d{4}-\d\d-\d\d"
-    return [frame], converter, {c.name: "text" for c in texts if not c.str.contains(iso).all()}
+    return [frame], converter, declared_kinds(frame)
 
 
 def _with_all_columns(
@@ -250,12 +252,13 @@ def _without_footer(
         yield drop_footer(held, name, options)
 
 
-def _rename(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+def rename_like(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """Give the columns that stand for ``names`` exactly those names."""
     return frame.rename({old: new for new, old in match_columns(frame.columns, names).items()})
 
 
 def _align(frame: pl.DataFrame, columns: list[str], name: str, first: str) -> pl.DataFrame:
-    frame = _rename(frame, columns)
+    frame = rename_like(frame, columns)
     if odd := sorted(set(columns) ^ set(frame.columns)):
         raise InputError(
             f"{first} and {name} cannot be stacked, because only one of them has {listing(odd)}. "

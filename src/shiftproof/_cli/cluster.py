@@ -1,0 +1,55 @@
+"""The ``--scheduler`` flag, and the connection that it asks for."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+
+import click
+
+from .._errors import InputError, import_extra
+
+scheduler_option = click.option(
+    "--scheduler",
+    metavar="ADDRESS",
+    help='Work on Parquet files with Dask: a scheduler\'s address, or "local" for this machine.',
+)
+
+
+@contextmanager
+def connect(address: str) -> Iterator[None]:
+    """Make a cluster Dask's default for the block."""
+    distributed = import_extra("distributed", extra="dask")
+    with ExitStack() as stack:
+        target = address
+        if address == "local":
+            # Dask serves HTTP even without a dashboard, by default on every interface.
+            cluster = distributed.LocalCluster(
+                host="127.0.0.1",
+                threads_per_worker=1,
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+                silence_logs=logging.CRITICAL,
+            )
+            target = stack.enter_context(cluster)
+        try:
+            stack.enter_context(distributed.Client(target))
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"--scheduler {address!r} cannot be reached ({error}). Pass an address such as "
+                "tcp://host:8786, or local."
+            ) from error
+        try:
+            yield
+        except distributed.KilledWorker as error:
+            raise InputError(
+                "Workers died repeatedly on one task, probably for lack of memory. "
+                "Give each more, or drop wide columns."
+            ) from error
+
+
+def refuse(flags: Mapping[str, object]) -> None:
+    """Refuse those of the flags that were given, which need all rows in one place."""
+    if given := [flag for flag, value in flags.items() if value]:
+        raise InputError(
+            f"{' and '.join(given)} cannot be used with --scheduler. Leave out one or the other."
+        )

@@ -1,0 +1,58 @@
+"""``shiftproof fit --scheduler``."""
+
+from dataclasses import replace
+from functools import partial
+
+from .._estimators.nested import Rows
+from .._estimators.nested_cluster import Shares, select_and_audit_partitions
+from .._io.encoder import TableEncoder
+from .._io.parquet import Piece
+from .._io.partitions import PieceReader, open_partitions
+from .._io.summary import TableSummary
+from .._solvers.cluster import ClusterData
+from .cluster import refuse
+from .fit_steps import Request, check_groups, deliver, make_search, screen
+
+
+def run(request: Request) -> None:
+    """Do what ``shiftproof fit`` is asked to, on the cluster that is connected."""
+    refuse(
+        {
+            "--learner boosting": request.learner == "boosting",
+            f"--cv {request.scheme}": request.scheme in ("group", "time"),
+            "--time": request.time,
+            "--periods": request.periods,
+            "--folds": request.folds,
+            "--test": request.test,
+        }
+    )
+    table = open_partitions(
+        request.data,
+        request.reading,
+        task=request.task,
+        target=request.target,
+        groups=request.groups,
+        drop=request.drop,
+        keep=request.keep,
+    )
+    has_groups = bool(table.roles.groups)
+    check_groups(request, has_groups=has_groups)
+    search = make_search(request, classification=table.classes is not None)
+    _, sample = table.read(table.pieces.parts[0])
+    summary = ClusterData().total(_summarise, table.read, search.linear_encoder, table.pieces)
+    screen(search.linear_encoder, summary, sample)
+    shares = Shares(partial(_rows, table.read), request.seed)
+    selection, report = select_and_audit_partitions(
+        search, shares, table.pieces, has_groups=has_groups
+    )
+    report = replace(report, group_name=" × ".join(table.roles.groups) or None)
+    deliver(request, sample.schema, table.rows, selection, report)
+
+
+def _summarise(read: PieceReader, encoder: TableEncoder, piece: Piece) -> TableSummary:
+    return encoder.summarise(read(piece)[1].features)
+
+
+def _rows(read: PieceReader, piece: Piece) -> tuple[Rows, int]:
+    _, data = read(piece)
+    return Rows(data.features, data.target, data.groups), piece.offset

@@ -1,0 +1,299 @@
+"""The commands as a user runs them, on small tables."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+from click.testing import CliRunner
+
+import shiftproof as sp
+from shiftproof._cli.main import main
+from shiftproof._estimators import nested
+from shiftproof._io import delimited
+
+QUICK = ("--learner", "linear", "--alpha", 0.01, "--folds", 2, "--shift", "kl:0.1")
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX pipes and limits")
+
+
+def run(*arguments, status=0, **options):
+    result = CliRunner().invoke(main, list(map(str, arguments)), **options)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def fit(*arguments, **options):
+    return run("fit", *QUICK, "-o", "new.model", *arguments, **options)
+
+
+def predictions(*arguments, **options):
+    text = run("predict", *arguments, **options).stdout
+    return pl.read_csv(io.StringIO(text), infer_schema=False)
+
+
+def customers(n=240, seed=0):
+    rng = np.random.default_rng(seed)
+    balance, plan = rng.normal(size=n), rng.choice(["007", "12", "gold"], n)
+    score = 2 * balance + (plan == "12") + rng.normal(size=n)
+    return pl.DataFrame(
+        {
+            "id": [f"{i:04}" for i in range(n)],
+            "day": np.datetime64("2024-01-01") + np.arange(n),
+            "region": rng.choice(["EU", "NA", "APAC"], n),
+            "plan": plan,
+            "balance": (1000 * balance).round(2),
+            "paid": np.where(score > 0, "yes", "no"),
+        }
+    )
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    customers().write_csv("train.csv")
+    return tmp_path
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    customers().write_csv(folder / "train.csv")
+    flags = ("--target", "PAID", "--group", "region", "--drop", "id", "--report", folder / "r.html")
+    return folder, run("fit", folder / "train.csv", *flags, "-o", folder / "paid.model")
+
+
+@pytest.fixture
+def model(trained):
+    return trained[0] / "paid.model"
+
+
+def test_fit_prints_the_comparison_and_held_out_figures(trained):
+    folder, result = trained
+    for text in ("plain linear", "robust boosting", "shuffled rows", "NA / yes", "worst case"):
+        assert text in result.stdout.replace("\n", " ")
+    assert "classification (--task)" in result.stderr
+    assert "'region' (--keep)" in result.stderr
+    assert "How the model was chosen" in (folder / "r.html").read_text()
+
+
+def test_the_model_predicts_alike_in_python_and_at_the_command_line(model):
+    got = predictions(model, "train.csv", "--id", "ID", "--probabilities")
+    pipeline, table = sp.load(model), sp.read_table("train.csv")
+    assert got.columns == ["id", "prediction", "probability_no", "probability_yes"]
+    assert got["id"].equals(table["id"])
+    assert got["prediction"].to_list() == pipeline.predict(table).tolist()
+    np.testing.assert_allclose(got[:, 2:].cast(pl.Float64), pipeline.predict_proba(table))
+    assert (got["prediction"] == table["paid"]).mean() > 0.75
+
+
+def test_predict_reads_any_form_as_training_did(model, monkeypatch):
+    table, expected = customers(), predictions(model, "train.csv")
+    table.rename(str.upper)[:, ::-1].write_csv("german.csv", separator=";", decimal_comma=True)
+    table.drop("paid").write_csv("headless.csv", include_header=False)
+    table.write_parquet("table.parquet")
+    table.write_excel("table.xlsx")
+    table.write_ndjson("table.jsonl")
+    monkeypatch.setattr(delimited, "BLOCK", 1000)
+    for name in ("german.csv", "headless.csv", "table.parquet", "table.xlsx", "table.jsonl"):
+        assert predictions(model, name).equals(expected), name
+    assert predictions(model, "-", input=table.write_csv()).equals(expected)
+    # In these rows the text column looks like numbers.
+    digits = table["plan"] != "gold"
+    table.filter(digits).write_csv("digits.csv")
+    assert predictions(model, "digits.csv").equals(expected.filter(digits))
+
+
+def test_an_unseen_category_is_noted(model):
+    customers().with_columns(plan=pl.lit("platinum")).write_csv("new.csv")
+    assert "'platinum'" in run("predict", model, "new.csv").stderr
+
+
+def test_a_late_bad_cell_is_named_and_the_earlier_output_kept(model, folder, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK", 1000)
+    table = customers(600).cast({"balance": pl.String})
+    table[550, "balance"] = "lots"
+    table.write_csv("bad.csv")
+    (folder / "out.csv").write_text("earlier")
+    result = run("predict", model, "bad.csv", "-o", "out.csv", status=2)
+    assert "'lots' in data row 551" in result.stderr
+    assert (folder / "out.csv").read_text() == "earlier"
+    assert not list(folder.glob(".*"))
+
+
+def test_a_model_saved_from_python_predicts():
+    table = customers()
+    for X in (table[["balance"]], table[["balance"]].to_numpy()):
+        sp.save(bare := sp.RobustClassifier().fit(X, table["paid"]), "bare.model")
+        table[["balance"]].write_csv("one.csv")
+        got = predictions("bare.model", "one.csv")
+        assert got["prediction"].to_list() == bare.predict(X).tolist()
+
+
+def test_json_counts_rows_and_keeps_missing_groups():
+    table = customers()
+    table[[0, 1], "paid"] = None
+    table[2, "paid"] = " YES"
+    table[list(range(10, 40)), "region"] = None
+    table.write_csv("gaps.csv")
+    result = fit("gaps.csv", "--target", -1, "--group", "region", "--by", "group", "--json")
+    figures = json.loads(result.stdout)
+    assert (figures["rows"], figures["classes"]) == (238, ["no", "yes"])
+    assert figures["ordinary_risk"] <= figures["worst_case_risk"] <= figures["interval"][1]
+    assert {g["group"]: g["rows"] for g in figures["groups"]}["(missing)"] == 30
+    assert "Left out 2 rows without" in result.stderr
+    assert "'id' looks like an identifier" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "validation"),
+    [
+        ((), "shuffled rows"),
+        (("--cv", "group", "--group", "region"), "groups unseen"),
+        (("--time", "day"), "forward in time"),
+        (("--cv", "time", "--periods", 3), "row order"),
+    ],
+)
+def test_no_judged_row_reaches_its_model(monkeypatch, flags, validation):
+    seen, select = [], nested.select_model
+
+    def spy(X, y, **options):
+        selection = select(X, y, **options)
+        predict, trained_on = selection.model.predict, set(X["id"])
+
+        def checked(X):
+            seen.append((trained_on, set(X["id"])))
+            return predict(X)
+
+        selection.model.predict = checked
+        return selection
+
+    monkeypatch.setattr(nested, "select_model", spy)
+    figures = json.loads(fit("train.csv", "--target", "paid", *flags, "--json").stdout)
+    assert validation in figures["validation"]
+    assert sum(len(judged) for _, judged in seen) == figures["rows"]
+    assert not any(train & judged for train, judged in seen)
+    if "time" in figures["validation"]:
+        assert all(max(train) < min(judged) for train, judged in seen)
+
+
+def test_a_test_file_gives_the_figures_of_the_saved_model():
+    (test := customers(100, seed=1)).write_csv("test.csv", separator=";")
+    flags = ("train.csv", "--target", "paid", "--group", "region", "--test", "test.csv")
+    figures = json.loads(fit(*flags, "--json").stdout)
+    error = np.mean(sp.load("new.model").predict(test) != test["paid"].to_numpy())
+    assert (figures["rows"], figures["training_rows"]) == (100, 240)
+    assert figures["ordinary_risk"] == pytest.approx(error)
+    test.with_columns(pl.col("paid") + ".").write_csv("test.csv")
+    assert "'no.', 'yes.'" in fit(*flags, status=2).stderr
+
+
+def test_drift_points_to_time_validation():
+    customers().sort("balance").write_csv("sorted.csv")
+    assert "--cv time" in " ".join(fit("sorted.csv", "--target", "paid").stdout.split())
+
+
+def test_several_files_are_the_groups():
+    customers(80, seed=1).write_csv("more.csv")
+    figures = json.loads(fit("train.csv", "more.csv", "--target", "balance", "--json").stdout)
+    assert figures["task"] == "regression"
+    assert {g["group"]: g["rows"] for g in figures["groups"]} == {"more": 80, "train": 240}
+    assert len(predictions("new.model", "more.csv")) == 80
+
+
+def test_a_sentinel_given_in_training_holds_in_prediction():
+    table = customers()
+    table[list(range(30)), "balance"] = 999
+    table.write_csv("sentinel.csv")
+    fit("sentinel.csv", "--target", "paid", "--missing", 999)
+    pipeline, blank = sp.load("new.model"), table.with_columns(pl.col("balance").replace(999, None))
+    np.testing.assert_array_equal(pipeline.predict_proba(table), pipeline.predict_proba(blank))
+    got = predictions("new.model", "sentinel.csv", "--probabilities")[:, 1:].cast(pl.Float64)
+    np.testing.assert_allclose(got, pipeline.predict_proba(blank))
+
+
+def test_libsvm_needs_no_target(folder):
+    lines = (f"{2 * (i % 2) - 1} {1 + i % 2}:1 {5 + i % 7}:0.5\n" for i in range(60))
+    (folder / "sparse").write_text("".join(lines))
+    fit("sparse")
+    assert predictions("new.model", "-", input="2:1 99:1\n1:1\n").rows() == [("1",), ("-1",)]
+
+
+@pytest.mark.parametrize("shift", ["mmd:0.01", "wasserstein:0.01"])
+def test_kernel_and_transport_shifts(shift):
+    customers(60).write_csv("small.csv")
+    fit("small.csv", "--target", "balance", "--shift", shift)
+    assert len(predictions("new.model", "small.csv")) == 60
+
+
+def test_labels_reach_neither_a_terminal_nor_a_spreadsheet_as_code():
+    labels = {"yes": "=1+1", "no": "-1"}
+    table = customers().with_columns(
+        pl.col("paid").replace(labels), "\x1b[2J" + pl.col("region").alias("place")
+    )
+    table.rename({"literal": "a\x1b[31m"}).write_csv("odd.csv")
+    result = fit("odd.csv", "--target", "paid", "--group", "last", color=True)
+    assert "\x1b" not in result.output
+    assert set(predictions("new.model", "odd.csv")["prediction"]) == {"'=1+1", "-1"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ((), "--target"),
+        (("--target", "payd"), "Did you mean 'paid'"),
+        (("--target", "paid", "--group", "paid"), "--by class"),
+        (("--target", "paid", "--by", "group"), "--group"),
+        (("--target", "paid", "--cv", "group"), "--group"),
+        (("--target", "paid", "--shift", "kl:abc"), "kl:abc"),
+        (("--target", "paid", "--task", "regression"), "needs numbers"),
+        (("--target", "id"), "--task"),
+        (("--target", "paid", "--test", "absent.csv"), "absent.csv does not exist"),
+        (("--target", "paid", "-o", "./train.csv"), "would be overwritten"),
+        (("--target", "paid", "--report", "train.csv"), "would be overwritten"),
+        (("--target", "paid", "--report", "new.model"), "two outputs"),
+        (("--target", "paid", "-o", "absent/new.model"), "does not exist"),
+    ],
+)
+def test_bad_input_gets_a_message_and_leaves_no_file(folder, flags, message):
+    assert message in fit("train.csv", *flags, status=2).stderr
+    assert [file.name for file in folder.iterdir()] == ["train.csv"]
+    assert sp.read_table("train.csv").equals(customers())
+
+
+def test_predict_refuses_by_name(model, folder):
+    customers().drop("balance").write_csv("narrow.csv")
+    os.link("train.csv", "same.csv")
+    for arguments, message in [
+        ((model, "narrow.csv"), "'balance'"),
+        (("train.csv", model), "not a shiftproof model"),
+        ((model, "train.csv", "-o", "same.csv"), "would be overwritten"),
+        ((model, "train.csv", "-o", model), "would be overwritten"),
+        ((model, "train.csv", "-o", "out.xlsx"), ".csv"),
+    ]:
+        assert message in run("predict", *arguments, status=2).stderr
+
+
+@posix
+def test_a_closed_pipe_is_quiet(model):
+    read, write = os.pipe()
+    os.close(read)
+    command = [sys.executable, "-m", "shiftproof", "predict", model, "train.csv"]
+    result = subprocess.run(command, stdout=write, stderr=subprocess.PIPE)
+    os.close(write)
+    assert (result.returncode, result.stderr) == (141, b"")
+
+
+@posix
+def test_a_write_that_fails_midway_is_named_and_undone(model, folder):
+    (folder / "out.csv").write_text("earlier")
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))"
+    script = f"{limit}; from shiftproof._cli.main import main; main()"
+    command = [sys.executable, "-B", "-c", script, "predict", model, "train.csv", "-o", "out.csv"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (2, "Error: out.csv: File too large.\n")
+    assert (folder / "out.csv").read_text() == "earlier"
+    assert not list(folder.glob(".*"))

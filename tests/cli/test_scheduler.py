@@ -1,0 +1,100 @@
+"""``--scheduler`` gives what the commands give in memory."""
+
+import json
+
+import numpy as np
+import polars as pl
+import psutil
+import pytest
+from distributed import LocalCluster
+
+import shiftproof as sp
+from shiftproof._cli.cluster import connect
+from shiftproof._io import parquet
+from tests.cli.test_fit_predict import customers, predictions, run
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(
+        1, processes=False, protocol="tcp", host="127.0.0.1", scheduler_kwargs=quiet
+    ) as cluster:
+        yield "--scheduler", cluster.scheduler_address
+
+
+@pytest.fixture(autouse=True)
+def table(tmp_path, monkeypatch):
+    """Pieces that disagree: each lacks a class or a target, or has gaps or spellings of its own."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(parquet, "BATCH_CELLS", 4000)
+    table = customers(1500).sort("paid")
+    table[list(range(20)), "paid"] = None
+    table[list(range(30, 90)), "region"] = None
+    table[list(range(1400, 1500)), "paid"] = "YES"
+    for number, (start, stop) in enumerate([(0, 20), (20, 20), (20, 1400), (1400, 1500)]):
+        table[start:stop].write_parquet(f"parts/batch={number}/part.parquet", mkdir=True)
+    return table
+
+
+def test_fit_predict_and_audit_agree_with_memory(scheduler, table):
+    flags = ("--target", "paid", "--group", "region", "--drop", "id", "--drop", "batch")
+    result = run("fit", "parts", *flags, "--alpha", 0.01, "-o", "m", "--json", *scheduler)
+    figures, model = json.loads(result.stdout), sp.load("m")
+    assert (figures["training_rows"], figures["classes"]) == (1480, ["no", "yes"])
+    assert figures["rows"] == pytest.approx(0.15 * 1480, abs=45)
+    assert len(figures["selection"]["candidates"]) == 3
+    assert "Left out 20 rows" in result.stderr
+
+    rows = table[20:].with_columns(
+        pl.col("paid").str.to_lowercase(), pl.col("region").fill_null("")
+    )
+    cells = rows.select(pl.len().over("region", "paid")).to_series().to_numpy()
+    twin = sp.RobustClassifier(**model[-1].get_params())
+    weights = 1 / cells if "reweighted" in figures["selection"]["best"] else None
+    twin.fit(model[0].transform(rows), rows["paid"], weights, sample_group=rows["region"])
+    np.testing.assert_allclose(
+        model[-1].coef_, twin.coef_, atol=0.05 if weights is not None else 2e-3
+    )
+
+    flags = ("m", "parts", "--id", "id", "--id", "batch", "--probabilities")
+    assert predictions(*flags, *scheduler).equals(predictions(*flags))
+    assert predictions(*flags)["id"].equals(table["id"])
+
+    flags = ("audit", "parts", "--model", "m", "--cost", "yes=2", "--json")
+    ours, memory = (json.loads(run(*flags, *more).stdout) for more in (scheduler, ()))
+    for key in ("rows", "ordinary_risk", "worst_case_risk", "interval"):
+        assert ours[key] == pytest.approx(memory[key])
+
+
+def test_regression_with_many_categories(scheduler, table):
+    shops = pl.Series("shop", np.arange(1500) % 250).cast(pl.String)
+    table.select("balance", shops, guess=pl.col("balance") + 3).write_parquet("shops.parquet")
+    flags = ("shops.parquet", "--target", "balance", "--json", *scheduler)
+    figures = json.loads(run("fit", *flags, "--alpha", 1e-6, "--shift", "kl:0", "-o", "m").stdout)
+    assert sp.load("m")[0].sparse_output_
+    assert figures["ordinary_risk"] < 1e-3 * table["balance"].var()
+    figures = json.loads(run("audit", *flags, "--prediction", "guess").stdout)
+    assert figures["worst_case_risk"] == pytest.approx(9)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("fit", "parts", "-o", "m", "--learner", "boosting"), "--learner boosting"),
+        (("fit", "parts", "-o", "m", "--time", "day"), "--time"),
+        (("fit", "parts", "-o", "m", "--shift", "mmd:0.1"), "all rows in memory"),
+        (("fit", "table.csv", "-o", "m"), "Parquet only"),
+        (("audit", "parts", "--prediction", "plan", "--periods", "3"), "--periods"),
+    ],
+)
+def test_what_cannot_work_is_refused_by_name(scheduler, table, arguments, message):
+    table.write_csv("table.csv")
+    assert message in run(*arguments, "--target", "paid", *scheduler, status=2).stderr
+
+
+def test_a_local_cluster_listens_on_this_machine_only():
+    with connect("local"):
+        family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        sockets = [socket for process in family for socket in process.net_connections()]
+    assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
