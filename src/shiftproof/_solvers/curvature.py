@@ -34,6 +34,7 @@ class Curvature:
         self._draws = max(
             _ROWS_PER_PARAMETER * objective.width, _FEWEST_DRAWS // objective.n_scores
         )
+        self._all = objective.n_rows * objective.n_scores  # this many draws make it exact
         self._single = objective.loss.smooth and objective.n_rows * objective.size**2 > 1e6
         self._age = self._builds = self._steps = 0
         self.factor: Factor | None = None
@@ -63,11 +64,11 @@ class Curvature:
             self.metric.learn(step, change)
             return taken == 0 or self._steps in (2, 4, 8, 16, 32)
         if taken == 0:
-            self._draws, self._single = self._objective.n_rows, False
+            self._draws, self._single = self._all, False
             return True
         # Close to the minimum, a fresh Hessian overshoots only if its sample was too small.
         if taken < 1 and self._age == 1 and expected < 0.01 * value:
-            self._draws *= 2
+            self._draws = min(2 * self._draws, self._all)
         if taken < 1 or min(expected, value) <= 0 or self._seconds("full") < 3e-4:
             return True
         mismatch = (change @ self.metric(change[None])[0] - 2 * step @ change) / expected + 1
@@ -81,7 +82,7 @@ class Curvature:
         self._ridge = self._objective.stiffness + damping
         self._age, self._moved, self._builds = 0, 0.0, self._builds + 1
         if self._builds % 12 == 0:
-            self._draws *= 2
+            self._draws = min(2 * self._draws, self._all)
         solve: Solve
         if self.form == "full":
             self.factor = Factor(self._full(scored, ratios))

@@ -8,6 +8,7 @@ from .._typing import Floats
 _CENTRED = 0.05  # a stage ends when its own gap is this small a part of the smoothing's
 _CENTRED_LAST = 0.005  # near a sharp kink the gap's estimate holds only close to the centre
 _COOLING = 0.15
+_FINEST = 0.03  # the relative precision of a step's length
 _MAX_FAILURES = 3
 
 
@@ -111,13 +112,25 @@ def _follow_path(
 
 
 def _search_line(problem: Problem[P], point: P, step: Step, temperature: float) -> tuple[P, float]:
-    """Backtrack to a sufficient decrease. A length of zero means that there is none."""
-    length = 1.0
+    """Find a length that meets Goldstein's conditions. Zero means that nothing decreases.
+
+    A step that stops well short of a kink would teach the next Hessian nothing about it.
+    """
+    best, taken, length, too_long = point, 0.0, 1.0, 1.0
     while length > 1e-30 and length * step.decrease > 2e-16 * abs(point.value):
         trial = problem.evaluate(point.x + length * step.direction, temperature, point)
         achieved = (point.value - trial.value) / (length * step.decrease)
-        if achieved >= 0.1:
-            return trial, length
-        # The minimum of the parabola through both values. A NaN takes the shortest step.
-        length *= max(0.5 / (1 - achieved), 0.2) if achieved > -100 else 0.05
-    return point, 0.0
+        if achieved >= 0.1 and trial.value < best.value:
+            best, taken = trial, length
+            if achieved <= 0.9:
+                break
+        else:
+            too_long = length
+        if not taken:
+            # The minimum of the parabola through both values. A NaN takes the shortest step.
+            length *= max(0.5 / (1 - achieved), 0.2) if 0.1 > achieved > -100 else 0.05
+        elif too_long - taken > _FINEST * taken:
+            length = (taken + too_long) / 2
+        else:
+            break
+    return best, taken
