@@ -38,8 +38,8 @@ for name, runs in curves.items():
     panel.plot(1 + widenings, mean, label=name)
     panel.fill_between(1 + widenings, mean - error, mean + error, alpha=0.2)
     print(f"{name:16}{mean[0]:12.2f}{mean[-1]:16.2f}")
-panel.set(xlabel="Test range of ξ ÷ training range", ylabel="Mean test loss", yscale="log")
-panel.set_title("Larger radii pay at first and gain under shift")
+panel.set(xlabel="Test range of ξ ÷ training range", ylabel="Mean test loss", ylim=(0, 25))
+panel.set_title("Large radii cost a little, and hold up under shift")
 panel.legend()
 
 result = sp.minimize(loss, np.zeros(10), samples, shift=sp.MMD(0.1, support=extra))

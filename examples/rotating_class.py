@@ -21,22 +21,23 @@ angles = np.arange(0, 51, 5)
 rng = np.random.default_rng(0)
 
 
-def fixed_class(count):
-    return rng.normal([5, 0], 1, size=(count, 2))
+def draw(count):
+    """``count`` rows of the fixed class, and as many of the one that will rotate."""
+    return rng.normal([5, 0], 1, (count, 2)), rng.normal([3, 1], np.sqrt([0.5, 2]), (count, 2))
 
 
-def moving_class(count, degrees=0.0):
-    """Rows of the second class, turned clockwise about the pivot."""
-    offsets = rng.normal([3, 1], np.sqrt([0.5, 2]), size=(count, 2)) - PIVOT
-    turned = (offsets[:, 0] + 1j * offsets[:, 1]) * np.exp(-1j * np.radians(degrees))
+def rotate(rows, degrees):
+    """Turn rows clockwise about the pivot."""
+    turned = (rows - PIVOT) @ [1, 1j] * np.exp(-1j * np.radians(degrees))
     return PIVOT + np.column_stack([turned.real, turned.imag])
 
 
-tests = [np.vstack([fixed_class(2000), moving_class(2000, angle)]) for angle in angles]
+fixed, moving = draw(2000)
+tests = [np.vstack([fixed, rotate(moving, angle)]) for angle in angles]
 errors, models = {name: [] for name in RADII}, {}
 for _ in range(TRIALS):
-    X, y = np.vstack([fixed_class(50), moving_class(50)]), np.repeat([0, 1], 50)
-    extra = moving_class(200, rng.exponential(40, size=200))
+    X, y = np.vstack(draw(50)), np.repeat([0, 1], 50)
+    extra = rotate(X[rng.integers(50, 100, size=200)], rng.exponential(40, size=200))
     for name, radius in RADII.items():
         shift = sp.MMD(radius, support=extra, support_targets=np.ones(200, dtype=int))
         models[name] = sp.RobustClassifier(shift, loss="hinge").fit(X, y)
@@ -47,14 +48,14 @@ plane.scatter(*extra.T, c="0.75", s=6, label="Extra support")
 plane.scatter(*X[y == 0].T, c="tab:purple", s=14, marker="s", label="Fixed class")
 plane.scatter(*X[y == 1].T, c="k", s=14, label="Rotating class")
 heights = np.array([-5, 5])
-print(f"{'Test error':12}{'unrotated':>10}{'at 50°':>10}")
+print(f"{'Test error':12}{'unrotated':>10}{'at 25°':>10}{'at 50°':>10}")
 for name, runs in errors.items():
     mean, error = 100 * np.mean(runs, axis=0), 100 * np.std(runs, axis=0) / np.sqrt(TRIALS)
     (line,) = panel.plot(angles, mean, label=name)
     panel.fill_between(angles, mean - error, mean + error, alpha=0.2)
     (across, up), offset = models[name].coef_[0], models[name].intercept_[0]
     plane.plot(-(offset + up * heights) / across, heights, color=line.get_color())
-    print(f"{name:12}{mean[0]:9.1f}%{mean[-1]:9.1f}%")
+    print(f"{name:12}{mean[0]:9.1f}%{mean[5]:9.1f}%{mean[-1]:9.1f}%")
 plane.set(xlim=(-1, 9), ylim=heights, title="One trial and its three boundaries")
 plane.legend(loc="lower left")
 panel.set(xlabel="Rotation at test time (degrees)", ylabel="Test error (%)")

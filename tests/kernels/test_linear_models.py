@@ -167,3 +167,9 @@ def test_groups_take_no_support():
     X, y = make_data("log_loss", 40)
     with pytest.raises(sp.InputError, match="by='sample'"):
         sp.RobustClassifier(shift=sp.MMD(0.1, support="uniform"), by="class").fit(X, y)
+
+
+def test_tradeoff_finds_a_usable_radius():
+    X, y = make_data("log_loss", 120)
+    result = sp.tradeoff(sp.RobustClassifier(shift="mmd:0.01"), X, y, radii=[0, 0.01, 1], cv=3)
+    assert result.to_dict()["best"] == "mmd:0.01"

@@ -12,7 +12,8 @@ from .._evaluation.class_mix import ClassMix, estimate_class_mix
 from .._evaluation.comparison import Comparison, compare_tables
 from .._evaluation.radius import suggest_radius
 from .._groups import encode_columns
-from .._io.convert import as_text, kind_of
+from .._io.cells import as_text
+from .._io.convert import kind_of
 from .._io.dataset import group_columns, make_dataset
 from .._io.encoder import TableEncoder
 from .._io.names import find_column, listing
@@ -40,7 +41,7 @@ def run_comparison(
 ) -> dict[str, Any]:
     """Everything that the command prints, except the verdict on size."""
     model = None if model_file is None else load_table_model(model_file)
-    old = load_table(old_path, reading, like=model and model.schema, unused=drop)
+    old = load_table(old_path, reading, like=model.schema if model else None, unused=drop)
     new = load_table(new_path, reading, like=old.schema, unused=drop)
     for name, table in (("OLD", old), ("NEW", new)):
         if len(table.frame) < _FEWEST_ROWS:
@@ -165,7 +166,10 @@ def _group_moves(
     columns = group_columns(pooled, names, match_case=reading.match_case)
     if columns is None:
         return {"group_columns": [], "groups": [], "covering_shifts": []}
-    groups, is_old = encode_columns(columns, len(pooled)), 1.0 * (np.arange(len(pooled)) < size)
+    groups, is_old = (
+        encode_columns(columns, len(pooled)),
+        np.repeat([1.0, 0.0], [size, len(pooled) - size]),
+    )
     before, after = groups.shares(is_old), groups.shares(1 - is_old)
     labels = [
         " × ".join(map(str, label)) if isinstance(label, tuple) else str(label)

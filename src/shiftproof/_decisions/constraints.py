@@ -38,7 +38,9 @@ def make_region(start: Floats, bounds: Any, constraints: Any) -> Region:
     if np.any(limits - rows @ start <= 1e-6 * (1 + np.abs(limits))):
         tight, inside = _interior(rows, limits, start)
     basis = null_space(rows[tight]) if tight.any() else np.eye(len(start))
-    origin = np.linalg.lstsq(rows[tight], limits[tight])[0] if tight.any() else 0 * start
+    origin = np.zeros(len(start))
+    if tight.any():
+        origin += np.linalg.lstsq(rows[tight], limits[tight])[0]
     loose = rows[~tight]
     return Region(origin, basis, loose @ basis, limits[~tight] - loose @ origin, inside @ basis)
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .. import Part
 from .._errors import InputError
 from .._groups import Groups
 from .._kernels.majorant import Space
@@ -20,7 +21,7 @@ from .._solvers.kernel.geometry import Geometry
 from .._solvers.kernel.losses import AtomLosses, GroupLosses, LinearLosses, unconstrained
 from .._solvers.kernel.solve import Options, Task, solve
 from .._solvers.kernel.transport import check_method, solve_transport
-from .._solvers.linear import Part, solve_linear
+from .._solvers.linear import solve_linear
 from .._solvers.results import LinearFit, Settings
 from .._typing import Floats
 from .base import TrainingSet

@@ -57,7 +57,7 @@ class Kernel(ABC):
         return Sum(self, other)
 
     def __mul__(self, other: "Kernel | float") -> "Kernel":
-        return Scaled(self, other) if isinstance(other, Real) else Product(self, as_kernel(other))  # type: ignore[arg-type]
+        return Scaled(self, other) if isinstance(other, Real) else Product(self, as_kernel(other))
 
     __rmul__ = __mul__
 

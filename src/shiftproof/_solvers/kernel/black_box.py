@@ -11,6 +11,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._errors import InputError
 from ..._typing import Floats, Matrix
@@ -46,7 +47,7 @@ class _Tangent(NamedTuple):
     values: Floats
     slopes: Floats
     bends: Floats
-    smooth: Floats
+    smooth: NDArray[np.bool_]
 
 
 class _Bundle:

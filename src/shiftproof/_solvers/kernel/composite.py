@@ -30,12 +30,16 @@ class _Point:
 
 @dataclass(frozen=True)
 class _Composite:
-    """The worst case plus the penalty, with a logarithmic barrier for the linear constraints."""
+    """The worst case plus the penalty, with a logarithmic barrier for the linear constraints.
+
+    ``size`` is that of the losses at the start, and ``slopes`` that of their derivatives in x.
+    """
 
     decision: Decision[AtomLosses]
     term: Term
     tol: float
     size: float
+    slopes: Floats
 
     def evaluate(self, x: Floats, temperature: float, near: _Point | None) -> _Point:
         theta = x[: len(self.decision.start)]
@@ -62,13 +66,12 @@ class _Composite:
         hessian[:n, :n] += losses.curvature(worst.mix) + np.diag(decision.ridge)
         hessian[:n, :n] += point.temperature * walls @ walls.T
         # Where every loss is flat or straight, lend the curvature of a barrier one loss size away.
-        reach = np.append(np.mean(losses.jacobian**2, axis=0), np.ones(len(point.x) - n))
-        hessian += np.diag(point.temperature * reach / self.size**2)
+        hessian += np.diag(point.temperature * (self.slopes / self.size) ** 2)
         factor = factorise(hessian) if len(hessian) else None
         direction = -gradient if factor is None else -cho_solve(factor, gradient)
         decrease = float(-gradient @ direction)
-        slack = worst.bound - worst.mix @ losses.tangents - point.x[n:] @ gradient[n:]
-        slack = max(float(slack), 0.0) + point.temperature * len(decision.limits)
+        slack = worst.bound - float(worst.mix @ losses.tangents + point.x[n:] @ gradient[n:])
+        slack = max(slack, 0.0) + point.temperature * len(decision.limits)
         return Step(direction, decrease, decrease, slack)
 
     def tolerance(self, point: _Point) -> float:
@@ -88,7 +91,9 @@ def solve_composite(
     compiler = Compiler(geometry, n)
     term = compiler.compile(shift)
     size = float(geometry.atoms.mix @ np.abs(decision.losses.values(decision.start))) or 1.0
-    problem = _Composite(decision, term, max(tol, _FINEST), size)
+    slopes = np.ones(compiler.size)
+    slopes[:n] = np.abs(decision.losses.rounded(decision.start, size).jacobian).mean(axis=0)
+    problem = _Composite(decision, term, max(tol, _FINEST), size, slopes)
     start = np.append(decision.start, np.zeros(compiler.size - n))
     descent = minimise(problem, start, size / 10, max_iter=max_iter)
     point = _centre(problem, descent.point)

@@ -146,7 +146,7 @@ class LowRankEmbedding(Embedding):
         """An orthonormal basis for the groups' means, if they are fewer than the features."""
         if self._atoms.mixer is None or len(self._atoms) >= self.basis.rank:
             return None
-        return np.linalg.qr(self._group_means.T)[0]  # type: ignore[return-value]
+        return np.linalg.qr(self._group_means.T)[0]
 
     @property
     def width(self) -> int:
@@ -167,7 +167,8 @@ class LowRankEmbedding(Embedding):
     def norm(self, displacement: Floats) -> float:
         """Exact inside the landmarks' span; outside it, the triangle inequality over blocks."""
         if self._span is not None and len(self._atoms.rows) ** 2 > _NORM_BUDGET:
-            inside, outside = displacement @ self._group_means, abs(displacement) @ self._residuals
+            inside = displacement @ self._group_means
+            outside = float(abs(displacement) @ self._residuals)
         else:
             inside, outside = self._project(self._atoms.rows, self._atoms.spread(displacement))
         return math.hypot(float(np.linalg.norm(inside)), outside)

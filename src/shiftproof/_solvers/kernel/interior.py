@@ -162,6 +162,8 @@ class _Newton:
     def __init__(self, program: _Program, point: _Point, pieces: Pieces) -> None:
         self.program, self.point, self.pieces = program, point, pieces
         self.count = pieces.values.size
+        # Weighted like a single row, a cone is pressed against its curved edge and steps shorten.
+        self.cone_weight = math.sqrt(self.count)
         self.jacobian = pieces.jacobian.reshape(self.count, len(point.theta))
         self.excess = pieces.values - program.basis @ point.majorant
         ruled = program.rules @ np.append(point.theta, point.level) - program.limits
@@ -197,11 +199,11 @@ class _Newton:
         curvature = self.pieces.curvature(point.duals[: self.count].reshape(self.excess.shape))
         if (factor := factorise(self._matrix(curvature, scalings))) is None:
             return None
-        predictor = self._direction(factor, scalings, 0.0, None, 0.0)
+        predictor = self._direction(factor, scalings, 0.0, None)
         length = min(1.0, point.reach(predictor))
         gap = point.complementarity
-        centre = (1 - length) ** 3 * gap / (len(point.slacks) + len(scalings))
-        step = self._direction(factor, scalings, centre, predictor, length)
+        centre = (1 - length) ** 3 * gap / (len(point.slacks) + self.cone_weight * len(scalings))
+        step = self._direction(factor, scalings, centre, predictor)
 
         # Where the losses bend far more than their expansion said, the step is too long.
         length = min(1.0, _TO_BOUNDARY * point.reach(step))
@@ -246,17 +248,16 @@ class _Newton:
         scalings: list[ConeScaling],
         centre: float,
         guess: _Point | None,
-        trust: float,
     ) -> _Point:
-        """The step toward complementarity ``centre``, corrected by ``trust`` times a guess."""
+        """The step toward complementarity ``centre``, corrected to second order by a guess."""
         program, point, n = self.program, self.point, len(self.point.theta)
-        wanted = centre - (0.0 if guess is None else trust * guess.slacks * guess.duals)
+        wanted = centre - (0.0 if guess is None else guess.slacks * guess.duals)
         pull = (wanted + point.duals * self.violation) / point.slacks - point.duals
         right = -self.gradient - self._spread(pull)
         targets = []
         for b, (block, scaling) in enumerate(zip(program.blocks, scalings, strict=True)):
-            second = None if guess is None else (trust * guess.cones[b], guess.cone_duals[b])
-            targets.append(scaling.target(centre, second))
+            second = None if guess is None else (guess.cones[b], guess.cone_duals[b])
+            targets.append(scaling.target(self.cone_weight * centre, second))
             right[n:][block] += scaling.pull(targets[b])
         step = cho_solve(factor, right, check_finite=False)
         rises = (self.jacobian @ step[:n]).reshape(self.excess.shape) - program.basis @ step[n:]

@@ -76,7 +76,8 @@ class AtomLosses(Losses):
         def total_curvature(weights: Floats) -> Floats:
             spread = np.sqrt(shares * weights / smoothing)[..., None] * (jacobian - slopes)
             spread = spread.reshape(values.size, len(theta))
-            return curvature(shares * weights) + spread.T @ spread
+            kinks: Floats = spread.T @ spread
+            return curvature(shares * weights) + kinks
 
         soft = top - smoothing * np.log(shares.max(axis=0))
         return Rounded(soft, slopes, total_curvature, (shares * values).sum(axis=0))

@@ -112,7 +112,7 @@ class _Problem:
         if isinstance(shift, KernelSmoothing):
             rows = kernel_transform(self.loss, scores, self.y, norm, shift.bandwidth, temperature)
             (in_s, in_a), ((in_ss, in_sa), (_, in_aa)) = p * rows.gradient, p * rows.hessian
-            value, slack = p @ rows.value, p @ rows.slack
+            value, slack = float(p @ rows.value), float(p @ rows.slack)
             return _Risk(value, slack, in_s, in_a.sum(), in_ss, in_sa, in_aa.sum(), zeros)
         radius = shift.radius
         if isinstance(self.loss, Squared):
@@ -132,9 +132,10 @@ class _Problem:
             self.loss.expand(scores[None], self.y, temperature),
             radius * _slope(self.loss),
         )
-        slack = 0.0 if plain.slack is None else p @ plain.slack
+        slack = 0.0 if plain.slack is None else float(p @ plain.slack)
         in_s, in_ss = p * plain.gradient[0], p * plain.curvature[0]
-        return _Risk(p @ plain.value + price * norm, slack, in_s, price, in_ss, zeros, 0.0, zeros)
+        value = float(p @ plain.value) + price * norm
+        return _Risk(value, slack, in_s, price, in_ss, zeros, 0.0, zeros)
 
 
 def check_method(shift: Wasserstein | KernelSmoothing, loss: Loss) -> None:
