@@ -75,7 +75,7 @@ def draw(x, moved, titles, curves):
         grid, (x, moved, change), ("input", "moved", "change"), strict=True
     ):
         for ax, image in zip(row, images.cpu(), strict=True):
-            ax.imshow(image.permute(1, 2, 0), cmap="gray", vmin=0, vmax=1)
+            ax.imshow(image.permute(1, 2, 0).numpy(), cmap="gray", vmin=0, vmax=1)
             ax.set(xticks=[], yticks=[])
         row[0].set_ylabel(name)
     for ax, title in zip(grid[0], titles, strict=True):

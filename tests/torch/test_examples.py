@@ -1,0 +1,58 @@
+"""The examples, on small stand-ins for their data."""
+
+import gzip
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    def call(name, *arguments):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return call
+
+
+def bars(count):
+    """Noisy 28 × 28 images with a bar whose height gives the label."""
+    labels = (np.arange(count) % 10).astype(np.uint8)
+    images = np.random.default_rng(0).integers(60, size=(count, 28, 28), dtype=np.uint8)
+    images[np.arange(count), 2 * labels] = 255
+    return images, labels
+
+
+def test_arks_on_idx_files(run, tmp_path):
+    images, labels = bars(30)
+    for part in ("train", "t10k"):
+        for name, header, values in (("images-idx3", 16, images), ("labels-idx1", 8, labels)):
+            data = gzip.compress(bytes(header) + values.tobytes())
+            (tmp_path / f"{part}-{name}-ubyte.gz").write_bytes(data)
+    assert "ARKS: error under attack" in run("arks_images.py", "--fashion", ".", "--epochs", 2)
+    assert (tmp_path / "arks_images.png").exists()
+
+
+def test_arks_on_a_folder_of_pictures(run, tmp_path):
+    for index, (image, label) in enumerate(zip(*bars(20), strict=True)):
+        folder = tmp_path / "faces" / ("glasses" if label < 5 else "bare")
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image[:, index:]).save(folder / f"{index}.{'png' if index % 2 else 'JPG'}")
+    (folder / "notes.txt").write_text("not a picture")
+    output = run("arks_images.py", "--images", "faces", "--size", 8, 12, "--epochs", 2)
+    assert "estimate" in output
+    assert (tmp_path / "arks_images.png").exists()
+
+
+def test_coloured_mnist(run, tmp_path):
+    images, labels = bars(1400)
+    np.savez(tmp_path / "mnist.npz", images=images, labels=labels)
+    assert run("coloured_mnist.py", "mnist.npz").count("worst group") == 4
