@@ -111,7 +111,8 @@ class PenaltySearch(RobustLinear):
         final.fit(X, y, sample_weight, sample_group=sample_group)
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        vars(self).update({k: value for k, value in vars(final).items() if k.endswith("_")})
+        for name in (name for name in vars(final) if name.endswith("_")):
+            setattr(self, name, getattr(final, name))
         self.alpha_, self.alphas_, self.cv_risks_ = float(alphas[best]), alphas, risks[1]
         self.validation_ = folds.description
         return self

@@ -194,7 +194,7 @@ def column_name(sample_group: Any) -> str | None:
     # A Dask array's name is its key in the graph.
     name = None if hasattr(sample_group, "chunks") else getattr(sample_group, "name", None)
     names = getattr(sample_group, "columns", [name])
-    return " and ".join(names) if all(isinstance(name, str) and name for name in names) else None
+    return " / ".join(names) if all(isinstance(name, str) and name for name in names) else None
 
 
 def _configured(

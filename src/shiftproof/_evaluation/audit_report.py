@@ -193,15 +193,16 @@ class AuditReport(Presentable):
         It is ``None`` if no mix does, and allows no change if the ordinary risk is that high.
         """
         limit = check_limit(limit, self.loss)
-        steps = self.adversary.path(8)
+        adversary, losses = self._sketch
+        steps = adversary.path(8)
         if not steps:
             raise InputError(f"shift='{self.shift}' has no single radius to grow. Use 'kl:0.5'.")
         if self.ordinary_risk >= limit:
             return steps[0].shift
         for before, step in pairwise(steps):
-            if step.risk(self._losses) >= limit:
+            if step.risk(losses) >= limit:
                 ends = radius_of(before.shift), radius_of(step.shift)
-                radius = brentq(self._excess, *ends, args=(step, limit), xtol=1e-14, rtol=1e-9)
+                radius = brentq(_excess, *ends, args=(step, losses, limit), xtol=1e-14, rtol=1e-9)
                 return step.resized(radius).shift
         return None
 
@@ -221,7 +222,7 @@ class AuditReport(Presentable):
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON types. Saved, they serve as the reference of `monitor`."""
-        names = ("rows", "loss", "shift", "by", "group_name", "confidence", "validation")
+        names = ["rows", "loss", "shift", "by", "group_name", "confidence", "validation"]
         names += ("ordinary_risk", "ordinary_interval", "worst_case_risk", "interval")
         names += ("sensitivity", "worst_case_by", "shuffled_risk", "notes")
         result = {name: getattr(self, name) for name in names}
@@ -263,8 +264,9 @@ class AuditReport(Presentable):
         atoms = self.tally.atoms.coarsened(20_000)
         return replace(self.adversary, shares=atoms.shares), atoms.values
 
-    def _excess(self, radius: float, family: Adversary, limit: float) -> float:
-        return float(family.resized(radius).risk(self._losses)) - limit
+
+def _excess(radius: float, family: Adversary, losses: Floats, limit: float) -> float:
+    return float(family.resized(radius).risk(losses)) - limit
 
 
 def check_limit(limit: float, loss: str) -> float:

@@ -38,7 +38,10 @@ def constant_model(tally: Tally, by: str, adversary: Adversary) -> Constant | No
         losses, shares = (None, None) if atoms is None else (atoms.values, atoms.shares)
     else:
         shares = sums.w.sum(axis=0) / sums.w.sum()
-        if tally.measure.counts_errors:
+        if tally.measure.name == "zero_one":
+            best = int(shares.argmax())
+            prediction, losses = tally.classes[best], 1.0 * (np.arange(len(shares)) != best)
+        elif tally.measure.name == "cost":
             matrix = tally.measure.matrix(tally.classes)
             best = int((shares @ matrix).argmin())
             prediction, losses = tally.classes[best], matrix[:, best]

@@ -105,18 +105,20 @@ def mean_interval(tally: Tally, confidence: float) -> Interval:
 
 def group_interval(adversary: Adversary, evidence: Evidence, confidence: float) -> Interval:
     """The interval of the worst case over mixes of groups."""
-    tail, rng = (1 - confidence) / 2, np.random.default_rng(0)
+    tail = (1 - confidence) / 2
     z, risks = float(-ndtri(tail)), evidence.risks
     # The worst case of many groups' noise hardly varies, so fewer draws will do.
     costly = adversary.solver or len(risks) > 5000
     draws = 60 if costly else int(np.clip(20_000 / len(risks), 200, 1000))
     estimate = float(adversary.risk(risks))
-    low = _lower_end(adversary, evidence, tail, draws, rng)
+    low = _lower_end(adversary, evidence, tail, draws)
     high = _upper_end(adversary, evidence, z)
 
     # The observed mix is a sample too, and its noise is independent of the groups' risks.
     rows = evidence.effective_rows
-    mixes = rng.standard_gamma(rows, (max(draws // 4, 30), len(rows))) * (adversary.shares / rows)
+    # Wilson and Hilferty's cube turns Gaussian draws into gamma ones, which make a Dirichlet mix.
+    roots = 1 - 1 / (9 * rows) + _gaussian(max(draws // 4, 30), len(rows)) / (3 * np.sqrt(rows))
+    mixes = adversary.shares * np.maximum(roots, 0.01) ** 3
     from_mix = z * adversary.risk(risks, mixes / mixes.sum(axis=1, keepdims=True)).std()
     low = estimate - math.hypot(max(estimate - low, 0.0), from_mix)
     high = estimate + math.hypot(max(high - estimate, 0.0), from_mix)
@@ -162,16 +164,19 @@ def reweighted_interval(losses: Floats, mix: Floats, confidence: float) -> Inter
     return max(risk - margin, float(losses.min())), risk + margin
 
 
-def _lower_end(
-    adversary: Adversary, evidence: Evidence, tail: float, draws: int, rng: np.random.Generator
-) -> float:
+def _gaussian(draws: int, size: int) -> Floats:
+    """A Latin hypercube. The seed is fixed, so plain draws would err the same way every time."""
+    quantiles = np.tile(ndtri((np.arange(draws) + 0.5) / draws)[:, None], size)
+    return np.asarray(np.random.default_rng(0).permuted(quantiles, axis=0))
+
+
+def _lower_end(adversary: Adversary, evidence: Evidence, tail: float, draws: int) -> float:
     """The worst case is subadditive, so noise inflates it by at most the worst case of noise."""
     small = evidence.effective_rows < SMALL_GROUP
     centre = evidence.risks
     if small.any():
         centre = np.where(small, evidence.lower(0.4 * tail / np.count_nonzero(small)), centre)
-    noise = rng.standard_normal((draws // 2, len(small))) * (evidence.standard_errors * ~small)
-    inflation = adversary.risk(np.concatenate([noise, -noise]))
+    inflation = adversary.risk(_gaussian(draws, len(small)) * (evidence.standard_errors * ~small))
     return float(adversary.risk(centre) - np.quantile(inflation, 1 - tail, method="higher"))
 
 

@@ -62,7 +62,7 @@ class Atoms:
         if len(self.values) <= size:
             return self
         by_rank = len(self.values) - np.geomspace(1, len(self.values), size // 2).astype(np.intp)
-        by_value = self.values.searchsorted(np.linspace(*self.values[[0, -1]], size // 2))
+        by_value = self.values.searchsorted(np.linspace(self.values[0], self.values[-1], size // 2))
         starts = np.unique(np.r_[0, by_rank, by_value])
         wl, w, ww = (np.add.reduceat(x, starts) for x in (self.w * self.values, self.w, self.ww))
         return Atoms(wl / w, w, ww)
@@ -140,6 +140,8 @@ def tally_rows(
         if constant is not None and outcomes.target is not None:
             missed = regression_losses(outcomes.measure.name, outcomes.target[rows] - constant)
             sums.baseline[:] += _count(cell, _times(w, missed), n_cells)
+    if not np.isfinite(table).all():
+        raise InputError(f"Losses of up to {highest:.3g} overflow. Check or rescale the values.")
     if weights is None:
         sums.rows[:], sums.ww[:], sums.wwl[:], sums.wwll[:] = sums.w, sums.w, sums.wl, sums.wll
 

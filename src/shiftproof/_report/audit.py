@@ -22,11 +22,12 @@ def audit_document(report: AuditReport) -> Document:
     words, level = Words(report.loss, report.by, report.group_name), f"{100 * report.confidence:g}%"
     subtitle = counted(report.rows, "row")
     if report.by != "sample":
-        subtitle += f" in {counted(len(report.labels), 'group')} by {words.parts()}"
+        subtitle += f" in {counted(len(report.labels), 'group')}"
+        subtitle += f" by {words.parts()}" if report.group_name or report.by == "class" else ""
     subtitle += f", judged by {report.validation}" if report.validation else ""
     headlines = [
         Headline(
-            f"{words.title}, observed mix",
+            words.title,
             words.risk(report.ordinary_risk),
             f"{level} interval {words.span(*report.ordinary_interval)}",
         ),
@@ -199,7 +200,7 @@ def _curve(report: AuditReport, words: Words) -> Iterator[Section]:
 
 def _scale(report: AuditReport, words: Words) -> Iterator[Section]:
     ordinary = words.risk(report.ordinary_risk)
-    rows = [
+    rows: list[tuple[str, ...]] = [
         (f"This model, by {words.parts(by)}", ordinary, words.risk(risk))
         for by, risk in report.worst_case_by.items()
     ]
@@ -242,6 +243,6 @@ def _metrics(report: AuditReport, words: Words) -> Iterator[Section]:
         "right when it names the class."
     )
     text += " AUC is 1 for a perfect ranking and 0.5 for a guess." * with_auc
-    header = [(report.group_name or "group").replace(" and ", " / "), "Rows", words.column]
+    header = [report.group_name or "group", "Rows", words.column]
     header += ["Recall", "False positives", "Precision"] + ["AUC"] * with_auc
     yield Section(f"Finding {target}", [text], table=Table(header, rows), in_text=True)

@@ -85,7 +85,8 @@ def _explanation(result: Backtest, focus: dict[str, Any], words: Words) -> str:
     groups = result.drivers.filter(
         pl.col("period") == focus["period"], pl.col(main) * focus[main] > 0
     )
-    top = groups.sort(pl.col(main).abs(), descending=True).head(3)
+    size = pl.col(main).abs()
+    top = groups.filter(size > size.max() / 5).sort(size, descending=True).head(3)
     named = ", ".join(
         f"{quoted(g)} ({words.change(x)})" for g, x in top.select("group", main).rows()
     )
