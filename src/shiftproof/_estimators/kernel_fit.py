@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import Part
 from .._errors import InputError
 from .._groups import Groups
 from .._kernels.majorant import Space
@@ -23,6 +22,7 @@ from .._solvers.kernel.solve import Options, Task, solve
 from .._solvers.kernel.transport import check_method, solve_transport
 from .._solvers.linear import solve_linear
 from .._solvers.results import LinearFit, Settings
+from .._solvers.rows import Part
 from .._typing import Floats
 from .base import TrainingSet
 
