@@ -43,7 +43,7 @@ def diagnose(
             f"features lowers the worst case. Use a smaller shift, lower alpha, or {coarser}."
         )
         warnings.warn(message, CollapseWarning, stacklevel=_CALLER)
-    elif count := _rows_that_carry(fit, census, rows):
+    elif count := _rows_that_carry(fit, census, rows, shift):
         coarser = "shift whole classes or groups" if by == "sample" else "merge the smallest groups"
         message = (
             f"About {count} of the rows carry the worst case under shift='{shift}' by {by}, so the "
@@ -62,7 +62,7 @@ def _is_constant(fit: LinearFit, rows: TrainingSet) -> bool:
     return bool(np.ptp(linear_scores(rows.X, fit.coef, 0.0), axis=0).max() < 1e-2 * unit)
 
 
-def _rows_that_carry(fit: LinearFit, census: Census, rows: TrainingSet | None) -> int:
+def _rows_that_carry(fit: LinearFit, census: Census, rows: TrainingSet | None, shift: Shift) -> int:
     """How many rows hold most of the risk, if the shift has made them few. Otherwise zero."""
     sizes: Floats | float
     observed: Floats | float
@@ -70,6 +70,10 @@ def _rows_that_carry(fit: LinearFit, census: Census, rows: TrainingSet | None) -
         sizes, observed = census.sizes, census.weights
     elif rows is not None and len(fit.probabilities) == len(rows.y):
         sizes, observed = 1.0, 1.0 if rows.weights is None else rows.weights
+        # A few points reproduce any kernel mean, so under a kernel shift the mix is always sparse.
+        ordinary = np.average(fit.group_losses, weights=rows.weights)
+        if shift.kind == "kernel" and fit.probabilities @ fit.group_losses < 2 * ordinary:
+            return 0
     else:
         return 0
     worst = _effective_rows(fit.probabilities * fit.group_losses, sizes)
