@@ -202,7 +202,7 @@ def test_compiling_changes_nothing(shift, counts):
     torch.compiler.reset()
     eager, other = (RobustLoss(shift, group_counts=counts) for _ in range(2))
     compiled = torch.compile(other, backend="aot_eager", fullgraph=shift is not NEYMAN)
-    for seed in range(3):
+    for seed in range(14):  # past the starting steps
         (a, groups), (b, _) = batch(seed), batch(seed)
         values = eager(a, counts and groups), compiled(b, counts and groups)
         sum(values).backward()

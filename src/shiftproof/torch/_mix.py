@@ -8,6 +8,7 @@ from torch import Tensor
 from .._errors import InputError
 from .._shifts.base import Reweighting
 from .._shifts.text import as_shift
+from .._typing import Floats
 
 
 class WorstMix:
@@ -30,14 +31,23 @@ class WorstMix:
         )
         return mix
 
+    def of_arrays(self, losses: Floats, p: Floats) -> Floats:
+        """The same for NumPy arrays."""
+        mix: Floats = self.shift.worst_mix(np, losses, p)
+        return mix
+
+
+def on_host(tensor: Tensor) -> bool:
+    """Whether its values can be read for free. NumPy is then far faster on short vectors."""
+    return tensor.device.type == "cpu" and not torch.compiler.is_compiling()
+
 
 def _worst_mix(shift: Reweighting, losses: Tensor, p: Tensor) -> Tensor:
     if losses.device.type != "cpu":
         mix: Tensor = shift.worst_mix(xp, losses, p)
         return mix
-    # The data is on the host already, where NumPy is ten times faster on short vectors.
-    on_host = shift.worst_mix(np, losses.double().numpy(), p.double().numpy())
-    return torch.from_numpy(on_host).to(losses.dtype)
+    array = shift.worst_mix(np, losses.double().numpy(), p.double().numpy())
+    return torch.from_numpy(array).to(losses.dtype)
 
 
 _uncompiled = torch.compiler.disable(_worst_mix)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -9,12 +10,9 @@ from .._errors import InputError
 from .._shifts.base import Reweighting, Shift
 from .._shifts.text import resolve_shift
 from .._validation import check_number, check_weights
-from ._mix import WorstMix
+from ._group_adversary import State, respond
+from ._mix import WorstMix, on_host
 from ._ranks import pooled, total, with_value, world_size
-
-_TINY = 1e-30
-_PULL_KEPT = 0.995
-_STARTING_STEPS = 10
 
 
 class RobustLoss(nn.Module):
@@ -126,57 +124,18 @@ class RobustLoss(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         if self.group_counts.device != losses.device:
             self.to(losses.device)
-        p = self.group_counts.to(losses.dtype)
-        p = p / p.sum()
-        sums = losses.new_zeros(2, len(p))
+        sums = losses.new_zeros(2, len(self.group_counts))
         sums = total(sums.index_add(1, groups, torch.stack([weights * losses, weights])), ranks)
-        present, sizes = sums[1] > 0, sums[1].clamp(min=_TINY)
-        means = sums[0] / sizes
-        # An overflow makes this batch's result NaN, as it should, but must not spoil the state.
-        usable = present & means.isfinite()
-        if self.training:
-            running = _fill_unseen(self._remember(means, sizes, usable), p)
-            mix = self._climb(running, p)
-            # A group that is in one batch of ten must count ten times there.
-            scale = self.steps / self.appearances.clamp(min=1)
-        else:
-            running = _fill_unseen(torch.where(usable, means, self.group_losses), p)
-            mix, scale = self._worst_mix(running, p), torch.ones_like(p)
-        value = (mix * torch.where(present, means, running)).sum()
-        return (mix * scale / sizes)[groups] * weights, value
-
-    def _remember(self, means: Tensor, sizes: Tensor, usable: Tensor) -> Tensor:
-        """Update the running losses. Returns estimates without lag, whose errors cancel."""
-        self.steps.add_(1)
-        rate = usable / self.appearances.add_(usable).clamp(min=1).to(means.dtype)
-        usual = torch.lerp(self.usual_sizes.to(means.dtype), sizes, rate)
-        old = self.group_losses.to(means.dtype)
-        old = torch.where(usable & old.isnan(), means, old)
-        surprise = torch.where(usable, (means - old) * sizes / usual, 0)
-        self.group_losses.copy_(old + rate.clamp(min=1 - self.momentum) * surprise)
-        self.usual_sizes.copy_(usual)
-        return old + surprise
-
-    def _climb(self, losses: Tensor, p: Tensor) -> Tensor:
-        """Projected gradient ascent on the mix, knowing the set only through its worst mix.
-
-        The losses add to a pull. The mix moves toward the pull's worst mix by a line search, and
-        what that move does not use up is kept, so that noise cancels instead of biasing the mix.
-        """
-        mix, pull = self.worst_case_probabilities.to(losses.dtype), self.pull.to(losses.dtype)
-        unit = (mix * self.group_losses.nan_to_num().abs()).sum().clamp(min=_TINY)
-        pull = _PULL_KEPT * pull + self.step_size * (losses - (mix * losses).sum()) / unit
-        direction = self._worst_mix(pull, p) - mix
-        resistance = 2 * direction / (mix + 1 / len(p))
-        step = (pull * direction).sum() / (resistance * direction).sum().clamp(min=_TINY)
-        # At first the mix is the plain mean of the worst mixes, to get near its place quickly.
-        starting = self.steps <= _STARTING_STEPS
-        step = torch.where(starting, 1 / self.steps.to(losses.dtype), step.clamp(0, 1))
-        self.pull.copy_(torch.where(starting, 0, pull - step * resistance))
-        mix = mix + step * direction
-        mix = mix / mix.sum()
-        self.worst_case_probabilities.copy_(mix)
-        return mix
+        state = State(*[getattr(self, name) for name in State._fields])
+        rates = (self.step_size, self.momentum) if self.training else None
+        if not on_host(losses):
+            parts, value = respond(torch, self._worst_mix, state, sums, rates)
+            return parts[groups] * weights, value
+        views = State(*(buffer.numpy() for buffer in state))
+        with np.errstate(all="ignore"):
+            results = respond(np, self._worst_mix.of_arrays, views, sums.double().numpy(), rates)
+        parts, value = (torch.as_tensor(each, dtype=losses.dtype) for each in results)
+        return parts[groups] * weights, value
 
     def _check(self, losses: Tensor, groups: Tensor | None, sample_weight: Tensor | None) -> None:
         if losses.ndim != 1 or len(losses) == 0:
@@ -195,13 +154,13 @@ class RobustLoss(nn.Module):
             ):
                 raise InputError(f"{name} must be a tensor of shape ({len(losses)},), like losses.")
         # Looking at values would stall any other device.
-        on_host = losses.device.type == "cpu" and not torch.compiler.is_compiling()
-        if on_host and sample_weight is not None and sample_weight.min() < 0:
+        readable = on_host(losses)
+        if readable and sample_weight is not None and sample_weight.min() < 0:
             raise InputError("sample_weight holds a negative value. Pass weights of 0 or more.")
         if groups is None:
             return
         count = len(self.group_counts)
-        if groups.is_floating_point() or (on_host and (groups.min() < 0 or groups.max() >= count)):
+        if groups.is_floating_point() or (readable and (groups.min() < 0 or groups.max() >= count)):
             raise InputError(
                 f"groups must hold integers from 0 to {count - 1}, the positions in group_counts, "
                 f"but has {groups.dtype} values from {groups.min()} to {groups.max()}."
@@ -211,12 +170,6 @@ class RobustLoss(nn.Module):
                 f"The running losses were cast to {self.group_losses.dtype}, which cannot hold "
                 "small updates. Keep RobustLoss in float32; the losses may have any precision."
             )
-
-
-def _fill_unseen(losses: Tensor, p: Tensor) -> Tensor:
-    """A group that was never seen is taken to be average."""
-    unseen, known = losses.isnan(), losses.nan_to_num()
-    return torch.where(unseen, (p * known).sum() / (p * ~unseen).sum().clamp(min=_TINY), known)
 
 
 def _checked_counts(group_counts: Any) -> Tensor:
