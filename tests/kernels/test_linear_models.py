@@ -173,3 +173,16 @@ def test_tradeoff_finds_a_usable_radius():
     X, y = make_data("log_loss", 120)
     result = sp.tradeoff(sp.RobustClassifier(shift="mmd:0.01"), X, y, radii=[0, 0.01, 1], cv=3)
     assert result.to_dict()["best"] == "mmd:0.01"
+
+
+def test_saved_model_keeps_its_shift_and_no_rows(tmp_path):
+    X, y = make_data("squared_error", 40)
+    ball = sp.MMD(
+        0.02, kernel=sp.Matern() + 0.5 * sp.Linear(), support=X[:3] + 1, support_targets=y[:3]
+    )
+    model = sp.RobustRegressor(shift=sp.ConvexHull(ball, "kl:0.1")).fit(X, y)
+    sp.save(model, tmp_path / "model")
+    loaded = sp.load(tmp_path / "model")
+    assert (loaded.shift, loaded.fitted_shift_) == (model.shift, model.fitted_shift_)
+    assert not hasattr(loaded, "support_")
+    np.testing.assert_array_equal(loaded.predict(X), model.predict(X))

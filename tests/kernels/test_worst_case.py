@@ -197,3 +197,11 @@ def test_shifts_are_values():
 def test_bad_input_is_refused(call, message):
     with pytest.raises(sp.InputError, match=message):
         call()
+
+
+def test_rank_saturates_on_many_points_of_one_column():
+    points = np.random.default_rng(0).gamma(2, size=6000)
+    case = sp.MMD(0.01).worst_case(points, points=points)
+    assert case.rank < 125
+    assert case.stretch <= 1.05
+    assert np.all(case.majorant(points) >= points - 1e-5)

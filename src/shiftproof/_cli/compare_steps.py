@@ -166,10 +166,8 @@ def _group_moves(
     columns = group_columns(pooled, names, match_case=reading.match_case)
     if columns is None:
         return {"group_columns": [], "groups": [], "covering_shifts": []}
-    groups, is_old = (
-        encode_columns(columns, len(pooled)),
-        np.repeat([1.0, 0.0], [size, len(pooled) - size]),
-    )
+    groups = encode_columns(columns, len(pooled))
+    is_old = np.repeat([1.0, 0.0], [size, len(pooled) - size])
     before, after = groups.shares(is_old), groups.shares(1 - is_old)
     labels = [
         " × ".join(map(str, label)) if isinstance(label, tuple) else str(label)

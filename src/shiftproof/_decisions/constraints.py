@@ -26,14 +26,20 @@ class Region:
     normals: Floats
     limits: Floats
     start: Floats
+    bounds: list[Floats]
 
     def decision(self, z: Floats) -> Floats:
         return self.origin + self.basis @ z
 
+    def final(self, z: Floats) -> Floats:
+        """The decision, without the rounding error that could put it just outside its bounds."""
+        return self.decision(z).clip(*self.bounds)
+
 
 def make_region(start: Floats, bounds: Any, constraints: Any) -> Region:
     """Eliminate the equalities, stated or implied, and move ``start`` inside what remains."""
-    rows, limits = _inequalities(len(start), bounds, constraints)
+    ends = _ends((None, None) if bounds is None else bounds, len(start))
+    rows, limits = _inequalities(len(start), ends, constraints)
     tight, inside = np.zeros(len(limits), dtype=bool), start
     if np.any(limits - rows @ start <= 1e-6 * (1 + np.abs(limits))):
         tight, inside = _interior(rows, limits, start)
@@ -42,10 +48,11 @@ def make_region(start: Floats, bounds: Any, constraints: Any) -> Region:
     if tight.any():
         origin += np.linalg.lstsq(rows[tight], limits[tight])[0]
     loose = rows[~tight]
-    return Region(origin, basis, loose @ basis, limits[~tight] - loose @ origin, inside @ basis)
+    room = limits[~tight] - loose @ origin
+    return Region(origin, basis, loose @ basis, room, inside @ basis, ends)
 
 
-def _inequalities(size: int, bounds: Any, constraints: Any) -> tuple[Floats, Floats]:
+def _inequalities(size: int, ends: list[Floats], constraints: Any) -> tuple[Floats, Floats]:
     """Everything as rows @ x ≤ limits, with rows of unit length."""
     given = list(constraints) if isinstance(constraints, list | tuple) else [constraints]
     if not all(isinstance(rule, LinearConstraint) for rule in given):
@@ -53,8 +60,7 @@ def _inequalities(size: int, bounds: Any, constraints: Any) -> tuple[Floats, Flo
             f"constraints={constraints!r} is not valid. Pass a LinearConstraint of "
             "scipy.optimize, or a list of them."
         )
-    if bounds is not None:
-        given.append(LinearConstraint(np.eye(size), *_ends(bounds, size)))
+    given.append(LinearConstraint(np.eye(size), *ends))
     rows, limits = np.zeros((0, size)), np.zeros(0)
     for rule in given:
         matrix = rule.A.toarray() if sparse.issparse(rule.A) else rule.A

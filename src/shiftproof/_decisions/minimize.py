@@ -123,10 +123,8 @@ def minimize(
         )
     if not callable(loss):
         raise InputError(f"loss={loss!r} is not valid. Pass a function of a decision and a sample.")
-    options, rng = (
-        Options(check_number(tol, "tol", high=1, exclusive=True)),
-        as_generator(random_state),
-    )
+    options = Options(check_number(tol, "tol", high=1, exclusive=True))
+    rng = as_generator(random_state)
     shape, sample_shape = np.shape(start), np.shape(samples)[1:]
     flat = np.reshape(samples, (len(samples), -1)) if len(sample_shape) > 1 else samples
     points = Points(check_points(flat, "samples"))
@@ -155,12 +153,14 @@ def minimize(
             ShiftproofWarning,
             stacklevel=2,
         )
-    x, ordinary = (
-        region.decision(saddle.theta).reshape(shape),
-        atoms.mix @ losses.values(saddle.theta),
-    )
     return RobustDecision(
-        x, case.risk, float(ordinary), case, saddle.gap, saddle.n_iter, saddle.converged
+        x=region.final(saddle.theta).reshape(shape),
+        risk=case.risk,
+        ordinary_risk=float(atoms.mix @ losses.values(saddle.theta)),
+        worst_case=case,
+        gap=saddle.gap,
+        n_iter=saddle.n_iter,
+        converged=saddle.converged,
     )
 
 

@@ -70,10 +70,8 @@ def compare_tables(
     whole = Gaussian().fit(pooled.coordinates)
     assert whole.bandwidth is not None
     kernels: list[Kernel] = [whole, Gaussian(_NARROW * whole.bandwidth)]
-    names, few = (
-        list(dict.fromkeys(sources)),
-        pooled.coordinates[rng.permutation(len(pooled))[:500]],
-    )
+    names = list(dict.fromkeys(sources))
+    few = pooled.coordinates[rng.permutation(len(pooled))[:500]]
     for name in names:
         features = np.flatnonzero(np.array(sources) == name)
         kernels.append(_OnFeatures(Gaussian().fit(few[:, features]), features))

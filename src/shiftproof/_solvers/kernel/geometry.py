@@ -22,6 +22,7 @@ class Geometry:
     def __init__(self, atoms: Atoms, rng: np.random.Generator) -> None:
         self.atoms, self._rng = atoms, rng
         self._embeddings: dict[tuple[Kernel, int | None], Embedding] = {}
+        self._asked: dict[Kernel, int] = {}
 
     def embedding(self, ball: MMD) -> Embedding:
         key = ball.kernel, ball.rank
@@ -37,21 +38,23 @@ class Geometry:
         current = self.embedding(ball)
         if ball.rank is not None or not isinstance(current, LowRankEmbedding):
             return False
-        rank: int | None = min(2 * current.basis.rank, ball.max_rank)
+        # In few dimensions the kernel's own rank stays below the one asked for.
+        asked = self._asked[ball.kernel]
+        rank: int | None = min(2 * asked, ball.max_rank)
         if self.atoms.mixer is not None and self._is_small(_REFINED_GROUPED_ROWS):
             rank = None
-        elif current.basis.rank >= ball.max_rank:
+        elif asked >= ball.max_rank:
             return False
-        finer = self._embed(ball, rank, self.atoms.spread(displacement), current.basis)
-        self._embeddings[ball.kernel, None] = finer
-        return finer.rank is None or finer.rank > current.basis.rank
+        focus = self.atoms.spread(displacement)
+        self._embeddings[ball.kernel, None] = self._embed(ball, rank, focus, current.basis)
+        return True
 
     def moved_to(self, atoms: Atoms, balls: list[MMD], focus: Floats) -> "Geometry":
         """The geometry of other atoms, starting at the ranks that these needed."""
         moved = Geometry(atoms, self._rng)
         for ball in balls:
-            rank = self.embedding(ball).rank
-            rank = None if rank is None else ball.rank or max(rank, _FIRST_RANK)
+            exact = self.embedding(ball).rank is None
+            rank = ball.rank or (None if exact else self._asked[ball.kernel])
             moved._embeddings[ball.kernel, ball.rank] = moved._embed(ball, rank, focus)
         return moved
 
@@ -77,6 +80,8 @@ class Geometry:
         rows = self.atoms.rows
         if rank is None or rank >= len(rows):
             return ExactEmbedding(ball.kernel, self.atoms)
+        if ball.rank is None:
+            self._asked[ball.kernel] = rank
         pool, priority = candidate_landmarks(rows, rank, self._rng), None
         if focus is not None:
             # A landmark at a row that carries mass makes the kernel exact for that mass.

@@ -20,7 +20,7 @@ from .composite import solve_composite
 from .geometry import Geometry
 from .losses import Decision, Losses, Saddle
 from .support import Box, extra_points, find_peaks
-from .terms import simplify
+from .terms import MAX_CELLS, simplify
 from .working_set import solve_balls
 
 MAX_STRETCH = 1.05
@@ -162,7 +162,8 @@ def _saddle(
             hint=hint,
         )
         first = replace(first, moves=[(ball, first.mix - observed) for ball in balls])
-        if first.converged:
+        cells = len(observed) * max(embedding.width for embedding, _ in sized)
+        if first.converged or cells > MAX_CELLS:
             return first
     second = solve_composite(shift, decision, geometry, tol=options.tol, max_iter=options.max_iter)
     return second if first is None or second.converged or second.value < first.value else first
@@ -194,8 +195,9 @@ def _cut(
         mix = solution.saddle.mix
         seeds = rows[np.argsort(-mix)[:_MAX_NEW_CUTS]]
         peaks, heights = find_peaks(_excess(task, solution), box, seeds, rng)
-        # Cuts cannot resolve more than the rank does.
-        enough = max(_CUT_TOLERANCE * abs(case.risk), case.risk - case.bracket[0])
+        # Cuts cannot resolve more than the rank and the solver do.
+        unresolved = case.risk - case.bracket[0] + solution.saddle.gap
+        enough = max(_CUT_TOLERANCE * abs(case.risk), unresolved)
         if heights[0] <= enough or not solution.saddle.converged:
             break
         rising = solution.saddle.value > previous + enough

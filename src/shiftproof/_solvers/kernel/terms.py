@@ -28,8 +28,8 @@ from ..._typing import Floats
 from .geometry import Geometry
 
 # Some combinations need a free variable per atom, and so time that grows with the cube of them.
-MAX_FREE_ATOMS = 2000
-_MAX_CELLS = 100_000_000
+_MAX_FREE_ATOMS = 2000
+MAX_CELLS = 100_000_000  # of a ball's features, which terms hold whole
 _JITTER = 1e-13
 
 
@@ -234,7 +234,7 @@ class Compiler:
 
     def _within_ball(self, base: Term, ball: MMD, members: list[Term]) -> Term:
         embedding = self.geometry.embedding(ball)
-        if len(self._observed) * embedding.width > _MAX_CELLS:
+        if len(self._observed) * embedding.width > MAX_CELLS:
             raise InputError(
                 f"Combining '{ball}' on {len(self._observed):,} rows at rank {embedding.width} "
                 "needs too much memory. Use the ball alone, groups, or a lower max_rank."
@@ -257,9 +257,9 @@ class Compiler:
 
     def _any_function(self, shift: Shift) -> Floats:
         """The matrix that centres one free value per atom."""
-        if len(self._observed) > MAX_FREE_ATOMS:
+        if len(self._observed) > _MAX_FREE_ATOMS:
             raise InputError(
-                f"'{shift}' has a method for up to {MAX_FREE_ATOMS:,} rows or groups, but there "
+                f"'{shift}' has a method for up to {_MAX_FREE_ATOMS:,} rows or groups, but there "
                 f"are {len(self._observed):,}. Use groups or classes, or a combination that "
                 "scales: a convex hull, or one reweighting shift with MMD balls."
             )

@@ -128,10 +128,8 @@ class _Problem:
                 in_aa=2 * radius**2,
                 low_rank=math.sqrt(2 * radius * norm / error) * slope,
             )
-        plain, price = (
-            self.loss.expand(scores[None], self.y, temperature),
-            radius * _slope(self.loss),
-        )
+        plain = self.loss.expand(scores[None], self.y, temperature)
+        price = radius * _slope(self.loss)
         slack = 0.0 if plain.slack is None else float(p @ plain.slack)
         in_s, in_ss = p * plain.gradient[0], p * plain.curvature[0]
         value = float(p @ plain.value) + price * norm
