@@ -15,11 +15,14 @@ import shiftproof as sp
 JOBS = pl.Series(["admin", "blue-collar", "technician", "self-employed", "services", "retired"])
 
 
-def table(rows, *, decimals=6, counts=4, texts=3, digits=4, gaps=0.0, dates=0):
+def table(rows, *, decimals=6, counts=4, texts=3, digits=4, gaps=0.0, dates=0, keyed=False):
     rng = np.random.default_rng(0)
     columns = {f"x{j}": rng.normal(size=rows).round(digits) for j in range(decimals)}
     columns |= {f"n{j}": rng.integers(0, 10 ** (1 + j % 4), rows) for j in range(counts)}
     columns |= {f"job{j}": JOBS[rng.integers(0, len(JOBS), rows)] for j in range(texts)}
+    if keyed:
+        columns["id"] = "C" + pl.Series(rng.permutation(rows)).cast(pl.String)
+        columns["day0"] = np.datetime64("2020-01-01", "us") + np.arange(rows) * 61_000_000
     days = np.datetime64("2020-01-01") + rng.integers(0, 1500, (dates, rows))
     frame = pl.DataFrame(columns | {f"day{j}": column for j, column in enumerate(days)})
     return pl.DataFrame([c.scatter(np.flatnonzero(rng.random(rows) < gaps), None) for c in frame])
@@ -27,11 +30,12 @@ def table(rows, *, decimals=6, counts=4, texts=3, digits=4, gaps=0.0, dates=0):
 
 FILES = {
     "6 decimals, 4 whole numbers, 3 texts": ({}, {}),
-    "the same, with 5% empty cells and a date": ({"gaps": 0.05, "dates": 1}, {}),
-    "the same as the first, texts in quotes": ({}, {"quote_style": "non_numeric"}),
+    "the first, with 5% empty cells and a date": ({"gaps": 0.05, "dates": 1}, {}),
+    "the first, with texts in quotes": ({}, {"quote_style": "non_numeric"}),
     "10 decimals of 15 digits": ({"decimals": 10, "counts": 0, "texts": 0, "digits": 15}, {}),
     "12 whole numbers": ({"decimals": 0, "counts": 12, "texts": 0}, {}),
     "10 texts": ({"decimals": 0, "counts": 0, "texts": 10}, {}),
+    "the first, with an id and a timestamp": ({"keyed": True}, {}),
 }
 
 

@@ -215,6 +215,23 @@ def test_a_sentinel_given_in_training_holds_in_prediction():
     np.testing.assert_allclose(got, pipeline.predict_proba(blank))
 
 
+def test_a_kept_group_has_the_same_labels_in_an_audit():
+    customers().with_columns(pl.col("plan").replace("gold", "?")).write_csv("gaps.csv")
+    trained = fit("gaps.csv", "--target", "paid", "--group", "plan", "--keep", "plan", "--json")
+    audited = run("audit", "gaps.csv", "--model", "new.model", "--json")
+    ours, later = ([g["group"] for g in json.loads(r.stdout)["groups"]] for r in (trained, audited))
+    assert ours == later
+    assert "(missing) / yes" in ours
+
+
+def test_fractions_can_be_classes():
+    halves = pl.col("paid").replace_strict({"no": 0.5, "yes": 1.0})
+    customers().with_columns(halves).write_csv("halves.csv")
+    fit("halves.csv", "--target", "paid", "--task", "classification")
+    assert set(predictions("new.model", "halves.csv")["prediction"]) == {"0.5", "1"}
+    assert json.loads(run("audit", "halves.csv", "--model", "new.model", "--json").stdout)["rows"]
+
+
 def test_libsvm_needs_no_target(folder):
     lines = (f"{2 * (i % 2) - 1} {1 + i % 2}:1 {5 + i % 7}:0.5\n" for i in range(60))
     (folder / "sparse").write_text("".join(lines))
@@ -237,6 +254,7 @@ def test_labels_reach_neither_a_terminal_nor_a_spreadsheet_as_code():
     table.rename({"literal": "a\x1b[31m"}).write_csv("odd.csv")
     result = fit("odd.csv", "--target", "paid", "--group", "last", color=True)
     assert "\x1b" not in result.output
+    assert "\x1b" not in run("predict", "new.model", "odd.csv", "--id", -1, color=True).output
     assert set(predictions("new.model", "odd.csv")["prediction"]) == {"'=1+1", "-1"}
 
 
@@ -251,6 +269,7 @@ def test_labels_reach_neither_a_terminal_nor_a_spreadsheet_as_code():
         (("--target", "paid", "--shift", "kl:abc"), "kl:abc"),
         (("--target", "paid", "--task", "regression"), "needs numbers"),
         (("--target", "id"), "--task"),
+        (("--target", "paid", "--periods", "moon"), "--periods"),
         (("--target", "paid", "--test", "absent.csv"), "absent.csv does not exist"),
         (("--target", "paid", "-o", "./train.csv"), "would be overwritten"),
         (("--target", "paid", "--report", "train.csv"), "would be overwritten"),

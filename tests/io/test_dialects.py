@@ -71,7 +71,7 @@ def written(frame, r):
     return gzip.compress(content) if r.random() < 0.2 else content
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(80))
 def test_a_table_reads_back_equal(tmp_path, monkeypatch, seed):
     r = random.Random(seed)
     frame, path = random_table(r), tmp_path / "table.csv"

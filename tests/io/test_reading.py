@@ -13,6 +13,8 @@ import pytest
 
 import shiftproof as sp
 from shiftproof._io import delimited
+from shiftproof._io.options import ReadOptions, Schema
+from shiftproof._io.tables import stream_table
 
 CLEAN = "town,size,price\nKöln,3,1.5\nOslo,4,2.25\nKöln,5,1000.5\nOslo,6,-4.0\n"
 ROWS = [("Köln", 3, 1.5), ("Oslo", 4, 2.25), ("Köln", 5, 1000.5), ("Oslo", 6, -4.0)]
@@ -203,6 +205,27 @@ def test_the_last_row_can_change_a_type(read, last, value):
     assert read(content.encode("cp1252"))["b"][-1] == value
 
 
+def test_a_later_batch_cannot_contradict_an_earlier_guess(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK", 64)
+    (path := tmp_path / "log.csv").write_text("n,day\n" + "1,01/02/2024\n" * 500 + "1,01/13/2024\n")
+    like = Schema(kinds={"day": "date"}, names=("n", "day"), dates="day-first")
+    with pytest.raises(sp.InputError, match="--dates month-first"):
+        list(stream_table(path, ReadOptions(), like))
+
+
+def test_columns_without_repeats_get_the_same_care(column):
+    ids = [f"C{i}" for i in range(2000)]
+    assert column(*ids, " C9 ", "NULL") == [*ids, "C9", None]
+    assert column(*(f"{i},5" for i in range(2000)), "-")[-2:] == [1999.5, None]
+    times = [dt.datetime(2024, 1, 1) + dt.timedelta(hours=i) for i in range(2000)]
+    assert column(*times) == column(*times[:-1], f"{times[-1]}+00:00") == times
+
+
+def test_infinity_is_pointed_out(column, caplog):
+    assert column("1.5", "-inf") == [1.5, float("-inf")]
+    assert "infinities" in caplog.text
+
+
 def test_a_word_among_numbers_is_kept_and_pointed_out(column, caplog):
     assert column("1.5", "about 2", "3.5", "4.5") == ["1.5", "about 2", "3.5", "4.5"]
     assert "'about 2' in data row 2" in caplog.text
@@ -258,6 +281,7 @@ def test_a_bad_option_is_named(read, options):
 
 def test_json_lines_and_arrays(read):
     lines = ['{"a": 1, "b": {"c": "007"}}', '{"a": 2.5, "d": true}']
+    assert len(read("\n".join(["// remark", *lines]))) == 2
     expected = {"a": [1, 2.5], "b.c": ["007", None], "d": [None, True]}
     assert read("\n".join(lines)).to_dict(as_series=False) == expected
     assert read(f"[{','.join(lines)}]").to_dict(as_series=False) == expected

@@ -10,7 +10,7 @@ from .._errors import InputError
 from .._estimators.nested import Rows, Search, select_and_audit
 from .._estimators.selection import Selection
 from .._evaluation.audit_report import AuditReport
-from .._evaluation.periods import periods
+from .._evaluation.periods import UNITS, periods
 from .._io.dataset import Dataset, make_dataset
 from .._io.encoder import TableEncoder
 from .._io.model_file import save
@@ -24,8 +24,8 @@ from .._io.tables import Table, load_table
 from .._report import describe, to_page
 from .._report.selection import selection_section
 from .._shifts.text import as_shift
+from .._validation import check_choice
 from .terminal import echo, echo_json, note
-
 
 _PROVENANCE = (
     "Those figures chose the model, so they flatter it. The rows judged below had no part in\n"
@@ -74,6 +74,8 @@ def run(request: Request) -> None:
         task=request.task,
         match_case=request.reading.match_case,
     )
+    if not data.features.width:
+        raise InputError("No column is left as a feature. Check --drop, --keep and --separator.")
     rows, search = _rows(data, request), make_search(request, data.classification)
     check_groups(request, has_groups=rows.sample_group is not None)
     encoder = screen(search.linear_encoder, search.linear_encoder.summarise(data.features), data)
@@ -91,6 +93,8 @@ def check_request(request: Request) -> None:
     check_outputs([request.output, request.report], [*request.data, *request.test])
     if request.shift != "auto":
         as_shift(request.shift)
+    if request.periods is not None and not request.periods.isdecimal():
+        check_choice(request.periods, "--periods", ("auto", *UNITS))
     if request.alpha is not None and request.learner == "boosting":
         log.info("--alpha has no effect on boosting.")
     if request.folds is not None and request.test:

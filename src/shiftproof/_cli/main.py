@@ -1,7 +1,6 @@
 """The ``shiftproof`` command. Modules here import the library inside functions, to start fast."""
 
 import importlib
-import importlib.util
 import logging
 import os
 import signal
@@ -23,10 +22,10 @@ class Commands(click.Group):
     """Finds each command in the module of its name, and turns failures into messages."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name in COMMANDS if importlib.util.find_spec(f".{name}", __package__)]
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
+        if cmd_name not in COMMANDS:
             return None
         module = importlib.import_module(f".{cmd_name}", __package__)
         command: click.Command = getattr(module, cmd_name)

@@ -149,7 +149,7 @@ def _inner_splits(search: Search, data: Rows) -> list[tuple[Indices, Indices]] |
 def _can_learn(search: Search, y: Labels, fewest: int) -> bool:
     if len(y) < fewest:
         return False
-    return not search.classification or np.count_nonzero(encode(y, "y").sums() >= 2) >= 2
+    return not search.classification or int(np.count_nonzero(encode(y, "y").sums() >= 2)) >= 2
 
 
 def _select(search: Search, data: Rows, *, show_progress: bool = False) -> Selection:

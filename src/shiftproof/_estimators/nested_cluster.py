@@ -95,8 +95,8 @@ def select_and_audit_partitions(
         return as_arrays(cluster.keep(*call, nbytes=nbytes) if keep else cluster.plan(*call))
 
     def judge(model: Any, rows: dict[str, Any]) -> AuditReport:
-        options = {"sample_group": rows.get("sample_group"), "shift": shift, "by": by, "loss": loss}
-        return audit(rows["y"], model.predict(rows["X"]), **options)
+        y, predicted, groups = rows["y"], model.predict(rows["X"]), rows.get("sample_group")
+        return audit(y, predicted, sample_group=groups, shift=shift, by=by, loss=loss)
 
     alphas = _ALPHAS if search.alpha is None else (search.alpha,)
     validation, tried = arrays(_VALIDATION, keep=True), []

@@ -23,6 +23,11 @@ TRUTH = {
 PADDING = " \t\r\n\0\x1a\xa0\u2009\u202f\u3000\ufeff\u200b"
 
 
+def repeats(column: pl.Series) -> bool:
+    """Whether the first cells suggest that a column has far fewer distinct values than rows."""
+    return column.head(1000).n_unique() < 900
+
+
 def as_text(column: pl.Series) -> pl.Series:
     """Any plain column as text, with 7.0 written 7, as a spreadsheet would show it."""
     if column.dtype.is_float():
@@ -68,7 +73,7 @@ def recognise(
 
 
 def _by_value(known: Sequence[str]) -> dict[object, str]:
-    """Spreadsheets rewrite 007 as 7 and yes as TRUE. Undo that where only one label can be meant."""
+    """Spreadsheets rewrite 007 as 7 and yes as TRUE. Undo that where only one label fits."""
     if len(known) == 2 and {TRUTH.get(fold(label)) for label in known} == {True, False}:
         return {TRUTH[fold(label)]: label for label in known}
     numbers = {_whole_number(label): label for label in known if _whole_number(label)}

@@ -78,7 +78,7 @@ def assign_roles(
     keep: Sequence[str] = (),
     time: str | None = None,
 ) -> Roles:
-    """Find the columns that the flags mean. Several files are the groups unless others are named."""
+    """Find the columns that the flags mean. Without other groups, several files are those."""
     columns = table.frame.columns
     written = [column for column in columns if column != table.file_column]
     if target is None and table.frame.schema.get("features") != SPARSE:
@@ -115,12 +115,18 @@ def split_table(
     frame, values = table.frame, table.frame[roles.target]
     if classification:
         values = labels_of(values, classes, match_case=match_case)
+        if values.dtype.is_float() or values.dtype.is_temporal():
+            values = as_text(values)  # scikit-learn takes neither as classes
         limits.CLASSES.check(values.drop_nulls().n_unique(), f"The target {roles.target!r}")
     else:
         values = _measures(values)
     rows = np.flatnonzero(values.is_not_null().to_numpy())
     if len(rows) < len(frame):
         frame, values = frame[rows], values[rows]
+    if roles.time is not None and (gaps := frame[roles.time].null_count()):
+        raise InputError(
+            f"--time {roles.time!r} is missing in {counted(gaps, 'row')}. Fill or remove them."
+        )
     kinds = {name: kind for name in roles.features if (kind := kind_of(frame[name].dtype))}
     kinds[roles.target] = kind_of(values.dtype) or "text"
     return Dataset(

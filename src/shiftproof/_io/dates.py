@@ -1,5 +1,7 @@
 """Dates and times as people write them. Times with an offset are converted to UTC."""
 
+import re
+
 import polars as pl
 
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[[:alpha:]]*"
@@ -10,9 +12,24 @@ _DAY = (
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?(?i:[ap]m))?"
 DATE = rf"^({_DAY})(?:(?:T|,? )({_CLOCK}) ?(Z|UTC|[-+]\d\d(?::?\d\d)?)?)?$"
 
+_ISO = r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d+)?(Z?))?"
 _UNAMBIGUOUS = ("%Y-%m-%d", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y")
 _ORDERS = {"day-first": "%d-%m-%Y", "month-first": "%m-%d-%Y"}
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p")
+
+
+def iso_dates(text: pl.Series) -> pl.Series | None:
+    """The fast way, for a column in one ISO form, without an offset other than Z."""
+    form = re.fullmatch(_ISO, next(filter(None, text.head(100)), ""))
+    if form is None:
+        return None
+    if form[1] is None:
+        dates = text.str.to_date("%Y-%m-%d", strict=False, cache=False)
+    else:
+        pattern = f"%Y-%m-%d{form[1]}%H:%M:%S{'%.f' if form[2] else ''}{form[3]}"
+        dates = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+    whole = dates.null_count() == text.null_count() and (text.str.len_bytes() >= 10).all()
+    return dates if whole else None
 
 
 def parse_dates(text: pl.Series, order: str) -> pl.Series:

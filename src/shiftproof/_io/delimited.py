@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import TextIO
+from typing import Any, TextIO
 
 import polars as pl
 
@@ -77,7 +77,7 @@ def _lines(stream: TextIO, name: str) -> Iterator[str]:
         yield line
 
 
-def _reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> "csv.Reader":
+def _reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.LINE_CHARACTERS.most))
     if separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
@@ -86,7 +86,7 @@ def _reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> "c
 
 def _guess_separator(lines: Sequence[str]) -> str:
     """The mark that splits most rows into the same number of cells."""
-    scores = {}
+    scores: dict[str, int] = {}
     for mark in _SEPARATORS:
         rows = [row for row in _reader(lines, mark) if "".join(row).strip()]
         split = Counter(len(row) for row in rows if len(row) > 1)

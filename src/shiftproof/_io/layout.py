@@ -72,6 +72,10 @@ def find_layout(
                 units = listing(filter(None, rows[following[0]]), 3)
                 log.info(f"{name}: skipped a row of units, {units} (--skip-rows {top} keeps it).")
         header = rows[top]
+        if not (typed or like or options.header):  # words above words are weak evidence
+            log.info(
+                f"{name}: took the row from {listing(header[:1])} as the header (--no-header)."
+            )
     if above := [i for i in used if i < top]:
         first = next(filter(None, rows[above[0]]))
         log.info(f"{name}: skipped {counted(top, 'row')} from {listing([first])} (--skip-rows).")
@@ -206,10 +210,10 @@ def _counts_up(cells: Row) -> bool:
 def _named(header: Row, data: Sequence[Row], name: str) -> list[str]:
     cells = list(header)
     cells[0] = cells[0].removeprefix("# ")  # as NumPy writes a header
-    if data and all(len(row) == len(cells) + 1 for row in data) and any(row[-1] for row in data):
-        if len({row[0] for row in data}) == len(data):
-            log.info(f"{name}: the first cell of each row is taken as its name, as R writes it.")
-            cells.insert(0, "")
+    one_more = all(len(row) == len(cells) + 1 for row in data) and any(row[-1] for row in data)
+    if one_more and len({row[0] for row in data}) == len(data):
+        log.info(f"{name}: the first cell of each row is taken as its name, as R writes it.")
+        cells.insert(0, "")
     while not cells[-1] and not any(any(row[len(cells) - 1 :]) for row in data):
         cells.pop()
     names = unique_names(cells)

@@ -68,7 +68,7 @@ def encode(value: Any, members: dict[str, bytes], where: str = "model") -> Any:
     if name == "Booster" and type(value).__module__.startswith("lightgbm"):
         return {"booster": _add(members, "txt", value.model_to_string().encode())}
     if name not in CLASSES or type(value) is not _find(name):
-        own_code = callable(value) and inspect.isroutine(value) or name in ("FDivergence", "Custom")
+        own_code = inspect.isroutine(value) or name in ("FDivergence", "Custom")
         what = "holds a function of your own" if own_code else f"is a {name}"
         raise InputError(
             f"{where} {what}, which a model file cannot store, since loading one never runs code. "

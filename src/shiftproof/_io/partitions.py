@@ -23,7 +23,7 @@ from .dataset import (
     split_table,
 )
 from .names import find_column
-from .options import ReadOptions, Schema
+from .options import Kind, ReadOptions, Schema
 from .parquet import Piece, declared_kinds, find_pieces
 from .sources import PARQUET, Paths, find_sources
 from .tables import Table, known_columns, rename_like
@@ -92,9 +92,11 @@ def open_partitions(
     """`load_table` and `make_dataset` for a cluster. ``names`` are the latter's column flags."""
     pieces, like = _find(paths), like or Schema()
     first = rename_like(pieces[0].read(), like.names)
-    text = {find_column(first.columns, name, "--text"): "text" for name in options.text}
+    text: dict[str, Kind] = {
+        find_column(first.columns, name, "--text"): "text" for name in options.text
+    }
     converter = _converter(pieces[0], options, like)
-    first = converter.convert(first, declared_kinds(first) | like.kinds | text)  # type: ignore[operator]
+    first = converter.convert(first, declared_kinds(first) | like.kinds | text)
     kinds = {column.name: kind for column in first if (kind := kind_of(column.dtype))}
     schema = replace(like, kinds=kinds, names=tuple(first.columns), missing=converter.missing)
     roles = assign_roles(Table(first[list(kinds)], schema), **names)

@@ -31,14 +31,17 @@ def read_json_lines(file: File) -> Iterator[pl.DataFrame]:
         if is_array:
             yield _frame(_decode(stream.read(), file.name, 1), file.name)
             return
-        before = 0
+        before, seen = 0, pl.DataFrame()
         while lines := stream.readlines(BLOCK):
             numbered = enumerate(lines, before + 1)
             records = [
                 _decode(line, file.name, n) for n, line in numbered if not _NO_RECORD.match(line)
             ]
             before += len(lines)
-            yield _frame(records, file.name)
+            # A key that earlier objects had may be absent from a whole block.
+            frame = pl.concat([seen, _frame(records, file.name)], how="diagonal_relaxed")
+            seen = pl.DataFrame(schema=dict.fromkeys(frame.columns, pl.Null))
+            yield frame
 
 
 def read_libsvm(file: File) -> Iterator[pl.DataFrame]:
@@ -73,7 +76,7 @@ def read_libsvm(file: File) -> Iterator[pl.DataFrame]:
 
 def read_arff_header(file: File) -> dict[str, Kind | None]:
     """The declared kind of each column. That of dates is left to be inferred."""
-    names, kinds = [], list[Kind | None]()
+    names, kinds = list[str](), list[Kind | None]()
     with file.text() as stream:
         for line in map(str.strip, stream):
             if line.lower().startswith("@data"):

@@ -5,6 +5,7 @@ Each function gives ``None`` for a file that needs the slow and tolerant way.
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from .cells import repeats
 from .layout import Layout, drop_fillers
 from .names import match_columns
 from .sources import CHUNK, File
@@ -24,7 +26,7 @@ _DECIMAL = re.compile(r"-?(0\.\d+|\d+\.(\d{1,2}|\d{4,}))([eE][-+]?\d+)?")
 
 @dataclass(frozen=True)
 class Dialect:
-    """How one file is written. ``lines_above`` precede its data, whose rows have ``fields`` cells."""
+    """How a file is written. ``lines_above`` precede its data, in rows of ``fields`` cells."""
 
     separator: str
     layout: Layout
@@ -34,7 +36,7 @@ class Dialect:
 
 
 def read_whole(file: File, dialect: Dialect, text: Iterable[str]) -> pl.DataFrame | None:
-    """Read a file in one call, with plain numbers parsed at once, except in the ``text`` columns."""
+    """Read a file in one call, with plain numbers parsed at once, except in ``text`` columns."""
     with file.path.open("rb") as stream:
         if file.encoding != "utf-8" or re.search(rb"\r[^\n]", stream.read(2**16)):
             return None
@@ -44,18 +46,24 @@ def read_whole(file: File, dialect: Dialect, text: Iterable[str]) -> pl.DataFram
         pl.String if name in unparsed else _likely_type([r[j] for r in dialect.sample if r[j:]])
         for j, name in enumerate(names)
     ]
-    quoted, zeros = _survey(file.path, dialect, zeros=pl.Int64 in types)
-    if zeros:  # a code such as 007 may come in any row
+    if any(re.match(r"0\d", cell) for row in dialect.sample for cell in row):
         types = [pl.String if dtype == pl.Int64 else dtype for dtype in types]
-    frame = _parse(file.path, dialect, types, quoted=quoted)
+    with ThreadPoolExecutor(1) as pool:  # the bytes are surveyed while polars parses them
+        survey = pool.submit(_survey, file.path, dialect, zeros=pl.Int64 in types)
+        frame = _parse(file.path, dialect, types)
+        quoted, zeros = survey.result()
     if frame is None and set(types) != {pl.String}:  # perhaps a later row does not fit a type
-        frame = _parse(file.path, dialect, [], quoted=quoted)
+        frame = _parse(file.path, dialect, [])
+    elif frame is not None and zeros:  # a code such as 007 may come in any row
+        frame = _parse(file.path, dialect, [pl.String if t == pl.Int64 else t for t in types])
+    frame = _checked(frame, file.path, dialect, quoted=quoted)
     return frame if frame is None else drop_fillers(frame, dialect.layout.header, file.name)
 
 
 def parse_block(block: str, dialect: Dialect) -> pl.DataFrame | None:
     """Whole lines of data, as text."""
-    return _parse(block.encode(), dialect, [], quoted='"' in block)
+    data = block.encode()
+    return _checked(_parse(data, dialect, []), data, dialect, quoted='"' in block)
 
 
 def _likely_type(cells: Sequence[str]) -> Any:
@@ -79,6 +87,7 @@ def _chunks(source: Path | bytes, dialect: Dialect) -> Iterator[bytes]:
 def _survey(path: Path, dialect: Dialect, *, zeros: bool) -> tuple[bool, bool]:
     """Whether the data has quotes and, if ``zeros``, whether a cell starts with 0 and a digit."""
     quoted, found, before = False, False, b"\n\n"
+    times = any(re.search(r" 0\d", cell) for row in dialect.sample for cell in row)
     for chunk in _chunks(path, dialect):
         quoted = quoted or b'"' in chunk
         if zeros and not found:
@@ -87,18 +96,18 @@ def _survey(path: Path, dialect: Dialect, *, zeros: bool) -> tuple[bool, bool]:
             # Line ends, quotes and padding all come before "#" in ASCII.
             starts = (first == ord(dialect.separator)) | (first < ord("#"))
             starts &= second == ord("0")
+            if times:  # a space before 05:30 is no padding
+                starts &= first != ord(" ")
             found = bool((starts & (third - np.uint8(ord("0")) < 10)).any())
             before = data[-2:].tobytes()
     return quoted, found
 
 
-def _parse(
-    source: Path | bytes, dialect: Dialect, types: Sequence[Any], *, quoted: bool
-) -> pl.DataFrame | None:
+def _parse(source: Path | bytes, dialect: Dialect, types: Sequence[Any]) -> pl.DataFrame | None:
     if dialect.separator == " ":
         return None
     try:
-        frame = pl.read_csv(
+        return pl.read_csv(
             source,
             has_header=False,
             separator=dialect.separator,
@@ -108,8 +117,14 @@ def _parse(
         )
     except pl.exceptions.PolarsError:
         return None
+
+
+def _checked(
+    frame: pl.DataFrame | None, source: Path | bytes, dialect: Dialect, *, quoted: bool
+) -> pl.DataFrame | None:
+    """The frame with its names, unless it shows signs of irregular rows or quotes."""
     names = dialect.layout.names
-    if any(column.count() for column in frame.get_columns()[len(names) :]):
+    if frame is None or any(column.count() for column in frame.get_columns()[len(names) :]):
         return None
     texts = [column for column in frame if quoted and column.dtype == pl.String]
     if any(map(_holds_quotes, texts)):
@@ -121,7 +136,7 @@ def _parse(
 
 def _holds_quotes(column: pl.Series) -> bool:
     """A stray quote, or a padded one, leaves a quote or a line break inside a cell."""
-    values = column.unique() if column.head(1000).n_unique() < 200 else column
+    values = column.unique() if repeats(column) else column
     return bool(values.str.contains_any(['"', "\n"]).any())
 
 
@@ -130,7 +145,7 @@ def _has_short_rows(
 ) -> bool:
     """polars pads them without a word, so count the separators."""
     mark, chunks = dialect.separator, _chunks(source, dialect)
-    count = sum(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord(mark)) for chunk in chunks)
+    count = sum(int(np.count_nonzero(np.frombuffer(c, np.uint8) == ord(mark))) for c in chunks)
     count -= sum(int(column.str.count_matches(mark, literal=True).sum()) for column in texts)
     if count == len(frame) * (dialect.fields - 1):
         return False

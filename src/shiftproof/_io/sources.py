@@ -78,7 +78,8 @@ class File:
 def find_sources(paths: Paths) -> list[Source]:
     """Expand folders and patterns. Parquet files found that way are the parts of one table."""
     sources = []
-    for name in map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths):
+    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        name = os.fspath(given)
         path = Path(name).expanduser()
         if name == "-":
             sources.append(Source("standard input", ()))
@@ -94,7 +95,7 @@ def find_sources(paths: Paths) -> list[Source]:
 
 
 def check_outputs(outputs: Sequence[PathLike | None], inputs: Sequence[PathLike | None]) -> None:
-    """Before any work: refuse outputs that cannot be written, or would replace another file used."""
+    """Before any work: refuse outputs that cannot be written, or would replace a file in use."""
     read = [
         path
         for name in inputs

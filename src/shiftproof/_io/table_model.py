@@ -59,7 +59,7 @@ class TableModel:
     def results(
         self, features: pl.DataFrame, written: pl.DataFrame, ids: Sequence[str], probabilities: bool
     ) -> pl.DataFrame:
-        """The ``ids`` as they were written, the prediction, and perhaps each class's probability."""
+        """The ``ids`` as written, the prediction, and perhaps each class's probability."""
         names, columns = ["prediction"], [pl.Series(self.predict(features).tolist())]
         if probabilities and self.classes is not None:
             names += [f"probability_{label}" for label in self.classes.tolist()]

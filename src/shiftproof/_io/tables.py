@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
@@ -10,12 +10,13 @@ import polars as pl
 from .._errors import InputError
 from . import delimited, records
 from .convert import Converter, kind_of
+from .excel import read_workbook
 from .layout import drop_footer
 from .names import find_column, listing, match_columns, require_columns
 from .options import Kind, ReadOptions, Schema, log
 from .parquet import declared_kinds, read_parquet
 from .regular_csv import read_whole
-from .sources import Paths, Source, find_sources, opened
+from .sources import File, Paths, Source, find_sources, opened
 
 FILE_COLUMN = "file"
 
@@ -114,20 +115,22 @@ def load_table(
     Columns in ``unused`` are not interpreted, so that nothing in them can stop the reading.
     """
     sources = find_sources(paths)
-    raw, converters, declared = [], [], []
+    raw: list[pl.DataFrame] = []
+    converters, declared = [], []
     for source in sources:
-        with _open(source, options, like, whole=True) as (batches, converter, kinds):
-            frame = pl.concat(batches, how="diagonal_relaxed")
+        with _open(source, options, like, whole=True) as content:
+            frame = pl.concat(content.batches, how="diagonal_relaxed")
         if frame.is_empty():
-            raise InputError(f"{source.name} has no rows of data. Check the file, and --header.")
+            raise _no_rows(source)
         frame = rename_like(frame, like.names if like else ())
-        if raw:
-            frame = _align(frame, raw[0].columns, source.name, sources[0].name)
-        raw.append(frame)
-        converters.append(converter)
-        declared.append(kinds)
+        raw.append(_align(frame, raw[0].columns, source.name, sources[0].name) if raw else frame)
+        converters.append(content.converter)
+        declared.append(content.kinds)
     columns = raw[0].columns
     known = dict(like.kinds) if like else {}
+    for name in like.groups if like else ():
+        if known.get(name) == "text":  # inferred again, so that its gaps are found again
+            del known[name]
     known |= dict.fromkeys(match_columns(columns, unused).values(), "text")
     known |= {find_column(columns, name, "--text"): "text" for name in options.text}
     frames = _convert_alike(raw, converters, [kinds | known for kinds in declared])
@@ -153,15 +156,13 @@ def stream_table(
     """Yield batches of rows twice: the columns that ``like`` knows, typed, and all as written."""
     sources = find_sources(paths)
     for source, label in zip(sources, _file_labels(sources), strict=True):
-        with _open(source, options, like, whole=False) as (batches, converter, _):
-            for batch in batches:
-                if batch.is_empty():
-                    continue
+        with _open(source, options, like, whole=False) as content:
+            for batch in filter(len, content.batches):
                 if _names_files(sources, batch, like) and FILE_COLUMN not in batch.columns:
                     batch = batch.with_columns(pl.lit(label).alias(FILE_COLUMN))
-                yield known_columns(batch, converter, like), batch
-            if not converter.rows_before:
-                raise InputError(f"{source.name} has no rows of data. Check it, and --header.")
+                yield known_columns(batch, content.converter, like), batch
+            if not content.converter.rows_before:
+                raise _no_rows(source)
 
 
 def known_columns(written: pl.DataFrame, converter: Converter, like: Schema) -> pl.DataFrame:
@@ -173,70 +174,61 @@ def known_columns(written: pl.DataFrame, converter: Converter, like: Schema) -> 
     return converter.convert(known, like.kinds)
 
 
+@dataclass(frozen=True)
+class _Opened:
+    """A source's batches as written, their converter, and the kinds that the format declares."""
+
+    batches: Iterable[pl.DataFrame]
+    converter: Converter
+    kinds: dict[str, Kind] = field(default_factory=dict)
+
+
 @contextmanager
 def _open(
     source: Source, options: ReadOptions, like: Schema | None, *, whole: bool
-) -> Iterator[tuple[Iterable[pl.DataFrame], Converter, dict[str, Kind]]]:
-    """A source's batches as written, their converter, and the kinds that the format declares."""
+) -> Iterator[_Opened]:
     converter = Converter(source.name, options, like)
     if source.in_parts:
-        yield _parquet(source, source.paths, converter, whole=whole)
+        yield _open_parquet(source.paths, converter, whole=whole)
         return
+    programmatic = Converter(source.name, options, like, expects_point=True)
     with opened(source, options) as file:
-        if file.format == "parquet":
-            yield _parquet(source, [file.path], converter, whole=whole)
-        elif file.format == "excel":
-            from .excel import read_workbook
-
-            yield (
-                [drop_footer(read_workbook(file, options, like), file.name, options)],
-                converter,
-                {},
-            )
-        elif file.format == "libsvm":
-            yield records.read_libsvm(file), converter, {}
-        elif file.format == "jsonl":
-            converter.hints["decimal"] = "."
-            yield _with_all_columns(records.read_json_lines(file), like, whole), converter, {}
-        elif file.format == "arff":
-            converter.hints["decimal"] = "."
-            kinds = {name: kind for name, kind in records.read_arff_header(file).items() if kind}
-            yield records.read_arff(file), converter, kinds
-        else:
-            dialect = delimited.sniff(file, options, like)
-            if dialect.separator == ",":
-                converter.hints["decimal"] = "."
-            frame = None
-            if whole and options.decimal != "," and not options.text:
-                text = (
-                    [name for name, kind in like.kinds.items() if kind != "number"] if like else []
-                )
-                frame = read_whole(file, dialect, text)
-            if frame is not None and pl.Float64 in frame.dtypes:
-                converter.evidence["decimal"].add(".")
-            blocks = delimited.read_blocks(file, dialect) if frame is None else [frame]
-            yield _without_footer(blocks, file.name, options), converter, {}
+        match file.format:
+            case "parquet":
+                yield _open_parquet([file.path], converter, whole=whole)
+            case "excel":
+                sheet = drop_footer(read_workbook(file, options, like), file.name, options)
+                yield _Opened([sheet], converter)
+            case "libsvm":
+                yield _Opened(records.read_libsvm(file), programmatic)
+            case "jsonl":
+                yield _Opened(records.read_json_lines(file), programmatic)
+            case "arff":
+                kinds = {name: k for name, k in records.read_arff_header(file).items() if k}
+                yield _Opened(records.read_arff(file), programmatic, kinds)
+            case _:
+                yield _open_csv(file, options, like, whole=whole)
 
 
-def _parquet(
-    source: Source, paths: Sequence[Path], converter: Converter, *, whole: bool
-) -> tuple[Iterable[pl.DataFrame], Converter, dict[str, Kind]]:
-    batches = read_parquet(paths, source.name, whole=whole)
+def _open_parquet(paths: Sequence[Path], converter: Converter, *, whole: bool) -> _Opened:
+    batches = read_parquet(paths, converter.name, whole=whole)
     if not whole:
-        return batches, converter, {}
+        return _Opened(batches, converter)
     (frame,) = batches
-    return [frame], converter, declared_kinds(frame)
+    return _Opened([frame], converter, declared_kinds(frame))
 
 
-def _with_all_columns(
-    batches: Iterable[pl.DataFrame], like: Schema | None, whole: bool
-) -> Iterator[pl.DataFrame]:
-    """A key that earlier objects had may be absent from a whole batch."""
-    seen = pl.DataFrame()
-    for batch in batches:
-        batch = batch if whole else pl.concat([seen, batch], how="diagonal_relaxed")
-        seen = pl.DataFrame(schema=dict.fromkeys(batch.columns, pl.Null))
-        yield batch
+def _open_csv(file: File, options: ReadOptions, like: Schema | None, *, whole: bool) -> _Opened:
+    dialect = delimited.sniff(file, options, like)
+    converter = Converter(file.name, options, like, expects_point=dialect.separator == ",")
+    frame = None
+    if whole and options.decimal != "," and not options.text:
+        text = [name for name, kind in like.kinds.items() if kind != "number"] if like else []
+        frame = read_whole(file, dialect, text)
+    if frame is not None and pl.Float64 in frame.dtypes:
+        converter.saw_decimal_point()
+    blocks = delimited.read_blocks(file, dialect) if frame is None else [frame]
+    return _Opened(_without_footer(blocks, file.name, options), converter)
 
 
 def _without_footer(
@@ -250,6 +242,10 @@ def _without_footer(
         held = batch if held is None else pl.concat([held.tail(keep), batch])
     if held is not None:
         yield drop_footer(held, name, options)
+
+
+def _no_rows(source: Source) -> InputError:
+    return InputError(f"{source.name} has no rows of data. Check the file, and --header.")
 
 
 def rename_like(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
@@ -307,10 +303,11 @@ def _drop_unnamed(frame: pl.DataFrame, known: dict[str, Kind], name: str) -> pl.
 
 
 def _names_files(sources: Sequence[Source], frame: pl.DataFrame, like: Schema | None) -> bool:
-    wanted = like is not None and FILE_COLUMN in (*like.kinds, *like.groups)
-    return len(sources) > 1 or (
-        wanted and like is not None and FILE_COLUMN not in (*like.names, *frame.columns)
-    )
+    """Whether to add the file's name: there are several, or were when ``like`` was read."""
+    if len(sources) > 1 or like is None:
+        return len(sources) > 1
+    used = FILE_COLUMN in (*like.kinds, *like.groups)
+    return used and FILE_COLUMN not in (*like.names, *frame.columns)
 
 
 def _file_labels(sources: Sequence[Source]) -> list[str]:

@@ -41,7 +41,7 @@ def write_table(batches: Iterable[pl.DataFrame], path: PathLike | None) -> int:
         stream: Any = sys.stdout.buffer
         if path not in (None, "-"):
             stream = stack.enter_context(atomic_write(path))
-        on_screen = stream.isatty()
+        on_screen = path in (None, "-") or stream.isatty()  # a pipe often ends on one
         if name.endswith(".gz"):
             stream = stack.enter_context(gzip.GzipFile("", "wb", 6, stream, mtime=0))
         if kind == "parquet":
