@@ -64,8 +64,10 @@ def test_files_of_format_1_keep_loading(kind):
     got = outputs(sp.load(FOLDER / f"{kind}.model"), kind)
     assert got.keys() == expected.keys()
     for name, values in expected.items():
-        np.testing.assert_equal(np.shape(got[name]), np.shape(values))
-        assert np.ravel(got[name]).tolist() == pytest.approx(np.ravel(values).tolist(), rel=1e-9)
+        if isinstance(values[0], str):
+            assert got[name] == values
+        else:
+            np.testing.assert_allclose(got[name], values, rtol=1e-9, atol=1e-12, strict=True)
 
 
 def test_every_public_estimator_shift_and_kernel_can_be_saved():
