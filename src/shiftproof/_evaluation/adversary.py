@@ -24,7 +24,9 @@ class Adversary:
             p = self.shares if shares is None else shares
             losses = np.broadcast_to(losses, np.broadcast_shapes(losses.shape, p.shape))
             return np.asarray(self.shift.worst_mix(np, losses, p))
-        mixes = [self.solver.worst_case(row).probabilities for row in np.atleast_2d(losses)]
+        # Adding a constant changes no mix, and keeps the solver's relative tolerance meaningful.
+        raised = np.atleast_2d(losses - losses.min(axis=-1, keepdims=True))
+        mixes = [self.solver.worst_case(row).probabilities for row in raised]
         mix = np.reshape(mixes, losses.shape)
         # A kernel ball moves with its centre, until it meets the edge of the simplex.
         return mix if shares is None else mix + shares - self.shares
