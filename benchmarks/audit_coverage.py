@@ -88,8 +88,7 @@ def cell(figures):
     return f"{covered:.1%}" + f" ({among_seen:.1%})" * bool(among_seen > covered)
 
 
-def main():
-    warnings.simplefilter("ignore", sp.ShiftproofWarning)
+def default_shift():
     rows = [
         [kind, n_groups, *(cell(by_group("kl:0.5", kind, n_groups, n, 300)) for n in ROWS)]
         for kind, n_groups in itertools.product(KINDS, GROUPS)
@@ -99,6 +98,8 @@ def main():
         "audit_coverage", header, rows, note="300 samples each: a standard error of 1.3 points."
     )
 
+
+def every_shift():
     rows = []
     for shift in SHIFTS:
         cases = itertools.product(KINDS, GROUPS, [100, 10_000])
@@ -111,6 +112,8 @@ def main():
     note = "150 samples a scenario (300 for KL): a standard error of 1.8 points. Widths: 600."
     publish("audit_shifts", header, rows, note=note)
 
+
+def unbounded_losses():
     rows = []
     for noise in NOISES:
         for kind, n_groups in [("tied", 2), ("untied", 10), ("tiny groups", 10)]:
@@ -124,4 +127,7 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    warnings.simplefilter("ignore", sp.ShiftproofWarning)
+    default_shift()
+    unbounded_losses()
+    every_shift()

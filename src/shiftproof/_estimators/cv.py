@@ -19,7 +19,8 @@ from .._shifts.base import Shift
 from .._shifts.text import resolve_shift
 from .._typing import Floats, Indices
 from .._validation import check_choice, check_vector, check_weights
-from .linear import RobustClassifier, RobustLinear, RobustRegressor
+from .linear import RobustClassifier, RobustRegressor
+from .linear_base import RobustLinear, fit_path
 
 ALPHAS = (1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5, 1e-6)
 _SEARCH_PARAMETERS = ("alphas", "cv", "criterion", "n_jobs")
@@ -76,11 +77,9 @@ class PenaltySearch(RobustLinear):
             if classification and len(np.unique(y[train] if w is None else y[train][w > 0])) < 2:
                 model = DummyClassifier().fit(X_train, y[train], w)
                 return [self._losses(model, X_test, y[test])] * len(alphas)
-            model, group, losses = self._unfitted(warm_start=True), take(sample_group, train), []
-            for alpha in alphas:
-                model.set_params(alpha=alpha).fit(X_train, y[train], w, sample_group=group)
-                losses.append(self._losses(model, X_test, y[test]))
-            return losses
+            rows = {"sample_weight": w, "sample_group": take(sample_group, train)}
+            models = fit_path(self._unfitted(), X_train, y[train], alphas=alphas, **rows)
+            return [self._losses(model, X_test, y[test]) for model in models]
 
         with warnings.catch_warnings():
             # Only the final fit is the user's concern.
