@@ -1,0 +1,68 @@
+site_name: shiftproof
+site_description: Train and audit models that hold up when the data shifts.
+use_directory_urls: false
+
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_options: {warn_unknown_params: false, warn_missing_types: false}
+            heading_level: 3
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_heading: true
+            show_source: false
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.snippets: {check_paths: true}
+  - pymdownx.superfences
+  - toc: {permalink: true}
+
+validation:
+  anchors: warn
+  omitted_files: warn
+
+nav:
+  - index.md
+  - Guides:
+      - guides/choosing.md
+      - guides/command-line.md
+      - guides/scikit-learn.md
+      - guides/trees.md
+      - guides/auditing.md
+      - guides/monitoring.md
+      - guides/kernels.md
+      - guides/pytorch.md
+      - guides/dask.md
+  - Reference:
+      - reference/api.md
+      - reference/commands.md
+      - reference/pairings.md
+      - reference/files.md
+      - reference/architecture.md
+  - Mathematics:
+      - mathematics/divergences.md
+      - mathematics/intervals.md
+      - mathematics/boosting.md
+      - mathematics/kernels.md
+      - mathematics/arks.md
+  - Benchmarks:
+      - benchmarks/linear.md
+      - benchmarks/paper.md
+      - benchmarks/trees.md
+      - benchmarks/deployments.md
+      - benchmarks/audit.md
+      - benchmarks/kernels.md
+      - benchmarks/pytorch.md
+      - benchmarks/files.md
