@@ -21,8 +21,6 @@ from ._evaluation.backtest import Backtest as Backtest
 from ._evaluation.backtest import backtest as backtest
 from ._evaluation.backtest import monitor as monitor
 from ._evaluation.class_mix import UnexplainedShiftError as UnexplainedShiftError
-from ._evaluation.comparison import Comparison as Comparison
-from ._evaluation.comparison import compare as compare
 from ._evaluation.cross_validation import cross_val_audit as cross_val_audit
 from ._evaluation.periods import periods as periods
 from ._evaluation.radius import SuggestedRadius as SuggestedRadius

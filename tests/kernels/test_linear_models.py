@@ -186,3 +186,13 @@ def test_saved_model_keeps_its_shift_and_no_rows(tmp_path):
     assert (loaded.shift, loaded.fitted_shift_) == (model.shift, model.fitted_shift_)
     assert not hasattr(loaded, "support_")
     np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize("radius", [0.1, 2])
+def test_hull_over_two_classes_cools_its_idle_member(radius):
+    X, noise = make_data("log_loss", 45)
+    y = 1 * (X[:, 0] + 2 * noise > 1.5)
+    shift = sp.ConvexHull(sp.MMD(0.1, kernel=GAUSSIAN), sp.KL(radius))
+    model = sp.RobustClassifier(shift=shift, by="class").fit(X, y)
+    expected = linear_optimum(X, y, shift=shift, loss="log_loss", alpha=1e-4, groups=y)
+    assert model.objective_ == pytest.approx(expected, rel=1e-6)

@@ -205,3 +205,10 @@ def test_rank_saturates_on_many_points_of_one_column():
     assert case.rank < 125
     assert case.stretch <= 1.05
     assert np.all(case.majorant(points) >= points - 1e-5)
+
+
+@pytest.mark.parametrize("shift", COMBINATIONS[:7], ids=repr)
+def test_signed_losses_whose_worst_case_is_zero(shift):
+    losses, points, p = problem(12)
+    risk = shift.worst_case(losses, p, points=points).risk
+    assert shift.worst_case(losses - risk, p, points=points).risk == pytest.approx(0, abs=1e-7)

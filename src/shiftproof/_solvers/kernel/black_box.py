@@ -15,7 +15,16 @@ from numpy.typing import NDArray
 
 from ..._errors import InputError
 from ..._typing import Floats, Matrix
-from .losses import AffineLosses, AtomLosses, Decision, GroupLosses, Losses, Saddle, undecided
+from .losses import (
+    AffineLosses,
+    AtomLosses,
+    Decision,
+    GroupLosses,
+    Losses,
+    Saddle,
+    undecided,
+    yardstick,
+)
 
 _STEP = 1e-5  # of each entry's size: differences then err by about 1e-11, and 1e-6 in curvature
 _MAX_ROUNDS = 200
@@ -128,7 +137,7 @@ def solve_black_box(
             if (achieved := best.value - trial.value) > 0:
                 best, centre = trial, tangent
                 size = max(float(np.abs(values).mean()), 1e-6 * first_size)
-        settled = predicted <= tol * max(abs(best.value), 1e-3 * size)
+        settled = predicted <= tol * yardstick(best.value, centre.values, first_size)
         if settled and damping <= _LAST_DAMPING:
             break
         if settled or achieved > 0.5 * predicted:

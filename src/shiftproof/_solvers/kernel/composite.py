@@ -11,11 +11,12 @@ from ..._typing import Floats
 from ..descent import Step, minimise
 from .geometry import Geometry
 from .interior import ATTAINABLE, factorise
-from .losses import AtomLosses, Decision, Rounded, Saddle
+from .losses import AtomLosses, Decision, Rounded, Saddle, yardstick
 from .terms import Compiler, Evaluation, Term
 
 # Below this relative gap, rounding in the losses is magnified into the mix.
 _FINEST = 2e-8
+_COLDEST = 1e-20  # of the losses' size; only a descent that has stalled gets there
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class _Composite:
 
     def evaluate(self, x: Floats, temperature: float, near: _Point | None) -> _Point:
         theta = x[: len(self.decision.start)]
+        temperature = max(temperature, _COLDEST * self.size)
         room = self.decision.limits - self.decision.normals @ theta
         if np.any(room <= 0):
             return _Point(x, math.inf, temperature, None)
@@ -72,6 +74,8 @@ class _Composite:
         decrease = float(-gradient @ direction)
         slack = worst.bound - float(worst.mix @ losses.tangents + point.x[n:] @ gradient[n:])
         slack = max(slack, 0.0) + point.temperature * len(decision.limits)
+        if point.temperature <= _COLDEST * self.size:  # cooling cannot help any more
+            return Step(direction, decrease, decrease + slack, 0.0)
         return Step(direction, decrease, decrease, slack)
 
     def tolerance(self, point: _Point) -> float:
@@ -80,7 +84,7 @@ class _Composite:
     def scale(self, point: _Point) -> float:
         assert point.parts is not None
         upper = point.parts[1].bound + self.decision.penalty(point.x[: len(self.decision.start)])
-        return max(abs(upper), 1e-6 * self.size)
+        return yardstick(upper, point.parts[0].values, self.size)
 
 
 def solve_composite(

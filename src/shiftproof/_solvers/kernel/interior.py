@@ -17,7 +17,7 @@ from scipy.linalg import blas, cho_solve, lapack
 
 from ..._typing import Floats
 from .cone import ConeScaling, inverse_reach, is_inside
-from .losses import AtomLosses, Decision, Pieces, Saddle
+from .losses import AtomLosses, Decision, Pieces, Saddle, yardstick
 
 _TO_BOUNDARY = 0.99
 # Rounding can stall the iteration short of a very small tolerance. This much is still converged.
@@ -105,7 +105,7 @@ def solve_interior(
         stalled += 1
         if best is None or found.gap < best.gap:
             best, stalled = found, 0
-        scale = max(abs(best.value), 1e-6 * size)
+        scale = yardstick(best.value, pieces.values.max(axis=0), size)
         settled = best.gap <= max(tol, ATTAINABLE) * scale
         if best.gap <= tol * scale or stalled > (2 if settled else 15) or iteration == max_iter:
             break

@@ -113,7 +113,8 @@ class Hull(Term):
             if near is not None and before is not None:
                 own = before.temperature
                 if temperature < near.temperature:
-                    own = min(own, max(temperature, (near.bound - before.bound) / spread))
+                    distance = near.bound - max(before.bound, before.value)
+                    own = min(own, max(temperature, distance / spread))
             parts.append(member.evaluate(losses, x, own, before))
         values = np.array([part.value for part in parts])
         value, shares, stiffness = _soft_maximum(values, spread * temperature)

@@ -7,7 +7,7 @@ import numpy as np
 from ..._typing import Floats, Indices
 from .embedding import Embedding
 from .interior import ATTAINABLE, solve_interior
-from .losses import AtomLosses, Decision, Saddle
+from .losses import AtomLosses, Decision, Saddle, yardstick
 
 # The optimum uses about one atom per unknown. Up to this many times that, one solve is quicker.
 _DIRECT = 12
@@ -58,7 +58,7 @@ def solve_balls(
             excess -= embedding.apply(weights / radius)
         level = max(float(excess[active].max()), floor)
         missed = float(excess.max()) - level
-        scale, solved = max(abs(part.value), 1e-6 * size), active
+        scale, solved = yardstick(part.value, losses, size), active
         if (mean := float(mix @ losses)) <= floor:
             floor = mean - 10 * max(abs(mean), size)
         elif not part.converged or missed <= max(tol, ATTAINABLE / 10) * scale:
