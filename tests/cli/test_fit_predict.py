@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -304,6 +305,24 @@ def test_a_closed_pipe_is_quiet(model):
     result = subprocess.run(command, stdout=write, stderr=subprocess.PIPE)
     os.close(write)
     assert (result.returncode, result.stderr) == (141, b"")
+
+
+@posix
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_during_a_write_leaves_the_earlier_file(model, folder, number):
+    (folder / "out.csv").write_text("earlier")
+    # A test run in the background would pass on that Ctrl-C is ignored.
+    listen = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    script = f"{listen}; from shiftproof._cli.main import main; main()"
+    command = [sys.executable, "-c", script, "predict", model, "-", "-o", "out.csv"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdin.write(b"x" * 2**20)  # more than a pipe holds, so the command has started
+        assert list(folder.glob(".*.partial"))
+        process.send_signal(number)
+        _, errors = process.communicate()
+    assert (process.returncode, b"Traceback" in errors) == (128 + number, False)
+    assert (folder / "out.csv").read_text() == "earlier"
+    assert not list(folder.glob(".*"))
 
 
 @posix

@@ -38,6 +38,7 @@ def test_a_target_of_numbers_with_a_word_is_refused():
 def test_spellings_of_a_label_are_one_unless_case_matters():
     y = ["Café", "Café", "cafe\u0301 ", "tea"]
     assert dataset(y).target.tolist() == ["Café"] * 3 + ["tea"]
+    assert len(set(dataset(["25 - 45", "25 – 45"]).target)) == 1
     assert len(set(dataset(["a", "A"], match_case=True).target)) == 2
     assert labels_of(pl.Series(y), ["TEA", "milk"]).to_list() == ["Café"] * 3 + ["TEA"]
 

@@ -158,7 +158,7 @@ def test_the_header_is_found(read, content, names, rows):
         (["12%", "3.5%"], [12, 3.5]),
         (["１２", "5-"], [12, -5]),
         (["1,234,567", "12"], [1234567, 12]),
-        (["1.234", "12"], [1.234, 12]),
+        (["1.234", "12.000"], [1.234, 12]),
         (["1,2,3", "4,5"], ["1,2,3", "4,5"]),
         (["1.2.3", "10.11.12"], ["1.2.3", "10.11.12"]),
     ],
@@ -186,6 +186,8 @@ def test_ambiguous_values_are_refused_until_an_option_settles_them(column):
         column("01/02/2024", "03/04/2024")
     with pytest.raises(sp.InputError, match=r"1,234.*--decimal"):
         column("1,234", "5,678")
+    with pytest.raises(sp.InputError, match=r"1\.174.*--decimal"):
+        column("327", "1.174")
     assert column("01/02/2024", dates="month-first") == [dt.date(2024, 1, 2)]
     assert column("1,234", decimal=",") == [1.234]
     assert column("1,234", decimal=".") == [1234]

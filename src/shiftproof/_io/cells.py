@@ -20,6 +20,7 @@ TRUTH = {
     **dict.fromkeys(("true", "yes", "t", "y", "1", "1.0"), True),
     **dict.fromkeys(("false", "no", "f", "n", "0", "0.0"), False),
 }
+_TYPESET = str.maketrans("’–", "'-")
 PADDING = " \t\r\n\0\x1a\xa0\u2009\u202f\u3000\ufeff\u200b"
 
 
@@ -37,7 +38,7 @@ def as_text(column: pl.Series) -> pl.Series:
 
 def label_key(label: str, *, match_case: bool = False) -> str:
     """What the spellings of one label have in common."""
-    return label.strip(PADDING) if match_case else fold(label).replace("’", "'")
+    return label.strip(PADDING) if match_case else fold(label).translate(_TYPESET)
 
 
 def unify(counts: Iterable[tuple[str, int]], *, match_case: bool = False) -> dict[str, str]:

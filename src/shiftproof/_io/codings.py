@@ -97,7 +97,8 @@ class TextCoding:
         spelled = recognise(labels, self.categories, match_case=self.match_case)
         places = [place[spelled[label]] if label in spelled else size for label in labels]
         which = text.cast(pl.Enum(labels)).to_physical().to_numpy()  # NaN where null
-        return np.array([*places, size + 1]).take(np.nan_to_num(which, nan=-1).astype(np.intp))
+        codes: Indices = np.array([*places, size + 1])[np.nan_to_num(which, nan=-1).astype(int)]
+        return codes
 
 
 @dataclass(frozen=True, eq=False)

@@ -198,10 +198,10 @@ class Converter:
         differing = text.filter(first != others[0][1])
         if differing.is_empty():
             return first
-        # Without a sign to the contrary, 1.234 is a decimal, and 01.02.2024 has the day first.
-        example = str(differing.min())
-        usual = None if "." not in example else "." if option == "decimal" else "day-first"
-        return _Undecided(option, readings, example, usual)
+        # Where every cell has points, 1.234 is a decimal, and 01.02.2024 has the day first.
+        points = text.str.contains(r"^[^.]*\d\.\d" if option == "decimal" else r"^\d+\.").all()
+        usual = None if not points else "." if option == "decimal" else "day-first"
+        return _Undecided(option, readings, str(differing.min()), usual)
 
     def _decide(self, name: str, column: _Undecided) -> pl.Series:
         option = column.option
@@ -213,7 +213,7 @@ class Converter:
                 f"{self.name}: {column.example!r} in column {name!r} can be read in two ways, and "
                 f"the file does not show which is meant. Pass {choices}, or --text {name!r}."
             )
-        if not (key == column.usual == "." and (shown or self._expects_point)):
+        if not (key == "." and "." in column.example and (shown or self._expects_point)):
             self._guesses[_GUESSES[key]].append(name)
         self._assumed[name] = key
         return column.readings[key]
