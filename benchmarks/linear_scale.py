@@ -46,10 +46,11 @@ def conic():
         problem = linear_problem(X, y, None, shift=sp.as_shift(shift), loss="log_loss", alpha=1e-4)
         try:
             problem.solve(solver=cp.CLARABEL)
-            outcome = f"{ours().objective_ / problem.value - 1:+.0e} ({problem.status})"
         except cp.SolverError:
-            outcome = "Clarabel failed"
+            rows.append([f"`{shift}`", f"{seconds:.3f}", "", "", "Clarabel failed"])
+            continue
         theirs = time.perf_counter() - start
+        outcome = f"{ours().objective_ / problem.value - 1:+.0e} ({problem.status})"
         rows.append(
             [f"`{shift}`", f"{seconds:.3f}", f"{theirs:.1f}", f"{theirs / seconds:.0f}", outcome]
         )

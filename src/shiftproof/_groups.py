@@ -49,7 +49,7 @@ class Groups:
         """The combinations of both partitions that occur."""
         pairs = encode(self.codes * len(other) + other.codes)
         left, right = np.divmod(pairs.labels, len(other))
-        parts = zip(self.labels[left].tolist(), other.labels[right].tolist(), strict=True)
+        parts = zip(_as_list(self.labels[left]), _as_list(other.labels[right]), strict=True)
         labels = ((*_as_tuple(a), *_as_tuple(b)) for a, b in parts)
         return Groups(np.fromiter(labels, dtype=object, count=len(pairs)), pairs.codes)
 
@@ -176,6 +176,13 @@ def _refuse_missing(count: int, name: str) -> None:
             f"{name} has {count} missing value{'s' * (count > 1)}. "
             "Fill them with a label of their own, such as 'unknown', or drop those rows."
         )
+
+
+def _as_list(labels: Labels) -> list[Any]:
+    if labels.dtype.kind in "mM" and np.datetime_data(labels.dtype)[0] == "ns":
+        coarser = labels.astype(f"{labels.dtype.kind}8[us]")  # nanoseconds would become integers
+        labels = coarser if (coarser == labels).all() else labels
+    return list(labels.tolist())
 
 
 def _as_tuple(label: Any) -> tuple[Any, ...]:

@@ -159,6 +159,22 @@ def test_awkward_columns_change_nothing(loss, by):
     assert model.fit(awkward, Y, sample_group=GROUP).objective_ == pytest.approx(expected, rel=1e-6)
 
 
+@pytest.mark.parametrize("noise", [1e-10, 1e-16, 1e-40])
+@pytest.mark.parametrize("by", ["group_and_class", "sample"])
+@pytest.mark.parametrize("copies", [1, 200])
+def test_a_column_of_rounding_noise_is_ignored(noise, by, copies):
+    rows, model = np.tile(np.arange(len(Y)), copies), sp.RobustClassifier(by=by)
+    expected = model.fit(X[:, :3], Y, sample_group=GROUP).objective_
+    model.fit(X[rows] * [1, 1, 1, noise], Y[rows], sample_group=GROUP[rows])
+    assert model.objective_ == pytest.approx(expected, rel=1e-6)
+
+
+def test_dates_stay_dates_when_crossed():
+    months = np.array(["2020-01", "2020-02"], dtype="datetime64[ns]")[1 * (X[:, 3] > 0)]
+    first = sp.RobustClassifier().fit(X, Y, sample_group=months).groups_[0]
+    assert str(first[0]).startswith("2020-01-01")
+
+
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error"])
 @pytest.mark.parametrize(("scale", "offset"), [(1e-8, 0), (1e8, 0), (1, 1e7)])
 def test_the_target_may_have_any_units(loss, scale, offset):

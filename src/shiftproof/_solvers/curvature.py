@@ -35,7 +35,9 @@ class Curvature:
             _ROWS_PER_PARAMETER * objective.width, _FEWEST_DRAWS // objective.n_scores
         )
         self._all = objective.n_rows * objective.n_scores  # this many draws make it exact
-        self._single = objective.loss.smooth and objective.n_rows * objective.size**2 > 1e6
+        # A column of rounding noise is scaled up so far that its penalty would overflow float32.
+        safe = objective.loss.smooth and objective.stiffness.max() < 1e20
+        self._single = safe and objective.n_rows * objective.size**2 > 1e6
         self._age = self._builds = self._steps = 0
         self.factor: Factor | None = None
         budget = max(25 * self._pass_seconds(), 0.05)

@@ -21,7 +21,7 @@ class Factor:
 
     def __init__(self, matrix: Floats) -> None:
         diagonal = matrix.diagonal().astype(np.float64)
-        self._gain = 1 / np.sqrt(np.maximum(diagonal, 1e-24 * diagonal.max() + 1e-30))
+        self._gain = 1 / np.sqrt(np.maximum(diagonal, 1e-30))
         gain = self._gain.astype(matrix.dtype)
         matrix *= gain
         matrix *= gain[:, None]
