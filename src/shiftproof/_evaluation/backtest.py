@@ -151,7 +151,7 @@ def monitor(
 ) -> Backtest:
     """Judge a new batch against an earlier audit. The alarm is the result's ``breached``.
 
-    Without a shift it sounds in at most (1 − ``confidence``)/2 of batches, whatever their size.
+    Without a shift it sounds in about (1 − ``confidence``)/2 of batches or fewer, at any size.
     Parameters that are not listed are those of `audit`.
 
     Parameters
