@@ -120,3 +120,17 @@ def test_model_estimates_the_class_mix_or_refuses(run, tmp_path):
 )
 def test_bad_input_exits_with_status_two(run, new, flags, message):
     assert message in run(table(50, 0), new, *flags, status=2)
+
+
+@pytest.mark.parametrize("stray_in_old", [False, True])
+def test_a_stray_word_does_not_hide_a_moved_column(run, stray_in_old):
+    moved = [str(value + 3) for value in table(199, 1)["noise"]]
+    sides = [table(200, 0), table(200, 1).with_columns(noise=pl.Series(["oops", *moved]))]
+    found = run(*sides[:: -1 if stray_in_old else 1], "--json")
+    assert found["matters"]
+    assert found["columns"][0]["column"] == "noise"
+
+
+def test_a_column_that_turned_into_text_has_shifted(run):
+    new = table(200, 1).with_columns(noise=pl.col("region"))
+    assert "noise missing 0.0% → 100.0%" in run(table(200, 0), new)

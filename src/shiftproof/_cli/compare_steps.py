@@ -55,7 +55,22 @@ def run_comparison(
     size = len(old.frame)
     moves = _group_moves(pooled, size, groups, reading)
     mix = None if model is None else _class_mix(model, old, new, reading)
-    return _test(pooled[columns], size, level, reading) | moves | {"class_mix": mix}
+    compared = pl.DataFrame([_pooled(old.frame[name], new.frame[name]) for name in columns])
+    return _test(compared, size, level, reading) | moves | {"class_mix": mix}
+
+
+def _pooled(before: pl.Series, after: pl.Series) -> pl.Series:
+    """One column for both tables. A stray word must not turn measurements into unique labels."""
+    both = pl.concat([before.to_frame(), after.to_frame()], how="vertical_relaxed").to_series()
+    if both.dtype != pl.String:
+        return both
+    numbers = both.cast(pl.Float64, strict=False)
+    words = numbers.null_count() - both.null_count()
+    measured = 0 < words < both.count() / 10 and both.n_unique() > both.count() / 2
+    if not (measured or before.dtype.is_numeric() or after.dtype.is_numeric()):
+        return both
+    log.info(f"{both.name!r} is compared as numbers, and its text counts as gaps.")
+    return numbers
 
 
 def _choose_columns(old: Table, new: Table, drop: Sequence[str], keep: Sequence[str]) -> list[str]:
@@ -82,7 +97,10 @@ def _runs_on(before: pl.Series, after: pl.Series) -> bool:
     """Whether a column is a date or a row counter whose two ranges do not overlap."""
     parts = [column.drop_nulls().to_physical().to_numpy() for column in (before, after)]
     dated = kind_of(before.dtype) == "date"
-    if not (dated or before.dtype.is_numeric()) or min(map(len, parts)) == 0:
+    alike = kind_of(before.dtype) == kind_of(after.dtype)
+    if not (alike and (dated or before.dtype.is_numeric())):
+        return False
+    if not all(len(part) and np.isfinite(part).all() for part in parts):
         return False
     counts = all(
         np.all(part % 1 == 0) and np.ptp(part) < 2 * len(np.unique(part)) == 2 * len(part)
