@@ -175,3 +175,14 @@ def test_bad_input_is_refused(changes, message):
     arguments = {"loss": squared, "start": 0.3, "samples": [1, 2, 4], "shift": "kl:0.1", **changes}
     with pytest.raises(sp.InputError, match=message):
         sp.minimize(**arguments)
+
+
+@pytest.mark.parametrize(
+    "bounds", [([0, 1, 2], [3, 4, 5]), (np.array([0, 1]), np.array([2, 3])), [0, 1, 2, 3]]
+)
+def test_lows_and_highs_are_not_read_as_pairs(bounds):
+    size = np.size(bounds) // 2
+    with pytest.raises(sp.InputError, match=r"Bounds\(lows, highs\)"):
+        sp.minimize(
+            lambda x, s: np.sum((x - s) ** 2), np.zeros(size), [9, 11], shift="kl:0", bounds=bounds
+        )

@@ -35,7 +35,7 @@ def certify(
     """Bound a linear model's loss when the features move by a mean squared distance of ``cost``.
 
     The bound is on the geometric mean of the loss. It bounds the mean too if no single row moves
-    by more than ``cost``. It is no bound on the error rate.
+    by a squared distance above ``cost``. It is no bound on the error rate.
 
     Parameters
     ----------

@@ -83,14 +83,20 @@ def _ends(bounds: Any, size: int) -> list[Floats]:
         if isinstance(bounds, Bounds):
             ends = [bounds.lb, bounds.ub]
         else:
-            pairs = np.array(bounds, dtype=object).reshape(-1, 2)
+            pairs = np.array(bounds, dtype=object)
+            # Read as pairs, (lows, highs) would bound each entry by the wrong numbers.
+            two_arrays = isinstance(bounds, tuple) and len(bounds) == 2 and pairs.ndim > 1
+            if (two_arrays and hasattr(bounds[0], "shape")) or pairs.shape[-1:] != (2,):
+                raise ValueError
+            pairs = pairs.reshape(-1, 2)
             missing = np.equal(pairs, None)  # type: ignore[call-overload]
             ends = list(np.where(missing, [-np.inf, np.inf], pairs).T)
         return [np.broadcast_to(np.ravel(end).astype(np.float64), size) for end in ends]
     except (TypeError, ValueError):
         raise InputError(
             f"bounds={bounds!r} is not valid. Pass one pair (low, high), a pair for each of the "
-            f"decision's {size} entries, or a scipy.optimize.Bounds. None means no limit."
+            f"decision's {size} entries, or scipy.optimize.Bounds(lows, highs) for two arrays. "
+            "None means no limit."
         ) from None
 
 
