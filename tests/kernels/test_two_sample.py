@@ -98,3 +98,12 @@ def test_frames_with_other_columns_are_refused():
     frame = pl.DataFrame({"a": [1.0, 2.0], "b": [3.0, 4.0]})
     with pytest.raises(sp.InputError, match="same order"):
         sp.mmd_test(frame, frame.select("b", "a"))
+
+
+@pytest.mark.parametrize("rank", [None, 5])
+def test_a_linear_kernel_sees_a_shift_beside_a_large_offset(rank):
+    A = np.random.default_rng(0).normal(size=(60, 2)) + 1e9
+    result = sp.mmd(A + np.array([3, 4]), A, kernel=sp.Linear(), rank=rank)
+    assert result.distance == pytest.approx(5)
+    assert result.witness([[1, 0], [0, 1]]) == pytest.approx([0.6, 0.8])
+    assert sp.mmd_test(A + 1, A, kernel=sp.Linear(), rank=rank, n_permutations=99).pvalue == 0.01

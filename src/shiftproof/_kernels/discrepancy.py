@@ -10,7 +10,7 @@ from .._errors import InputError
 from .._typing import Floats
 from .._validation import check_count, check_number
 from .factors import Nystrom, gram_product, inner_products
-from .kernels import Kernel, as_kernel
+from .kernels import Kernel, Linear, as_kernel
 from .points import Points, as_generator, check_points
 
 DEFAULT_RANK = 300
@@ -94,6 +94,7 @@ def mmd(
     """
     pooled, size = pool(A, B)
     fitted = as_kernel(kernel).fit(pooled.coordinates)
+    pooled = centred(pooled, [fitted])
     if rank is None and len(pooled) <= _MAX_EXACT_ROWS:
         return exact_discrepancy(fitted, pooled, size)
     rank = DEFAULT_RANK if rank is None else check_count(rank, "rank")
@@ -136,6 +137,13 @@ def pool(A: Any, B: Any) -> tuple[Points, int]:
     first = check_points(A, "A")
     second = check_points(B, "B", columns=first.shape[1])
     return Points(np.concatenate([first, second])), len(first)
+
+
+def centred(pooled: Points, kernels: list[Kernel]) -> Points:
+    """Remove the mean under a linear kernel: no result depends on it, but rounding error does."""
+    if all(isinstance(each, Linear) for each in kernels):
+        return Points(pooled.coordinates - pooled.coordinates.mean(axis=0))
+    return pooled
 
 
 def exact_discrepancy(kernel: Kernel, pooled: Points, size: int) -> Discrepancy:

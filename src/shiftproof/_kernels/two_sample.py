@@ -9,7 +9,14 @@ import numpy as np
 from .._errors import InputError
 from .._typing import Floats
 from .._validation import check_count, check_number
-from .discrepancy import DEFAULT_RANK, Discrepancy, exact_discrepancy, low_rank_discrepancy, pool
+from .discrepancy import (
+    DEFAULT_RANK,
+    Discrepancy,
+    centred,
+    exact_discrepancy,
+    low_rank_discrepancy,
+    pool,
+)
 from .factors import Nystrom, gram_product
 from .kernels import Kernel, Radial, as_kernel
 from .points import Points, as_generator
@@ -95,7 +102,7 @@ def mmd_test(
         ranks = None
     else:
         ranks = [DEFAULT_RANK if rank is None else check_count(rank, "rank")] * len(kernels)
-    tests = permutation_tests(kernels, ranks, pooled, size, count, rng)
+    tests = permutation_tests(kernels, ranks, centred(pooled, kernels), size, count, rng)
     return min(tests, key=lambda test: (test.pvalue, -_surprise(test)))
 
 
