@@ -335,3 +335,31 @@ def test_a_write_that_fails_midway_is_named_and_undone(model, folder):
     assert (result.returncode, result.stderr) == (2, "Error: out.csv: File too large.\n")
     assert (folder / "out.csv").read_text() == "earlier"
     assert not list(folder.glob(".*"))
+
+
+@pytest.fixture
+def readings(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    x, noise, level = np.random.default_rng(0).normal(size=(3, 60))
+    table = pl.DataFrame({"x": x, "level": level, "step": np.arange(60), "y": x + noise})
+    table.write_csv("readings.csv")
+    return table
+
+
+def test_a_test_table_needs_the_time_column_only_for_periods(readings):
+    readings.drop("step").write_csv("later.csv")
+    arguments = "readings.csv", "--target", "y", "--time", "step", "--test", "later.csv"
+    assert json.loads(fit(*arguments, "--json").stdout)["rows"] == 60
+    assert "--test lacks 'step'" in fit(*arguments, "--periods", 2, status=2).stderr
+
+
+@pytest.mark.parametrize("periods", [0, "month"])
+def test_impossible_periods_are_refused_by_their_flag(readings, periods):
+    result = fit("readings.csv", "--target", "y", "--periods", periods, status=2)
+    assert "Error: --periods" in result.stderr
+
+
+def test_folds_do_not_repeat_a_warning_with_other_figures(readings):
+    readings.with_columns(pl.col("level").round(2)).write_csv("readings.csv")
+    result = fit("readings.csv", "--target", "y", "--group", "level")
+    assert result.stderr.count("nearly every row is its own group") == 1

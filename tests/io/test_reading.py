@@ -333,3 +333,37 @@ def test_several_files_are_stacked_with_their_names(tmp_path):
     (tmp_path / "rose.csv").write_text("code,y,late\n1,2,3\n")
     with pytest.raises(sp.InputError, match="'x', 'y'"):
         sp.read_table(tmp_path)
+
+
+def test_the_accounting_format_is_numbers(column):
+    assert column(" $1,200.50 ", " $-   ", " $(5.00)", "$  3.10") == [1200.5, 0, -5, 3.1]
+    assert column("1.200,50 €", " -   € ", "-5,00 €") == [1200.5, 0, -5]
+
+
+def test_many_words_do_not_make_numbers_text_in_silence(column, caplog):
+    with caplog.at_level(logging.INFO, "shiftproof"):
+        column(*[1.5, 2.5, 3.5, "not recorded"] * 5)
+    assert "--missing 'not recorded'" in caplog.text
+
+
+def test_two_digit_years_far_in_the_future_get_a_warning(column, caplog):
+    column("1/25/24", "3/25/85", "3/25/2055")
+    assert "four digits" not in caplog.text
+    column("1/25/55", "3/25/85")
+    assert "'1/25/55'" in caplog.text
+
+
+def test_a_first_column_may_be_named_with_a_hash(read):
+    assert read("# of rooms,price\n1,2\n3,4\n").columns == ["# of rooms", "price"]
+    assert read("# rooms,price\n1,2\n3,4\n", text="# rooms")["rooms"].to_list() == ["1", "3"]
+
+
+def test_parquet_parts_may_differ_as_pandas_writes_them(tmp_path):
+    day = dt.date(2024, 1, 2)
+    pl.DataFrame({"size": [1], "day": [None]}).write_parquet(tmp_path / "0.parquet")
+    pl.DataFrame({"day": [day], "size": [1.5]}).write_parquet(tmp_path / "1.parquet")
+    assert sp.read_table(tmp_path).rows() == [(1, None), (1.5, day)]
+    for odd, cause in (({"size": ["big"], "day": [day]}, "'size'"), ({"size": [2]}, "'day'")):
+        pl.DataFrame(odd).write_parquet(tmp_path / "2.parquet")
+        with pytest.raises(sp.InputError, match=cause):
+            sp.read_table(tmp_path)

@@ -58,3 +58,24 @@ def test_a_cut_or_empty_workbook_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(sp.InputError, match="cannot be unpacked"):
         sp.read_table(path)
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+@pytest.mark.parametrize(("cell", "value"), [("-", None), ("refused", None), ("2,5", 2.5)])
+def test_stored_numbers_keep_their_value_among_text(tmp_path, decimal, cell, value):
+    rows = [["a", "b"], [1.125, "0,5"], [2, "1,5"], [cell, "2,5"], [-3.375, "1"]]
+    path = workbook(tmp_path / "book.xlsx", {"Data": rows})
+    frame = sp.read_table(path, decimal=decimal, missing="refused")
+    assert frame["a"].to_list() == [1.125, 2, value, -3.375]
+
+
+def test_only_text_cells_can_hold_thousands_marks(tmp_path):
+    rows = [["a", "b"], [1.125, 1], ["2.250", 2], [3, 3], ["Total", 6]]
+    path = workbook(tmp_path / "book.xlsx", {"Data": rows})
+    assert sp.read_table(path, decimal=",")["a"].to_list() == [1.125, 2250, 3]
+
+
+def test_a_stored_date_can_be_named_as_missing(tmp_path):
+    path = workbook(tmp_path / "book.xlsx", {"Data": [HEADER, *ROWS]})
+    days = sp.read_table(path, missing=["2024-03-04", "none given", "01/02/2024"])["day"]
+    assert days.to_list() == [ROWS[0][3], None, ROWS[2][3]]

@@ -24,7 +24,7 @@ from .._io.tables import Table, load_table
 from .._report import describe, to_page
 from .._report.selection import selection_section
 from .._shifts.text import as_shift
-from .._validation import check_choice
+from .._validation import check_choice, check_count
 from .terminal import echo, echo_json, note
 
 _PROVENANCE = (
@@ -93,8 +93,12 @@ def check_request(request: Request) -> None:
     check_outputs([request.output, request.report], [*request.data, *request.test])
     if request.shift != "auto":
         as_shift(request.shift)
-    if request.periods is not None and not request.periods.isdecimal():
+    if request.periods is not None and request.periods.isdecimal():
+        check_count(int(request.periods), "--periods", low=2)
+    elif request.periods is not None:
         check_choice(request.periods, "--periods", ("auto", *UNITS))
+        if request.periods != "auto" and request.time is None:
+            raise InputError(f"--periods {request.periods} needs dates. Name them with --time.")
     if request.alpha is not None and request.learner == "boosting":
         log.info("--alpha has no effect on boosting.")
     if request.folds is not None and request.test:
@@ -204,14 +208,24 @@ def screen(prototype: TableEncoder, summary: TableSummary, data: Dataset) -> Tab
 def _read_test(request: Request, table: Table, data: Dataset, encoder: TableEncoder) -> Dataset:
     """Read the test table like the training one, and refuse it now if the model would later."""
     others = [name for name in table.schema.names if name not in data.schema.kinds]
-    unused = [name for name in others if name not in _roles(data)]
+    # Test rows are not split by time, so they need that column only for periods.
+    periodic = data.time is not None and (request.periods or data.time.name in data.schema.groups)
+    time = data.time.name if data.time is not None and periodic else None
+    unused = [name for name in others if name not in (*data.schema.groups, time)]
     classes = sorted(set(data.target.tolist())) if data.classification else None
+    read = load_table(request.test, request.reading, like=data.schema, unused=unused)
+    needed = [*filter(None, [data.schema.target, *data.schema.groups, time])]
+    if absent := [name for name in needed if name not in read.frame.columns]:
+        raise InputError(
+            f"The table of --test lacks {listing(absent)}. "
+            f"Its columns are {listing(read.frame.columns, 40)}. Add or rename them."
+        )
     test = make_dataset(
-        load_table(request.test, request.reading, like=data.schema, unused=unused),
+        read,
         target=data.schema.target,
         groups=data.schema.groups,
         keep=[name for name in _roles(data) if name in data.features.columns],
-        time=None if data.time is None else data.time.name,
+        time=time,
         task="classification" if data.classification else "regression",
         classes=classes,
         match_case=request.reading.match_case,

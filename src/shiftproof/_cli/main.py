@@ -3,6 +3,7 @@
 import importlib
 import logging
 import os
+import re
 import signal
 import sys
 import threading
@@ -99,6 +100,12 @@ class _Notes(logging.Handler):
             note(message)
 
 
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    """Warnings that differ only in their figures come from the folds, and count as one."""
+    topic = re.sub(r"(?<![\w'])\d[\d,.]*", "", str(message))
+    logging.getLogger("shiftproof").warning("%s", message, extra={"topic": topic})
+
+
 @contextmanager
 def _notes_on_stderr() -> Iterator[None]:
     logger, handler = logging.getLogger("shiftproof"), _Notes()
@@ -108,7 +115,7 @@ def _notes_on_stderr() -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: logger.warning("%s", message)
+            warnings.showwarning = _show_warning
             yield
     finally:
         logger.removeHandler(handler)

@@ -1,14 +1,15 @@
 """From columns of text to columns of numbers, booleans and dates, without changing a value."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from .._errors import InputError
 from .cells import GAPS, PADDING, TRUTH, TYPED_GAPS, as_text, repeats
-from .dates import DATE, iso_dates, parse_dates
+from .dates import DATE, doubtful_century, iso_dates, parse_dates
 from .names import listing
 from .numbers import is_code, may_be_thousands, parse_numbers, plain_numbers, undress
 from .options import DATE_ORDERS, Kind, ReadOptions, Schema, log
@@ -53,6 +54,7 @@ class Converter:
 
     A column that leaves the decimal mark or the order of dates open follows the other columns.
     Failing that, it follows the format if ``expects_point``, and then the table ``like``.
+    The texts in ``stored`` stand for a workbook's numbers, to which no decimal mark applies.
     """
 
     def __init__(
@@ -62,11 +64,12 @@ class Converter:
         like: Schema | None = None,
         *,
         expects_point: bool = False,
+        stored: Collection[str] = (),
     ) -> None:
         like = like or Schema()
         self.name, self.options, self.rows_before = name, options, 0
         self.missing = tuple(dict.fromkeys((*like.missing, *options.missing)))
-        self._expects_point = expects_point
+        self._expects_point, self._stored = expects_point, pl.Series(list(stored), dtype=pl.String)
         self._hints = {"decimal": "." if expects_point else like.decimal, "dates": like.dates}
         self._shown: dict[str, set[str]] = {"decimal": set(), "dates": set()}
         self._assumed: dict[str, str] = {}
@@ -124,7 +127,8 @@ class Converter:
         if numbers.dtype.is_float():
             if self.options.decimal == "," or numbers.is_nan().any() or may_be_thousands(column):
                 return column
-            if column.str.contains(".", literal=True).any():
+            typed = column.filter(~self._is_stored(column)) if len(self._stored) else column
+            if typed.str.contains(".", literal=True).any():
                 self.saw_decimal_point()
         return numbers
 
@@ -160,6 +164,12 @@ class Converter:
         self._note_gaps(text, gaps)
         if unit:
             self._guesses[f"read as numbers without {unit!r} (--text COL)"].append(column.name)
+        if kind == "date" and (cell := doubtful_century(filled, best)):
+            log.warning(
+                f"{self.name}: {cell!r} in column {column.name!r} is read as a date in the 2000s, "
+                "like all years up to 68. If that is wrong, save the years with four digits.",
+                extra={"topic": ("century", self.name, column.name)},
+            )
         if len(readings) == 1:
             return best
         complete = {key: each for key, each in readings.items() if each.count() == filled.count()}
@@ -178,7 +188,14 @@ class Converter:
             if kind == "boolean" or truth.count() == text.count():
                 return {"": truth if kind == "boolean" else truth.cast(pl.Int64)}, None
         bare, unit = undress(text)
-        return {mark: parse_numbers(bare, mark) for mark in self.options.decimal or ".,"}, unit
+        spelled = {".": bare, ",": bare}
+        if len(self._stored):
+            with_comma = bare.str.replace(".", ",", literal=True)
+            spelled[","] = with_comma.zip_with(self._is_stored(text), bare)
+        return {m: parse_numbers(spelled[m], m) for m in self.options.decimal or ".,"}, unit
+
+    def _is_stored(self, text: pl.Series) -> pl.Series:
+        return text.is_in(self._stored.implode()).fill_null(False)
 
     def _choose(
         self, option: str, readings: dict[str, pl.Series], text: pl.Series
@@ -235,7 +252,7 @@ class Converter:
             self._guesses[f"read {shown} as missing (--text COL)"].append(text.name)
 
     def _object(self, column: pl.Series, odd: pl.Series, kind: Kind, known: bool) -> None:
-        """Refuse cells that are not of the known kind, or warn if a few spoil an inferred one."""
+        """Refuse cells that are not of the known kind, or say that they spoil an inferred one."""
         rows = column.is_in(odd.implode()).arg_true()
         where = f"{listing([column[rows[0]]])} in data row {self.rows_before + rows[0] + 1:,}"
         remedy = f"Correct it, or pass --missing {listing([column[rows[0]].strip(PADDING)])}"
@@ -244,14 +261,21 @@ class Converter:
                 f"{self.name}: column {column.name!r} held {_EXPECTED[kind]} in training, "
                 f"but has {where}. {remedy}."
             )
-        if len(rows) <= max(column.count() / 10, 1) and column.count() > 2:
-            log.warning(
+        if column.count() >= max(2 * len(rows), 3):
+            # A few are likely slips. Many may be meant, as in 1, 2, 3, "4 or more".
+            log.log(
+                logging.WARNING if len(rows) <= max(column.count() / 10, 1) else logging.INFO,
                 f"{self.name}: column {column.name!r} is read as text, because it has {where} "
-                f"among {_EXPECTED[kind]}. {remedy}, or --text."
+                f"among {_EXPECTED[kind]}. {remedy}, or --text.",
             )
 
     def _with_gaps(self, column: pl.Series) -> pl.Series:
-        """NaN is a gap, and ``--missing 999`` also holds where the file stores real numbers."""
+        """NaN is a gap, and ``--missing 999`` also holds where the file stores typed values."""
+        if self.missing and kind_of(column.dtype) == "date":
+            given = pl.Series(self.missing)
+            days, swapped = (parse_dates(given, order) for order in DATE_ORDERS)
+            days = days.filter(days == swapped)  # 01/02/2024 names no one day
+            column = _without(column.dt.epoch("ms").is_in(days.dt.epoch("ms").implode()), column)
         if self.missing and column.dtype.is_numeric():
             sentinels = pl.Series(self.missing).cast(pl.Float64, strict=False).drop_nulls()
             column = _without(column.cast(pl.Float64).is_in(sentinels.implode()), column)

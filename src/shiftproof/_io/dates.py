@@ -58,3 +58,9 @@ def parse_dates(text: pl.Series, order: str) -> pl.Series:
     offset = pl.when(zone.field("1") == "-").then(-1).otherwise(1) * (60 * hours + minutes)
     moment = date.dt.combine(time, "us") - pl.duration(minutes=offset)
     return parts.select(moment.alias(text.name)).to_series()
+
+
+def doubtful_century(text: pl.Series, dates: pl.Series) -> str | None:
+    """A cell whose two-digit year was put far in the future, as befalls dates of birth."""
+    late = text.filter(dates.dt.year().is_between(2040, 2068))
+    return next(iter(late.filter(~late.str.contains(r"20[4-6]\d"))), None)

@@ -13,8 +13,14 @@ from .options import ReadOptions, Schema, log
 from .sources import File
 
 
-def read_workbook(file: File, options: ReadOptions, like: Schema | None) -> pl.DataFrame:
-    """One sheet. Columns of numbers, dates or booleans keep their type, the others are text."""
+def read_workbook(
+    file: File, options: ReadOptions, like: Schema | None
+) -> tuple[pl.DataFrame, set[str]]:
+    """One sheet, and those of its texts that stand for stored decimals.
+
+    Columns of numbers, dates or booleans keep their type, and the others are text.
+    """
+    stored = set[str]()
     try:
         book = fastexcel.read_excel(file.path.read_bytes())
         sheet, cells = _choose_sheet(book, file.name, options.sheet)
@@ -28,6 +34,7 @@ def read_workbook(file: File, options: ReadOptions, like: Schema | None) -> pl.D
             typed = _load(book, sheet, skip_rows=start, schema_sample_rows=None)
             numbers = _load(book, sheet, skip_rows=start, dtypes="float")
             cells = pl.DataFrame(list(map(_column, cells, typed, numbers)))
+            stored = _stored_decimals(cells, book, sheet, start)
     except fastexcel.FastExcelError as error:
         raise InputError(
             f"{file.name} is not a readable workbook ({str(error).splitlines()[0]}). "
@@ -35,12 +42,32 @@ def read_workbook(file: File, options: ReadOptions, like: Schema | None) -> pl.D
         ) from error
     names = layout.names + [f"column_{j + 1}" for j in range(len(layout.names), cells.width)]
     cells.columns = names
-    return drop_fillers(cells, layout.header, file.name)
+    return drop_fillers(cells, layout.header, file.name), stored
 
 
 def _load(book: fastexcel.ExcelReader, sheet: str, **options: Any) -> pl.DataFrame:
     frame: pl.DataFrame = book.load_sheet(sheet, header_row=None, **options).to_polars()
     return frame
+
+
+def _stored_decimals(
+    cells: pl.DataFrame, book: fastexcel.ExcelReader, sheet: str, start: int
+) -> set[str]:
+    """A number in a column with words arrives as text, where 1.125 could pass for thousands."""
+    pointed = {
+        j: marks
+        for j, column in enumerate(cells)
+        if column.dtype == pl.String and (marks := column.str.contains(r"^-?\d+\.\d")).any()
+    }
+    if not pointed:
+        return set()
+    # Numbers convert to booleans, and text does not.
+    truth = _load(book, sheet, skip_rows=start, dtypes="boolean")
+    return {
+        cell
+        for j, marks in pointed.items()
+        for cell in cells.to_series(j).filter(marks & truth.to_series(j).is_not_null())
+    }
 
 
 def _choose_sheet(

@@ -209,7 +209,7 @@ def _counts_up(cells: Row) -> bool:
 
 def _named(header: Row, data: Sequence[Row], name: str) -> list[str]:
     cells = list(header)
-    cells[0] = cells[0].removeprefix("# ")  # as NumPy writes a header
+    cells[0] = re.sub("^# (?!of )", "", cells[0])  # as NumPy writes a header
     one_more = all(len(row) == len(cells) + 1 for row in data) and any(row[-1] for row in data)
     if one_more and len({row[0] for row in data}) == len(data):
         log.info(f"{name}: the first cell of each row is taken as its name, as R writes it.")

@@ -15,7 +15,7 @@ def fold(text: str) -> str:
 
 def name_key(name: str) -> str:
     """What ``Loan Amount``, ``loan_amount`` and ``loanAmount`` have in common."""
-    return re.sub(r"[\s_-]+", "", fold(name))
+    return re.sub(r"^# |[\s_-]+", "", fold(name))  # a header may lose its leading "# "
 
 
 def listing(values: Iterable[object], most: int = 8) -> str:

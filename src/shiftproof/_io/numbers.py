@@ -8,7 +8,8 @@ _PATTERNS = {
     ".": rf"\d+\.?\d*|\.\d+|[1-9]\d{{0,2}}(,\d{{2}})*((,|{_SPACE})\d{{3}})+(\.\d*)?",
     ",": rf"\d+(,\d+)?|,\d+|[1-9]\d{{0,2}}((\.|{_SPACE})\d{{3}})+(,\d+)?",
 }
-_BEFORE = r"^([-+]?)([$€£¥₹]) ?"
+_MONEY = "[$€£¥₹]"
+_BEFORE = rf"^([-+]?)({_MONEY}) *"
 _AFTER = r"([\d.])(?: ?([$€£¥₹%])| (°?[[:alpha:]µ]{1,3}(?:/[[:alpha:]]{1,2})?))$"
 _OPEN = r"^[-+]?(\d{1,3}|[1-9]\d{0,2}\.\d{3})$"
 
@@ -42,7 +43,9 @@ def undress(text: pl.Series) -> tuple[pl.Series, str | None]:
     text = (
         text.str.normalize("NFKC")
         .str.replace("^[−–]", "-")
-        .str.replace(r"^\((.*\d.*)\)$", "-$1")
+        # A spreadsheet's accounting format writes 0 as "$ -", and -5 as "$ (5)".
+        .str.replace(rf"^({_MONEY}) *-$|^- *({_MONEY})$", "${1}0${2}")
+        .str.replace(rf"^({_MONEY} *)?\((.*\d.*)\)$", "-${1}${2}")
         .str.replace(r"^([^-+]*\d)-$", "-$1")
     )
     found = (text.str.extract(_BEFORE, 2), text.str.extract(_AFTER, 2), text.str.extract(_AFTER, 3))

@@ -197,8 +197,9 @@ def _open(
             case "parquet":
                 yield _open_parquet([file.path], converter, whole=whole)
             case "excel":
-                sheet = drop_footer(read_workbook(file, options, like), file.name, options)
-                yield _Opened([sheet], converter)
+                sheet, stored = read_workbook(file, options, like)
+                converter = Converter(source.name, options, like, stored=stored)
+                yield _Opened([drop_footer(sheet, file.name, options)], converter)
             case "libsvm":
                 yield _Opened(records.read_libsvm(file), programmatic)
             case "jsonl":
