@@ -153,7 +153,9 @@ def _prefer_constant(problem: LinearProblem[Any], descent: Descent[Any]) -> Outc
 
 def _measure(part: Part, n_groups: int) -> Shape:
     weight = len(part.y) if part.weights is None else float(part.weights.sum())
-    by_group = None if part.codes is None else 1.0 * np.bincount(part.codes, part.weights, n_groups)
+    by_group = None
+    if part.codes is not None:
+        by_group = np.bincount(part.codes, part.weights, n_groups).astype(np.float64)
     n_rows, n_features = part.X.shape
     return Shape(n_rows, n_features, part.X.size, sparse.issparse(part.X), weight, by_group)
 
