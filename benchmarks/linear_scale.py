@@ -66,9 +66,7 @@ def conic():
 
 def large():
     X, y = gaussian(1_000_000, 50)
-    runs = {
-        solver: peers.calibrated(solver, "large", X, y) for solver in ("lbfgs", "newton-cholesky")
-    }
+    runs = peers.scikit_learn_solvers("large", X, y)
     ours = {"`kl:0.5` by class": fitter(X, y)}
     ours |= {f"`{shift}` by sample": fitter(X, y, shift=shift, by="sample") for shift in PER_ROW}
     ours["`kl:0.5`, 10 groups × 2 classes"] = fitter(X, y, np.arange(len(y)) % 10)

@@ -22,11 +22,8 @@ def measure(name, X, y):
     model = sp.RobustClassifier("kl:0.5", by="class", alpha=peers.ALPHA)
     best = model.set_params(tol=1e-12).fit(X, y).objective_
     error = model.set_params(tol=sp.RobustClassifier().tol).fit(X, y).objective_ / best - 1
-    plain = {
-        solver: peers.calibrated(solver, name, X, y) for solver in ("lbfgs", "newton-cholesky")
-    }
-    if y.max() == 1:
-        plain["glum"] = peers.calibrated("glum", name, X, y)
+    plain = peers.scikit_learn_solvers(name, X, y)
+    others = {"glum": peers.calibrated("glum", name, X, y)} if y.max() == 1 else {}
     runs = {
         "ours": partial(model.fit, X, y),
         "default": partial(peers.scikit_learn, "lbfgs", X, y),
@@ -35,12 +32,8 @@ def measure(name, X, y):
     rows = {}
     for threads in (1, 2):
         with threadpool_limits(threads):
-            trial = best_times(plain, repeats=1)
-            # A solver that is several times slower than the other need not be timed again.
-            fastest = min(trial["lbfgs"], trial["newton-cholesky"])
-            close = {k: run for k, run in plain.items() if k == "glum" or trial[k] < 2.5 * fastest}
-            times = trial | best_times(runs | close, repeats=3 if fastest > 0.3 else 9)
-        ours, solver = times["ours"], min(("lbfgs", "newton-cholesky"), key=times.get)
+            times = best_times(runs | plain | others, repeats=3 if y.max() > 1 else 7)
+        ours, solver = times["ours"], min(plain, key=times.get)
         ratios = [
             ours / times[peer] if peer in times else None for peer in (solver, "default", "glum")
         ]
