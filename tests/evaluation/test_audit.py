@@ -225,3 +225,13 @@ def test_a_class_on_one_side_only_is_just_an_error_of_the_model():
 def test_bad_input_is_named(options, message):
     with pytest.raises(sp.InputError, match=message):
         sp.audit(**{"y_true": Y, "y_pred": PREDICTED} | options)
+
+
+def test_one_column_of_probabilities_is_not_guessed_to_be_of_the_other_class():
+    y = np.where(Y, "churn", "stay")
+    for given in ({"y_pred": SCORE, "loss": "brier"}, {"probabilities": SCORE}):
+        with pytest.raises(sp.InputError, match=r"labels=\['stay', 'churn'\]"):
+            sp.audit(y, pos_label="churn", **given)
+    report = sp.audit(y, SCORE, loss="brier", pos_label="churn", labels=["stay", "churn"])
+    assert_allclose(report.ordinary_risk, metrics.brier_score_loss(Y, SCORE))
+    assert_allclose(report.metrics["auc"][0], metrics.roc_auc_score(Y, SCORE))

@@ -15,6 +15,7 @@ from .._validation import check_number, check_weights
 from .adversary import Adversary, require_reweighting
 from .audit_report import AuditReport, check_limit
 from .baselines import best_constant
+from .labels import is_table
 from .losses import Outcomes, evaluate
 from .metrics import group_auc, positive_class
 from .tally import Tally, cells_of, tally_rows
@@ -92,6 +93,8 @@ def audit(
     >>> report.ordinary_risk, round(report.worst_case_risk, 3)
     (0.05, 0.248)
     """
+    scores = y_pred if probabilities is None and loss in ("log_loss", "brier") else probabilities
+    unnamed = scores is not None and losses is None and labels is None and not is_table(scores)
     columns = {"y_true": y_true, "y_pred": y_pred, "probabilities": probabilities, "losses": losses}
     columns |= {"sample_group": sample_group, "sample_weight": sample_weight}
     if any(map(is_dask, columns.values())):
@@ -101,7 +104,7 @@ def audit(
         report = report_from_tally(
             tally, shift=shift, by=by, confidence=confidence, limit=limit, pos_label=pos_label
         )
-        return replace(report, group_name=column_name(sample_group))
+        return _unambiguous(replace(report, group_name=column_name(sample_group)), unnamed)
     outcomes = evaluate(
         y_true,
         y_pred,
@@ -111,7 +114,7 @@ def audit(
         cost=cost,
         losses=losses,
     )
-    return audit_outcomes(
+    report = audit_outcomes(
         outcomes,
         sample_group,
         check_weights(sample_weight, outcomes.n_rows),
@@ -122,6 +125,7 @@ def audit(
         pos_label=pos_label,
         X=X,
     )
+    return _unambiguous(report, unnamed)
 
 
 def audit_outcomes(
@@ -195,6 +199,18 @@ def column_name(sample_group: Any) -> str | None:
     name = None if hasattr(sample_group, "chunks") else getattr(sample_group, "name", None)
     names = getattr(sample_group, "columns", [name])
     return " / ".join(names) if all(isinstance(name, str) and name for name in names) else None
+
+
+def _unambiguous(report: AuditReport, unnamed_column: bool) -> AuditReport:
+    """One column of probabilities is the second class's, but many would mean the positive one's."""
+    if unnamed_column and report.positive == 0 and report.tally.classes is not None:
+        first, second = report.tally.classes.tolist()
+        raise InputError(
+            f"One column of probabilities is read as that of {second!r}, but the positive class is "
+            f"{first!r}. Pass a column for {first!r} and then one for {second!r}. In Python, "
+            f"labels={[second, first]} says that the one column is that of {first!r}."
+        )
+    return report
 
 
 def _configured(
