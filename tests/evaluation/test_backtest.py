@@ -107,3 +107,9 @@ def test_regression_without_groups_is_judged_over_rows():
 def test_bad_input_is_named(options, message):
     with pytest.raises(sp.InputError, match=message):
         sp.backtest([0, 1, 0, 1], [0, 1, 1, 1], **{"period": [1, 1, 2, 2]} | options)
+
+
+def test_classes_as_booleans_match_a_reference_of_zeros_and_ones():
+    y, predicted = np.tile([0, 1], 50), np.tile([0, 1, 1, 1], 25)
+    result = sp.monitor(sp.audit(y, predicted).to_dict(), y > 0, predicted > 0)
+    assert result.periods.select("unseen_share", "radius_used").row(0) == (0, 0)

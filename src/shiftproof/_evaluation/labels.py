@@ -93,7 +93,7 @@ def align_classes(
         raise InputError(f"labels={listed[:10]} repeats a class. List each once.")
     if classes is None:
         _refuse_mismatch(true, listed + guessed, declared=labels is not None)
-        classes = sorted_union(true, guessed, listed)
+        classes = sorted_union(listed, true, guessed)  # where 1 meets True, as listed
 
     def recode(column: Groups) -> Indices:
         codes = positions(column.labels.tolist(), classes)
