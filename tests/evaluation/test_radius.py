@@ -102,3 +102,9 @@ def test_features_reveal_drift_that_the_scores_hide():
     X, same = rng.normal(size=(2, 1000, 2))
     assert estimate_class_mix(y, before, after, X=X, new_X=same).explained
     assert "column 1" in estimate_class_mix(y, before, after, X=X, new_X=same + np.arange(2)).reason
+
+
+@pytest.mark.parametrize("observed", [[0.1, 0.9], [100, 900], [0.25, 0.25, 0.5]])
+def test_a_list_of_shares_is_not_taken_for_labels(observed):
+    with pytest.raises(sp.InputError, match="dict from group to share"):
+        sp.suggest_radius(observed, grow=2)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -88,7 +89,7 @@ def suggest_radius(
         Factors on the shares of some groups: ``{"north": 2}`` takes north from 10% to 20%, and the
         others shrink in proportion. A number means that any one group may grow by that factor.
     target : dict or array-like
-        The new shares of some groups, the counts or shares of all, or the labels of new rows.
+        A dict of some groups' new shares, or of all groups' counts; or the labels of new rows.
     period : array-like or int
         Each row's date or period; ``every`` is their length, as for `periods`. The radius covers
         the mixes of the share ``coverage`` of the periods, measured from the mix of all rows.
@@ -170,6 +171,14 @@ def _mix(source: Any, weights: Any, name: str) -> Mix:
     else:
         groups = encode_columns(source, len(source), name)
         labels, shares = groups.labels.tolist(), groups.shares(check_weights(weights, len(source)))
+        # Shares or counts in a list would pass for labels, of groups with one row each.
+        lone = name == "observed" and weights is None and len(labels) == len(source)
+        numeric = all(isinstance(label, Real) for label in labels)
+        if numeric and (lone or (max(labels) < 1 and abs(np.sum(np.asarray(source)) - 1) < 0.02)):
+            raise InputError(
+                f"{name} holds {labels[:5]}, which look like shares or counts. Pass those as a "
+                "dict from group to share, or pass one label per row."
+            )
     return {label: share for label, share in zip(labels, shares.tolist(), strict=True) if share > 0}
 
 
