@@ -206,3 +206,14 @@ def test_period_labels_sort_in_time_order(time, rank):
 def test_text_of_unknown_order_is_refused(time):
     with pytest.raises(sp.InputError, match="order in time"):
         sp.periods(time)
+
+
+@pytest.mark.parametrize("time", [["1/2/2024", "3/15/2024", "2/20/2024"], ["Q1 2024", "Q4 2023"]])
+def test_row_order_does_not_override_the_dates_in_text(time):
+    with pytest.raises(sp.InputError, match="order in time"):
+        sp.periods(time)
+
+
+@pytest.mark.parametrize("time", [["1/20/2024", "2/3/2024"], ["20.1.24", "3.2.24"]])
+def test_sorted_dates_in_text_keep_their_order(time):
+    assert list(sp.periods(time)) == [f"1: {time[0]}", f"2: {time[1]}"]

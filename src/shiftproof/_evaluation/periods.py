@@ -182,13 +182,27 @@ def _dates(found: Groups, texts: list[str]) -> Groups:
 
 def _runs(found: Groups, name: str) -> Groups:
     changes = np.r_[True, np.diff(found.codes) != 0]
-    if np.count_nonzero(changes) > max(len(found), len(changes) / 20):
+    runs = found.labels[found.codes[changes]].tolist()
+    if len(runs) > max(len(found), len(changes) / 20) or _goes_back(runs):
         raise InputError(
             f"{name} holds text such as {found.labels[0]!r}, whose order in time is not known. "
             "Use dates written as 2024-12-31, numbers or an ordered categorical, or sort the rows "
             "by time."
         )
-    return Groups(_numbered(found.labels[found.codes[changes]].tolist()), np.cumsum(changes) - 1)
+    return Groups(_numbered(runs), np.cumsum(changes) - 1)
+
+
+def _goes_back(texts: list[str]) -> bool:
+    """Whether dates are out of order, whichever of their day and month comes first."""
+    dates = [re.match(r"(\d\d?)[/.-](\d\d?)[/.-](\d{4}|\d\d)\b", text) for text in texts]
+    years = [re.search(r"\b(19|20)\d\d\b", text) for text in texts]
+    if all(dates):
+        orders = (3, 2, 1), (3, 1, 2)
+        readings = [[[int(d[i]) for i in order] for d in dates if d] for order in orders]
+        readings = [keys for keys in readings if all(month <= 12 for _, month, _ in keys)]
+    else:
+        readings = [[[int(year[0])] for year in years if year]]
+    return all(keys != sorted(keys) for keys in readings)
 
 
 def _calendar_labels(days: Labels, unit: str) -> Labels:
