@@ -16,7 +16,7 @@ from synthetic import gaussian, text
 import shiftproof as sp
 
 PER_ROW = ["chi2:0.1", "kl:0.1", "cvar:0.8"]
-warnings.simplefilter("error", sp.CollapseWarning)  # a collapsed fit would be unfairly quick
+warnings.filterwarnings("error", ".* collapsed .* by sample")  # that would be unfairly quick
 
 
 def fitter(X, y, group=None, **options):

@@ -1,15 +1,36 @@
 """Inverses of approximate Hessians: factored ones, and quasi-Newton corrections on top of them."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from threading import Lock
 
 import numpy as np
 from scipy.linalg import LinAlgError, cholesky, get_lapack_funcs
+from threadpoolctl import ThreadpoolController
 
 from .._typing import Floats
 
 # Applies an inverse Hessian to each row of an array.
 Solve = Callable[[Floats], Floats]
+
+
+_POOLS = cache(ThreadpoolController)
+_POOLS_LOCK = Lock()
+
+
+@contextmanager
+def _one_thread(size: int) -> Iterator[None]:
+    """SciPy's wheels bring a BLAS of their own, whose threads would spin against NumPy's.
+
+    Small matrices wake no threads, and large ones gain more than the contest costs.
+    """
+    if 16 < size < 3000:
+        with _POOLS_LOCK, _POOLS().limit(limits=1, user_api="blas"):
+            yield
+    else:
+        yield
 
 
 class Factor:
@@ -29,17 +50,21 @@ class Factor:
         while True:
             np.fill_diagonal(matrix, 1 + jitter)
             try:
-                self._upper = cholesky(matrix.T, check_finite=False)
+                with _one_thread(len(matrix)):
+                    upper = cholesky(matrix.T, check_finite=False)
                 break
             except LinAlgError:
                 if jitter > len(matrix):
                     raise
                 jitter *= 30
+        # Steps at a tie are small differences of large solutions, so solving is always in double.
+        self._upper = upper.astype(np.float64, copy=False)
         self.pivot = float(self._upper.diagonal().min()) ** 2
         (self._solve,) = get_lapack_funcs(("potrs",), (self._upper,))
 
     def __call__(self, vectors: Floats) -> Floats:
-        solved: Floats = self._solve(self._upper, (vectors * self._gain).T)[0].T * self._gain
+        with _one_thread(len(self._gain)):
+            solved: Floats = self._solve(self._upper, (vectors * self._gain).T)[0].T * self._gain
         return solved
 
     def root(self) -> Floats:
