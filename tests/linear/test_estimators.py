@@ -15,6 +15,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import shiftproof as sp
 
@@ -231,6 +232,13 @@ def test_a_path_gives_the_models_of_separate_fits(options):
         alone = sp.RobustClassifier(alpha=alpha, **options).fit(frame, Y, sample_group=GROUP)
         assert model.objective_ == pytest.approx(alone.objective_, rel=1e-6)
         assert_allclose(model.decision_function(frame), alone.decision_function(frame), atol=0.02)
+
+
+def test_a_fit_leaves_the_thread_pools_as_they_were():
+    with threadpool_limits(2):
+        before = threadpool_info()
+        sp.RobustClassifier().fit(X, Y)
+        assert threadpool_info() == before
 
 
 def test_predictions_repeat_and_refuse_gaps():

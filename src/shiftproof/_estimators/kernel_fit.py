@@ -23,6 +23,7 @@ from .._solvers.kernel.transport import check_method, solve_transport
 from .._solvers.linear import solve_linear
 from .._solvers.results import LinearFit, Settings
 from .._solvers.rows import Part
+from .._solvers.threads import one_blas_pool
 from .._typing import Floats
 from .base import TrainingSet
 
@@ -30,6 +31,7 @@ from .base import TrainingSet
 _MAX_PARAMETERS = 5000
 
 
+@one_blas_pool()
 def fit_linear(shift: Shift, data: TrainingSet, loss: Loss, settings: Settings) -> LinearFit:
     """Minimise the worst case plus the ridge penalty."""
     if isinstance(shift, Wasserstein | KernelSmoothing):

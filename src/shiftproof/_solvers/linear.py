@@ -18,6 +18,7 @@ from .problems import GroupProblem, LinearProblem, Outcome, SmoothedProblem
 from .results import LinearFit, Settings
 from .rows import Part, Rows, arrange
 from .scaling import Scaling, choose_scaling
+from .threads import one_blas_pool
 
 _FIRST_TEMPERATURE = 0.2  # as a share of a constant model's loss
 _BY_LEVERAGE = 0.8  # the share of a subsample that is drawn by leverage rather than evenly
@@ -79,6 +80,7 @@ def _prepare(
     )
 
 
+@one_blas_pool()
 def _descend(
     objective: Objective, settings: Settings, start: Floats | None, mix: Floats | None
 ) -> tuple[LinearProblem[Any], Descent[Any]]:
@@ -103,7 +105,7 @@ def _descend(
 def _subsample(objective: Objective, settings: Settings) -> Objective | None:
     """A much smaller problem with nearly the same minimum, on which the first steps are cheap."""
     data, n_rows, n_groups = objective.data, objective.n_rows, objective.n_groups
-    wanted = max(20 * objective.size, n_rows // 16, 3000, 80 * n_groups)
+    wanted = max(20 * objective.size, min(n_rows // 16, 200_000), 3000, 80 * n_groups)
     if 3.5 * wanted > n_rows or objective.is_sparse:
         return None
     # Half of the rows are shared equally among the groups, which keeps rare ones whole.

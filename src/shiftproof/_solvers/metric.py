@@ -1,36 +1,15 @@
 """Inverses of approximate Hessians: factored ones, and quasi-Newton corrections on top of them."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
-from threading import Lock
+from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import LinAlgError, cholesky, get_lapack_funcs
-from threadpoolctl import ThreadpoolController
 
 from .._typing import Floats
 
 # Applies an inverse Hessian to each row of an array.
 Solve = Callable[[Floats], Floats]
-
-
-_POOLS = cache(ThreadpoolController)
-_POOLS_LOCK = Lock()
-
-
-@contextmanager
-def _one_thread(size: int) -> Iterator[None]:
-    """SciPy's wheels bring a BLAS of their own, whose threads would spin against NumPy's.
-
-    Small matrices wake no threads, and large ones gain more than the contest costs.
-    """
-    if 16 < size < 3000:
-        with _POOLS_LOCK, _POOLS().limit(limits=1, user_api="blas"):
-            yield
-    else:
-        yield
 
 
 class Factor:
@@ -50,8 +29,7 @@ class Factor:
         while True:
             np.fill_diagonal(matrix, 1 + jitter)
             try:
-                with _one_thread(len(matrix)):
-                    upper = cholesky(matrix.T, check_finite=False)
+                upper = cholesky(matrix.T, check_finite=False)
                 break
             except LinAlgError:
                 if jitter > len(matrix):
@@ -63,8 +41,7 @@ class Factor:
         (self._solve,) = get_lapack_funcs(("potrs",), (self._upper,))
 
     def __call__(self, vectors: Floats) -> Floats:
-        with _one_thread(len(self._gain)):
-            solved: Floats = self._solve(self._upper, (vectors * self._gain).T)[0].T * self._gain
+        solved: Floats = self._solve(self._upper, (vectors * self._gain).T)[0].T * self._gain
         return solved
 
     def root(self) -> Floats:

@@ -15,6 +15,7 @@ from ..._shifts.combinations import Intersection, balls_in
 from ..._shifts.embedded import KernelWorstCase
 from ..._shifts.mmd import MMD
 from ..._typing import Floats
+from ..threads import one_blas_pool
 from .black_box import BlackBoxLosses, solve_black_box
 from .composite import solve_composite
 from .geometry import Geometry
@@ -62,6 +63,7 @@ class Solution:
     losses: Floats
 
 
+@one_blas_pool()
 def solve(shift: Shift, task: Task, options: Options, rng: np.random.Generator) -> Solution:
     """Minimise the worst case under a reweighting or kernel shift whose bandwidths are set."""
     adding = [ball for ball in balls_in(shift) if ball.adds_points]
