@@ -115,7 +115,7 @@ def cell(values, digits):
 
 
 def show(mean, error, digits):
-    return f"{mean:.{digits}f} ± {error:.{digits}f}"
+    return f"{mean:.{digits}f}" + ("" if np.isnan(error) else f" ± {error:.{digits}f}")
 
 
 def tabulate(runs):

@@ -1,9 +1,13 @@
-"""The linear solver on a dask.distributed cluster of two worker processes on loopback."""
+"""The linear solver on a dask.distributed cluster of two worker processes on loopback.
+
+Usage: python benchmarks/cluster.py [agreement|large]. The second writes 6 GB of temporary files.
+"""
 
 import logging
 import math
 import os
 import signal
+import sys
 import tempfile
 import threading
 import time
@@ -101,18 +105,19 @@ def out_of_core(client, files):
 
 
 def main():
-    count = math.ceil(3 * 2 * WORKER_BYTES / (8 * FILE_ROWS * FEATURES))
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Client(n_workers=2, threads_per_worker=1, memory_limit=WORKER_BYTES, **options) as client,
-    ):
-        files = write_files(Path(folder), count)
-        publish("cluster-agreement", ["Measure", "Result"], agreement(client, files[:3]))
-        client.restart()
-        rows = out_of_core(client, files)
+    large = math.ceil(3 * 2 * WORKER_BYTES / (8 * FILE_ROWS * FEATURES))
     note = f"The estimate is those reads at an assumed {READ_RATE / 1e6:.0f} MB/s for each worker."
-    publish("cluster-large", ["Measure", "Result"], rows, note=note)
+    parts = {"agreement": (agreement, 3, ""), "large": (out_of_core, large, note)}
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    for name in sys.argv[1:] or parts:
+        measure, count, remark = parts[name]
+        with tempfile.TemporaryDirectory() as folder:
+            files = write_files(Path(folder), count)
+            with Client(
+                n_workers=2, threads_per_worker=1, memory_limit=WORKER_BYTES, **options
+            ) as client:
+                rows = measure(client, files)
+        publish(f"cluster-{name}", ["Measure", "Result"], rows, note=remark)
 
 
 if __name__ == "__main__":
