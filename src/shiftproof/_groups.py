@@ -1,6 +1,7 @@
 """Which rows shift together."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -88,6 +89,13 @@ def encode_columns(sample_group: Any, n_rows: int, name: str = "sample_group") -
     for column in columns[1:]:
         groups = groups.cross(encode(column, name))
     return groups
+
+
+def positions(labels: Iterable[Any], among: Labels) -> Indices:
+    """The index of each label in ``among``."""
+    position = {label: code for code, label in enumerate(among.tolist())}
+    wanted = labels.tolist() if isinstance(labels, np.ndarray) else labels
+    return np.fromiter(map(position.__getitem__, wanted), dtype=np.intp)
 
 
 def resolve_by(by: str, *, classification: bool, has_groups: bool, reweighting: bool = True) -> str:

@@ -10,10 +10,11 @@ from sklearn.utils.validation import check_X_y
 
 from .._errors import CollapseWarning, ConcentrationWarning, InputError
 from .._evaluation.audit import audit_outcomes
-from .._evaluation.labels import encode_labels, positions
+from .._evaluation.labels import encode_labels
 from .._evaluation.losses import CLASSIFICATION_LOSSES, evaluate, probability_losses
 from .._evaluation.out_of_fold import map_folds, row_counts, take
 from .._evaluation.splitters import make_folds
+from .._groups import positions
 from .._losses import make_loss
 from .._shifts.base import Shift
 from .._shifts.text import resolve_shift
@@ -203,8 +204,8 @@ class RobustClassifierCV(PenaltySearch, RobustClassifier):
             )
         classes = encode_labels(np.concatenate([model.classes_, y]), "y").labels
         table = np.zeros((len(y), max(len(classes), 2)))
-        table[:, positions(list(model.classes_), classes)] = model.predict_proba(X)
-        return probability_losses(self.criterion, table, positions(list(y), classes))
+        table[:, positions(model.classes_, classes)] = model.predict_proba(X)
+        return probability_losses(self.criterion, table, positions(y, classes))
 
 
 class RobustRegressorCV(PenaltySearch, RobustRegressor):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError
-from .._groups import Groups, encode
+from .._groups import Groups, encode, positions
 from .._typing import Indices, Labels
 
 
@@ -55,12 +55,6 @@ def sorted_union(*collections: list[Any]) -> Labels:
         return label_array(sorted(distinct, key=str))
 
 
-def positions(labels: list[Any], among: Labels) -> Indices:
-    """The index of each label."""
-    position = {label: code for code, label in enumerate(among.tolist())}
-    return np.fromiter(map(position.__getitem__, labels), dtype=np.intp, count=len(labels))
-
-
 def label_text(label: Any) -> str:
     """A label as people read it. The parts of a crossed label are joined by slashes."""
     if isinstance(label, tuple):
@@ -96,7 +90,7 @@ def align_classes(
         classes = sorted_union(listed, true, guessed)  # where 1 meets True, as listed
 
     def recode(column: Groups) -> Indices:
-        codes = positions(column.labels.tolist(), classes)
+        codes = positions(column.labels, classes)
         return column.codes if (codes == np.arange(len(codes))).all() else codes[column.codes]
 
     order = np.arange(len(classes)) if labels is None else positions(listed, classes)

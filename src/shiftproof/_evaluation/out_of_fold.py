@@ -16,10 +16,10 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
 from .._errors import InputError, ShiftproofWarning
-from .._groups import Groups
+from .._groups import Groups, positions
 from .._progress import track
 from .._typing import Floats, Indices, Labels
-from .labels import as_column, encode_labels, positions
+from .labels import as_column, encode_labels
 from .splitters import Folds
 
 Result = TypeVar("Result")
@@ -74,7 +74,7 @@ def out_of_fold(
         held_out, table = take(X, test), None
         if classes is not None and hasattr(model, "predict_proba"):
             table = np.zeros((len(test), len(classes)))
-            table[:, positions(list(model.classes_), classes)] = model.predict_proba(held_out)
+            table[:, positions(model.classes_, classes)] = model.predict_proba(held_out)
         return as_column(model.predict(held_out), "The prediction", size=len(test)), table
 
     predictions, tables = zip(*map_folds(run, folds, n_jobs=n_jobs), strict=True)
