@@ -5,6 +5,7 @@ from ._errors import CollapseWarning as CollapseWarning
 from ._errors import ConcentrationWarning as ConcentrationWarning
 from ._errors import InputError as InputError
 from ._errors import ShiftproofWarning as ShiftproofWarning
+from ._errors import UnexplainedShiftError as UnexplainedShiftError
 from ._estimators.boosting import RobustBoostingClassifier as RobustBoostingClassifier
 from ._estimators.boosting import RobustBoostingRegressor as RobustBoostingRegressor
 from ._estimators.cv import RobustClassifierCV as RobustClassifierCV
@@ -20,7 +21,6 @@ from ._evaluation.audit_report import AuditReport as AuditReport
 from ._evaluation.backtest import Backtest as Backtest
 from ._evaluation.backtest import backtest as backtest
 from ._evaluation.backtest import monitor as monitor
-from ._evaluation.class_mix import UnexplainedShiftError as UnexplainedShiftError
 from ._evaluation.cross_validation import cross_val_audit as cross_val_audit
 from ._evaluation.periods import periods as periods
 from ._evaluation.radius import SuggestedRadius as SuggestedRadius

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """An argument or a file cannot be used. The message names the cause and the remedy."""
 
 
+class UnexplainedShiftError(InputError):
+    """No class mix can be estimated, because more than the mix changed or the model is too weak."""
+
+
 class ShiftproofWarning(UserWarning):
     """Base class of the library's warnings."""
 

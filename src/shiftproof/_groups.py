@@ -41,6 +41,12 @@ class Groups:
         """Each group's weighted mean of ``values``."""
         return self.sums(values if weights is None else values * weights) / self.sums(weights)
 
+    def balanced(self, weights: Floats | None = None) -> Floats:
+        """Row weights with the same total, under which all groups weigh alike."""
+        shares = self.shares(weights)
+        scale = 1 / (np.where(shares > 0, shares, 1.0) * np.count_nonzero(shares))
+        return np.asarray(scale[self.codes] * (1.0 if weights is None else weights))
+
     def take(self, rows: Any) -> "Groups":
         """The groups of some rows, without those left empty."""
         kept = encode(self.codes[rows])
@@ -51,16 +57,26 @@ class Groups:
         pairs = encode(self.codes * len(other) + other.codes)
         left, right = np.divmod(pairs.labels, len(other))
         parts = zip(_as_list(self.labels[left]), _as_list(other.labels[right]), strict=True)
-        labels = ((*_as_tuple(a), *_as_tuple(b)) for a, b in parts)
-        return Groups(np.fromiter(labels, dtype=object, count=len(pairs)), pairs.codes)
+        return Groups(label_array([(*_as_tuple(a), *_as_tuple(b)) for a, b in parts]), pairs.codes)
+
+
+def as_labels(values: Any) -> Labels:
+    """An array in which a NaN among text stays missing. NumPy alone would make it "nan"."""
+    column = np.asarray(values)
+    if column.dtype.kind == "U" and isinstance(values, list | tuple):
+        return np.asarray(values, dtype=object)
+    return column
+
+
+def label_array(labels: list[Any]) -> Labels:
+    """An array of Python objects, in which a tuple stays one label."""
+    return np.fromiter(labels, dtype=object, count=len(labels))
 
 
 def encode(values: Any, name: str = "sample_group") -> Groups:
     """Number the distinct values of one column. Missing values are an error."""
-    column = np.asarray(values)
-    if column.dtype.kind == "U" and isinstance(values, list | tuple):
-        column = np.asarray(values, dtype=object)  # NumPy would turn a NaN among text into "nan"
-    if column.dtype.kind in "iu" and column.size and (small := _encode_small_integers(column)):
+    column = as_labels(values)
+    if column.dtype.kind in "biu" and column.size and (small := _encode_small_integers(column)):
         return small
     if column.dtype.kind == "O":
         return _encode_objects(column, name)
@@ -73,6 +89,10 @@ def encode(values: Any, name: str = "sample_group") -> Groups:
 def encode_columns(sample_group: Any, n_rows: int, name: str = "sample_group") -> Groups:
     """Encode one label per row, or several columns, which are crossed."""
     columns: list[Any]
+    if isinstance(sample_group, str):
+        raise InputError(
+            f"{name}={sample_group!r} is a name. Pass the column itself, as in X[{sample_group!r}]."
+        )
     if isinstance(sample_group, pl.DataFrame):
         columns = sample_group.get_columns()
     elif hasattr(sample_group, "iloc") and sample_group.ndim == 2:
@@ -83,7 +103,8 @@ def encode_columns(sample_group: Any, n_rows: int, name: str = "sample_group") -
     if not columns or np.shape(columns[0]) != (n_rows,):
         raise InputError(
             f"{name} has shape {np.shape(sample_group)}, but there are {n_rows} rows. "
-            "Pass one label per row, or a table with one column per attribute."
+            "Pass one label per row, or a table with one column per attribute, as in "
+            "frame[['region', 'sex']]."
         )
     groups = encode(columns[0], name)
     for column in columns[1:]:
@@ -170,7 +191,7 @@ def _encode_objects(column: Labels, name: str) -> Groups:
         raise InputError(f"{name} mixes values of type {kinds}. Convert them to one.") from error
     position = {label: code for code, label in enumerate(labels)}
     codes = np.fromiter(map(position.__getitem__, values), dtype=np.intp, count=len(values))
-    return Groups(np.fromiter(labels, dtype=object, count=len(labels)), codes)
+    return Groups(label_array(labels), codes)
 
 
 def _is_missing(value: Any) -> bool:

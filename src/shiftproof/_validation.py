@@ -51,7 +51,7 @@ def check_vector(values: Any, name: str, *, size: int | None = None) -> Floats:
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers only ({error}). Convert it first.") from error
     if vector.ndim != 1 or vector.size == 0 or size not in (None, vector.size):
-        expected = "one number per row" if size is None else f"{size} numbers, one per row"
+        expected = "a list of numbers" if size is None else f"{size} numbers, one per row"
         raise InputError(f"{name} has shape {vector.shape}. Pass {expected}.")
     if bad := vector.size - np.count_nonzero(np.isfinite(vector)):
         raise InputError(f"{name} has {bad} NaN or infinite values. Fill them or drop their rows.")

@@ -235,3 +235,10 @@ def test_one_column_of_probabilities_is_not_guessed_to_be_of_the_other_class():
     report = sp.audit(y, SCORE, loss="brier", pos_label="churn", labels=["stay", "churn"])
     assert_allclose(report.ordinary_risk, metrics.brier_score_loss(Y, SCORE))
     assert_allclose(report.metrics["auc"][0], metrics.roc_auc_score(Y, SCORE))
+
+
+def test_a_model_or_ignored_predictions_are_refused():
+    with pytest.raises(sp.InputError, match="y_true is a model"):
+        sp.audit(sp.RobustClassifier(), [[0], [1]])
+    with pytest.raises(sp.InputError, match="one or the other"):
+        sp.audit([0, 1], [0, 1], losses=[1, 1])

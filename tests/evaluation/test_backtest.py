@@ -113,3 +113,9 @@ def test_classes_as_booleans_match_a_reference_of_zeros_and_ones():
     y, predicted = np.tile([0, 1], 50), np.tile([0, 1, 1, 1], 25)
     result = sp.monitor(sp.audit(y, predicted).to_dict(), y > 0, predicted > 0)
     assert result.periods.select("unseen_share", "radius_used").row(0) == (0, 0)
+
+
+def test_the_monitor_asks_for_the_groups_of_its_reference():
+    rows = batch(np.random.default_rng(0), 100)
+    with pytest.raises(sp.InputError, match="The reference's by='group'"):
+        sp.monitor(sp.audit(**rows), losses=rows["losses"])

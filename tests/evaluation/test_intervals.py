@@ -84,7 +84,7 @@ def test_a_model_without_errors_is_not_called_perfect(options):
 def test_a_constant_loss_is_exact():
     report = sp.audit(losses=np.full(60, 2.0), sample_group=np.arange(60) % 7)
     assert report.worst_case_risk == 2
-    assert_allclose(report.interval, 2)
+    assert_allclose(report.interval, [2, np.inf])  # a loss of your own has no known ceiling
 
 
 def test_the_upper_end_is_the_best_that_a_general_optimiser_finds():
@@ -101,4 +101,24 @@ def test_the_upper_end_is_the_best_that_a_general_optimiser_finds():
 
     limits = {"bounds": [(0.01, 0.99)] * 3, "constraints": {"type": "ineq", "fun": room}}
     best = max(-minimize(negated, rate + step, **limits).fun for step in 0.1 * np.eye(3))
-    assert_allclose(_upper_end(report.adversary, report.evidence, 1.96), best, rtol=1e-3)
+    assert_allclose(_upper_end(report._adversary, report._evidence, 1.96), best, rtol=1e-3)
+
+
+@pytest.mark.parametrize("group", [None, np.arange(100) % 2])
+def test_a_flawless_regression_has_no_upper_end_but_can_be_breached(group):
+    y, options = np.linspace(0, 1, 100), {"loss": "squared_error", "sample_group": group}
+    report = sp.audit(y, y, **options)
+    assert report.interval == report.ordinary_interval == (0, np.inf)
+    assert not report.shuffled_risk
+    assert "0 or more" in report.to_html()
+    assert sp.monitor(report.to_dict(), y, y + 0.1, sample_group=group).breached
+    later = sp.backtest(y, y, np.arange(100) // 50, **options)
+    assert not later.breached
+    assert "e-10" not in repr(report) + repr(later)
+    assert "<svg" in later.to_html()
+
+
+def test_errors_that_cost_nothing_are_certain():
+    report = sp.audit([0, 1] * 50, [0, 0, 1, 1] * 25, cost={0: 0})
+    assert report.groups["high"][0] == 0 < report.groups["high"][1]
+    assert report.interval[0] < report.worst_case_risk < report.interval[1] <= 1

@@ -108,3 +108,9 @@ def test_features_reveal_drift_that_the_scores_hide():
 def test_a_list_of_shares_is_not_taken_for_labels(observed):
     with pytest.raises(sp.InputError, match="dict from group to share"):
         sp.suggest_radius(observed, grow=2)
+
+
+@pytest.mark.parametrize("option", [{"coverage": 0.9}, {"every": "month"}, {"X": [[0]]}])
+def test_an_option_of_another_source_is_not_ignored(option):
+    with pytest.raises(sp.InputError, match="not with grow="):
+        sp.suggest_radius(MIX, grow=2, **option)

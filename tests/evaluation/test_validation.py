@@ -10,6 +10,7 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.ensemble import VotingClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import (
     GridSearchCV,
@@ -217,3 +218,51 @@ def test_row_order_does_not_override_the_dates_in_text(time):
 @pytest.mark.parametrize("time", [["1/20/2024", "2/3/2024"], ["20.1.24", "3.2.24"]])
 def test_sorted_dates_in_text_keep_their_order(time):
     assert list(sp.periods(time)) == [f"1: {time[0]}", f"2: {time[1]}"]
+
+
+def test_a_routed_pipeline_is_still_reweighted():
+    pipeline = make_pipeline(StandardScaler(), sp.RobustClassifier())
+    expected = sp.tradeoff(pipeline, X, Y, radii=[0.1], cv=2).table
+    with sklearn.config_context(enable_metadata_routing=True):
+        assert sp.tradeoff(pipeline, X, Y, radii=[0.1], cv=2).table.equals(expected)
+        assert not pipeline.get_metadata_routing().consumes("fit", ["sample_weight"])
+    assert expected["worst_case_risk"][0] > expected["worst_case_risk"][1]
+
+
+def test_a_plain_estimator_is_not_judged_under_no_shift():
+    result = sp.tradeoff(sp.RobustClassifier("kl:0"), X, Y, radii=[0.1], cv=2)
+    assert result.reports["plain"].shift == sp.KL(0.5)
+
+
+def test_a_wrapper_that_withholds_the_groups_is_pointed_out():
+    model, options = VotingClassifier([("a", sp.RobustClassifier())]), {"cv": 2}
+    with pytest.warns(sp.ShiftproofWarning, match="trains without groups") as caught:
+        sp.cross_val_audit(model, X, Y, sample_group=X[:, 2] > 0, **options)
+    assert caught[0].filename == __file__
+    with sklearn.config_context(enable_metadata_routing=True):
+        wrapped, bare = (
+            sp.cross_val_audit(each, X, Y, sample_group=X[:, 2] > 0, **options).interval
+            for each in (model, sp.RobustClassifier())
+        )
+    assert wrapped == bare
+
+
+class Untrainable(AlwaysZero):
+    def fit(self, X, y):
+        raise AssertionError("The mistake should have been found before training.")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cv": TimeSeriesSplit(2), "time": TARGET}, "would ignore time="),
+        ({"cv": "rows", "groups": GROUP}, "would ignore groups="),
+        ({"time": TARGET, "groups": GROUP}, "would ignore groups="),
+        ({"confidence": 95}, "confidence=95"),
+        ({"shift": "arks:1"}, "certify"),
+        ({"sample_group": "region"}, "the column itself"),
+    ],
+)
+def test_mistakes_are_refused_before_training(options, message):
+    with pytest.raises(sp.InputError, match=message):
+        sp.cross_val_audit(Untrainable(), X, Y, **options)

@@ -10,11 +10,10 @@ from sklearn.utils.validation import check_X_y
 
 from .._errors import CollapseWarning, ConcentrationWarning, InputError
 from .._evaluation.audit import audit_outcomes
-from .._evaluation.labels import encode_labels
 from .._evaluation.losses import CLASSIFICATION_LOSSES, evaluate, probability_losses
-from .._evaluation.out_of_fold import map_folds, row_counts, take
+from .._evaluation.out_of_fold import class_probabilities, map_folds, row_counts, take
 from .._evaluation.splitters import make_folds
-from .._groups import positions
+from .._groups import encode, positions
 from .._losses import make_loss
 from .._shifts.base import Shift
 from .._shifts.text import resolve_shift
@@ -69,7 +68,7 @@ class PenaltySearch(RobustLinear):
             sample_group=sample_group,
             groups=groups,
             time=time,
-            random_state=0 if self.random_state is None else self.random_state,
+            random_state=self.random_state,
         )
 
         def path(train: Indices, test: Indices) -> list[Floats]:
@@ -144,8 +143,8 @@ class RobustClassifierCV(PenaltySearch, RobustClassifier):
         The loss whose worst case decides.
     n_jobs : int, optional
         Folds to fit at once.
-    random_state : int, optional
-        Seeds the shuffle too. Without one, the folds are the same each time.
+    random_state : int, RandomState or None
+        Seeds the shuffle too.
 
     Attributes
     ----------
@@ -180,7 +179,7 @@ class RobustClassifierCV(PenaltySearch, RobustClassifier):
         tol: float = 1e-6,
         max_iter: int = 1000,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Any = 0,
     ) -> None:
         self.shift = shift
         self.by = by
@@ -202,9 +201,8 @@ class RobustClassifierCV(PenaltySearch, RobustClassifier):
                 f"criterion={self.criterion!r} needs probabilities, which loss={self.loss!r} does "
                 "not give. Use criterion='zero_one'."
             )
-        classes = encode_labels(np.concatenate([model.classes_, y]), "y").labels
-        table = np.zeros((len(y), max(len(classes), 2)))
-        table[:, positions(model.classes_, classes)] = model.predict_proba(X)
+        classes = encode(np.concatenate([model.classes_, y]), "y").labels
+        table = class_probabilities(model, X, classes)
         return probability_losses(self.criterion, table, positions(y, classes))
 
 
@@ -237,7 +235,7 @@ class RobustRegressorCV(PenaltySearch, RobustRegressor):
         tol: float = 1e-6,
         max_iter: int = 1000,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Any = 0,
     ) -> None:
         self.shift = shift
         self.by = by

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._errors import InputError
 from .._shifts.base import Reweighting, Shift
+from .._shifts.text import as_shift, resolve_shift
 from .._typing import Floats
 
 
@@ -62,11 +63,28 @@ def radius_of(shift: Shift) -> float | None:
     return getattr(shift, shift.size_field, None)
 
 
+def has_curve(shift: Shift) -> bool:
+    """Whether `Adversary.path` is not empty. A combination has no single radius to grow."""
+    return isinstance(shift, Reweighting) or radius_of(shift) is not None
+
+
+def resolve_audit(
+    shift: Shift | str, by: str, *, classification: bool, has_groups: bool
+) -> tuple[Shift, str]:
+    """`resolve_shift` for a worst case that must follow from predictions."""
+    if shift != "auto" and as_shift(shift).kind == "transport":
+        raise InputError(
+            f"shift='{shift}' moves features, so predictions alone cannot show its worst case. "
+            "Use sp.certify with the model, or a shift of the mix such as 'kl:0.5'."
+        )
+    return resolve_shift(shift, by, classification=classification, has_groups=has_groups)
+
+
 def require_reweighting(shift: Shift, task: str) -> Reweighting:
     """Refuse the shifts that need features or a model."""
     if not isinstance(shift, Reweighting):
         raise InputError(
-            f"{task} needs a shift of the mix, such as 'kl:0.5', but shift='{shift}' is a "
-            f"{shift.kind} shift."
+            f"{task} cannot take the {shift.kind} shift '{shift}'. Use a shift of the mix, such as "
+            "'kl:0.5'."
         )
     return shift

@@ -71,7 +71,9 @@ def judge(
     risk, (low, high) = float(q @ b), mean_interval(tally, confidence)
     excess = risk - reference.worst_case_risk
     # Both figures are estimates; their margins add in quadrature.
-    margin = math.hypot(risk - low, reference.interval[1] - reference.worst_case_risk)
+    doubt = reference.interval[1] - reference.worst_case_risk
+    # A flawless reference has no upper end, which must not silence the alarm for good.
+    margin = math.hypot(risk - low, doubt if reference.standard_errors.any() else 0.0)
     margin = max(margin, rounding := 1e-12 * abs(risk))
     comparable = reference.by != "sample" and q[:known].any()
     period = Period(

@@ -8,11 +8,10 @@ import numpy as np
 from .._errors import InputError
 from .._groups import Groups, encode, make_groups
 from .._shifts.base import Shift
-from .._shifts.text import resolve_shift
 from .._solvers.data import is_dask
 from .._typing import Floats
 from .._validation import check_number, check_weights
-from .adversary import Adversary, require_reweighting
+from .adversary import Adversary, require_reweighting, resolve_audit
 from .audit_report import AuditReport, check_limit
 from .baselines import best_constant
 from .labels import is_table
@@ -142,14 +141,9 @@ def audit_outcomes(
     counts: Floats | None = None,
 ) -> AuditReport:
     """`audit` for checked predictions. ``counts`` is that of `tally_rows`."""
-    shift, by = resolve_shift(
+    shift, by = resolve_audit(
         shift, by, classification=outcomes.classes is not None, has_groups=sample_group is not None
     )
-    if shift.kind == "transport":
-        raise InputError(
-            f"shift='{shift}' moves features, so predictions alone cannot show its worst case. "
-            "Use sp.certify with the model, or a shift of the mix such as 'kl:0.5'."
-        )
     groups = None
     if sample_group is not None:
         groups = make_groups("group", None, sample_group, outcomes.n_rows)
@@ -165,8 +159,8 @@ def audit_outcomes(
         report = report_from_tally(
             tally, shift=shift, by=by, confidence=confidence, limit=limit, pos_label=pos_label
         )
-    auc = group_auc(outcomes, groups, mass, report.positive)
-    return replace(report, auc=auc, group_name=column_name(sample_group))
+    auc = group_auc(outcomes, groups, mass, positive_class(tally.classes, pos_label))
+    return replace(report, _auc=auc, group_name=column_name(sample_group))
 
 
 def report_from_tally(
@@ -179,7 +173,7 @@ def report_from_tally(
     pos_label: Any = None,
 ) -> AuditReport:
     """Audit from sums alone, such as those merged from partitions. It has no AUC."""
-    shift, by = resolve_shift(
+    shift, by = resolve_audit(
         shift, by, classification=tally.classes is not None, has_groups=tally.groups is not None
     )
     require_reweighting(shift, "An audit from sums")
@@ -203,8 +197,8 @@ def column_name(sample_group: Any) -> str | None:
 
 def _unambiguous(report: AuditReport, unnamed_column: bool) -> AuditReport:
     """One column of probabilities is the second class's, but many would mean the positive one's."""
-    if unnamed_column and report.positive == 0 and report.tally.classes is not None:
-        first, second = report.tally.classes.tolist()
+    if unnamed_column and report.classes is not None and report.pos_label == report.classes[0]:
+        first, second = report.classes.tolist()
         raise InputError(
             f"One column of probabilities is read as that of {second!r}, but the positive class is "
             f"{first!r}. Pass a column for {first!r} and then one for {second!r}. In Python, "
@@ -220,7 +214,7 @@ def _configured(
         report,
         confidence=check_number(confidence, "confidence", high=1.0, exclusive=True),
         limit=None if limit is None else check_limit(limit, report.loss),
-        positive=positive_class(report.tally.classes, pos_label),
+        _positive=positive_class(report.classes, pos_label),
     )
 
 
@@ -254,4 +248,4 @@ def _kernel_report(
         return AuditReport(tally, Adversary(shift, cells.shares(weights), solver), by)
     mass = np.ones(len(rows)) if weights is None else weights
     adversary = Adversary(shift, mass / mass.sum(), solver)
-    return AuditReport(tally, adversary, by, row_losses=outcomes.losses[rows])
+    return AuditReport(tally, adversary, by, _row_losses=outcomes.losses[rows])

@@ -14,7 +14,7 @@ from .._shifts.base import Shift
 from .._typing import Floats, Labels
 from .._validation import check_choice, check_number
 from . import intervals
-from .adversary import Adversary, radius_of
+from .adversary import Adversary, has_curve, radius_of
 from .baselines import Constant, constant_model, shuffled_worst_case
 from .intervals import Evidence, Interval
 from .labels import label_texts
@@ -45,47 +45,70 @@ class AuditReport(Presentable):
         What the groups are, such as ``"job"``.
     """
 
-    tally: Tally
-    adversary: Adversary
+    _tally: Tally
+    _adversary: Adversary
     by: str
     confidence: float = 0.95
     limit: float | None = None
     validation: str | None = None
     notes: tuple[str, ...] = ()
     group_name: str | None = None
-    positive: int | None = None
-    auc: Floats | None = None
-    row_losses: Floats | None = None  # only for a kernel shift over rows
+    _positive: int | None = None
+    _auc: Floats | None = None
+    _row_losses: Floats | None = None  # only for a kernel shift over rows
 
     @property
     def shift(self) -> Shift:
         """What may change."""
-        return self.adversary.shift
+        return self._adversary.shift
 
     @property
     def loss(self) -> str:
         """The loss's name; ``"cost"`` with ``cost=``, and ``"custom"`` with ``losses=``."""
-        return self.tally.measure.name
+        return self._tally.measure.name
+
+    @property
+    def loss_ceiling(self) -> float:
+        """The largest loss that a row can have. If it is infinite, intervals are asymptotic."""
+        return float(intervals.loss_range(self._tally)[1].max())
+
+    @property
+    def classes(self) -> Labels | None:
+        """A classifier's classes."""
+        return self._tally.classes
+
+    @property
+    def pos_label(self) -> Any:
+        """The class that `metrics` is about, or ``None`` if it averages over the classes."""
+        classes, code = self.classes, self._positive
+        return None if classes is None or code is None else classes.tolist()[code]
+
+    # Until _report has moved to the public members.
+    tally = property(lambda self: self._tally)
+    adversary = property(lambda self: self._adversary)
+    positive = property(lambda self: self._positive)
+    auc = property(lambda self: self._auc)
+    row_losses = property(lambda self: self._row_losses)
 
     @property
     def rows(self) -> int:
         """The number of rows judged, without those of zero weight."""
-        return round(float(self.tally.sums.rows.sum()))
+        return round(float(self._tally.sums.rows.sum()))
 
     @property
     def ordinary_risk(self) -> float:
         """The mean loss."""
-        return float(self.tally.sums.wl.sum() / self.tally.sums.w.sum())
+        return float(self._tally.sums.wl.sum() / self._tally.sums.w.sum())
 
     @cached_property
     def ordinary_interval(self) -> Interval:
         """The interval of `ordinary_risk`."""
-        return intervals.mean_interval(self.tally, self.confidence)
+        return intervals.mean_interval(self._tally, self.confidence)
 
     @cached_property
     def worst_case_risk(self) -> float:
         """The largest mean loss under any allowed mix. Noise biases it upward."""
-        return max(float(self.adversary.risk(self._losses)), self.ordinary_risk)
+        return max(float(self._adversary.risk(self._losses)), self.ordinary_risk)
 
     @property
     def sensitivity(self) -> float:
@@ -94,25 +117,27 @@ class AuditReport(Presentable):
 
     @cached_property
     def interval(self) -> Interval:
-        """The interval of `worst_case_risk`, asymptotic for an unbounded loss."""
-        if getattr(self.shift, "is_plain", False) or (
-            self.by != "sample" and len(self.labels) == 1
-        ):
+        """The interval of `worst_case_risk`, asymptotic for an unbounded loss.
+
+        Its upper end is infinite where the rows say nothing of how large such a loss can be.
+        """
+        one_group = self.by != "sample" and len(self.labels) == 1
+        if one_group or getattr(self.shift, "is_plain", False) or self._evidence.unscaled:
             return self.ordinary_interval
-        if self.row_losses is not None:
-            low, high = intervals.reweighted_interval(self.row_losses, self._mix, self.confidence)
-            high = min(high, float(intervals.loss_range(self.tally)[1].max()))
+        if self._row_losses is not None:
+            low, high = intervals.reweighted_interval(self._row_losses, self._mix, self.confidence)
+            high = min(high, self.loss_ceiling)
         elif self.by == "sample":
-            low, high = intervals.row_interval(self.adversary, self.tally, self.confidence)
+            low, high = intervals.row_interval(self._adversary, self._tally, self.confidence)
         else:
-            low, high = intervals.group_interval(self.adversary, self.evidence, self.confidence)
+            low, high = intervals.group_interval(self._adversary, self._evidence, self.confidence)
         # The observed mix is always allowed.
         return max(low, self.ordinary_interval[0]), max(high, self.ordinary_interval[1])
 
     @property
     def labels(self) -> Labels:
         """The label of each row of `groups`, with its type kept. Crossed labels are tuples."""
-        return self.cells.labels
+        return self._cells.labels
 
     @cached_property
     def groups(self) -> pl.DataFrame:
@@ -122,15 +147,15 @@ class AuditReport(Presentable):
         ``standard_error``, the observed ``share``, the ``worst_case_share``, and ``largest_share``,
         to which the shift lets that group grow. By sample, one row stands for all.
         """
-        cells, tail, pooled = self.cells, (1 - self.confidence) / 2, self.by == "sample"
-        largest = None if pooled else self.adversary.largest_shares()
+        cells, tail, pooled = self._cells, (1 - self.confidence) / 2, self.by == "sample"
+        largest = None if pooled else self._adversary.largest_shares()
         columns = {
             "group": label_texts(cells.labels),
             "rows": np.rint(cells.sums.rows).astype(np.int64),
             "risk": cells.risks,
-            "low": self.evidence.lower(tail),
-            "high": self.evidence.upper(tail),
-            "standard_error": self.evidence.standard_errors,
+            "low": self._evidence.lower(tail),
+            "high": self._evidence.upper(tail),
+            "standard_error": self._evidence.standard_errors,
             "share": cells.shares,
             "worst_case_share": cells.shares if pooled else self._mix,
             "largest_share": np.full(len(cells.labels), np.nan) if largest is None else largest,
@@ -143,30 +168,30 @@ class AuditReport(Presentable):
 
         They concern ``pos_label``, or are averaged over three or more classes.
         """
-        return group_metrics(self.tally, self.positive, self.auc)
+        return group_metrics(self._tally, self._positive, self._auc)
 
     @cached_property
     def worst_case_by(self) -> dict[str, float]:
         """The worst case under each grouping that the data has: by class, by group and by both."""
-        has = {"class": self.tally.classes is not None, "group": self.tally.groups is not None}
+        has = {"class": self._tally.classes is not None, "group": self._tally.groups is not None}
         has["group_and_class"] = all(has.values())
         risks = {}
-        for by in (by for by, present in has.items() if present and not self.adversary.solver):
-            cells = cells_of(self.tally, by)
-            risks[by] = float(self.adversary.risk(cells.risks, cells.shares))
+        for by in (by for by, present in has.items() if present and not self._adversary.solver):
+            cells = cells_of(self._tally, by)
+            risks[by] = float(self._adversary.risk(cells.risks, cells.shares))
         return risks | {self.by: self.worst_case_risk}
 
     @cached_property
     def constant(self) -> Constant | None:
         """The ``prediction``, ``ordinary_risk`` and ``worst_case_risk`` of the best constant."""
-        return constant_model(self.tally, self.by, self.adversary)
+        return constant_model(self._tally, self.by, self._adversary)
 
     @cached_property
     def shuffled_risk(self) -> float | None:
         """The worst case that noise alone would give, if the groups were dealt at random."""
         if self.by == "sample":
             return None
-        return shuffled_worst_case(self.tally, self.by, self.cells, self.adversary)
+        return shuffled_worst_case(self._tally, self.by, self._cells, self._adversary)
 
     def curve(self, radii: Any = None) -> pl.DataFrame:
         """The ``worst_case_risk`` at each ``radius``, by default from no shift to any mix.
@@ -226,43 +251,43 @@ class AuditReport(Presentable):
         names += ("ordinary_risk", "ordinary_interval", "worst_case_risk", "interval")
         names += ("sensitivity", "worst_case_by", "shuffled_risk", "notes")
         result = {name: getattr(self, name) for name in names}
-        result |= {"classes": self.tally.classes, "costs": self.tally.measure.costs}
+        result |= {"classes": self.classes, "costs": self._tally.measure.costs}
         result["constant"] = self.constant and asdict(self.constant)
-        if self.limit is not None and self.adversary.path(2):
+        if self.limit is not None and has_curve(self.shift):
             result |= {"limit": self.limit, "breaking_point": self.breaking_point(self.limit)}
         result["groups"] = self.groups.to_dicts()
         result["metrics"] = None if self.metrics is None else self.metrics.to_dicts()
         return dict(jsonable(result))
 
     @cached_property
-    def cells(self) -> Cells:
+    def _cells(self) -> Cells:
         """The sums of the groups that shift."""
-        return cells_of(self.tally, self.by)
+        return cells_of(self._tally, self.by)
 
     @cached_property
-    def evidence(self) -> Evidence:
+    def _evidence(self) -> Evidence:
         """How sure the risks of the groups are."""
-        return intervals.weigh_evidence(self.tally, self.cells)
+        return intervals.weigh_evidence(self._tally, self._cells)
 
     @property
     def _losses(self) -> Floats:
         """The losses that the adversary mixes."""
-        if self.row_losses is not None:
-            return self.row_losses
-        atoms = self.tally.atoms
-        return atoms.values if atoms is not None and self.by == "sample" else self.cells.risks
+        if self._row_losses is not None:
+            return self._row_losses
+        atoms = self._tally.atoms
+        return atoms.values if atoms is not None and self.by == "sample" else self._cells.risks
 
     @cached_property
     def _mix(self) -> Floats:
-        return self.adversary.mix(self._losses)
+        return self._adversary.mix(self._losses)
 
     @property
     def _sketch(self) -> tuple[Adversary, Floats]:
         """The adversary and its losses, with very many rows pooled by loss."""
-        if self.tally.atoms is None or self.by != "sample" or self.row_losses is not None:
-            return self.adversary, self._losses
-        atoms = self.tally.atoms.coarsened(20_000)
-        return replace(self.adversary, shares=atoms.shares), atoms.values
+        if self._tally.atoms is None or self.by != "sample" or self._row_losses is not None:
+            return self._adversary, self._losses
+        atoms = self._tally.atoms.coarsened(20_000)
+        return replace(self._adversary, shares=atoms.shares), atoms.values
 
 
 def _excess(radius: float, family: Adversary, losses: Floats, limit: float) -> float:

@@ -11,10 +11,9 @@ import polars as pl
 from .._errors import InputError
 from .._groups import Groups, encode_columns, resolve_by
 from .._shifts.base import Shift
-from .._shifts.text import resolve_shift
 from .._typing import Floats, Indices
 from .._validation import check_number, check_weights
-from .adversary import require_reweighting
+from .adversary import require_reweighting, resolve_audit
 from .attribution import judge
 from .audit import column_name, report_from_tally
 from .audit_report import AuditReport
@@ -124,7 +123,7 @@ def backtest(
         return _judge(promise, rows, rows.by_period(period, every), confidence)
 
     outcomes = evaluate(y_true, y_pred, loss=loss, labels=labels, cost=cost, losses=losses)
-    shift, by = resolve_shift(
+    shift, by = resolve_audit(
         shift, by, classification=outcomes.classes is not None, has_groups=sample_group is not None
     )
     require_reweighting(shift, "A backtest")
@@ -185,6 +184,8 @@ class _Rows:
 
     @classmethod
     def of(cls, outcomes: Outcomes, sample_group: Any, sample_weight: Any, by: str) -> "_Rows":
+        if "group" in by and sample_group is None:
+            raise InputError(f"The reference's by={by!r} needs sample_group. Pass its groups.")
         classification = outcomes.classes is not None
         resolve_by(by, classification=classification, has_groups=sample_group is not None)
         groups = encode_columns(sample_group, outcomes.n_rows) if "group" in by else None
@@ -256,7 +257,10 @@ def _reference_periods(reference: Any, names: list[str]) -> list[str]:
         matches = [text] if text in names else [n for n in names if text in n.split(": ", 1)]
         if len(matches) != 1:
             shown = ", ".join(matches or names[:12]) + ", ..." * (len(names) > 12 and not matches)
-            raise InputError(f"reference={text!r} does not name one period. Choose from {shown}.")
+            raise InputError(
+                f"reference={text!r} does not name one period. Choose from {shown}."
+                + " For a saved audit, pass a pathlib.Path." * text.endswith(".json")
+            )
         chosen.update(matches)
     if not 0 < len(chosen) < len(names):
         raise InputError("reference must name some periods and leave at least one to judge.")

@@ -64,6 +64,8 @@ def shuffled_worst_case(tally: Tally, by: str, cells: Cells, adversary: Adversar
 
     Under "group_and_class" each row keeps its class, so that only the groups lose their meaning.
     """
+    if tally.lowest == tally.highest:
+        return tally.lowest
     rng, floor = np.random.default_rng(0), loss_range(tally)[0]
     within_classes = by == "group_and_class"
     pool = np.zeros(len(cells.labels), dtype=np.intp)

@@ -14,8 +14,9 @@ from scipy.special import chdtrc, ndtri
 from sklearn.linear_model import LogisticRegression
 
 from .._errors import InputError
+from .._groups import encode
 from .._typing import Floats, Indices
-from .labels import align_classes, as_column, encode_labels
+from .labels import align_classes, as_column
 from .losses import check_probabilities
 from .presentation import jsonable
 
@@ -23,10 +24,6 @@ from .presentation import jsonable
 _LEVEL = 0.01
 _TOLERATED_MISFIT = 0.03
 _LARGEST_MARGIN = 0.25
-
-
-class UnexplainedShiftError(InputError):
-    """No class mix can be estimated, because more than the mix changed or the model is too weak."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +65,7 @@ def estimate_class_mix(
     names = list(range(old.shape[1])) if labels is None else as_column(labels, "labels").tolist()
     members = old
     if y_true is not None:
-        truth = encode_labels(as_column(y_true, "y_true", size=len(old)), "y_true")
+        truth = encode(as_column(y_true, "y_true", size=len(old)), "y_true")
         classes, true, _, listed = align_classes(truth, None, labels)
         names, members = classes[listed].tolist(), 1.0 * (true[:, None] == listed)
     if not old.shape[1] == new.shape[1] == len(names):
@@ -201,7 +198,7 @@ def _bins(before: pl.Series, after: pl.Series) -> tuple[Indices, Indices]:
             codes[finite] = np.searchsorted(edges, values[finite])
     else:
         text = pl.concat([part.cast(pl.String).fill_null("") for part in (before, after)])
-        groups = encode_labels(text.to_numpy(), "X")
+        groups = encode(text.to_numpy(), "X")
         rank = np.argsort(np.argsort(-groups.sums(), kind="stable"))
         codes = np.minimum(rank, count)[groups.codes]
     return codes[: len(before)], codes[len(before) :]

@@ -1,16 +1,18 @@
 """Audit an estimator on pooled out-of-fold predictions."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
 
 from .._errors import InputError
+from .._groups import Groups
 from .._shifts.base import Shift
-from .._shifts.text import resolve_shift
-from .._validation import check_choice, check_weights
+from .._typing import Floats, Labels
+from .._validation import check_choice, check_number, check_weights
+from .adversary import resolve_audit
 from .audit import audit_outcomes
 from .audit_report import AuditReport
 from .labels import as_column
@@ -66,7 +68,8 @@ def cross_val_audit(
     time : array-like, optional
         Each row's date or other place in time, as for `periods`.
     params : dict, optional
-        Further arguments of ``fit``.
+        Further arguments of ``fit``. Those with one entry per row are split, so
+        ``{"time": time}`` makes a CV estimator tune forward in time too.
     n_jobs : int, optional
         Folds to fit at once.
     random_state : int, RandomState or None
@@ -86,47 +89,92 @@ def cross_val_audit(
     >>> report.validation
     '5-fold validation on shuffled rows, stratified by class'
     """
-    classification, y = is_classifier(estimator), as_column(y, "y", size=count_rows(X))
-    loss = resolve_loss(loss, classification=classification)
-    shift, by = resolve_shift(
-        shift, by, classification=classification, has_groups=sample_group is not None
-    )
-    weights = check_weights(sample_weight, len(y))
-    folds = make_folds(
-        cv,
+    trial = Trial.of(
+        estimator,
         X,
         y,
-        classification=classification,
         sample_group=sample_group,
+        sample_weight=sample_weight,
+        shift=shift,
+        by=by,
+        loss=loss,
+        confidence=confidence,
+        cv=cv,
         groups=groups,
         time=time,
         random_state=random_state,
     )
-    held_out = out_of_fold(
-        estimator,
-        X,
-        y,
-        folds,
-        sample_group=sample_group,
-        sample_weight=weights,
-        params=params,
-        n_jobs=n_jobs,
+    return trial.audit(
+        estimator, params=params, n_jobs=n_jobs, cost=cost, pos_label=pos_label, limit=limit
     )
-    return audit_held_out(
-        held_out,
-        folds,
-        y,
-        sample_group=sample_group,
-        sample_weight=weights,
-        X=X if shift.kind == "kernel" else None,
-        loss=loss,
-        cost=cost,
-        shift=shift,
-        by=by,
-        pos_label=pos_label,
-        limit=limit,
-        confidence=confidence,
-    )
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Rows, their folds and the terms of an audit, settled before any model is trained."""
+
+    X: Any
+    y: Labels
+    sample_group: Any
+    weights: Floats | None
+    folds: Folds
+    shift: Shift
+    by: str
+    loss: str
+    confidence: float
+
+    @classmethod
+    def of(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        *,
+        sample_group: Any,
+        sample_weight: Any,
+        shift: Shift | str,
+        by: str,
+        loss: str,
+        confidence: float,
+        **splitting: Any,
+    ) -> Self:
+        """The arguments are `cross_val_audit`'s, and ``splitting`` goes to `make_folds`."""
+        classification, y = is_classifier(estimator), as_column(y, "y", size=count_rows(X))
+        loss = resolve_loss(loss, classification=classification)
+        shift, by = resolve_audit(
+            shift, by, classification=classification, has_groups=sample_group is not None
+        )
+        confidence = check_number(confidence, "confidence", high=1.0, exclusive=True)
+        weights = check_weights(sample_weight, len(y))
+        folds = make_folds(
+            X=X, y=y, classification=classification, sample_group=sample_group, **splitting
+        )
+        return cls(X, y, sample_group, weights, folds, shift, by, loss, confidence)
+
+    def audit(
+        self,
+        estimator: Any,
+        *,
+        params: Mapping[str, Any] | None,
+        n_jobs: int | None,
+        balance: Groups | None = None,
+        **options: Any,
+    ) -> AuditReport:
+        """Train on each fold as `out_of_fold` does, and audit with `audit`'s ``options``."""
+        rows = {"sample_group": self.sample_group, "sample_weight": self.weights}
+        training: dict[str, Any] = {"params": params, "balance": balance, "n_jobs": n_jobs}
+        return audit_held_out(
+            out_of_fold(estimator, self.X, self.y, self.folds, **rows, **training),
+            self.folds,
+            self.y,
+            X=self.X if self.shift.kind == "kernel" else None,
+            shift=self.shift,
+            by=self.by,
+            loss=self.loss,
+            confidence=self.confidence,
+            **rows,
+            **options,
+        )
 
 
 def audit_held_out(
@@ -144,7 +192,10 @@ def audit_held_out(
     """Audit pooled predictions. The other arrays cover all rows; ``options`` are `audit`'s."""
     y, rows = as_column(y, "y"), held_out.rows
     if loss in ("log_loss", "brier") and held_out.probabilities is None:
-        raise InputError(f"loss={loss!r} needs predict_proba, which the estimator lacks.")
+        raise InputError(
+            f"loss={loss!r} needs predict_proba, which the estimator lacks. Use loss='zero_one', "
+            "or wrap it in CalibratedClassifierCV."
+        )
     outcomes = evaluate(
         y[rows],
         held_out.predictions,

@@ -26,13 +26,18 @@ _FAR = 1e5
 
 @dataclass(frozen=True)
 class Evidence:
-    """Group risks ``floor + span * rate``, each rate as sure as one from ``trials`` coin flips."""
+    """Group risks ``floor + span * rate``, each rate as sure as one from ``trials`` coin flips.
+
+    ``unscaled`` says that the loss has no ceiling and never left its floor, so that nothing shows
+    how large a miss would be.
+    """
 
     floor: float
     span: Floats
     rate: Floats
     trials: Floats
     effective_rows: Floats
+    unscaled: bool
 
     @property
     def risks(self) -> Floats:
@@ -51,6 +56,8 @@ class Evidence:
 
     def upper(self, tail: float) -> Floats:
         """Clopper–Pearson upper bounds."""
+        if self.unscaled:
+            return np.full(len(self.rate), math.inf)
         return self.floor + self.span * (1 - _lowest_rate(1 - self.rate, self.trials, tail))
 
 
@@ -75,14 +82,15 @@ def weigh_evidence(tally: Tally, cells: Cells) -> Evidence:
     square = float(total.wll[0] - floor * (total.wl[0] + height))
     typical = min(max(square, 0.0) / height, tally.highest - floor) if height > 0 else 0.0
     span = np.where(np.isfinite(ceiling), ceiling - floor, _FAR * max(typical, mean.max() - floor))
-    span = np.maximum(span, 1e-100)
+    possible, span = span > 0, np.maximum(span, 1e-100)
     rate = np.clip((mean - floor) / span, 0.0, 1.0)
     # One imagined row without loss and one with a typical loss keep small groups from looking sure.
     extra = 1.0 if tally.measure.counts_errors or typical == 0 else np.minimum(typical / span, 1.0)
     first = (rows * rate + extra) / (rows + 2)
     second = (rows * (variance / span**2 + rate**2) + extra**2) / (rows + 2)
     dispersion = np.clip((second - first**2) / (first * (1 - first)), 1e-15, 1.0)
-    return Evidence(floor, span, rate, rows / dispersion, rows)
+    unscaled = tally.highest <= floor and math.isinf(ceilings.max())
+    return Evidence(floor, span * possible, rate, rows / dispersion, rows, unscaled)
 
 
 def loss_range(tally: Tally) -> tuple[float, Floats]:

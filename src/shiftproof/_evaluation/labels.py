@@ -5,15 +5,18 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError
-from .._groups import Groups, encode, positions
+from .._groups import Groups, as_labels, label_array, positions
 from .._typing import Indices, Labels
 
 
 def as_column(values: Any, name: str, *, size: int | None = None) -> Labels:
     """Return one value per row. A table of one column will do."""
-    column = np.asarray(values)
-    if column.dtype.kind == "U" and isinstance(values, list | tuple):
-        column = np.asarray(values, dtype=object)  # keeps a NaN among text missing
+    if hasattr(values, "fit"):
+        raise InputError(
+            f"{name} is a model. Pass values, as in audit(y, model.predict(X)), or give the model "
+            "to cross_val_audit."
+        )
+    column = as_labels(values)
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
     if column.ndim != 1 or column.size == 0 or size not in (None, column.size):
@@ -31,19 +34,6 @@ def is_table(values: Any) -> bool:
     """Whether ``values`` has several columns."""
     shape = np.shape(values[:1] if isinstance(values, list | tuple) else values)
     return len(shape) == 2 and shape[1] > 1
-
-
-def encode_labels(column: Labels, name: str) -> Groups:
-    """Number the classes of a column. Booleans are counted rather than sorted."""
-    if column.dtype.kind != "b":
-        return encode(column, name)
-    classes = encode(column.view(np.uint8), name)
-    return Groups(classes.labels.astype(bool), classes.codes)
-
-
-def label_array(labels: Any) -> Labels:
-    """An array of Python objects, in which a tuple stays one label."""
-    return np.fromiter(labels, dtype=object, count=len(labels))
 
 
 def sorted_union(*collections: list[Any]) -> Labels:

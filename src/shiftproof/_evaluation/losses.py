@@ -9,10 +9,10 @@ import numpy as np
 from scipy.special import xlogy
 
 from .._errors import InputError
-from .._groups import Groups
+from .._groups import Groups, encode
 from .._typing import Floats, Indices, Labels
 from .._validation import check_choice, check_number, check_vector
-from .labels import align_classes, as_column, encode_labels, is_continuous, is_table
+from .labels import align_classes, as_column, is_continuous, is_table
 
 CLASSIFICATION_LOSSES = ("zero_one", "log_loss", "brier")
 REGRESSION_LOSSES = ("squared_error", "absolute_error")
@@ -107,6 +107,8 @@ def evaluate(
     if cost is not None and (loss != "zero_one" or losses is not None):
         raise InputError("cost= prices wrong labels. Use it with loss='zero_one' and no losses=.")
     if losses is not None:
+        if y_pred is not None or probabilities is not None:
+            raise InputError("losses= takes the place of the predictions. Pass one or the other.")
         return _ready_made(check_vector(losses, "losses"), y_true, loss)
     if y_true is None or (y_pred is None and probabilities is None):
         raise InputError("There is nothing to judge. Pass y_true and y_pred, or losses=.")
@@ -158,7 +160,7 @@ def _ready_made(values: Floats, y_true: Any, loss: str) -> Outcomes:
     if loss in REGRESSION_LOSSES or is_continuous(column):
         target = check_vector(column, "y_true")
         return Outcomes(Measure("custom"), len(values), values, target=target)
-    truth = encode_labels(column, "y_true")
+    truth = encode(column, "y_true")
     return Outcomes(Measure("custom"), len(values), values, truth.labels, truth.codes)
 
 
@@ -207,7 +209,7 @@ def hard_labels(values: Any, name: str, size: int | None) -> Groups:
             "class labels are needed. Use loss='squared_error' or 'absolute_error' for regression; "
             "for probabilities use loss='log_loss' or 'brier', or pass them as probabilities=."
         )
-    return encode_labels(column, name)
+    return encode(column, name)
 
 
 def _costs(cost: Any, classes: Labels, listed: Indices) -> tuple[tuple[Any, Any, float], ...]:

@@ -16,10 +16,10 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
 from .._errors import InputError, ShiftproofWarning
-from .._groups import Groups, positions
+from .._groups import Groups, encode, positions
 from .._progress import track
 from .._typing import Floats, Indices, Labels
-from .labels import as_column, encode_labels
+from .labels import as_column
 from .splitters import Folds
 
 Result = TypeVar("Result")
@@ -58,7 +58,7 @@ def out_of_fold(
     """
     y = as_column(y, "y", size=count_rows(X))
     X = X.tocsr() if sparse.issparse(X) else X
-    classes = encode_labels(y, "y").labels if is_classifier(estimator) else None
+    classes = encode(y, "y").labels if is_classifier(estimator) else None
     keywords = fit_keywords(estimator, sample_group=sample_group, sample_weight=sample_weight)
     keywords |= params or {}
 
@@ -68,19 +68,26 @@ def out_of_fold(
             for key, value in keywords.items()
         }
         if balance is not None:
-            weights = _balanced(balance.take(train), take(sample_weight, train))
+            weights = balance.take(train).balanced(take(sample_weight, train))
             split |= fit_keywords(estimator, sample_weight=weights)
         model = clone(estimator).fit(take(X, train), y[train], **split)
         held_out, table = take(X, test), None
         if classes is not None and hasattr(model, "predict_proba"):
-            table = np.zeros((len(test), len(classes)))
-            table[:, positions(model.classes_, classes)] = model.predict_proba(held_out)
+            table = class_probabilities(model, held_out, classes)
         return as_column(model.predict(held_out), "The prediction", size=len(test)), table
 
     predictions, tables = zip(*map_folds(run, folds, n_jobs=n_jobs), strict=True)
     rows = np.concatenate([test for _, test in folds.splits])
     table = None if tables[0] is None else np.concatenate(tables)
     return OutOfFold(rows, np.concatenate(predictions), table, classes)
+
+
+def class_probabilities(model: Any, X: Any, classes: Labels) -> Floats:
+    """``predict_proba`` with a column for each of ``classes``, zero for those it never saw."""
+    known = model.predict_proba(X)
+    table = np.zeros((len(known), len(classes)))
+    table[:, positions(model.classes_, classes)] = known
+    return table
 
 
 def map_folds(
@@ -98,16 +105,41 @@ def fit_keywords(estimator: Any, **metadata: Any) -> dict[str, Any]:
     for name, value in metadata.items():
         if value is None:
             continue
-        if keyword := _keyword(estimator, name):
+        if keyword := fit_keyword(estimator, name):
             keywords[keyword] = value
         elif name == "sample_weight":
-            warnings.warn(
+            remedy = ""
+            if get_config()["enable_metadata_routing"]:
+                remedy = " Request them on each step with set_fit_request(sample_weight=...)."
+            _warn(
                 f"{type(estimator).__name__} does not take sample_weight, so the weights count in "
-                "the audit but not in training.",
-                ShiftproofWarning,
-                stacklevel=4,
+                f"the audit but not in training.{remedy}"
+            )
+        elif name == "sample_group" and _withholds_groups(estimator):
+            _warn(
+                f"{type(estimator).__name__} does not hand sample_group to the robust estimator "
+                "inside it, which trains without groups. First call "
+                "sklearn.set_config(enable_metadata_routing=True)."
             )
     return keywords
+
+
+def fit_keyword(estimator: Any, name: str) -> str | None:
+    """The keyword by which ``fit`` takes one item of metadata, or ``None``."""
+    if not hasattr(estimator, "fit"):
+        raise InputError(f"estimator={estimator!r:.60} has no fit. Pass a scikit-learn estimator.")
+    if has_fit_parameter(estimator, name):
+        return name
+    if get_config()["enable_metadata_routing"]:
+        return name if get_routing_for_object(estimator).consumes("fit", [name]) else None
+    if isinstance(estimator, Pipeline):
+        step, last = estimator.steps[-1]
+        inner = fit_keyword(last, name)
+        return inner and f"{step}__{inner}"
+    # Searches and similar wrappers hand their keywords on unchanged.
+    wrapped = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
+    takes_any = any(has_fit_parameter(estimator, key) for key in ("params", "fit_params"))
+    return fit_keyword(wrapped, name) if wrapped is not None and takes_any else None
 
 
 def row_counts(rows: Indices) -> Floats | None:
@@ -128,24 +160,15 @@ def count_rows(data: Any) -> int | None:
     return len(data) if isinstance(data, list | tuple) else None
 
 
-def _balanced(groups: Groups, weights: Floats | None) -> Floats:
-    weights = np.ones(len(groups.codes)) if weights is None else weights
-    shares = groups.shares(weights)
-    return weights / (np.where(shares > 0, shares, 1.0) * np.count_nonzero(shares))[groups.codes]
+def _warn(message: str) -> None:
+    warnings.warn(message, ShiftproofWarning, stacklevel=6)
 
 
-def _keyword(estimator: Any, name: str) -> str | None:
-    if not hasattr(estimator, "fit"):
-        raise InputError(f"estimator={estimator!r:.60} has no fit. Pass a scikit-learn estimator.")
-    if has_fit_parameter(estimator, name):
-        return name
-    if get_config()["enable_metadata_routing"]:
-        return name if get_routing_for_object(estimator).consumes("fit", [name]) else None
-    if isinstance(estimator, Pipeline):
-        step, last = estimator.steps[-1]
-        inner = _keyword(last, name)
-        return inner and f"{step}__{inner}"
-    # Searches and similar wrappers hand their keywords on unchanged.
-    wrapped = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
-    takes_any = any(has_fit_parameter(estimator, key) for key in ("params", "fit_params"))
-    return _keyword(wrapped, name) if wrapped is not None and takes_any else None
+def _withholds_groups(estimator: Any) -> bool:
+    """Whether some part would train on groups. Under routing, each part has had its say."""
+    return not get_config()["enable_metadata_routing"] and any(
+        hasattr(part, "fit")
+        and has_fit_parameter(part, "sample_group")
+        and getattr(part, "by", "auto") not in ("class", "sample")
+        for part in estimator.get_params().values()
+    )

@@ -11,13 +11,12 @@ import numpy as np
 from .._errors import InputError
 from .._groups import encode, encode_columns, warn_if_too_fine
 from .._shifts.base import Shift
-from .._shifts.text import resolve_shift
 from .._solvers.cluster import ClusterData, align
 from .._typing import Labels
 from .._validation import check_choice, check_vector, check_weights
-from .adversary import require_reweighting
+from .adversary import require_reweighting, resolve_audit
 from .baselines import best_constant
-from .labels import align_classes, as_column, encode_labels, is_continuous, is_table
+from .labels import align_classes, as_column, is_continuous, is_table
 from .losses import LOSSES, REGRESSION_LOSSES, evaluate, hard_labels
 from .tally import Tally, merge, tally_rows
 
@@ -62,7 +61,7 @@ class _Reader:
             weight = len(y) if weights is None else weights.sum()
             return _Survey(continuous=True, weight=weight, constant=constant)
         if losses is not None:
-            return _Survey(encode_labels(y, "y_true").labels)
+            return _Survey(encode(y, "y_true").labels)
         soft = y_pred is None or (
             probabilities is None and (self.loss != "zero_one" or is_table(y_pred))
         )
@@ -111,7 +110,7 @@ def tally_partitions(
         classes = align_classes(encode(np.concatenate(true)), guesses, labels)[0]
         reader = replace(reader, classes=classes)
     classification = columns["y_true"] is not None and not numeric
-    shift, by = resolve_shift(
+    shift, by = resolve_audit(
         shift, by, classification=classification, has_groups=columns["sample_group"] is not None
     )
     require_reweighting(shift, "An audit of Dask collections")

@@ -9,10 +9,10 @@ import polars as pl
 from scipy.special import fdtrc
 
 from .._errors import InputError
-from .._groups import Groups, encode
+from .._groups import Groups, encode, label_array
 from .._typing import Indices, Labels
 from .._validation import check_choice, check_count
-from .labels import as_column, encode_labels, label_array, label_text
+from .labels import as_column, label_text
 
 UNITS = ("day", "week", "month", "quarter", "year")
 _MOST_PERIODS = 36
@@ -120,7 +120,7 @@ def drift_note(y: Any, *, classification: bool) -> str | None:
         return None
     blocks = Groups(np.arange(10), np.arange(len(column)) * 10 // len(column))
     if classification:
-        classes = encode_labels(column, "y")
+        classes = encode(column, "y")
         common = np.argsort(-classes.sums(), kind="stable")[: min(len(classes) - 1, 10)]
         signals = [1.0 * (classes.codes == code) for code in common]
     else:

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import InputError
+from .._errors import InputError, UnexplainedShiftError
 from .._groups import encode_columns
 from .._shifts.base import Reweighting, Shift, as_mix
 from .._shifts.text import as_shift
 from .._typing import Floats
 from .._validation import check_number, check_weights
 from .adversary import Adversary, radius_of, require_reweighting
-from .class_mix import UnexplainedShiftError, estimate_class_mix
+from .class_mix import estimate_class_mix
 from .labels import label_text, label_texts
 from .periods import make_periods
 from .presentation import jsonable
@@ -123,6 +123,11 @@ def suggest_radius(
         raise InputError(
             f"Pass exactly one of {', '.join(sources)}, but got {' and '.join(given) or 'none'}."
         )
+    options = {"probabilities": probabilities, "labels": labels, "X": X, "new_X": new_X}
+    _refuse_unused(given[0], "new_probabilities", [k for k, v in options.items() if v is not None])
+    _refuse_unused(
+        given[0], "period", ["every"] * (every != "auto") + ["coverage"] * (coverage != 1)
+    )
     shift = _family(family)
     if isinstance(observed, Mapping) and (period is not None or new_probabilities is not None):
         raise InputError(f"{given[0]}= needs the label of each row as observed, not a dict.")
@@ -155,6 +160,11 @@ def suggest_radius(
     return _covering(shift, mix, scenario, f"any one group growing {factor:g}-fold")
 
 
+def _refuse_unused(source: str, owner: str, options: list[str]) -> None:
+    if options and source != owner:
+        raise InputError(f"{options[0]}= goes with {owner}=, not with {source}=. Omit it.")
+
+
 def _family(family: Shift | str) -> Reweighting:
     bare = isinstance(family, str) and ":" not in family and family != "worst"
     shift = require_reweighting(as_shift(f"{family}:1" if bare else family), "suggest_radius")
@@ -177,7 +187,8 @@ def _mix(source: Any, weights: Any, name: str) -> Mix:
         if numeric and (lone or (max(labels) < 1 and abs(np.sum(np.asarray(source)) - 1) < 0.02)):
             raise InputError(
                 f"{name} holds {labels[:5]}, which look like shares or counts. Pass those as a "
-                "dict from group to share, or pass one label per row."
+                "dict from group to share, such as value_counts().to_dict(), or pass one label per "
+                "row."
             )
     return {label: share for label, share in zip(labels, shares.tolist(), strict=True) if share > 0}
 

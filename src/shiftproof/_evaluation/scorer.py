@@ -8,13 +8,13 @@ from sklearn.base import is_classifier
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._errors import InputError
-from .._groups import BY
+from .._groups import BY, encode
 from .._shifts.base import Shift
-from .._shifts.text import resolve_shift
 from .._validation import check_choice
+from .adversary import resolve_audit
 from .audit import audit
 from .cross_validation import resolve_loss
-from .labels import as_column, encode_labels, sorted_union
+from .labels import as_column, sorted_union
 from .losses import LOSSES
 
 
@@ -24,7 +24,8 @@ def worst_case_scorer(
     """Make a scorer for searches: the negated worst-case risk, so that greater is better.
 
     A search averages it over folds, which is biased upward and noisy when groups are small.
-    `cross_val_audit` and the CV estimators pool the folds instead.
+    `cross_val_audit` and the CV estimators pool the folds instead. To tune a decision threshold,
+    use `RobustThresholdClassifier`: `TunedThresholdClassifierCV` takes only its own scorers.
 
     Parameters
     ----------
@@ -49,9 +50,7 @@ def worst_case_scorer(
             f"by={by!r} needs metadata routing, or the scorer would never receive the groups. "
             "First call sklearn.set_config(enable_metadata_routing=True), or use cross_val_audit."
         )
-    shift, _ = resolve_shift(shift, by, classification=True, has_groups=True)
-    if shift.kind == "transport":
-        raise InputError(f"shift='{shift}' cannot be scored from predictions. Use 'kl:0.5'.")
+    shift, _ = resolve_audit(shift, by, classification=True, has_groups=True)
     return WorstCaseScorer(shift, by, loss, cost)
 
 
@@ -67,11 +66,16 @@ class WorstCaseScorer:
     def __call__(
         self, estimator: Any, X: Any, y: Any, *, sample_group: Any = None, sample_weight: Any = None
     ) -> float:
+        if "group" in self.by and sample_group is None:
+            raise InputError(
+                f"The scorer's by={self.by!r} needs sample_group. Pass it to the search's fit, or "
+                "in params= to cross_validate, with metadata routing on."
+            )
         loss = resolve_loss(self.loss, classification=is_classifier(estimator))
         soft, labels = loss in ("log_loss", "brier"), getattr(estimator, "classes_", None)
         if loss == "zero_one" and labels is not None:
             # A fold may hold a class that its training rows lacked.
-            labels = sorted_union(list(labels), list(encode_labels(as_column(y, "y"), "y").labels))
+            labels = sorted_union(list(labels), list(encode(as_column(y, "y"), "y").labels))
         report = audit(
             y,
             estimator.predict_proba(X) if soft else estimator.predict(X),

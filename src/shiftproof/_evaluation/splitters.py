@@ -9,10 +9,10 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._errors import InputError
-from .._groups import encode_columns
+from .._groups import encode, encode_columns
 from .._typing import Indices
 from .._validation import check_choice, check_count
-from .labels import as_column, encode_labels
+from .labels import as_column
 from .periods import drift_note, equal_blocks, time_order
 
 SCHEMES = ("rows", "group", "time")
@@ -62,9 +62,20 @@ def make_folds(
     if cv is None or isinstance(cv, Integral):
         n_splits = n_splits if cv is None else check_count(cv, "cv", low=2)
         cv = "time" if time is not None else "rows" if groups is None else "group"
-    if not isinstance(cv, str):
+    scheme = check_choice(cv, "cv", SCHEMES) if isinstance(cv, str) else None
+    if time is not None and scheme != "time":
+        raise InputError(
+            f"cv={cv!r:.60} would ignore time=. Use cv='time' or a number of folds, or sort the "
+            "rows by time and omit it."
+        )
+    if groups is not None and scheme in ("rows", "time"):
+        raise InputError(
+            f"Validation by {scheme} would ignore groups=, which are held out whole under "
+            "cv='group'. Pass the groups whose mix may change as sample_group=."
+        )
+    if scheme is None:
         return _given(cv, X, y, groups)
-    if check_choice(cv, "cv", SCHEMES) == "time":
+    if scheme == "time":
         return _forward_in_time(len(y) if time is None else time, len(y), n_splits)
     if cv == "group":
         return _by_group(sample_group if groups is None else groups, len(y), n_splits)
@@ -82,7 +93,7 @@ def _by_rows(
         keys.append(encode_columns(sample_group, len(y)).codes)
         strata.append("group")
     if classification:
-        keys.append(encode_labels(y, "y").codes)
+        keys.append(encode(y, "y").codes)
         strata.append("class")
     fold = np.empty(len(y), dtype=np.intp)
     fold[np.lexsort(keys)] = np.arange(len(y)) % n_splits

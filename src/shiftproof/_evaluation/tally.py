@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._errors import InputError
-from .._groups import Groups, positions
+from .._groups import Groups, label_array, positions
 from .._typing import Floats, Indices, Labels
-from .labels import label_array, sorted_union
+from .labels import sorted_union
 from .losses import Measure, Outcomes, regression_losses
 
 # Rows are summed in blocks whose temporaries stay in the processor's cache.

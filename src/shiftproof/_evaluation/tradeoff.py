@@ -1,25 +1,26 @@
 """What robustness costs and buys, across training radii."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
+from sklearn import get_config
 from sklearn.base import clone, is_classifier
+from sklearn.utils.validation import has_fit_parameter
 
 from .._errors import CollapseWarning, ConcentrationWarning, InputError
-from .._groups import make_groups
+from .._groups import Groups, encode, make_groups
 from .._progress import track
-from .._shifts.base import Shift
+from .._shifts.base import Reweighting, Shift
 from .._shifts.text import resolve_shift
-from .._validation import check_vector, check_weights
+from .._validation import check_vector
 from .adversary import radius_of
 from .audit_report import AuditReport
-from .cross_validation import audit_held_out, resolve_loss
-from .labels import as_column, encode_labels
-from .out_of_fold import count_rows, out_of_fold
+from .cross_validation import Trial
+from .out_of_fold import fit_keyword
 from .presentation import Presentable, jsonable
-from .splitters import make_folds
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -30,6 +31,7 @@ class Tradeoff(Presentable):
     ----------
     reports : dict of str to AuditReport
         The audit of ``"plain"``, ``"reweighted"`` and each training shift, by its text form.
+        There is no ``"reweighted"`` over single rows, or if ``fit`` takes no weights.
     shifts : dict of str to Shift
         The training shifts.
     """
@@ -78,7 +80,7 @@ def tradeoff(
     cv: Any = 5,
     groups: Any = None,
     time: Any = None,
-    params: dict[str, Any] | None = None,
+    params: Mapping[str, Any] | None = None,
     sample_weight: Any = None,
     cost: Any = None,
     confidence: float = 0.95,
@@ -98,7 +100,7 @@ def tradeoff(
         The training radii; fractions for CVaR. By default, a range that suits the family.
     shift, by
         What the models are judged under. By default the estimator's own, unless its shift needs
-        features.
+        features or allows no change.
 
     Returns
     -------
@@ -112,66 +114,59 @@ def tradeoff(
     >>> sp.tradeoff(sp.RobustClassifier(), X, y, radii=[0.1, 0.5]).table["model"].to_list()
     ['plain', 'reweighted', 'kl:0.1', 'kl:0.5']
     """
-    classification, y = is_classifier(estimator), as_column(y, "y", size=count_rows(X))
+    classification = is_classifier(estimator)
     task = {"classification": classification, "has_groups": sample_group is not None}
     settings, key = estimator.get_params(), _shift_parameter(estimator)
     family, own_by = resolve_shift(
         settings[key], settings.get(key.removesuffix("shift") + "by", "auto"), **task
     )
-    if family.kind == "reweighting":
-        shift, by = family if shift == "auto" else shift, own_by if by == "auto" else by
-    shift, by = resolve_shift(shift, by, **task)
-    loss = resolve_loss(loss, classification=classification)
-    weights = check_weights(sample_weight, len(y))
+    if isinstance(family, Reweighting):
+        shift = family if shift == "auto" and not family.is_plain else shift
+        by = own_by if by == "auto" else by
     radii = _default_radii(family) if radii is None else check_vector(radii, "radii").tolist()
     shifts = {str(each): each for each in map(family.with_radius, radii)}
-    folds = make_folds(
-        cv,
+    trial = Trial.of(
+        estimator,
         X,
         y,
-        classification=classification,
         sample_group=sample_group,
+        sample_weight=sample_weight,
+        shift=shift,
+        by=by,
+        loss=loss,
+        confidence=confidence,
+        cv=cv,
         groups=groups,
         time=time,
         random_state=random_state,
     )
+    estimator = _requesting_weights(estimator, key)
 
-    def validate(training: Shift | str, balance: Any) -> AuditReport:
+    def validate(training: Shift | str, balance: Groups | None) -> AuditReport:
+        model = clone(estimator).set_params(**{key: training})
         with warnings.catch_warnings():
             # A sweep is meant to run into collapse, and its figures show where.
             warnings.simplefilter("ignore", CollapseWarning)
             warnings.simplefilter("ignore", ConcentrationWarning)
-            held_out = out_of_fold(
-                clone(estimator).set_params(**{key: training}),
-                X,
-                y,
-                folds,
-                sample_group=sample_group,
-                sample_weight=weights,
-                params=params,
-                balance=balance,
-                n_jobs=n_jobs,
-            )
-        return audit_held_out(
-            held_out,
-            folds,
-            y,
-            sample_group=sample_group,
-            sample_weight=weights,
-            X=X if shift.kind == "kernel" else None,
-            loss=loss,
-            cost=cost,
-            shift=shift,
-            by=by,
-            confidence=confidence,
-        )
+            return trial.audit(model, params=params, n_jobs=n_jobs, balance=balance, cost=cost)
 
-    plans: dict[str, tuple[Shift | str, Any]] = {"plain": ("kl:0", None)}
-    if by != "sample":
-        classes = encode_labels(y, "y") if classification else None
-        plans["reweighted"] = "kl:0", make_groups(by, classes, sample_group, len(y))
+    plans: dict[str, tuple[Shift | str, Groups | None]] = {"plain": ("kl:0", None)}
+    if trial.by != "sample" and fit_keyword(estimator, "sample_weight"):
+        classes = encode(trial.y, "y") if classification else None
+        plans["reweighted"] = "kl:0", make_groups(trial.by, classes, sample_group, len(trial.y))
     plans |= {name: (training, None) for name, training in shifts.items()}
     return Tradeoff({name: validate(*plans[name]) for name in track(plans, "Training")}, shifts)
+
+
+def _requesting_weights(estimator: Any, key: str) -> Any:
+    """Under routing a pipeline drops weights unasked for, which would make "reweighted" plain."""
+    if not get_config()["enable_metadata_routing"] or fit_keyword(estimator, "sample_weight"):
+        return estimator
+    estimator = clone(estimator)
+    for name, part in estimator.get_params().items():
+        if hasattr(part, "set_fit_request") and has_fit_parameter(part, "sample_weight"):
+            part.set_fit_request(sample_weight=key == f"{name}__shift")
+    return estimator
 
 
 def _shift_parameter(estimator: Any) -> str:
