@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from ._errors import InputError, ShiftproofWarning
+from ._text import counted
 from ._typing import Floats, Indices, Labels
 from ._validation import check_choice
 
@@ -202,7 +203,7 @@ def _is_missing(value: Any) -> bool:
 def _refuse_missing(count: int, name: str) -> None:
     if count:
         raise InputError(
-            f"{name} has {count} missing value{'s' * (count > 1)}. "
+            f"{name} has {counted(count, 'missing value')}. "
             "Fill them with a label of their own, such as 'unknown', or drop those rows."
         )
 

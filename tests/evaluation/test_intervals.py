@@ -81,7 +81,7 @@ def test_a_model_without_errors_is_not_called_perfect(options):
     assert report.interval[1] > 0.1
 
 
-def test_a_constant_loss_is_exact():
+def test_a_constant_loss_is_its_own_worst_case():
     report = sp.audit(losses=np.full(60, 2.0), sample_group=np.arange(60) % 7)
     assert report.worst_case_risk == 2
     assert_allclose(report.interval, [2, np.inf])  # a loss of your own has no known ceiling

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._errors import InputError
 from .._groups import Groups, as_labels, label_array, positions
+from .._text import listing
 from .._typing import Indices, Labels
 
 
@@ -94,17 +95,13 @@ def _refuse_mismatch(true: list[Any], predictable: list[Any], *, declared: bool)
         return
     alike = set(map(_plain, missed)) & set(map(_plain, stray))
     if alike or not declared or 2 * len(missed) >= len(true):
+        theirs, ours = (listing(sorted(labels, key=repr)) for labels in (stray, missed))
         raise InputError(
-            f"The predictions use {_some(stray)}, which the target never has; the target has "
-            f"{_some(missed)} instead. Spell the classes alike in both. If they really are "
-            "different classes, list all of them in labels=."
+            f"The predictions use {theirs}, which the target never has; the target has {ours} "
+            "instead. Spell the classes alike in both. If they really are different classes, list "
+            "all of them in labels=."
         )
 
 
 def _plain(label: Any) -> str:
     return label_text(label).strip(" .'\"").casefold()
-
-
-def _some(labels: set[Any]) -> str:
-    shown = sorted(map(repr, labels))
-    return ", ".join(shown[:6]) + (f" and {len(shown) - 6} more" if len(shown) > 6 else "")

@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 
 from .._errors import InputError
 from .._groups import encode, encode_columns
+from .._text import counted
 from .._typing import Indices
 from .._validation import check_choice, check_count
 from .labels import as_column
@@ -130,7 +131,7 @@ def _forward_in_time(time: Any, n_rows: int, n_splits: int) -> Folds:
         for step in range(1, block.max() + 1)
     )
     order = " (row order)" if isinstance(time, Integral) else ""
-    steps = f"{len(splits)} step{'s' * (len(splits) > 1)}"
+    steps = counted(len(splits), "step")
     return Folds(splits, "time", f"validation forward in time{order}, in {steps}")
 
 
