@@ -21,7 +21,8 @@ for shift in ("kl:0", "kl:0.1", sp.MMD(0.05, domain=(0, 250))):
     result = sp.minimize(cost, 100.0, demand, shift=shift, bounds=(0, None))
     print(
         f"  {shift!s:9} order {result.x:4.0f}   cost as observed {result.ordinary_risk:5.1f}   "
-        f"worst case {result.risk:5.1f}   if demand rises 25%: {cost(result.x, busier).mean():5.1f}"
+        f"worst case {result.worst_case_risk:5.1f}   "
+        f"if demand rises 25%: {cost(result.x, busier).mean():5.1f}"
     )
 
 print("Portfolio: the mean loss, in percent, of the worst tenth of days.")
@@ -46,8 +47,8 @@ for shift in ("kl:0", "kl:0.1"):
         constraints=LinearConstraint([1, 1, 1, 0], 1, 1),
     )
     print(
-        f"  {shift:9} holdings {result.x[:3].round(2)}   worst case {result.risk:.2f}, "
-        f"with crises on {result.probabilities[1]:.0%} of days"
+        f"  {shift:9} holdings {result.x[:3].round(2)}   worst case {result.worst_case_risk:.2f}, "
+        f"with crises on {result.worst_case_probabilities[1]:.0%} of days"
     )
 
 print("Support vector machine: the hinge loss under a ball of radius 0.")

@@ -33,10 +33,12 @@ def squared(x, sample):
 def test_worked_example(radius, risk, x):
     shift = sp.MMD(radius, kernel=sp.Gaussian(2), support=[3])
     result = sp.minimize(squared, 0.0, [0, 1], shift=shift)
-    assert result.risk == pytest.approx(risk, abs=1e-6)
+    assert result.worst_case_risk == pytest.approx(risk, abs=1e-6)
     assert result.x == pytest.approx(x, abs=5e-5)
     if radius == 0.2:
-        np.testing.assert_allclose(result.probabilities, [0.4919, 0.3549, 0.1533], atol=6e-5)
+        np.testing.assert_allclose(
+            result.worst_case_probabilities, [0.4919, 0.3549, 0.1533], atol=6e-5
+        )
     support = np.array([0, 1, 3])
     assert np.all(result.worst_case.majorant(support) >= squared(result.x, support) - 1e-7)
 
@@ -50,7 +52,7 @@ def test_least_squares(shift):
     )
     x = cp.Variable(4)
     losses = cp.hstack([cp.sum_squares((A0 + s * A1) @ x - b) for s in samples])
-    assert result.risk == pytest.approx(optimum(shift, losses, samples), rel=1e-6)
+    assert result.worst_case_risk == pytest.approx(optimum(shift, losses, samples), rel=1e-6)
 
 
 @pytest.mark.parametrize("shift", SHIFTS, ids=str)
@@ -67,7 +69,7 @@ def test_newsvendor_with_a_budget(shift):
     x = cp.Variable(3, nonneg=True)
     surplus = np.ones((30, 1)) @ x[None] - demand
     losses = cp.sum(cp.maximum(surplus, -4 * surplus), axis=1)
-    assert result.risk == pytest.approx(
+    assert result.worst_case_risk == pytest.approx(
         optimum(shift, losses, demand, [x @ [1, 2, 1] <= 9]), rel=1e-6
     )
     assert result.x @ [1, 2, 1] <= 9 + 1e-9
@@ -86,7 +88,9 @@ def test_portfolio_on_the_simplex(shift):
     )
     x, level = cp.Variable(4, nonneg=True), cp.Variable()
     losses = level + cp.pos(-returns @ x - level) / 0.2
-    assert result.risk == pytest.approx(optimum(shift, losses, returns, [cp.sum(x) == 1]), rel=1e-6)
+    assert result.worst_case_risk == pytest.approx(
+        optimum(shift, losses, returns, [cp.sum(x) == 1]), rel=1e-6
+    )
     assert result.x[:4].sum() == pytest.approx(1)
     assert result.x[:4].min() >= -1e-12
 
@@ -116,12 +120,12 @@ def test_groups_and_weights_agree_with_the_estimator():
         sample_weight=weights,
     )
     expected = model.fit(X, y, weights, sample_group=groups).objective_
-    assert result.risk == pytest.approx(expected, rel=2e-6)
+    assert result.worst_case_risk == pytest.approx(expected, rel=2e-6)
 
 
 def test_domain_at_a_large_radius_is_worst_point_optimisation():
     result = sp.minimize(squared, 0.0, [0, 1], shift=sp.MMD(2, domain=(-1, 4)))
-    assert (result.x, result.risk) == pytest.approx((1.5, 6.25), abs=1e-5)
+    assert (result.x, result.worst_case_risk) == pytest.approx((1.5, 6.25), abs=1e-5)
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e6, 0), (1e9, 0), (1e-3, 0), (1, 1e5)])
@@ -130,7 +134,9 @@ def test_scale_of_the_problem_does_not_matter(scale, offset):
     for loss, power in ((squared, 2), (lambda x, s: np.abs(x - s), 1)):
         unit = sp.minimize(loss, 0.0, samples, shift="chi2:0.5")
         scaled = sp.minimize(loss, 0.0, samples * scale + offset, shift="chi2:0.5")
-        assert scaled.risk == pytest.approx(unit.risk * scale**power, rel=1e-5)
+        assert scaled.worst_case_risk == pytest.approx(
+            unit.worst_case_risk * scale**power, rel=1e-5
+        )
 
 
 def test_loss_with_a_limited_domain_and_one_that_explodes():

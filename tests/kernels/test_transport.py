@@ -3,12 +3,15 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.optimize import minimize
+from scipy.special import huber
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC, LinearSVR
 
 import shiftproof as sp
 from shiftproof._losses import make_loss
+from shiftproof._losses.regression import Squared
 from shiftproof._solvers.kernel import transport
 from shiftproof._solvers.kernel.transform import kernel_transform
 from tests import conic
@@ -128,7 +131,7 @@ def test_certificate_holds_under_attack(name, n_classes):
     moved = [X + 0.3 * np.array([np.cos(angle), np.sin(angle)]) for angle in angles]
     scores = [(rows @ np.atleast_2d(model.coef_).T + model.intercept_).T for rows in moved]
     attacked = np.max([loss.value(each, y) for each in scores], axis=0).mean()
-    assert certificate.ordinary_risk < attacked <= certificate.loss < 1.35 * attacked
+    assert certificate.ordinary_risk < attacked <= certificate.risk < 1.35 * attacked
 
 
 def test_certificate_formula():
@@ -136,9 +139,9 @@ def test_certificate_formula():
     model = sp.RobustClassifier(shift="arks:0.5", alpha=0).fit(X, y)
     empirical = sp.certify(model, X, y, cost=0.2)
     population = sp.certify(model, X, y, cost=0.2, loss_ceiling=20, confidence=0.9)
-    assert empirical.log_loss == pytest.approx(np.log(model.objective_) + 0.4)
+    assert empirical.log_risk == pytest.approx(np.log(model.objective_) + 0.4)
     margin = 20 * np.sqrt(np.log(10) / 100)
-    assert population.log_loss == pytest.approx(np.log(model.objective_ + margin) + 0.4)
+    assert population.log_risk == pytest.approx(np.log(model.objective_ + margin) + 0.4)
     with pytest.raises(sp.InputError, match="holds for every row"):
         sp.certify(model, X, y, cost=0.2, loss_ceiling=0.1)
 
@@ -148,6 +151,50 @@ def test_scikit_learn_models_can_be_certified():
     labels = np.array(["a", "b"])[y]
     model = make_pipeline(StandardScaler(), LogisticRegression()).fit(X, labels)
     plain = -model.predict_log_proba(X)[np.arange(50), y].mean()
-    assert sp.certify(model, X, labels, cost=0).loss == pytest.approx(plain)
+    assert sp.certify(model, X, labels, cost=0).risk == pytest.approx(plain)
     with pytest.raises(sp.InputError, match="plain linear"):
         sp.certify(PoissonRegressor().fit(X, y), X, y, cost=1)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_squared_hinge_is_smoothed_as_a_search_finds(n_classes):
+    X, y = make_data("hinge", 12, n_classes=n_classes)
+    model = LinearSVC().fit(X, y)
+    certificate = sp.certify(model, X, y, cost=0.1, bandwidth=0.5)
+    moves = np.stack(np.meshgrid(*[np.linspace(-3, 3, 301)] * 2), axis=-1).reshape(-1, 2)
+    hinge, smoothed = make_loss("hinge", n_classes=n_classes), []
+    for row, label in zip(X, y, strict=True):
+        scores = np.atleast_2d(model.decision_function(row + moves).T)
+        losses = hinge.value(scores, np.full(len(moves), label)) ** 2
+        smoothed.append(np.max(losses * np.exp(-np.sum(moves**2, axis=1) / 0.5)))
+    assert certificate.smoothed_risk == pytest.approx(np.mean(smoothed), rel=1e-3)
+    assert "squared_hinge" in str(certificate)
+
+
+def test_a_loss_without_a_certificate_names_the_remedy():
+    X, y = make_data("huber", 30)
+    model = LinearSVR(max_iter=100_000, random_state=0).fit(X, y)
+    with pytest.raises(sp.InputError, match="another loss="):
+        sp.certify(model, X, y, cost=0.1)
+    expected = huber(1.35, model.predict(X) - y).mean()  # not the model's epsilon of 0
+    assert sp.certify(model, X, y, cost=0, loss="huber").risk == pytest.approx(expected, rel=1e-5)
+
+
+def test_several_costs_give_a_certificate_each():
+    X, y = make_data("log_loss", 30)
+    model, costs = LogisticRegression().fit(X, y), np.array([0.01, 0.5])
+    assert sp.certify(model, X, y, cost=costs) == [sp.certify(model, X, y, cost=c) for c in costs]
+
+
+@pytest.mark.parametrize("shift", ["wasserstein:1", "arks:1"])
+def test_losses_alone_have_no_worst_case(shift):
+    with pytest.raises(sp.InputError, match="certify"):
+        sp.as_shift(shift).worst_case([1, 2])
+
+
+def test_a_new_loss_is_not_taken_for_a_known_one():
+    class Quartic(Squared):
+        name = "quartic"
+
+    with pytest.raises(sp.InputError, match="'quartic' has no closed form"):
+        transport.check_method(sp.KernelSmoothing(1), Quartic())

@@ -181,8 +181,8 @@ def test_no_moved_data_breaks_the_certificate(line):
             optimiser.zero_grad()
             (-log_loss).backward()
             optimiser.step()
-        assert max(reached) <= certificate.log_loss
-        assert cost != 0.3 or max(reached) > certificate.log_loss - 0.3
+        assert max(reached) <= certificate.log_risk
+        assert cost != 0.3 or max(reached) > certificate.log_risk - 0.3
         assert certificate.kind == "estimate"
 
 
@@ -193,7 +193,7 @@ def test_a_lipschitz_constant_gives_a_bound_above_the_estimate(network):
     bound = certify(model, x, y, cost=0.01, bandwidth=0.02, lipschitz="auto")
     assert (bound.kind, estimate.kind) == ("bound", "estimate")
     attacked = cross_entropy(model, PGD(0.1, norm="l2").perturb(model, x, y), y).mean()
-    assert estimate.ordinary_risk < attacked < estimate.loss < bound.loss
+    assert estimate.ordinary_risk < attacked < estimate.risk < bound.risk
     with pytest.raises(sp.InputError, match="too small"):
         certify(model, x, y, cost=0.01, bandwidth=0.02, lipschitz=0.01)
 
@@ -224,7 +224,7 @@ def test_kernel_dro_spans_plain_and_worst_point_fitting(radius, decision, risk):
     # (θ − ξ)² on the data {0, 0.5}, with all of [−1, 1] possible.
     torch.manual_seed(0)
     x, theta = torch.tensor([[0.0], [0.5]]), torch.tensor([0.6], requires_grad=True)
-    options = {"bandwidth": 1, "n_features": 100, "step_size": 1, "bounds": (-1, 1)}
+    options = {"bandwidth": 1, "rank": 100, "step_size": 1, "bounds": (-1, 1)}
     criterion = KernelDRO(radius, sample=x, noise=1.5, copies=16, loss_fn=squared, **options)
     optimiser, path = torch.optim.SGD([theta], lr=0.02), []
     for _ in range(1000):
@@ -245,6 +245,27 @@ def test_kernel_dro_resumes_from_its_state(network):
 
 
 @pytest.mark.parametrize(
+    ("method", "name"), [(ARKS, "bandwidth"), (WRM, "penalty"), (PGD, "radius")]
+)
+def test_the_strength_can_follow_a_schedule(method, name, network):
+    criterion = method(0.01)
+    setattr(criterion, name, 0.5)
+    assert criterion(*network) == method(0.5)(*network)
+    assert f"{name}=0.5" in repr(criterion)
+
+
+def test_a_bound_may_be_open_at_one_end(network):
+    moved = PGD(1, bounds=(0, None)).perturb(*network)
+    assert moved.min() == 0
+    assert moved.max() > 1
+
+
+def test_costs_may_be_a_tensor(network):
+    certificates = certify(*network, cost=torch.tensor([0.25, 0.5]), bandwidth=1, steps=1)
+    assert [each.cost for each in certificates] == [0.25, 0.5]
+
+
+@pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda m, x, y: ARKS(0), "bandwidth"),
@@ -259,6 +280,14 @@ def test_kernel_dro_resumes_from_its_state(network):
         (lambda m, x, y: certify(m, x, y, cost=1, bandwidth=1, lipschitz="auto"), "BatchNorm1d"),
         (lambda m, x, y: attack_curve(m, x, y[1:], sizes=[1]), "one target"),
         (lambda m, x, y: KernelDRO(1, sample=x[:, 0], noise=1)(m, x, y), "features"),
+        (lambda m, x, y: KernelDRO(1, sample=x.numpy(), noise=1), "sample has type ndarray"),
+        (lambda m, x, y: KernelDRO(1, sample=x, noise=1)(m, x, y[1:]), "one target"),
+        (lambda m, x, y: ARKS(1)(m, x.numpy(), y), "x has type ndarray"),
+        (lambda m, x, y: certify(m, x, y.numpy(), cost=1, bandwidth=1), "y has type ndarray"),
+        (lambda m, x, y: PGD(1)(m, x, y + 1), "scores 3 classes"),
+        (lambda m, x, y: WRM(1, loss_fn="mse")(m, x, y), "MSELoss"),
+        (lambda m, x, y: ARKS(1)(lambda z: {"logits": m(z)}, x, y), "returned a dict"),
+        (lambda m, x, y: ARKS(1, bounds=(torch.zeros(2), 1))(m, x, y), "broadcast"),
     ],
 )
 def test_bad_input_is_named(call, message, network):

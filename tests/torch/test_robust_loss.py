@@ -222,6 +222,8 @@ def test_compiling_changes_nothing(shift, counts):
         (lambda: RobustLoss(group_counts=[1, 1])(*batch(0)), "from 0 to 1"),
         (lambda: RobustLoss(group_counts=[1, 1])(torch.ones(3), torch.ones(2).long()), "shape"),
         (lambda: RobustLoss(group_counts=[1, 1, 1]).half()(*batch(0)), "float32"),
+        (lambda: RobustLoss()(np.ones(3)), "Pass a tensor"),
+        (lambda: RobustLoss()(torch.ones(1), sample_weight=torch.tensor([torch.nan])), "NaN"),
     ],
 )
 def test_bad_input_is_named(call, message):
@@ -238,3 +240,17 @@ def test_without_pytorch_the_install_command_is_named():
     """
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert 'pip install ".[torch]"' in result.stderr.splitlines()[-1]
+
+
+def test_a_fully_masked_batch_has_no_gradient():
+    losses = torch.rand(5, requires_grad=True)
+    value = RobustLoss("kl:0.5")(losses, sample_weight=torch.zeros(5))
+    value.backward()
+    assert value == 0
+    assert not losses.grad.any()
+
+
+def test_the_shift_can_follow_a_schedule():
+    criterion = RobustLoss("kl:0")
+    criterion.shift = "worst"
+    assert criterion(torch.tensor([1.0, 3.0])) == 3

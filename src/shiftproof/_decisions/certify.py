@@ -1,7 +1,9 @@
 """The kernel-smoothing certificate of a fitted linear model."""
 
 import math
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, overload
 
 import numpy as np
 from scipy import sparse
@@ -10,28 +12,38 @@ from scipy.special import logsumexp
 from sklearn.pipeline import Pipeline
 
 from .._errors import InputError
-from .._kernels.majorant import class_codes
-from .._losses import make_loss
+from .._kernels.space import class_codes
+from .._losses import CLASSIFICATION_LOSSES, REGRESSION_LOSSES, make_loss
 from .._losses.base import Loss, Targets
 from .._losses.classification import CrammerSinger, Hinge, Logistic
-from .._shifts.certificate import Certificate
+from .._shifts.certificate import Certificate, check_costs, make_certificate
 from .._shifts.transport import KernelSmoothing
-from .._solvers.kernel.transform import TINY_NORM, kernel_transform
+from .._solvers.kernel.transform import TINY_NORM, check_closed_form, kernel_transform
 from .._typing import Floats
-from .._validation import check_number, check_vector
+from .._validation import check_choice, check_number, check_vector
 
 
+@overload
+def certify(model: Any, X: Any, y: Any, *, cost: float, **options: Any) -> Certificate: ...
+
+
+@overload
 def certify(
+    model: Any, X: Any, y: Any, *, cost: Sequence[float] | Floats, **options: Any
+) -> list[Certificate]: ...
+
+
+def certify(  # type: ignore[misc]
     model: Any,
     X: Any,
     y: Any,
     *,
-    cost: float,
+    cost: float | Sequence[float] | Floats,
     bandwidth: float | None = None,
     loss: str | None = None,
     loss_ceiling: float | None = None,
     confidence: float = 0.95,
-) -> Certificate:
+) -> Certificate | list[Certificate]:
     """Bound a linear model's loss when the features move by a mean squared distance of ``cost``.
 
     The bound is on the geometric mean of the loss. It bounds the mean too if no single row moves
@@ -44,13 +56,16 @@ def certify(
         the features that reach the last step. For networks see ``shiftproof.torch.certify``.
     X, y : array-like
         The rows that the statement is about.
-    cost : float
-        The squared 2-Wasserstein distance, in squared feature units.
+    cost : float or sequence of floats
+        The squared 2-Wasserstein distance, in squared feature units. A sequence gives one
+        certificate for each.
     bandwidth : float, optional
         By default the model's if it was trained with :class:`KernelSmoothing`, else the one that
         gives the tightest bound.
     loss : str, optional
-        By default the model's own; failing that, log loss or squared error.
+        By default the model's own; failing that, log loss or squared error. Besides the training
+        losses there is "squared_hinge". With more than two classes they are the softmax loss,
+        Crammer and Singer's hinge and its square, however the model was trained.
     loss_ceiling : float, optional
         A known limit on any row's smoothed loss. With it and rows that the model has not seen,
         the bound extends to their population.
@@ -59,8 +74,8 @@ def certify(
 
     Returns
     -------
-    Certificate
-        Its ``loss`` is the bound, and ``str()`` states it in words.
+    Certificate, or a list of them
+        ``risk`` is the bound, and ``str()`` states it in words.
 
     Examples
     --------
@@ -68,59 +83,79 @@ def certify(
     >>> X, y = [[-2], [-1], [1], [2]], [0, 0, 1, 1]
     >>> model = sp.RobustClassifier(shift="arks:1").fit(X, y)
     >>> certificate = sp.certify(model, X, y, cost=0.25)
-    >>> certificate.kind, certificate.ordinary_risk < certificate.loss
+    >>> certificate.kind, certificate.ordinary_risk < certificate.risk
     ('bound', True)
     """
-    cost = check_number(cost, "cost")
+    costs = check_costs(cost)
     if isinstance(model, Pipeline):
         X, model = (model[:-1].transform(X) if len(model) > 1 else X), model[-1]
     if not hasattr(model, "coef_"):
         raise InputError(
-            f"certify needs a fitted linear model, but {type(model).__name__} has no coef_. Fit "
-            "it first; for a network use shiftproof.torch.certify."
+            f"certify needs a fitted linear model, but {type(model).__name__} has no coef_. Pass "
+            "such a model, or one from inside a wrapper, as in best_estimator_ or estimators_. "
+            "For a network use shiftproof.torch.certify."
         )
-    row_loss, scores, targets = _score(model, X, y, loss)
-    coef = np.atleast_2d(model.coef_)
-    losses = row_loss.value(scores, targets)
+    name, row_loss, power = _choose_loss(model, loss)
+    scores, targets = _score(model, X, y, row_loss)
+    coef, losses = np.atleast_2d(model.coef_), row_loss.value(scores, targets) ** power
 
     def smoothed(sigma: float) -> Floats:
-        return _smoothed_losses(row_loss, coef, scores, targets, sigma)
+        # The square of a loss under a kernel is the square of the loss under its root.
+        return _smoothed_losses(row_loss, coef, scores, targets, power * sigma) ** power
 
     trained = getattr(model, "shift_", None)
-    if bandwidth is None and isinstance(trained, KernelSmoothing) and trained.bandwidth > 0:
+    if bandwidth is not None:
+        bandwidth = check_number(bandwidth, "bandwidth", exclusive=True)
+    elif isinstance(trained, KernelSmoothing) and trained.bandwidth > 0:
         bandwidth = trained.bandwidth
-    if bandwidth is None:
-        if loss_ceiling is not None:
-            raise InputError("loss_ceiling depends on the bandwidth. Pass bandwidth= as well.")
-        middle = math.log(cost or 1e-12)
-        search = minimize_scalar(
-            lambda s: math.log(smoothed(math.exp(s)).mean() + 1e-300) + cost / math.exp(s),
-            bounds=(middle - 5, middle + 20),
-            options={"xatol": 1e-3},
-        )
-        bandwidth = math.exp(search.x)
-    bandwidth = check_number(bandwidth, "bandwidth", exclusive=True)
-    return Certificate.from_losses(
-        losses,
-        smoothed(bandwidth),
-        bandwidth=bandwidth,
-        cost=cost,
-        exact=True,
-        loss_ceiling=loss_ceiling,
-        confidence=confidence,
+    elif loss_ceiling is not None:
+        raise InputError("loss_ceiling depends on the bandwidth. Pass bandwidth= as well.")
+    make = partial(
+        make_certificate, kind="bound", loss=name, loss_ceiling=loss_ceiling, confidence=confidence
     )
+    certificates = []
+    for each in costs:
+        sigma = bandwidth or _tightest_bandwidth(smoothed, each)
+        certificates.append(make(losses, smoothed(sigma), bandwidth=sigma, cost=each))
+    return certificates if np.ndim(cost) else certificates[0]
 
 
-def _score(model: Any, X: Any, y: Any, name: str | None) -> tuple[Loss, Floats, Targets]:
-    """The loss, the scores of shape (K, n) and the encoded targets."""
+def _tightest_bandwidth(smoothed: Callable[[float], Floats], cost: float) -> float:
+    middle = math.log(cost or 1e-12)
+    search = minimize_scalar(
+        lambda s: math.log(smoothed(math.exp(s)).mean() + 1e-300) + cost / math.exp(s),
+        bounds=(middle - 5, middle + 20),
+        options={"xatol": 1e-3},
+    )
+    return math.exp(search.x)
+
+
+def _choose_loss(model: Any, name: str | None) -> tuple[str, Loss, int]:
+    """The name of the loss to certify, and that loss as a power of a training loss."""
     classes = getattr(model, "classes_", None)
-    default = "squared_error" if classes is None else "log_loss"
+    known = REGRESSION_LOSSES if classes is None else (*CLASSIFICATION_LOSSES, "squared_hinge")
+    own = getattr(model, "loss", "squared_error" if classes is None else "log_loss")
+    if name is None and own not in known:
+        raise InputError(
+            f"{type(model).__name__} was trained with loss={own!r}, which has no certificate. "
+            f"Give certify another loss= to judge it by: one of {', '.join(map(repr, known))}."
+        )
+    name = check_choice(own if name is None else name, "loss", known)
+    power = 2 if name == "squared_hinge" else 1
     loss = make_loss(
-        name or getattr(model, "loss", default),
+        "hinge" if power == 2 else name,
         n_classes=None if classes is None else len(classes),
-        epsilon=getattr(model, "epsilon", 1.35),
+        # Under its other losses, scikit-learn's epsilon is not Huber's.
+        epsilon=getattr(model, "epsilon", 1.35) if own in known else 1.35,
         quantile=getattr(model, "quantile", 0.5),
     )
+    check_closed_form(loss)
+    return name, loss, power
+
+
+def _score(model: Any, X: Any, y: Any, loss: Loss) -> tuple[Floats, Targets]:
+    """The scores of shape (K, n) and the encoded targets."""
+    classes = getattr(model, "classes_", None)
     scores = np.atleast_2d(
         np.transpose(model.predict(X) if classes is None else model.decision_function(X))
     )
@@ -133,8 +168,8 @@ def _score(model: Any, X: Any, y: Any, name: str | None) -> tuple[Loss, Floats, 
             "class or a single target. Certify a plain linear model."
         )
     if classes is None:
-        return loss, scores, check_vector(np.ravel(y), "y", size=scores.shape[1])
-    return loss, scores, class_codes(classes, y, scores.shape[1], "y")
+        return scores, check_vector(np.ravel(y), "y", size=scores.shape[1])
+    return scores, class_codes(classes, y, scores.shape[1], "y")
 
 
 def _smoothed_losses(loss: Loss, coef: Floats, scores: Floats, y: Targets, sigma: float) -> Floats:

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError, ShiftproofWarning
-from .._kernels.majorant import Space
 from .._kernels.points import Points, as_generator, check_points
+from .._kernels.space import Space
 from .._shifts.base import Shift
 from .._shifts.embedded import KernelShift, KernelWorstCase
 from .._shifts.text import as_shift
 from .._solvers.kernel.black_box import BlackBoxLosses
-from .._solvers.kernel.evaluate import fit_to_support, make_atoms
 from .._solvers.kernel.geometry import Geometry
+from .._solvers.kernel.inputs import fit_to_support, make_atoms
 from .._solvers.kernel.losses import Decision
 from .._solvers.kernel.solve import Options, Task, solve
 from .._typing import Floats
@@ -31,27 +31,27 @@ class RobustDecision:
     ----------
     x : ndarray
         The decision, in the shape of ``start``.
-    risk, ordinary_risk : float
+    worst_case_risk, ordinary_risk : float
         Its expected loss in the worst case, and on the samples as they are.
     worst_case : KernelWorstCase
         The worst distribution; for an MMD shift also its ``support``, ``majorant`` and ``bracket``.
-    gap : float
-        An estimate of how far ``risk`` is above its minimum.
+    optimality_gap : float
+        An estimate of how far ``worst_case_risk`` is above its minimum.
     n_iter : int
     converged : bool
     """
 
     x: Floats
-    risk: float
+    worst_case_risk: float
     ordinary_risk: float
     worst_case: KernelWorstCase
-    gap: float
+    optimality_gap: float
     n_iter: int
     converged: bool
 
     @property
-    def probabilities(self) -> Floats:
-        """The worst distribution, over the groups or over the samples and any points added."""
+    def worst_case_probabilities(self) -> Floats:
+        """Over the groups in sorted order, or over the samples and any points added."""
         return self.worst_case.probabilities
 
 
@@ -83,7 +83,8 @@ def minimize(
     start : float or array
         A first decision, which need not satisfy the constraints.
     samples : array of shape (n,), (n, d) or (n, ...)
-        The observations of whatever is uncertain.
+        The observations of whatever is uncertain. The loss gets them as floats in an array, also
+        from a data frame. A kernel sees every column unscaled.
     shift : Shift or str
         Any reweighting shift, an MMD ball or a combination. ``"kl:0"`` minimises the mean loss,
         and ``"worst"`` the largest.
@@ -105,15 +106,17 @@ def minimize(
     Returns
     -------
     RobustDecision
-        With the decision ``x``, its worst-case ``risk`` and the worst ``probabilities``.
+        With the decision ``x``, its ``worst_case_risk`` and the ``worst_case_probabilities``.
 
     Examples
     --------
     >>> import shiftproof as sp
     >>> shift = sp.MMD(0.2, kernel=sp.Gaussian(2.0), support=[3])
     >>> result = sp.minimize(lambda x, demand: (x - demand) ** 2, 0.0, [0, 1], shift=shift)
-    >>> round(float(result.x), 3), round(result.risk, 3), result.probabilities.round(2)
-    (0.815, 1.071, array([0.49, 0.35, 0.15]))
+    >>> round(float(result.x), 3), round(result.worst_case_risk, 3)
+    (0.815, 1.071)
+    >>> result.worst_case_probabilities.round(2)
+    array([0.49, 0.35, 0.15])
     """
     chosen = as_shift(shift)
     if chosen.kind == "transport":
@@ -155,10 +158,10 @@ def minimize(
         )
     return RobustDecision(
         x=region.final(saddle.theta).reshape(shape),
-        risk=case.risk,
+        worst_case_risk=case.risk,
         ordinary_risk=float(atoms.mix @ losses.values(saddle.theta)),
         worst_case=case,
-        gap=saddle.gap,
+        optimality_gap=saddle.gap,
         n_iter=saddle.n_iter,
         converged=saddle.converged,
     )

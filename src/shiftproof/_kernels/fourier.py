@@ -6,11 +6,11 @@ from .._typing import Floats
 
 
 def fourier_basis(
-    bandwidth: float, n_inputs: int, n_features: int, rng: np.random.Generator
+    bandwidth: float, n_inputs: int, rank: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """Frequencies Ω (inputs × features) and phases b of φ(x) = √(2/n_features)·cos(xΩ + b).
+    """Frequencies Ω (inputs × rank) and phases b of φ(x) = √(2/rank)·cos(xΩ + b).
 
     The mean of φ(x)·φ(z) over draws is exp(−‖x−z‖²/bandwidth).
     """
-    frequencies = rng.normal(scale=np.sqrt(2 / bandwidth), size=(n_inputs, n_features))
-    return frequencies, rng.uniform(0, 2 * np.pi, n_features)
+    frequencies = rng.normal(scale=np.sqrt(2 / bandwidth), size=(n_inputs, rank))
+    return frequencies, rng.uniform(0, 2 * np.pi, rank)

@@ -13,7 +13,10 @@ from .text import as_shift
 
 @dataclass(frozen=True, init=False, repr=False)
 class Combination(KernelShift):
-    """Reweighting shifts, MMD balls or other combinations, given one by one or as a list."""
+    """Reweighting shifts, MMD balls or other combinations, given one by one or as a list.
+
+    ``members=`` lets ``dataclasses.replace`` and saved models rebuild one from its field.
+    """
 
     members: tuple[Shift, ...]
 

@@ -132,12 +132,12 @@ def _check_domain(domain: Any) -> tuple[tuple[float, ...], ...] | None:
         return None
     try:
         low, high = np.broadcast_arrays(*(np.atleast_1d(end) for end in domain))
+        low, high = check_vector(low, "domain"), check_vector(high, "domain")
     except (TypeError, ValueError):
         raise InputError(
-            f"domain={domain!r} is not valid. Pass (low, high): two numbers, or two arrays with "
-            "one entry per column."
+            f"domain={domain!r} is not valid. Pass (low, high): two finite numbers, or two arrays "
+            "of them with one entry per column."
         ) from None
-    low, high = check_vector(low, "domain"), check_vector(high, "domain")
     if np.any(low > high):
         raise InputError(f"domain={domain!r} has a low end above its high end. Pass (low, high).")
     return tuple(low.tolist()), tuple(high.tolist())

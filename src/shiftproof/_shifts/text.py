@@ -39,7 +39,8 @@ def as_shift(shift: Shift | str) -> Shift:
     if name not in _TEXT_FORMS:
         raise InputError(
             f"shift={shift!r} is not a shift. Pass 'worst', or a name and a number as in "
-            f"'kl:0.5'. The names are {', '.join(_TEXT_FORMS)}."
+            f"'kl:0.5'. The names are {', '.join(_TEXT_FORMS)}. Other shifts exist only as Python "
+            "objects."
         )
     try:
         number = float(size)

@@ -1,6 +1,7 @@
 """Shifts that move each row's features. Labels stay, and there are no groups."""
 
 from dataclasses import KW_ONLY, dataclass
+from typing import Any, NoReturn
 
 from .._errors import InputError
 from .._validation import check_number
@@ -8,7 +9,21 @@ from .base import Shift
 
 
 @dataclass(frozen=True)
-class Wasserstein(Shift):
+class Transport(Shift):
+    """A shift whose worst case depends on the model, and not only on its losses."""
+
+    kind = "transport"
+
+    def worst_case(self, *arguments: Any, **options: Any) -> NoReturn:
+        """Refuse, with a pointer to what works."""
+        raise InputError(
+            f"'{self}' moves features, so its worst case needs a model and not only losses. Fit "
+            "a linear estimator with this shift, or judge a fitted one with shiftproof.certify."
+        )
+
+
+@dataclass(frozen=True)
+class Wasserstein(Transport):
     """Features move by a mean Euclidean distance of ``radius``. Text form ``wasserstein:0.1``.
 
     For a linear model with coefficients of norm a, the worst case is exactly
@@ -36,7 +51,6 @@ class Wasserstein(Shift):
     _: KW_ONLY
     order: int | None = None
 
-    kind = "transport"
     name = "wasserstein"
 
     def __post_init__(self) -> None:
@@ -46,7 +60,7 @@ class Wasserstein(Shift):
 
 
 @dataclass(frozen=True)
-class KernelSmoothing(Shift):
+class KernelSmoothing(Transport):
     """Adversarially robust kernel smoothing (Zhu et al., arXiv:2102.08474). Text form ``arks:0.5``.
 
     Each row's loss is replaced by the largest of loss(z)·exp(−‖z−x‖²/bandwidth) over all points z,
@@ -67,7 +81,6 @@ class KernelSmoothing(Shift):
 
     bandwidth: float
 
-    kind = "transport"
     name = "arks"
     size_field = "bandwidth"
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from .._errors import InputError
 from .._validation import check_choice, check_count, check_number
+from ._checks import check_batch
 from ._example_losses import (
     LossFunction,
     Model,
@@ -49,6 +50,7 @@ class Adversarial(nn.Module, ABC):
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def perturb(self, model: Model, x: Tensor, y: Tensor) -> Tensor:
         """The worst inputs found, detached. No statistic, mode or gradient of the model changes."""
+        check_batch(x, y)
         # Autocast would cache casts of the weights made here, without their gradients.
         device = x.device.type if torch.amp.is_autocast_available(x.device.type) else "cpu"
         uncached = torch.autocast(
@@ -70,9 +72,19 @@ class Adversarial(nn.Module, ABC):
 class Penalised(Adversarial):
     """The adversary maximises a gain − cost/``bandwidth``, by ascent that never goes down."""
 
-    def __init__(self, bandwidth: float, cost: str | CostFunction, *options: Any) -> None:
-        super().__init__(*options)
-        self.bandwidth, self.cost = bandwidth, as_cost(cost)
+    def __init__(
+        self,
+        bandwidth: float,
+        *,
+        cost: str | CostFunction = "gaussian",
+        steps: int = 5,
+        bounds: Any = None,
+        loss_fn: LossFunction | None = None,
+        reduction: str = "mean",
+    ) -> None:
+        super().__init__(steps, bounds, loss_fn, reduction)
+        self.bandwidth = check_number(bandwidth, "bandwidth", exclusive=True)
+        self.cost = as_cost(cost)
 
     def _ascend(self, gain: PerExample, x: Tensor, project: PerExample, floor: float) -> Tensor:
         """Each example accepts a step only if it does not lose, and otherwise halves its rate.
@@ -119,7 +131,7 @@ class ARKS(Penalised):
     steps : int, default=5
         Proposals of the ascent. Each costs one forward and one backward pass.
     bounds : (low, high), optional
-        Numbers, or tensors that broadcast against the inputs.
+        Numbers, or tensors that broadcast against the inputs. None means no limit.
     loss_fn : callable, optional
         ``loss_fn(outputs, y)``, unreduced and never negative. By default cross-entropy.
     reduction : {"mean", "none"}, default="mean"
@@ -132,18 +144,8 @@ class ARKS(Penalised):
     True
     """
 
-    def __init__(
-        self,
-        bandwidth: float,
-        *,
-        cost: str | CostFunction = "gaussian",
-        steps: int = 5,
-        bounds: Any = None,
-        loss_fn: LossFunction | None = None,
-        reduction: str = "mean",
-    ) -> None:
-        bandwidth = check_number(bandwidth, "bandwidth", exclusive=True)
-        super().__init__(bandwidth, cost, steps, bounds, loss_fn, reduction)
+    def extra_repr(self) -> str:
+        return f"bandwidth={self.bandwidth:g}"
 
     def _search(self, model: Model, x: Tensor, y: Tensor, project: PerExample) -> Tensor:
         # Just above the logarithm that a loss of zero is given in single precision.
@@ -162,8 +164,8 @@ class ARKS(Penalised):
 class WRM(Penalised):
     """Wasserstein robust training: the largest loss(z) − ``penalty``·cost(z, x) that ascent finds.
 
-    A smaller penalty lets inputs move farther. The other options are those of `ARKS`, and the
-    loss may be negative.
+    A smaller penalty lets inputs move farther. The options are those of `ARKS`: ``cost``,
+    ``steps``, ``bounds``, ``loss_fn`` and ``reduction``. The loss may be negative.
 
     Examples
     --------
@@ -171,18 +173,20 @@ class WRM(Penalised):
     >>> WRM(penalty=1.0, bounds=(0, 1))(model, x, y).backward()
     """
 
-    def __init__(
-        self,
-        penalty: float,
-        *,
-        cost: str | CostFunction = "gaussian",
-        steps: int = 5,
-        bounds: Any = None,
-        loss_fn: LossFunction | None = None,
-        reduction: str = "mean",
-    ) -> None:
-        self.penalty = check_number(penalty, "penalty", exclusive=True)
-        super().__init__(1 / self.penalty, cost, steps, bounds, loss_fn, reduction)
+    def __init__(self, penalty: float, **options: Any) -> None:
+        super().__init__(1 / check_number(penalty, "penalty", exclusive=True), **options)
+
+    @property
+    def penalty(self) -> float:
+        """The price of a unit of cost."""
+        return 1 / self.bandwidth
+
+    @penalty.setter
+    def penalty(self, penalty: float) -> None:
+        self.bandwidth = 1 / check_number(penalty, "penalty", exclusive=True)
+
+    def extra_repr(self) -> str:
+        return f"penalty={self.penalty:g}"
 
     def _search(self, model: Model, x: Tensor, y: Tensor, project: PerExample) -> Tensor:
         return self._ascend(
@@ -229,10 +233,11 @@ class PGD(Adversarial):
         self.radius = check_number(radius, "radius")
         self.norm = check_choice(norm, "norm", ("linf", "l2"))
         self.step_size = (
-            2.5 * self.radius / max(self.steps, 1)
-            if step_size is None
-            else check_number(step_size, "step_size", exclusive=True)
+            None if step_size is None else check_number(step_size, "step_size", exclusive=True)
         )
+
+    def extra_repr(self) -> str:
+        return f"radius={self.radius:g}, norm={self.norm!r}"
 
     def _search(self, model: Model, x: Tensor, y: Tensor, project: PerExample) -> Tensor:
         def gain(z: Tensor) -> Tensor:
@@ -244,13 +249,14 @@ class PGD(Adversarial):
         if self.radius == 0:
             return x
         z = worst = x
+        step_size = self.step_size or 2.5 * self.radius / max(self.steps, 1)
         best, slope = value_and_gradient(gain, z)
         for remaining in reversed(range(self.steps)):
             if self.norm == "linf":
-                move = (z - x + self.step_size * slope.sign()).clamp(-self.radius, self.radius)
+                move = (z - x + step_size * slope.sign()).clamp(-self.radius, self.radius)
             else:
                 unit = slope / each(lengths(slope), x).clamp(min=torch.finfo(x.dtype).tiny)
-                move = shorten(z - x + self.step_size * unit, self.radius)
+                move = shorten(z - x + step_size * unit, self.radius)
             z = project(x + move)
             value, slope = value_and_gradient(gain, z) if remaining else (gain(z), slope)
             worst = torch.where(each(value > best, x), z, worst)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._typing import Floats
-from .._validation import check_count, check_vector
+from .._validation import check_vector
 from ._adversarial import PGD
 from ._example_losses import LossFunction, Model, batches, class_logits, evaluating, example_losses
 
@@ -96,7 +96,7 @@ def attack_curve(
     >>> curve.white_box
     array([0., 1.])
     """
-    radii = check_vector(sizes, "sizes")
+    radii = check_vector(sizes if np.ndim(sizes) else [sizes], "sizes")
     attacks = [
         PGD(radius, norm=norm, steps=steps, step_size=step_size, bounds=bounds, loss_fn=loss_fn)
         for radius in radii
@@ -109,7 +109,7 @@ def attack_curve(
                 return example_losses(loss_fn, frozen(inputs), targets)
             return (class_logits(frozen(inputs)).argmax(dim=1) != targets.reshape(-1)).float()
 
-        for inputs, targets in batches(model, x, y, check_count(batch_size, "batch_size")):
+        for inputs, targets in batches(model, x, y, batch_size):
             unmoved = losses(inputs, targets)
             clean += float(unmoved.sum())
             for j, attack in enumerate(attacks):

@@ -1,7 +1,7 @@
 """The ARKS certificate for a network."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, overload
 
@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from .._errors import InputError
-from .._shifts.certificate import Certificate
+from .._shifts.certificate import Certificate, check_costs, make_certificate
 from .._typing import Floats
-from .._validation import check_count, check_number
+from .._validation import check_number
 from ._adversarial import ARKS
 from ._example_losses import LossFunction, Model, batches, evaluating, example_losses
 
@@ -74,7 +74,7 @@ def certify(  # type: ignore[misc]
     Returns
     -------
     Certificate, or a list of them
-        ``loss`` is the limit, and ``str()`` says in words what it limits.
+        ``risk`` is the limit, and ``str()`` says in words what it limits.
 
     Examples
     --------
@@ -84,9 +84,7 @@ def certify(  # type: ignore[misc]
     >>> certify(model, x, y, cost=0.01, bandwidth=0.5, lipschitz="auto").kind
     'bound'
     """
-    costs = [
-        check_number(each, "cost") for each in (cost if isinstance(cost, Iterable) else [cost])
-    ]
+    costs = check_costs(cost)
     arks = ARKS(bandwidth, steps=steps, bounds=bounds, loss_fn=loss_fn, reduction="none")
     if isinstance(lipschitz, str) and lipschitz == "auto":
         lipschitz = _cross_entropy_constant(model, loss_fn)
@@ -94,7 +92,7 @@ def certify(  # type: ignore[misc]
     with evaluating(model) as frozen, torch.no_grad():
         pieces = [
             torch.stack([example_losses(loss_fn, frozen(a), b), arks(frozen, a, b)]).cpu()
-            for a, b in batches(model, x, y, check_count(batch_size, "batch_size"))
+            for a, b in batches(model, x, y, batch_size)
         ]
     losses, smoothed = torch.cat(pieces, dim=1).double().numpy()
     if constant is not None:
@@ -103,17 +101,18 @@ def certify(  # type: ignore[misc]
         smoothed = _from_above(
             np.maximum(losses, tiny), smoothed, constant, bandwidth, loss_ceiling
         )
-    first = Certificate.from_losses(
+    first = make_certificate(
         losses,
         smoothed,
-        bandwidth=bandwidth,
+        bandwidth=arks.bandwidth,
         cost=0.0,
-        exact=constant is not None,
+        kind="estimate" if constant is None else "bound",
+        loss="log_loss" if loss_fn is None else None,
         loss_ceiling=loss_ceiling,
         confidence=confidence,
     )
     certificates = [replace(first, cost=each) for each in costs]
-    return certificates if isinstance(cost, Iterable) else certificates[0]
+    return certificates if np.ndim(cost) else certificates[0]
 
 
 def _from_above(

@@ -10,6 +10,8 @@ from torch.nn import functional
 from torch.nn.parallel import DistributedDataParallel
 
 from .._errors import InputError
+from .._validation import check_count
+from ._checks import check_batch, on_host
 
 Model: TypeAlias = Callable[[Tensor], Tensor]
 LossFunction: TypeAlias = Callable[[Tensor, Tensor], Tensor]
@@ -22,6 +24,11 @@ def example_losses(loss_fn: LossFunction | None, outputs: Tensor, y: Tensor) -> 
     """One loss per example, in at least single precision. Cross-entropy without ``loss_fn``."""
     if loss_fn is None:
         return functional.softplus(log_odds_of_error(outputs, y), threshold=40)
+    if not callable(loss_fn):
+        raise InputError(
+            f"loss_fn={loss_fn!r} is not valid. Pass a function of outputs and targets, such as "
+            "nn.MSELoss(reduction='none')."
+        )
     losses = loss_fn(_widened(outputs), y)
     if losses.ndim == 0 or len(losses) != len(outputs):
         raise InputError(
@@ -48,13 +55,19 @@ def log_losses(loss_fn: LossFunction | None, outputs: Tensor, y: Tensor) -> Tens
 
 def log_odds_of_error(logits: Tensor, y: Tensor) -> Tensor:
     """The a in cross-entropy = softplus(a). A single logit per example means two classes."""
+    logits = _widened(logits)
     if y.is_floating_point() or logits.ndim > 2 or y.numel() != len(logits):
         raise InputError(
             f"Cross-entropy needs logits of shape (n, classes) and n integer labels, but got "
             f"{tuple(logits.shape)} and {y.dtype} labels of shape {tuple(y.shape)}. "
             "Convert the labels with y.long(), or pass loss_fn= for any other task."
         )
-    logits, own = class_logits(_widened(logits)), y.reshape(-1, 1).long()
+    logits, own = class_logits(logits), y.reshape(-1, 1).long()
+    if on_host(own) and (own.min() < 0 or own.max() >= logits.shape[1]):
+        raise InputError(
+            f"y ranges from {own.min()} to {own.max()}, but the model scores {logits.shape[1]} "
+            "classes. Number them from 0, or pass loss_fn= to ignore some."
+        )
     return logits.scatter(1, own, -torch.inf).logsumexp(dim=1) - logits.gather(1, own)[:, 0]
 
 
@@ -99,12 +112,17 @@ def evaluating(model: Model) -> Iterator[Model]:
 
 def batches(model: Model, x: Tensor, y: Tensor, size: int) -> Iterator[tuple[Tensor, Tensor]]:
     """Pieces of the data, on the model's device."""
-    if len(x) != len(y) or len(x) == 0:
-        raise InputError(f"x has {len(x)} examples and y has {len(y)}. Pass one target for each.")
+    check_batch(x, y)
+    size = check_count(size, "batch_size")
     device = next(model.parameters(), x).device if isinstance(model, nn.Module) else x.device
     for inputs, targets in zip(x.split(size), y.split(size), strict=True):
         yield inputs.to(device), targets.to(device)
 
 
 def _widened(values: Tensor) -> Tensor:
+    if not isinstance(values, Tensor):
+        raise InputError(
+            f"The model returned a {type(values).__name__}. Wrap it in a module that returns one "
+            "tensor, such as the logits."
+        )
     return values.to(torch.promote_types(values.dtype, torch.float32))

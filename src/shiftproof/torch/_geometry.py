@@ -30,14 +30,17 @@ def shorten(moves: Tensor, limit: float) -> Tensor:
 
 
 class Bounds:
-    """A box for the inputs. Each end is a number, or a tensor that broadcasts against them."""
+    """A box for the inputs. Each end is a number, None, or a tensor that broadcasts."""
 
     def __init__(self, bounds: Any) -> None:
         self._ends, self._checked = None, False
         if bounds is None:
             return
         try:
-            low, high = (torch.as_tensor(end, dtype=torch.float64) for end in bounds)
+            low, high = (
+                torch.as_tensor(no_limit if end is None else end, dtype=torch.float64)
+                for end, no_limit in zip(bounds, (-torch.inf, torch.inf), strict=True)
+            )
             valid = bool((low <= high).all())
         except (TypeError, ValueError, RuntimeError):
             valid = False
@@ -47,19 +50,29 @@ class Bounds:
 
     def around(self, x: Tensor) -> Callable[[Tensor], Tensor]:
         """The projection onto the box. Only the first batch is checked, to spare the device."""
-        if not x.is_floating_point():
-            raise InputError(f"x has type {x.dtype}, which cannot be moved. Pass floats.")
         if self._ends is None:
             return lambda z: z
         # Keeping the converted ends avoids a transfer in every step.
         low, high = self._ends = self._ends[0].to(x), self._ends[1].to(x)
-        if not self._checked and ((x < low - 1e-5) | (x > high + 1e-5)).any():
-            raise InputError(
-                f"x ranges from {x.min():g} to {x.max():g}, which is outside bounds. "
-                "Give the bounds in the units that the model sees, after any normalisation."
-            )
+        if not self._checked:
+            _check_inside(x, low, high)
         self._checked = True
         return lambda z: z.clamp(low, high)
+
+
+def _check_inside(x: Tensor, low: Tensor, high: Tensor) -> None:
+    for end in (low, high):
+        axes = zip(end.shape[::-1], x.shape[::-1], strict=False)
+        if end.ndim > x.ndim or any(own not in (1, needed) for own, needed in axes):
+            raise InputError(
+                f"bounds has an end of shape {tuple(end.shape)}, but x has {tuple(x.shape)}. Pass "
+                "numbers, or tensors that broadcast, such as (3, 1, 1) for colour channels."
+            )
+    if ((x < low - 1e-5) | (x > high + 1e-5)).any():
+        raise InputError(
+            f"x ranges from {x.min():g} to {x.max():g}, which is outside bounds. "
+            "Give the bounds in the units that the model sees, after any normalisation."
+        )
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,15 @@
 import math
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from .._errors import InputError
 from .._kernels.fourier import fourier_basis
 from .._kernels.kernels import Gaussian
+from .._kernels.points import as_generator
 from .._validation import check_count, check_number
+from ._checks import check_batch, check_tensor
 from ._example_losses import LossFunction, Model, example_losses
 from ._geometry import Bounds
 from ._ranks import total, with_value, world_size
@@ -33,14 +34,15 @@ class KernelDRO(nn.Module):
     radius : float
         Of the MMD ball. From √2 on it holds every distribution.
     sample : Tensor
-        Some inputs, the same on every rank. They give the number of features and the bandwidth.
+        Some inputs, the same on every rank. They give the inputs' size and the bandwidth.
     noise : float
         The copies move uniformly by up to this much in each feature.
     copies : int, default=4
         Moved copies of each example in each step.
     bandwidth : float, optional
         Of the kernel exp(−‖x−z‖²/bandwidth). By default the sample's median squared distance.
-    n_features : int, default=500
+    rank : int, default=500
+        The number of Fourier features.
     step_size, tolerance : float, default=0.1
         In units of the loss. At step t both are divided by √t.
     bounds, loss_fn
@@ -77,7 +79,7 @@ class KernelDRO(nn.Module):
         noise: float,
         copies: int = 4,
         bandwidth: float | None = None,
-        n_features: int = 500,
+        rank: int = 500,
         step_size: float = 0.1,
         tolerance: float = 0.1,
         bounds: Any = None,
@@ -92,9 +94,10 @@ class KernelDRO(nn.Module):
         self.step_size = check_number(step_size, "step_size", exclusive=True)
         self.tolerance = check_number(tolerance, "tolerance", exclusive=True)
         self.bounds, self.loss_fn, self.sync = Bounds(bounds), loss_fn, sync
+        check_tensor(sample, "sample")
         points = sample.detach().reshape(len(sample), -1).cpu().double().numpy()
         self.bandwidth = check_number(Gaussian(bandwidth).fit(points).bandwidth, "bandwidth")
-        count, rng = check_count(n_features, "n_features"), np.random.default_rng(random_state)
+        count, rng = check_count(rank, "rank"), as_generator(random_state)
         frequencies, phases = fourier_basis(self.bandwidth, points.shape[1], count, rng)
         self.register_buffer("frequencies", torch.tensor(frequencies, dtype=torch.float32))
         self.register_buffer("phases", torch.tensor(phases, dtype=torch.float32))
@@ -105,6 +108,7 @@ class KernelDRO(nn.Module):
 
     def forward(self, model: Model, x: Tensor, y: Tensor) -> Tensor:
         """The majorant's objective plus the mean excess of the loss over it."""
+        check_batch(x, y)
         if x[0].numel() != len(self.frequencies):
             raise InputError(
                 f"x has {x[0].numel()} features, but sample had {len(self.frequencies)}. "
@@ -119,6 +123,9 @@ class KernelDRO(nn.Module):
         with torch.no_grad(), torch.autocast(x.device.type, enabled=False):
             parts, value = self._step(self._features(points), losses.detach(), len(x))
         return with_value((parts * losses).sum(), value)
+
+    def extra_repr(self) -> str:
+        return f"radius={self.radius:g}, noise={self.noise:g}, bandwidth={self.bandwidth:g}"
 
     def majorant(self, x: Tensor) -> Tensor:
         """f₀ + f at some inputs."""

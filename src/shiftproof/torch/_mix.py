@@ -37,11 +37,6 @@ class WorstMix:
         return mix
 
 
-def on_host(tensor: Tensor) -> bool:
-    """Whether its values can be read for free. NumPy is then far faster on short vectors."""
-    return tensor.device.type == "cpu" and not torch.compiler.is_compiling()
-
-
 def _worst_mix(shift: Reweighting, losses: Tensor, p: Tensor) -> Tensor:
     if losses.device.type != "cpu":
         mix: Tensor = shift.worst_mix(xp, losses, p)

@@ -10,8 +10,9 @@ from .._errors import InputError
 from .._shifts.base import Reweighting, Shift
 from .._shifts.text import resolve_shift
 from .._validation import check_number, check_weights
+from ._checks import check_tensor, on_host
 from ._group_adversary import State, respond
-from ._mix import WorstMix, on_host
+from ._mix import WorstMix
 from ._ranks import pooled, total, with_value, world_size
 
 
@@ -30,6 +31,7 @@ class RobustLoss(nn.Module):
         A reweighting shift. "auto" is ``kl:0.5`` over groups and ``chi2:0.1`` over rows.
     group_counts : array of shape (n_groups,), optional
         The size of each group in the whole training set, whatever the sampler. Shares work too.
+        The rows of a group whose size is 0 get no weight.
     step_size : float, default=0.03
         How fast the adversary moves, relative to the mean loss. Lower it if the mix oscillates.
     momentum : float, default=0.9
@@ -74,16 +76,10 @@ class RobustLoss(nn.Module):
     ) -> None:
         super().__init__()
         self.grouped = group_counts is not None
-        self.shift, _ = resolve_shift(shift, "auto", classification=False, has_groups=self.grouped)
-        if not isinstance(self.shift, Reweighting):
-            raise InputError(
-                f"shift='{self.shift}' is not a shift of the mix, such as 'kl:0.5'. "
-                "To move the features, use ARKS, WRM, PGD or KernelDRO."
-            )
+        self.shift = shift
         self.step_size = check_number(step_size, "step_size", exclusive=True)
         self.momentum = check_number(momentum, "momentum", high=1.0)
         self.sync = sync
-        self._worst_mix = WorstMix(self.shift)
         if self.grouped:
             counts = _checked_counts(group_counts)
             self.register_buffer("group_counts", counts)
@@ -93,6 +89,21 @@ class RobustLoss(nn.Module):
             self.register_buffer("usual_sizes", torch.zeros_like(counts))
             self.register_buffer("appearances", torch.zeros_like(counts, dtype=torch.int64))
             self.register_buffer("steps", torch.zeros((), dtype=torch.int64))
+
+    @property
+    def shift(self) -> Reweighting:
+        """Assign another one, or its text, to follow a schedule."""
+        return self._worst_mix.shift
+
+    @shift.setter
+    def shift(self, shift: Shift | str) -> None:
+        chosen, _ = resolve_shift(shift, "auto", classification=False, has_groups=self.grouped)
+        if not isinstance(chosen, Reweighting):
+            raise InputError(
+                f"shift='{chosen}' is not a shift of the mix, such as 'kl:0.5'. "
+                "To move the features, use ARKS, WRM, PGD or KernelDRO."
+            )
+        self._worst_mix = WorstMix(chosen)
 
     def forward(
         self, losses: Tensor, groups: Tensor | None = None, *, sample_weight: Tensor | None = None
@@ -116,7 +127,10 @@ class RobustLoss(nn.Module):
 
     def _over_rows(self, losses: Tensor, weights: Tensor, ranks: int) -> tuple[Tensor, Tensor]:
         table, start = pooled(torch.stack([losses, weights]), ranks)
-        mix = self._worst_mix(table[0].nan_to_num(0, 0, 0), table[1] / table[1].sum())
+        # A batch that is all masked counts for nothing, where 0/0 would ruin the model.
+        masked = table[1].sum() == 0
+        p = table[1] + masked
+        mix = self._worst_mix(table[0].nan_to_num(0, 0, 0), p / p.sum()) * ~masked
         return mix[start : start + len(losses)], (mix * table[0]).sum()
 
     def _over_groups(
@@ -138,6 +152,7 @@ class RobustLoss(nn.Module):
         return parts[groups] * weights, value
 
     def _check(self, losses: Tensor, groups: Tensor | None, sample_weight: Tensor | None) -> None:
+        check_tensor(losses, "losses")
         if losses.ndim != 1 or len(losses) == 0:
             raise InputError(
                 f"losses has shape {tuple(losses.shape)}. Pass one loss per row: use "
@@ -155,8 +170,8 @@ class RobustLoss(nn.Module):
                 raise InputError(f"{name} must be a tensor of shape ({len(losses)},), like losses.")
         # Looking at values would stall any other device.
         readable = on_host(losses)
-        if readable and sample_weight is not None and sample_weight.min() < 0:
-            raise InputError("sample_weight holds a negative value. Pass weights of 0 or more.")
+        if readable and sample_weight is not None and not sample_weight.min() >= 0:
+            raise InputError("sample_weight holds a negative value or NaN. Pass 0 or more.")
         if groups is None:
             return
         count = len(self.group_counts)

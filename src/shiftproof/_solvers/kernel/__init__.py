@@ -1,5 +1,5 @@
 """Worst cases and robust decisions under MMD balls and combinations of shifts."""
 
-from .evaluate import BoundShift, bind
+from .bound import BoundShift, bind
 
 __all__ = ["BoundShift", "bind"]

@@ -9,10 +9,11 @@ from scipy.linalg import cho_solve
 from ..._shifts.base import Shift
 from ..._typing import Floats
 from ..descent import Step, minimise
+from .compiler import Compiler
 from .geometry import Geometry
 from .interior import ATTAINABLE, factorise
 from .losses import AtomLosses, Decision, Rounded, Saddle, yardstick
-from .terms import Compiler, Evaluation, Term
+from .terms import Evaluation, Term
 
 # Below this relative gap, rounding in the losses is magnified into the mix.
 _FINEST = 2e-8

@@ -1,4 +1,4 @@
-"""What the solvers minimise: one convex loss per atom (a point or a group) of a decision θ."""
+"""What the solvers take and return: a convex loss per atom (point or group) of a decision θ."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable

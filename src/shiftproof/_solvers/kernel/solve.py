@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..._errors import InputError, ShiftproofWarning
-from ..._kernels.majorant import Expansion, Majorant, Space
+from ..._kernels.majorant import Expansion, Majorant
 from ..._kernels.points import Points
+from ..._kernels.space import Space
 from ..._shifts.base import Shift
 from ..._shifts.combinations import Intersection, balls_in
 from ..._shifts.embedded import KernelWorstCase
@@ -17,14 +18,14 @@ from ..._shifts.mmd import MMD
 from ..._typing import Floats
 from ..threads import one_blas_pool
 from .black_box import BlackBoxLosses, solve_black_box
+from .compiler import MAX_CELLS, simplify
 from .composite import solve_composite
 from .geometry import Geometry
 from .losses import Decision, Losses, Saddle
 from .support import Box, extra_points, find_peaks
-from .terms import MAX_CELLS, simplify
 from .working_set import solve_balls
 
-MAX_STRETCH = 1.05
+_MAX_STRETCH = 1.05
 _MAX_CUT_ROUNDS = 40
 _MAX_NEW_CUTS = 100
 _CUT_TOLERANCE = 1e-6
@@ -112,7 +113,7 @@ def _solve_on_support(
         refined = [
             geometry.refine(*move)
             for move, stretch in zip(saddle.moves, stretches, strict=True)
-            if stretch > MAX_STRETCH and saddle.converged
+            if stretch > _MAX_STRETCH and saddle.converged
         ]
         if not any(refined):
             break
@@ -229,7 +230,7 @@ def _excess(task: Task, solution: Solution) -> Callable[[Points], Floats]:
 
 
 def _warn_of_rank(shift: Shift, case: KernelWorstCase) -> None:
-    if case.rank and case.stretch > MAX_STRETCH and any(b.rank is None for b in balls_in(shift)):
+    if case.rank and case.stretch > _MAX_STRETCH and any(b.rank is None for b in balls_in(shift)):
         warnings.warn(
             f"At rank {case.rank} the kernel is too coarse for '{shift}': the adversary reached "
             f"up to {case.stretch:.3g} times the radius, so the result is conservative. The worst "

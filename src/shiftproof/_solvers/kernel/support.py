@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from ..._errors import InputError
-from ..._kernels.majorant import Space
 from ..._kernels.points import Points
+from ..._kernels.space import Space
 from ..._shifts.mmd import MMD
 from ..._typing import Floats
 

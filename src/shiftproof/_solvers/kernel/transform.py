@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._errors import InputError
 from ..._losses.base import Loss, Targets, soft_hinge, softplus
-from ..._losses.classification import Hinge, Logistic
-from ..._losses.regression import Huber, Quantile
+from ..._losses.classification import CrammerSinger, Hinge, Logistic, Softmax
+from ..._losses.regression import Absolute, Huber, Quantile, Squared
 from ..._shifts.roots import find_root
 from ..._typing import Floats
 
 # Stands in for the norm of a model that ignores the features.
 TINY_NORM = 1e-100
+_KNOWN_LOSSES = (Logistic, Softmax, Hinge, CrammerSinger, Squared, Huber, Quantile, Absolute)
 
 
 class Transform(NamedTuple):
@@ -35,6 +37,15 @@ class _Peak(NamedTuple):
     f: Floats
     slope: Any
     bend: Any
+
+
+def check_closed_form(loss: Loss) -> None:
+    """Refuse a loss for which moving features has no formula here. A subclass may be anything."""
+    if type(loss) not in _KNOWN_LOSSES:
+        raise InputError(
+            f"loss={loss.name!r} has no closed form when features move. Use another loss, "
+            "shift=MMD(radius, support='perturbed'), or shiftproof.torch."
+        )
 
 
 def kernel_transform(

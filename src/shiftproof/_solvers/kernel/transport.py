@@ -19,7 +19,7 @@ from ..._typing import Floats, Matrix
 from ..descent import Step, minimise
 from ..results import LinearFit, Settings
 from .interior import factorise
-from .transform import TINY_NORM, kernel_transform
+from .transform import TINY_NORM, check_closed_form, kernel_transform
 
 _MAX_DIRECT_COLUMNS = 2000
 
@@ -138,6 +138,7 @@ class _Problem:
 
 def check_method(shift: Wasserstein | KernelSmoothing, loss: Loss) -> None:
     """Refuse the combinations of shift and loss that have no exact form."""
+    check_closed_form(loss)
     if loss.n_scores > 1:
         raise InputError(
             f"shift='{shift}' has no exact form for more than two classes. Wrap the classifier in "

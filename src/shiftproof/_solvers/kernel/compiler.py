@@ -1,0 +1,121 @@
+"""From a combination of shifts to the terms whose minimum is its worst case."""
+
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+
+from ..._errors import InputError
+from ..._shifts.base import Reweighting, Shift
+from ..._shifts.combinations import Combination, ConvexHull, Intersection, MinkowskiSum
+from ..._shifts.mmd import MMD
+from ..._shifts.power import KL
+from ..._typing import Floats
+from .geometry import Geometry
+from .terms import Hull, Largest, Reweighted, Split, Term
+
+# Some combinations need a free variable per atom, and so time that grows with the cube of them.
+_MAX_FREE_ATOMS = 2000
+MAX_CELLS = 100_000_000  # of a ball's features, which terms hold whole
+_JITTER = 1e-13
+
+
+def simplify(shift: Shift) -> Shift:
+    """The same set, with nested combinations flattened and balls of one kernel merged."""
+    if isinstance(shift, MMD) and shift.radius == 0:
+        return KL(0.0)
+    if not isinstance(shift, Combination):
+        return shift
+    members: list[Shift] = []
+    for member in map(simplify, shift.members):
+        members += member.members if isinstance(member, type(shift)) else [member]
+    moving = [m for m in members if not (isinstance(m, Reweighting) and m.is_plain)]
+    if not moving or (isinstance(shift, Intersection) and len(moving) < len(members)):
+        return KL(0.0)
+    merge = {Intersection: min, ConvexHull: max, MinkowskiSum: sum}[type(shift)]
+    alike: dict[object, list[MMD]] = {}
+    for ball in moving:
+        if isinstance(ball, MMD):
+            alike.setdefault((ball.kernel, ball.rank), []).append(ball)
+    members = [replace(balls[0], radius=merge(b.radius for b in balls)) for balls in alike.values()]  # type: ignore[operator]
+    members += [m for m in moving if not isinstance(m, MMD)]
+    return members[0] if len(members) == 1 else type(shift)(members)
+
+
+class Compiler:
+    """Turns a simplified shift into a term, numbering its variables from ``size`` on."""
+
+    def __init__(self, geometry: Geometry, size: int) -> None:
+        self.geometry, self.size, self._observed = geometry, size, geometry.atoms.mix
+        self.ball_blocks: list[slice] = []
+
+    def compile(self, shift: Shift) -> Term:
+        if isinstance(shift, Reweighting):
+            return Reweighted(shift, self._observed)
+        if isinstance(shift, MMD):
+            return self._within_ball(Largest(), shift, [])
+        assert isinstance(shift, Combination)
+        if isinstance(shift, ConvexHull):
+            return Hull([self.compile(member) for member in shift.members])
+        balls = [member for member in shift.members if isinstance(member, MMD)]
+        others = [self.compile(member) for member in shift.members if member not in balls]
+        if isinstance(shift, Intersection):
+            term = others[0] if others else Largest()
+            for other in others[1:]:
+                term = self._split(term, self._any_function(shift), [], [other])
+            return reduce(lambda base, ball: self._within_ball(base, ball, []), balls, term)
+        if len(balls) == 1:
+            return self._within_ball(Largest(), balls[0], others)
+        basis = self._any_function(shift)
+        return self._split(Largest(), *self._common_basis(basis, balls), others)
+
+    def _within_ball(self, base: Term, ball: MMD, members: list[Term]) -> Term:
+        embedding = self.geometry.embedding(ball)
+        if len(self._observed) * embedding.width > MAX_CELLS:
+            raise InputError(
+                f"Combining '{ball}' on {len(self._observed):,} rows at rank {embedding.width} "
+                "needs too much memory. Use the ball alone, groups, or a lower max_rank."
+            )
+        return self._split(base, embedding.features() / ball.radius, [None], members, ball)
+
+    def _split(
+        self,
+        base: Term,
+        basis: Floats,
+        metrics: list[Floats | None],
+        members: list[Term],
+        ball: MMD | None = None,
+    ) -> Term:
+        block = slice(self.size, self.size + basis.shape[1])
+        self.size = block.stop
+        if ball is not None:
+            self.ball_blocks.append(block)
+        return Split(base, block, basis, metrics, members, self._observed, ball)
+
+    def _any_function(self, shift: Shift) -> Floats:
+        """The matrix that centres one free value per atom."""
+        if len(self._observed) > _MAX_FREE_ATOMS:
+            raise InputError(
+                f"'{shift}' has a method for up to {_MAX_FREE_ATOMS:,} rows or groups, but there "
+                f"are {len(self._observed):,}. Use groups or classes, or a combination that "
+                "scales: a convex hull, one reweighting shift intersected with MMD balls, or a sum "
+                "whose balls share one kernel."
+            )
+        return np.eye(len(self._observed)) - self._observed
+
+    def _common_basis(
+        self, centring: Floats, balls: list[MMD]
+    ) -> tuple[Floats, list[Floats | None]]:
+        """Coordinates in which a function's norms under several kernels are all well scaled."""
+        identity = np.eye(len(centring))
+        if not balls:
+            return centring[:, 1:], []  # constants change nothing, so one value is pinned
+        inverses = []
+        for ball in balls:
+            matrix = self.geometry.atoms.gram(ball.kernel)
+            matrix += _JITTER * matrix.diagonal().max() * identity
+            factor = cholesky(matrix, lower=True)
+            inverses.append(ball.radius * solve_triangular(factor, identity, lower=True))
+        metrics, triangle = np.linalg.qr(np.vstack(inverses))
+        return centring @ solve_triangular(triangle, identity), [*np.split(metrics, len(balls))]

@@ -1,0 +1,32 @@
+"""Checks of tensors that never stall a device."""
+
+import torch
+from torch import Tensor
+
+from .._errors import InputError
+
+
+def on_host(tensor: Tensor) -> bool:
+    """Whether its values can be read for free. NumPy is then far faster on short vectors."""
+    return tensor.device.type == "cpu" and not torch.compiler.is_compiling()
+
+
+def check_tensor(value: object, name: str) -> None:
+    """Refuse arrays and frames."""
+    if not isinstance(value, Tensor):
+        raise InputError(
+            f"{name} has type {type(value).__name__}. Pass a tensor, as torch.as_tensor gives."
+        )
+
+
+def check_batch(x: Tensor, y: Tensor) -> None:
+    """Refuse anything but inputs that can move, with one target each."""
+    check_tensor(x, "x")
+    check_tensor(y, "y")
+    if not x.is_floating_point():
+        raise InputError(f"x has type {x.dtype}, which cannot be moved. Pass floats.")
+    if x.ndim == 0 or x.shape[:1] != y.shape[:1] or len(x) == 0:
+        raise InputError(
+            f"x has shape {tuple(x.shape)} and y has {tuple(y.shape)}. Pass a batch of examples, "
+            "with one target for each."
+        )
