@@ -116,3 +116,14 @@ def test_killing_a_worker_changes_nothing(monkeypatch):
         spread = fit(model, dd.from_pandas(FRAME, 4))
     assert len(calls) > 12
     assert spread.objective_ == pytest.approx(fit(model, FRAME).objective_, rel=1e-8)
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize(
+    ("model", "target"), [(sp.RobustClassifier(), "label"), (sp.RobustRegressor(), "amount")]
+)
+def test_the_score_of_partitions_is_that_of_memory(model, target):
+    model, spread = fit(model, FRAME), uneven()
+    for weights in ([None, None], [FRAME.weight, spread.weight]):
+        expected = model.score(FRAME[FEATURES], FRAME[target], weights[0])
+        assert model.score(spread[FEATURES], spread[target], weights[1]) == pytest.approx(expected)

@@ -281,3 +281,9 @@ def test_text_in_a_numeric_column_is_an_error(table):
     model = classifier(n_estimators=5).fit(frame, y)
     with pytest.raises(sp.InputError, match="'age'"):
         model.predict(frame.with_columns(age=pl.lit("old")))
+
+
+def test_a_transport_shift_is_refused_for_its_kind_not_for_its_groups(imbalanced):
+    X, y = imbalanced(100)
+    with pytest.raises(sp.InputError, match="use RobustClassifier"):
+        sp.RobustBoostingClassifier("wasserstein:0.1", by="group").fit(X, y, sample_group=y)

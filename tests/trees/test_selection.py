@@ -94,3 +94,14 @@ def test_other_kinds_of_shift_have_only_linear_candidates(imbalanced, shift):
     assert all(each.worst_case_risk > each.ordinary_risk for each in selection.candidates)
     with pytest.raises(sp.InputError, match="learner='boosting'"):
         sp.select_model(X, y, classification=True, shift=shift, learner="boosting")
+
+
+def test_time_makes_the_folds_run_forward_whatever_the_order_of_the_rows():
+    rng = np.random.default_rng(0)
+    time, X = rng.permutation(300), rng.normal(size=(300, 1))
+    options = {"classification": False, "learner": "linear", "shift": "kl:0"}
+    shuffled = sp.select_model(X, 1.0 * time, **options)
+    forward = sp.select_model(X, 1.0 * time, time=time, **options)
+    # The past's mean lags behind a trend, where that of shuffled rows misses by the variance.
+    assert shuffled.best.ordinary_risk == pytest.approx(time.var(), rel=0.05)
+    assert forward.best.ordinary_risk > 1.3 * time.var()

@@ -9,6 +9,7 @@ from scipy.stats import qmc
 from .._groups import Groups
 from .._shifts.base import Reweighting, WorstCase
 from .._shifts.custom import FDivergence
+from .._solvers.group_step import segment_ends
 from .._typing import Floats, Indices
 
 # Antithetic pairs of noise draws. With many groups the noise averages out within one draw.
@@ -41,6 +42,7 @@ class HeldOutAdversary:
         self.row_shares: Floats = self.shares[held_out.codes] * self.parts
         self.sizes: Floats = 1 / held_out.sums(self.parts**2)
         self._draws = _normal_draws(len(held_out), batched=not isinstance(shift, FDivergence))
+        self._ends = segment_ends(shift, self.shares)
 
     def means(self, losses: Floats) -> Floats:
         """Each group's mean of the held-out rows' ``losses``."""
@@ -55,10 +57,18 @@ class HeldOutAdversary:
         variances = self.means((losses - means[self.groups.codes]) ** 2)
         return np.sqrt(2 * (variances + self.shares @ variances / self.sizes) / self.sizes)
 
+    def worst_mixes(self, losses: Floats) -> Floats:
+        """The plain worst mix for each line of group losses."""
+        if self._ends is None:
+            mixes: Floats = self.shift.worst_mix(np, losses, self.shares)
+            return mixes
+        lead = losses[..., :1] - losses[..., -1:]
+        return np.where(lead == 0, self.shares, np.where(lead > 0, *self._ends))
+
     def respond(self, means: Floats, standard_errors: Floats) -> WorstCase:
         """The expected worst-case risk and mix. The mix is the risk's gradient in ``means``."""
         losses = means + standard_errors * self._draws
-        mixes = self.shift.worst_mix(np, losses, self.shares)
+        mixes = self.worst_mixes(losses)
         return WorstCase(float(np.vdot(mixes, losses)) / len(losses), mixes.mean(axis=0))
 
     def assess(self, losses: Floats) -> WorstCase:
@@ -70,7 +80,7 @@ class HeldOutAdversary:
         if groups is None:
             return None, None, None
         means = self.means(losses)
-        return groups.labels[self.present], means, self.shift.worst_mix(np, means, self.shares)
+        return groups.labels[self.present], means, self.worst_mixes(means)
 
 
 def _normal_draws(n_groups: int, *, batched: bool) -> Floats:

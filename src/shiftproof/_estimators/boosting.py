@@ -45,7 +45,7 @@ class RobustBoostingClassifier(ClassifierMixin, BaseRobustBoosting):
     n_estimators : int, default=2000
         The most rounds. Each adds one tree, or one per class if there are more than two.
     learning_rate : float or "auto", default="auto"
-        "auto" is 0.1, and with 4,000 rows or more 0.2 after the first 60 rounds.
+        "auto" is 0.1 for the first 60 rounds, and then 0.2.
     num_leaves : int, default=31
     min_child_samples : int, default=5
     reg_lambda : float, default=0.5
@@ -62,7 +62,7 @@ class RobustBoostingClassifier(ClassifierMixin, BaseRobustBoosting):
         Further LightGBM parameters, such as ``monotone_constraints`` or ``extra_trees``.
     n_jobs : int, optional
         Threads. By default OpenMP decides.
-    random_state : int or RandomState, optional
+    random_state : int or RandomState, default=0
         Seeds the folds and the split points.
 
     Attributes
@@ -89,15 +89,15 @@ class RobustBoostingClassifier(ClassifierMixin, BaseRobustBoosting):
     --------
     >>> from sklearn.datasets import load_breast_cancer
     >>> X, y = load_breast_cancer(return_X_y=True)
-    >>> model = RobustBoostingClassifier(random_state=0).fit(X[::2], y[::2])
+    >>> model = RobustBoostingClassifier().fit(X[::2], y[::2])
     >>> model.by_, model.score(X[1::2], y[1::2]) > 0.9
     ('class', True)
     """
 
     def __init__(
         self,
-        *,
         shift: Shift | str = "auto",
+        *,
         by: str = "auto",
         loss: str = "zero_one",
         tune_offsets: bool = True,
@@ -112,7 +112,7 @@ class RobustBoostingClassifier(ClassifierMixin, BaseRobustBoosting):
         n_iter_no_change: int = 20,
         lightgbm_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Any = 0,
     ) -> None:
         self.shift = shift
         self.by = by
@@ -196,15 +196,15 @@ class RobustBoostingRegressor(RegressorMixin, BaseRobustBoosting):
     --------
     >>> from sklearn.datasets import load_diabetes
     >>> X, y = load_diabetes(return_X_y=True)
-    >>> model = RobustBoostingRegressor(random_state=0).fit(X, y, sample_group=X[:, 1] > 0)
+    >>> model = RobustBoostingRegressor().fit(X, y, sample_group=X[:, 1] > 0)
     >>> model.groups_
     array([False,  True])
     """
 
     def __init__(
         self,
-        *,
         shift: Shift | str = "auto",
+        *,
         by: str = "auto",
         loss: str = "squared_error",
         epsilon: float = 1.35,
@@ -220,7 +220,7 @@ class RobustBoostingRegressor(RegressorMixin, BaseRobustBoosting):
         n_iter_no_change: int = 20,
         lightgbm_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Any = 0,
     ) -> None:
         self.shift = shift
         self.by = by

@@ -26,7 +26,7 @@ from .boosting_trees import Grower, Recipe, Rows
 from .supervision import TRAININGS, Supervision, supervise
 
 # Random split points generalise better at first. Data that is still being learned after this many
-# rounds, and has enough rows, also needs some exact splits and can take longer steps.
+# rounds can take longer steps, and if it has enough rows, also needs some exact splits.
 _SMOOTH_ROUNDS = 60
 _MIN_ROWS_FOR_EXACT_SPLITS = 4000
 
@@ -82,6 +82,7 @@ class BaseRobustBoosting(BaseEstimator, ABC):
             shift=self.shift,
             by=self.by,
             classification=is_classifier(self),
+            only_reweighting="Boosting",
         )
         random = check_random_state(self.random_state)
         splits = data.splits(
@@ -205,22 +206,17 @@ class BaseRobustBoosting(BaseEstimator, ABC):
             "num_threads": self._threads(),
             "seed": seed,
         }
-        changes = partial(
-            _changes,
-            start=_SMOOTH_ROUNDS if n_rows >= _MIN_ROWS_FOR_EXACT_SPLITS else np.inf,
-            seed=seed,
-            rate=automatic,
-            splits="extra_trees" not in extra,
-        )
+        splits = n_rows >= _MIN_ROWS_FOR_EXACT_SPLITS and "extra_trees" not in extra
+        changes = partial(_changes, seed=seed, rate=automatic, splits=splits)
         return Recipe(self._training_loss(data), is_classifier(self), params | extra, changes)
 
 
-def _changes(round_: int, *, start: float, seed: int, rate: bool, splits: bool) -> dict[str, Any]:
-    """From round ``start``, the rate doubles and every third tree searches for its splits."""
+def _changes(round_: int, *, seed: int, rate: bool, splits: bool) -> dict[str, Any]:
+    """After the smooth rounds, the rate doubles and every third tree searches for its splits."""
     changes: dict[str, Any] = {}
-    if round_ == start and rate:
+    if round_ == _SMOOTH_ROUNDS and rate:
         changes["learning_rate"] = 0.2
-    if round_ >= start and splits and round_ % 3 < 2:
+    if round_ >= _SMOOTH_ROUNDS and splits and round_ % 3 < 2:
         # LightGBM reseeds feature j's generator with extra_seed + j at every change.
         changes |= {"extra_trees": round_ % 3 == 1, "extra_seed": (seed + 7919 * round_) % 2**30}
     return changes

@@ -10,7 +10,7 @@ from .._shifts.base import Reweighting, Shift
 from .._solvers.results import LinearFit, Settings
 from .._solvers.rows import linear_scores
 from .._typing import Floats
-from .base import Census, TrainingSet
+from .training_set import Census, TrainingSet
 
 _FEW_ROWS = 10
 _CALLER = 4  # the stack level of the call to fit

@@ -6,8 +6,8 @@ import numpy as np
 
 from .._errors import InputError
 from .._groups import Groups
-from .._kernels.majorant import Space
 from .._kernels.points import Points, as_generator
+from .._kernels.space import Space
 from .._losses.base import Loss
 from .._shifts.base import Shift, as_mix
 from .._shifts.embedded import KernelShift
@@ -15,17 +15,16 @@ from .._shifts.power import KL
 from .._shifts.transport import KernelSmoothing, Wasserstein
 from .._solvers.data import Held, LocalData
 from .._solvers.kernel.embedding import Atoms
-from .._solvers.kernel.evaluate import embed_rows
 from .._solvers.kernel.geometry import Geometry
+from .._solvers.kernel.inputs import embed_rows
 from .._solvers.kernel.losses import AtomLosses, GroupLosses, LinearLosses, unconstrained
 from .._solvers.kernel.solve import Options, Task, solve
 from .._solvers.kernel.transport import check_method, solve_transport
 from .._solvers.linear import solve_linear
 from .._solvers.results import LinearFit, Settings
-from .._solvers.rows import Part
 from .._solvers.threads import one_blas_pool
 from .._typing import Floats
-from .base import TrainingSet
+from .training_set import TrainingSet
 
 # The Newton system is dense in the parameters.
 _MAX_PARAMETERS = 5000
@@ -48,10 +47,8 @@ def fit_linear(shift: Shift, data: TrainingSet, loss: Loss, settings: Settings) 
 
 
 def _fit_plain(data: TrainingSet, loss: Loss, settings: Settings) -> LinearFit:
-    codes, n_groups = (None, 0) if data.groups is None else (data.groups.codes, len(data.groups))
-    parts = Held([Part(data.X, data.y, data.weights, codes)])
-    fits = solve_linear(LocalData(), parts, n_groups, loss, KL(0.0), settings, [settings.alpha])
-    return next(fits)
+    parts, n_groups = Held([data.part()]), len(data.groups or ())
+    return next(solve_linear(LocalData(), parts, n_groups, loss, KL(0.0), [settings]))
 
 
 def _fit_kernel(shift: KernelShift, data: TrainingSet, loss: Loss, settings: Settings) -> LinearFit:
@@ -79,8 +76,7 @@ def _fit_kernel(shift: KernelShift, data: TrainingSet, loss: Loss, settings: Set
         start[0, -1] = settings.fit_intercept * space.target_centre
     ridge = np.zeros_like(start)
     ridge[:, :-1] = settings.alpha
-    # The same seed by default, so that fits at several radii or penalties are comparable.
-    rng = as_generator(0 if settings.random_state is None else settings.random_state)
+    rng = as_generator(settings.random_state)
     decision = unconstrained(losses, start.ravel(), ridge.ravel())
     task = Task(decision, Geometry(atoms, rng), space, losses_at)
     solution = solve(shift, task, Options(settings.tol / 10, settings.max_iter), rng)

@@ -10,8 +10,7 @@ from .._losses import make_loss
 from .._losses.base import Loss
 from .._shifts.base import Shift
 from .._typing import Floats, Labels
-from .linear_base import RobustLinear as RobustLinear
-from .linear_base import partitionwise
+from .linear_base import RobustLinear, partitionwise
 
 
 class RobustClassifier(ClassifierMixin, RobustLinear):
@@ -41,7 +40,7 @@ class RobustClassifier(ClassifierMixin, RobustLinear):
         The most steps to take.
     warm_start : bool, default=False
         Start from the previous fit, if it has the same shape.
-    random_state : int, optional
+    random_state : int or RandomState, default=0
         Seeds the kernel approximation of an MMD shift. Other fits are deterministic.
 
     Attributes
@@ -80,7 +79,7 @@ class RobustClassifier(ClassifierMixin, RobustLinear):
         tol: float = 1e-6,
         max_iter: int = 1000,
         warm_start: bool = False,
-        random_state: Any = None,
+        random_state: Any = 0,
     ) -> None:
         self.shift = shift
         self.by = by
@@ -108,6 +107,10 @@ class RobustClassifier(ClassifierMixin, RobustLinear):
         scores = self.decision_function(X)
         labels: Labels = self.classes_[1 * (scores > 0) if scores.ndim == 1 else scores.argmax(1)]
         return labels
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the observed mix, as in scikit-learn."""
+        return self._score(super().score, X, y, sample_weight)
 
     def _has_probabilities(self) -> bool:
         return self.loss == "log_loss"
@@ -170,7 +173,7 @@ class RobustRegressor(RegressorMixin, RobustLinear):
         tol: float = 1e-6,
         max_iter: int = 1000,
         warm_start: bool = False,
-        random_state: Any = None,
+        random_state: Any = 0,
     ) -> None:
         self.shift = shift
         self.by = by
@@ -191,3 +194,7 @@ class RobustRegressor(RegressorMixin, RobustLinear):
     def predict(self, X: Any) -> Floats:
         """The predicted targets."""
         return self._scores(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² on the observed mix, as in scikit-learn."""
+        return self._score(super().score, X, y, sample_weight)

@@ -18,11 +18,12 @@ from .._shifts.text import resolve_shift
 from .._solvers.data import Data, Held, LocalData, is_dask
 from .._solvers.linear import solve_linear
 from .._solvers.results import LinearFit, Settings
-from .._solvers.rows import Part, linear_scores
+from .._solvers.rows import linear_scores
 from .._typing import Floats, Labels
 from .._validation import check_count, check_number, check_vector, check_weights
-from .base import FEATURES, Census, census_of, training_set
 from .diagnosis import diagnose
+from .targets import require_two_classes
+from .training_set import FEATURES, Census, training_set
 
 Model = TypeVar("Model", bound="RobustLinear")
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -84,19 +85,19 @@ class RobustLinear(BaseEstimator):
             X, y = validate_data(self, X, y, **FEATURES)
             weights = check_weights(weights, len(y))
             rows = training_set(X, y, weights, group, by, classification=classification)
-            part = Part(rows.X, rows.y, rows.weights, rows.groups.codes if rows.groups else None)
-            data, parts, census = LocalData(), Held([part]), census_of(rows)
+            data, parts, census = LocalData(), Held([rows.part()]), rows.census()
         n_groups = 0 if census.groups is None else len(census.groups)
         if "group" in by:
             warn_if_too_fine(n_groups, int(census.sizes.sum()))
         loss, settings = self._task(census)
+        path = [replace(settings, alpha=alpha) for alpha in alphas]
         if isinstance(shift, Reweighting):
-            fits = solve_linear(data, parts, n_groups, loss, shift, settings, alphas)
+            fits = solve_linear(data, parts, n_groups, loss, shift, path)
         else:
             from .kernel_fit import fit_linear
 
             assert rows is not None
-            fits = (fit_linear(shift, rows, loss, replace(settings, alpha=a)) for a in alphas)
+            fits = (fit_linear(shift, rows, loss, each) for each in path)
         columns = {name: getattr(self, name) for name in _COLUMNS if hasattr(self, name)}
         for model, fit in zip(models, fits, strict=True):
             model._store(fit, census, {"shift_": shift, "by_": by, **columns, **fit.extras})
@@ -106,11 +107,7 @@ class RobustLinear(BaseEstimator):
         raise NotImplementedError
 
     def _task(self, census: Census) -> tuple[Loss, Settings]:
-        if census.classes is not None and len(census.classes) < 2:
-            raise InputError(
-                f"y has only one class, {census.classes.tolist()[0]!r}, among the rows that have "
-                "weight. A classifier needs rows of at least two classes."
-            )
+        require_two_classes(census.classes)
         for name in ("fit_intercept", "warm_start"):
             if not isinstance(value := getattr(self, name), bool | np.bool_):
                 raise InputError(f"{name}={value!r} is not valid. Pass True or False.")
@@ -136,8 +133,8 @@ class RobustLinear(BaseEstimator):
         else:
             self.coef_, self.intercept_ = fit.coef.copy(), fit.intercept
             self.classes_ = census.classes
-        self.n_iter_, self.objective_, self.optimality_gap_ = fit.n_iter, fit.objective, fit.gap
-        self.groups_ = census.groups
+        self.objective_, self.optimality_gap_ = float(fit.objective), float(fit.gap)
+        self.n_iter_, self.groups_ = fit.n_iter, census.groups
         self.group_losses_, self.worst_case_probabilities_ = fit.group_losses, fit.probabilities
         for name, value in more.items():
             setattr(self, name, value)
@@ -146,6 +143,14 @@ class RobustLinear(BaseEstimator):
         check_is_fitted(self, "coef_")
         X = validate_data(self, X, reset=False, **FEATURES)
         return linear_scores(X, self.coef_, self.intercept_)
+
+    def _score(self, in_memory: Callable[..., float], X: Any, y: Any, weights: Any) -> float:
+        if not is_dask(X):
+            return in_memory(X, y, weights)
+        from .partitioned import score_partitions
+
+        check_is_fitted(self, "coef_")
+        return score_partitions(self, X, y, weights)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -24,6 +24,13 @@ def per_class(scores: Floats) -> Floats:
     return np.concatenate([np.zeros_like(scores), scores]) if len(scores) == 1 else scores
 
 
+def among_all_classes(scores: Floats, known: Indices, n_classes: int) -> Floats:
+    """Spread the scores of the ``known`` classes over all. One that a fold lacked scores lowest."""
+    complete = np.full((n_classes, scores.shape[1]), scores.min() - 1, dtype=np.float64)
+    complete[known] = scores
+    return complete
+
+
 class SmoothedErrors:
     """Each held-out row's error, with the step at zero margin smoothed into a sigmoid.
 
@@ -69,7 +76,7 @@ class SmoothedErrors:
         """The line of ``candidates`` with the lowest worst case."""
         adversary = self.adversary
         means = np.array([adversary.means(self.errors(each)) for each in candidates])
-        risks = np.vecdot(adversary.shift.worst_mix(np, means, adversary.shares), means)
+        risks = np.vecdot(adversary.worst_mixes(means), means)
         best: Floats = candidates[risks.argmin()]
         return best
 

@@ -1,20 +1,24 @@
-"""Fit a linear model to Dask collections without bringing their rows together."""
+"""Fit and score a linear model on Dask collections without bringing their rows together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import accuracy_score, mean_squared_error
 from sklearn.utils.validation import check_X_y
 
 from .._errors import InputError
-from .._groups import Groups, encode
+from .._groups import Groups, encode, positions
 from .._shifts.base import Reweighting, Shift
 from .._solvers.cluster import ClusterData, align, column_header
 from .._solvers.data import Held
 from .._solvers.rows import Part
-from .._typing import Indices, Labels
+from .._typing import Floats
 from .._validation import check_weights
-from .base import FEATURES, Census, TrainingSet, census_of, training_set
+from .training_set import FEATURES, Census, TrainingSet, training_set
+
+_NO_ROWS = "X has no rows of positive weight. Pass at least one."
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ class _Reader:
 
     def read(self, X: Any, y: Any, weights: Any, sample_group: Any) -> TrainingSet | None:
         """None for a partition without any weight."""
-        if X.shape[0] == 0 == len(y) or (weights is not None and not np.any(weights)):
+        if _is_weightless(X, y, weights):
             return None
         X, y = check_X_y(X, y, **FEATURES)
         weights = check_weights(weights, len(y))
@@ -36,17 +40,19 @@ class _Reader:
 
     def survey(self, *columns: Any) -> Census | None:
         rows = self.read(*columns)
-        return None if rows is None else census_of(rows)
+        return None if rows is None else rows.census()
 
     def part(self, census: Census, *columns: Any) -> Part:
         """The partition, with classes and groups numbered as in the whole."""
         rows = self.read(*columns)
         assert rows is not None
-        y = rows.y if rows.classes is None else _positions(rows.classes, census.classes)[rows.y]
-        if rows.groups is None:
-            return Part(rows.X, y, rows.weights, None)
-        codes = _positions(rows.groups.labels, census.groups)[rows.groups.codes]
-        return Part(rows.X, y, rows.weights, codes)
+        part = rows.part()
+        if rows.classes is not None and census.classes is not None:
+            part = replace(part, y=positions(rows.classes, census.classes)[rows.y])
+        if rows.groups is not None and census.groups is not None:
+            codes = positions(rows.groups.labels, census.groups)[rows.groups.codes]
+            part = replace(part, codes=codes)
+        return part
 
 
 def partition(
@@ -72,11 +78,43 @@ def partition(
     columns = align(X=X, y=y, sample_weight=sample_weight, sample_group=sample_group)
     surveys = data.collect(reader.survey, *columns)
     if not (found := [survey for survey in surveys if survey is not None]):
-        raise InputError("X has no rows of positive weight. Pass at least one.")
+        raise InputError(_NO_ROWS)
     census = _merge(found)
     parts = data.plan(reader.part, census, *columns).parts
     filled = Held([part for part, survey in zip(parts, surveys, strict=True) if survey])
     return header, data, filled, census
+
+
+def score_partitions(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    """A classifier's accuracy or a regression's R², from a few means of each partition."""
+    columns = align(X=X, y=y, sample_weight=sample_weight)
+    means = [each for each in ClusterData().collect(_means, model, *columns) if each is not None]
+    if not means:
+        raise InputError(_NO_ROWS)
+    weights, scores, centres, variances = np.transpose(means)
+    score = float(np.average(scores, weights=weights))
+    if is_classifier(model):
+        return score
+    between = (centres - np.average(centres, weights=weights)) ** 2
+    variance = float(np.average(variances + between, weights=weights))
+    return 1 - score / variance if variance else float(score == 0)
+
+
+def _means(model: Any, X: Any, y: Any, weights: Any) -> Floats | None:
+    """The weight, the accuracy or squared error, and a regression target's mean and variance."""
+    if _is_weightless(X, y, weights):
+        return None
+    weights = check_weights(weights, len(y))
+    total, predicted = len(y) if weights is None else weights.sum(), model.predict(X)
+    if is_classifier(model):
+        return np.array([total, accuracy_score(y, predicted, sample_weight=weights), 0, 0])
+    error = mean_squared_error(y, predicted, sample_weight=weights)
+    centre = np.average(y, weights=weights)
+    return np.array([total, error, centre, np.average((y - centre) ** 2, weights=weights)])
+
+
+def _is_weightless(X: Any, y: Any, weights: Any) -> bool:
+    return bool(X.shape[0] == 0 == len(y) or (weights is not None and not np.any(weights)))
 
 
 def _merge(surveys: list[Census]) -> Census:
@@ -92,9 +130,3 @@ def _merge(surveys: list[Census]) -> Census:
 
 def _union(labels: list[Any]) -> Groups | None:
     return None if labels[0] is None else encode(np.concatenate(labels))
-
-
-def _positions(labels: Labels, among: Labels | None) -> Indices:
-    assert among is not None
-    position = {label: code for code, label in enumerate(among.tolist())}
-    return np.array([position[label] for label in labels.tolist()], dtype=np.intp)

@@ -38,6 +38,7 @@ def select_model(
     alpha: float | None = None,
     cv: Any = None,
     groups: Any = None,
+    time: Any = None,
     linear_encoder: Any = None,
     tree_encoder: Any = None,
     random_state: Any = 0,
@@ -65,8 +66,8 @@ def select_model(
     cv : int, splitter or iterable of splits, optional
         By default folds stratified by group and class: five up to 3,000 rows, and then three, of
         which large data uses only as many as it takes to hold out 6,000 rows and 20 of each group.
-    groups : array of shape (n_samples,), optional
-        For the splitter.
+    groups, time : array of shape (n_samples,), optional
+        Hold out whole groups, or validate forward in time, as in `cross_val_audit`.
     linear_encoder, tree_encoder : transformer, optional
         What turns X into each learner's features. It is cloned and learned inside the folds.
     random_state : int or RandomState, default=0
@@ -95,13 +96,13 @@ def select_model(
         shift=shift,
         by=by,
         classification=classification,
+        only_reweighting="learner='boosting'" if learner == "boosting" else None,
     )
     alphas = ALPHAS if alpha is None else (check_number(alpha, "alpha"),)
     random = check_random_state(random_state)
     n_splits = 5 if len(data.kept) <= _SMALL else 3
-    splits = data.splits(
-        cv, X, y, n_splits=n_splits, random_state=random, groups=groups, sample_group=sample_group
-    )
+    labels = {"groups": groups, "time": time, "sample_group": sample_group}
+    splits = data.splits(cv, X, y, n_splits=n_splits, random_state=random, **labels)
     X, seed, notes = data.select(X), int(random.randint(2**30)), list[str]()
     learners = _learners(learner, data, None if linear_encoder is not None else X, notes)
     trainings = _trainings(data, notes)
@@ -116,9 +117,9 @@ def select_model(
     with bar as advance:
         for name in learners:
             folds = _encode_folds(encoders[name], X, data, splits)
-            labels = data.select(sample_group) if "group" in data.by else None
+            kept_groups = data.select(sample_group) if "group" in data.by else None
             run: Callable[[str], Iterator[Trial]] = (
-                LinearTrials(judge, folds, alphas, labels, seed)
+                LinearTrials(judge, folds, alphas, kept_groups, seed)
                 if name == "linear"
                 else BoostingTrials(judge, folds, seed)
             )
@@ -144,7 +145,6 @@ def select_model(
 def _learners(learner: str, data: Supervision, raw: Any, notes: list[str]) -> list[str]:
     """``raw`` is X if linear models would take it as it is."""
     if check_choice(learner, "learner", ("auto", "linear", "boosting")) == "boosting":
-        data.reweighting("learner='boosting'")
         return [learner]
     only_linear = learner == "linear" or not isinstance(data.shift, Reweighting)
     try:

@@ -134,20 +134,26 @@ class Selection:
         best, plain, text = self.best, self.plain, self._text
         if best is plain:
             return [f"Chose {best.name}: no other candidate had a lower worst case."]
+        worst = self._change(plain.worst_case_risk, best.worst_case_risk)
+        ordinary = self._change(plain.ordinary_risk, best.ordinary_risk)
         lines = [
-            f"Chose {best.name}. Against {plain.name}, the worst case goes from "
-            f"{text(plain.worst_case_risk)} to {text(best.worst_case_risk)} and the ordinary risk "
-            f"from {text(plain.ordinary_risk)} to {text(best.ordinary_risk)}."
+            f"Chose {best.name}. Against {plain.name}, the worst case {worst} and the ordinary "
+            f"risk {ordinary}."
         ]
         if self.groups is None:
             return lines
-        worse = self.worse_groups()
+        # A rise that rounding hides is not worth naming.
+        worse = [each for each in self.worse_groups() if text(each[1]) != text(each[2])]
         lines.append(f"{len(worse)} of {len(self.groups)} groups got worse{':' if worse else '.'}")
         for label, before, after in worse[:_MAX_NAMED_GROUPS]:
             lines.append(f"  {label_text(label)}: {text(before)} to {text(after)}")
         if len(worse) > _MAX_NAMED_GROUPS:
             lines.append(f"  and {len(worse) - _MAX_NAMED_GROUPS} more, by less")
         return lines
+
+    def _change(self, before: float, after: float) -> str:
+        old, new = self._text(before), self._text(after)
+        return f"stays at {new}" if old == new else f"goes from {old} to {new}"
 
     def _text(self, risk: float) -> str:
         return f"{risk:.1%}" if self.loss == "zero_one" else f"{risk:.4g}"

@@ -18,7 +18,7 @@ from .boosting_features import as_table, categorical_positions, find_categories,
 from .boosting_rehearsal import Fold, Rehearsal
 from .linear import RobustClassifier, RobustRegressor
 from .linear_base import fit_path
-from .offsets import per_class
+from .offsets import among_all_classes, per_class
 from .selection_judge import Judge
 from .selection_result import Candidate
 from .threshold import RobustThresholdClassifier
@@ -117,9 +117,7 @@ class LinearTrials:
         if data.classes is None:
             return np.atleast_2d(model.predict(fold.X_test))
         known = per_class(np.atleast_2d(model.decision_function(fold.X_test).T))
-        scores = np.full((len(data.classes), len(fold.test)), known.min() - 1)
-        scores[model.classes_] = known
-        return scores
+        return among_all_classes(known, model.classes_, len(data.classes))
 
     def _refit(self, candidate: Candidate, scores: Floats | None, X: Any) -> Any:
         data, rows = self.data, np.arange(len(self.data.target))

@@ -6,18 +6,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.utils import column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
 
 from .._errors import InputError
-from .._evaluation.labels import as_column, encode_labels
+from .._evaluation.labels import as_column
 from .._evaluation.out_of_fold import take
 from .._evaluation.splitters import make_folds
-from .._groups import Groups, encode_columns, make_groups
+from .._groups import Groups, warn_if_too_fine
 from .._losses.base import Targets
 from .._shifts.base import Reweighting, Shift
-from .._shifts.text import resolve_shift
+from .._shifts.text import as_shift, resolve_shift
 from .._typing import Floats, Indices, Labels
-from .._validation import check_vector, check_weights
+from .._validation import check_weights
+from .targets import label_rows, require_two_classes
 
 Splits: TypeAlias = list[tuple[Indices, Indices]]
 
@@ -53,12 +53,7 @@ class Supervision:
 
     def reweighting(self, who: str) -> Reweighting:
         """The shift, which must be one that only changes the mix."""
-        if not isinstance(self.shift, Reweighting):
-            raise InputError(
-                f"{who} needs a shift of the mix, such as 'kl:0.5', but shift='{self.shift}'. "
-                "For this shift use RobustClassifier or RobustRegressor."
-            )
-        return self.shift
+        return require_reweighting(self.shift, who)
 
     def partition(self) -> Groups:
         """The groups, or one group of all rows."""
@@ -68,8 +63,7 @@ class Supervision:
 
     def balanced_weights(self) -> Floats:
         """The weights, scaled so that all groups weigh the same."""
-        groups = self.partition()
-        return self.weights / (len(groups) * groups.shares(self.weights))[groups.codes]
+        return self.partition().balanced(self.weights)
 
     def splits(
         self, cv: Any, X: Any, y: Any, *, n_splits: int, random_state: Any, **labels: Any
@@ -83,7 +77,8 @@ class Supervision:
         if n_rows < 2:
             raise InputError("There is 1 sample of positive weight. Validation needs two or more.")
         options = {"classification": classification, "random_state": random_state}
-        dealt = labels.get("groups") is None and (cv is None or isinstance(cv, Integral))
+        independent = labels.get("groups") is None and labels.get("time") is None
+        dealt = independent and (cv is None or isinstance(cv, Integral))
         if dealt:
             count = min(max(n_splits, min(n_rows // _LARGE_FOLD, 10)), n_rows) if cv is None else cv
             strata = None if self.groups is None else self.groups.codes
@@ -118,6 +113,16 @@ class Supervision:
         return splits
 
 
+def require_reweighting(shift: Shift, who: str) -> Reweighting:
+    """Refuse a shift that does more than change the mix."""
+    if not isinstance(shift, Reweighting):
+        raise InputError(
+            f"{who} needs a shift of the mix, such as 'kl:0.5', but shift='{shift}'. "
+            "For this shift use RobustClassifier or RobustRegressor."
+        )
+    return shift
+
+
 def supervise(
     y: Any,
     sample_group: Any,
@@ -127,8 +132,15 @@ def supervise(
     shift: Shift | str,
     by: str,
     classification: bool,
+    only_reweighting: str | None = None,
 ) -> Supervision:
-    """Check the arguments of ``fit`` other than X, and drop the rows of zero weight."""
+    """Check the arguments of ``fit`` other than X, and drop the rows of zero weight.
+
+    ``only_reweighting`` names a method that takes no other kind of shift.
+    """
+    if only_reweighting and shift != "auto":
+        # Before `by` is looked at, whose remedy would only lead to this refusal.
+        require_reweighting(as_shift(shift), only_reweighting)
     chosen, by = resolve_shift(
         shift, by, classification=classification, has_groups=sample_group is not None
     )
@@ -140,24 +152,10 @@ def supervise(
     if y.dtype.kind == "c":
         raise InputError("y holds complex numbers. Complex data not supported.")
     weights = check_weights(sample_weight, n_rows)
-    kept = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
-    weights = np.ones(n_rows) if weights is None else weights[kept] / weights[kept].mean()
-    classes = _classes(y[kept]) if classification else None
-    target = check_vector(y[kept], "y") if classes is None else classes.codes
-    if len(kept) < n_rows and "group" in by:
-        # The shape is checked against all rows before some are dropped.
-        encode_columns(sample_group, n_rows)
-        sample_group = take(sample_group, kept)
-    groups = make_groups(by, classes, sample_group, len(kept))
-    labels = None if classes is None else classes.labels
-    return Supervision(chosen, by, labels, target, weights, groups, kept, n_rows)
-
-
-def _classes(y: Labels) -> Groups:
-    classes = encode_labels(y, "y")
-    check_classification_targets(classes.labels[classes.codes[:1]] if y.dtype == object else y)
-    if len(classes) < 2:
-        raise InputError(
-            f"y has one class, {classes.labels.tolist()[0]!r}. Pass rows of two classes or more."
-        )
-    return classes
+    rows, kept = label_rows(y, weights, sample_group, by, classification=classification)
+    require_two_classes(rows.classes)
+    if rows.groups is not None and "group" in by:
+        warn_if_too_fine(len(rows.groups), len(rows.y))
+    weights = np.ones(n_rows) if rows.weights is None else rows.weights / rows.weights.mean()
+    kept = np.arange(n_rows) if kept is None else kept
+    return Supervision(chosen, by, rows.classes, rows.y, weights, rows.groups, kept, n_rows)

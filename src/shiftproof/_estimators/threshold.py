@@ -11,14 +11,15 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._errors import InputError
-from .._evaluation.labels import as_column, positions
+from .._evaluation.labels import as_column
 from .._evaluation.out_of_fold import count_rows, fit_keywords, map_folds, take
 from .._evaluation.splitters import Folds
+from .._groups import positions
 from .._shifts.base import Shift
 from .._typing import Floats, Indices, Labels
 from .._validation import check_weights
 from .adversary import HeldOutAdversary
-from .offsets import per_class, tune_offsets
+from .offsets import among_all_classes, per_class, tune_offsets
 from .supervision import Supervision, supervise
 
 # Forests and neighbours say 0. It counts as this, so that an offset can still overrule them.
@@ -112,8 +113,8 @@ class RobustThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             shift=self.shift,
             by=self.by,
             classification=True,
+            only_reweighting="Tuning offsets",
         )
-        data.reweighting("Tuning offsets")
         prefit = isinstance(self.cv, str) and self.cv == "prefit"
         if prefit or isinstance(self.estimator, FrozenEstimator):
             check_is_fitted(self.estimator)
@@ -198,7 +199,7 @@ class RobustThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
 
 
 def class_scores(model: Any, X: Any, classes: Labels) -> Floats:
-    """A classifier's scores, of shape (classes, rows). A class it never saw scores lowest."""
+    """A classifier's scores, of shape (classes, rows)."""
     if hasattr(model, "predict_proba"):
         known = np.log(np.maximum(model.predict_proba(X), _SMALLEST_PROBABILITY)).T
     else:
@@ -208,6 +209,4 @@ def class_scores(model: Any, X: Any, classes: Labels) -> Floats:
             f"{type(model).__name__} does not give one finite score per class. "
             "Pass a classifier that does, such as an SVC with decision_function_shape='ovr'."
         )
-    scores = np.full((len(classes), known.shape[1]), known.min(), dtype=np.float64)
-    scores[positions(np.asarray(model.classes_).tolist(), np.asarray(classes))] = known
-    return scores
+    return among_all_classes(known, positions(model.classes_, np.asarray(classes)), len(classes))

@@ -9,7 +9,6 @@ gradient method stalls. The problem has at most min(groups, parameters) dimensio
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -31,20 +30,20 @@ class GroupStep(NamedTuple):
     gap: float
 
 
+def segment_ends(shift: Reweighting, p: Floats) -> Floats | None:
+    """The two ends of the allowed set, if it is only a segment. One of them is a worst mix."""
+    if shift.is_plain or len(p) == 1:
+        return np.array([p, p])
+    return shift.worst_mix(np, np.eye(2), p) if len(p) == 2 else None
+
+
 class GroupStepper:
     """Solves the step's problem for one shift and observed mix, each time from the last answer."""
 
     def __init__(self, shift: Reweighting, p: Floats) -> None:
-        self._shift, self._p = shift, p
+        self._shift, self._p, self._ends = shift, p, segment_ends(shift, p)
         self._last: _ModelPoint | None = None
         self._last_gap = np.inf
-
-    @cached_property
-    def _ends(self) -> Floats | None:
-        """The two ends of the allowed set, if it is only a segment."""
-        if self._shift.is_plain or len(self._p) == 1:
-            return np.array([self._p, self._p])
-        return self._shift.worst_mix(np, np.eye(2), self._p) if len(self._p) == 2 else None
 
     def risk(self, losses: Floats) -> float:
         """φ, exactly."""

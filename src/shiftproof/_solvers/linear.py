@@ -1,6 +1,6 @@
 """Fit a linear model under a reweighting shift."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -30,19 +30,19 @@ def solve_linear(
     n_groups: int,
     loss: Loss,
     shift: Reweighting,
-    settings: Settings,
-    alphas: Iterable[float],
+    path: Sequence[Settings],
 ) -> Iterator[LinearFit]:
-    """Minimise the objective of ``objective.py`` for each alpha, starting from the one before.
+    """Minimise the objective of ``objective.py`` along a path, each fit starting from the last.
 
-    With no groups, every row stands alone.
+    The settings differ in alpha alone. With no groups, every row stands alone.
     """
-    prepared = _prepare(data, parts, n_groups, loss, shift, settings)
+    first = path[0]
+    prepared = _prepare(data, parts, n_groups, loss, shift, first)
     start, mix = None, None
-    if settings.start is not None:
-        start = prepared.without_common_score(prepared.scaling.from_model(*settings.start))
-    for alpha in alphas:
-        problem, descent = _descend(replace(prepared, alpha=alpha), settings, start, mix)
+    if first.start is not None:
+        start = prepared.without_common_score(prepared.scaling.from_model(*first.start))
+    for settings in path:
+        problem, descent = _descend(replace(prepared, alpha=settings.alpha), settings, start, mix)
         outcome = _prefer_constant(problem, descent)
         start, mix = descent.point.x, outcome.mix
         yield LinearFit(
@@ -73,6 +73,7 @@ def _prepare(
         **vars(shape),
         data=data,
         rows=rows,
+        by_group=by_group,
         loss=loss,
         shift=shift,
         alpha=settings.alpha,
@@ -94,7 +95,7 @@ def _descend(
         start, temperature = first.point.x, first.temperature
         mix, near = (coarse.mix, None) if isinstance(coarse, GroupProblem) else (None, first.point)
     problem: LinearProblem[Any]
-    if _affords_group_gradients(objective, objective.loss):
+    if objective.by_group:
         problem = GroupProblem(objective, settings.tol, baseline, mix)
     else:
         problem = SmoothedProblem(objective, settings.tol, baseline)
@@ -121,7 +122,6 @@ def _subsample(objective: Objective, settings: Settings) -> Objective | None:
         typical,
         nbytes=8 * wanted * objective.width,
     )
-    settings = replace(settings, alpha=objective.alpha)
     sample = _prepare(
         data, parts, n_groups, objective.loss, objective.shift, settings, objective.scaling
     )

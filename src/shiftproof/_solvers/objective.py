@@ -62,10 +62,14 @@ class Memory:
 
 @dataclass(frozen=True)
 class Objective(Shape):
-    """The fixed inputs of one fit. ``rows`` holds each partition's ``Rows``."""
+    """The fixed inputs of one fit.
+
+    ``rows`` holds each partition's ``Rows``, which give every group's gradient if ``by_group``.
+    """
 
     data: Data
     rows: Held
+    by_group: bool
     loss: Loss
     shift: Reweighting
     alpha: float
@@ -107,11 +111,12 @@ class Objective(Shape):
     def penalty(self, x: Floats) -> float:
         return float(x @ (self.stiffness * x)) / 2
 
-    def score(self, x: Floats, smoothing: float, *, by_group: bool) -> Held:
+    def score(self, x: Floats, smoothing: float) -> Held:
         """Each partition's ``Scored`` at ``x``."""
         key, memory = (x.tobytes(), self.loss.smooth or smoothing), self.memory
         if memory.scored is None or memory.key != key:
-            arguments = self.loss, self.scaling.to_model(x), smoothing, self.n_groups, by_group
+            model = self.scaling.to_model(x)
+            arguments = self.loss, model, smoothing, self.n_groups, self.by_group
             memory.key, memory.scored = key, self.data.keep(passes.score, self.rows, *arguments)
         return memory.scored
 

@@ -101,9 +101,9 @@ class LinearProblem(ABC, Generic[E]):
         damping = self.tolerance(point) / (self.baseline.unit**2 + float(point.x @ point.x))
         self._curvature.build(point.scored, ratios, damping)
 
-    def _score(self, x: Floats, temperature: float, *, by_group: bool) -> tuple[Held, Floats]:
+    def _score(self, x: Floats, temperature: float) -> tuple[Held, Floats]:
         objective = self.objective
-        scored = objective.score(x, temperature, by_group=by_group)
+        scored = objective.score(x, temperature)
         if objective.group_weights is None:
             return scored, np.empty((2, 0))
         sums = objective.data.total(attrgetter("group_sums"), scored)
@@ -132,7 +132,7 @@ class GroupProblem(LinearProblem[GroupPoint]):
         self.mix = objective.mix if mix is None else mix
 
     def evaluate(self, x: Floats, temperature: float, near: GroupPoint | None) -> GroupPoint:
-        scored, sums = self._score(x, temperature, by_group=True)
+        scored, sums = self._score(x, temperature)
         risk = self._stepper.risk(sums[0]) if np.isfinite(sums[0]).all() else np.inf
         return GroupPoint(x, risk + self.objective.penalty(x), scored, sums, risk)
 
@@ -175,7 +175,7 @@ class SmoothedProblem(LinearProblem[SmoothedPoint]):
 
     def evaluate(self, x: Floats, temperature: float, near: SmoothedPoint | None) -> SmoothedPoint:
         objective = self.objective
-        scored, sums = self._score(x, temperature, by_group=False)
+        scored, sums = self._score(x, temperature)
         if objective.group_weights is None:
             sample = self._sample(objective.data.keep(attrgetter("losses"), scored))
         else:
