@@ -83,13 +83,6 @@ class AuditReport(Presentable):
         classes, code = self.classes, self._positive
         return None if classes is None or code is None else classes.tolist()[code]
 
-    # Until _report has moved to the public members.
-    tally = property(lambda self: self._tally)
-    adversary = property(lambda self: self._adversary)
-    positive = property(lambda self: self._positive)
-    auc = property(lambda self: self._auc)
-    row_losses = property(lambda self: self._row_losses)
-
     @property
     def rows(self) -> int:
         """The number of rows judged, without those of zero weight."""
