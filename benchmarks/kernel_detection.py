@@ -89,7 +89,7 @@ def bank(folder):
     for name, pair in pairs.items():
         found = remembered("kernel-bank", name, partial(compare, *pair))
         verdict = "matters" if found["matters"] else "too small" if found["shifted"] else "no shift"
-        columns = ", ".join(column["column"] for column in found["columns"][:3] if found["shifted"])
+        columns = ", ".join(column["column"] for column in found["changes"][:3] if found["shifted"])
         rows.append(
             [name, verdict, f"{found['pvalue']:.3f}", f"{found['effect_size']:.2f}", columns]
         )

@@ -363,3 +363,46 @@ def test_folds_do_not_repeat_a_warning_with_other_figures(readings):
     readings.with_columns(pl.col("level").round(2)).write_csv("readings.csv")
     result = fit("readings.csv", "--target", "y", "--group", "level")
     assert result.stderr.count("nearly every row is its own group") == 1
+
+
+def test_stacked_files_with_their_own_file_column_take_one_test_file(readings):
+    own = readings.with_columns(file=pl.Series(["a", "b"] * 30))
+    for name in ("one.csv", "two.csv", "three.csv"):
+        own.write_csv(name)
+    flags = "--target", "y", "--keep", "source_file", "--test", "three.csv", "--json"
+    figures = json.loads(fit("one.csv", "two.csv", *flags).stdout)
+    assert [group["group"] for group in figures["groups"]] == ["three"]
+    assert predictions("new.model", "one.csv", "--id", "source_file")[0, 0] == "one"
+
+
+def test_predict_heeds_text(model):
+    assert predictions(model, "train.csv", "--text", "plan").equals(predictions(model, "train.csv"))
+    for name, message in [("balance", "contradicts the model"), ("plann", "not a column")]:
+        assert message in run("predict", model, "train.csv", "--text", name, status=2).stderr
+
+
+def test_percentages_mean_the_same_in_text_and_in_a_workbook(readings):
+    points = (readings["x"] * 2 + 10).round().cast(pl.Int64)
+    readings.with_columns(x=points / 100).write_excel("book.xlsx", column_formats={"x": "0%"})
+    readings.with_columns(x=points.cast(pl.String) + "%").write_csv("export.csv")
+    readings.with_columns(x=points).write_csv("bare.csv")
+    fit("book.xlsx", "--target", "y")
+    book, text = (predictions("new.model", name) for name in ("book.xlsx", "export.csv"))
+    np.testing.assert_allclose(text.cast(pl.Float64), book.cast(pl.Float64))
+    assert "Check its unit" not in run("predict", "new.model", "export.csv").stderr
+    assert "Check its unit" in run("predict", "new.model", "bare.csv").stderr
+
+
+def test_a_leak_is_named_wherever_the_figures_go(folder):
+    customers().with_columns(receipt=pl.col("paid")).write_csv("leaky.csv")
+    result = fit("leaky.csv", "--target", "paid", "--report", "r.html", "--json")
+    warning = "may give the target away"
+    assert result.stderr.count(warning) == 1
+    assert warning in (folder / "r.html").read_text()
+    assert warning in " ".join(json.loads(result.stdout)["notes"])
+
+
+def test_an_audit_of_one_group_says_that_nothing_can_shift(readings):
+    readings.with_columns(place=pl.lit("here")).write_csv("one.csv")
+    result = run("audit", "one.csv", "--target", "y", "--prediction", "x", "--group", "place")
+    assert "All rows are in one group" in " ".join(result.stdout.split())

@@ -4,13 +4,15 @@ import polars as pl
 import pytest
 
 import shiftproof as sp
-from shiftproof._io.dataset import labels_of, make_dataset
+from shiftproof._io.dataset import ColumnFlags, labels_of, make_dataset
 from shiftproof._io.options import Schema
 from shiftproof._io.tables import Table
 
 
 def dataset(y, **options):
-    return make_dataset(Table(pl.DataFrame({"x": 1, "y": y}), Schema()), target="y", **options)
+    return make_dataset(
+        Table(pl.DataFrame({"x": 1, "y": y}), Schema()), ColumnFlags("y"), **options
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 import shiftproof as sp
 from shiftproof._io import limits
-from shiftproof._io.dataset import make_dataset
+from shiftproof._io.dataset import ColumnFlags, make_dataset
 from shiftproof._io.options import Schema
 from shiftproof._io.tables import Table
 
@@ -24,7 +24,7 @@ def test_columns_and_sparse_features(tmp_path):
 def test_classes():
     frame = pl.DataFrame({"x": range(1001), "y": [f"class {i}" for i in range(1001)]})
     with pytest.raises(sp.InputError, match="1,000 classes"):
-        make_dataset(Table(frame, Schema()), target="y")
+        make_dataset(Table(frame, Schema()), ColumnFlags("y"))
 
 
 def test_categories():

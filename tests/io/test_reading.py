@@ -71,6 +71,8 @@ VARIANTS = {
     "padded quotes": CLEAN.replace("1.5", ' "1.5"').replace("Oslo", '"Oslo" '),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator in the data": HEADER + "".join(LINES).replace("\n", ",\n"),
+    "average": CLEAN + "Average,4.5,250.06\n",
+    "statistics": CLEAN + "Total (n=4),18,1000.25\nMean:,4.5,250.06\nMax,6,1000.5\n",
     "totals": CLEAN + "Total,18,1000.25\n",
     "remark below": CLEAN + "\nSource: the shop's own books,,\n",
     "joined files": HEADER + LINES[0] + HEADER + "".join(LINES[1:]),
@@ -155,7 +157,10 @@ def test_the_header_is_found(read, content, names, rows):
         (["12 kg", "3.5 kg"], [12, 3.5]),
         (["12 kg", "3 lb"], ["12 kg", "3 lb"]),
         (["9th", "10th"], ["9th", "10th"]),
-        (["12%", "3.5%"], [12, 3.5]),
+        (["12%", "3.5%", "0", "(1.1%)"], [0.12, 0.035, 0, -0.011]),
+        (["12,5 %", "3 %"], [0.125, 0.03]),
+        (["1E5", "2E3", "310"], ["1E5", "2E3", "310"]),
+        (["1E+05", "2.0E3"], [100000, 2000]),
         (["１２", "5-"], [12, -5]),
         (["1,234,567", "12"], [1234567, 12]),
         (["1.234", "12.000"], [1.234, 12]),
@@ -367,3 +372,19 @@ def test_parquet_parts_may_differ_as_pandas_writes_them(tmp_path):
         pl.DataFrame(odd).write_parquet(tmp_path / "2.parquet")
         with pytest.raises(sp.InputError, match=cause):
             sp.read_table(tmp_path)
+
+
+def test_a_last_row_that_may_be_data_is_kept(read, caplog):
+    caplog.set_level(logging.INFO, "shiftproof")
+    assert len(read(CLEAN + "Max,7,1.5\n")) == 5
+    assert len(read("grade,size\nAverage,1\nGood,2\nPoor,3\nAverage,4\n")) == 4
+    assert len(read("grade,town,n\nGood,Oslo,1\nGood,Rome,2\nPoor,Oslo,3\nAverage,Rome,4\n")) == 4
+    assert "kept the row 'Average'" in caplog.text
+
+
+def test_doubtful_numbers_are_never_settled_silently(column, caplog):
+    caplog.set_level(logging.INFO, "shiftproof")
+    assert column("10", "20", "1E5") == [10, 20, 100000]
+    assert "read '1E5' as a number" in caplog.text
+    assert column("5%", "6%", "7", "8%") == ["5%", "6%", "7", "8%"]
+    assert "has '7' in data row 3" in caplog.text

@@ -45,7 +45,7 @@ def test_changed_column_and_rows_are_named(run):
     new = table(400, 1).with_columns(pl.col("noise") + 3 * (pl.int_range(400) >= 300))
     found = run(table(400, 0), new, "--json", "--fail-on-shift", status=1)
     assert found["matters"]
-    assert [c["column"] for c in found["columns"] if c["pvalue"] <= 0.01] == ["noise"]
+    assert [c["column"] for c in found["changes"] if c["pvalue"] <= 0.01] == ["noise"]
     assert all(row["row"] > 300 for row in found["shifted_rows"][:10])
     assert "noise mean" in run(table(400, 0), new)
 
@@ -128,9 +128,25 @@ def test_a_stray_word_does_not_hide_a_moved_column(run, stray_in_old):
     sides = [table(200, 0), table(200, 1).with_columns(noise=pl.Series(["oops", *moved]))]
     found = run(*sides[:: -1 if stray_in_old else 1], "--json")
     assert found["matters"]
-    assert found["columns"][0]["column"] == "noise"
+    assert found["changes"][0]["column"] == "noise"
 
 
 def test_a_column_that_turned_into_text_has_shifted(run):
     new = table(200, 1).with_columns(noise=pl.col("region"))
     assert "noise missing 0.0% → 100.0%" in run(table(200, 0), new)
+
+
+def test_constant_tables_are_alike_unless_the_constant_moves(run):
+    same = pl.DataFrame({"x": [1] * 30, "place": "north"})
+    found, moved = run(same, same, "--json"), run(same, same.with_columns(x=2), "--json")
+    assert (found["shifted"], moved["shifted"]) == (False, True)
+    assert found.keys() == moved.keys()
+    names = pl.DataFrame({"name": [f"n{i}" for i in range(60)]})
+    assert "No column is left" in run(names[:30], names[30:], "--header", status=2)
+
+
+def test_json_names_rows_columns_and_crossed_groups_as_an_audit_does(run):
+    found = run(table(60, 0), table(40, 1), "--group", "region", "--group", "label", "--json")
+    assert (found["rows"], found["old_rows"], found["new_rows"]) == (100, 60, 40)
+    assert found["columns"]["groups"] == ["region", "label"]
+    assert "north / yes" in [group["group"] for group in found["groups"]]

@@ -5,7 +5,14 @@ from typing import Any
 import click
 
 from .cluster import scheduler_option
-from .options import by_option, group_option, json_option, reading_options, shift_option
+from .options import (
+    by_option,
+    group_option,
+    json_option,
+    reading_options,
+    report_option,
+    shift_option,
+)
 
 
 @click.command(short_help="Find how bad a model can get, and check that against later data.")
@@ -78,7 +85,7 @@ from .options import by_option, group_option, json_option, reading_options, shif
     type=click.Choice(["lower", "estimate", "upper"]),
     help="What --fail-above tests. Default: the interval's lower end, which noise does not trip.",
 )
-@click.option("--report", metavar="FILE.html", help="Also write a report to share.")
+@report_option
 @json_option
 @scheduler_option
 @reading_options

@@ -1,7 +1,5 @@
 """``shiftproof audit --scheduler``."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from .._evaluation.audit import audit
@@ -12,31 +10,36 @@ from .._io.partitions import PieceReader, open_partitions
 from .._io.table_model import TableModel
 from .._solvers.cluster import ClusterData
 from .._solvers.cluster_arrays import as_arrays
-from .audit_inputs import Request, class_named, open_model, parse_costs, predictions_of
+from .audit_inputs import Request, class_named, find_subject, parse_costs, predictions_of
 from .cluster import refuse
+from .shared_steps import check_by, with_group_names
 
 
-def judge(
-    request: Request, check_groups: Callable[[Request, Sequence[str]], None]
-) -> tuple[Schema, AuditReport]:
+def judge(request: Request) -> tuple[Schema, AuditReport]:
     """Predict and tally on the cluster that is connected."""
     refuse({"--time": request.time, "--periods": request.periods, "--reference": request.reference})
-    model, roles = open_model(request, None)
-    like = model.schema if model else None
-    table = open_partitions(request.data, request.reading, like=like, **roles)
-    check_groups(request, table.roles.groups)
-    classes = roles["classes"] or table.classes or []
+    subject = find_subject(request)
+    table = open_partitions(
+        request.data,
+        request.reading,
+        subject.columns,
+        like=subject.like,
+        task=subject.task,
+        classes=subject.classes,
+    )
+    check_by(request.by, has_groups=bool(table.roles.groups))
+    classes = subject.classes or table.classes or []
     parts = ClusterData().keep(
         _arrays,
         request,
-        model,
+        subject.model,
         table.read,
         table.pieces,
         nbytes=table.rows * 8 * (8 + len(classes)),
     )
     report = audit(
         **as_arrays(parts),
-        labels=roles["classes"],
+        labels=subject.classes,
         shift=request.shift,
         by=request.by,
         loss=request.loss or ("zero_one" if classes else "squared_error"),
@@ -46,7 +49,7 @@ def judge(
         confidence=request.confidence,
     )
     schema = Schema(target=table.roles.target, groups=table.roles.groups)
-    return schema, replace(report, group_name=" × ".join(schema.groups) or None)
+    return schema, with_group_names(report, schema.groups)
 
 
 def _arrays(

@@ -9,11 +9,12 @@ import polars as pl
 from .._errors import InputError
 from .._evaluation.labels import is_continuous, label_text
 from .._evaluation.losses import CLASSIFICATION_LOSSES
-from .._io.dataset import Dataset, labels_of, make_dataset
-from .._io.names import counted, find_column, listing
-from .._io.options import ReadOptions
+from .._io.dataset import ColumnFlags, Dataset, labels_of, make_dataset
+from .._io.names import find_column
+from .._io.options import ReadOptions, Schema
 from .._io.table_model import TableModel, load_table_model
 from .._io.tables import load_table
+from .._text import counted, listing
 from .._typing import Floats, Labels
 
 
@@ -48,6 +49,20 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Subject:
+    """The model if one is named, and the columns, task and classes that then follow."""
+
+    model: TableModel | None
+    columns: ColumnFlags
+    task: str | None
+    classes: list[Any] | None
+
+    @property
+    def like(self) -> Schema | None:
+        return self.model.schema if self.model else None
+
+
+@dataclass(frozen=True)
 class Predictions:
     """The rows to judge. ``labels`` names the columns of ``probabilities``."""
 
@@ -60,16 +75,20 @@ class Predictions:
 
 def read_predictions(request: Request, classes: list[Any] | None = None) -> Predictions:
     """Read the table, and predict or take the named columns. ``classes`` are a reference's."""
-    model, roles = open_model(request, classes)
-    table = load_table(request.data, request.reading, like=model.schema if model else None)
-    data = make_dataset(table, time=request.time, match_case=request.reading.match_case, **roles)
-    return predictions_of(request, model, table.frame[data.rows], data, roles["classes"])
+    subject = find_subject(request, classes)
+    table = load_table(request.data, request.reading, like=subject.like)
+    data = make_dataset(
+        table,
+        subject.columns,
+        task=subject.task,
+        classes=subject.classes,
+        match_case=request.reading.match_case,
+    )
+    return predictions_of(request, subject.model, table.frame[data.rows], data, subject.classes)
 
 
-def open_model(
-    request: Request, classes: list[Any] | None
-) -> tuple[TableModel | None, dict[str, Any]]:
-    """The model if one is named, and the target, groups, task and classes that then follow."""
+def find_subject(request: Request, classes: list[Any] | None = None) -> Subject:
+    """What is to be judged."""
     if bool(request.model) == bool(request.prediction or request.probabilities):
         raise InputError("Say what to judge: either --model MODEL or --prediction COL.")
     model = load_table_model(request.model) if request.model else None
@@ -82,12 +101,11 @@ def open_model(
         if task not in (None, own):
             raise InputError(f"The model is for {own}, but the flags ask for {task}. Change them.")
         task, classes = own, None if model.classes is None else model.classes.tolist()
-    return model, {
-        "target": request.target or (model.schema.target if model else None),
-        "groups": request.groups or (model.schema.groups if model else ()),
-        "task": task,
-        "classes": classes,
-    }
+    trained = model.schema if model else Schema()
+    columns = ColumnFlags(
+        request.target or trained.target, request.groups or trained.groups, time=request.time
+    )
+    return Subject(model, columns, task, classes)
 
 
 def predictions_of(

@@ -13,14 +13,15 @@ from .._evaluation.labels import sorted_union
 from .._evaluation.periods import drift_note
 from .._evaluation.reference import Reference, as_reference, read_saved
 from .._io.encoder import TableEncoder
-from .._io.names import listing, match_columns
-from .._io.options import log
+from .._io.names import match_columns
 from .._io.sources import check_outputs
 from .._report import describe, to_page, to_text
 from .._report.wording import Words
 from .._shifts.text import as_shift
+from .._text import listing
 from .audit_inputs import Predictions, Request, class_named, parse_costs, read_predictions
 from .cluster import connect
+from .shared_steps import check_by, check_shift, figures_of, period_unit
 from .terminal import echo, echo_json, note
 
 _TESTED = {
@@ -46,14 +47,9 @@ def run(request: Request) -> None:
         with connect(request.scheduler):
             from .audit_cluster import judge
 
-            (schema, report), history = judge(request, _check_groups), None
+            (schema, report), history = judge(request), None
 
-    figures, document = report.to_dict(), describe(report)
-    figures["columns"] = {
-        "target": schema.target,
-        "groups": schema.groups,
-        "weight": request.weight,
-    }
+    figures, document = figures_of(report, schema, request.weight), describe(report)
     verdicts, failed = [], False
     if history is not None:
         figures["backtest"], later = history.to_dict(), describe(history)
@@ -84,8 +80,8 @@ def _check(request: Request) -> None:
     if request.report == "-":
         raise InputError("The report cannot go to standard output. Name a file.")
     check_outputs([request.report], [*request.data, request.model, request.reference])
-    if request.shift != "auto":
-        as_shift(request.shift)
+    check_shift(request.shift)
+    period_unit(request.periods, request.time)
     if request.gate and request.fail_above is None:
         raise InputError("--gate chooses what --fail-above tests. Pass --fail-above too.")
     if request.baseline and (request.reference or not (request.time or request.periods)):
@@ -120,14 +116,9 @@ def _inherit(request: Request, saved: dict[str, Any], promise: Reference) -> Req
     )
 
 
-def _check_groups(
-    request: Request, groups: Sequence[str], saved: dict[str, Any] | None = None
-) -> None:
+def _check_groups(request: Request, groups: Sequence[str], saved: dict[str, Any] | None) -> None:
     used = list(groups)
-    if not used and "group" in request.by:
-        raise InputError(f"An audit by {request.by} needs groups. Name a column with --group.")
-    if used and request.by in ("class", "sample"):
-        log.info(f"With --by {request.by}, the groups play no part in the shift.")
+    check_by(request.by, has_groups=bool(used))
     before = saved.get("columns", {}).get("groups") if saved and "group" in request.by else None
     if before and (len(before) != len(used) or list(match_columns(used, before).values()) != used):
         raise InputError(
@@ -172,12 +163,11 @@ def _judge(
     soft = loss in ("log_loss", "brier") or rows.predicted is None
     predicted = rows.probabilities if soft else rows.predicted
     if request.time or request.periods:
-        unit = request.periods or "auto"
         return report, backtest(
             data.target,
             predicted,
             len(data) if data.time is None else data.time,
-            every=int(unit) if unit.isdecimal() else unit,
+            every=period_unit(request.periods, request.time),
             reference=promise or list(request.baseline) or None,
             **shared,
             **({} if promise else settings),

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from .._io.options import ReadOptions
-from .options import group_option, json_option, reading_options
+from .options import drop_option, group_option, json_option, reading_options
 from .terminal import echo, echo_json, echo_paragraph, echo_table
 
 _SHOWN = 10
@@ -23,21 +23,22 @@ _SHOWN = 10
     help="Estimate NEW's class mix without its labels. OLD must have the target, and should be "
     "rows that the model was not trained on.",
 )
-@click.option("--drop", metavar="COL", multiple=True, help="Leave this column out.")
+@drop_option
 @click.option("--keep", metavar="COL", multiple=True, help="Compare this counter or date too.")
 @click.option(
     "--threshold",
     type=click.FloatRange(0, 1),
     default=0.1,
-    show_default=True,
-    help="The effect size from which a shift matters: 0.1 is small, 0.3 medium, 0.5 large.",
+    metavar="SIZE",
+    help="The effect size from which a shift matters: 0.1 is small, 0.3 medium, 0.5 large. "
+    "Default: 0.1.",
 )
 @click.option(
     "--level",
     type=click.FloatRange(0.001, 0.5),
     default=0.01,
-    show_default=True,
-    help="The chance of reporting a shift when there is none.",
+    metavar="P",
+    help="The chance of reporting a shift when there is none. Default: 0.01.",
 )
 @click.option("--fail-on-shift", is_flag=True, help="Exit with status 1 if a shift matters.")
 @json_option
@@ -87,21 +88,21 @@ def _print_verdict(result: dict[str, Any]) -> None:
         echo("The data has shifted, but by too little to matter.")
     else:
         echo("No shift was found.")
-    rows, tested = result["rows"], result["rows_tested"]
-    sampled = "" if rows == tested else f", of which {sum(tested.values()):,} drawn at random"
+    old, new, tested = result["old_rows"], result["new_rows"], result["tested_rows"]
+    sampled = "" if tested == result["rows"] else f", of which {tested:,} drawn at random"
     echo_paragraph(
         f"Effect size {result['effect_size']:.2f} (threshold {result['threshold']:g}), "
         f"p = {result['pvalue']:.3f} (level {result['level']:g}), from an MMD test of "
-        f"{rows['old']:,} old and {rows['new']:,} new rows{sampled}."
+        f"{old:,} old and {new:,} new rows{sampled}."
     )
-    if not result["shifted"] and min(rows.values()) < 200:
+    if not result["shifted"] and min(old, new) < 200:
         echo_paragraph("So few rows can hide a shift that matters.")
 
 
 def _print_columns(result: dict[str, Any]) -> None:
     if not result["shifted"]:
         return
-    changed = [column for column in result["columns"] if column["pvalue"] <= result["level"]]
+    changed = [column for column in result["changes"] if column["pvalue"] <= result["level"]]
     if changed:
         echo()
         cells = ([c["column"], c["change"], f"{c['effect_size']:.2f}"] for c in changed[:_SHOWN])
@@ -123,10 +124,10 @@ def _print_groups(result: dict[str, Any]) -> None:
     cells = (
         [g["group"], f"{g['old_share']:.1%}", f"{g['new_share']:.1%}"] for g in groups[:_SHOWN]
     )
-    echo_table([" × ".join(result["group_columns"]), "old", "new"], cells)
+    echo_table([" × ".join(result["columns"]["groups"]), "old", "new"], cells)
     _print_rest(len(groups))
     if unseen := [group for group in groups if group["old_share"] == 0]:
-        count = round(result["rows"]["new"] * sum(group["new_share"] for group in unseen))
+        count = round(result["new_rows"] * sum(group["new_share"] for group in unseen))
         echo_paragraph(
             f"Rows of NEW in groups that OLD lacks, such as {unseen[0]['group']!r}: {count:,}. No "
             "radius reaches those. Train on rows from them, or merge them with a known group."

@@ -10,22 +10,35 @@ import polars as pl
 from .._errors import InputError
 from .._evaluation.class_mix import ClassMix, estimate_class_mix
 from .._evaluation.comparison import Comparison, compare_tables
+from .._evaluation.labels import label_texts
 from .._evaluation.radius import suggest_radius
 from .._groups import encode_columns
 from .._io.cells import as_text
+from .._io.codings import learn_coding
 from .._io.convert import kind_of
-from .._io.dataset import group_columns, make_dataset
+from .._io.dataset import ColumnFlags, group_columns, make_dataset
 from .._io.encoder import TableEncoder
-from .._io.names import find_column, listing
+from .._io.names import find_column
 from .._io.options import ReadOptions, log
 from .._io.table_model import TableModel, load_table_model
 from .._io.tables import Table, load_table
 from .._kernels.points import check_points
+from .._text import listing
 
 _FEWEST_ROWS = 5
 _MOST_ROWS = 25_000  # a side; enough to detect an effect size of 0.02
 _BATCH = 20_000
 _LISTED_ROWS = 20
+# The findings where both tables hold one and the same value in each column.
+_SAME: dict[str, Any] = {
+    "shifted": False,
+    "pvalue": 1.0,
+    "effect_size": 0.0,
+    "table_effect_size": 0.0,
+    "radius": 0.0,
+    "changes": [],
+    "shifted_rows": [],
+}
 
 
 def run_comparison(
@@ -56,7 +69,9 @@ def run_comparison(
     moves = _group_moves(pooled, size, groups, reading)
     mix = None if model is None else _class_mix(model, old, new, reading)
     compared = pl.DataFrame([_pooled(old.frame[name], new.frame[name]) for name in columns])
-    return _test(compared, size, level, reading) | moves | {"class_mix": mix}
+    sizes = {"rows": len(pooled), "old_rows": size, "new_rows": len(new.frame)}
+    found = _test(compared, size, level, reading)
+    return sizes | found | moves | {"class_mix": mix, "columns": {"groups": groups}}
 
 
 def _pooled(before: pl.Series, after: pl.Series) -> pl.Series:
@@ -120,22 +135,33 @@ def _test(pooled: pl.DataFrame, size: int, level: float, reading: ReadOptions) -
     encoder = TableEncoder(
         min_count=max(3, len(both) // 500), match_case=reading.match_case, warn=False
     )
-    encoder.fit(both)
-    if unused := encoder.unused_columns_:
+    summary, settings = encoder.summarise(both), {"tested_rows": len(both), "level": level}
+    unused = [
+        name
+        for name, column in summary.columns.items()
+        if not learn_coding(
+            name, column, len(both), encoder.min_count, match_case=reading.match_case
+        )
+    ]
+    if unused:
         log.info(f"Not compared, as constant or never repeating: {listing(unused)}.")
+    if len(unused) == both.width:
+        if all(column.n_unique() > 1 for column in both):
+            raise InputError(
+                "No column is left to compare. Pass tables with numbers or categories."
+            )
+        return settings | _SAME
+    encoder.fit_summary(summary)
     features = [check_points(encoder.transform(side), "The table") for side in samples]
     found = compare_tables(features[0], features[1], encoder.feature_columns_, rng)
     shifted = found.pvalue <= level
-    return {
-        "rows": {"old": len(old), "new": len(new)},
-        "rows_tested": {"old": len(samples[0]), "new": len(samples[1])},
+    return settings | {
         "shifted": shifted,
         "pvalue": found.pvalue,
-        "level": level,
         "effect_size": found.effect_size(level),
         "table_effect_size": found.table.effect_size,
         "radius": found.radius,
-        "columns": [
+        "changes": [
             {"column": name, **vars(difference), "change": _change(old[name], new[name])}
             for name, difference in found.columns.items()
         ],
@@ -183,16 +209,12 @@ def _group_moves(
     """Each group's share in both tables, the largest move first, and the shifts that allow it."""
     columns = group_columns(pooled, names, match_case=reading.match_case)
     if columns is None:
-        return {"group_columns": [], "groups": [], "covering_shifts": []}
+        return {"groups": [], "covering_shifts": []}
     groups = encode_columns(columns, len(pooled))
     is_old = np.repeat([1.0, 0.0], [size, len(pooled) - size])
     before, after = groups.shares(is_old), groups.shares(1 - is_old)
-    labels = [
-        " × ".join(map(str, label)) if isinstance(label, tuple) else str(label)
-        for label in groups.labels.tolist()
-    ]
+    labels = label_texts(groups.labels)
     return {
-        "group_columns": names,
         "groups": [
             {"group": labels[i], "old_share": before[i], "new_share": after[i]}
             for i in np.argsort(-np.abs(after - before), kind="stable")
@@ -227,7 +249,7 @@ def _class_mix(model: TableModel, old: Table, new: Table, reading: ReadOptions) 
         )
     data = make_dataset(
         old,
-        target=target,
+        ColumnFlags(target),
         task="classification",
         classes=model.classes.tolist(),
         match_case=reading.match_case,

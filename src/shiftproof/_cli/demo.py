@@ -9,7 +9,8 @@ from .terminal import echo, echo_paragraph, echo_table, note
 if TYPE_CHECKING:
     import polars as pl
 
-SHIFT = "kl:0.5"
+RADIUS = 0.5
+SHIFT = f"kl:{RADIUS}"
 
 
 @click.command(short_help="Compare plain, reweighted and robust models on bundled data.")
@@ -74,23 +75,13 @@ def _compare(table: "pl.DataFrame", target: str, group: str) -> None:
     from sklearn.pipeline import make_pipeline
 
     from .._estimators.linear import RobustClassifier
-    from .._evaluation.cross_validation import audit_held_out
-    from .._evaluation.out_of_fold import out_of_fold
-    from .._evaluation.splitters import make_folds
-    from .._groups import encode_columns
+    from .._evaluation.tradeoff import tradeoff
     from .._io.encoder import TableEncoder
 
-    X, y, groups = table.drop(target, group), table[target].to_numpy(), table[[group]]
-    folds = make_folds(5, X, y, classification=True, sample_group=groups)
-    cells = encode_columns(table[[group, target]], len(table))
-    trainings = {"plain": ("kl:0", None), "reweighted": ("kl:0", cells), "robust": (SHIFT, None)}
-    reports = {}
-    for name, (shift, balance) in trainings.items():
-        model = make_pipeline(TableEncoder(warn=False), RobustClassifier(shift, alpha=0.01))
-        held_out = out_of_fold(model, X, y, folds, sample_group=groups, balance=balance)
-        reports[name] = audit_held_out(
-            held_out, folds, y, loss="zero_one", sample_group=groups, shift=SHIFT
-        )
+    model = make_pipeline(TableEncoder(warn=False), RobustClassifier(SHIFT, alpha=0.01))
+    X, y = table.drop(target, group), table[target].to_numpy()
+    found = tradeoff(model, X, y, radii=[RADIUS], sample_group=table[[group]]).reports
+    reports = {"robust" if name == SHIFT else name: report for name, report in found.items()}
     echo()
     echo_table(
         ["training", "ordinary error", "worst-case error", "its 95% interval", "worst group"],

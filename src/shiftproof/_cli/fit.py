@@ -5,7 +5,15 @@ from typing import Any
 import click
 
 from .cluster import connect, scheduler_option
-from .options import by_option, group_option, json_option, reading_options, shift_option
+from .options import (
+    by_option,
+    drop_option,
+    group_option,
+    json_option,
+    reading_options,
+    report_option,
+    shift_option,
+)
 
 
 @click.command(short_help="Train a model on a table, and judge it on held-out rows.")
@@ -32,7 +40,7 @@ from .options import by_option, group_option, json_option, reading_options, shif
     type=click.Choice(["classification", "regression"]),
     help="Default: inferred from the target.",
 )
-@click.option("--drop", metavar="COL", multiple=True, help="Leave this column out.")
+@drop_option
 @click.option(
     "--keep",
     metavar="COL",
@@ -63,7 +71,7 @@ from .options import by_option, group_option, json_option, reading_options, shif
 @click.option(
     "--test", metavar="FILE", multiple=True, help="Take the final figures from this table."
 )
-@click.option("--report", metavar="FILE.html", help="Also write a report to share.")
+@report_option
 @click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Default: 0."
 )

@@ -1,6 +1,5 @@
 """``shiftproof fit --scheduler``."""
 
-from dataclasses import replace
 from functools import partial
 
 from .._estimators.nested import Rows
@@ -12,6 +11,7 @@ from .._io.summary import TableSummary
 from .._solvers.cluster import ClusterData
 from .cluster import refuse
 from .fit_steps import Request, check_groups, deliver, make_search, screen
+from .shared_steps import with_group_names
 
 
 def run(request: Request) -> None:
@@ -26,27 +26,19 @@ def run(request: Request) -> None:
             "--test": request.test,
         }
     )
-    table = open_partitions(
-        request.data,
-        request.reading,
-        task=request.task,
-        target=request.target,
-        groups=request.groups,
-        drop=request.drop,
-        keep=request.keep,
-    )
+    table = open_partitions(request.data, request.reading, request.columns, task=request.task)
     has_groups = bool(table.roles.groups)
     check_groups(request, has_groups=has_groups)
     search = make_search(request, classification=table.classes is not None)
     _, sample = table.read(table.pieces.parts[0])
     summary = ClusterData().total(_summarise, table.read, search.linear_encoder, table.pieces)
-    screen(search.linear_encoder, summary, sample)
+    _, doubts = screen(search.linear_encoder, summary, sample)
     shares = Shares(partial(_rows, table.read), request.seed)
     selection, report = select_and_audit_partitions(
         search, shares, table.pieces, has_groups=has_groups
     )
-    report = replace(report, group_name=" × ".join(table.roles.groups) or None)
-    deliver(request, sample.schema, table.rows, selection, report)
+    report = with_group_names(report, table.roles.groups)
+    deliver(request, sample.schema, table.rows, selection, report, doubts)
 
 
 def _summarise(read: PieceReader, encoder: TableEncoder, piece: Piece) -> TableSummary:

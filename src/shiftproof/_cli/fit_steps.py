@@ -1,20 +1,21 @@
 """``shiftproof fit``: read, choose, save and print."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 
 from .._atomic import atomic_write
 from .._errors import InputError
 from .._estimators.nested import Rows, Search, select_and_audit
 from .._estimators.selection import Selection
 from .._evaluation.audit_report import AuditReport
-from .._evaluation.periods import UNITS, periods
-from .._io.dataset import Dataset, make_dataset
+from .._evaluation.periods import periods
+from .._io.dataset import ColumnFlags, Dataset, make_dataset
 from .._io.encoder import TableEncoder
 from .._io.model_file import save
-from .._io.names import counted, listing, unique_names
+from .._io.names import unique_names
 from .._io.options import ReadOptions, Schema, log
 from .._io.screening import identifier_remarks, leak_remarks
 from .._io.sources import check_outputs
@@ -23,8 +24,8 @@ from .._io.table_model import remember_table
 from .._io.tables import Table, load_table
 from .._report import describe, to_page
 from .._report.selection import selection_section
-from .._shifts.text import as_shift
-from .._validation import check_choice, check_count
+from .._text import counted, listing
+from .shared_steps import check_by, check_shift, figures_of, period_unit, with_group_names
 from .terminal import echo, echo_json, note
 
 _PROVENANCE = (
@@ -59,31 +60,31 @@ class Request:
     scheduler: str | None
     reading: ReadOptions
 
+    @property
+    def columns(self) -> ColumnFlags:
+        return ColumnFlags(self.target, self.groups, self.drop, self.keep, self.time)
+
 
 def run(request: Request) -> None:
     """Do what ``shiftproof fit`` is asked to, in memory."""
     unused = [name for name in request.drop if name not in (*request.groups, request.time)]
     table = load_table(request.data, request.reading, unused=unused)
     data = make_dataset(
-        table,
-        target=request.target,
-        groups=request.groups,
-        drop=request.drop,
-        keep=request.keep,
-        time=request.time,
-        task=request.task,
-        match_case=request.reading.match_case,
+        table, request.columns, task=request.task, match_case=request.reading.match_case
     )
     if not data.features.width:
         raise InputError("No column is left as a feature. Check --drop, --keep and --separator.")
     rows, search = _rows(data, request), make_search(request, data.classification)
     check_groups(request, has_groups=rows.sample_group is not None)
-    encoder = screen(search.linear_encoder, search.linear_encoder.summarise(data.features), data)
+    encoder, doubts = screen(
+        search.linear_encoder, search.linear_encoder.summarise(data.features), data
+    )
     test = _rows(_read_test(request, table, data, encoder), request) if request.test else None
     selection, report = select_and_audit(search, rows, test)
     group_names = [] if rows.sample_group is None else rows.sample_group.columns
-    report = replace(report, group_name=" × ".join(group_names) or None)
-    deliver(request, data.schema, len(data), selection, report)
+    deliver(
+        request, data.schema, len(data), selection, with_group_names(report, group_names), doubts
+    )
 
 
 def check_request(request: Request) -> None:
@@ -91,14 +92,8 @@ def check_request(request: Request) -> None:
     if "-" in (request.output, request.report):
         raise InputError("A model or a report cannot go to standard output. Name a file.")
     check_outputs([request.output, request.report], [*request.data, *request.test])
-    if request.shift != "auto":
-        as_shift(request.shift)
-    if request.periods is not None and request.periods.isdecimal():
-        check_count(int(request.periods), "--periods", low=2)
-    elif request.periods is not None:
-        check_choice(request.periods, "--periods", ("auto", *UNITS))
-        if request.periods != "auto" and request.time is None:
-            raise InputError(f"--periods {request.periods} needs dates. Name them with --time.")
+    check_shift(request.shift)
+    period_unit(request.periods, request.time)
     if request.alpha is not None and request.learner == "boosting":
         log.info("--alpha has no effect on boosting.")
     if request.folds is not None and request.test:
@@ -129,26 +124,27 @@ def make_search(request: Request, classification: bool) -> Search:
 
 
 def deliver(
-    request: Request, schema: Schema, rows: int, selection: Selection, report: AuditReport
+    request: Request,
+    schema: Schema,
+    rows: int,
+    selection: Selection,
+    report: AuditReport,
+    doubts: Sequence[str],
 ) -> None:
-    """Write the files, then print. All is worked out first, so that a failure leaves no file."""
+    """Write the files, then print. All is worked out first, so that a failure leaves no file.
+
+    The ``doubts`` about columns were printed early. They also go wherever the figures go.
+    """
     remember_table(selection.model, schema)
-    target, task = (
-        schema.target,
-        "classification" if is_classifier(selection.model) else "regression",
-    )
-    figures = report.to_dict() | {
-        "training_rows": rows,
-        "task": task,
-        "columns": {"target": target, "groups": schema.groups, "weight": None},
-        "selection": selection.to_dict(),
-    }
+    remarks = [f"Judged by {report.validation}.", *report.notes]
+    report = replace(report, notes=(*doubts, *report.notes))
+    figures = figures_of(report, schema) | {"training_rows": rows, "selection": selection.to_dict()}
     text = f"{selection}\n\n{_PROVENANCE}\n\n{report}"
     page = None
     if request.report:
         document = describe(report)
         sections = [*document.sections, selection_section(selection)]
-        page = to_page(replace(document, sections=sections), title=f"Model for {target}")
+        page = to_page(replace(document, sections=sections), title=f"Model for {schema.target}")
     save(selection.model, request.output)
     if request.report and page:
         with atomic_write(request.report) as stream:
@@ -159,7 +155,7 @@ def deliver(
     if not request.as_json:
         echo(text)
         return
-    note("\n".join([f"Judged by {report.validation}.", *report.notes]))
+    note("\n".join(remarks))
     echo_json(figures)
 
 
@@ -168,9 +164,8 @@ def _rows(data: Dataset, request: Request) -> Rows:
     columns = [] if data.groups is None else data.groups.get_columns()
     others = [c for c in columns if data.time is None or c.name != data.time.name]
     if request.periods is not None or len(others) < len(columns):
-        unit = request.periods or "auto"
         time = len(data) if data.time is None else data.time
-        labels = periods(time, every=int(unit) if unit.isdecimal() else unit)
+        labels = periods(time, every=period_unit(request.periods, request.time))
         name = unique_names([*(column.name for column in others), "period"])[-1]
         columns = [*others, pl.Series(name, labels.tolist())]
     return Rows(data.features, data.target, pl.DataFrame(columns) if columns else None, data.time)
@@ -178,16 +173,15 @@ def _rows(data: Dataset, request: Request) -> Rows:
 
 def check_groups(request: Request, *, has_groups: bool) -> None:
     """Refuse flags that need groups when there are none, and say so if groups go unused."""
-    if not has_groups:
-        for flag, value in (("--by", request.by), ("--cv", request.scheme or "")):
-            if "group" in value:
-                raise InputError(f"{flag} {value} needs groups. Name a column with --group.")
-    elif request.by in ("class", "sample"):
-        log.info(f"With --by {request.by}, the groups play no part in the shift.")
+    check_by(request.by, has_groups=has_groups)
+    if request.scheme == "group" and not has_groups:
+        raise InputError("--cv group needs groups. Name a column with --group.")
 
 
-def screen(prototype: TableEncoder, summary: TableSummary, data: Dataset) -> TableEncoder:
-    """Say which columns are not features, and which perhaps should not be.
+def screen(
+    prototype: TableEncoder, summary: TableSummary, data: Dataset
+) -> tuple[TableEncoder, list[str]]:
+    """Say which columns are not features, and return the doubts about those that are.
 
     ``data`` may be a sample of the rows that ``summary`` covers.
     """
@@ -197,12 +191,11 @@ def screen(prototype: TableEncoder, summary: TableSummary, data: Dataset) -> Tab
     if encoder.unused_columns_:
         log.info(f"Left out, as constant or never repeating: {listing(encoder.unused_columns_)}.")
     used = data.features.drop(encoder.unused_columns_)
-    for remark in (
-        *identifier_remarks(summary),
-        *leak_remarks(used, data.target, classification=data.classification),
-    ):
-        log.warning(remark)
-    return encoder
+    leaks = leak_remarks(used, data.target, classification=data.classification)
+    doubts = [*identifier_remarks(summary), *leaks]
+    for doubt in doubts:
+        log.warning(doubt)
+    return encoder, doubts
 
 
 def _read_test(request: Request, table: Table, data: Dataset, encoder: TableEncoder) -> Dataset:
@@ -220,12 +213,10 @@ def _read_test(request: Request, table: Table, data: Dataset, encoder: TableEnco
             f"The table of --test lacks {listing(absent)}. "
             f"Its columns are {listing(read.frame.columns, 40)}. Add or rename them."
         )
+    keep = [name for name in _roles(data) if name in data.features.columns]
     test = make_dataset(
         read,
-        target=data.schema.target,
-        groups=data.schema.groups,
-        keep=[name for name in _roles(data) if name in data.features.columns],
-        time=time,
+        ColumnFlags(data.schema.target, data.schema.groups, keep=keep, time=time),
         task="classification" if data.classification else "regression",
         classes=classes,
         match_case=request.reading.match_case,

@@ -32,6 +32,8 @@ group_option = click.option(
     multiple=True,
     help="A column whose mix may change. Repeat it to cross several.",
 )
+drop_option = click.option("--drop", metavar="COL", multiple=True, help="Leave this column out.")
+report_option = click.option("--report", metavar="FILE.html", help="Also write a report to share.")
 by_option = click.option(
     "--by",
     type=click.Choice(["auto", "class", "group", "group_and_class", "sample"]),

@@ -5,7 +5,7 @@ import itertools
 
 import click
 
-from .._io.options import ReadOptions
+from .._io.options import ReadOptions, log
 from .cluster import connect, scheduler_option
 from .options import reading_options
 from .terminal import note
@@ -40,16 +40,18 @@ def predict(
     be larger than memory. "-" is standard input.
     """
     from .._errors import InputError
-    from .._io.names import counted
     from .._io.sources import check_outputs
     from .._io.table_model import load_table_model
     from .._io.tables import stream_table
     from .._io.writing import write_table
+    from .._text import counted
 
     check_outputs([output], [model_file, *data])
     model = load_table_model(model_file)
     if probabilities and not model.has_probabilities:
         raise InputError("This model gives no probabilities. Leave out --probabilities.")
+    if reading.match_case:
+        log.info("--match-case has no effect here: the model keeps the choice made in training.")
     results = functools.partial(model.results, ids=ids, probabilities=probabilities)
     if scheduler is None:
         batches = stream_table(data, reading, model.feature_schema)

@@ -2,19 +2,12 @@
 
 import json
 import math
-import re
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-# Control characters, those that reverse the direction of text, and undecodable bytes of a path.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(value: object) -> str:
-    """``value`` as one line of text, with control characters spelled out."""
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(value))
+from .._text import aligned, printable
 
 
 def echo(text: str = "") -> None:
@@ -34,14 +27,7 @@ def echo_paragraph(text: str) -> None:
 
 def echo_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
     """Print aligned columns: the first ``left`` flush left, the others flush right."""
-    from rich.cells import cell_len
-
-    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
-        cells = (cell + gaps[j] if j < left else gaps[j] + cell for j, cell in enumerate(line))
-        echo("  ".join(cells).rstrip())
+    echo("\n".join(aligned([header, *rows], range(left))))
 
 
 def echo_json(value: object) -> None:

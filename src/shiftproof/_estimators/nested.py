@@ -12,8 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._errors import InputError, ShiftproofWarning
 from .._evaluation.audit_report import AuditReport
 from .._evaluation.cross_validation import audit_held_out, resolve_loss
-from .._evaluation.labels import positions
-from .._evaluation.out_of_fold import OutOfFold, take
+from .._evaluation.out_of_fold import OutOfFold, class_probabilities, take
 from .._evaluation.periods import time_order
 from .._evaluation.splitters import Folds, make_folds
 from .._groups import encode, encode_columns
@@ -27,6 +26,8 @@ FEWEST_ROWS, FEWEST_PER_CLASS = 20, 4
 # Past this many rows times scores per row, one held-out fifth gives steady enough figures.
 _LARGE = 150_000
 _FOLDS = 3
+# Up to this many rows, `select_model` would take five folds, which cost twice as much as three.
+_SMALL = 3000
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,9 @@ def _can_learn(search: Search, y: Labels, fewest: int) -> bool:
     return not search.classification or int(np.count_nonzero(encode(y, "y").sums() >= 2)) >= 2
 
 
-def _select(search: Search, data: Rows, *, show_progress: bool = False) -> Selection:
+def _select(
+    search: Search, data: Rows, *, n_splits: int | None = None, show_progress: bool = False
+) -> Selection:
     splits = _inner_splits(search, data)
     selection = select_model(
         data.X,
@@ -163,7 +166,7 @@ def _select(search: Search, data: Rows, *, show_progress: bool = False) -> Selec
         by=search.by,
         learner=search.learner,
         alpha=search.alpha,
-        cv=splits,
+        cv=splits or n_splits,
         linear_encoder=search.linear_encoder,
         tree_encoder=search.tree_encoder,
         random_state=search.random_state,
@@ -182,7 +185,7 @@ def _fold_model(search: Search, train: Rows) -> Any:
         # These would speak of models that the user never gets.
         warnings.simplefilter("ignore", ShiftproofWarning)
         warnings.simplefilter("ignore", ConvergenceWarning)
-        return _select(search, train).model
+        return _select(search, train, n_splits=_FOLDS if len(train.y) <= _SMALL else None).model
 
 
 def _audit(
@@ -195,9 +198,7 @@ def _audit(
     held_out = OutOfFold(rows, np.concatenate([model.predict(X) for model, X in parts]))
     if search.classification:
         classes = encode(np.concatenate([data.y, judged.y]), "y").labels
-        tables = [np.zeros((len(X), len(classes))) for _, X in parts]
-        for table, (model, X) in zip(tables, parts, strict=True):
-            table[:, positions(list(model.classes_), classes)] = model.predict_proba(X)
+        tables = [class_probabilities(model, X, classes) for model, X in parts]
         held_out = replace(held_out, probabilities=np.concatenate(tables), classes=classes)
     shift, by = _resolve(search, judged)
     if shift.kind == "transport":

@@ -17,7 +17,7 @@ from .._errors import InputError
 from .._evaluation.audit import audit
 from .._evaluation.audit_report import AuditReport
 from .._evaluation.cross_validation import resolve_loss
-from .._groups import Groups, encode, encode_columns
+from .._groups import Groups, encode, group_rows
 from .._progress import track
 from .._shifts.base import Reweighting
 from .._shifts.text import resolve_shift
@@ -123,11 +123,9 @@ def select_and_audit_partitions(
 
 def _cells(rows: Rows, by: str) -> Groups:
     classes = encode(rows.y, "y") if "class" in by else None
-    if "group" not in by:
-        assert classes is not None
-        return classes
-    groups = encode_columns(rows.sample_group, len(rows.y))
-    return groups if classes is None else groups.cross(classes)
+    cells = group_rows(by, classes, rows.sample_group, len(rows.y))
+    assert cells is not None  # single rows are never reweighted
+    return cells
 
 
 def _balanced(rows: Rows, by: str, sizes: Counter[Any]) -> Floats:

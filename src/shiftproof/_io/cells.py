@@ -16,6 +16,8 @@ TYPED_GAPS = (
     *("-", "--", "–", "—", ".", ".."),
     *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#nv"),
 )
+# What a gap is called as a group or a category.
+MISSING = "(missing)"
 TRUTH = {
     **dict.fromkeys(("true", "yes", "t", "y", "1", "1.0"), True),
     **dict.fromkeys(("false", "no", "f", "n", "0", "0.0"), False),

@@ -12,11 +12,11 @@ from scipy import sparse
 from .._errors import InputError
 from .._typing import Floats, Indices, Matrix
 from . import limits
-from .cells import PADDING, recognise, unify
+from .cells import MISSING, PADDING, recognise, unify
 from .options import Kind
 from .summary import ColumnSummary, Moments, as_floats
 
-RARE, MISSING = "(rare)", "(missing)"
+RARE = "(rare)"
 # In days. A cycle is used when the training rows span it.
 _CYCLES = {"year": 365.2425, "week": 7.0, "day": 1.0}
 

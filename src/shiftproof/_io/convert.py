@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from .._errors import InputError
+from .._text import listing
 from .cells import GAPS, PADDING, TRUTH, TYPED_GAPS, as_text, repeats
 from .dates import DATE, doubtful_century, iso_dates, parse_dates
-from .names import listing
-from .numbers import is_code, may_be_thousands, parse_numbers, plain_numbers, undress
+from .numbers import is_code, lookalikes, may_be_thousands, parse_numbers, plain_numbers, undress
 from .options import DATE_ORDERS, Kind, ReadOptions, Schema, log
 
 # A LIBSVM row: the features that are not zero.
@@ -127,6 +127,8 @@ class Converter:
         if numbers.dtype.is_float():
             if self.options.decimal == "," or numbers.is_nan().any() or may_be_thousands(column):
                 return column
+            if kind is None and len(lookalikes(column)):
+                return column
             typed = column.filter(~self._is_stored(column)) if len(self._stored) else column
             if typed.str.contains(".", literal=True).any():
                 self.saw_decimal_point()
@@ -162,8 +164,12 @@ class Converter:
             self._object(column, raw.filter(best.is_null() & filled.is_not_null()), kind, known)
             return self._text(text)
         self._note_gaps(text, gaps)
-        if unit:
+        if unit == "%":
+            self._guesses["read as fractions, so 5% is 0.05 (--text COL)"].append(column.name)
+        elif unit:
             self._guesses[f"read as numbers without {unit!r} (--text COL)"].append(column.name)
+        if kind == "number" and not known and len(odd := lookalikes(filled)):
+            self._guesses[f"read {odd[0]!r} as a number (--text COL)"].append(column.name)
         if kind == "date" and (cell := doubtful_century(filled, best)):
             log.warning(
                 f"{self.name}: {cell!r} in column {column.name!r} is read as a date in the 2000s, "

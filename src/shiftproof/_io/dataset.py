@@ -8,15 +8,14 @@ import numpy as np
 import polars as pl
 
 from .._errors import InputError
+from .._text import counted, listing
 from .._typing import Indices, Labels
 from . import limits
-from .cells import as_text, recognise, unify
+from .cells import MISSING, as_text, recognise, unify
 from .convert import SPARSE, kind_of
-from .names import counted, find_column, listing, match_columns
+from .names import find_column, match_columns
 from .options import Schema, log
 from .tables import Table
-
-MISSING_GROUP = "(missing)"
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,17 @@ class Dataset:
 
 
 @dataclass(frozen=True)
+class ColumnFlags:
+    """The columns that the user named, as they were typed."""
+
+    target: str | None
+    groups: Sequence[str] = ()
+    drop: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    time: str | None = None
+
+
+@dataclass(frozen=True)
 class Roles:
     """Which column is what."""
 
@@ -47,44 +57,33 @@ class Roles:
 
 def make_dataset(
     table: Table,
+    flags: ColumnFlags,
     *,
-    target: str | None,
-    groups: Sequence[str] = (),
-    drop: Sequence[str] = (),
-    keep: Sequence[str] = (),
-    time: str | None = None,
     task: str | None = None,
     classes: Sequence[Any] | None = None,
     match_case: bool = False,
 ) -> Dataset:
-    """Give each column its role. Names may be as the user typed them.
+    """Give each column its role.
 
     ``task`` is "classification", "regression" or ``None`` to infer it. With a model's ``classes``,
     the target is spelled as they are.
     """
-    roles = assign_roles(table, target=target, groups=groups, drop=drop, keep=keep, time=time)
+    roles = assign_roles(table, flags)
     classification = classes is not None or is_classification(table.frame[roles.target], task)
     data = split_table(table, roles, classification, classes, match_case=match_case)
     check_targets(roles.target, len(data), len(table.frame))
     return data
 
 
-def assign_roles(
-    table: Table,
-    *,
-    target: str | None,
-    groups: Sequence[str] = (),
-    drop: Sequence[str] = (),
-    keep: Sequence[str] = (),
-    time: str | None = None,
-) -> Roles:
+def assign_roles(table: Table, flags: ColumnFlags) -> Roles:
     """Find the columns that the flags mean. Without other groups, several files are those."""
     columns = table.frame.columns
     written = [column for column in columns if column != table.file_column]
-    if target is None and table.frame.schema.get("features") != SPARSE:
+    if flags.target is None and table.frame.schema.get("features") != SPARSE:
         raise InputError(f"Name the column to predict with --target: {listing(written, 40)}.")
-    target = find_column(written, target or "label", "--target")
-    typed = {"--group": groups, "--drop": drop, "--keep": keep, "--time": [time] if time else []}
+    target = find_column(written, flags.target or "label", "--target")
+    time = [flags.time] if flags.time else []
+    typed = {"--group": flags.groups, "--drop": flags.drop, "--keep": flags.keep, "--time": time}
     named = {}
     for flag, names in typed.items():
         # Positions count the columns of the files, not the one added to them.
@@ -156,9 +155,9 @@ def group_columns(
     for name in dict.fromkeys(find_column(frame.columns, name, "--group") for name in names):
         column = labels_of(frame[name], match_case=match_case)
         if gaps := column.null_count():
-            log.info(f"{name!r} is missing in {counted(gaps, 'row')}: the group {MISSING_GROUP}.")
+            log.info(f"{name!r} is missing in {counted(gaps, 'row')}: the group {MISSING}.")
         if gaps or column.dtype.is_temporal():
-            column = as_text(column).fill_null(MISSING_GROUP)
+            column = as_text(column).fill_null(MISSING)
         columns.append(column)
     return pl.DataFrame(columns) if columns else None
 

@@ -11,10 +11,10 @@ from typing import Any, TextIO
 import polars as pl
 
 from .._errors import InputError
+from .._text import counted
 from . import limits
 from .cells import PADDING
 from .layout import SAMPLE_ROWS, drop_fillers, find_layout, is_value
-from .names import counted
 from .options import ReadOptions, Schema, log
 from .regular_csv import Dialect, parse_block
 from .sources import File

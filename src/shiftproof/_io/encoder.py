@@ -13,13 +13,14 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._errors import InputError, ShiftproofWarning
+from .._text import listing
 from .._typing import Labels, Matrix
 from .._validation import check_choice, check_count
 from . import limits
 from .codings import Coding, SparseCoding, learn_coding
 from .convert import Converter, kind_of
 from .frames import as_frame
-from .names import listing, require_columns, unique_names
+from .names import require_columns, unique_names
 from .options import Kind, ReadOptions
 from .screening import identifier_remarks, leak_remarks
 from .summary import TableSummary, summarise

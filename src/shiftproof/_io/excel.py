@@ -6,9 +6,10 @@ import fastexcel
 import polars as pl
 
 from .._errors import InputError
+from .._text import listing
 from .cells import PADDING, TYPED_GAPS, as_text
 from .layout import SAMPLE_ROWS, drop_fillers, find_layout
-from .names import listing, match_columns
+from .names import match_columns
 from .options import ReadOptions, Schema, log
 from .sources import File
 

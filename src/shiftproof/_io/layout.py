@@ -9,10 +9,11 @@ from itertools import pairwise
 import polars as pl
 
 from .._errors import InputError
+from .._text import counted, listing
 from . import limits
 from .cells import PADDING, TYPED_GAPS
 from .dates import DATE
-from .names import counted, fold, listing, name_key, unique_names
+from .names import fold, name_key, unique_names
 from .options import ReadOptions, Schema, log
 
 SAMPLE_ROWS = 200
@@ -20,7 +21,11 @@ Row = Sequence[str]
 
 _NUMBER = r"[-+−(]?[$€£¥₹]? ?[.,]?\d[\d.,' \xa0\u202f]*([eE][-+]?\d+)? ?[-)%$€£]?"
 _VALUE = re.compile(rf"{_NUMBER}|(?i:true|false|-?inf)|{DATE.replace('[[:alpha:]]', '[a-z]')}")
-_TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt")
+_TOTAL = r"(grand |sub-?|overall )?(totals?|sum|summe|gesamt)"
+_AVERAGE = r"(overall |weighted )?(averages?|avg\.?|mean|median)|overall|mittelwert|durchschnitt"
+# These may as well be names or labels, so they count only below a total or an average.
+_STATISTIC = r"count|min(imum)?|max(imum)?|std\.? ?(dev\.?)?|sd|standard deviation"
+_FOOTER_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -107,23 +112,41 @@ def drop_fillers(frame: pl.DataFrame, header: Row | None, name: str) -> pl.DataF
 
 
 def drop_footer(frame: pl.DataFrame, name: str, options: ReadOptions) -> pl.DataFrame:
-    """Drop a row of totals and remarks below the table."""
+    """Drop totals, averages and remarks below the table."""
     if options.skip_footer is not None:
         return frame.head(max(len(frame) - options.skip_footer, 0))
-    for _ in range(min(len(frame) - 2, 5) if frame.width > 1 else 0):
-        cells = [(j, cell) for j, cell in enumerate(frame.row(-1)) if cell not in (None, "")]
+    end = len(frame)
+    for row in range(end - 1, max(end - 1 - _FOOTER_ROWS, 1), -1) if frame.width > 1 else ():
+        cells = [(j, cell) for j, cell in enumerate(frame.row(row)) if cell not in (None, "")]
         place, text = cells[0] if cells else (0, None)
         if not isinstance(text, str):
             break
-        above = frame.to_series(place).tail(SAMPLE_ROWS).head(-1).drop_nulls().to_list()
-        total = _TOTAL.fullmatch(fold(text)) and text not in above
+        above = frame.to_series(place).head(row).tail(SAMPLE_ROWS).drop_nulls().to_list()
         longest = max((len(cell.split()) for cell in above), default=0)
         remark = len(cells) == 1 and place == 0 and (text[0] in "#`" or len(text.split()) > longest)
-        if not (total or remark):
+        label = "" if text in above else re.sub(r" ?\(.*\)|:$", "", fold(text))
+        if re.fullmatch(_AVERAGE, label) and any(_is_word(str(cell)) for _, cell in cells[1:]):
+            log.info(f"{name}: kept the row {listing([text])} as data (--skip-footer).")
             break
-        log.info(f"{name}: skipped the last row, {listing([text])} (--skip-footer 0 keeps it).")
-        frame = frame.head(-1)
-    return frame
+        if remark or re.fullmatch(f"{_TOTAL}|{_AVERAGE}", label):
+            end = row
+        elif not re.fullmatch(_STATISTIC, label):
+            break
+    if end < len(frame):
+        labels = (next(filter(None, cells)) for cells in frame[end:].iter_rows())
+        log.info(
+            f"{name}: skipped {counted(len(frame) - end, 'row')} below the table, "
+            f"{listing(labels)} (--skip-footer 0 keeps all)."
+        )
+    return _above(frame, end)
+
+
+def _above(frame: pl.DataFrame, end: int) -> pl.DataFrame:
+    """The rows before ``end``. Whole numbers that only their average made fractions are whole."""
+    kept = frame.head(end)
+    floats = (c for c in frame if c.dtype.is_float() and (c[end:] % 1 != 0).any())
+    whole = [c.name for c in floats if ((c[:end] % 1 == 0) & (c[:end].abs() < 2**53)).all()]
+    return kept.cast(dict.fromkeys(whole, pl.Int64))
 
 
 def _rows_that_read(frame: pl.DataFrame, cells: Row, rows: pl.Series | None) -> pl.Series:

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 
 from .._errors import InputError
+from .._text import counted, listing
 
 
 def fold(text: str) -> str:
@@ -16,20 +17,6 @@ def fold(text: str) -> str:
 def name_key(name: str) -> str:
     """What ``Loan Amount``, ``loan_amount`` and ``loanAmount`` have in common."""
     return re.sub(r"^# |[\s_-]+", "", fold(name))  # a header may lose its leading "# "
-
-
-def listing(values: Iterable[object], most: int = 8) -> str:
-    """The first few values, quoted, for a message."""
-    items = list(values)
-    shown = ", ".join(
-        repr(v[:57] + "..." if isinstance(v, str) and v[60:] else v) for v in items[:most]
-    )
-    return shown + (f" and {len(items) - most:,} more" if items[most:] else "")
-
-
-def counted(count: int, noun: str) -> str:
-    """``1 row``, ``2,000 rows``."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def match_columns(columns: Sequence[str], wanted: Iterable[str]) -> dict[str, str]:

@@ -15,12 +15,22 @@ _OPEN = r"^[-+]?(\d{1,3}|[1-9]\d{0,2}\.\d{3})$"
 
 
 def is_code(text: pl.Series, numbers: pl.Series) -> bool:
-    """Whether some digits would not survive as a number: 007, or an id too long for a float."""
+    """Whether some digits would not survive as a number: 007, 1E5, or too many for a float."""
     suspects = text.filter(text.str.starts_with("0") & (text.str.len_bytes() > 1))
     if suspects.str.contains(r"^0\d+$").any():
         return True
+    if numbers.dtype.is_float() and 2 * len(lookalikes(text)) >= text.count() > 0:
+        return True
     inexact = numbers.dtype.is_float() and (numbers.abs() > 2.0**53).any()
     return bool(inexact and text.str.contains(r"^\d+$").all())
+
+
+def lookalikes(text: pl.Series) -> pl.Series:
+    """Cells such as 1E5 among bare digits. Programs give an exponent a sign or a point."""
+    digits = r"^\d+(E\d+)?$"
+    if not (text.head(64).str.contains(digits).all() and text.str.contains(digits).all()):
+        return text.clear()
+    return text.filter(text.str.contains("E", literal=True))
 
 
 def plain_numbers(text: pl.Series) -> pl.Series | None:
@@ -53,7 +63,18 @@ def undress(text: pl.Series) -> tuple[pl.Series, str | None]:
     # "12 kg" is a measure if most cells say so. A lone "12 Oct" among numbers is not.
     if len(units) != 1 or 0 < 2 * found[2].count() < text.count():
         return text, None
+    if units[0] == "%":
+        return _hundredths(text), "%"
     return text.str.replace(_BEFORE, "$1").str.replace(_AFTER, "$1"), units[0]
+
+
+def _hundredths(text: pl.Series) -> pl.Series:
+    """5% is 0.05, as a workbook stores it. A bare 7 beside it could be either, and so fails."""
+    marked = text.str.ends_with("%")
+    if 2 * marked.sum() < text.count():
+        return text
+    plain = pl.when(marked | (text == "0")).then(text.str.replace(" ?%$", "e-2"))
+    return pl.select(plain).to_series().alias(text.name)
 
 
 def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:

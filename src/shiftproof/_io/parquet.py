@@ -6,12 +6,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from .._errors import InputError
+from .._text import listing
 from . import limits
 from .convert import kind_of
-from .names import listing, literal
+from .names import literal
 from .options import Kind
 
 BATCH_CELLS = 2**21
@@ -110,7 +112,7 @@ def plain_types(frame: pl.DataFrame) -> pl.DataFrame:
     """The frame without pandas' index, in the types that the other formats give."""
     columns = []
     for given in frame:
-        column = given.alias(literal(given.name))
+        column = given if literal(given.name) == given.name else given.alias(literal(given.name))
         if re.fullmatch(r"__(index_level_\d+|null_dask_index)__", column.name):
             continue
         if column.dtype == pl.Struct:
@@ -121,5 +123,9 @@ def plain_types(frame: pl.DataFrame) -> pl.DataFrame:
         elif column.dtype == pl.Decimal:
             columns.append(column.cast(pl.Float64))
         else:
-            columns.append(column.fill_nan(None) if column.dtype.is_float() else column)
+            # NumPy finds out many times faster than fill_nan that there is nothing to fill.
+            nans = (
+                column.dtype.is_float() and np.isnan(column.to_numpy()).sum() > column.null_count()
+            )
+            columns.append(column.fill_nan(None) if nans else column)
     return pl.DataFrame(columns)

@@ -14,6 +14,7 @@ from . import limits
 from .cells import as_text, unify
 from .convert import Converter, kind_of
 from .dataset import (
+    ColumnFlags,
     Dataset,
     Roles,
     assign_roles,
@@ -22,11 +23,10 @@ from .dataset import (
     labels_of,
     split_table,
 )
-from .names import find_column
-from .options import Kind, ReadOptions, Schema
+from .options import ReadOptions, Schema
 from .parquet import Piece, declared_kinds, find_pieces
 from .sources import PARQUET, Paths, find_sources
-from .tables import Table, known_columns, rename_like
+from .tables import Table, known_columns, rename_like, text_kinds
 
 # So many pieces are predicted at a time, which bounds what waits to be written.
 _WINDOW = 32
@@ -83,23 +83,21 @@ class PieceReader:
 def open_partitions(
     paths: Paths,
     options: ReadOptions,
+    flags: ColumnFlags,
     *,
     like: Schema | None = None,
     task: str | None = None,
     classes: Sequence[Any] | None = None,
-    **names: Any,
 ) -> PartitionedTable:
-    """`load_table` and `make_dataset` for a cluster. ``names`` are the latter's column flags."""
+    """`load_table` and `make_dataset` for a cluster."""
     pieces, like = _find(paths), like or Schema()
     first = rename_like(pieces[0].read(), like.names)
-    text: dict[str, Kind] = {
-        find_column(first.columns, name, "--text"): "text" for name in options.text
-    }
+    text = text_kinds(first.columns, options, like)
     converter = _converter(pieces[0], options, like)
     first = converter.convert(first, declared_kinds(first) | like.kinds | text)
     kinds = {column.name: kind for column in first if (kind := kind_of(column.dtype))}
     schema = replace(like, kinds=kinds, names=tuple(first.columns), missing=converter.missing)
-    roles = assign_roles(Table(first[list(kinds)], schema), **names)
+    roles = assign_roles(Table(first[list(kinds)], schema), flags)
 
     held, reader = Held(pieces), _Reader(options, schema, {})
     counts = ClusterData().merge(_add_counts, _count_labels, reader, roles, held)

@@ -19,8 +19,8 @@ from pathlib import Path
 from typing import Any, TextIO, TypeAlias
 
 from .._errors import InputError
+from .._text import listing
 from . import limits
-from .names import listing
 from .options import ReadOptions, log
 
 PathLike: TypeAlias = str | os.PathLike[str]

@@ -10,13 +10,18 @@ from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
 from .._errors import InputError
+from .._text import listing
 from .._typing import Floats, Labels
-from .codings import TextCoding
+from .codings import NumberCoding, TextCoding
 from .encoder import TableEncoder
 from .model_file import load
-from .names import find_column, listing, require_columns, unique_names
+from .names import find_column, require_columns, unique_names
 from .options import Kind, Schema, log
 from .sources import PathLike
+from .summary import as_floats
+
+# In standard deviations. By Chebyshev's inequality, at most 1% of the training rows lie farther.
+_FAR = 10
 
 
 @dataclass(frozen=True)
@@ -39,11 +44,15 @@ class TableModel:
         return [name for name in self.schema.kinds if name != self.schema.target]
 
     def predict(self, frame: pl.DataFrame) -> Labels:
-        """One prediction per row. Categories that the model does not know are noted."""
+        """One prediction per row. Values unlike those of training are noted."""
         X = self._select(frame)
         predictions: Labels = self.estimator.predict(X)
         if encoder := _encoder_of(self.estimator):
-            note_unseen(encoder, X)
+            for coding in encoder.codings_:
+                if isinstance(coding, TextCoding):
+                    _note_unseen(coding, X[coding.column])
+                elif isinstance(coding, NumberCoding):
+                    _note_far(coding, X[coding.column])
         return predictions
 
     def predict_proba(self, frame: pl.DataFrame) -> Floats:
@@ -99,18 +108,29 @@ def remember_table(pipeline: Pipeline, schema: Schema) -> None:
     pipeline.schema_ = replace(schema, kinds=_kinds(pipeline) | target)
 
 
-def note_unseen(encoder: TableEncoder, frame: pl.DataFrame) -> None:
-    """Say which columns hold categories that training did not, beyond the usual rare ones."""
-    for coding in encoder.codings_:
-        if isinstance(coding, TextCoding):
-            unknown = coding.codes(frame[coding.column]) == len(coding.categories)
-            if unknown.mean() > 2 * coding.rare_share + 0.1 * bool(coding.rare_share):
-                example = frame[coding.column][int(np.argmax(unknown))]
-                log.info(
-                    f"{coding.column!r} has values that were rare or unseen in training, "
-                    f"such as {listing([example])}.",
-                    extra={"topic": ("unseen", coding.column)},
-                )
+def _note_unseen(coding: TextCoding, column: pl.Series) -> None:
+    """Say if a column holds categories that training did not, beyond the usual rare ones."""
+    unknown = coding.codes(column) == len(coding.categories)
+    if unknown.mean() > 2 * coding.rare_share + 0.1 * bool(coding.rare_share):
+        log.info(
+            f"{column.name!r} has values that were rare or unseen in training, "
+            f"such as {listing([column[int(np.argmax(unknown))]])}.",
+            extra={"topic": ("unseen", column.name)},
+        )
+
+
+def _note_far(coding: NumberCoding, column: pl.Series) -> None:
+    """Warn if most numbers seem to be in another unit, such as 5 for 5%."""
+    if coding.kind != "number" or not coding.scale or not column.dtype.is_numeric():
+        return
+    values = as_floats(column)
+    far = np.abs(values - coding.mean) > _FAR * coding.scale
+    if 2 * far.sum() > column.count():
+        log.warning(
+            f"{column.name!r} has values such as {values[far][0]:g}, far from the training mean "
+            f"of {coding.mean:.3g}. Check its unit.",
+            extra={"topic": ("far", column.name)},
+        )
 
 
 def _encoder_of(estimator: Any) -> TableEncoder | None:

@@ -8,11 +8,12 @@ from pathlib import Path
 import polars as pl
 
 from .._errors import InputError
+from .._text import listing
 from . import delimited, records
 from .convert import Converter, kind_of
 from .excel import read_workbook
 from .layout import drop_footer
-from .names import find_column, listing, match_columns, require_columns
+from .names import find_column, match_columns, require_columns
 from .options import Kind, ReadOptions, Schema, log
 from .parquet import declared_kinds, read_parquet
 from .regular_csv import read_whole
@@ -132,7 +133,7 @@ def load_table(
         if known.get(name) == "text":  # inferred again, so that its gaps are found again
             del known[name]
     known |= dict.fromkeys(match_columns(columns, unused).values(), "text")
-    known |= {find_column(columns, name, "--text"): "text" for name in options.text}
+    known |= text_kinds(columns, options, like or Schema())
     frames = _convert_alike(raw, converters, [kinds | known for kinds in declared])
     frame = _drop_unnamed(pl.concat(frames, how="vertical_relaxed"), known, sources[0].name)
     schema = Schema(
@@ -141,13 +142,12 @@ def load_table(
         decimal=converters[0].convention("decimal"),
         dates=converters[0].convention("dates"),
     )
-    if not _names_files(sources, frame, like):
+    if (added := _file_column(sources, frame.columns, like)) is None:
         return Table(frame, schema)
-    name = FILE_COLUMN
-    while name in frame.columns:
-        name = f"source_{name}"
-    labels = pl.Series(name, _file_labels(sources)).repeat_by(pl.Series(map(len, frames))).explode()
-    return Table(frame.with_columns(labels), schema, name)
+    labels = (
+        pl.Series(added, _file_labels(sources)).repeat_by(pl.Series(map(len, frames))).explode()
+    )
+    return Table(frame.with_columns(labels), schema, added)
 
 
 def stream_table(
@@ -158,8 +158,8 @@ def stream_table(
     for source, label in zip(sources, _file_labels(sources), strict=True):
         with _open(source, options, like, whole=False) as content:
             for batch in filter(len, content.batches):
-                if _names_files(sources, batch, like) and FILE_COLUMN not in batch.columns:
-                    batch = batch.with_columns(pl.lit(label).alias(FILE_COLUMN))
+                if name := _file_column(sources, batch.columns, like):
+                    batch = batch.with_columns(pl.lit(label).alias(name))
                 yield known_columns(batch, content.converter, like), batch
             if not content.converter.rows_before:
                 raise _no_rows(source)
@@ -168,10 +168,23 @@ def stream_table(
 def known_columns(written: pl.DataFrame, converter: Converter, like: Schema) -> pl.DataFrame:
     """The columns in ``like.kinds`` as those kinds. If it names none, all columns."""
     known = rename_like(written, like.names)
+    text = text_kinds(known.columns, converter.options, like)
     if like.kinds:
         present = require_columns(known.columns, like.kinds)
         known = known[present].rename(dict(zip(present, like.kinds, strict=True)))
-    return converter.convert(known, like.kinds)
+    return converter.convert(known, like.kinds | text)
+
+
+def text_kinds(columns: Sequence[str], options: ReadOptions, like: Schema) -> dict[str, Kind]:
+    """The columns of --text, which must not be ones that a model needs as another kind."""
+    names = [find_column(columns, name, "--text") for name in options.text]
+    for name in names:
+        if name != like.target and (kind := like.kinds.get(name, "text")) != "text":
+            raise InputError(
+                f"--text {name!r} contradicts the model, which takes that column as a {kind}. "
+                "Leave the flag out, or train again with it."
+            )
+    return dict.fromkeys(names, "text")
 
 
 @dataclass(frozen=True)
@@ -303,12 +316,20 @@ def _drop_unnamed(frame: pl.DataFrame, known: dict[str, Kind], name: str) -> pl.
     return frame
 
 
-def _names_files(sources: Sequence[Source], frame: pl.DataFrame, like: Schema | None) -> bool:
-    """Whether to add the file's name: there are several, or were when ``like`` was read."""
-    if len(sources) > 1 or like is None:
-        return len(sources) > 1
-    used = FILE_COLUMN in (*like.kinds, *like.groups)
-    return used and FILE_COLUMN not in (*like.names, *frame.columns)
+def _file_column(
+    sources: Sequence[Source], columns: Sequence[str], like: Schema | None
+) -> str | None:
+    """The column to add for the files' names, if there are several or were in training."""
+    if like is not None and (name := _unused_name(like.names)) in (*like.kinds, *like.groups):
+        return None if name in columns else name
+    return _unused_name(columns) if len(sources) > 1 else None
+
+
+def _unused_name(columns: Sequence[str]) -> str:
+    name = FILE_COLUMN
+    while name in columns:
+        name = f"source_{name}"
+    return name
 
 
 def _file_labels(sources: Sequence[Source]) -> list[str]:

@@ -4,15 +4,16 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
 import polars as pl
 
-from .._evaluation.adversary import radius_of
+from .._evaluation.adversary import has_curve, radius_of
 from .._evaluation.audit_report import AuditReport
-from .._evaluation.intervals import SMALL_GROUP, loss_range
+from .._evaluation.intervals import SMALL_GROUP
+from .._shifts.base import Reweighting
+from .._text import counted
 from . import charts
 from .document import Chart, Document, Headline, Section, Table
-from .wording import Words, counted, number, percent, quoted, shift_text
+from .wording import Words, number, percent, quoted, shift_text
 
 _MOST_CHARTED = 24
 
@@ -43,7 +44,7 @@ def audit_document(report: AuditReport) -> Document:
             "points, " * (report.loss == "zero_one") + "worst case minus observed",
         ),
     ]
-    sections = [] if report.by == "sample" else [*_groups(report, words), _mix(report, words)]
+    sections = [] if report.by == "sample" else [*_groups(report, words), *_mix(report, words)]
     sections += [*_curve(report, words), *_scale(report, words), *_metrics(report, words)]
     summary, cautions = list(_summary(report, words)), list(_cautions(report, words))
     return Document("Model audit", subtitle, headlines, summary, cautions, sections)
@@ -54,12 +55,18 @@ def _summary(report: AuditReport, words: Words) -> Iterator[str]:
     ordinary, worst = map(words.risk, risks)
     if report.loss == "squared_error":
         ordinary, worst = (f"{number(risk)} (RMSE {number(math.sqrt(risk))})" for risk in risks)
+    if report.by != "sample" and len(report.labels) == 1:
+        yield (
+            f"The model's {words.noun} is {ordinary}. All rows are in one group, so no mix can "
+            "change, and the worst case says nothing more. Add other groups, or shift by sample."
+        )
+        return
     yield (
         f"The model's {words.noun} is {ordinary}. If only {words.mix} changes, it can rise to "
         f"{worst}. That is for a change of the size {shift_text(report.shift)}, which "
         f"{_allowance(report, words)}."
     )
-    if report.by != "sample" and len(report.labels) > 1:
+    if report.by != "sample":
         index = int(report.groups["low"].to_numpy().argmax())
         weakest = report.groups.row(index, named=True)
         if weakest["low"] > report.ordinary_risk:
@@ -69,7 +76,7 @@ def _summary(report: AuditReport, words: Words) -> Iterator[str]:
             )
         else:
             yield "No group does clearly worse than the data as a whole."
-    if report.limit is not None and report.adversary.path(2):
+    if report.limit is not None and has_curve(report.shift):
         limit, shift = words.risk(report.limit), report.breaking_point(report.limit)
         if shift is None:
             yield f"No change of this mix takes the {words.noun} to the limit of {limit}."
@@ -86,10 +93,10 @@ def _summary(report: AuditReport, words: Words) -> Iterator[str]:
 def _allowance(report: AuditReport, words: Words) -> str:
     """What the radius allows, in shares of the data, as the end of a sentence."""
     if report.by == "sample":
-        if report.adversary.solver:
+        if not isinstance(report.shift, Reweighting):
             return "moves weight most freely between rows with similar features"
-        tenth = report.adversary.mix(np.array([1.0, 0.0]), np.array([0.1, 0.9]))
-        return f"lets any tenth of the rows grow to {percent(tenth[0])} of the data"
+        tenth = report.shift.worst_case([1, 0], [0.1, 0.9]).risk
+        return f"lets any tenth of the rows grow to {percent(tenth)} of the data"
     gain = (report.groups["worst_case_share"] - report.groups["share"]).to_numpy()
     index = int(gain.argmax())
     group, name = report.groups.row(index, named=True), words.name(report.labels[index])
@@ -118,9 +125,9 @@ def _cautions(report: AuditReport, words: Words) -> Iterator[str]:
                 f"About {noise / report.sensitivity:.0%} of the sensitivity would appear by chance "
                 "among groups of these sizes. Fewer, larger groups give a sharper figure."
             )
-    if report.row_losses is not None:
+    if report.shift.kind == "kernel" and report.by == "sample":
         yield "The interval covers only the sampling error of this one reweighting of the rows."
-    elif math.isinf(loss_range(report.tally)[1].max()):
+    elif math.isinf(report.loss_ceiling):
         few = report.groups.filter(pl.col("rows") < SMALL_GROUP)["worst_case_share"].sum()
         if report.by == "sample" or few > 0.1:
             yield "This loss has no ceiling, so rare large misses can make the interval too short."
@@ -161,7 +168,9 @@ def _groups(report: AuditReport, words: Words) -> Iterator[Section]:
     yield Section("All groups, weakest first", [text], overview if many else None, table, True)
 
 
-def _mix(report: AuditReport, words: Words) -> Section:
+def _mix(report: AuditReport, words: Words) -> Iterator[Section]:
+    if len(report.labels) == 1:
+        return
     gain = pl.col("worst_case_share") - pl.col("share")
     shown = report.groups.sort(gain, descending=True).select("group", "share", "worst_case_share")
     if len(shown) > 12:
@@ -181,11 +190,11 @@ def _mix(report: AuditReport, words: Words) -> Section:
     chart = Chart(
         "Observed and worst-case mix", 1.1 + 0.36 * len(shown), partial(charts.mixes, shown)
     )
-    return Section("What the worst case looks like", [text], chart)
+    yield Section("What the worst case looks like", [text], chart)
 
 
 def _curve(report: AuditReport, words: Words) -> Iterator[Section]:
-    if not report.adversary.path(2):
+    if not has_curve(report.shift):
         return
     text = (
         "The size of the shift is a choice: how different you believe the future mix can be. On "
@@ -212,7 +221,7 @@ def _scale(report: AuditReport, words: Words) -> Iterator[Section]:
         texts.append("Shuffled groups differ only by chance, so they show what noise alone gives.")
     if constant := report.constant:
         answer = "the class shares" if constant.prediction is None else quoted(constant.prediction)
-        answer = number(constant.prediction) if report.tally.classes is None else answer
+        answer = number(constant.prediction) if report.classes is None else answer
         risks = map(words.risk, (constant.ordinary_risk, constant.worst_case_risk))
         rows.append((f"Always predicting {answer}", *risks))
     if len(rows) > 1:
@@ -221,9 +230,9 @@ def _scale(report: AuditReport, words: Words) -> Iterator[Section]:
 
 
 def _metrics(report: AuditReport, words: Words) -> Iterator[Section]:
-    if report.metrics is None or report.tally.classes is None:
+    if report.metrics is None or report.classes is None:
         return
-    with_auc = report.auc is not None
+    with_auc = report.metrics["auc"].is_not_null().any()
     rows = [
         (
             group["group"],
@@ -235,8 +244,8 @@ def _metrics(report: AuditReport, words: Words) -> Iterator[Section]:
         for group in report.metrics.sort("rows", descending=True, maintain_order=True).to_dicts()
     ]
     target = "each class in turn, averaged"
-    if report.positive is not None:
-        target = f"the class {quoted(report.tally.classes[report.positive])}"
+    if report.pos_label is not None:
+        target = f"the class {quoted(report.pos_label)}"
     text = (
         "Recall is the share of a class's rows that the model finds. The false-positive rate is "
         "the share of other rows that it mistakes for that class. Precision is how often it is "

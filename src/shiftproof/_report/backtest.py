@@ -7,9 +7,10 @@ from typing import Any
 import polars as pl
 
 from .._evaluation.backtest import BATCH, Backtest
+from .._text import counted
 from . import charts
 from .document import Chart, Document, Headline, Section, Table
-from .wording import Words, counted, number, percent, quoted, shift_text
+from .wording import Words, number, percent, quoted, shift_text
 
 _EFFECTS = ("mix_effect", "within_effect", "unseen_effect")
 

@@ -10,7 +10,8 @@ from .._evaluation.adversary import radius_of
 from .._evaluation.audit_report import AuditReport
 from .._evaluation.backtest import Backtest
 from .._evaluation.tradeoff import Tradeoff
-from .wording import Words, printable, shift_text, shortened
+from .._text import printable
+from .wording import Words, shift_text, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -87,7 +88,7 @@ def radius_curve(report: AuditReport, words: Words, ax: "Axes") -> None:
         end = min(end, chosen or end)
     elif max(marks):
         end = max(min(end, max(4 * marks[0], 1.5 * marks[1])), 1.2 * max(marks))
-    steps = np.linspace(0, 1, 12 if report.adversary.solver else 60) ** (1 if fraction else 2)
+    steps = np.linspace(0, 1, 12 if report.shift.kind == "kernel" else 60) ** (1 if fraction else 2)
     curve = report.curve(radii[0] + (end - radii[0]) * steps)
     ax.plot(
         curve["radius"], curve["worst_case_risk"], color=ORANGE, linewidth=2, label="Worst case"
@@ -171,7 +172,10 @@ def frontier(result: Tradeoff, words: Words, ax: "Axes") -> None:
     labelled: list[int] = []
     for i, radius in enumerate(robust["radius"]):
         if (np.abs(places[labelled] - places[i]).max(axis=1) > 0.045).all():
-            ax.annotate(f"{radius:g}", (x[i], y[i]), (6, 6), textcoords="offset points")
+            backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
+            ax.annotate(
+                f"{radius:g}", (x[i], y[i]), (8, 6), textcoords="offset points", bbox=backing
+            )
             labelled.append(i)
     _risk_axis(ax.xaxis, words, ", observed mix")
     _risk_axis(ax.yaxis, words, ", worst case")
@@ -195,7 +199,7 @@ def _names(ax: "Axes", names: Sequence[str]) -> None:
     texts = [shortened(printable(name), 36) for name in names]
     ax.set_yticks(range(len(names)), texts, parse_math=False, usetex=False)
     ax.set_ylim(len(names) - 0.4, -0.6)
-    ax.tick_params(axis="y", length=0)
+    ax.tick_params(axis="y", length=0, pad=7)
     ax.grid(False, axis="y")
 
 

@@ -7,9 +7,9 @@ from importlib.metadata import version
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
+from .._text import printable
 from .document import Document
 from .drawing import svg
-from .wording import printable
 
 # Beyond this, a table helps nobody and slows the browser.
 _MOST_ROWS = 2000

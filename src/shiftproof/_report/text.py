@@ -4,10 +4,9 @@ import shutil
 import textwrap
 from collections.abc import Sequence
 
-from rich.cells import cell_len
-
+from .._text import aligned, printable
 from .document import Document, Table
-from .wording import printable, shortened
+from .wording import shortened
 
 
 def render(document: Document) -> str:
@@ -33,11 +32,5 @@ def _table(table: Table) -> str:
 
 
 def _aligned(rows: Sequence[Sequence[str]], words: tuple[int, ...]) -> str:
-    lines = [[shortened(printable(cell), 56) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-
-    def padded(column: int, cell: str) -> str:
-        gap = " " * (widths[column] - cell_len(cell))
-        return cell + gap if column in words else gap + cell
-
-    return "\n".join("  " + "  ".join(map(padded, range(len(row)), row)).rstrip() for row in lines)
+    cells = ([shortened(printable(cell), 56) for cell in row] for row in rows)
+    return "\n".join(f"  {line}" for line in aligned(cells, words))

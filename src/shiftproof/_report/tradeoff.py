@@ -3,9 +3,10 @@
 from functools import partial
 
 from .._evaluation.tradeoff import Tradeoff
+from .._text import counted
 from . import charts
 from .document import Chart, Document, Headline, Section, Table
-from .wording import Words, counted, shift_text
+from .wording import Words, shift_text
 
 
 def tradeoff_document(result: Tradeoff) -> Document:

@@ -97,13 +97,6 @@ def shortened(text: str, width: int) -> str:
     return text if len(text) <= width else f"{text[: width - 12]}…{text[-11:]}"
 
 
-def printable(text: str) -> str:
-    """Spell out control characters, which could drive a terminal or break a drawing."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
 def percent(value: float | None) -> str:
     """A share, with a second decimal only where the first would hide it."""
     if value is None:
@@ -126,8 +119,3 @@ def shift_text(shift: Shift) -> str:
     """A shift's text form, with a radius of readable length."""
     radius = radius_of(shift)
     return str(shift) if radius is None else f"{shift.name}:{abs(radius):.3g}"
-
-
-def counted(count: int, noun: str) -> str:
-    """A number of things."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
