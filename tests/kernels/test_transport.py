@@ -87,6 +87,15 @@ def test_wasserstein_matches_a_conic_solver(name, radius):
     assert model.objective_ == pytest.approx(expected, rel=1e-6)
 
 
+@pytest.mark.parametrize("shift", ["arks:1e-9", "wasserstein:1e-12", sp.Intersection("kl:0")])
+def test_a_rare_separable_class_converges(shift):
+    X = np.random.default_rng(0).normal(size=(400, 10))
+    y = X[:, 0] >= np.sort(X[:, 0])[-2]
+    model = sp.RobustClassifier(shift, max_iter=50).fit(X, y)
+    plain = sp.RobustClassifier("kl:0").fit(X, y)
+    assert model.objective_ == pytest.approx(plain.objective_, rel=2e-6)
+
+
 def test_an_explicit_move_attains_the_wasserstein_objective():
     X, y = make_data("squared_error", 60)
     model = sp.RobustRegressor(shift="wasserstein:0.2", alpha=0).fit(X, y)

@@ -11,8 +11,9 @@ from ..._typing import Floats
 from ..descent import Step, minimise
 from .compiler import Compiler
 from .geometry import Geometry
-from .interior import ATTAINABLE, factorise
+from .interior import ATTAINABLE
 from .losses import AtomLosses, Decision, Rounded, Saddle, yardstick
+from .newton import factorise, lent_curvature
 from .terms import Evaluation, Term
 
 # Below this relative gap, rounding in the losses is magnified into the mix.
@@ -68,8 +69,7 @@ class _Composite:
         gradient[:n] += decision.ridge * theta + point.temperature * walls.sum(axis=1)
         hessian[:n, :n] += losses.curvature(worst.mix) + np.diag(decision.ridge)
         hessian[:n, :n] += point.temperature * walls @ walls.T
-        # Where every loss is flat or straight, lend the curvature of a barrier one loss size away.
-        hessian += np.diag(point.temperature * (self.slopes / self.size) ** 2)
+        hessian += np.diag(lent_curvature(gradient, self.slopes / self.size, point.temperature))
         factor = factorise(hessian) if len(hessian) else None
         direction = -gradient if factor is None else -cho_solve(factor, gradient)
         decrease = float(-gradient @ direction)

@@ -13,11 +13,12 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
-from scipy.linalg import blas, cho_solve, lapack
+from scipy.linalg import blas, cho_solve
 
 from ..._typing import Floats
 from .cone import ConeScaling, inverse_reach, is_inside
 from .losses import AtomLosses, Decision, Pieces, Saddle, yardstick
+from .newton import factorise
 
 _TO_BOUNDARY = 0.99
 # Rounding can stall the iteration short of a very small tolerance. This much is still converged.
@@ -114,18 +115,6 @@ def solve_interior(
         point, pieces = advanced
     assert best is not None
     return replace(best, n_iter=iteration, converged=settled)
-
-
-def factorise(matrix: Floats) -> tuple[Floats, bool] | None:
-    """The Cholesky factor for ``cho_solve`` from the lower triangle, inflated until it exists."""
-    diagonal = matrix.diagonal().copy()
-    diagonal[diagonal <= 0] = 1.0  # a variable that nothing depends on
-    for inflation in (1e-14, 1e-11, 1e-8, 1e-5):
-        np.fill_diagonal(matrix, diagonal * (1 + inflation))
-        factor, failed = lapack.dpotrf(matrix, lower=True, clean=False)
-        if not failed:
-            return factor, True
-    return None
 
 
 def _make_program(

@@ -18,7 +18,7 @@ from ..._shifts.transport import KernelSmoothing, Wasserstein
 from ..._typing import Floats, Matrix
 from ..descent import Step, minimise
 from ..results import LinearFit, Settings
-from .interior import factorise
+from .newton import factorise, lent_curvature
 from .transform import TINY_NORM, check_closed_form, kernel_transform
 
 _MAX_DIRECT_COLUMNS = 2000
@@ -63,8 +63,9 @@ class _Problem:
     score_size: float
 
     @cached_property
-    def squares(self) -> Floats:
-        return self.p @ self.design**2  # type: ignore[no-any-return]
+    def rates(self) -> Floats:
+        """How fast each coefficient moves the scores, relative to their size."""
+        return np.sqrt(self.p @ self.design**2) / self.score_size  # type: ignore[no-any-return]
 
     def evaluate(self, x: Floats, temperature: float, near: _Point | None) -> _Point:
         coef, shift = x * self.penalised, self.shift
@@ -85,8 +86,7 @@ class _Problem:
         vectors = np.array([unit, risk.in_sa @ design, risk.low_rank @ design])
         core = np.array([[risk.in_aa - risk.in_a / point.norm, 1, 0], [1, 0, 0], [0, 0, -1]])
         weighted = design.T * risk.in_ss
-        # Where every loss is flat or straight, lend the curvature of a barrier one score away.
-        ridge += point.temperature / self.score_size**2 * self.squares
+        ridge += lent_curvature(gradient, self.rates, point.temperature)
         factor = None
         if len(coef) <= _MAX_DIRECT_COLUMNS:
             factor = factorise(weighted @ design + np.diag(ridge) + vectors.T @ core @ vectors)
