@@ -379,7 +379,9 @@ def test_a_last_row_that_may_be_data_is_kept(read, caplog):
     assert len(read(CLEAN + "Max,7,1.5\n")) == 5
     assert len(read("grade,size\nAverage,1\nGood,2\nPoor,3\nAverage,4\n")) == 4
     assert len(read("grade,town,n\nGood,Oslo,1\nGood,Rome,2\nPoor,Oslo,3\nAverage,Rome,4\n")) == 4
+    assert len(read(CLEAN + "Average of towns,4.5,250\n")) == 5
     assert "kept the row 'Average'" in caplog.text
+    assert "kept the row 'Average of towns'" in caplog.text
 
 
 def test_doubtful_numbers_are_never_settled_silently(column, caplog):

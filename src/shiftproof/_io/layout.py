@@ -125,12 +125,13 @@ def drop_footer(frame: pl.DataFrame, name: str, options: ReadOptions) -> pl.Data
         longest = max((len(cell.split()) for cell in above), default=0)
         remark = len(cells) == 1 and place == 0 and (text[0] in "#`" or len(text.split()) > longest)
         label = "" if text in above else re.sub(r" ?\(.*\)|:$", "", fold(text))
-        if re.fullmatch(_AVERAGE, label) and any(_is_word(str(cell)) for _, cell in cells[1:]):
-            log.info(f"{name}: kept the row {listing([text])} as data (--skip-footer).")
-            break
-        if remark or re.fullmatch(f"{_TOTAL}|{_AVERAGE}", label):
+        # "Average" beside other words may be a grade.
+        wordy = any(_is_word(str(cell)) for _, cell in cells[1:])
+        if remark or re.fullmatch(_TOTAL if wordy else f"{_TOTAL}|{_AVERAGE}", label):
             end = row
         elif not re.fullmatch(_STATISTIC, label):
+            if re.search(rf"\b({_TOTAL}|{_AVERAGE})\b", label):
+                log.warning(f"{name}: kept the row {listing([text])} as data (--skip-footer).")
             break
     if end < len(frame):
         labels = (next(filter(None, cells)) for cells in frame[end:].iter_rows())
