@@ -58,6 +58,7 @@ nav:
       - mathematics/kernels.md
       - mathematics/arks.md
   - Benchmarks:
+      - benchmarks/index.md
       - benchmarks/linear.md
       - benchmarks/paper.md
       - benchmarks/trees.md

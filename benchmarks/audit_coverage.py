@@ -102,13 +102,16 @@ def default_shift():
 def every_shift():
     rows = []
     for shift in SHIFTS:
-        cases = itertools.product(KINDS, GROUPS, [100, 10_000])
+        cases = list(itertools.product(KINDS, GROUPS, [100, 10_000]))
         repeats = 300 if shift == "kl:0.5" else 150
         covered = np.array([by_group(shift, *case, repeats)[:2] for case in cases])
         widths = [by_group(shift, kind, 10, 10_000, 600)[2] for kind in KINDS[:2]]
         shares = covered[:, 0].mean(), *covered.min(axis=0)
-        rows.append([f"`{shift}`", *(f"{x:.1%}" for x in shares), *(f"{w:.2f}" for w in widths)])
-    header = ["Shift", "Mean", "Lowest", "Lowest, groups seen", "Width, tied", "Width, untied"]
+        hardest = "{}, {} groups, {:,} rows".format(*cases[covered[:, 1].argmin()])
+        figures = [*(f"{x:.1%}" for x in shares), hardest, *(f"{w:.2f}" for w in widths)]
+        rows.append([f"`{shift}`", *figures])
+    header = ["Shift", "Mean", "Lowest", "Lowest, groups seen", "Its scenario"]
+    header += ["Width, tied", "Width, untied"]
     note = "150 samples a scenario (300 for KL): a standard error of 1.8 points. Widths: 600."
     publish("audit_shifts", header, rows, note=note)
 

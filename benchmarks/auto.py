@@ -1,7 +1,7 @@
 """The automatic choice of model on the structural paper's 16 class-shift datasets.
 
 Usage: python benchmarks/auto.py DATA_FOLDER
-The folder holds paper/. A stopped run resumes; --publish tabulates what is there.
+The folder holds paper/. A stopped run resumes.
 """
 
 import argparse
@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import paper_data
 import polars as pl
-from harness import HERE, publish, remembered
+from harness import publish, remembered
 from sklearn.preprocessing import StandardScaler
 
 import shiftproof as sp
@@ -56,7 +56,7 @@ def tabulate(runs, paper):
             100 * np.array([run[key] for run in splits])
             for key in ("worst", "promised", "ordinary")
         )
-        error = worst.std(ddof=1) / np.sqrt(len(worst)) if len(worst) > 1 else np.nan
+        error = worst.std(ddof=1) / np.sqrt(len(worst))
         figures.append([paper[name], worst.mean(), error, promised.mean(), ordinary.mean()])
         learner, count = Counter(run["chosen"].split()[1] for run in splits).most_common(1)[0]
         robust = sum(run["chosen"].startswith("robust") for run in splits)
@@ -80,17 +80,13 @@ def cells(paper, worst, error, promised, ordinary, digits=1):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--publish", action="store_true", help="only tabulate finished splits")
     options, runs = parser.parse_args(), {}
-    names = paper_data.SMALL + paper_data.LARGE
-    tasks = {name: paper_data.load(options.folder / "paper", name) for name in names}
-    splits = {name: task.splits() for name, task in tasks.items()}
-    for split in range(max(map(len, splits.values()))):
-        for name in names:
-            finished = (HERE / "runs" / "auto" / f"{name}-{split}.json").exists()
-            if split < len(splits[name]) and (finished or not options.publish):
-                run = partial(run_split, tasks[name], *splits[name][split])
-                runs.setdefault(name, []).append(remembered("auto", f"{name}-{split}", run))
+    for name in paper_data.SMALL + paper_data.LARGE:
+        task = paper_data.load(options.folder / "paper", name)
+        runs[name] = [
+            remembered("auto", f"{name}-{number}", partial(run_split, task, *split))
+            for number, split in enumerate(task.splits())
+        ]
     tabulate(runs, published(options.folder))
 
 

@@ -1,12 +1,12 @@
 """Robust boosting against LightGBM with early stopping: worst-case test loss and CPU time.
 
 Usage: python benchmarks/boosting.py DATA_FOLDER
-The folder holds paper/ and tables/. A stopped run resumes; --publish tabulates what is there.
+The folder holds paper/ and tables/. A stopped run resumes.
 """
 
 import argparse
 import time
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import lightgbm as lgb
@@ -14,7 +14,7 @@ import numpy as np
 import paper_data
 import polars as pl
 import table_data
-from harness import HERE, publish, remembered
+from harness import publish, remembered
 from sklearn.model_selection import train_test_split
 
 import shiftproof as sp
@@ -29,15 +29,11 @@ FAMILIES = {
 METHODS = ["LightGBM", "balanced", "with offsets", "our trees, plain", "robust"]
 
 
-@cache
 def load(folder, family, name):
-    """The task and its splits: the first 10 for small sets, otherwise 3."""
-    if "shift" in family:
-        shift = "class" if family == "class shift" else "subcategory"
-        task = paper_data.load(folder / "paper", name, shift=shift)
-    else:
-        task = getattr(table_data, name)(folder / "tables")
-    return task, task.splits()[:10]
+    if "shift" not in family:
+        return getattr(table_data, name)(folder / "tables")
+    shift = "class" if family == "class shift" else "subcategory"
+    return paper_data.load(folder / "paper", name, shift=shift)
 
 
 def early_stopped(X, y, cells, *, regression, balanced):
@@ -103,19 +99,19 @@ def run_split(task, train, test, *, regression):
     ours = sp.RobustBoostingRegressor if regression else sp.RobustBoostingClassifier
     for method, training in (("our trees, plain", "plain"), ("robust", "robust")):
         start = time.process_time()
-        model = ours(shift=SHIFT, training=training, n_jobs=1, random_state=0)
+        model = ours(shift=SHIFT, training=training, n_jobs=1)
         record(method, model.fit(X_train, y, sample_group=group), start)
     return results
 
 
 def cell(values, digits):
     """The mean and its standard error."""
-    error = np.std(values, ddof=1) / np.sqrt(len(values)) if len(values) > 1 else np.nan
+    error = np.std(values, ddof=1) / np.sqrt(len(values))
     return np.mean(values), error, digits
 
 
 def show(mean, error, digits):
-    return f"{mean:.{digits}f}" + ("" if np.isnan(error) else f" ± {error:.{digits}f}")
+    return f"{mean:.{digits}f} ± {error:.{digits}f}"
 
 
 def tabulate(runs):
@@ -123,8 +119,7 @@ def tabulate(runs):
     for family, names in FAMILIES.items():
         cells = []
         for name in names:
-            if not (splits := runs.get((family, name))):
-                continue
+            splits = runs[family, name]
             scale, digits = {"bike_by_season": (1, 0), "wine_by_colour": (1, 3)}.get(name, (100, 1))
             risks = {m: np.array([scale * run[m][0] for run in splits]) for m in splits[0]}
             better = min(risks["LightGBM"], risks["balanced"], key=np.mean)
@@ -133,10 +128,10 @@ def tabulate(runs):
             ratio = sum(run["robust"][1] for run in splits) / sum(r["LightGBM"][1] for r in splits)
             texts = ["" if each is None else show(*each) for each in cells[-1]]
             rows.append([name.replace("_", " "), len(splits), *texts, f"{ratio:.1f}"])
-        if cells and family != "regression":
+        if family != "regression":
             means, errors, _ = np.array(cells).T
             texts = map(show, means.mean(1), np.hypot.reduce(errors, 1) / len(cells), [1] * 6)
-            splits = [run for name in names for run in runs.get((family, name), [])]
+            splits = [run for name in names for run in runs[family, name]]
             ratio = sum(run["robust"][1] for run in splits) / sum(r["LightGBM"][1] for r in splits)
             rows.append([f"**Mean, {family}**", "", *(f"**{t}**" for t in texts), f"{ratio:.1f}"])
     header = ["Task", "Splits", *METHODS, "robust − better LightGBM", "CPU time ÷ LightGBM"]
@@ -147,19 +142,15 @@ def tabulate(runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--publish", action="store_true", help="only tabulate finished splits")
     options, runs = parser.parse_args(), {}
-    for split in range(10):
-        for family, names in FAMILIES.items():
-            for name in names:
-                task, splits = load(options.folder, family, name)
-                key = f"{family.split()[0]}-{name}-{split}"
-                finished = (HERE / "runs" / "boosting" / f"{key}.json").exists()
-                if split < len(splits) and (finished or not options.publish):
-                    run = partial(
-                        run_split, task, *splits[split], regression=family == "regression"
-                    )
-                    runs.setdefault((family, name), []).append(remembered("boosting", key, run))
+    for family, names in FAMILIES.items():
+        for name in names:
+            task = load(options.folder, family, name)
+            run = partial(run_split, task, regression=family == "regression")
+            runs[family, name] = [
+                remembered("boosting", f"{family.split()[0]}-{name}-{number}", partial(run, *split))
+                for number, split in enumerate(task.splits())
+            ]
     tabulate(runs)
 
 

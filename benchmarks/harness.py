@@ -1,12 +1,14 @@
 """What the benchmarks share: timing beside a peer, resumable runs and published tables."""
 
+import hashlib
 import json
 import os
 import platform
 import time
+from functools import cache
 from pathlib import Path
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
 
 
 def best_times(candidates, *, repeats=5):
@@ -20,9 +22,17 @@ def best_times(candidates, *, repeats=5):
     return times
 
 
+@cache
+def _runs():
+    """Each state of the source has its own folder, so that no table mixes old and new results."""
+    sources = sorted((HERE.parent / "src").rglob("*.py"))
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
+    return HERE / "runs" / digest.hexdigest()[:12]
+
+
 def remembered(benchmark, key, compute):
     """The JSON result of ``compute()``, kept under ``runs/`` so that a stopped run resumes."""
-    path = HERE / "runs" / benchmark / f"{key}.json"
+    path = _runs() / benchmark / f"{key}.json"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(f".{os.getpid()}")
