@@ -14,7 +14,7 @@ from click.testing import CliRunner
 
 import shiftproof as sp
 from shiftproof._cli.main import main
-from shiftproof._estimators import nested
+from shiftproof._estimators.selection import nested
 from shiftproof._io import delimited
 
 QUICK = ("--learner", "linear", "--alpha", 0.01, "--folds", 2, "--shift", "kl:0.1")

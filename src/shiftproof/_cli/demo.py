@@ -74,7 +74,7 @@ def _patients() -> "pl.DataFrame":
 def _compare(table: "pl.DataFrame", target: str, group: str) -> None:
     from sklearn.pipeline import make_pipeline
 
-    from .._estimators.linear import RobustClassifier
+    from .._estimators.linear.models import RobustClassifier
     from .._evaluation.tradeoff import tradeoff
     from .._io.encoder import TableEncoder
 

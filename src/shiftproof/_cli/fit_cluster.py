@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from .._estimators.nested import Rows
-from .._estimators.nested_cluster import Shares, select_and_audit_partitions
+from .._estimators.selection.nested import Rows
+from .._estimators.selection.nested_cluster import Shares, select_and_audit_partitions
 from .._io.encoder import TableEncoder
 from .._io.parquet import Piece
 from .._io.partitions import PieceReader, open_partitions

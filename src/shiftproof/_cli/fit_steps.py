@@ -8,8 +8,8 @@ from sklearn.base import clone
 
 from .._atomic import atomic_write
 from .._errors import InputError
-from .._estimators.nested import Rows, Search, select_and_audit
-from .._estimators.selection import Selection
+from .._estimators.selection.nested import Rows, Search, select_and_audit
+from .._estimators.selection.result import Selection
 from .._evaluation.audit_report import AuditReport
 from .._evaluation.periods import periods
 from .._io.dataset import ColumnFlags, Dataset, make_dataset

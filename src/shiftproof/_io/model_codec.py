@@ -15,9 +15,9 @@ from .._errors import InputError
 
 # Files hold the names only, so classes can move between modules.
 _MODULES = {
-    ".._estimators.linear": "RobustClassifier RobustRegressor",
-    ".._estimators.cv": "RobustClassifierCV RobustRegressorCV",
-    ".._estimators.boosting": "RobustBoostingClassifier RobustBoostingRegressor",
+    ".._estimators.linear.models": "RobustClassifier RobustRegressor",
+    ".._estimators.linear.cv": "RobustClassifierCV RobustRegressorCV",
+    ".._estimators.boosting.models": "RobustBoostingClassifier RobustBoostingRegressor",
     ".._estimators.threshold": "RobustThresholdClassifier",
     ".._shifts.power": "KL ChiSquare Hellinger ReverseKL",
     ".._shifts.polytopes": "CVaR TotalVariation WorstGroup",

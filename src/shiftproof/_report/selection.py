@@ -1,6 +1,6 @@
 """The comparison of models, as a section of a report."""
 
-from .._estimators.selection import Selection
+from .._estimators.selection.result import Selection
 from .._evaluation.labels import label_text
 from .document import Section, Table
 

@@ -9,18 +9,19 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import ConvergenceWarning
 
-from .._errors import InputError, ShiftproofWarning
-from .._evaluation.audit_report import AuditReport
-from .._evaluation.cross_validation import audit_held_out, resolve_loss
-from .._evaluation.out_of_fold import OutOfFold, class_probabilities, take
-from .._evaluation.periods import time_order
-from .._evaluation.splitters import Folds, make_folds
-from .._groups import encode, encode_columns
-from .._progress import progress
-from .._shifts.base import Shift
-from .._shifts.text import resolve_shift
-from .._typing import Indices, Labels
-from .selection import Selection, select_model
+from ..._errors import InputError, ShiftproofWarning
+from ..._evaluation.audit_report import AuditReport
+from ..._evaluation.cross_validation import audit_held_out, resolve_loss
+from ..._evaluation.out_of_fold import OutOfFold, class_probabilities, take
+from ..._evaluation.periods import time_order
+from ..._evaluation.splitters import Folds, make_folds
+from ..._groups import encode, encode_columns
+from ..._progress import progress
+from ..._shifts.base import Shift
+from ..._shifts.text import resolve_shift
+from ..._typing import Indices, Labels
+from .result import Selection
+from .select import select_model
 
 FEWEST_ROWS, FEWEST_PER_CLASS = 20, 4
 # Past this many rows times scores per row, one held-out fifth gives steady enough figures.

@@ -5,13 +5,13 @@ from typing import Protocol
 import numpy as np
 from scipy.special import softmax
 
-from .._losses.base import Loss
-from .._shifts.base import Reweighting, WorstCase
-from .._typing import Floats, Indices
-from .adversary import HeldOutAdversary
-from .boosting_trees import Tilt
-from .offsets import SmoothedErrors, per_class
-from .supervision import Supervision
+from ..._losses.base import Loss
+from ..._shifts.base import Reweighting, WorstCase
+from ..._typing import Floats, Indices
+from ..adversary import HeldOutAdversary
+from ..offsets import SmoothedErrors, per_class
+from ..supervision import Supervision
+from .trees import Tilt
 
 _KNOTS = 65
 # The observed mix keeps this share, so that no row drops out of training.

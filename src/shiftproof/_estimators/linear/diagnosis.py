@@ -5,11 +5,11 @@ import warnings
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._errors import CollapseWarning, ConcentrationWarning
-from .._shifts.base import Reweighting, Shift
-from .._solvers.results import LinearFit, Settings
-from .._solvers.rows import linear_scores
-from .._typing import Floats
+from ..._errors import CollapseWarning, ConcentrationWarning
+from ..._shifts.base import Reweighting, Shift
+from ..._solvers.results import LinearFit, Settings
+from ..._solvers.rows import linear_scores
+from ..._typing import Floats
 from .training_set import Census, TrainingSet
 
 _FEW_ROWS = 10

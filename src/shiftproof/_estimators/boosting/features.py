@@ -9,8 +9,8 @@ import polars as pl
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .._errors import InputError
-from .._typing import Floats, Matrix
+from ..._errors import InputError
+from ..._typing import Floats, Matrix
 
 # For each column, the text of its categories, or None for a numeric column.
 Categories: TypeAlias = list[list[str] | None]

@@ -8,19 +8,20 @@ from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier
 from sklearn.utils.validation import check_X_y
 
-from .._errors import CollapseWarning, ConcentrationWarning, InputError
-from .._evaluation.audit import audit_outcomes
-from .._evaluation.losses import CLASSIFICATION_LOSSES, evaluate, probability_losses
-from .._evaluation.out_of_fold import class_probabilities, map_folds, row_counts, take
-from .._evaluation.splitters import make_folds
-from .._groups import encode, positions
-from .._losses import make_loss
-from .._shifts.base import Shift
-from .._shifts.text import resolve_shift
-from .._typing import Floats, Indices
-from .._validation import check_choice, check_vector, check_weights
-from .linear import RobustClassifier, RobustRegressor
-from .linear_base import RobustLinear, fit_path
+from ..._errors import CollapseWarning, ConcentrationWarning, InputError
+from ..._evaluation.audit import audit_outcomes
+from ..._evaluation.losses import CLASSIFICATION_LOSSES, evaluate, probability_losses
+from ..._evaluation.out_of_fold import class_probabilities, map_folds, row_counts, take
+from ..._evaluation.splitters import make_folds
+from ..._groups import encode, positions
+from ..._losses import make_loss
+from ..._shifts.base import Shift
+from ..._shifts.text import resolve_shift
+from ..._typing import Floats, Indices
+from ..._validation import check_choice, check_vector, check_weights
+from .base import RobustLinear
+from .models import RobustClassifier, RobustRegressor
+from .path import fit_path
 
 ALPHAS = (1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5, 1e-6)
 _SEARCH_PARAMETERS = ("alphas", "cv", "criterion", "n_jobs")

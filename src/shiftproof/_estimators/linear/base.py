@@ -6,26 +6,25 @@ from functools import wraps
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._errors import InputError
-from .._groups import warn_if_too_fine
-from .._losses.base import Loss
-from .._shifts.base import Reweighting, Shift
-from .._shifts.text import resolve_shift
-from .._solvers.data import Data, Held, LocalData, is_dask
-from .._solvers.linear import solve_linear
-from .._solvers.results import LinearFit, Settings
-from .._solvers.rows import linear_scores
-from .._typing import Floats, Labels
-from .._validation import check_count, check_number, check_vector, check_weights
+from ..._errors import InputError
+from ..._groups import warn_if_too_fine
+from ..._losses.base import Loss
+from ..._shifts.base import Reweighting, Shift
+from ..._shifts.text import resolve_shift
+from ..._solvers.data import Data, Held, LocalData, is_dask
+from ..._solvers.linear import solve_linear
+from ..._solvers.results import LinearFit, Settings
+from ..._solvers.rows import linear_scores
+from ..._typing import Floats, Labels
+from ..._validation import check_count, check_number, check_weights
+from ..targets import require_two_classes
 from .diagnosis import diagnose
-from .targets import require_two_classes
 from .training_set import FEATURES, Census, training_set
 
-Model = TypeVar("Model", bound="RobustLinear")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 _COLUMNS = ("n_features_in_", "feature_names_in_")
@@ -165,7 +164,7 @@ def partitionwise(method: Method) -> Method:
     def wrapper(self: RobustLinear, X: Any) -> Any:
         if not is_dask(X):
             return method(self, X)
-        from .._solvers.cluster import column_header, map_rows
+        from ..._solvers.cluster import column_header, map_rows
 
         check_is_fitted(self, "coef_")
         header = column_header(X)
@@ -175,34 +174,3 @@ def partitionwise(method: Method) -> Method:
         return map_rows(getattr(self, method.__name__), X, method(self, row))
 
     return cast(Method, wrapper)
-
-
-def fit_path(
-    estimator: Model,
-    X: Any,
-    y: Any,
-    *,
-    alphas: Any,
-    sample_weight: Any = None,
-    sample_group: Any = None,
-) -> list[Model]:
-    """Fit a copy of a linear estimator for each of ``alphas``, far faster than one by one.
-
-    The rows are checked and prepared once, and each fit starts from the one before, so give the
-    strongest penalty first. The other arguments are those of ``fit``.
-
-    Examples
-    --------
-    >>> import shiftproof as sp
-    >>> from sklearn.datasets import load_iris
-    >>> models = sp.fit_path(sp.RobustClassifier(), *load_iris(return_X_y=True), alphas=[1, 0.01])
-    >>> [model.alpha for model in models], models[0].objective_ > models[1].objective_
-    ([1.0, 0.01], True)
-    """
-    if not (isinstance(estimator, RobustLinear) and hasattr(estimator, "alpha")):
-        raise InputError(
-            f"estimator={estimator!r} has no path. Pass a RobustClassifier or RobustRegressor."
-        )
-    models = [clone(estimator).set_params(alpha=a) for a in check_vector(alphas, "alphas").tolist()]
-    models[0]._fit_each(models, X, y, sample_weight, sample_group)
-    return models

@@ -4,26 +4,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._errors import InputError
-from .._groups import Groups
-from .._kernels.points import Points, as_generator
-from .._kernels.space import Space
-from .._losses.base import Loss
-from .._shifts.base import Shift, as_mix
-from .._shifts.embedded import KernelShift
-from .._shifts.power import KL
-from .._shifts.transport import KernelSmoothing, Wasserstein
-from .._solvers.data import Held, LocalData
-from .._solvers.kernel.embedding import Atoms
-from .._solvers.kernel.geometry import Geometry
-from .._solvers.kernel.inputs import embed_rows
-from .._solvers.kernel.losses import AtomLosses, GroupLosses, LinearLosses, unconstrained
-from .._solvers.kernel.solve import Options, Task, solve
-from .._solvers.kernel.transport import check_method, solve_transport
-from .._solvers.linear import solve_linear
-from .._solvers.results import LinearFit, Settings
-from .._solvers.threads import one_blas_pool
-from .._typing import Floats
+from ..._errors import InputError
+from ..._groups import Groups
+from ..._kernels.points import Points, as_generator
+from ..._kernels.space import Space
+from ..._losses.base import Loss
+from ..._shifts.base import Shift, as_mix
+from ..._shifts.embedded import KernelShift
+from ..._shifts.power import KL
+from ..._shifts.transport import KernelSmoothing, Wasserstein
+from ..._solvers.data import Held, LocalData
+from ..._solvers.kernel.embedding import Atoms
+from ..._solvers.kernel.geometry import Geometry
+from ..._solvers.kernel.inputs import embed_rows
+from ..._solvers.kernel.losses import AtomLosses, GroupLosses, LinearLosses, unconstrained
+from ..._solvers.kernel.solve import Options, Task, solve
+from ..._solvers.kernel.transport import check_method, solve_transport
+from ..._solvers.linear import solve_linear
+from ..._solvers.results import LinearFit, Settings
+from ..._solvers.threads import one_blas_pool
+from ..._typing import Floats
 from .training_set import TrainingSet
 
 # The Newton system is dense in the parameters.

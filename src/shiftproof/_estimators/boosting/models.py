@@ -7,18 +7,18 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from .._errors import InputError
-from .._losses import make_loss
-from .._losses.base import Loss
-from .._shifts.base import Reweighting, Shift
-from .._typing import Floats, Indices, Labels
-from .._validation import check_choice
-from .adversary import HeldOutAdversary
-from .boosting_base import BaseRobustBoosting
-from .boosting_referees import ErrorReferee, GroupReferee, Referee, RowReferee
-from .boosting_rehearsal import Rehearsal
-from .offsets import per_class, tune_offsets
-from .supervision import Supervision
+from ..._errors import InputError
+from ..._losses import make_loss
+from ..._losses.base import Loss
+from ..._shifts.base import Reweighting, Shift
+from ..._typing import Floats, Indices, Labels
+from ..._validation import check_choice
+from ..adversary import HeldOutAdversary
+from ..offsets import per_class, tune_offsets
+from ..supervision import Supervision
+from .base import BaseRobustBoosting
+from .referees import ErrorReferee, GroupReferee, Referee, RowReferee
+from .rehearsal import Rehearsal
 
 
 class RobustBoostingClassifier(ClassifierMixin, BaseRobustBoosting):

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_array
 
-from .._groups import encode
-from .._losses import make_loss
-from .._shifts.base import Reweighting
-from .._shifts.transport import KernelSmoothing, Wasserstein
-from .._typing import Floats, Indices, Matrix
-from .adversary import HeldOutAdversary
-from .offsets import SmoothedErrors, per_class, tune_offsets
-from .supervision import Splits, Supervision
+from ..._groups import encode
+from ..._losses import make_loss
+from ..._shifts.base import Reweighting
+from ..._shifts.transport import KernelSmoothing, Wasserstein
+from ..._typing import Floats, Indices, Matrix
+from ..adversary import HeldOutAdversary
+from ..offsets import SmoothedErrors, per_class, tune_offsets
+from ..supervision import Splits, Supervision
 
 _OFFSET_FOLDS = 5
 
@@ -56,7 +56,7 @@ class Judge:
 
     def risks_when_moved(self, fits: Iterable[tuple[Any, Matrix, Indices]]) -> Risks:
         """Under a transport shift, of each fold's (linear model, held-out features, rows)."""
-        from .._solvers.kernel.transport import transport_risk
+        from ..._solvers.kernel.transport import transport_risk
 
         data, totals = self.data, np.zeros(2)
         assert isinstance(data.shift, Wasserstein | KernelSmoothing)
@@ -111,7 +111,7 @@ class Judge:
 
     @cached_property
     def _ball(self) -> Any:
-        from .._solvers.kernel import bind
+        from ..._solvers.kernel import bind
 
         classification = self.data.classes is not None
         return bind(

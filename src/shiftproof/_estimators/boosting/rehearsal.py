@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._typing import Floats, Indices, Matrix
-from .boosting_referees import Referee
-from .boosting_trees import Grower, Recipe, Rows, Tilt
+from ..._typing import Floats, Indices, Matrix
+from .referees import Referee
+from .trees import Grower, Recipe, Rows, Tilt
 
 # The referee looks every few rounds at first, and then each time the model has grown by a share.
 _MIN_STRIDE = 5

@@ -9,15 +9,15 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, check_random_state, indexable
 
-from .. import _progress
-from .._errors import InputError
-from .._evaluation.out_of_fold import count_rows, take
-from .._shifts.base import Reweighting, Shift
-from .._validation import check_choice, check_number
-from .selection_judge import Judge
-from .selection_result import Selection as Selection
-from .selection_trials import ALPHAS, BoostingTrials, Encoded, LinearTrials, Trial
-from .supervision import Splits, Supervision, supervise
+from ... import _progress
+from ..._errors import InputError
+from ..._evaluation.out_of_fold import count_rows, take
+from ..._shifts.base import Reweighting, Shift
+from ..._validation import check_choice, check_number
+from ..supervision import Splits, Supervision, supervise
+from .judge import Judge
+from .result import Selection
+from .trials import ALPHAS, BoostingTrials, Encoded, LinearTrials, Trial
 
 # Up to this many rows get five folds, and more get three.
 _SMALL = 3000

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._evaluation.labels import label_text
-from .._shifts.base import Shift
-from .._typing import Floats, Labels
+from ..._evaluation.labels import label_text
+from ..._shifts.base import Shift
+from ..._typing import Floats, Labels
 
 _MAX_NAMED_GROUPS = 5
 

@@ -10,18 +10,18 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from .._errors import CollapseWarning, ConcentrationWarning
-from .._evaluation.out_of_fold import take
-from .._typing import Floats, Indices
-from .boosting import RobustBoostingClassifier, RobustBoostingRegressor
-from .boosting_features import as_table, categorical_positions, find_categories, to_matrix
-from .boosting_rehearsal import Fold, Rehearsal
-from .linear import RobustClassifier, RobustRegressor
-from .linear_base import fit_path
-from .offsets import among_all_classes, per_class
-from .selection_judge import Judge
-from .selection_result import Candidate
-from .threshold import RobustThresholdClassifier
+from ..._errors import CollapseWarning, ConcentrationWarning
+from ..._evaluation.out_of_fold import take
+from ..._typing import Floats, Indices
+from ..boosting.features import as_table, categorical_positions, find_categories, to_matrix
+from ..boosting.models import RobustBoostingClassifier, RobustBoostingRegressor
+from ..boosting.rehearsal import Fold, Rehearsal
+from ..linear.models import RobustClassifier, RobustRegressor
+from ..linear.path import fit_path
+from ..offsets import among_all_classes, per_class
+from ..threshold import RobustThresholdClassifier
+from .judge import Judge
+from .result import Candidate
 
 ALPHAS = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 # The rest are tried only if the last of these still lowered a risk by _GAIN, relatively.

@@ -12,18 +12,18 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._errors import InputError
-from .._evaluation.out_of_fold import take
-from .._losses.base import Loss
-from .._shifts.base import Reweighting
-from .._typing import Floats, Indices
-from .._validation import check_choice, check_count, check_number
-from .adversary import HeldOutAdversary
-from .boosting_features import as_table, categorical_positions, find_categories, to_matrix
-from .boosting_referees import Referee
-from .boosting_rehearsal import Fold, Rehearsal, rehearse
-from .boosting_trees import Grower, Recipe, Rows
-from .supervision import TRAININGS, Supervision, supervise
+from ..._errors import InputError
+from ..._evaluation.out_of_fold import take
+from ..._losses.base import Loss
+from ..._shifts.base import Reweighting
+from ..._typing import Floats, Indices
+from ..._validation import check_choice, check_count, check_number
+from ..adversary import HeldOutAdversary
+from ..supervision import TRAININGS, Supervision, supervise
+from .features import as_table, categorical_positions, find_categories, to_matrix
+from .referees import Referee
+from .rehearsal import Fold, Rehearsal, rehearse
+from .trees import Grower, Recipe, Rows
 
 # Random split points generalise better at first. Data that is still being learned after this many
 # rounds can take longer steps, and if it has enough rows, also needs some exact splits.

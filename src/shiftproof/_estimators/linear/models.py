@@ -6,11 +6,11 @@ from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from .._losses import make_loss
-from .._losses.base import Loss
-from .._shifts.base import Shift
-from .._typing import Floats, Labels
-from .linear_base import RobustLinear, partitionwise
+from ..._losses import make_loss
+from ..._losses.base import Loss
+from ..._shifts.base import Shift
+from ..._typing import Floats, Labels
+from .base import RobustLinear, partitionwise
 
 
 class RobustClassifier(ClassifierMixin, RobustLinear):

@@ -13,22 +13,22 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from .._errors import InputError
-from .._evaluation.audit import audit
-from .._evaluation.audit_report import AuditReport
-from .._evaluation.cross_validation import resolve_loss
-from .._groups import Groups, encode, group_rows
-from .._progress import track
-from .._shifts.base import Reweighting
-from .._shifts.text import resolve_shift
-from .._solvers.cluster import ClusterData
-from .._solvers.cluster_arrays import as_arrays
-from .._solvers.data import Held
-from .._typing import Floats
-from .linear import RobustClassifier, RobustRegressor
-from .linear_base import fit_path
+from ..._errors import InputError
+from ..._evaluation.audit import audit
+from ..._evaluation.audit_report import AuditReport
+from ..._evaluation.cross_validation import resolve_loss
+from ..._groups import Groups, encode, group_rows
+from ..._progress import track
+from ..._shifts.base import Reweighting
+from ..._shifts.text import resolve_shift
+from ..._solvers.cluster import ClusterData
+from ..._solvers.cluster_arrays import as_arrays
+from ..._solvers.data import Held
+from ..._typing import Floats
+from ..linear.models import RobustClassifier, RobustRegressor
+from ..linear.path import fit_path
 from .nested import Rows, Search
-from .selection_result import Candidate, Selection
+from .result import Candidate, Selection
 
 _ALPHAS = (1e-2, 1e-4, 1e-6)
 _TRAIN, _VALIDATION, _TEST, _ALL = (0.0, 0.7), (0.7, 0.85), (0.85, 1.0), (0.0, 1.0)

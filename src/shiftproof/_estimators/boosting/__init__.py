@@ -1,0 +1,1 @@
+"""LightGBM trees, boosted against an adversary."""

@@ -1,0 +1,1 @@
+"""The choice among candidate models, and the honest audit of that choice."""
