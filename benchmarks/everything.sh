@@ -1,30 +1,18 @@
 #!/usr/bin/env bash
 # Rewrite every table in benchmarks/results. Usage: benchmarks/everything.sh DATA_FOLDER
-# The folder holds paper/, tables/ and images/. A stopped run resumes its longest parts.
-set -euo pipefail
+# The folder holds paper/, tables/ and images/. A script that fails does not stop the others.
+set -u
 data=$(realpath "$1")
-cd "$(dirname "$0")"
-
-one_thread() { OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1 python "$@"; }
-export -f one_thread
+cd "$(dirname "$0")" || exit
 export data
+failed=0
 
-# Accuracy, memory and ratios of CPU time do not need an idle machine, so two run at once.
-xargs -P 2 -I {} bash -c 'one_thread {}' <<'LIST'
-boosting.py $data
-auto.py $data
-paper.py $data/paper
-torch_accuracy.py $data
-audit_coverage.py
-deployments.py $data/tables
-monitoring.py $data/tables
-kernel_accuracy.py
-kernel_detection.py $data/tables
-kernel_experiments.py
-kernel_memory.py
-LIST
+# Run the lines of standard input as commands, this many at a time.
+run() { tr '\n' '\0' | xargs -0 -t -n 1 -P "$1" bash -c || failed=1; }
 
 # These have the machine to themselves.
+run 1 <<'LIST'
+python trees_scale.py "$data"
 python linear_speed.py "$data/paper"
 python linear_scale.py
 python kernel_speed.py
@@ -32,5 +20,22 @@ python audit_speed.py
 python files_reading.py
 python files_memory.py
 python cluster.py
-python trees_scale.py "$data"
-one_thread torch_speed.py
+OMP_NUM_THREADS=1 python torch_speed.py
+LIST
+
+# Accuracy, memory and ratios of CPU time do not need an idle machine.
+export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1
+run 2 <<'LIST'
+python boosting.py "$data"
+python auto.py "$data"
+python paper.py "$data/paper"
+python torch_accuracy.py "$data"
+python audit_coverage.py
+python deployments.py "$data/tables"
+python monitoring.py "$data/tables"
+python kernel_accuracy.py
+python kernel_detection.py "$data/tables"
+python kernel_experiments.py
+python kernel_memory.py
+LIST
+exit $failed

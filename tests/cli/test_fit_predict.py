@@ -406,3 +406,17 @@ def test_an_audit_of_one_group_says_that_nothing_can_shift(readings):
     readings.with_columns(place=pl.lit("here")).write_csv("one.csv")
     result = run("audit", "one.csv", "--target", "y", "--prediction", "x", "--group", "place")
     assert "All rows are in one group" in " ".join(result.stdout.split())
+
+
+@pytest.mark.parametrize("sign", ["", "%"])
+def test_predict_keeps_a_last_grade_and_warns_only_of_new_percent_signs(sign):
+    rate = np.arange(1, 201) % 99
+    table = {"grade": ["Good", "Average", "Poor", "Good"] * 50, "rate": rate, "y": 2.5 * rate}
+    table |= {"rate": [f"{each}{sign}" for each in rate], "flag": 1 * (np.arange(200) == 0)}
+    pl.DataFrame(table).write_csv("graded.csv")
+    fit("graded.csv", "--target", "y")
+    new = "grade,rate,flag\nGood,10%,1\nPoor,20%,1\nAverage,30%,1\n"
+    result = run("predict", "new.model", "-", input=new)
+    assert len(result.stdout.splitlines()) == 4
+    assert ("has percent signs" in result.stderr) == (sign == "")
+    assert "Check its unit" not in result.stderr

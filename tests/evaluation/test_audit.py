@@ -242,3 +242,8 @@ def test_a_model_or_ignored_predictions_are_refused():
         sp.audit(sp.RobustClassifier(), [[0], [1]])
     with pytest.raises(sp.InputError, match="one or the other"):
         sp.audit([0, 1], [0, 1], losses=[1, 1])
+
+
+def test_a_column_named_fit_is_no_model():
+    predicted = pd.DataFrame({"fit": [1.0, 2, 5]})
+    assert sp.audit([1.0, 2, 2], predicted, loss="squared_error").ordinary_risk == 3

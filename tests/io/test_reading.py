@@ -390,3 +390,13 @@ def test_doubtful_numbers_are_never_settled_silently(column, caplog):
     assert "read '1E5' as a number" in caplog.text
     assert column("5%", "6%", "7", "8%") == ["5%", "6%", "7", "8%"]
     assert "has '7' in data row 3" in caplog.text
+
+
+def test_a_last_label_is_data_even_if_it_last_occurred_far_above(read):
+    rows = ["Average,1\n"] * 5 + ["Good,2\n", "Poor,3\n"] * 150 + ["Average,4\n"]
+    assert len(read("grade,size\n" + "".join(rows))) == len(rows)
+
+
+def test_a_code_for_gaps_and_a_bare_zero_fit_among_percentages(read):
+    table = read("n,rate\n1,5%\n2,0.0\n3,999%\n4,7%\n", missing=["999"])
+    assert table["rate"].to_list() == [0.05, 0, None, 0.07]

@@ -143,6 +143,8 @@ def test_constant_tables_are_alike_unless_the_constant_moves(run):
     assert found.keys() == moved.keys()
     names = pl.DataFrame({"name": [f"n{i}" for i in range(60)]})
     assert "No column is left" in run(names[:30], names[30:], "--header", status=2)
+    names = names.with_columns(k=1)
+    assert "No column is left" in run(names[:30], names[30:], "--header", status=2)
 
 
 def test_json_names_rows_columns_and_crossed_groups_as_an_audit_does(run):

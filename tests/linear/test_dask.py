@@ -127,3 +127,4 @@ def test_the_score_of_partitions_is_that_of_memory(model, target):
     for weights in ([None, None], [FRAME.weight, spread.weight]):
         expected = model.score(FRAME[FEATURES], FRAME[target], weights[0])
         assert model.score(spread[FEATURES], spread[target], weights[1]) == pytest.approx(expected)
+    assert model.score(spread[FEATURES], spread[[target]], spread.weight) == pytest.approx(expected)

@@ -146,7 +146,7 @@ def _test(pooled: pl.DataFrame, size: int, level: float, reading: ReadOptions) -
     if unused:
         log.info(f"Not compared, as constant or never repeating: {listing(unused)}.")
     if len(unused) == both.width:
-        if all(column.n_unique() > 1 for column in both):
+        if any(column.n_unique() > 1 for column in both):
             raise InputError(
                 "No column is left to compare. Pass tables with numbers or categories."
             )

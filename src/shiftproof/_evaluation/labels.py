@@ -12,7 +12,7 @@ from .._typing import Indices, Labels
 
 def as_column(values: Any, name: str, *, size: int | None = None) -> Labels:
     """Return one value per row. A table of one column will do."""
-    if hasattr(values, "fit"):
+    if hasattr(type(values), "fit"):
         raise InputError(
             f"{name} is a model. Pass values, as in audit(y, model.predict(X)), or give the model "
             "to cross_val_audit."

@@ -69,6 +69,7 @@ class Converter:
         like = like or Schema()
         self.name, self.options, self.rows_before = name, options, 0
         self.missing = tuple(dict.fromkeys((*like.missing, *options.missing)))
+        self.percent = set(like.percent)
         self._expects_point, self._stored = expects_point, pl.Series(list(stored), dtype=pl.String)
         self._hints = {"decimal": "." if expects_point else like.decimal, "dates": like.dates}
         self._shown: dict[str, set[str]] = {"decimal": set(), "dates": set()}
@@ -136,7 +137,8 @@ class Converter:
 
     def _read(self, column: pl.Series, raw: pl.Series, kind: Kind | None) -> pl.Series | _Undecided:
         text = raw.str.strip_chars(PADDING)
-        text = _without(text.is_in(["", *self.missing]), text)
+        signed = (f"{code}{sign}" for code in self.missing for sign in ("", "%", " %"))
+        text = _without(text.is_in(["", *signed]), text)
         kind_or_guess = kind or _likely_kind(text)
         if kind == "text":
             read: pl.Series | _Undecided = text
@@ -165,7 +167,7 @@ class Converter:
             return self._text(text)
         self._note_gaps(text, gaps)
         if unit == "%":
-            self._guesses["read as fractions, so 5% is 0.05 (--text COL)"].append(column.name)
+            self._note_percent(column.name, known)
         elif unit:
             self._guesses[f"read as numbers without {unit!r} (--text COL)"].append(column.name)
         if kind == "number" and not known and len(odd := lookalikes(filled)):
@@ -251,6 +253,17 @@ class Converter:
                 gaps &= text != "NA"
         self._note_gaps(text, gaps)
         return _without(gaps, text)
+
+    def _note_percent(self, name: str, known: bool) -> None:
+        if known and name not in self.percent:
+            log.warning(
+                f"{self.name}: {name!r} has percent signs, which it lacked before, and 5% is read "
+                "as 0.05. If that used to be written as 5, remove the signs.",
+                extra={"topic": ("percent", self.name, name)},
+            )
+        else:
+            self._guesses["read as fractions, so 5% is 0.05 (--text COL)"].append(name)
+            self.percent.add(name)
 
     def _note_gaps(self, text: pl.Series, gaps: pl.Series) -> None:
         if gaps.any():

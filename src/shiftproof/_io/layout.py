@@ -13,7 +13,7 @@ from .._text import counted, listing
 from . import limits
 from .cells import PADDING, TYPED_GAPS
 from .dates import DATE
-from .names import fold, name_key, unique_names
+from .names import fold, match_columns, name_key, unique_names
 from .options import ReadOptions, Schema, log
 
 SAMPLE_ROWS = 200
@@ -111,22 +111,29 @@ def drop_fillers(frame: pl.DataFrame, header: Row | None, name: str) -> pl.DataF
     return frame.filter(~pl.int_range(pl.len()).is_in(fillers.implode())) if len(fillers) else frame
 
 
-def drop_footer(frame: pl.DataFrame, name: str, options: ReadOptions) -> pl.DataFrame:
+def drop_footer(
+    frame: pl.DataFrame, name: str, options: ReadOptions, like: Schema | None
+) -> pl.DataFrame:
     """Drop totals, averages and remarks below the table."""
     if options.skip_footer is not None:
         return frame.head(max(len(frame) - options.skip_footer, 0))
-    end = len(frame)
+    end, graded = len(frame), set[str]()
+    if like and like.target not in like.kinds:  # rows to predict for, of which none may be lost
+        categories = (column for column, kind in like.kinds.items() if kind == "text")
+        graded.update(match_columns(frame.columns, categories).values())
     for row in range(end - 1, max(end - 1 - _FOOTER_ROWS, 1), -1) if frame.width > 1 else ():
         cells = [(j, cell) for j, cell in enumerate(frame.row(row)) if cell not in (None, "")]
         place, text = cells[0] if cells else (0, None)
         if not isinstance(text, str):
             break
-        above = frame.to_series(place).head(row).tail(SAMPLE_ROWS).drop_nulls().to_list()
-        longest = max((len(cell.split()) for cell in above), default=0)
+        above = frame.to_series(place).head(row)
+        longest = max((len(c.split()) for c in above.tail(SAMPLE_ROWS).drop_nulls()), default=0)
         remark = len(cells) == 1 and place == 0 and (text[0] in "#`" or len(text.split()) > longest)
-        label = "" if text in above else re.sub(r" ?\(.*\)|:$", "", fold(text))
-        # "Average" beside other words may be a grade.
-        wordy = any(_is_word(str(cell)) for _, cell in cells[1:])
+        label = re.sub(r" ?\(.*\)|:$", "", fold(text))
+        if re.search(rf"\b({_TOTAL}|{_AVERAGE}|{_STATISTIC})\b", label) and text in above:
+            label = ""
+        # "Average" may be a grade, beside other words or in a model's categories.
+        wordy = above.name in graded or any(_is_word(str(cell)) for _, cell in cells[1:])
         if remark or re.fullmatch(_TOTAL if wordy else f"{_TOTAL}|{_AVERAGE}", label):
             end = row
         elif not re.fullmatch(_STATISTIC, label):

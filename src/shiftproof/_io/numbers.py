@@ -73,7 +73,9 @@ def _hundredths(text: pl.Series) -> pl.Series:
     marked = text.str.ends_with("%")
     if 2 * marked.sum() < text.count():
         return text
-    plain = pl.when(marked | (text == "0")).then(text.str.replace(" ?%$", "e-2"))
+    plain = pl.when(marked | text.str.contains(r"^0([.,]0+)?$")).then(
+        text.str.replace(" ?%$", "e-2")
+    )
     return pl.select(plain).to_series().alias(text.name)
 
 

@@ -63,7 +63,7 @@ class Schema:
 
     ``kinds`` has the columns that must be read as they were before. ``names`` has all columns in
     order, for files without a header. ``decimal`` and ``dates`` settle what a later file leaves
-    ambiguous.
+    ambiguous. ``percent`` has the columns whose numbers were written with a percent sign.
     """
 
     kinds: dict[str, Kind] = field(default_factory=dict)
@@ -73,3 +73,4 @@ class Schema:
     missing: tuple[str, ...] = ()
     decimal: str | None = None
     dates: str | None = None
+    percent: tuple[str, ...] = ()

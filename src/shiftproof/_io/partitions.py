@@ -97,6 +97,7 @@ def open_partitions(
     first = converter.convert(first, declared_kinds(first) | like.kinds | text)
     kinds = {column.name: kind for column in first if (kind := kind_of(column.dtype))}
     schema = replace(like, kinds=kinds, names=tuple(first.columns), missing=converter.missing)
+    schema = replace(schema, percent=tuple(sorted(converter.percent)))
     roles = assign_roles(Table(first[list(kinds)], schema), flags)
 
     held, reader = Held(pieces), _Reader(options, schema, {})

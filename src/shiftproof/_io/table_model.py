@@ -125,6 +125,7 @@ def _note_far(coding: NumberCoding, column: pl.Series) -> None:
         return
     values = as_floats(column)
     far = np.abs(values - coding.mean) > _FAR * coding.scale
+    far &= ~np.isin(values, (0, 1))  # a rare flag is far from its mean
     if 2 * far.sum() > column.count():
         log.warning(
             f"{column.name!r} has values such as {values[far][0]:g}, far from the training mean "

@@ -141,6 +141,7 @@ def load_table(
         missing=converters[0].missing,
         decimal=converters[0].convention("decimal"),
         dates=converters[0].convention("dates"),
+        percent=tuple(sorted({name for each in converters for name in each.percent})),
     )
     if (added := _file_column(sources, frame.columns, like)) is None:
         return Table(frame, schema)
@@ -212,7 +213,7 @@ def _open(
             case "excel":
                 sheet, stored = read_workbook(file, options, like)
                 converter = Converter(source.name, options, like, stored=stored)
-                yield _Opened([drop_footer(sheet, file.name, options)], converter)
+                yield _Opened([drop_footer(sheet, file.name, options, like)], converter)
             case "libsvm":
                 yield _Opened(records.read_libsvm(file), programmatic)
             case "jsonl":
@@ -242,11 +243,11 @@ def _open_csv(file: File, options: ReadOptions, like: Schema | None, *, whole: b
     if frame is not None and pl.Float64 in frame.dtypes:
         converter.saw_decimal_point()
     blocks = delimited.read_blocks(file, dialect) if frame is None else [frame]
-    return _Opened(_without_footer(blocks, file.name, options), converter)
+    return _Opened(_without_footer(blocks, file.name, options, like), converter)
 
 
 def _without_footer(
-    batches: Iterable[pl.DataFrame], name: str, options: ReadOptions
+    batches: Iterable[pl.DataFrame], name: str, options: ReadOptions, like: Schema | None
 ) -> Iterator[pl.DataFrame]:
     """Hold back the last rows of each batch, until it is known whether the file ends there."""
     held, keep = None, 200 + (options.skip_footer or 0)
@@ -255,7 +256,7 @@ def _without_footer(
             yield held.head(-keep)
         held = batch if held is None else pl.concat([held.tail(keep), batch])
     if held is not None:
-        yield drop_footer(held, name, options)
+        yield drop_footer(held, name, options, like)
 
 
 def _no_rows(source: Source) -> InputError:

@@ -173,8 +173,20 @@ class WRM(Penalised):
     >>> WRM(penalty=1.0, bounds=(0, 1))(model, x, y).backward()
     """
 
-    def __init__(self, penalty: float, **options: Any) -> None:
-        super().__init__(1 / check_number(penalty, "penalty", exclusive=True), **options)
+    def __init__(
+        self,
+        penalty: float,
+        *,
+        cost: str | CostFunction = "gaussian",
+        steps: int = 5,
+        bounds: Any = None,
+        loss_fn: LossFunction | None = None,
+        reduction: str = "mean",
+    ) -> None:
+        bandwidth = 1 / check_number(penalty, "penalty", exclusive=True)
+        super().__init__(
+            bandwidth, cost=cost, steps=steps, bounds=bounds, loss_fn=loss_fn, reduction=reduction
+        )
 
     @property
     def penalty(self) -> float:

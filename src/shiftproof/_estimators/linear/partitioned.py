@@ -108,6 +108,7 @@ def _means(model: Any, X: Any, y: Any, weights: Any) -> Floats | None:
     total, predicted = len(y) if weights is None else weights.sum(), model.predict(X)
     if is_classifier(model):
         return np.array([total, accuracy_score(y, predicted, sample_weight=weights), 0, 0])
+    y = np.ravel(y)
     error = mean_squared_error(y, predicted, sample_weight=weights)
     centre = np.average(y, weights=weights)
     return np.array([total, error, centre, np.average((y - centre) ** 2, weights=weights)])
