@@ -12,7 +12,7 @@ run() { tr '\n' '\0' | xargs -0 -t -n 1 -P "$1" bash -c || failed=1; }
 
 # These have the machine to themselves.
 run 1 <<'LIST'
-python trees_scale.py "$data"
+python trees_scale.py "$data" command
 python linear_speed.py "$data/paper"
 python linear_scale.py
 python kernel_speed.py
@@ -31,11 +31,13 @@ python auto.py "$data"
 python paper.py "$data/paper"
 python torch_accuracy.py "$data"
 python audit_coverage.py
+python trees_scale.py "$data" rows
 python deployments.py "$data/tables"
 python monitoring.py "$data/tables"
 python kernel_accuracy.py
 python kernel_detection.py "$data/tables"
 python kernel_experiments.py
 python kernel_memory.py
+python illustrations.py "$data/tables"
 LIST
 exit $failed

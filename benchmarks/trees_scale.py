@@ -17,6 +17,7 @@ from boosting import SHIFT, early_stopped, worst_case_risk
 from harness import publish
 from paper_data import Task
 from scipy.special import expit
+from threadpoolctl import threadpool_limits
 
 import shiftproof as sp
 
@@ -46,9 +47,10 @@ def compare(train, test):
         ),
     )
     for fit in fits:
-        start = time.process_time()
-        model = fit()
-        seconds = time.process_time() - start
+        with threadpool_limits(1):  # idle threads spin, which would count as CPU time
+            start = time.process_time()
+            model = fit()
+            seconds = time.process_time() - start
         yield 100 * worst_case_risk(test, slice(None), model.predict(test.X)), seconds
 
 

@@ -32,3 +32,10 @@ def test_every_public_name_is_in_the_reference():
     reference = (ROOT / "docs/reference/api.md").read_text(encoding="utf-8")
     public = {f"{module.__name__}.{name}" for module in (sp, sp.torch) for name in module.__all__}
     assert set(re.findall(r"^::: (\S+)", reference, re.MULTILINE)) == public
+
+
+def test_the_example_of_compare_is_an_excerpt_of_a_real_run():
+    guide = (ROOT / "docs/guides/kernels.md").read_text(encoding="utf-8")
+    excerpt = guide.split("```text\n")[1].split("```")[0]
+    real = " ".join((ROOT / "benchmarks/results/compare.txt").read_text(encoding="utf-8").split())
+    assert [line for line in excerpt.splitlines() if " ".join(line.split()) not in real] == []
