@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.class_weight import compute_sample_weight
 
 import shiftproof as sp
-from shiftproof._evaluation.splitters import make_folds
+from shiftproof._data.folds import make_folds
 
 DEPLOYMENTS = {
     "Bank, error %": bank,

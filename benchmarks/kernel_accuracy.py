@@ -15,7 +15,7 @@ from harness import publish, remembered
 import shiftproof as sp
 
 sys.path.append(str(Path(__file__).parents[1]))
-from tests.kernels import reference
+from tests import conic_kernels as reference
 
 LOSSES = [
     *((loss, n_classes) for loss in ("log_loss", "hinge") for n_classes in (2, 3)),

@@ -14,8 +14,8 @@ from click.testing import CliRunner
 
 import shiftproof as sp
 from shiftproof._cli.main import main
-from shiftproof._estimators.selection import nested
-from shiftproof._io import delimited
+from shiftproof._selection import nested
+from shiftproof._tables import delimited
 
 QUICK = ("--learner", "linear", "--alpha", 0.01, "--folds", 2, "--shift", "kl:0.1")
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX pipes and limits")

@@ -10,7 +10,7 @@ from distributed import LocalCluster
 
 import shiftproof as sp
 from shiftproof._cli.cluster import connect
-from shiftproof._io import parquet
+from shiftproof._tables import parquet
 from tests.cli.test_fit_predict import customers, predictions, run
 
 

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from .._evaluation.audit import audit
-from .._evaluation.audit_report import AuditReport
-from .._io.options import Schema
-from .._io.parquet import Piece
-from .._io.partitions import PieceReader, open_partitions
-from .._io.table_model import TableModel
-from .._solvers.cluster import ClusterData
-from .._solvers.cluster_arrays import as_arrays
+from .._audit.audit import audit
+from .._audit.report import AuditReport
+from .._distributed.arrays import as_arrays
+from .._distributed.cluster import ClusterData
+from .._tables.options import Schema
+from .._tables.parquet import Piece
+from .._tables.partitions import PieceReader, open_partitions
+from .._workflows.table_model import TableModel
 from .audit_inputs import Request, class_named, find_subject, parse_costs, predictions_of
 from .cluster import refuse
 from .shared_steps import check_by, with_group_names

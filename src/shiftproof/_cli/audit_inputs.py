@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from .._audit.outcomes import CLASSIFICATION_LOSSES
+from .._data.labels import is_continuous, label_text
 from .._errors import InputError
-from .._evaluation.labels import is_continuous, label_text
-from .._evaluation.losses import CLASSIFICATION_LOSSES
-from .._io.dataset import ColumnFlags, Dataset, labels_of, make_dataset
-from .._io.names import find_column
-from .._io.options import ReadOptions, Schema
-from .._io.table_model import TableModel, load_table_model
-from .._io.tables import load_table
+from .._tables.dataset import ColumnFlags, Dataset, labels_of, make_dataset
+from .._tables.names import find_column
+from .._tables.options import ReadOptions, Schema
+from .._tables.tables import load_table
 from .._text import counted, listing
 from .._typing import Floats, Labels
+from .._workflows.table_model import TableModel, load_table_model
 
 
 @dataclass(frozen=True)

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from .._audit.audit import audit
+from .._audit.report import AuditReport
+from .._data.labels import sorted_union
+from .._data.periods import drift_note
+from .._deployment.backtest import Backtest, backtest, monitor
+from .._deployment.reference import Reference, as_reference, read_saved
 from .._errors import InputError
-from .._evaluation.audit import audit
-from .._evaluation.audit_report import AuditReport
-from .._evaluation.backtest import Backtest, backtest, monitor
-from .._evaluation.labels import sorted_union
-from .._evaluation.periods import drift_note
-from .._evaluation.reference import Reference, as_reference, read_saved
-from .._io.encoder import TableEncoder
-from .._io.names import match_columns
-from .._io.sources import check_outputs
+from .._features.encoder import TableEncoder
 from .._report import describe, to_page, to_text
 from .._report.wording import Words
 from .._shifts.text import as_shift
+from .._tables.names import match_columns
+from .._tables.sources import check_outputs
 from .._text import listing
 from .audit_inputs import Predictions, Request, class_named, parse_costs, read_predictions
 from .cluster import connect

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from .._io.options import ReadOptions
+from .._tables.options import ReadOptions
 from .options import drop_option, group_option, json_option, reading_options
 from .terminal import echo, echo_json, echo_paragraph, echo_table
 

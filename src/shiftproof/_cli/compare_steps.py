@@ -7,23 +7,23 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from .._data.groups import encode_columns
+from .._data.labels import label_texts
+from .._deployment.class_mix import ClassMix, estimate_class_mix
+from .._deployment.comparison import Comparison, compare_tables
+from .._deployment.radius import suggest_radius
 from .._errors import InputError
-from .._evaluation.class_mix import ClassMix, estimate_class_mix
-from .._evaluation.comparison import Comparison, compare_tables
-from .._evaluation.labels import label_texts
-from .._evaluation.radius import suggest_radius
-from .._groups import encode_columns
-from .._io.cells import as_text
-from .._io.codings import learn_coding
-from .._io.convert import kind_of
-from .._io.dataset import ColumnFlags, group_columns, make_dataset
-from .._io.encoder import TableEncoder
-from .._io.names import find_column
-from .._io.options import ReadOptions, log
-from .._io.table_model import TableModel, load_table_model
-from .._io.tables import Table, load_table
+from .._features.codings import learn_coding
+from .._features.encoder import TableEncoder
 from .._kernels.points import check_points
+from .._tables.cells import as_text
+from .._tables.convert import kind_of
+from .._tables.dataset import ColumnFlags, group_columns, make_dataset
+from .._tables.names import find_column
+from .._tables.options import ReadOptions, log
+from .._tables.tables import Table, load_table
 from .._text import listing
+from .._workflows.table_model import TableModel, load_table_model
 
 _FEWEST_ROWS = 5
 _MOST_ROWS = 25_000  # a side; enough to detect an effect size of 0.02

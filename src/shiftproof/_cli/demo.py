@@ -20,8 +20,8 @@ def demo(save: str | None) -> None:
 
     It takes a few seconds and needs no network.
     """
-    from .._io.sources import check_outputs
-    from .._io.writing import write_table
+    from .._tables.sources import check_outputs
+    from .._tables.writing import write_table
 
     check_outputs([save], [])
     digits, patients = _digits(), _patients()
@@ -74,9 +74,9 @@ def _patients() -> "pl.DataFrame":
 def _compare(table: "pl.DataFrame", target: str, group: str) -> None:
     from sklearn.pipeline import make_pipeline
 
+    from .._audit.tradeoff import tradeoff
     from .._estimators.linear.models import RobustClassifier
-    from .._evaluation.tradeoff import tradeoff
-    from .._io.encoder import TableEncoder
+    from .._features.encoder import TableEncoder
 
     model = make_pipeline(TableEncoder(warn=False), RobustClassifier(SHIFT, alpha=0.01))
     X, y = table.drop(target, group), table[target].to_numpy()

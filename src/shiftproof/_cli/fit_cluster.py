@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from .._estimators.selection.nested import Rows
-from .._estimators.selection.nested_cluster import Shares, select_and_audit_partitions
-from .._io.encoder import TableEncoder
-from .._io.parquet import Piece
-from .._io.partitions import PieceReader, open_partitions
-from .._io.summary import TableSummary
-from .._solvers.cluster import ClusterData
+from .._distributed.cluster import ClusterData
+from .._features.encoder import TableEncoder
+from .._features.summary import TableSummary
+from .._selection.nested import Rows
+from .._selection.nested_cluster import Shares, select_and_audit_partitions
+from .._tables.parquet import Piece
+from .._tables.partitions import PieceReader, open_partitions
 from .cluster import refuse
 from .fit_steps import Request, check_groups, deliver, make_search, screen
 from .shared_steps import with_group_names

@@ -7,24 +7,24 @@ import polars as pl
 from sklearn.base import clone
 
 from .._atomic import atomic_write
+from .._audit.report import AuditReport
+from .._data.periods import periods
 from .._errors import InputError
-from .._estimators.selection.nested import Rows, Search, select_and_audit
-from .._estimators.selection.result import Selection
-from .._evaluation.audit_report import AuditReport
-from .._evaluation.periods import periods
-from .._io.dataset import ColumnFlags, Dataset, make_dataset
-from .._io.encoder import TableEncoder
-from .._io.model_file import save
-from .._io.names import unique_names
-from .._io.options import ReadOptions, Schema, log
-from .._io.screening import identifier_remarks, leak_remarks
-from .._io.sources import check_outputs
-from .._io.summary import TableSummary
-from .._io.table_model import remember_table
-from .._io.tables import Table, load_table
+from .._features.encoder import TableEncoder
+from .._features.screening import identifier_remarks, leak_remarks
+from .._features.summary import TableSummary
+from .._persistence.model_file import save
 from .._report import describe, to_page
 from .._report.selection import selection_section
+from .._selection.nested import Rows, Search, select_and_audit
+from .._selection.result import Selection
+from .._tables.dataset import ColumnFlags, Dataset, make_dataset
+from .._tables.names import unique_names
+from .._tables.options import ReadOptions, Schema, log
+from .._tables.sources import check_outputs
+from .._tables.tables import Table, load_table
 from .._text import counted, listing
+from .._workflows.table_model import remember_table
 from .shared_steps import check_by, check_shift, figures_of, period_unit, with_group_names
 from .terminal import echo, echo_json, note
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from .._io.options import DATE_ORDERS, FORMATS, ReadOptions
+from .._tables.options import DATE_ORDERS, FORMATS, ReadOptions
 
 _READING = (
     click.option("--format", type=click.Choice(FORMATS), help="File format."),

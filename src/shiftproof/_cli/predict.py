@@ -5,7 +5,7 @@ import itertools
 
 import click
 
-from .._io.options import ReadOptions, log
+from .._tables.options import ReadOptions, log
 from .cluster import connect, scheduler_option
 from .options import reading_options
 from .terminal import note
@@ -40,11 +40,11 @@ def predict(
     be larger than memory. "-" is standard input.
     """
     from .._errors import InputError
-    from .._io.sources import check_outputs
-    from .._io.table_model import load_table_model
-    from .._io.tables import stream_table
-    from .._io.writing import write_table
+    from .._tables.sources import check_outputs
+    from .._tables.tables import stream_table
+    from .._tables.writing import write_table
     from .._text import counted
+    from .._workflows.table_model import load_table_model
 
     check_outputs([output], [model_file, *data])
     model = load_table_model(model_file)
@@ -58,7 +58,7 @@ def predict(
         rows = write_table(itertools.starmap(results, batches), output)
     else:
         with connect(scheduler):
-            from .._io.partitions import map_in_order
+            from .._tables.partitions import map_in_order
 
             rows = write_table(map_in_order(results, data, reading, model.feature_schema), output)
     if output not in (None, "-"):

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from .._audit.report import AuditReport
+from .._data.periods import UNITS
 from .._errors import InputError
-from .._evaluation.audit_report import AuditReport
-from .._evaluation.periods import UNITS
-from .._io.options import Schema, log
 from .._shifts.text import as_shift
+from .._tables.options import Schema, log
 from .._validation import check_choice, check_count
 
 

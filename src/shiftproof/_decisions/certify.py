@@ -14,12 +14,12 @@ from sklearn.pipeline import Pipeline
 from .._errors import InputError
 from .._kernels.space import class_codes
 from .._losses import CLASSIFICATION_LOSSES, REGRESSION_LOSSES, make_loss
-from .._losses.base import Loss, Targets
+from .._losses.base import Loss
 from .._losses.classification import CrammerSinger, Hinge, Logistic
-from .._shifts.certificate import Certificate, check_costs, make_certificate
-from .._shifts.transport import KernelSmoothing
-from .._solvers.kernel.transform import TINY_NORM, check_closed_form, kernel_transform
-from .._typing import Floats
+from .._shifts.transport.certificate import Certificate, check_costs, make_certificate
+from .._shifts.transport.moves import KernelSmoothing
+from .._solvers.transport.transform import TINY_NORM, check_closed_form, kernel_transform
+from .._typing import Floats, Targets
 from .._validation import check_choice, check_number, check_vector
 
 

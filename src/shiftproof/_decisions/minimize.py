@@ -11,7 +11,7 @@ from .._errors import InputError, ShiftproofWarning
 from .._kernels.points import Points, as_generator, check_points
 from .._kernels.space import Space
 from .._shifts.base import Shift
-from .._shifts.embedded import KernelShift, KernelWorstCase
+from .._shifts.kernel.embedded import KernelShift, KernelWorstCase
 from .._shifts.text import as_shift
 from .._solvers.kernel.black_box import BlackBoxLosses
 from .._solvers.kernel.geometry import Geometry

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import qmc
 
-from .._groups import Groups
+from .._data.groups import Groups
 from .._shifts.base import Reweighting, WorstCase
-from .._shifts.custom import FDivergence
-from .._solvers.group_step import segment_ends
+from .._shifts.reweighting.custom import FDivergence
+from .._solvers.linear.group_step import segment_ends
 from .._typing import Floats, Indices
 
 # Antithetic pairs of noise draws. With many groups the noise averages out within one draw.

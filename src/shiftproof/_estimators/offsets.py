@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from .._groups import encode
+from .._data.groups import encode
 from .._typing import Floats, Indices
 from .adversary import HeldOutAdversary
 

@@ -7,17 +7,16 @@ from typing import Any, TypeAlias
 import numpy as np
 from sklearn.utils import column_or_1d
 
+from .._data.arrays import take
+from .._data.folds import make_folds
+from .._data.groups import Groups, warn_if_too_fine
+from .._data.labels import as_column
+from .._data.targets import label_rows, require_two_classes
 from .._errors import InputError
-from .._evaluation.labels import as_column
-from .._evaluation.out_of_fold import take
-from .._evaluation.splitters import make_folds
-from .._groups import Groups, warn_if_too_fine
-from .._losses.base import Targets
 from .._shifts.base import Reweighting, Shift
 from .._shifts.text import as_shift, resolve_shift
-from .._typing import Floats, Indices, Labels
+from .._typing import Floats, Indices, Labels, Targets
 from .._validation import check_weights
-from .targets import label_rows, require_two_classes
 
 Splits: TypeAlias = list[tuple[Indices, Indices]]
 

@@ -10,11 +10,12 @@ from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from .._audit.out_of_fold import fit_keywords, map_folds
+from .._data.arrays import count_rows, take
+from .._data.folds import Folds
+from .._data.groups import positions
+from .._data.labels import as_column
 from .._errors import InputError
-from .._evaluation.labels import as_column
-from .._evaluation.out_of_fold import count_rows, fit_keywords, map_folds, take
-from .._evaluation.splitters import Folds
-from .._groups import positions
 from .._shifts.base import Shift
 from .._typing import Floats, Indices, Labels
 from .._validation import check_weights

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from .._data.groups import positions
 from .._errors import InputError
-from .._groups import positions
 from .._typing import Floats, Indices, Labels
 from .._validation import check_vector
 from .points import Points, check_points

@@ -6,14 +6,11 @@ classes. Targets are floats for regression and class codes 0, 1, … for classif
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._typing import Floats
-
-Targets = NDArray[Any]
+from .._typing import Floats, Targets
 
 
 class Expansion(NamedTuple):

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._typing import Floats
-from .base import Expansion, Loss, Pieces, Targets, soft_hinge, softplus
+from .._typing import Floats, Targets
+from .base import Expansion, Loss, Pieces, soft_hinge, softplus
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from .._typing import Floats
-from .base import Expansion, Loss, Pieces, Targets, soft_hinge
+from .._typing import Floats, Targets
+from .base import Expansion, Loss, Pieces, soft_hinge
 
 
 @dataclass(frozen=True)

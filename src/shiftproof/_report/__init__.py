@@ -3,8 +3,8 @@
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from .._evaluation.audit_report import AuditReport
-from .._evaluation.backtest import Backtest
+from .._audit.report import AuditReport
+from .._deployment.backtest import Backtest
 from .audit import audit_document
 from .backtest import backtest_document
 from .document import Document

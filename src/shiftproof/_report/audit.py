@@ -6,9 +6,9 @@ from functools import partial
 
 import polars as pl
 
-from .._evaluation.adversary import has_curve, radius_of
-from .._evaluation.audit_report import AuditReport
-from .._evaluation.intervals import SMALL_GROUP
+from .._audit.adversary import has_curve, radius_of
+from .._audit.intervals import SMALL_GROUP
+from .._audit.report import AuditReport
 from .._shifts.base import Reweighting
 from .._text import counted
 from . import charts

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from .._evaluation.backtest import BATCH, Backtest
+from .._deployment.backtest import BATCH, Backtest
 from .._text import counted
 from . import charts
 from .document import Chart, Document, Headline, Section, Table

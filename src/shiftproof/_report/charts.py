@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from .._evaluation.adversary import radius_of
-from .._evaluation.audit_report import AuditReport
-from .._evaluation.backtest import Backtest
-from .._evaluation.tradeoff import Tradeoff
+from .._audit.adversary import radius_of
+from .._audit.report import AuditReport
+from .._audit.tradeoff import Tradeoff
+from .._deployment.backtest import Backtest
 from .._text import printable
 from .wording import Words, shift_text, shortened
 

@@ -1,7 +1,7 @@
 """The comparison of models, as a section of a report."""
 
-from .._estimators.selection.result import Selection
-from .._evaluation.labels import label_text
+from .._data.labels import label_text
+from .._selection.result import Selection
 from .document import Section, Table
 
 _MOST_GROUPS = 10

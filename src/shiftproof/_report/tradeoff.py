@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from .._evaluation.tradeoff import Tradeoff
+from .._audit.tradeoff import Tradeoff
 from .._text import counted
 from . import charts
 from .document import Chart, Document, Headline, Section, Table

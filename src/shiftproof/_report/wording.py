@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from .._evaluation.adversary import radius_of
-from .._evaluation.labels import label_text
+from .._audit.adversary import radius_of
+from .._data.labels import label_text
 from .._shifts.base import Shift
 
 _NOUNS = {

@@ -2,23 +2,23 @@
 
 import importlib
 
+from .._data.groups import resolve_by
 from .._errors import InputError
-from .._groups import resolve_by
 from .base import Shift
-from .polytopes import WorstGroup
-from .power import KL, ChiSquare
+from .reweighting.polytopes import WorstGroup
+from .reweighting.power import KL, ChiSquare
 
 # Classes are named rather than imported, so that kernels load only when a text asks for them.
 _TEXT_FORMS = {
-    "kl": ("power", "KL"),
-    "chi2": ("power", "ChiSquare"),
-    "hellinger": ("power", "Hellinger"),
-    "reverse-kl": ("power", "ReverseKL"),
-    "tv": ("polytopes", "TotalVariation"),
-    "cvar": ("polytopes", "CVaR"),
-    "mmd": ("mmd", "MMD"),
-    "wasserstein": ("transport", "Wasserstein"),
-    "arks": ("transport", "KernelSmoothing"),
+    "kl": ("reweighting.power", "KL"),
+    "chi2": ("reweighting.power", "ChiSquare"),
+    "hellinger": ("reweighting.power", "Hellinger"),
+    "reverse-kl": ("reweighting.power", "ReverseKL"),
+    "tv": ("reweighting.polytopes", "TotalVariation"),
+    "cvar": ("reweighting.polytopes", "CVaR"),
+    "mmd": ("kernel.mmd", "MMD"),
+    "wasserstein": ("transport.moves", "Wasserstein"),
+    "arks": ("transport.moves", "KernelSmoothing"),
 }
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from .._errors import InputError
-from .._shifts.certificate import Certificate, check_costs, make_certificate
+from .._shifts.transport.certificate import Certificate, check_costs, make_certificate
 from .._typing import Floats
 from .._validation import check_number
 from ._adversarial import ARKS

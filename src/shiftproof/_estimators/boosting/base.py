@@ -12,8 +12,8 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ..._data.arrays import take
 from ..._errors import InputError
-from ..._evaluation.out_of_fold import take
 from ..._losses.base import Loss
 from ..._shifts.base import Reweighting
 from ..._typing import Floats, Indices

@@ -8,8 +8,8 @@ import lightgbm as lgb
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from ..._losses.base import Loss, Targets
-from ..._typing import Floats, Indices, Matrix
+from ..._losses.base import Loss
+from ..._typing import Floats, Indices, Matrix, Targets
 
 # Of a round's Newton step, in logits. Without it a rare class's tiny Hessian throws scores far off.
 _MAX_LOGIT_STEP = 2.0

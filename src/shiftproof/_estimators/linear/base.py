@@ -10,18 +10,18 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ..._data.groups import warn_if_too_fine
+from ..._data.targets import require_two_classes
 from ..._errors import InputError
-from ..._groups import warn_if_too_fine
 from ..._losses.base import Loss
 from ..._shifts.base import Reweighting, Shift
 from ..._shifts.text import resolve_shift
 from ..._solvers.data import Data, Held, LocalData, is_dask
-from ..._solvers.linear import solve_linear
-from ..._solvers.results import LinearFit, Settings
-from ..._solvers.rows import linear_scores
+from ..._solvers.linear.results import LinearFit, Settings
+from ..._solvers.linear.rows import linear_scores
+from ..._solvers.linear.solve import solve_linear
 from ..._typing import Floats, Labels
 from ..._validation import check_count, check_number, check_weights
-from ..targets import require_two_classes
 from .diagnosis import diagnose
 from .training_set import FEATURES, Census, training_set
 
@@ -164,7 +164,7 @@ def partitionwise(method: Method) -> Method:
     def wrapper(self: RobustLinear, X: Any) -> Any:
         if not is_dask(X):
             return method(self, X)
-        from ..._solvers.cluster import column_header, map_rows
+        from ..._distributed.cluster import column_header, map_rows
 
         check_is_fitted(self, "coef_")
         header = column_header(X)

@@ -7,8 +7,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..._errors import CollapseWarning, ConcentrationWarning
 from ..._shifts.base import Reweighting, Shift
-from ..._solvers.results import LinearFit, Settings
-from ..._solvers.rows import linear_scores
+from ..._solvers.linear.results import LinearFit, Settings
+from ..._solvers.linear.rows import linear_scores
 from ..._typing import Floats
 from .training_set import Census, TrainingSet
 

@@ -4,25 +4,25 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._data.groups import Groups
 from ..._errors import InputError
-from ..._groups import Groups
 from ..._kernels.points import Points, as_generator
 from ..._kernels.space import Space
 from ..._losses.base import Loss
 from ..._shifts.base import Shift, as_mix
-from ..._shifts.embedded import KernelShift
-from ..._shifts.power import KL
-from ..._shifts.transport import KernelSmoothing, Wasserstein
+from ..._shifts.kernel.embedded import KernelShift
+from ..._shifts.reweighting.power import KL
+from ..._shifts.transport.moves import KernelSmoothing, Wasserstein
 from ..._solvers.data import Held, LocalData
 from ..._solvers.kernel.embedding import Atoms
 from ..._solvers.kernel.geometry import Geometry
 from ..._solvers.kernel.inputs import embed_rows
 from ..._solvers.kernel.losses import AtomLosses, GroupLosses, LinearLosses, unconstrained
 from ..._solvers.kernel.solve import Options, Task, solve
-from ..._solvers.kernel.transport import check_method, solve_transport
-from ..._solvers.linear import solve_linear
-from ..._solvers.results import LinearFit, Settings
+from ..._solvers.linear.results import LinearFit, Settings
+from ..._solvers.linear.solve import solve_linear
 from ..._solvers.threads import one_blas_pool
+from ..._solvers.transport.solve import check_method, solve_transport
 from ..._typing import Floats
 from .training_set import TrainingSet
 

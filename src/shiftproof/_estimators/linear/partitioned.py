@@ -8,12 +8,12 @@ from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, mean_squared_error
 from sklearn.utils.validation import check_X_y
 
+from ..._data.groups import Groups, encode, positions
+from ..._distributed.cluster import ClusterData, align, column_header
 from ..._errors import InputError
-from ..._groups import Groups, encode, positions
 from ..._shifts.base import Reweighting, Shift
-from ..._solvers.cluster import ClusterData, align, column_header
 from ..._solvers.data import Held
-from ..._solvers.rows import Part
+from ..._solvers.linear.rows import Part
 from ..._typing import Floats
 from ..._validation import check_weights
 from .training_set import FEATURES, Census, TrainingSet, training_set

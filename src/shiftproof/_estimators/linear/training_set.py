@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._solvers.rows import Part
+from ..._data.targets import Labelled, label_rows
+from ..._solvers.linear.rows import Part
 from ..._typing import Floats, Labels, Matrix
-from ..targets import Labelled, label_rows
 
 # What scikit-learn's validation should make of X. Float32 is kept, to spare a copy.
 FEATURES: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}

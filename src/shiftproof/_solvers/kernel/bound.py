@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from ..._data.groups import Groups
 from ..._errors import InputError, ShiftproofWarning
-from ..._groups import Groups
 from ..._kernels.space import Space
 from ..._shifts.base import Shift, as_mix
-from ..._shifts.combinations import Combination, balls_in
-from ..._shifts.embedded import KernelShift, KernelWorstCase
-from ..._shifts.mmd import MMD
+from ..._shifts.kernel.combinations import Combination, balls_in
+from ..._shifts.kernel.embedded import KernelShift, KernelWorstCase
+from ..._shifts.kernel.mmd import MMD
 from ..._typing import Floats
 from ..._validation import check_vector
 from .embedding import Atoms

@@ -8,9 +8,9 @@ from scipy.linalg import cholesky, solve_triangular
 
 from ..._errors import InputError
 from ..._shifts.base import Reweighting, Shift
-from ..._shifts.combinations import Combination, ConvexHull, Intersection, MinkowskiSum
-from ..._shifts.mmd import MMD
-from ..._shifts.power import KL
+from ..._shifts.kernel.combinations import Combination, ConvexHull, Intersection, MinkowskiSum
+from ..._shifts.kernel.mmd import MMD
+from ..._shifts.reweighting.power import KL
 from ..._typing import Floats
 from .geometry import Geometry
 from .terms import Hull, Largest, Reweighted, Split, Term

@@ -8,12 +8,12 @@ from scipy.linalg import cho_solve
 
 from ..._shifts.base import Shift
 from ..._typing import Floats
-from ..descent import Step, minimise
+from ..newton.descent import Step, minimise
+from ..newton.regularise import factorise, lent_curvature
 from .compiler import Compiler
 from .geometry import Geometry
 from .interior import ATTAINABLE
 from .losses import AtomLosses, Decision, Rounded, Saddle, yardstick
-from .newton import factorise, lent_curvature
 from .terms import Evaluation, Term
 
 # Below this relative gap, rounding in the losses is magnified into the mix.

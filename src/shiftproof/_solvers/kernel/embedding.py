@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import solve_triangular
 
-from ..._groups import Groups
+from ..._data.groups import Groups
 from ..._kernels.factors import Nystrom, gram, gram_product, inner_products, pivoted_cholesky
 from ..._kernels.kernels import Kernel
 from ..._kernels.points import Points

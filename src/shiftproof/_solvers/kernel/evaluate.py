@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ..._data.groups import encode
 from ..._errors import InputError, ShiftproofWarning
-from ..._groups import encode
 from ..._kernels.points import Points, as_generator, check_points
-from ..._shifts.combinations import balls_in
-from ..._shifts.embedded import KernelShift, KernelWorstCase
+from ..._shifts.kernel.combinations import balls_in
+from ..._shifts.kernel.embedded import KernelShift, KernelWorstCase
 from ..._validation import check_vector
 from .geometry import Geometry
 from .inputs import embed_rows, fit_to_support, make_atoms

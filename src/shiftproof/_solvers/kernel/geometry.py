@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._kernels.factors import Nystrom, candidate_landmarks
 from ..._kernels.kernels import Kernel
-from ..._shifts.mmd import MMD
+from ..._shifts.kernel.mmd import MMD
 from ..._typing import Floats
 from .embedding import Atoms, Embedding, ExactEmbedding, LowRankEmbedding
 

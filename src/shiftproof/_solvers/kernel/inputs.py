@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from ..._data.groups import Groups, encode_columns
 from ..._errors import InputError
-from ..._groups import Groups, encode_columns
 from ..._kernels.points import Points, check_points
 from ..._kernels.space import Space
-from ..._shifts.embedded import KernelShift
+from ..._shifts.kernel.embedded import KernelShift
 from ..._typing import Floats
 from ..._validation import check_weights
 from .embedding import Atoms

@@ -16,9 +16,9 @@ import numpy as np
 from scipy.linalg import blas, cho_solve
 
 from ..._typing import Floats
+from ..newton.regularise import factorise
 from .cone import ConeScaling, inverse_reach, is_inside
 from .losses import AtomLosses, Decision, Pieces, Saddle, yardstick
-from .newton import factorise
 
 _TO_BOUNDARY = 0.99
 # Rounding can stall the iteration short of a very small tolerance. This much is still converged.

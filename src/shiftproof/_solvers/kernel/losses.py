@@ -9,10 +9,10 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from ..._groups import Groups
-from ..._losses.base import Loss, Targets
-from ..._shifts.mmd import MMD
-from ..._typing import Floats, Indices, Matrix
+from ..._data.groups import Groups
+from ..._losses.base import Loss
+from ..._shifts.kernel.mmd import MMD
+from ..._typing import Floats, Indices, Matrix, Targets
 
 
 class Pieces(NamedTuple):

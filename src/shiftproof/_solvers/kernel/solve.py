@@ -12,9 +12,9 @@ from ..._kernels.majorant import Expansion, Majorant
 from ..._kernels.points import Points
 from ..._kernels.space import Space
 from ..._shifts.base import Shift
-from ..._shifts.combinations import Intersection, balls_in
-from ..._shifts.embedded import KernelWorstCase
-from ..._shifts.mmd import MMD
+from ..._shifts.kernel.combinations import Intersection, balls_in
+from ..._shifts.kernel.embedded import KernelWorstCase
+from ..._shifts.kernel.mmd import MMD
 from ..._typing import Floats
 from ..threads import one_blas_pool
 from .black_box import BlackBoxLosses, solve_black_box

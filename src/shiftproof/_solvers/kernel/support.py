@@ -9,7 +9,7 @@ import numpy as np
 from ..._errors import InputError
 from ..._kernels.points import Points
 from ..._kernels.space import Space
-from ..._shifts.mmd import MMD
+from ..._shifts.kernel.mmd import MMD
 from ..._typing import Floats
 
 _NOISE = 0.5  # of each column's standard deviation, for perturbed points

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._shifts.base import Reweighting
-from ..._shifts.mmd import MMD
+from ..._shifts.kernel.mmd import MMD
 from ..._shifts.smoothing import LocalSample, Sensitivity
 from ..._typing import Floats
 

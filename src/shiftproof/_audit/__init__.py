@@ -1,0 +1,1 @@
+"""Judging predictions: tallies, intervals, audits and cross-validation."""

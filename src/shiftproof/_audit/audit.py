@@ -1,0 +1,251 @@
+"""Audit any model's predictions."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._data.groups import Groups, encode, make_groups
+from .._data.labels import is_table
+from .._errors import InputError
+from .._shifts.base import Shift
+from .._solvers.data import is_dask
+from .._typing import Floats
+from .._validation import check_number, check_weights
+from .adversary import Adversary, require_reweighting, resolve_audit
+from .baselines import best_constant
+from .metrics import group_auc, positive_class
+from .outcomes import Outcomes, evaluate
+from .report import AuditReport, check_limit
+from .tally import Tally, cells_of, tally_rows
+
+
+def audit(
+    y_true: Any = None,
+    y_pred: Any = None,
+    *,
+    sample_group: Any = None,
+    shift: Shift | str = "auto",
+    by: str = "auto",
+    loss: str = "zero_one",
+    confidence: float = 0.95,
+    labels: Any = None,
+    probabilities: Any = None,
+    pos_label: Any = None,
+    losses: Any = None,
+    cost: Any = None,
+    limit: float | None = None,
+    X: Any = None,
+    sample_weight: Any = None,
+) -> AuditReport:
+    """Find how bad a model's predictions can get if the mix of the data changes.
+
+    The per-row arguments may be Dask collections, which stay on their workers. The report then
+    has no AUC.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_rows,)
+        The true labels or values, of rows that did not train the model.
+    y_pred : array-like of shape (n_rows,) or (n_rows, n_classes)
+        Predicted labels or values, or the output of ``predict_proba``. Under log and Brier loss,
+        one column is the probability of the second of two classes.
+    sample_group : array-like of shape (n_rows,) or (n_rows, n_columns), optional
+        Each row's group. Several columns are crossed.
+    shift : Shift or str
+        What may change. ``"auto"`` is ``"kl:0.5"``, or ``"chi2:0.1"`` over single rows.
+    by : {"auto", "class", "group", "group_and_class", "sample"}
+        Which rows shift together. ``"auto"`` uses the groups and classes that there are.
+    loss : {"zero_one", "log_loss", "brier", "squared_error", "absolute_error"}
+        What a prediction costs.
+    confidence : float
+        The level of the intervals.
+    labels : array-like, optional
+        The classes, in the order of the probabilities' columns. By default, the sorted labels.
+    probabilities : array-like, optional
+        Probabilities beside predicted labels, for the AUC.
+    pos_label : optional
+        The class of recall, false-positive rate and precision. By default the second of two;
+        more classes are averaged.
+    losses : array-like of shape (n_rows,), optional
+        Your own loss of each row, in place of ``y_pred``. ``y_true`` then only gives the classes.
+    cost : dict or array-like of shape (n_classes, n_classes), optional
+        The cost of each kind of error: ``{(true, predicted): cost}`` or ``{true: cost}``, where
+        other errors cost 1, or a matrix with a row per true class.
+    limit : float, optional
+        A risk that is unacceptable. The report gives the smallest shift that reaches it.
+    X : array-like of shape (n_rows, n_features), optional
+        The features, which only kernel shifts such as `MMD` need.
+    sample_weight : array-like of shape (n_rows,), optional
+        Weights. Intervals use the effective number of rows, whatever the weights' scale.
+
+    Returns
+    -------
+    AuditReport
+
+    Examples
+    --------
+    >>> import shiftproof as sp
+    >>> y_true = ["no"] * 90 + ["yes"] * 10
+    >>> y_pred = ["no"] * 95 + ["yes"] * 5
+    >>> report = sp.audit(y_true, y_pred, shift="kl:0.5")
+    >>> report.ordinary_risk, round(report.worst_case_risk, 3)
+    (0.05, 0.248)
+    """
+    scores = y_pred if probabilities is None and loss in ("log_loss", "brier") else probabilities
+    unnamed = scores is not None and losses is None and labels is None and not is_table(scores)
+    columns = {"y_true": y_true, "y_pred": y_pred, "probabilities": probabilities, "losses": losses}
+    columns |= {"sample_group": sample_group, "sample_weight": sample_weight}
+    if any(map(is_dask, columns.values())):
+        from .partitioned import tally_partitions
+
+        tally = tally_partitions(columns, loss=loss, labels=labels, cost=cost, shift=shift, by=by)
+        report = report_from_tally(
+            tally, shift=shift, by=by, confidence=confidence, limit=limit, pos_label=pos_label
+        )
+        return _unambiguous(replace(report, group_name=column_name(sample_group)), unnamed)
+    outcomes = evaluate(
+        y_true,
+        y_pred,
+        loss=loss,
+        labels=labels,
+        probabilities=probabilities,
+        cost=cost,
+        losses=losses,
+    )
+    report = audit_outcomes(
+        outcomes,
+        sample_group,
+        check_weights(sample_weight, outcomes.n_rows),
+        shift=shift,
+        by=by,
+        confidence=confidence,
+        limit=limit,
+        pos_label=pos_label,
+        X=X,
+    )
+    return _unambiguous(report, unnamed)
+
+
+def audit_outcomes(
+    outcomes: Outcomes,
+    sample_group: Any = None,
+    weights: Floats | None = None,
+    *,
+    shift: Shift | str = "auto",
+    by: str = "auto",
+    confidence: float = 0.95,
+    limit: float | None = None,
+    pos_label: Any = None,
+    X: Any = None,
+    counts: Floats | None = None,
+) -> AuditReport:
+    """`audit` for checked predictions. ``counts`` is that of `tally_rows`."""
+    shift, by = resolve_audit(
+        shift, by, classification=outcomes.classes is not None, has_groups=sample_group is not None
+    )
+    groups = None
+    if sample_group is not None:
+        groups = make_groups("group", None, sample_group, outcomes.n_rows)
+    mass = weights if counts is None else counts if weights is None else weights * counts
+    kernel, target = shift.kind == "kernel", outcomes.target
+    constant = None if target is None else best_constant(outcomes.measure.name, target, mass)
+    per_row = by == "sample" and not kernel
+    tally = tally_rows(outcomes, groups, weights, per_row=per_row, constant=constant, counts=counts)
+    if kernel:
+        report = _kernel_report(tally, shift, by, outcomes, groups, mass, X)
+        report = _configured(report, confidence, limit, pos_label)
+    else:
+        report = report_from_tally(
+            tally, shift=shift, by=by, confidence=confidence, limit=limit, pos_label=pos_label
+        )
+    auc = group_auc(outcomes, groups, mass, positive_class(tally.classes, pos_label))
+    return replace(report, _auc=auc, group_name=column_name(sample_group))
+
+
+def report_from_tally(
+    tally: Tally,
+    *,
+    shift: Shift | str = "auto",
+    by: str = "auto",
+    confidence: float = 0.95,
+    limit: float | None = None,
+    pos_label: Any = None,
+) -> AuditReport:
+    """Audit from sums alone, such as those merged from partitions. It has no AUC."""
+    shift, by = resolve_audit(
+        shift, by, classification=tally.classes is not None, has_groups=tally.groups is not None
+    )
+    require_reweighting(shift, "An audit from sums")
+    if by != "sample":
+        shares = cells_of(tally, by).shares
+    elif tally.atoms is not None:
+        shares = tally.atoms.shares
+    else:
+        raise InputError("by='sample' needs the loss of each row. Tally with per_row=True.")
+    report = AuditReport(tally, Adversary(shift, shares), by)
+    return _configured(report, confidence, limit, pos_label)
+
+
+def column_name(sample_group: Any) -> str | None:
+    """What a series or frame calls its columns."""
+    # A Dask array's name is its key in the graph.
+    name = None if hasattr(sample_group, "chunks") else getattr(sample_group, "name", None)
+    names = getattr(sample_group, "columns", [name])
+    return " / ".join(names) if all(isinstance(name, str) and name for name in names) else None
+
+
+def _unambiguous(report: AuditReport, unnamed_column: bool) -> AuditReport:
+    """One column of probabilities is the second class's, but many would mean the positive one's."""
+    if unnamed_column and report.classes is not None and report.pos_label == report.classes[0]:
+        first, second = report.classes.tolist()
+        raise InputError(
+            f"One column of probabilities is read as that of {second!r}, but the positive class is "
+            f"{first!r}. Pass a column for {first!r} and then one for {second!r}. In Python, "
+            f"labels={[second, first]} says that the one column is that of {first!r}."
+        )
+    return report
+
+
+def _configured(
+    report: AuditReport, confidence: float, limit: float | None, pos_label: Any
+) -> AuditReport:
+    return replace(
+        report,
+        confidence=check_number(confidence, "confidence", high=1.0, exclusive=True),
+        limit=None if limit is None else check_limit(limit, report.loss),
+        _positive=positive_class(report.classes, pos_label),
+    )
+
+
+def _kernel_report(
+    tally: Tally,
+    shift: Shift,
+    by: str,
+    outcomes: Outcomes,
+    groups: Groups | None,
+    weights: Floats | None,
+    X: Any,
+) -> AuditReport:
+    from .._data.arrays import count_rows, take
+    from .._solvers.kernel import bind
+
+    if X is None and getattr(shift, "needs_points", True):
+        raise InputError(f"shift='{shift}' compares rows by their features. Pass them as X=.")
+    if X is not None and count_rows(X) != outcomes.n_rows:
+        raise InputError(f"X has {count_rows(X)} rows, but y_true has {outcomes.n_rows}.")
+    rows = np.arange(outcomes.n_rows) if weights is None else np.flatnonzero(weights)
+    weights = take(weights, rows)
+    classes = None if outcomes.true is None else encode(outcomes.true[rows])
+    cells = classes if "class" in by else None
+    if "group" in by and groups is not None:
+        cells = groups.take(rows) if cells is None else groups.take(rows).cross(cells)
+    target = take(outcomes.target, rows)
+    solver = bind(
+        shift, take(X, rows), classes=classes, target=target, groups=cells, weights=weights
+    )
+    if cells is not None:
+        return AuditReport(tally, Adversary(shift, cells.shares(weights), solver), by)
+    mass = np.ones(len(rows)) if weights is None else weights
+    adversary = Adversary(shift, mass / mass.sum(), solver)
+    return AuditReport(tally, adversary, by, _row_losses=outcomes.losses[rows])

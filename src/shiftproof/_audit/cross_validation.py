@@ -1,0 +1,226 @@
+"""Audit an estimator on pooled out-of-fold predictions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from .._data.arrays import count_rows, take
+from .._data.folds import Folds, make_folds
+from .._data.groups import Groups
+from .._data.labels import as_column
+from .._errors import InputError
+from .._shifts.base import Shift
+from .._typing import Floats, Labels
+from .._validation import check_choice, check_number, check_weights
+from .adversary import resolve_audit
+from .audit import audit_outcomes
+from .out_of_fold import OutOfFold, out_of_fold, row_counts
+from .outcomes import CLASSIFICATION_LOSSES, REGRESSION_LOSSES, evaluate
+from .report import AuditReport
+
+
+def cross_val_audit(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    sample_group: Any = None,
+    shift: Shift | str = "auto",
+    by: str = "auto",
+    loss: str = "auto",
+    cv: Any = 5,
+    groups: Any = None,
+    time: Any = None,
+    params: Mapping[str, Any] | None = None,
+    sample_weight: Any = None,
+    cost: Any = None,
+    pos_label: Any = None,
+    limit: float | None = None,
+    confidence: float = 0.95,
+    n_jobs: int | None = None,
+    random_state: Any = 0,
+) -> AuditReport:
+    """Audit an estimator on rows that it did not see, taking the worst case once over all folds.
+
+    Averaging each fold's worst case would be biased upward, and undefined for a fold that lacks a
+    group. Parameters that are not listed are those of `audit`.
+
+    Parameters
+    ----------
+    estimator : scikit-learn estimator or pipeline
+        It is cloned, and left unchanged.
+    X, y : array-like
+        Features and target.
+    sample_group : array-like, optional
+        The groups of the audit. Like ``sample_weight``, they reach ``fit`` where it takes them.
+    loss : str
+        ``"auto"`` is ``"zero_one"`` for a classifier and ``"squared_error"`` otherwise.
+    cv : int, {"rows", "group", "time"}, splitter, pairs of row indices, or boolean array
+        ``"rows"`` shuffles rows, stratified by group and class. ``"group"`` holds out whole
+        ``groups``, or else whole sample groups. ``"time"`` trains on the past and tests on what
+        follows, by ``time`` or else by row order. A number of folds uses ``"time"`` if ``time`` is
+        given, ``"group"`` if ``groups`` is, and ``"rows"`` otherwise. A boolean array marks the
+        rows of a separate test set. Rows that are never tested are left out of the audit.
+    groups : array-like, optional
+        Labels for the splitter.
+    time : array-like, optional
+        Each row's date or other place in time, as for `periods`.
+    params : dict, optional
+        Further arguments of ``fit``. Those with one entry per row are split, so
+        ``{"time": time}`` makes a CV estimator tune forward in time too.
+    n_jobs : int, optional
+        Folds to fit at once.
+    random_state : int, RandomState or None
+        Seeds the shuffle.
+
+    Returns
+    -------
+    AuditReport
+        Its ``validation`` names the scheme.
+
+    Examples
+    --------
+    >>> import shiftproof as sp
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> report = sp.cross_val_audit(GaussianNB(), *load_breast_cancer(return_X_y=True))
+    >>> report.validation
+    '5-fold validation on shuffled rows, stratified by class'
+    """
+    trial = Trial.of(
+        estimator,
+        X,
+        y,
+        sample_group=sample_group,
+        sample_weight=sample_weight,
+        shift=shift,
+        by=by,
+        loss=loss,
+        confidence=confidence,
+        cv=cv,
+        groups=groups,
+        time=time,
+        random_state=random_state,
+    )
+    return trial.audit(
+        estimator, params=params, n_jobs=n_jobs, cost=cost, pos_label=pos_label, limit=limit
+    )
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Rows, their folds and the terms of an audit, settled before any model is trained."""
+
+    X: Any
+    y: Labels
+    sample_group: Any
+    weights: Floats | None
+    folds: Folds
+    shift: Shift
+    by: str
+    loss: str
+    confidence: float
+
+    @classmethod
+    def of(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        *,
+        sample_group: Any,
+        sample_weight: Any,
+        shift: Shift | str,
+        by: str,
+        loss: str,
+        confidence: float,
+        **splitting: Any,
+    ) -> Self:
+        """The arguments are `cross_val_audit`'s, and ``splitting`` goes to `make_folds`."""
+        classification, y = is_classifier(estimator), as_column(y, "y", size=count_rows(X))
+        loss = resolve_loss(loss, classification=classification)
+        shift, by = resolve_audit(
+            shift, by, classification=classification, has_groups=sample_group is not None
+        )
+        confidence = check_number(confidence, "confidence", high=1.0, exclusive=True)
+        weights = check_weights(sample_weight, len(y))
+        folds = make_folds(
+            X=X, y=y, classification=classification, sample_group=sample_group, **splitting
+        )
+        return cls(X, y, sample_group, weights, folds, shift, by, loss, confidence)
+
+    def audit(
+        self,
+        estimator: Any,
+        *,
+        params: Mapping[str, Any] | None,
+        n_jobs: int | None,
+        balance: Groups | None = None,
+        **options: Any,
+    ) -> AuditReport:
+        """Train on each fold as `out_of_fold` does, and audit with `audit`'s ``options``."""
+        rows = {"sample_group": self.sample_group, "sample_weight": self.weights}
+        training: dict[str, Any] = {"params": params, "balance": balance, "n_jobs": n_jobs}
+        return audit_held_out(
+            out_of_fold(estimator, self.X, self.y, self.folds, **rows, **training),
+            self.folds,
+            self.y,
+            X=self.X if self.shift.kind == "kernel" else None,
+            shift=self.shift,
+            by=self.by,
+            loss=self.loss,
+            confidence=self.confidence,
+            **rows,
+            **options,
+        )
+
+
+def audit_held_out(
+    held_out: OutOfFold,
+    folds: Folds,
+    y: Any,
+    *,
+    loss: str,
+    sample_group: Any = None,
+    sample_weight: Any = None,
+    X: Any = None,
+    cost: Any = None,
+    **options: Any,
+) -> AuditReport:
+    """Audit pooled predictions. The other arrays cover all rows; ``options`` are `audit`'s."""
+    y, rows = as_column(y, "y"), held_out.rows
+    if loss in ("log_loss", "brier") and held_out.probabilities is None:
+        raise InputError(
+            f"loss={loss!r} needs predict_proba, which the estimator lacks. Use loss='zero_one', "
+            "or wrap it in CalibratedClassifierCV."
+        )
+    outcomes = evaluate(
+        y[rows],
+        held_out.predictions,
+        loss=loss,
+        labels=held_out.classes,
+        probabilities=held_out.probabilities,
+        cost=cost,
+    )
+    weights = check_weights(take(check_weights(sample_weight, len(y)), rows), len(rows))
+    report = audit_outcomes(
+        outcomes,
+        take(sample_group, rows),
+        weights,
+        X=take(X, rows),
+        counts=row_counts(rows),
+        **options,
+    )
+    validation, tested = folds.description, np.count_nonzero(np.bincount(rows))
+    if tested < len(y) and folds.scheme != "test":
+        validation += f"; {tested:,} of {len(y):,} rows were tested"
+    return replace(report, validation=validation, notes=folds.notes)
+
+
+def resolve_loss(loss: str, *, classification: bool) -> str:
+    """Settle ``loss="auto"``, and refuse a loss that is meant for the other kind of task."""
+    choices = CLASSIFICATION_LOSSES if classification else REGRESSION_LOSSES
+    return choices[0] if check_choice(loss, "loss", ("auto", *choices)) == "auto" else loss

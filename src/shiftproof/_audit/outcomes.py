@@ -1,0 +1,238 @@
+"""The loss of each prediction, for judging rather than training."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import xlogy
+
+from .._data.groups import Groups, encode
+from .._data.labels import align_classes, as_column, is_continuous, is_table
+from .._errors import InputError
+from .._typing import Floats, Indices, Labels
+from .._validation import check_choice, check_number, check_vector
+
+CLASSIFICATION_LOSSES = ("zero_one", "log_loss", "brier")
+REGRESSION_LOSSES = ("squared_error", "absolute_error")
+LOSSES = CLASSIFICATION_LOSSES + REGRESSION_LOSSES
+
+_SMALLEST_PROBABILITY = 1e-15
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A loss: one of `LOSSES`, ``"cost"`` or ``"custom"``.
+
+    ``costs`` lists (true label, predicted label, cost). Other errors cost 1.
+    """
+
+    name: str
+    costs: tuple[tuple[Any, Any, float], ...] = ()
+
+    @property
+    def counts_errors(self) -> bool:
+        """Whether the loss depends on the true and the predicted class alone."""
+        return self.name in ("zero_one", "cost")
+
+    def matrix(self, classes: Labels) -> Floats:
+        """The cost of predicting each column's class when the truth is the row's."""
+        position = {label: code for code, label in enumerate(classes.tolist())}
+        matrix = 1.0 - np.eye(len(classes))
+        for true, predicted, cost in self.costs:
+            if true in position and predicted in position:
+                matrix[position[true], position[predicted]] = cost
+        return matrix
+
+    def ceilings(self, classes: Labels) -> Floats:
+        """The largest loss that a row of each class can have."""
+        if self.name == "cost":
+            return np.asarray(self.matrix(classes).max(axis=1))
+        brier = 1.0 if len(classes) <= 2 else 2.0
+        return np.full(len(classes), {"zero_one": 1.0, "brier": brier}.get(self.name, math.inf))
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Checked predictions, one entry per row.
+
+    ``true`` and ``predicted`` index ``classes``, as do the columns of ``probabilities``.
+    ``target`` is the truth of a regression. ``values`` holds the losses unless they follow from
+    the two classes.
+    """
+
+    measure: Measure
+    n_rows: int
+    values: Floats | None = None
+    classes: Labels | None = None
+    true: Indices | None = None
+    predicted: Indices | None = None
+    probabilities: Floats | None = None
+    target: Floats | None = None
+
+    @property
+    def losses(self) -> Floats:
+        """Each row's loss."""
+        if self.values is not None:
+            return self.values
+        assert self.classes is not None
+        if self.measure.name == "zero_one":
+            return np.asarray(self.true != self.predicted, dtype=np.float64)
+        return np.asarray(self.measure.matrix(self.classes)[self.true, self.predicted])
+
+    def take(self, rows: Indices) -> "Outcomes":
+        """The outcomes of some rows."""
+        names = ("values", "true", "predicted", "probabilities", "target")
+        kept = {name: value[rows] for name in names if (value := getattr(self, name)) is not None}
+        return replace(self, n_rows=len(rows), **kept)
+
+
+def evaluate(
+    y_true: Any = None,
+    y_pred: Any = None,
+    *,
+    loss: str = "zero_one",
+    labels: Any = None,
+    probabilities: Any = None,
+    cost: Any = None,
+    losses: Any = None,
+    classes: Labels | None = None,
+) -> Outcomes:
+    """Check predictions against the truth. The arguments are those of `shiftproof.audit`.
+
+    For one partition, pass the ``classes`` of all the rows.
+    """
+    check_choice(loss, "loss", LOSSES)
+    if cost is not None and (loss != "zero_one" or losses is not None):
+        raise InputError("cost= prices wrong labels. Use it with loss='zero_one' and no losses=.")
+    if losses is not None:
+        if y_pred is not None or probabilities is not None:
+            raise InputError("losses= takes the place of the predictions. Pass one or the other.")
+        return _ready_made(check_vector(losses, "losses"), y_true, loss)
+    if y_true is None or (y_pred is None and probabilities is None):
+        raise InputError("There is nothing to judge. Pass y_true and y_pred, or losses=.")
+    if loss in REGRESSION_LOSSES:
+        target = check_vector(as_column(y_true, "y_true"), "y_true")
+        fitted = check_vector(as_column(y_pred, "y_pred"), "y_pred", size=len(target))
+        values = regression_losses(loss, fitted - target)
+        return Outcomes(Measure(loss), len(target), values, target=target)
+    return _classify(y_true, y_pred, loss, labels, probabilities, cost, classes)
+
+
+def regression_losses(loss: str, residuals: Floats) -> Floats:
+    """Overwrite ``residuals`` with their losses."""
+    return (np.square if loss == "squared_error" else np.abs)(residuals, out=residuals)
+
+
+def probability_losses(loss: str, probabilities: Floats, true: Indices) -> Floats:
+    """Log or Brier loss. As in scikit-learn, the Brier loss of two classes is (p − y)²."""
+    right = probabilities[np.arange(len(true)), true]
+    if loss == "log_loss":
+        return np.asarray(-xlogy(1.0, np.clip(right, _SMALLEST_PROBABILITY, 1.0)))
+    squares = np.einsum("ij,ij->i", probabilities, probabilities) - 2 * right + 1
+    return np.asarray(np.maximum(squares, 0.0) / (2 if probabilities.shape[1] <= 2 else 1))
+
+
+def check_probabilities(values: Any, name: str) -> Floats:
+    """Return one column per class. A single column is the probability of the second of two."""
+    remedy = "Pass the output of predict_proba."
+    try:
+        table = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold probabilities ({error}). {remedy}") from error
+    if table.ndim not in (1, 2) or table.size == 0:
+        raise InputError(f"{name} has shape {table.shape}. {remedy}")
+    if not (table.min() >= 0 and table.max() <= 1 + 1e-6):
+        span = f"from {table.min():g} to {table.max():g}"
+        raise InputError(f"{name} runs {span}, so it does not hold probabilities. {remedy}")
+    if table.ndim == 1 or table.shape[1] == 1:
+        return np.column_stack([1 - table, table])
+    if (excess := np.abs(table.sum(axis=1) - 1).max()) > 0.011:  # allows for rounding in a file
+        raise InputError(f"The rows of {name} miss a sum of 1 by up to {excess:.3g}. {remedy}")
+    return table
+
+
+def _ready_made(values: Floats, y_true: Any, loss: str) -> Outcomes:
+    column = None if y_true is None else as_column(y_true, "y_true", size=len(values))
+    if column is None:
+        return Outcomes(Measure("custom"), len(values), values)
+    if loss in REGRESSION_LOSSES or is_continuous(column):
+        target = check_vector(column, "y_true")
+        return Outcomes(Measure("custom"), len(values), values, target=target)
+    truth = encode(column, "y_true")
+    return Outcomes(Measure("custom"), len(values), values, truth.labels, truth.codes)
+
+
+def _classify(
+    y_true: Any,
+    y_pred: Any,
+    loss: str,
+    labels: Any,
+    probabilities: Any,
+    cost: Any,
+    known: Labels | None,
+) -> Outcomes:
+    truth = hard_labels(y_true, "y_true", None)
+    n_rows, name = len(truth.codes), "probabilities"
+    if probabilities is None and (is_table(y_pred) or loss != "zero_one"):
+        y_pred, probabilities, name = None, y_pred, "y_pred"
+    guesses = None if y_pred is None else hard_labels(y_pred, "y_pred", n_rows)
+    classes, true, predicted, listed = align_classes(truth, guesses, labels, known)
+
+    table = None
+    if probabilities is not None:
+        given = check_probabilities(probabilities, name)
+        if given.shape != (n_rows, len(listed)):
+            raise InputError(
+                f"{name} has {len(given)} rows and covers {given.shape[1]} classes, but y_true has "
+                f"{n_rows} rows and the classes are {classes[listed].tolist()[:10]}. Pass one row "
+                "each, and name the columns with labels=model.classes_."
+            )
+        table = np.zeros((n_rows, len(classes)))
+        table[:, listed] = given
+        predicted = listed[given.argmax(axis=1)] if predicted is None else predicted
+
+    measure = Measure(loss) if cost is None else Measure("cost", _costs(cost, classes, listed))
+    values = None
+    if table is not None and loss != "zero_one":
+        values = probability_losses(loss, table, true)
+    return Outcomes(measure, n_rows, values, classes, true, predicted, table)
+
+
+def hard_labels(values: Any, name: str, size: int | None) -> Groups:
+    """Encode a column of classes, and refuse one of measurements."""
+    column = as_column(values, name, size=size)
+    if is_continuous(column):
+        raise InputError(
+            f"{name} holds continuous values, such as {column[column % 1 > 0][0]:.4g}, where "
+            "class labels are needed. Use loss='squared_error' or 'absolute_error' for regression; "
+            "for probabilities use loss='log_loss' or 'brier', or pass them as probabilities=."
+        )
+    return encode(column, name)
+
+
+def _costs(cost: Any, classes: Labels, listed: Indices) -> tuple[tuple[Any, Any, float], ...]:
+    """Read a matrix over the listed classes, or a mapping from pairs or from true labels."""
+    known = classes.tolist()
+    if not isinstance(cost, Mapping):
+        order = classes[listed].tolist()
+        if np.shape(cost) != (len(order), len(order)):
+            raise InputError(
+                f"cost has shape {np.shape(cost)}. Pass one row per true class and one column per "
+                f"predicted class, in the order {order}, or a dict from (true, predicted) to cost."
+            )
+        rows = zip(order, np.asarray(cost).tolist(), strict=True)
+        cost = {(a, b): value for a, row in rows for b, value in zip(order, row, strict=True)}
+    entries = []
+    for key, value in cost.items():
+        pairs = [key] if isinstance(key, tuple) else [(key, b) for b in known if b != key]
+        for pair in pairs:
+            if len(pair) != 2 or not all(label in known for label in pair):
+                raise InputError(
+                    f"cost has the key {key!r}, but the classes are {known[:10]}. Use a true label "
+                    "or a pair (true, predicted); list classes absent from the data in labels=."
+                )
+            true, predicted = (known[known.index(label)] for label in pair)
+            entries.append((true, predicted, check_number(value, f"cost[{key!r}]")))
+    return tuple(entries)

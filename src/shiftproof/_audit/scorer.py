@@ -1,0 +1,98 @@
+"""The worst case as a scikit-learn scorer."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn import get_config
+from sklearn.base import is_classifier
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from .._data.groups import BY, encode
+from .._data.labels import as_column, sorted_union
+from .._errors import InputError
+from .._shifts.base import Shift
+from .._validation import check_choice
+from .adversary import resolve_audit
+from .audit import audit
+from .cross_validation import resolve_loss
+from .outcomes import LOSSES
+
+
+def worst_case_scorer(
+    shift: Shift | str = "auto", *, by: str, loss: str = "auto", cost: Any = None
+) -> "WorstCaseScorer":
+    """Make a scorer for searches: the negated worst-case risk, so that greater is better.
+
+    A search averages it over folds, which is biased upward and noisy when groups are small.
+    `cross_val_audit` and the CV estimators pool the folds instead. To tune a decision threshold,
+    use `RobustThresholdClassifier`: `TunedThresholdClassifierCV` takes only its own scorers.
+
+    Parameters
+    ----------
+    shift, loss, cost
+        As for `cross_val_audit`.
+    by : {"class", "group", "group_and_class", "sample"}
+        Which rows shift together. The group modes need scikit-learn's metadata routing, without
+        which a search never hands ``sample_group`` to its scorer.
+
+    Examples
+    --------
+    >>> import shiftproof as sp
+    >>> from sklearn.dummy import DummyClassifier
+    >>> X, y = [[0]] * 4, [0, 0, 0, 1]
+    >>> sp.worst_case_scorer("worst", by="class")(DummyClassifier().fit(X, y), X, y)
+    -1.0
+    """
+    check_choice(by, "by", BY[1:])
+    check_choice(loss, "loss", ("auto", *LOSSES))
+    if "group" in by and not get_config()["enable_metadata_routing"]:
+        raise InputError(
+            f"by={by!r} needs metadata routing, or the scorer would never receive the groups. "
+            "First call sklearn.set_config(enable_metadata_routing=True), or use cross_val_audit."
+        )
+    shift, _ = resolve_audit(shift, by, classification=True, has_groups=True)
+    return WorstCaseScorer(shift, by, loss, cost)
+
+
+@dataclass(frozen=True)
+class WorstCaseScorer:
+    """See `worst_case_scorer`."""
+
+    shift: Shift
+    by: str
+    loss: str
+    cost: Any
+
+    def __call__(
+        self, estimator: Any, X: Any, y: Any, *, sample_group: Any = None, sample_weight: Any = None
+    ) -> float:
+        if "group" in self.by and sample_group is None:
+            raise InputError(
+                f"The scorer's by={self.by!r} needs sample_group. Pass it to the search's fit, or "
+                "in params= to cross_validate, with metadata routing on."
+            )
+        loss = resolve_loss(self.loss, classification=is_classifier(estimator))
+        soft, labels = loss in ("log_loss", "brier"), getattr(estimator, "classes_", None)
+        if loss == "zero_one" and labels is not None:
+            # A fold may hold a class that its training rows lacked.
+            labels = sorted_union(list(labels), list(encode(as_column(y, "y"), "y").labels))
+        report = audit(
+            y,
+            estimator.predict_proba(X) if soft else estimator.predict(X),
+            sample_group=sample_group,
+            shift=self.shift,
+            by=self.by,
+            loss=loss,
+            labels=labels,
+            cost=self.cost,
+            X=X,
+            sample_weight=sample_weight,
+        )
+        return -report.worst_case_risk
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Ask for the groups and the weights."""
+        request = MetadataRequest(owner=type(self).__name__)
+        for name in ("sample_group", "sample_weight"):
+            request.score.add_request(param=name, alias=True)
+        return request

@@ -1,0 +1,1 @@
+"""Validated rows, with their labels, groups, periods and folds."""

@@ -1,0 +1,1 @@
+"""A model in use: backtests, monitoring, and how far the data has moved."""

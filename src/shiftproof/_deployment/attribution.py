@@ -1,0 +1,107 @@
+"""Judge one batch against a reference, and split the change in risk by its causes.
+
+With reference shares p and risks a, overall risk A, and the batch's shares q and risks b:
+
+    change = Σ (q − p)(a − A)  +  Σ q (b − a)  +  Σ q (b − A)
+             the mix              within groups   groups that the reference lacks
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtri
+
+from .._audit.intervals import mean_interval, weigh_evidence
+from .._audit.tally import Tally, cells_of
+from .._data.labels import label_texts
+from .._typing import Floats
+from .reference import Reference
+
+
+@dataclass(frozen=True)
+class Period:
+    """One row of `Backtest.periods`, where the fields are described."""
+
+    period: str
+    rows: int
+    risk: float
+    low: float
+    high: float
+    verdict: str
+    radius_used: float | None
+    mix_allowed: bool | None
+    groups_changed: bool
+    unseen_share: float
+    change: float
+    mix_effect: float
+    within_effect: float
+    unseen_effect: float
+
+
+def judge(
+    name: str, tally: Tally, reference: Reference, confidence: float
+) -> tuple[Period, pl.DataFrame]:
+    """The verdict on a batch, and each group's part in it."""
+    cells = cells_of(tally, reference.by)
+    labels, known = label_texts(cells.labels), len(reference.groups)
+    position = {group: i for i, group in enumerate(dict.fromkeys(reference.groups + labels))}
+    present, unseen = [position[label] for label in labels], np.arange(len(position)) >= known
+
+    def spread(values: Floats, where: list[int] | slice, fill: float = 0.0) -> Floats:
+        full = np.full(len(position), fill)
+        full[where] = values
+        return full
+
+    overall, z = reference.ordinary_risk, float(-ndtri((1 - confidence) / 2))
+    p, a = spread(reference.shares, np.s_[:known]), spread(reference.risks, np.s_[:known], overall)
+    q, b = spread(cells.shares, present), spread(cells.risks, present)
+    mix, moved = (q - p) * (a - overall), q * (b - a)
+    within, new = moved * ~unseen, moved * unseen
+
+    # A few new rows say little about their own noise, so the reference's spread sets a floor.
+    evidence = weigh_evidence(tally, cells)
+    before = spread(reference.standard_errors**2, np.s_[:known])
+    scaled = before * spread(reference.rows, np.s_[:known])
+    scaled /= spread(evidence.effective_rows, present, 1.0)
+    after = np.maximum(spread(evidence.standard_errors**2, present), scaled)
+    noise = math.sqrt((q**2 * ~unseen) @ (before + after))
+
+    risk, (low, high) = float(q @ b), mean_interval(tally, confidence)
+    excess = risk - reference.worst_case_risk
+    # Both figures are estimates; their margins add in quadrature.
+    doubt = reference.interval[1] - reference.worst_case_risk
+    # A flawless reference has no upper end, which must not silence the alarm for good.
+    margin = math.hypot(risk - low, doubt if reference.standard_errors.any() else 0.0)
+    margin = max(margin, rounding := 1e-12 * abs(risk))
+    comparable = reference.by != "sample" and q[:known].any()
+    period = Period(
+        period=name,
+        rows=round(float(cells.sums.rows.sum())),
+        risk=risk,
+        low=low,
+        high=high,
+        verdict="breached" if excess > margin else "unclear" if excess > rounding else "held",
+        radius_used=reference.shift.distance(q[:known], p[:known]) if comparable else None,
+        mix_allowed=reference.shift.contains(q[:known], p[:known]) if comparable else None,
+        groups_changed=bool(abs(within.sum()) > z * noise + rounding),
+        unseen_share=float(q[known:].sum()),
+        change=risk - overall,
+        mix_effect=float(mix.sum()),
+        within_effect=float(within.sum()),
+        unseen_effect=float(new.sum()),
+    )
+    drivers = {
+        "period": [name] * len(position),
+        "group": list(position),
+        "unseen": unseen,
+        "reference_share": p,
+        "share": q,
+        "reference_risk": np.where(unseen, np.nan, a),
+        "risk": np.where(q > 0, b, np.nan),
+        "mix_effect": mix,
+        "within_effect": within,
+        "unseen_effect": new,
+    }
+    return period, pl.DataFrame(drivers).fill_nan(None)

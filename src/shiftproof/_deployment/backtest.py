@@ -1,0 +1,267 @@
+"""Did the worst case hold, and what changed?"""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from .._audit.adversary import require_reweighting, resolve_audit
+from .._audit.audit import column_name, report_from_tally
+from .._audit.outcomes import LOSSES, Outcomes, evaluate
+from .._audit.presentation import Presentable, jsonable
+from .._audit.report import AuditReport
+from .._audit.tally import Tally, tally_rows
+from .._data.groups import Groups, encode_columns, resolve_by
+from .._data.labels import label_text, label_texts
+from .._data.periods import make_periods
+from .._errors import InputError
+from .._shifts.base import Shift
+from .._typing import Floats, Indices
+from .._validation import check_number, check_weights
+from .attribution import judge
+from .reference import Reference, as_reference
+
+BATCH = "new batch"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Backtest(Presentable):
+    """Later data, judged against the worst case that a reference promised.
+
+    Attributes
+    ----------
+    periods : polars.DataFrame
+        One row per period. ``risk`` has the interval ``low`` to ``high``. ``verdict`` is
+        ``"held"``, ``"breached"``, or ``"unclear"`` for a risk above the worst case by no more
+        than noise. ``radius_used`` and ``mix_allowed`` describe the mix of the groups that the
+        reference has, and ``unseen_share`` is the share of the others. The ``change`` in risk is
+        exactly ``mix_effect + within_effect + unseen_effect``; ``groups_changed`` says whether
+        the second is beyond noise.
+    drivers : polars.DataFrame
+        The same three effects for each period and group, with both shares and both risks.
+    reference : Reference
+        Its ``ordinary_risk``, ``worst_case_risk``, ``interval``, ``shift`` and ``by``.
+    """
+
+    reference: Reference
+    periods: pl.DataFrame
+    drivers: pl.DataFrame
+    confidence: float
+
+    @property
+    def breached(self) -> bool:
+        """Whether any period's risk is above the worst case by more than noise."""
+        return "breached" in self.periods["verdict"]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures as JSON types. Each period lists its groups' effects under ``drivers``."""
+        names = ("name", "loss", "shift", "by", "ordinary_risk", "worst_case_risk", "interval")
+        drivers = self.drivers.partition_by("period", include_key=False)
+        pairs = zip(self.periods.to_dicts(), drivers, strict=True)
+        result = {
+            "breached": self.breached,
+            "confidence": self.confidence,
+            "reference": {name: getattr(self.reference, name) for name in names},
+            "periods": [period | {"drivers": groups.to_dicts()} for period, groups in pairs],
+        }
+        return dict(jsonable(result))
+
+
+def backtest(
+    y_true: Any,
+    y_pred: Any,
+    period: Any,
+    *,
+    sample_group: Any = None,
+    reference: Any = None,
+    every: str | int = "auto",
+    shift: Shift | str = "auto",
+    by: str = "auto",
+    loss: str = "zero_one",
+    confidence: float = 0.95,
+    labels: Any = None,
+    losses: Any = None,
+    cost: Any = None,
+    sample_weight: Any = None,
+) -> Backtest:
+    """Check each period against the worst case of a reference, and explain the difference.
+
+    No row, of the reference either, should have trained the model. Parameters that are not listed
+    are those of `audit`.
+
+    Parameters
+    ----------
+    period : array-like of shape (n_rows,), or int
+        Each row's date or period, or the number of rows if they are in time order; see `periods`.
+    reference : period label, list of them, AuditReport, dict or pathlib.Path, optional
+        The periods that make the promise: by default the first. Or an earlier audit, saved or
+        not, which then also sets the shift, ``by`` and the loss.
+    every : str or int
+        The length of a period, as for `periods`.
+
+    Returns
+    -------
+    Backtest
+
+    Examples
+    --------
+    >>> import shiftproof as sp
+    >>> y_true = [0, 1] * 200
+    >>> y_pred = [0, 1] * 100 + [0, 0] * 100
+    >>> result = sp.backtest(y_true, y_pred, period=[2023] * 200 + [2024] * 200)
+    >>> result.periods.select("period", "verdict", "mix_effect", "within_effect").row(0)
+    ('2024', 'breached', 0.0, 0.5)
+    """
+    if isinstance(reference, AuditReport | Reference | Mapping | PathLike):
+        promise = as_reference(reference)
+        _refuse_other_settings(promise, shift=shift, by=by, loss=loss, cost=cost)
+        outcomes = _evaluate_like(promise, y_true, y_pred, labels, losses)
+        rows = _Rows.of(outcomes, sample_group, sample_weight, promise.by)
+        return _judge(promise, rows, rows.by_period(period, every), confidence)
+
+    outcomes = evaluate(y_true, y_pred, loss=loss, labels=labels, cost=cost, losses=losses)
+    shift, by = resolve_audit(
+        shift, by, classification=outcomes.classes is not None, has_groups=sample_group is not None
+    )
+    require_reweighting(shift, "A backtest")
+    rows = _Rows.of(outcomes, sample_group, sample_weight, by)
+    later = rows.by_period(period, every)
+    names = _reference_periods(reference, list(later))
+    early = rows.tally(np.concatenate([later.pop(name) for name in names]), per_row=by == "sample")
+    report = report_from_tally(early, shift=shift, by=by, confidence=confidence)
+    name = f"“{names[0]}”" if len(names) == 1 else f"{len(names)} periods from “{names[0]}”"
+    promise = replace(as_reference(report), name=name, group_name=column_name(sample_group))
+    return _judge(promise, rows, later, confidence)
+
+
+def monitor(
+    reference: Any,
+    y_true: Any = None,
+    y_pred: Any = None,
+    *,
+    sample_group: Any = None,
+    confidence: float = 0.95,
+    labels: Any = None,
+    losses: Any = None,
+    sample_weight: Any = None,
+) -> Backtest:
+    """Judge a new batch against an earlier audit. The alarm is the result's ``breached``.
+
+    Without a shift it sounds in about (1 − ``confidence``)/2 of batches or fewer, at any size.
+    Parameters that are not listed are those of `audit`.
+
+    Parameters
+    ----------
+    reference : AuditReport, dict or path
+        The audit, its ``to_dict()``, or a JSON file of that. It sets the shift, ``by`` and loss.
+
+    Returns
+    -------
+    Backtest
+        With a single period.
+
+    Examples
+    --------
+    >>> import shiftproof as sp
+    >>> saved = sp.audit([0, 1] * 100, [0, 1] * 95 + [1, 0] * 5).to_dict()
+    >>> sp.monitor(saved, [0, 1] * 50, [0, 0] * 50).breached
+    True
+    """
+    promise = as_reference(reference)
+    outcomes = _evaluate_like(promise, y_true, y_pred, labels, losses)
+    rows = _Rows.of(outcomes, sample_group, sample_weight, promise.by)
+    return _judge(promise, rows, {BATCH: np.arange(outcomes.n_rows)}, confidence)
+
+
+@dataclass(frozen=True)
+class _Rows:
+    outcomes: Outcomes
+    groups: Groups | None
+    weights: Floats | None
+
+    @classmethod
+    def of(cls, outcomes: Outcomes, sample_group: Any, sample_weight: Any, by: str) -> "_Rows":
+        if "group" in by and sample_group is None:
+            raise InputError(f"The reference's by={by!r} needs sample_group. Pass its groups.")
+        classification = outcomes.classes is not None
+        resolve_by(by, classification=classification, has_groups=sample_group is not None)
+        groups = encode_columns(sample_group, outcomes.n_rows) if "group" in by else None
+        return cls(outcomes, groups, check_weights(sample_weight, outcomes.n_rows))
+
+    def by_period(self, period: Any, every: str | int) -> dict[str, Indices]:
+        """The rows of each period that has any weight, earliest first."""
+        spans = make_periods(period, self.outcomes.n_rows, every=every, name="period")
+        order = np.argsort(spans.codes, kind="stable")
+        members = np.split(order, np.cumsum(np.bincount(spans.codes))[:-1])
+        entries = zip(label_texts(spans.labels), members, spans.sums(self.weights), strict=True)
+        return {name: rows for name, rows, weight in entries if weight > 0}
+
+    def tally(self, rows: Indices, *, per_row: bool = False) -> Tally:
+        groups = None if self.groups is None else self.groups.take(rows)
+        weights = None if self.weights is None else self.weights[rows]
+        return tally_rows(self.outcomes.take(rows), groups, weights, per_row=per_row)
+
+
+def _judge(
+    promise: Reference, rows: _Rows, batches: dict[str, Indices], confidence: float
+) -> Backtest:
+    confidence = check_number(confidence, "confidence", high=1.0, exclusive=True)
+    judged = [judge(name, rows.tally(part), promise, confidence) for name, part in batches.items()]
+    periods = pl.DataFrame(
+        [asdict(period) for period, _ in judged],
+        schema_overrides={"radius_used": pl.Float64, "mix_allowed": pl.Boolean},
+    )
+    return Backtest(promise, periods, pl.concat([drivers for _, drivers in judged]), confidence)
+
+
+def _evaluate_like(
+    promise: Reference, y_true: Any, y_pred: Any, labels: Any, losses: Any
+) -> Outcomes:
+    if (promise.loss == "custom") != (losses is not None):
+        remedy = "Pass losses= again." if losses is None else "Pass predictions, not losses=."
+        raise InputError(f"The reference measured the loss {promise.loss!r}. {remedy}")
+    return evaluate(
+        y_true,
+        y_pred,
+        loss=promise.loss if promise.loss in LOSSES else "zero_one",
+        labels=promise.classes if labels is None else labels,
+        cost=promise.costs,
+        losses=losses,
+    )
+
+
+def _refuse_other_settings(promise: Reference, **given: Any) -> None:
+    defaults = {"shift": "auto", "by": "auto", "loss": "zero_one", "cost": None}
+    for name, value in given.items():
+        if str(value) not in (str(defaults[name]), str(getattr(promise, name, None))):
+            raise InputError(
+                f"The reference sets {name}, so {name}={value!r} cannot apply. Omit it."
+            )
+
+
+def _reference_periods(reference: Any, names: list[str]) -> list[str]:
+    if len(names) < 2:
+        raise InputError(
+            f"All rows are in one period, {names[0]!r}, so there is nothing to compare. Choose "
+            "shorter periods, or pass an earlier audit as the reference."
+        )
+    wanted = (
+        [names[0] if reference is None else reference] if np.ndim(reference) == 0 else reference
+    )
+    chosen: set[str] = set()
+    for text in map(label_text, wanted):
+        # A numbered period such as "03: july" also answers to "03", and to "july" if it is alone.
+        matches = [text] if text in names else [n for n in names if text in n.split(": ", 1)]
+        if len(matches) != 1:
+            shown = ", ".join(matches or names[:12]) + ", ..." * (len(names) > 12 and not matches)
+            raise InputError(
+                f"reference={text!r} does not name one period. Choose from {shown}."
+                + " For a saved audit, pass a pathlib.Path." * text.endswith(".json")
+            )
+        chosen.update(matches)
+    if not 0 < len(chosen) < len(names):
+        raise InputError("reference must name some periods and leave at least one to judge.")
+    return [name for name in names if name in chosen]

@@ -1,1 +1,0 @@
-"""The choice among candidate models, and the honest audit of that choice."""

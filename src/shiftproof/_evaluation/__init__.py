@@ -1,1 +1,0 @@
-"""Judging a model: audits, validation, backtests and the choice of a radius."""

@@ -1,0 +1,175 @@
+"""How each kind of column becomes features, for linear models and for trees."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from .._errors import InputError
+from .._tables import limits
+from .._tables.cells import MISSING, PADDING, recognise, unify
+from .._tables.options import Kind
+from .._typing import Floats, Indices, Matrix
+from .summary import ColumnSummary, Moments, as_floats
+
+RARE = "(rare)"
+# In days. A cycle is used when the training rows span it.
+_CYCLES = {"year": 365.2425, "week": 7.0, "day": 1.0}
+
+
+@dataclass(frozen=True)
+class NumberCoding:
+    """Standardised, with gaps at the mean and flagged. ``scale`` is 0 if only gaps differ.
+
+    Dates are numbers of days, and also give their place in each of the ``cycles``.
+    """
+
+    column: str
+    kind: Kind
+    mean: float
+    scale: float
+    flags_gaps: bool
+    cycles: tuple[str, ...] = ()
+
+    def linear_names(self) -> list[str]:
+        waves = [f"{self.column} ({c}, {wave})" for c in self.cycles for wave in ("sin", "cos")]
+        flag = [f"{self.column}={MISSING}"] * self.flags_gaps
+        return [self.column] * bool(self.scale) + waves + flag
+
+    def linear(self, column: pl.Series) -> Matrix:
+        values = as_floats(column)
+        parts = [(values - self.mean) / self.scale] if self.scale else []
+        for cycle in self.cycles:
+            angle = 2 * np.pi * (values / _CYCLES[cycle] % 1)
+            parts += [np.sin(angle), np.cos(angle)]
+        gaps = np.isnan(values)
+        block = [np.where(gaps, 0.0, part) for part in parts] + [1.0 * gaps] * self.flags_gaps
+        return np.stack(block, axis=1)
+
+    def tree_names(self) -> list[str]:
+        return [self.column, *(f"{self.column} ({cycle})" for cycle in self.cycles)]
+
+    def trees(self, column: pl.Series) -> list[Any]:
+        values = as_floats(column)
+        return [values, *(values % _CYCLES[cycle] for cycle in self.cycles)]
+
+
+@dataclass(frozen=True)
+class TextCoding:
+    """One indicator per category. Rare and unseen values share one, if training had rare ones."""
+
+    column: str
+    categories: tuple[str, ...]
+    rare_share: float
+    flags_gaps: bool
+    match_case: bool
+    kind: Kind = "text"
+
+    def linear_names(self) -> list[str]:
+        others = [RARE] * bool(self.rare_share) + [MISSING] * self.flags_gaps
+        return [f"{self.column}={label}" for label in (*self.categories, *others)]
+
+    def linear(self, column: pl.Series) -> Matrix:
+        codes, size = self.codes(column), len(self.categories)
+        rare = size if self.rare_share else -1
+        gap = size + bool(self.rare_share) if self.flags_gaps else -1
+        places = np.append(np.arange(size), [rare, gap])[codes]
+        rows = np.flatnonzero(places >= 0)
+        shape = len(codes), size + bool(self.rare_share) + self.flags_gaps
+        return sparse.csr_matrix((np.ones(len(rows)), (rows, places[rows])), shape=shape)
+
+    def tree_names(self) -> list[str]:
+        return [self.column]
+
+    def trees(self, column: pl.Series) -> list[Any]:
+        return [pl.Series([*self.categories, RARE, None], dtype=pl.String)[self.codes(column)]]
+
+    def codes(self, column: pl.Series) -> Indices:
+        """Each cell's place among the categories, followed by "unknown" and "missing"."""
+        text, size = column.cast(pl.String), len(self.categories)
+        labels = text.drop_nulls().unique().to_list()
+        place: dict[str | None, int] = {label: j for j, label in enumerate(self.categories)}
+        place[None] = size + 1
+        spelled = recognise(labels, self.categories, match_case=self.match_case)
+        places = [place[spelled[label]] if label in spelled else size for label in labels]
+        which = text.cast(pl.Enum(labels)).to_physical().to_numpy()  # NaN where null
+        codes: Indices = np.array([*places, size + 1])[np.nan_to_num(which, nan=-1).astype(int)]
+        return codes
+
+
+@dataclass(frozen=True, eq=False)
+class SparseCoding:
+    """The indices seen in training, each divided by its largest magnitude. Zeros stay zero."""
+
+    column: str
+    indices: Indices
+    scales: Floats
+    kind: Kind = "sparse"
+
+    def linear_names(self) -> list[str]:
+        return [f"{self.column}[{index}]" for index in self.indices]
+
+    def linear(self, column: pl.Series) -> Matrix:
+        sizes = column.list.len().fill_null(0).to_numpy()
+        entries = column.filter(sizes > 0).explode().struct.unnest()
+        index, value = (entries[name].to_numpy() for name in ("index", "value"))
+        rows = np.repeat(np.arange(len(column)), sizes)
+        places = np.searchsorted(self.indices, index).clip(max=len(self.indices) - 1)
+        kept = (self.indices[places] == index) & np.isfinite(value) & (value != 0)
+        scaled = value[kept] / self.scales[places[kept]]
+        shape = len(column), len(self.indices)
+        return sparse.csr_matrix((scaled, (rows[kept], places[kept])), shape=shape)
+
+
+Coding: TypeAlias = NumberCoding | TextCoding | SparseCoding
+
+
+def learn_coding(
+    name: str, summary: ColumnSummary, rows: int, min_count: int, *, match_case: bool
+) -> Coding | None:
+    """The coding of one column, or ``None`` if the column cannot tell rows apart."""
+    if summary.kind is None or summary.is_empty:
+        return None
+    if summary.kind == "text":
+        return _text_coding(name, summary.counts, rows, min_count, match_case)
+    if summary.kind == "sparse":
+        indices = sorted(index for index, top in summary.largest.items() if top)
+        scales = np.array([summary.largest[index] for index in indices])
+        return SparseCoding(name, np.array(indices), scales) if indices else None
+    return _number_coding(name, summary.kind, summary.moments, rows)
+
+
+def _number_coding(name: str, kind: Kind, moments: Moments, rows: int) -> NumberCoding | None:
+    span, gaps = moments.high - moments.low, moments.count < rows
+    if not (span or gaps):
+        return None
+    if not math.isfinite(moments.squares):
+        raise InputError(
+            f"{name!r} holds {max(moments.low, moments.high, key=abs):g}, too large to compute "
+            "with. Rescale the column, or pass that value as missing."
+        )
+    cycles = [cycle for cycle, days in _CYCLES.items() if kind == "date" and span >= 0.98 * days]
+    if moments.whole and "day" in cycles:
+        cycles.remove("day")
+    scale = math.sqrt(moments.squares / moments.count) or span if span else 0.0
+    return NumberCoding(name, kind, moments.mean, scale, gaps, tuple(cycles))
+
+
+def _text_coding(
+    name: str, spellings: Counter[str], rows: int, min_count: int, match_case: bool
+) -> TextCoding | None:
+    counts = Counter[str]()
+    for spelling, label in unify(spellings.items(), match_case=match_case).items():
+        if label.strip(PADDING):
+            counts[label] += spellings[spelling]
+    categories = sorted(label for label, count in counts.items() if count >= min_count)
+    limits.CATEGORIES.check(len(categories), f"The column {name!r}")
+    rare = counts.total() - sum(counts[label] for label in categories)
+    gaps = counts.total() < rows
+    if len(categories) + bool(rare) + gaps < 2:
+        return None
+    return TextCoding(name, tuple(categories), rare / rows, gaps, match_case)

@@ -1,0 +1,119 @@
+"""The model file: a zip archive of JSON, arrays and LightGBM's text, with checksums."""
+
+import hashlib
+import json
+import zipfile
+from importlib import metadata
+from pathlib import Path
+from typing import IO, Any
+
+from .._atomic import atomic_write
+from .._errors import InputError
+from .._tables import limits
+from .._tables.sources import PathLike
+from .codec import decode, encode
+
+FORMAT, VERSION = "shiftproof model", 1
+_MANIFEST, _CHECKSUMS = "model.json", "SHA256SUMS"
+
+
+def save(model: Any, path: PathLike) -> None:
+    """Write a fitted model to one file, without pickle and without training rows.
+
+    An earlier file at ``path`` stays whole until the new one is complete.
+
+    Parameters
+    ----------
+    model : estimator
+        Any of shiftproof's estimators, a `TableEncoder`, or a pipeline of them. scikit-learn's
+        ``StandardScaler`` and ``LogisticRegression`` may be among the parts.
+    path : path
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import shiftproof as sp
+    >>> model = sp.RobustClassifier().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     sp.save(model, pathlib.Path(folder, "answers.model"))
+    ...     sp.load(pathlib.Path(folder, "answers.model")).predict([[3]]).tolist()
+    ['yes']
+    """
+    from sklearn.exceptions import NotFittedError
+    from sklearn.utils.validation import check_is_fitted
+
+    try:
+        check_is_fitted(model)
+    except (NotFittedError, TypeError) as error:
+        raise InputError(
+            f"model={model!r:.60} is not a fitted estimator. Fit it, then call save(model, path)."
+        ) from error
+    members: dict[str, bytes] = {}
+    manifest = {
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": metadata.version("shiftproof"),
+        "model": encode(model, members),
+    }
+    members = {_MANIFEST: json.dumps(manifest, indent=1, allow_nan=False).encode(), **members}
+    members[_CHECKSUMS] = _checksums(members)
+    limits.UNPACKED_MODEL.check(sum(map(len, members.values())), "The model")
+    with atomic_write(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        for name, content in members.items():
+            # A bare ZipInfo has a fixed date, so that equal models give equal files.
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+
+
+def load(path: PathLike) -> Any:
+    """Read a model written by `save` or by ``shiftproof fit``.
+
+    One from the command line is a scikit-learn pipeline that predicts from a raw frame.
+    A damaged, foreign or newer file raises `InputError`. See `save` for an example.
+    """
+    with Path(path).open("rb") as stream:
+        try:
+            return _read(stream, str(path))
+        except _Refusal as refusal:
+            raise InputError(str(refusal)) from None
+        except Exception as error:  # zipfile, zlib, json and NumPy each fail in their own ways
+            raise InputError(
+                f"{path} is damaged ({error}). Restore it from a copy, or train the model again."
+            ) from error
+
+
+class _Refusal(Exception):
+    """The file is whole, but not one to load."""
+
+
+def _read(stream: IO[bytes], name: str) -> Any:
+    foreign = _Refusal(
+        f"{name} is not a shiftproof model. Pass a file written by shiftproof fit or save."
+    )
+    if stream.read(4) != b"PK\x03\x04":
+        raise foreign
+    with zipfile.ZipFile(stream) as archive:
+        entries = archive.infolist()
+        if _MANIFEST not in archive.namelist():
+            raise foreign
+        unpacked, packed = sum(e.file_size for e in entries), stream.seek(0, 2)
+        try:
+            limits.check_unpacked(unpacked, packed, limits.UNPACKED_MODEL, name)
+        except InputError as error:
+            raise _Refusal(error) from None
+        members = {entry.filename: archive.open(entry).read(entry.file_size) for entry in entries}
+    manifest = json.loads(members[_MANIFEST])
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise foreign
+    if manifest["version"] > VERSION:
+        raise _Refusal(
+            f"{name} has format {manifest['version']}, which is newer than the format {VERSION} "
+            f"that this version reads. Upgrade to shiftproof {manifest.get('written_by')} or later."
+        )
+    if members.pop(_CHECKSUMS, None) != _checksums(members):
+        raise ValueError("its content does not match its checksums")
+    return decode(manifest["model"], members)
+
+
+def _checksums(members: dict[str, bytes]) -> bytes:
+    lines = (f"{hashlib.sha256(members[name]).hexdigest()}  {name}\n" for name in sorted(members))
+    return "".join(lines).encode()

@@ -1,0 +1,1 @@
+"""Comparing candidate models on held-out rows, and refitting the choice."""

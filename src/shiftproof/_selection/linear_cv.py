@@ -1,0 +1,257 @@
+"""Linear models whose penalty is chosen by pooled cross-validation."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.dummy import DummyClassifier
+from sklearn.utils.validation import check_X_y
+
+from .._audit.audit import audit_outcomes
+from .._audit.out_of_fold import class_probabilities, map_folds, row_counts
+from .._audit.outcomes import CLASSIFICATION_LOSSES, evaluate, probability_losses
+from .._data.arrays import take
+from .._data.folds import make_folds
+from .._data.groups import encode, positions
+from .._errors import CollapseWarning, ConcentrationWarning, InputError
+from .._estimators.linear.base import RobustLinear
+from .._estimators.linear.models import RobustClassifier, RobustRegressor
+from .._estimators.linear.path import fit_path
+from .._losses import make_loss
+from .._shifts.base import Shift
+from .._shifts.text import resolve_shift
+from .._typing import Floats, Indices
+from .._validation import check_choice, check_vector, check_weights
+
+ALPHAS = (1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5, 1e-6)
+_SEARCH_PARAMETERS = ("alphas", "cv", "criterion", "n_jobs")
+
+
+class PenaltySearch(RobustLinear):
+    """What the classifier and the regressor share. Each names the model that it tunes."""
+
+    _model: type[RobustLinear]
+    alphas: Any
+    cv: Any
+    n_jobs: int | None
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        sample_group: Any = None,
+        groups: Any = None,
+        time: Any = None,
+    ) -> Self:
+        """Choose ``alpha``, then fit on all rows.
+
+        ``groups`` and ``time`` go to the splitter, as in `cross_val_audit`. The other arguments
+        are those of `RobustClassifier.fit`.
+        """
+        alphas = check_vector(self.alphas, "alphas")
+        if alphas.min() < 0:
+            raise InputError(f"alphas holds {alphas.min():g}. Pass values that are not negative.")
+        alphas, classification = np.unique(alphas)[::-1], is_classifier(self)
+        shift, by = resolve_shift(
+            self.shift, self.by, classification=classification, has_groups=sample_group is not None
+        )
+        features, y = check_X_y(
+            X, y, accept_sparse="csr", dtype=[np.float64, np.float32], ensure_min_samples=2
+        )
+        weights = check_weights(sample_weight, len(y))
+        folds = make_folds(
+            self.cv,
+            features,
+            y,
+            classification=classification,
+            sample_group=sample_group,
+            groups=groups,
+            time=time,
+            random_state=self.random_state,
+        )
+
+        def path(train: Indices, test: Indices) -> list[Floats]:
+            """Test losses from the strongest penalty down, each fit starting from the last."""
+            X_train, X_test, w = features[train], features[test], take(weights, train)
+            if classification and len(np.unique(y[train] if w is None else y[train][w > 0])) < 2:
+                model = DummyClassifier().fit(X_train, y[train], w)
+                return [self._losses(model, X_test, y[test])] * len(alphas)
+            rows = {"sample_weight": w, "sample_group": take(sample_group, train)}
+            models = fit_path(self._unfitted(), X_train, y[train], alphas=alphas, **rows)
+            return [self._losses(model, X_test, y[test]) for model in models]
+
+        with warnings.catch_warnings():
+            # Only the final fit is the user's concern.
+            warnings.simplefilter("ignore", CollapseWarning)
+            warnings.simplefilter("ignore", ConcentrationWarning)
+            losses = np.concatenate(map_folds(path, folds, n_jobs=self.n_jobs), axis=1)
+
+        rows = np.concatenate([test for _, test in folds.splits])
+        task = "zero_one" if classification else "squared_error"
+        reports = [
+            audit_outcomes(
+                evaluate(y[rows], losses=row_losses, loss=task),
+                take(sample_group, rows) if "group" in by else None,
+                check_weights(take(weights, rows), len(rows)),
+                # A transport shift has no worst case without the model, so plain risk decides.
+                shift="kl:0" if shift.kind == "transport" else shift,
+                by=by,
+                X=features[rows] if shift.kind == "kernel" else None,
+                counts=row_counts(rows),
+            )
+            for row_losses in losses
+        ]
+        risks = np.array([(each.ordinary_risk, each.worst_case_risk) for each in reports]).T
+        # Ties go to the lower ordinary risk, and then to the stronger penalty.
+        best = np.lexsort(np.round(risks / (risks.max() or 1.0), 9))[0]
+
+        final = self._unfitted(alpha=alphas[best])
+        final.fit(X, y, sample_weight, sample_group=sample_group)
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        for name in (name for name in vars(final) if name.endswith("_")):
+            setattr(self, name, getattr(final, name))
+        self.alpha_, self.alphas_, self.cv_risks_ = float(alphas[best]), alphas, risks[1]
+        self.validation_ = folds.description
+        return self
+
+    def _unfitted(self, **changes: Any) -> Any:
+        settings = self.get_params(deep=False)
+        return self._model(
+            **{k: settings[k] for k in settings.keys() - _SEARCH_PARAMETERS}, **changes
+        )
+
+    def _losses(self, model: Any, X: Any, y: Any) -> Floats:
+        raise NotImplementedError
+
+
+class RobustClassifierCV(PenaltySearch, RobustClassifier):
+    """A `RobustClassifier` whose ``alpha`` has the lowest worst case on held-out rows.
+
+    Every row's out-of-fold loss is collected first and the worst case taken once, so a group
+    smaller than the number of folds works. Parameters and attributes that are not listed are those
+    of `RobustClassifier`.
+
+    Parameters
+    ----------
+    alphas : array-like
+        The penalties to try. Each fit starts from that of the next stronger one.
+    cv : int, str, splitter, pairs of row indices, or boolean array
+        As for `cross_val_audit`.
+    criterion : {"zero_one", "log_loss", "brier"}
+        The loss whose worst case decides.
+    n_jobs : int, optional
+        Folds to fit at once.
+    random_state : int, RandomState or None
+        Seeds the shuffle too.
+
+    Attributes
+    ----------
+    alpha_ : float
+        The chosen penalty.
+    alphas_, cv_risks_ : ndarray
+        The penalties, strongest first, and their held-out worst cases. The smallest is optimistic,
+        having been chosen; `cross_val_audit` of this estimator is not.
+    validation_ : str
+        The scheme, in words.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> model = RobustClassifierCV(alphas=[100, 0.01]).fit(*load_wine(return_X_y=True))
+    >>> model.alpha_
+    0.01
+    """
+
+    _model = RobustClassifier
+
+    def __init__(
+        self,
+        shift: Shift | str = "auto",
+        *,
+        by: str = "auto",
+        loss: str = "log_loss",
+        alphas: Any = ALPHAS,
+        cv: Any = 5,
+        criterion: str = "zero_one",
+        fit_intercept: bool = True,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.shift = shift
+        self.by = by
+        self.loss = loss
+        self.alphas = alphas
+        self.cv = cv
+        self.criterion = criterion
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _losses(self, model: Any, X: Any, y: Any) -> Floats:
+        if check_choice(self.criterion, "criterion", CLASSIFICATION_LOSSES) == "zero_one":
+            return np.asarray(model.predict(X) != y, dtype=np.float64)
+        if not hasattr(model, "predict_proba"):
+            raise InputError(
+                f"criterion={self.criterion!r} needs probabilities, which loss={self.loss!r} does "
+                "not give. Use criterion='zero_one'."
+            )
+        classes = encode(np.concatenate([model.classes_, y]), "y").labels
+        table = class_probabilities(model, X, classes)
+        return probability_losses(self.criterion, table, positions(y, classes))
+
+
+class RobustRegressorCV(PenaltySearch, RobustRegressor):
+    """A `RobustRegressor` whose ``alpha`` has the lowest worst case of its loss on held-out rows.
+
+    The parameters and attributes are those of `RobustRegressor` and `RobustClassifierCV`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> RobustRegressorCV(alphas=[1, 1e-4]).fit(X, y, sample_group=X[:, 1] > 0).alpha_
+    0.0001
+    """
+
+    _model = RobustRegressor
+
+    def __init__(
+        self,
+        shift: Shift | str = "auto",
+        *,
+        by: str = "auto",
+        loss: str = "squared_error",
+        alphas: Any = ALPHAS,
+        cv: Any = 5,
+        epsilon: float = 1.35,
+        quantile: float = 0.5,
+        fit_intercept: bool = True,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.shift = shift
+        self.by = by
+        self.loss = loss
+        self.alphas = alphas
+        self.cv = cv
+        self.epsilon = epsilon
+        self.quantile = quantile
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _losses(self, model: Any, X: Any, y: Any) -> Floats:
+        loss = make_loss(self.loss, epsilon=self.epsilon, quantile=self.quantile)
+        return loss.value(model.predict(X)[None], check_vector(y, "y"))

@@ -1,0 +1,222 @@
+"""Choose a model, and judge the whole act of choosing on rows that had no part in it."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import ConvergenceWarning
+
+from .._audit.cross_validation import audit_held_out, resolve_loss
+from .._audit.out_of_fold import OutOfFold, class_probabilities
+from .._audit.report import AuditReport
+from .._data.arrays import take
+from .._data.folds import Folds, make_folds
+from .._data.groups import encode, encode_columns
+from .._data.periods import time_order
+from .._errors import InputError, ShiftproofWarning
+from .._progress import progress
+from .._shifts.base import Shift
+from .._shifts.text import resolve_shift
+from .._typing import Indices, Labels
+from .result import Selection
+from .select import select_model
+
+FEWEST_ROWS, FEWEST_PER_CLASS = 20, 4
+# Past this many rows times scores per row, one held-out fifth gives steady enough figures.
+_LARGE = 150_000
+_FOLDS = 3
+# Up to this many rows, `select_model` would take five folds, which cost twice as much as three.
+_SMALL = 3000
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A table's features and target, with optional groups and times."""
+
+    X: Any
+    y: Labels
+    sample_group: Any = None
+    time: Any = None
+
+    def take(self, rows: Indices) -> "Rows":
+        return Rows(*(take(part, rows) for part in (self.X, self.y, self.sample_group, self.time)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """The options of `select_model`, and the ``scheme`` that holds rows out at both levels."""
+
+    classification: bool
+    linear_encoder: Any
+    tree_encoder: Any
+    shift: Shift | str = "auto"
+    by: str = "auto"
+    learner: str = "auto"
+    alpha: float | None = None
+    scheme: str = "rows"
+    n_splits: int | None = None
+    random_state: int = 0
+
+
+def select_and_audit(
+    search: Search, data: Rows, test: Rows | None = None
+) -> tuple[Selection, AuditReport]:
+    """The choice made on all of ``data``, and an audit free of the optimism of choosing.
+
+    The audit is of the chosen model on ``test``. Without one, each fold repeats the encoding, the
+    comparison and the fit on its own training rows, and the folds' predictions are pooled.
+    """
+    _check_size(data.y, search.classification)
+    _resolve(search, data)  # refuse a bad shift before any work
+    if search.scheme == "time" and data.time is not None:
+        # Some rows alone might not show the order of labels such as month names.
+        data = replace(data, time=time_order(data.time, len(data.y)).codes)
+    if test is not None:
+        selection = _select(search, data, show_progress=True)
+        rows = np.arange(len(test.y))
+        folds = Folds(((rows[:0], rows),), "test", "a separate test set")
+        return selection, _audit(search, test, folds, [selection.model], data)
+    folds, models = _outer_folds(search, data), []
+    with progress("Comparing models", len(folds.splits) + 1) as advance:
+        selection = _select(search, data)
+        for train, _ in folds.splits:
+            advance()
+            models.append(_fold_model(search, data.take(train)))
+    return selection, _audit(search, data, folds, models, data)
+
+
+def _check_size(y: Labels, classification: bool) -> None:
+    if len(y) < FEWEST_ROWS:
+        raise InputError(
+            f"There are {len(y)} rows with a target. Choosing a model and judging it on other "
+            f"rows takes at least {FEWEST_ROWS}. Add rows."
+        )
+    if not classification:
+        return
+    classes = encode(y, "y")
+    if np.count_nonzero(classes.sums() >= FEWEST_PER_CLASS) < 2:
+        sizes = dict(zip(classes.labels[:5].tolist(), map(int, classes.sums()), strict=False))
+        raise InputError(
+            f"A classifier needs two classes of at least {FEWEST_PER_CLASS} rows, but the target "
+            f"has {len(classes)}, with rows as in {sizes}. Check the target, or add rows."
+        )
+
+
+def _resolve(search: Search, data: Rows) -> tuple[Shift, str]:
+    has_groups = data.sample_group is not None
+    return resolve_shift(
+        search.shift, search.by, classification=search.classification, has_groups=has_groups
+    )
+
+
+def _folds(search: Search, data: Rows, n_splits: int) -> Folds:
+    return make_folds(
+        search.scheme,
+        None,
+        data.y,
+        classification=search.classification,
+        sample_group=data.sample_group,
+        time=data.time if search.scheme == "time" else None,
+        n_splits=n_splits,
+        random_state=search.random_state,
+    )
+
+
+def _outer_folds(search: Search, data: Rows) -> Folds:
+    n_rows = len(data.y)
+    n_classes = len(encode(data.y, "y")) if search.classification else 1
+    large = n_rows * (n_classes if n_classes > 2 else 1) > _LARGE
+    if search.n_splits is None and search.scheme == "rows" and large:
+        folds = _folds(search, data, 5)
+        description = folds.description.replace("5-fold validation on", "a held-out fifth of the")
+        return replace(folds, splits=folds.splits[:1], description=description)
+    return _folds(search, data, search.n_splits or _FOLDS)
+
+
+def _inner_splits(search: Search, data: Rows) -> list[tuple[Indices, Indices]] | None:
+    """``None`` leaves the choice to shuffled rows, where the scheme cannot split these rows."""
+    if search.scheme == "rows":
+        return None
+    units = data.time if search.scheme == "time" else data.sample_group
+    if units is not None and len(encode_columns(units, len(data.y))) < 2:
+        return None
+    splits = _folds(search, data, _FOLDS).splits
+    return [
+        pair for pair in splits if _can_learn(search, data.y[pair[0]], FEWEST_ROWS // 2)
+    ] or None
+
+
+def _can_learn(search: Search, y: Labels, fewest: int) -> bool:
+    if len(y) < fewest:
+        return False
+    return not search.classification or int(np.count_nonzero(encode(y, "y").sums() >= 2)) >= 2
+
+
+def _select(
+    search: Search, data: Rows, *, n_splits: int | None = None, show_progress: bool = False
+) -> Selection:
+    splits = _inner_splits(search, data)
+    selection = select_model(
+        data.X,
+        data.y,
+        classification=search.classification,
+        sample_group=data.sample_group,
+        shift=search.shift,
+        by=search.by,
+        learner=search.learner,
+        alpha=search.alpha,
+        cv=splits or n_splits,
+        linear_encoder=search.linear_encoder,
+        tree_encoder=search.tree_encoder,
+        random_state=search.random_state,
+        progress=show_progress,
+    )
+    if splits is None and search.scheme != "rows":
+        note = f"Too few rows to split by {search.scheme}, so shuffled rows chose the model."
+        return replace(selection, notes=(*selection.notes, note))
+    return selection
+
+
+def _fold_model(search: Search, train: Rows) -> Any:
+    if search.classification and not _can_learn(search, train.y, 0):
+        return DummyClassifier().fit(train.X, train.y)  # an early period may know one class only
+    with warnings.catch_warnings():
+        # These would speak of models that the user never gets.
+        warnings.simplefilter("ignore", ShiftproofWarning)
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        return _select(search, train, n_splits=_FOLDS if len(train.y) <= _SMALL else None).model
+
+
+def _audit(
+    search: Search, judged: Rows, folds: Folds, models: list[Any], data: Rows
+) -> AuditReport:
+    parts = [
+        (model, take(judged.X, test)) for model, (_, test) in zip(models, folds.splits, strict=True)
+    ]
+    rows = np.concatenate([test for _, test in folds.splits])
+    held_out = OutOfFold(rows, np.concatenate([model.predict(X) for model, X in parts]))
+    if search.classification:
+        classes = encode(np.concatenate([data.y, judged.y]), "y").labels
+        tables = [class_probabilities(model, X, classes) for model, X in parts]
+        held_out = replace(held_out, probabilities=np.concatenate(tables), classes=classes)
+    shift, by = _resolve(search, judged)
+    if shift.kind == "transport":
+        note = f"The model was trained against {shift}, but an audit judges shifts of the mix."
+        folds = replace(folds, notes=(*folds.notes, note))
+        shift, by = _resolve(replace(search, shift="auto", by="auto"), judged)
+    points = None
+    if shift.kind == "kernel":
+        points = clone(search.linear_encoder).fit(data.X).transform(judged.X)
+    return audit_held_out(
+        held_out,
+        folds,
+        judged.y,
+        loss=resolve_loss("auto", classification=search.classification),
+        sample_group=judged.sample_group,
+        X=points,
+        shift=shift,
+        by=by,
+    )

@@ -1,0 +1,159 @@
+"""What `select_model` compared, and what it chose."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._data.labels import label_text
+from .._shifts.base import Shift
+from .._typing import Floats, Labels
+
+_MAX_NAMED_GROUPS = 5
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One way to train, with its pooled held-out risks.
+
+    Attributes
+    ----------
+    learner : {"linear", "boosting"}
+    training : {"robust", "plain", "reweighted"}
+        The groups' weights in training: the adversary's, the observed ones, or equal ones.
+    offsets : bool
+        Whether decision offsets were tuned for the worst case.
+    alpha : float or None
+        The best penalty of a linear candidate.
+    ordinary_risk, worst_case_risk : float
+    group_risks : array or None
+        In the order of `Selection.groups`.
+    """
+
+    learner: str
+    training: str
+    offsets: bool
+    alpha: float | None
+    ordinary_risk: float
+    worst_case_risk: float
+    group_risks: Floats | None
+
+    @property
+    def name(self) -> str:
+        """Such as "robust boosting with offsets"."""
+        return f"{self.training} {self.learner}{' with offsets' * self.offsets}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields and the name, ready for JSON."""
+        risks = None if self.group_risks is None else self.group_risks.tolist()
+        return {"name": self.name, **vars(self), "group_risks": risks}
+
+
+@dataclass(frozen=True, repr=False)
+class Selection:
+    """The result of `select_model`. Print it to see what robustness cost and bought.
+
+    The risks chose the model, so the best is a little optimistic: judge ``model`` on other rows.
+
+    Attributes
+    ----------
+    model : estimator
+        The best candidate, fitted on all rows; in a pipeline if it has an encoder.
+    candidates : tuple of Candidate
+        Lowest worst-case risk first.
+    shift, by, loss
+        What the candidates were judged by.
+    groups : array or None
+        The groups that had held-out rows.
+    held_out_rows : int
+    notes : tuple of str
+        Which candidates were left out, and why.
+    """
+
+    model: Any
+    candidates: tuple[Candidate, ...]
+    shift: Shift
+    by: str
+    loss: str
+    groups: Labels | None
+    held_out_rows: int
+    notes: tuple[str, ...] = ()
+
+    @property
+    def best(self) -> Candidate:
+        """The candidate that ``model`` is."""
+        return self.candidates[0]
+
+    @property
+    def plain(self) -> Candidate:
+        """The plain candidate without offsets that has the lowest ordinary risk."""
+        plain = (each for each in self.candidates if each.training == "plain" and not each.offsets)
+        return min(plain, key=lambda each: each.ordinary_risk)
+
+    def worse_groups(self) -> list[tuple[Any, float, float]]:
+        """(group, risk under ``plain``, risk under ``best``) where it rose, largest rise first."""
+        before, after = self.plain.group_risks, self.best.group_risks
+        if self.groups is None or before is None or after is None:
+            return []
+        labels, order = self.groups.tolist(), np.argsort(before - after, kind="stable")
+        return [
+            (labels[j], float(before[j]), float(after[j])) for j in order if after[j] > before[j]
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the model, ready for JSON."""
+        return {
+            "shift": str(self.shift),
+            "by": self.by,
+            "loss": self.loss,
+            "held_out_rows": self.held_out_rows,
+            "best": self.best.name,
+            "plain": self.plain.name,
+            "groups": None if self.groups is None else list(map(label_text, self.groups.tolist())),
+            "candidates": [each.to_dict() for each in self.candidates],
+            "notes": list(self.notes),
+        }
+
+    def __repr__(self) -> str:
+        loss = "Error" if self.loss == "zero_one" else self.loss.replace("_", " ").capitalize()
+        lines = [
+            f"{loss} on {self.held_out_rows:,} held-out rows, under {self.shift} "
+            f"by {self.by.replace('_', ' ')}:",
+            "",
+            f"  {'candidate':<33}{'alpha':>7}{'ordinary':>11}{'worst case':>12}",
+        ]
+        for each in self.candidates:
+            alpha = "" if each.alpha is None else f"{each.alpha:g}"
+            lines.append(
+                f"{'*' if each is self.best else ' '} {each.name:<33}{alpha:>7}"
+                f"{self._text(each.ordinary_risk):>11}{self._text(each.worst_case_risk):>12}"
+            )
+        return "\n".join([*lines, "", *self._verdict(), *self.notes])
+
+    def _verdict(self) -> list[str]:
+        best, plain, text = self.best, self.plain, self._text
+        if best is plain:
+            return [f"Chose {best.name}: no other candidate had a lower worst case."]
+        worst = self._change(plain.worst_case_risk, best.worst_case_risk)
+        ordinary = self._change(plain.ordinary_risk, best.ordinary_risk)
+        lines = [
+            f"Chose {best.name}. Against {plain.name}, the worst case {worst} and the ordinary "
+            f"risk {ordinary}."
+        ]
+        if self.groups is None:
+            return lines
+        # A rise that rounding hides is not worth naming.
+        worse = [each for each in self.worse_groups() if text(each[1]) != text(each[2])]
+        lines.append(f"{len(worse)} of {len(self.groups)} groups got worse{':' if worse else '.'}")
+        for label, before, after in worse[:_MAX_NAMED_GROUPS]:
+            lines.append(f"  {label_text(label)}: {text(before)} to {text(after)}")
+        if len(worse) > _MAX_NAMED_GROUPS:
+            lines.append(f"  and {len(worse) - _MAX_NAMED_GROUPS} more, by less")
+        return lines
+
+    def _change(self, before: float, after: float) -> str:
+        old, new = self._text(before), self._text(after)
+        return f"stays at {new}" if old == new else f"goes from {old} to {new}"
+
+    def _text(self, risk: float) -> str:
+        return f"{risk:.1%}" if self.loss == "zero_one" else f"{risk:.4g}"

@@ -1,0 +1,1 @@
+"""Shifts that compare distributions through a kernel."""

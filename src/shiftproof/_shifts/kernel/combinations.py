@@ -1,0 +1,103 @@
+"""Shifts built from other shifts: the general form of Kernel DRO."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+from ..._errors import InputError
+from ..base import Shift
+from ..text import as_shift
+from .embedded import KernelShift
+from .mmd import MMD
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Combination(KernelShift):
+    """Reweighting shifts, MMD balls or other combinations, given one by one or as a list.
+
+    ``members=`` lets ``dataclasses.replace`` and saved models rebuild one from its field.
+    """
+
+    members: tuple[Shift, ...]
+
+    def __init__(self, *shifts: Any, members: Iterable[Shift | str] = ()) -> None:
+        listed = len(shifts) == 1 and isinstance(shifts[0], list | tuple)
+        checked = tuple(map(as_shift, [*(shifts[0] if listed else shifts), *members]))
+        family = type(self).__name__
+        if not checked:
+            raise InputError(f"{family} is empty. Pass shifts, as in {family}('mmd:0.1', 'kl:1').")
+        for member in checked:
+            if member.kind == "transport":
+                raise InputError(
+                    f"{family} has no method for '{member}', which moves features. Use it alone, "
+                    "or combine MMD(radius, support='perturbed') in its place."
+                )
+        object.__setattr__(self, "members", checked)
+
+    @property
+    def needs_points(self) -> bool:
+        return bool(balls_in(self))
+
+    def fit(self, points: Any, weights: Any = None) -> Self:
+        return type(self)(
+            [m.fit(points, weights) if isinstance(m, KernelShift) else m for m in self.members]
+        )
+
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(map(str, self.members))})"
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, self.members))})"
+
+
+class Intersection(Combination):
+    """The distributions that every member allows: a smaller shift than each.
+
+    Use it for several kernels at once, or to keep an MMD ball from piling its mass on a few rows.
+
+    Examples
+    --------
+    >>> import shiftproof as sp
+    >>> shift = sp.Intersection(sp.MMD(0.3), sp.CVaR(0.8))
+    >>> round(shift.worst_case([0, 1, 2, 3], points=[0, 1, 2, 3]).risk, 4)
+    1.875
+    """
+
+    name = "intersection"
+
+
+class ConvexHull(Combination):
+    """Mixtures of distributions that the members allow: any one of several shifts may happen.
+
+    The worst case is the largest of the members' worst cases.
+
+    Examples
+    --------
+    >>> import shiftproof as sp
+    >>> round(sp.ConvexHull("tv:0.1", "cvar:0.5").worst_case([0, 1, 2, 3]).risk, 4)
+    2.5
+    """
+
+    name = "hull"
+
+
+class MinkowskiSum(Combination):
+    """Distributions reached by adding one displacement from each member: all shifts happen at once.
+
+    The radii of MMD balls with one kernel simply add.
+
+    Examples
+    --------
+    >>> import shiftproof as sp
+    >>> round(sp.MinkowskiSum("tv:0.1", "tv:0.15").worst_case([0, 1, 2, 3]).risk, 4)
+    2.25
+    """
+
+    name = "sum"
+
+
+def balls_in(shift: Shift) -> list[MMD]:
+    """Every MMD ball in a shift, however deeply combined."""
+    if isinstance(shift, Combination):
+        return [ball for member in shift.members for ball in balls_in(member)]
+    return [shift] if isinstance(shift, MMD) else []

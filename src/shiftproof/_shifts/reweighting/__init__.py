@@ -1,0 +1,1 @@
+"""Shifts that change only the mix of groups or rows."""

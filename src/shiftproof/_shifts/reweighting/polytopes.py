@@ -1,0 +1,214 @@
+"""The polyhedral shifts: CVaR, the worst group, and total variation, which blends the two."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit
+
+from ..._errors import InputError
+from ..._typing import Array, Floats, Namespace
+from ..._validation import check_number
+from ..base import Ball, Reweighting, top_loss
+from ..roots import find_root
+from ..smoothing import SKETCH_SIZE, LossSample, Observed, Sensitivity, Smoothed
+from .power import KL, Tilted
+
+
+@dataclass(frozen=True)
+class WorstGroup(Reweighting):
+    """Any mix, so that the worst case is the largest loss. Text form ``worst``."""
+
+    name = "worst"
+
+    @property
+    def is_plain(self) -> bool:
+        return False
+
+    def worst_mix(self, xp: Namespace, losses: Array, p: Array) -> Array:
+        mix = xp.where(losses == top_loss(xp, losses, p), p, 0.0)
+        return mix / xp.sum(mix, axis=-1, keepdims=True)
+
+    def smoothed(
+        self, sample: LossSample, temperature: float, near: Smoothed | None = None
+    ) -> Smoothed:
+        top = sample.extremes[1]
+        mass, first = sample.total(partial(_softmax_moments, top, temperature))
+        value, risk = top + temperature * math.log(mass), top + temperature * first / mass
+        return Tilted(value, risk, top, KL(0.0), 1 / temperature, top, mass, binding=False)
+
+    def _distance(self, q: Floats, p: Floats) -> float:
+        return 0.0
+
+    def path(self, p: ArrayLike, steps: int = 50) -> list[Reweighting]:
+        """Total-variation balls, which grow into this shift."""
+        return [TotalVariation(radius) for radius in np.linspace(0, 1, steps)]
+
+
+@dataclass(frozen=True)
+class CVaR(Reweighting):
+    """Mixes with q ≤ p / ``fraction``. Text form ``cvar:0.2``.
+
+    The worst case is the mean loss of the worst ``fraction`` of the data. A smaller fraction is a
+    larger shift, and 1 is none.
+    """
+
+    fraction: float
+
+    name = "cvar"
+    size_field = "fraction"
+
+    def __post_init__(self) -> None:
+        fraction = check_number(self.fraction, "fraction", high=1.0)
+        if fraction == 0:
+            raise InputError("fraction=0 is not valid. Pass a number above 0, or use 'worst'.")
+        object.__setattr__(self, "fraction", fraction)
+
+    @property
+    def is_plain(self) -> bool:
+        return self.fraction == 1
+
+    def worst_mix(self, xp: Namespace, losses: Array, p: Array) -> Array:
+        if self.is_plain:
+            return p + xp.zeros_like(losses)
+        threshold = self._threshold(xp, losses, p)
+        above, tied = xp.where(losses > threshold, p, 0.0), xp.where(losses == threshold, p, 0.0)
+        spare = self.fraction - xp.sum(above, axis=-1, keepdims=True)
+        share = xp.where(spare > 0, spare, 0.0) / xp.sum(tied, axis=-1, keepdims=True)
+        return (above + share * tied) / self.fraction
+
+    def smoothed(
+        self, sample: LossSample, temperature: float, near: Smoothed | None = None
+    ) -> Smoothed:
+        """Soften the hinge in min over η of η + mean (loss − η)₊ / fraction."""
+        if self.is_plain:
+            return Observed.of(sample)
+
+        def equation(threshold: Array) -> tuple[Array, Array, None]:
+            mass, density = sample.total(partial(_tail_moments, float(threshold), temperature))
+            missing = self.fraction - mass
+            # Where the fraction falls between two losses, a whole stretch is a root.
+            return missing * (abs(missing) > 1e-13 * self.fraction), density / temperature, None
+
+        if isinstance(near, SoftTail) and sample.size > SKETCH_SIZE:
+            start = near.threshold
+        else:
+            start = float(self._threshold(np, *sample.sketch())[0])
+        offset = temperature * math.log((1 - self.fraction) / self.fraction)
+        low, high = (end + offset for end in sample.extremes)
+        tolerance = max(1e-8 * temperature, 2e-16 * max(abs(low), abs(high)))
+        start = min(max(start, low), high)
+        threshold = float(find_root(np, equation, start, (low, high), tolerance=tolerance)[0])
+        excesses = sample.total(partial(_tail_excesses, threshold, temperature))
+        value, risk, bound = threshold + temperature * excesses / self.fraction
+        return SoftTail(value, risk, bound, threshold, temperature, self.fraction)
+
+    def _threshold(self, xp: Namespace, losses: Array, p: Array) -> Array:
+        """The loss at which the tail's probability reaches the fraction."""
+        order = xp.argsort(-losses, axis=-1, stable=False)
+        mass = xp.cumulative_sum(
+            xp.take_along_axis(xp.broadcast_to(p, losses.shape), order, axis=-1), axis=-1
+        )
+        reached = mass >= self.fraction * mass[..., -1:]
+        ranked = xp.take_along_axis(losses, order, axis=-1)
+        return xp.max(xp.where(reached, ranked, -math.inf), axis=-1, keepdims=True)
+
+    def _distance(self, q: Floats, p: Floats) -> float:
+        """The largest fraction that allows ``q``."""
+        return min(1 / float((q / p).max()), 1.0)
+
+    def contains(self, q: ArrayLike, p: ArrayLike) -> bool:
+        return self.fraction * (1 - 1e-9) <= self.distance(q, p) < math.inf
+
+
+@dataclass(frozen=True)
+class TotalVariation(Ball):
+    """Mixes with ½ Σ |q − p| ≤ ``radius``; 1 allows any. Text form ``tv:0.2``.
+
+    That share of the data moves from the lowest losses to the highest, so the worst case is
+    radius × the largest loss + (1 − radius) × the CVaR at fraction 1 − radius.
+    """
+
+    name = "tv"
+
+    def worst_mix(self, xp: Namespace, losses: Array, p: Array) -> Array:
+        moved = WorstGroup().worst_mix(xp, losses, p)
+        if self.radius >= 1:
+            return moved
+        kept = CVaR(1 - self.radius).worst_mix(xp, losses, p)
+        return self.radius * moved + (1 - self.radius) * kept
+
+    def smoothed(
+        self, sample: LossSample, temperature: float, near: Smoothed | None = None
+    ) -> Smoothed:
+        moved, share = WorstGroup().smoothed(sample, temperature), self.radius
+        if share >= 1:
+            return moved
+        kept = CVaR(1 - share).smoothed(sample, temperature, getattr(near, "kept", None))
+        figures = np.array([[part.value, part.risk, part.bound] for part in (moved, kept)])
+        value, risk, bound = np.array([share, 1 - share]) @ figures
+        return Blend(value, risk, bound, share, moved, kept)
+
+    def _distance(self, q: Floats, p: Floats) -> float:
+        return float(np.abs(q - p).sum() / 2)
+
+
+@dataclass(frozen=True)
+class SoftTail(Smoothed):
+    """The mix p·sigmoid((loss − threshold) / temperature) / fraction."""
+
+    threshold: float
+    temperature: float
+    fraction: float
+
+    def ratios(self, losses: Floats) -> Floats:
+        inside: Floats = expit((losses - self.threshold) / self.temperature)
+        return inside / self.fraction
+
+    def sensitivities(self, losses: Floats) -> list[Sensitivity]:
+        outer = expit(-np.abs(losses - self.threshold) / self.temperature)
+        weights = outer * (1 - outer) / (self.temperature * self.fraction)
+        return [Sensitivity(weights, np.ones((1, losses.size)))]
+
+
+@dataclass(frozen=True)
+class Blend(Smoothed):
+    """``share`` of one mix and the rest of another."""
+
+    share: float
+    moved: Smoothed
+    kept: Smoothed
+
+    def ratios(self, losses: Floats) -> Floats:
+        return self.share * self.moved.ratios(losses) + (1 - self.share) * self.kept.ratios(losses)
+
+    def sensitivities(self, losses: Floats) -> list[Sensitivity]:
+        return [
+            Sensitivity(share * term.weights, term.constraints)
+            for share, part in ((self.share, self.moved), (1 - self.share, self.kept))
+            for term in part.sensitivities(losses)
+        ]
+
+
+def _softmax_moments(top: float, temperature: float, losses: Floats, p: Floats) -> Floats:
+    u = (losses - top) / temperature
+    weighted = p * np.exp(u)
+    return np.array([weighted.sum(), weighted @ u])
+
+
+def _tail_moments(threshold: float, temperature: float, losses: Floats, p: Floats) -> Floats:
+    inside = expit((losses - threshold) / temperature)
+    weighted = p * inside
+    return np.array([weighted.sum(), weighted @ (1 - inside)])
+
+
+def _tail_excesses(threshold: float, temperature: float, losses: Floats, p: Floats) -> Floats:
+    """The means of softplus(u), u·sigmoid(u) and u₊."""
+    u = (losses - threshold) / temperature
+    size = np.abs(u)
+    near = size < 40  # farther out the three agree to rounding
+    hinge, size, p = p @ np.maximum(u, 0), size[near], p[near]
+    decay = np.exp(-size)
+    return np.array([hinge + p @ np.log1p(decay), hinge - p @ (size * decay / (1 + decay)), hinge])

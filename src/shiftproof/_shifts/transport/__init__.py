@@ -1,0 +1,1 @@
+"""Shifts that move each row's features."""

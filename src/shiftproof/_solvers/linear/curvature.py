@@ -1,0 +1,178 @@
+"""Which approximation of the Hessian to use, and when to build it again.
+
+The problem's shape picks the first of three forms: the full matrix, one block per class, or a
+diagonal. The full matrix starts from a sample of rows in single precision. Poor progress moves each
+choice toward the exact Hessian, so a cheap start costs time at worst, never accuracy.
+"""
+
+import numpy as np
+
+from ..._shifts.smoothing import Smoothed
+from ..._typing import Floats
+from ..data import Held
+from ..newton.metric import Factor, Metric, Solve
+from . import hessian
+from .objective import Objective
+from .passes import Ratios
+
+_ROWS_PER_PARAMETER = 32
+_FEWEST_DRAWS = 4000  # over all classes; fewer would save no time
+_MAX_FULL = 6000  # parameters; the matrix then takes 290 MB
+_MAX_MISMATCH = 0.1  # squared relative error in the last step's change of gradient
+# Distances from where the Hessian was built, in its own norm and relative to the objective.
+_NEAR, _FAR = 0.07, 0.35
+_SINGLE_PIVOT = 1e-4  # below this, single precision hides real curvature
+
+
+class Curvature:
+    """Keeps ``metric``, an approximate inverse Hessian, fit for the next step."""
+
+    metric: Metric
+
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
+        self._draws = max(
+            _ROWS_PER_PARAMETER * objective.width, _FEWEST_DRAWS // objective.n_scores
+        )
+        self._all = objective.n_rows * objective.n_scores  # this many draws make it exact
+        # A column of rounding noise is scaled up so far that its penalty would overflow float32.
+        safe = objective.loss.smooth and objective.stiffness.max() < 1e20
+        self._single = safe and objective.n_rows * objective.size**2 > 1e6
+        self._age = self._builds = self._steps = 0
+        self.factor: Factor | None = None
+        budget = max(25 * self._pass_seconds(), 0.05)
+        if objective.size <= _MAX_FULL and self._seconds("full") <= budget:
+            self.form = "full"
+        elif objective.n_scores > 1 and self._seconds("blocks") <= budget:
+            self.form = "blocks"
+        else:
+            self.form = "diagonal"
+
+    def revise(
+        self, step: Floats, change: Floats, expected: float, taken: float, value: float
+    ) -> bool:
+        """Learn from a step and its change of gradient. Return whether to :meth:`build` anew.
+
+        ``expected`` is the curvature along the step under the current metric, and ``value`` is the
+        objective.
+        """
+        self._age, self._steps = self._age + 1, self._steps + 1
+        if self.form != "full":
+            # Once cheap steps have cost as much as a Newton solve would, that is the better bet.
+            spent = self._steps * self._pass_seconds()
+            if self._objective.size <= _MAX_FULL and spent > 8 * self._seconds("full"):
+                self.form = "full"
+                return True
+            self.metric.learn(step, change)
+            return taken == 0 or self._steps in (2, 4, 8, 16, 32)
+        if taken == 0:
+            self._draws, self._single = self._all, False
+            return True
+        # Close to the minimum, a fresh Hessian overshoots only if its sample was too small.
+        if taken < 1 and self._age == 1 and expected < 0.01 * value:
+            self._draws = min(2 * self._draws, self._all)
+        if taken < 1 or min(expected, value) <= 0 or self._seconds("full") < 3e-4:
+            return True
+        mismatch = (change @ self.metric(change[None])[0] - 2 * step @ change) / expected + 1
+        self.metric.learn(step, change)
+        self._moved += (expected / value) ** 0.5
+        stale = self._moved > _NEAR or self._age >= 3
+        return bool(self._moved > _FAR or (stale and mismatch > _MAX_MISMATCH))
+
+    def build(self, scored: Held, ratios: Ratios, damping: float) -> None:
+        """Approximate the Hessian at the rows ``scored``, weighted by the adversary."""
+        self._ridge = self._objective.stiffness + damping
+        self._age, self._moved, self._builds = 0, 0.0, self._builds + 1
+        if self._builds % 12 == 0:
+            self._draws = min(2 * self._draws, self._all)
+        solve: Solve
+        if self.form == "full":
+            self.factor = Factor(self._full(scored, ratios))
+            if self._single and self.factor.pivot < _SINGLE_PIVOT:
+                self._single = False
+                self.factor = Factor(self._full(scored, ratios))
+            solve = self.factor
+        else:
+            solve = (self._blocks if self.form == "blocks" else self._diagonal)(scored, ratios)
+        centred = self._objective.without_common_score
+        self.metric = Metric(
+            lambda vectors: centred(solve(centred(vectors))),
+            memory=int(np.clip(2e7 // self._objective.size, 5, 15)),
+            rescale=self.form != "full",
+        )
+
+    def _full(self, scored: Held, ratios: Ratios) -> Floats:
+        objective = self._objective
+        arguments = objective.rows, scored, ratios, *self._sampling()
+        matrix = objective.data.total(hessian.loss_hessian, *arguments)
+        if isinstance(ratios, Smoothed):
+            for gram in objective.data.total(hessian.adversary_hessians, *arguments):
+                matrix += _eliminate_constraints(gram)
+        matrix /= objective.total_weight
+        matrix.flat[:: objective.size + 1] += self._ridge
+        if (n_scores := objective.n_scores) > 1:
+            # Raising all scores alike changes no loss. Steps avoid it, so any curvature will do.
+            common = matrix.diagonal().reshape(n_scores, -1).min(axis=0) / n_scores
+            features = np.arange(objective.width)
+            blocks = matrix.reshape(n_scores, objective.width, n_scores, objective.width)
+            blocks[:, features, :, features] += common[:, None, None]
+        return matrix.astype(np.float32 if self._single else np.float64, copy=False)
+
+    def _blocks(self, scored: Held, ratios: Ratios) -> Solve:
+        objective, width = self._objective, self._objective.width
+        self._single = False
+        blocks = objective.data.total(
+            hessian.score_hessians, objective.rows, scored, ratios, *self._sampling()
+        )
+        ridge = np.diag(self._ridge[:width])
+        factors = [Factor(block / objective.total_weight + ridge) for block in blocks]
+
+        def solve(vectors: Floats) -> Floats:
+            parts = np.hsplit(vectors, len(factors))
+            return np.hstack([factor(part) for factor, part in zip(factors, parts, strict=True)])
+
+        return solve
+
+    def _diagonal(self, scored: Held, ratios: Ratios) -> Solve:
+        objective = self._objective
+        sums = objective.data.total(hessian.mean_curvatures, objective.rows, scored, ratios)
+        means = np.repeat(sums / objective.total_weight + 1e-12, objective.width)
+        inverse = 1 / (means + self._ridge)
+        return lambda vectors: vectors * inverse
+
+    def _sampling(self) -> tuple[Held | None, hessian.Sampling]:
+        share = None if self._is_exact() else self._draws / self._objective.n_rows
+        dtype = np.float32 if self._single else np.float64
+        sampling = hessian.Sampling(self._objective.scaling, share, dtype)
+        return None if share is None else self._objective.leverages, sampling
+
+    def _is_exact(self) -> bool:
+        """Whether sampling would save too little to be worth its noise."""
+        objective = self._objective
+        terms = objective.n_rows * max(1, (objective.n_scores - 1) / 2)
+        return terms <= 2 * self._draws or objective.n_rows * (objective.size + 20) ** 2 <= 1e7
+
+    # The two estimates below are compared with each other, so only their ratio matters.
+
+    def _pass_seconds(self) -> float:
+        objective = self._objective
+        per_score = 2e-8 * objective.n_rows + 5e-8 * objective.width
+        per_entry = 2e-9 * objective.n_scores if objective.is_sparse else 1e-9
+        return 3e-4 + objective.n_scores * per_score + per_entry * objective.n_entries
+
+    def _seconds(self, form: str) -> float:
+        objective = self._objective
+        n_scores, width = objective.n_scores, objective.width
+        side, count = (objective.size, 1) if form == "full" else (width, n_scores)
+        terms = n_scores * min(self._draws, objective.n_rows * (side / width))
+        gathering = 1e-8 * n_scores * objective.n_rows + 3e-9 * terms * width
+        return gathering + 2e-11 * terms * width**2 + count * side**2 * (5e-9 + 1e-11 * side)
+
+
+def _eliminate_constraints(gram: Floats) -> Floats:
+    """The Schur complement of the last two coordinates, of which either may be unused."""
+    for _ in range(2):
+        column, pivot, gram = gram[:-1, -1], gram[-1, -1], gram[:-1, :-1]
+        if pivot > 1e-200:
+            gram -= np.outer(column, column / pivot)
+    return gram

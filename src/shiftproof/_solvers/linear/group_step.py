@@ -1,0 +1,145 @@
+"""The step that keeps the worst case exact and models only the groups' losses.
+
+With group losses ℓ, their gradients G (the penalty's included) and a Hessian H, it solves
+
+    min over d of  φ(ℓ + G·d) + dᵀH·d / 2,
+
+where φ is the worst case. Because φ is not linearised, the step is right at ties, where a
+gradient method stalls. The problem has at most min(groups, parameters) dimensions.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._shifts.base import Reweighting
+from ..._shifts.smoothing import LocalSample, Smoothed
+from ..._typing import Floats
+from ..newton.descent import Step, minimise
+from ..newton.metric import Factor, Solve
+
+
+class GroupStep(NamedTuple):
+    """The step d, the adversary's answer to it, the fall in φ, dᵀH·d, and the model's own gap."""
+
+    direction: Floats
+    mix: Floats
+    decrease: float
+    curvature: float
+    gap: float
+
+
+def segment_ends(shift: Reweighting, p: Floats) -> Floats | None:
+    """The two ends of the allowed set, if it is only a segment. One of them is a worst mix."""
+    if shift.is_plain or len(p) == 1:
+        return np.array([p, p])
+    return shift.worst_mix(np, np.eye(2), p) if len(p) == 2 else None
+
+
+class GroupStepper:
+    """Solves the step's problem for one shift and observed mix, each time from the last answer."""
+
+    def __init__(self, shift: Reweighting, p: Floats) -> None:
+        self._shift, self._p, self._ends = shift, p, segment_ends(shift, p)
+        self._last: _ModelPoint | None = None
+        self._last_gap = np.inf
+
+    def risk(self, losses: Floats) -> float:
+        """φ, exactly."""
+        if self._ends is not None:
+            return float((self._ends @ losses).max())
+        return float(self._shift.worst_mix(np, losses, self._p) @ losses)
+
+    def step(
+        self,
+        losses: Floats,
+        risk: float,
+        gradients: Floats,
+        solve: Solve,
+        factor: Factor | None,
+        accuracy: float,
+    ) -> GroupStep:
+        """Solve to a hundredth of the gain, or to ``accuracy``. ``factor`` is near H, if known."""
+        if self._ends is not None:
+            return _step_on_segment(self._ends, losses, gradients, solve)
+        tall = factor is not None and len(gradients) > gradients.shape[1]
+        spanning = factor.root() if factor is not None and tall else gradients
+        basis = _orthonormal_steps(spanning, solve)
+        slopes = gradients @ basis.T
+        model = _Model(self._shift, self._p, losses - risk, slopes, accuracy)
+        temperature = max(min(0.1 * risk, self._last_gap), accuracy, 1e-300)
+        start = np.zeros(len(basis))
+        result = minimise(model, start, temperature, max_iter=300, near=self._last)
+        self._last = point = result.point
+        curvature, decrease = float(point.x @ point.x), -point.adversary.bound
+        self._last_gap = max(decrease - curvature / 2, 0.0) + result.gap
+        mix = self._p * point.adversary.ratios(point.losses)
+        return GroupStep(point.x @ basis, mix / mix.sum(), decrease, curvature, self._last_gap)
+
+
+def _orthonormal_steps(spanning: Floats, solve: Solve) -> Floats:
+    """H-orthonormal rows that span the Newton steps for the gradients ``spanning``."""
+    for last in (False, True):
+        images = solve(spanning)
+        values, vectors = np.linalg.eigh(spanning @ images.T)
+        if last or values[0] >= 1e-9 * values[-1]:
+            break
+        # The Gram matrix squares the condition number. A second round recovers the lost digits.
+        spanning = (vectors / np.sqrt(np.maximum(values, 1e-14 * values[-1]))).T @ spanning
+    kept = values > 1e-9 * values[-1]
+    steps: Floats = (vectors[:, kept] / np.sqrt(values[kept])).T @ images
+    return steps
+
+
+def _step_on_segment(ends: Floats, losses: Floats, gradients: Floats, solve: Solve) -> GroupStep:
+    """With one degree of freedom, the dual is a parabola on an interval."""
+    line = np.array([ends[0], ends[1] - ends[0]])
+    spanning = line @ gradients
+    images = solve(spanning)
+    (_, cross), (_, bend) = spanning @ images.T
+    slope = line[1] @ losses - cross
+    along = np.array([1.0, 0.0 if slope <= 0 else 1.0 if slope >= bend else slope / bend])
+    direction, mix = -(along @ images), along @ line
+    curvature = max(-float(along @ spanning @ direction), 0.0)
+    shortfall = max(float((ends @ losses).max() - mix @ losses), 0.0)
+    return GroupStep(direction, mix, shortfall + curvature, curvature, shortfall + curvature / 2)
+
+
+class _ModelPoint(NamedTuple):
+    x: Floats
+    value: float
+    losses: Floats
+    adversary: Smoothed
+
+
+@dataclass(frozen=True)
+class _Model:
+    """φ(losses + slopes·x) + ‖x‖² / 2, with the losses offset so that it is zero at x = 0."""
+
+    shift: Reweighting
+    p: Floats
+    losses: Floats
+    slopes: Floats
+    accuracy: float
+
+    def evaluate(self, x: Floats, temperature: float, near: _ModelPoint | None) -> _ModelPoint:
+        losses = self.losses + self.slopes @ x
+        guess = None if near is None else near.adversary
+        adversary = self.shift.smoothed(LocalSample(losses, self.p), temperature, guess)
+        return _ModelPoint(x, adversary.value + float(x @ x) / 2, losses, adversary)
+
+    def step(self, point: _ModelPoint, taken: float | None) -> Step:
+        adversary = point.adversary
+        gradient = point.x + (self.p * adversary.ratios(point.losses)) @ self.slopes
+        matrix = np.eye(len(gradient))
+        for term in adversary.sensitivities(point.losses):
+            root = term.root(self.p, self.slopes)
+            matrix += root.T @ root
+        direction = -Factor(matrix)(gradient[None])[0] if len(gradient) else gradient
+        decrease = -float(gradient @ direction)
+        return Step(direction, decrease, decrease, adversary.bound - adversary.risk)
+
+    def tolerance(self, point: _ModelPoint) -> float:
+        gain = -point.adversary.bound - float(point.x @ point.x) / 2
+        return max(0.01 * gain, self.accuracy)

@@ -1,0 +1,148 @@
+"""The linear models' objective, stated once:
+
+    max over allowed q of  Σ q_s·(weighted mean loss of group s)  +  alpha/2·‖coef‖².
+
+The intercept is not penalised. Parameters ``x`` are flat, K·(d + 1) of them, in the coordinates of
+:class:`Scaling`.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._losses.base import Loss
+from ..._losses.regression import Absolute
+from ..._shifts.base import Reweighting
+from ..._typing import Floats
+from ..data import Data, Held
+from . import passes
+from .rows import Rows
+from .scaling import Scaling, leverages
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The size of a training set. ``group_weights`` is None when every row stands alone."""
+
+    n_rows: int
+    n_features: int
+    n_entries: int
+    is_sparse: bool
+    total_weight: float
+    group_weights: Floats | None
+
+    @property
+    def n_groups(self) -> int:
+        return 0 if self.group_weights is None else len(self.group_weights)
+
+    def merge(self, other: "Shape") -> "Shape":
+        """The size of two partitions together."""
+        additive = ["n_rows", "n_entries", "total_weight"] + ["group_weights"] * bool(self.n_groups)
+        return replace(self, **{k: getattr(self, k) + getattr(other, k) for k in additive})
+
+
+class Baseline(NamedTuple):
+    """A model that ignores the features, its mean loss, and the natural size of a score."""
+
+    x: Floats
+    loss: float
+    unit: float
+
+
+@dataclass
+class Memory:
+    """Passes over the rows that hold for any alpha and shift, kept so as not to repeat them."""
+
+    leverages: Held | None = None
+    scored: Held | None = None
+    key: object = None
+
+
+@dataclass(frozen=True)
+class Objective(Shape):
+    """The fixed inputs of one fit.
+
+    ``rows`` holds each partition's ``Rows``, which give every group's gradient if ``by_group``.
+    """
+
+    data: Data
+    rows: Held
+    by_group: bool
+    loss: Loss
+    shift: Reweighting
+    alpha: float
+    scaling: Scaling
+    memory: Memory = field(default_factory=Memory)
+
+    @property
+    def n_scores(self) -> int:
+        return self.loss.n_scores
+
+    @property
+    def width(self) -> int:
+        return self.n_features + 1
+
+    @property
+    def size(self) -> int:
+        return self.n_scores * self.width
+
+    @cached_property
+    def mix(self) -> Floats:
+        """The groups' observed shares."""
+        assert self.group_weights is not None
+        return self.group_weights / self.total_weight
+
+    @cached_property
+    def stiffness(self) -> Floats:
+        """The penalty's diagonal Hessian. Frozen parameters get 1, which holds them at zero."""
+        gain = self.scaling.gain
+        diagonal = np.append(self.alpha * gain[:-1] ** 2, 0.0) + (gain == 0)
+        return np.tile(diagonal, self.n_scores)
+
+    @property
+    def leverages(self) -> Held:
+        """Each row's squared length. Samples favour long rows: outliers and rare features."""
+        if self.memory.leverages is None:
+            self.memory.leverages = self.data.keep(leverages, self.rows, self.scaling)
+        return self.memory.leverages
+
+    def penalty(self, x: Floats) -> float:
+        return float(x @ (self.stiffness * x)) / 2
+
+    def score(self, x: Floats, smoothing: float) -> Held:
+        """Each partition's ``Scored`` at ``x``."""
+        key, memory = (x.tobytes(), self.loss.smooth or smoothing), self.memory
+        if memory.scored is None or memory.key != key:
+            model = self.scaling.to_model(x)
+            arguments = self.loss, model, smoothing, self.n_groups, self.by_group
+            memory.key, memory.scored = key, self.data.keep(passes.score, self.rows, *arguments)
+        return memory.scored
+
+    def baseline(self) -> Baseline:
+        """Zero scores for classes, and the mean target for regression."""
+        x = np.zeros(self.size)
+        if self.loss.for_classes:
+            return Baseline(x, float(np.log(max(2, self.n_scores))), 1.0)
+        x[-1] = self.scaling.gain[-1] * self.data.total(_target_sum, self.rows) / self.total_weight
+        # The nudge keeps both sizes above rounding when the target is constant.
+        loss, unit = self.data.total(_constant_losses, self.rows, self.loss, x[-1] * (1 + 1e-8))
+        return Baseline(x, loss / self.total_weight or 1.0, unit / self.total_weight or 1.0)
+
+    def without_common_score(self, vectors: Floats) -> Floats:
+        """Remove the part that raises all classes' scores alike, which changes no loss."""
+        if self.n_scores == 1:
+            return vectors
+        by_class = vectors.reshape(-1, self.n_scores, self.width)
+        centred: Floats = by_class - by_class.mean(axis=1, keepdims=True)
+        return centred.reshape(vectors.shape)
+
+
+def _target_sum(rows: Rows) -> float:
+    return float(rows.weights @ rows.y)
+
+
+def _constant_losses(rows: Rows, loss: Loss, prediction: float) -> Floats:
+    scores = np.full((1, len(rows)), prediction)
+    return np.array([rows.weights @ each.value(scores, rows.y) for each in (loss, Absolute())])

@@ -1,0 +1,227 @@
+"""The objective as two descent problems: one for groups, one for rows or very many groups."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from ..._shifts.smoothing import LocalSample, LossSample, Smoothed
+from ..._typing import Floats
+from ..data import Held, LocalData
+from ..newton.descent import Step
+from . import passes
+from .curvature import Curvature
+from .group_step import GroupStepper
+from .objective import Baseline, Objective
+from .rows import Rows
+
+# A Newton model's gain is exact for a quadratic, but only half the gap on an exponential tail.
+# The Hessian is approximate too.
+_SAFETY = 3.0
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """The objective at ``x``. ``group_sums`` are the groups' mean losses and slacks."""
+
+    x: Floats
+    value: float
+    scored: Held
+    group_sums: Floats
+
+
+@dataclass(frozen=True)
+class GroupPoint(Evaluated):
+    risk: float
+
+
+@dataclass(frozen=True)
+class SmoothedPoint(Evaluated):
+    adversary: Smoothed
+
+
+class Outcome(NamedTuple):
+    """The exact objective at ``x``, with each group's or row's loss and worst-case share."""
+
+    x: Floats
+    value: float
+    losses: Floats
+    mix: Floats
+
+
+E = TypeVar("E", bound=Evaluated)
+
+
+class LinearProblem(ABC, Generic[E]):
+    """What both problems share: the Hessian's upkeep, and when to stop."""
+
+    def __init__(self, objective: Objective, tol: float, baseline: Baseline) -> None:
+        self.objective, self._tol, self.baseline = objective, tol, baseline
+        self._curvature = Curvature(objective)
+        self._values: list[float] = []
+        # The last step's start, the gradient there, and the metric's curvature along it.
+        self._previous: tuple[Floats, Floats, float] | None = None
+
+    @abstractmethod
+    def evaluate(self, x: Floats, temperature: float, near: E | None) -> E: ...
+
+    @abstractmethod
+    def step(self, point: E, taken: float | None) -> Step: ...
+
+    def tolerance(self, point: E) -> float:
+        # Separable classes and exact fits drive the objective to zero.
+        return self._tol * max(point.value, 1e-6 * self.baseline.loss)
+
+    def exact(self, point: E) -> Outcome:
+        """The objective at ``point`` without any smoothing."""
+        objective, losses = self.objective, point.group_sums[0]
+        if not objective.loss.smooth:
+            model = objective.scaling.to_model(point.x)
+            held = objective.data.keep(passes.exact_losses, objective.rows, objective.loss, model)
+            sums = objective.data.total(passes.group_sums, objective.rows, held, objective.n_groups)
+            losses = sums / (objective.mix * objective.total_weight)
+        risk = objective.shift.worst_case(losses, objective.mix).risk
+        return Outcome(point.x, risk + objective.penalty(point.x), losses, self._group_mix(point))
+
+    @abstractmethod
+    def _group_mix(self, point: E) -> Floats:
+        """Of all the worst mixes, the one to which the model is the best answer."""
+
+    def _update_metric(
+        self, point: E, taken: float | None, gradient: Floats, ratios: passes.Ratios
+    ) -> None:
+        if taken is not None and self._previous is not None:
+            x, before, expected = self._previous
+            lesson = point.x - x, gradient - before, taken**2 * expected
+            if not self._curvature.revise(*lesson, taken, point.value):
+                return
+        # This curvature bounds steps along flat directions, but is too slight to hide a real gap.
+        damping = self.tolerance(point) / (self.baseline.unit**2 + float(point.x @ point.x))
+        self._curvature.build(point.scored, ratios, damping)
+
+    def _score(self, x: Floats, temperature: float) -> tuple[Held, Floats]:
+        objective = self.objective
+        scored = objective.score(x, temperature)
+        if objective.group_weights is None:
+            return scored, np.empty((2, 0))
+        sums = objective.data.total(attrgetter("group_sums"), scored)
+        return scored, sums / objective.group_weights
+
+    def _gap(self, point: E, taken: float | None, gain: float) -> float:
+        """Estimate the gap from the model's predicted ``gain``."""
+        self._values = [point.value] if taken is None else [*self._values, point.value]
+        if self._curvature.form == "full" or taken == 0:
+            return _SAFETY * gain
+        # A crude Hessian underrates what is left, so recent progress must have died down too.
+        window = max(3, len(self._values) // 6)
+        if len(self._values) <= window:
+            return 100 * gain
+        return max(_SAFETY * gain, self._values[-1 - window] - point.value)
+
+
+class GroupProblem(LinearProblem[GroupPoint]):
+    """Every group has its own gradient, and the worst case is never smoothed."""
+
+    def __init__(
+        self, objective: Objective, tol: float, baseline: Baseline, mix: Floats | None
+    ) -> None:
+        super().__init__(objective, tol, baseline)
+        self._stepper = GroupStepper(objective.shift, objective.mix)
+        self.mix = objective.mix if mix is None else mix
+
+    def evaluate(self, x: Floats, temperature: float, near: GroupPoint | None) -> GroupPoint:
+        scored, sums = self._score(x, temperature)
+        risk = self._stepper.risk(sums[0]) if np.isfinite(sums[0]).all() else np.inf
+        return GroupPoint(x, risk + self.objective.penalty(x), scored, sums, risk)
+
+    def step(self, point: GroupPoint, taken: float | None) -> Step:
+        objective, curvature = self.objective, self._curvature
+        assert objective.group_weights is not None
+        raw = objective.data.total(attrgetter("group_gradients"), point.scored)
+        gradients = objective.scaling.gradient(raw / objective.group_weights[:, None, None])
+        gradients += objective.stiffness * point.x
+        # A trace of the observed mix keeps the Hessian definite where the adversary has zeros.
+        self._update_metric(point, taken, self.mix @ gradients, self.mix / objective.mix + 1e-3)
+        losses, slacks = point.group_sums
+        accuracy = self.tolerance(point) * (0.02 if objective.loss.smooth else 2e-4)
+        step = self._stepper.step(
+            losses, point.risk, gradients, curvature.metric, curvature.factor, accuracy
+        )
+        self.mix = step.mix
+        self._previous = point.x, step.mix @ gradients, step.curvature
+        gap = self._gap(point, taken, step.gap)
+        return Step(step.direction, step.decrease, gap, float(step.mix @ slacks))
+
+    def _group_mix(self, point: GroupPoint) -> Floats:
+        return self.mix
+
+
+class SmoothedProblem(LinearProblem[SmoothedPoint]):
+    """The worst case is smoothed, so that one gradient serves any number of groups or rows."""
+
+    def __init__(self, objective: Objective, tol: float, baseline: Baseline) -> None:
+        super().__init__(objective, tol, baseline)
+        if objective.group_weights is None:
+            self._shares = objective.data.keep(_shares, objective.rows, objective.total_weight)
+
+    def _sample(self, losses: Held) -> LossSample:
+        """Rows with these losses, as the adversary sees them."""
+        data = self.objective.data
+        return passes.HeldSample(
+            data, data.keep(LocalSample, losses, self._shares), self.objective.n_rows
+        )
+
+    def evaluate(self, x: Floats, temperature: float, near: SmoothedPoint | None) -> SmoothedPoint:
+        objective = self.objective
+        scored, sums = self._score(x, temperature)
+        if objective.group_weights is None:
+            sample = self._sample(objective.data.keep(attrgetter("losses"), scored))
+        else:
+            sample = LocalSample(sums[0], objective.mix)
+        guess = None if near is None else near.adversary
+        adversary = objective.shift.smoothed(sample, temperature, guess)
+        return SmoothedPoint(x, adversary.value + objective.penalty(x), scored, sums, adversary)
+
+    def step(self, point: SmoothedPoint, taken: float | None) -> Step:
+        objective, curvature, adversary = self.objective, self._curvature, point.adversary
+        ratios = adversary.ratios(point.group_sums[0]) if objective.n_groups else adversary
+        sums = objective.data.total(passes.weighted_gradient, objective.rows, point.scored, ratios)
+        sums /= objective.total_weight
+        gradient = objective.scaling.gradient(sums[:-1].reshape(objective.n_scores, -1))
+        gradient += objective.stiffness * point.x
+        self._update_metric(point, taken, gradient, ratios)
+        direction = -curvature.metric(gradient[None])[0]
+        decrease = -float(gradient @ direction)
+        self._previous = point.x, gradient, decrease
+        slack = max(adversary.bound - adversary.risk, 0.0) + float(sums[-1])
+        return Step(direction, decrease, self._gap(point, taken, abs(decrease) / 2), slack)
+
+    def exact(self, point: SmoothedPoint) -> Outcome:
+        objective, adversary = self.objective, point.adversary
+        if objective.n_groups:
+            return super().exact(point)
+        data, loss, penalty = objective.data, objective.loss, objective.penalty(point.x)
+        losses = smoothed = data.keep(attrgetter("losses"), point.scored)
+        if not loss.smooth:
+            model = objective.scaling.to_model(point.x)
+            losses = data.keep(passes.exact_losses, objective.rows, loss, model)
+        known = loss.smooth and adversary.bound == adversary.risk
+        if not isinstance(data, LocalData):  # rows stay where they are, so none are reported
+            if not known:
+                cold = 1e-3 * self.tolerance(point)
+                adversary = objective.shift.smoothed(self._sample(losses), cold, adversary)
+            return Outcome(point.x, adversary.bound + penalty, np.empty(0), np.empty(0))
+        (values,), (p,) = losses.parts, self._shares.parts
+        risk = adversary.bound if known else objective.shift.worst_case(values, p).risk
+        mix = p * adversary.ratios(smoothed.parts[0])
+        return Outcome(point.x, risk + penalty, values, mix / mix.sum())
+
+    def _group_mix(self, point: SmoothedPoint) -> Floats:
+        mix = self.objective.mix * point.adversary.ratios(point.group_sums[0])
+        return mix / float(mix.sum())
+
+
+def _shares(rows: Rows, total_weight: float) -> Floats:
+    return rows.weights / total_weight

@@ -1,0 +1,140 @@
+"""Training rows held in one place, cut into blocks that stay in cache."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..._typing import Floats, Indices, Matrix, Targets
+from ..data import Sized
+
+_BLOCK_CELLS = 1 << 18
+_BLOCK_SCORES = 1 << 15
+_BLOCK_ROWS = 1 << 13
+_OWN_BLOCK = 64  # a group of this many rows is worth a matrix product of its own
+
+
+@dataclass(frozen=True)
+class Part(Sized):
+    """One partition's rows, all of positive weight. ``codes`` number the groups of all of them."""
+
+    X: Matrix
+    y: Targets
+    weights: Floats | None
+    codes: Indices | None
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows. ``members[s, i]`` is row i's weight if it is in the s-th of ``groups``."""
+
+    rows: slice
+    X: Matrix
+    groups: slice
+    members: Matrix
+
+    def features(self) -> Matrix:
+        """The rows in float64. Converting block by block spares float32 data a whole copy."""
+        return self.X.astype(np.float64, copy=False)
+
+    def add_group_gradients(self, X: Matrix, slopes: Floats, out: Floats) -> None:
+        """Add each group's weighted sum of slopes ⊗ (x, 1) to ``out``, of shape (S, K, d + 1)."""
+        out = out[self.groups]
+        if sparse.issparse(self.members):
+            for k, slope in enumerate(slopes):
+                parts = (self.members.data * slope, self.members.indices, self.members.indptr)
+                weighted = sparse.csr_array(parts, shape=self.members.shape)
+                out[:, k, :-1] += dense(weighted @ X)
+                out[:, k, -1] += self.members @ slope
+        else:
+            weighted = self.members[:, None, :] * slopes
+            flat = weighted.reshape(-1, X.shape[0])
+            # With so few rows, a matrix product spends most of its time copying X.
+            products = [row @ X for row in flat] if len(flat) <= 3 else flat @ X
+            out[:, :, :-1] += np.reshape(products, (*out.shape[:2], -1))
+            out[:, :, -1] += weighted.sum(axis=2)
+
+
+@dataclass(frozen=True)
+class Rows(Sized):
+    """One partition of the data. ``codes`` are group numbers, or None if rows stand alone."""
+
+    X: Matrix
+    y: Targets
+    weights: Floats
+    codes: Indices | None
+    blocks: list[Block]
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def dense_rows(self, index: Any) -> Floats:
+        """Some rows as a dense array."""
+        return dense(self.X[index])
+
+
+def dense(matrix: Matrix) -> Floats:
+    """A sparse or dense matrix as a dense one."""
+    array: Floats = matrix.toarray() if sparse.issparse(matrix) else matrix
+    return array
+
+
+def linear_scores(X: Matrix, coef: Floats, intercept: Any) -> Floats:
+    """X·coefᵀ + intercept in float64, without converting all of a float32 X at once."""
+    if X.dtype == np.float64:
+        scores: Floats = X @ coef.T
+    else:
+        size = 1 + 4 * _BLOCK_CELLS * X.shape[0] // max(X.size, 1)
+        scores = np.concatenate([X[i : i + size] @ coef.T for i in range(0, X.shape[0], size)])
+    scores += intercept
+    return scores
+
+
+def arrange(part: Part, n_scores: int, by_group: bool) -> Rows:
+    """Cut rows into blocks. ``by_group`` prepares them to give each group's own gradient.
+
+    With more than a few groups the rows are sorted by group, at the cost of one copy of X.
+    All the groups' gradients then take no longer than a single gradient.
+    """
+    X, y, codes, (n_rows, n_features) = part.X, part.y, part.codes, part.X.shape
+    weights = np.ones(n_rows) if part.weights is None else part.weights
+    X = sparse.csr_array(X) if sparse.issparse(X) else X
+    if sparse.issparse(X):  # every block yields a dense gradient, so it must hold many entries
+        size = max(8 * _BLOCK_CELLS, 8 * n_features) * n_rows // max(X.nnz, 1)
+    else:
+        size = min(_BLOCK_CELLS // n_features, _BLOCK_SCORES // n_scores, _BLOCK_ROWS)
+    cuts = np.arange(0, n_rows, max(size, 64))
+    if by_group and n_rows:
+        assert codes is not None
+        if not _masks_are_cheap(X, int(codes.max()) + 1, n_scores):
+            # NumPy sorts 16-bit keys in linear time.
+            order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
+            X, y, weights, codes = X[order], y[order], weights[order], codes[order]
+            counts = np.bincount(codes)
+            ends, large = np.cumsum(counts), counts * n_scores >= 8 * _OWN_BLOCK
+            cuts = np.concatenate([cuts, ends[large], (ends - counts)[large]])
+    blocks = []
+    for start, stop in pairwise(np.union1d(cuts, [n_rows]).tolist()):
+        rows = slice(start, stop)
+        piece, groups, members = X[rows] if stop - start < n_rows else X, slice(0), None
+        if by_group and codes is not None:
+            groups, members = _memberships(piece, codes[rows], weights[rows], n_scores)
+        blocks.append(Block(rows, piece, groups, members))
+    return Rows(X, y, weights, codes, blocks)
+
+
+def _masks_are_cheap(X: Matrix, n_groups: int, n_scores: int) -> bool:
+    """Whether multiplying X by one masked copy of the slopes per group costs next to nothing."""
+    copies = n_groups * n_scores
+    tiny = copies * X.shape[0] * (X.shape[1] + 32) <= 2e6
+    return n_groups == 1 or tiny or (copies <= 4 and not sparse.issparse(X))
+
+
+def _memberships(X: Matrix, codes: Indices, weights: Floats, n_scores: int) -> tuple[slice, Matrix]:
+    first, stop = int(codes.min()), int(codes.max()) + 1
+    if _masks_are_cheap(X, stop - first, n_scores):
+        return slice(first, stop), (codes == np.arange(first, stop)[:, None]) * weights
+    starts = np.searchsorted(codes, np.arange(first, stop + 1))
+    return slice(first, stop), sparse.csr_array((weights, np.arange(len(codes)), starts))

@@ -1,0 +1,106 @@
+"""The solver's own coordinates, in which every feature is centred and of unit scale.
+
+This is a change of variables. The data is not touched and the minimiser does not depend on it, so
+a sample of the rows is enough to choose it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from ..._typing import Floats, Indices
+from ..data import Data, Held
+from .rows import Rows, dense
+
+_SAMPLE_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Parameters (K, d + 1) act on the features ((x − centre)·gain, 1).
+
+    ``gain`` has d + 1 entries. A zero freezes that parameter: a constant column's, or the
+    intercept's when there is none.
+    """
+
+    centre: Floats
+    gain: Floats
+
+    def to_model(self, x: Floats) -> tuple[Floats, Floats]:
+        """The coefficients and intercepts of flat parameters."""
+        scaled = x.reshape(-1, len(self.gain)) * self.gain
+        return scaled[:, :-1], scaled[:, -1] - scaled[:, :-1] @ self.centre
+
+    def from_model(self, coef: Floats, intercept: Floats) -> Floats:
+        """The inverse of :meth:`to_model`."""
+        scaled = np.column_stack([coef, intercept + coef @ self.centre])
+        return np.ravel(scaled / np.where(self.gain > 0, self.gain, np.inf))
+
+    def gradient(self, raw: Floats) -> Floats:
+        """Turn gradients (…, K, d + 1) in (coef, intercept) into flat ones, in place."""
+        raw[..., :-1] -= raw[..., -1:] * self.centre
+        raw *= self.gain
+        return raw.reshape(*raw.shape[:-2], -1)
+
+    def features(self, X: Floats, dtype: type = np.float64) -> Floats:
+        """Dense rows in these coordinates."""
+        scaled: Floats = np.empty((len(X), len(self.gain)), dtype)
+        np.multiply(X - self.centre, self.gain[:-1], out=scaled[:, :-1])
+        scaled[:, -1] = self.gain[-1]
+        return scaled
+
+
+def choose_scaling(data: Data, rows: Held, *, fit_intercept: bool) -> Scaling:
+    """Centre the features if an intercept can absorb that, and scale them."""
+    count, sums, _ = data.total(_column_sums, rows, None, None)
+    centre = sums / count if fit_intercept else np.zeros_like(sums)
+
+    def spread(columns: Indices | None) -> Floats:
+        chosen = slice(None) if columns is None else columns
+        count, sums, squares = data.total(_column_sums, rows, centre[chosen], columns)
+        variance = squares / count - fit_intercept * (sums / count) ** 2
+        return np.where(variance > (1e-15 * centre[chosen]) ** 2, variance, 0.0)
+
+    variance = spread(None)
+    if (unseen := np.flatnonzero(variance == 0)).size:  # rare or constant: only all rows can tell
+        variance[unseen] = spread(unseen)
+    gain = np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=variance > 0)
+    return Scaling(centre, np.append(gain, float(fit_intercept)))
+
+
+def leverages(rows: Rows, scaling: Scaling) -> Floats:
+    """Each row's squared length in the solver's coordinates. Rare features make it large."""
+    lengths = np.ones(len(rows))
+    size = max(1, (1 << 16) // len(scaling.gain))
+    weights = scaling.gain[:-1] ** 2
+    for start in range(0, len(rows), size):
+        centred = rows.dense_rows(slice(start, start + size)) - scaling.centre
+        lengths[start : start + size] += np.square(centred, out=centred) @ weights
+    return lengths
+
+
+def _column_sums(rows: Rows, centre: Floats | None, columns: Indices | None) -> Floats:
+    """Counts, sums and squares about ``centre``: of ``columns`` in all rows, else of a sample."""
+    width = rows.X.shape[1] if columns is None else len(columns)
+    totals = np.zeros((3, width))
+    if columns is not None:
+        parts = (block.X[:, columns] for block in rows.blocks)
+    elif sparse.issparse(rows.X):  # a sample would miss most columns
+        parts = (block.X for block in rows.blocks)
+    else:
+        parts = (X for X in [rows.X[:: max(1, len(rows) // _SAMPLE_ROWS)]])
+    for X in parts:
+        totals[0] += X.shape[0]
+        if centre is None:
+            totals[1] += np.ones(X.shape[0]) @ X
+        elif sparse.issparse(X):
+            stored = X.data - centre[X.indices]
+            zeros = X.shape[0] - np.bincount(X.indices, minlength=width)
+            totals[1] += np.bincount(X.indices, stored, width) - zeros * centre
+            totals[2] += np.bincount(X.indices, stored * stored, width) + zeros * centre**2
+        else:
+            centred = dense(X) - centre
+            totals[1] += np.ones(len(centred)) @ centred
+            totals[2] += np.einsum("ij,ij->j", centred, centred)
+    return totals

@@ -1,0 +1,1 @@
+"""Damped Newton descent, which the other solvers share."""

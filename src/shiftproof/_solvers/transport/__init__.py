@@ -1,0 +1,1 @@
+"""Linear models under a shift that moves the features."""

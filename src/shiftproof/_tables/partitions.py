@@ -1,0 +1,181 @@
+"""Parquet tables that Dask's workers read piece by piece, each as the whole would be read."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from .._distributed.cluster import ClusterData
+from .._errors import InputError
+from .._solvers.data import Held
+from . import limits
+from .cells import as_text, unify
+from .convert import Converter, kind_of
+from .dataset import (
+    ColumnFlags,
+    Dataset,
+    Roles,
+    assign_roles,
+    check_targets,
+    is_classification,
+    labels_of,
+    split_table,
+)
+from .options import ReadOptions, Schema
+from .parquet import Piece, declared_kinds, find_pieces
+from .sources import PARQUET, Paths, find_sources
+from .tables import Table, known_columns, rename_like, text_kinds
+
+# So many pieces are predicted at a time, which bounds what waits to be written.
+_WINDOW = 32
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Reads a piece with fixed kinds and spellings, so that all pieces agree."""
+
+    options: ReadOptions
+    schema: Schema
+    spellings: dict[str, dict[str, str]]
+
+    def table(self, piece: Piece) -> Table:
+        frame = known_columns(
+            piece.read(), _converter(piece, self.options, self.schema), self.schema
+        )
+        respelled = (frame[name].replace(usual) for name, usual in self.spellings.items())
+        return Table(frame.with_columns(respelled), self.schema)
+
+
+@dataclass(frozen=True)
+class PartitionedTable:
+    """A table's pieces, and what must be known of all to read each."""
+
+    pieces: Held
+    reader: _Reader
+    roles: Roles
+    classes: list[Any] | None
+    rows: int
+
+    @property
+    def read(self) -> "PieceReader":
+        """A function for the workers, which does not carry the list of pieces."""
+        return PieceReader(self.reader, self.roles, self.classes)
+
+
+@dataclass(frozen=True)
+class PieceReader:
+    """Gives a piece as a table and as a dataset, whose groups are text in every piece."""
+
+    reader: _Reader
+    roles: Roles
+    classes: list[Any] | None
+
+    def __call__(self, piece: Piece) -> tuple[Table, Dataset]:
+        table, match_case = self.reader.table(piece), self.reader.options.match_case
+        classification = self.classes is not None
+        data = split_table(table, self.roles, classification, self.classes, match_case=match_case)
+        groups = None if data.groups is None else pl.DataFrame(list(map(as_text, data.groups)))
+        return table, replace(data, groups=groups)
+
+
+def open_partitions(
+    paths: Paths,
+    options: ReadOptions,
+    flags: ColumnFlags,
+    *,
+    like: Schema | None = None,
+    task: str | None = None,
+    classes: Sequence[Any] | None = None,
+) -> PartitionedTable:
+    """`load_table` and `make_dataset` for a cluster."""
+    pieces, like = _find(paths), like or Schema()
+    first = rename_like(pieces[0].read(), like.names)
+    text = text_kinds(first.columns, options, like)
+    converter = _converter(pieces[0], options, like)
+    first = converter.convert(first, declared_kinds(first) | like.kinds | text)
+    kinds = {column.name: kind for column in first if (kind := kind_of(column.dtype))}
+    schema = replace(like, kinds=kinds, names=tuple(first.columns), missing=converter.missing)
+    schema = replace(schema, percent=tuple(sorted(converter.percent)))
+    roles = assign_roles(Table(first[list(kinds)], schema), flags)
+
+    held, reader = Held(pieces), _Reader(options, schema, {})
+    counts = ClusterData().merge(_add_counts, _count_labels, reader, roles, held)
+    check_targets(roles.target, counts.filled, counts.rows)
+    spellings = {
+        name: unify(labels.items(), match_case=options.match_case)
+        for name, labels in counts.labels.items()
+        if kinds[name] == "text" and labels
+    }
+    values = pl.Series(roles.target, list(counts.labels[roles.target]), strict=False)
+    values = values.replace(spellings[roles.target]) if roles.target in spellings else values
+    found = None
+    if classes is not None or is_classification(values, task):
+        labels = labels_of(values, classes, match_case=options.match_case).drop_nulls().unique()
+        limits.CLASSES.check(len(labels), f"The target {roles.target!r}")
+        found = labels.sort().to_list()
+    return PartitionedTable(held, replace(reader, spellings=spellings), roles, found, counts.filled)
+
+
+def map_in_order(
+    function: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame],
+    paths: Paths,
+    options: ReadOptions,
+    like: Schema,
+) -> Iterator[pl.DataFrame]:
+    """Call ``function`` on the workers with what `stream_table` would yield, and yield in order."""
+
+    def apply(piece: Piece) -> pl.DataFrame:
+        written = piece.read()
+        return function(known_columns(written, _converter(piece, options, like), like), written)
+
+    pieces = _find(paths)
+    for start in range(0, len(pieces), _WINDOW):
+        yield from ClusterData().collect(apply, Held(pieces[start : start + _WINDOW]))
+
+
+def _find(paths: Paths) -> list[Piece]:
+    sources = find_sources(paths)
+    files = [path.absolute() for source in sources for path in source.paths]
+    for source in sources:
+        if not source.paths or any(path.suffix.lower() not in PARQUET for path in source.paths):
+            raise InputError(
+                f"--scheduler reads Parquet only, which {source.name} is not. Convert it, or leave "
+                "out --scheduler."
+            )
+    if pieces := find_pieces(files, sources[0].name):
+        return pieces
+    raise InputError(f"{sources[0].name} has no rows of data. Check the path.")
+
+
+def _converter(piece: Piece, options: ReadOptions, like: Schema) -> Converter:
+    converter = Converter(str(piece.path), options, like)
+    converter.rows_before = piece.start
+    return converter
+
+
+@dataclass(frozen=True)
+class _Counts:
+    """The rows, those with a target, and how often each label of the target and groups occurs."""
+
+    rows: int
+    filled: int
+    labels: dict[str, Counter[Any]]
+
+
+def _count_labels(reader: _Reader, roles: Roles, piece: Piece) -> _Counts:
+    frame, labels = reader.table(piece).frame, {}
+    for name in (roles.target, *roles.groups):
+        counts = frame[name].drop_nulls().alias("label").value_counts()
+        # Of numbers it only matters whether there are more than there may be classes.
+        most = len(counts) if frame[name].dtype == pl.String else limits.CLASSES.most + 1
+        labels[name] = Counter(dict(counts.head(most).iter_rows()))
+    return _Counts(len(frame), frame[roles.target].count(), labels)
+
+
+def _add_counts(parts: list[_Counts]) -> _Counts:
+    labels = {
+        name: sum((p.labels[name] for p in parts), Counter[Any]()) for name in parts[0].labels
+    }
+    return _Counts(sum(part.rows for part in parts), sum(part.filled for part in parts), labels)

@@ -1,0 +1,1 @@
+"""What each command does: a table goes in, and a result comes out."""

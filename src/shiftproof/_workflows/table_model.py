@@ -1,0 +1,151 @@
+"""A saved model, seen as a function of a table's columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
+
+from .._errors import InputError
+from .._features.codings import NumberCoding, TextCoding
+from .._features.encoder import TableEncoder
+from .._features.summary import as_floats
+from .._persistence.model_file import load
+from .._tables.names import find_column, require_columns, unique_names
+from .._tables.options import Kind, Schema, log
+from .._tables.sources import PathLike
+from .._text import listing
+from .._typing import Floats, Labels
+
+# In standard deviations. By Chebyshev's inequality, at most 1% of the training rows lie farther.
+_FAR = 10
+
+
+@dataclass(frozen=True)
+class TableModel:
+    """An estimator, and how to read a table for it. Without column names, ``kinds`` is empty."""
+
+    estimator: Any
+    schema: Schema
+
+    @property
+    def classes(self) -> Labels | None:
+        return self.estimator.classes_ if is_classifier(self.estimator) else None
+
+    @property
+    def has_probabilities(self) -> bool:
+        return hasattr(self.estimator, "predict_proba")
+
+    @property
+    def features(self) -> list[str]:
+        return [name for name in self.schema.kinds if name != self.schema.target]
+
+    def predict(self, frame: pl.DataFrame) -> Labels:
+        """One prediction per row. Values unlike those of training are noted."""
+        X = self._select(frame)
+        predictions: Labels = self.estimator.predict(X)
+        if encoder := _encoder_of(self.estimator):
+            for coding in encoder.codings_:
+                if isinstance(coding, TextCoding):
+                    _note_unseen(coding, X[coding.column])
+                elif isinstance(coding, NumberCoding):
+                    _note_far(coding, X[coding.column])
+        return predictions
+
+    def predict_proba(self, frame: pl.DataFrame) -> Floats:
+        """One column per class."""
+        probabilities: Floats = self.estimator.predict_proba(self._select(frame))
+        return probabilities
+
+    @property
+    def feature_schema(self) -> Schema:
+        """The schema of a table to predict for, which need not have the target."""
+        return replace(self.schema, kinds={name: self.schema.kinds[name] for name in self.features})
+
+    def results(
+        self, features: pl.DataFrame, written: pl.DataFrame, ids: Sequence[str], probabilities: bool
+    ) -> pl.DataFrame:
+        """The ``ids`` as written, the prediction, and perhaps each class's probability."""
+        names, columns = ["prediction"], [pl.Series(self.predict(features).tolist())]
+        if probabilities and self.classes is not None:
+            names += [f"probability_{label}" for label in self.classes.tolist()]
+            columns += map(pl.Series, self.predict_proba(features).T)
+        copied = [written[find_column(written.columns, name, "--id")] for name in ids]
+        header = unique_names([*names, *(column.name for column in copied)])
+        header = header[len(names) :] + header[: len(names)]
+        return pl.DataFrame(dict(zip(header, copied + columns, strict=True)))
+
+    def _select(self, frame: pl.DataFrame) -> Any:
+        if self.features:
+            selected = frame[require_columns(frame.columns, self.features)]
+            return selected.rename(dict(zip(selected.columns, self.features, strict=True)))
+        expected = self.estimator.n_features_in_
+        if frame.width != expected or not all(dtype.is_numeric() for dtype in frame.dtypes):
+            raise InputError(
+                f"The model was trained on {expected} columns of numbers without names, but the "
+                f"table has {listing(frame.columns)}. Pass just those columns, in their order."
+            )
+        return frame.to_numpy()
+
+
+def load_table_model(path: PathLike) -> TableModel:
+    """Load a model file, whether the command line or Python wrote it."""
+    estimator = load(path)
+    if not hasattr(estimator, "predict"):
+        raise InputError(f"{path} holds a {type(estimator).__name__}, which does not predict.")
+    if isinstance(estimator, Pipeline) and hasattr(estimator, "schema_"):
+        return TableModel(estimator, estimator.schema_)
+    names = tuple(getattr(estimator, "feature_names_in_", ()))
+    return TableModel(estimator, Schema(kinds=_kinds(estimator), names=names))
+
+
+def remember_table(pipeline: Pipeline, schema: Schema) -> None:
+    """Store in a fitted pipeline how its table was read, so that later ones are read alike."""
+    target = {name: kind for name, kind in schema.kinds.items() if name == schema.target}
+    pipeline.schema_ = replace(schema, kinds=_kinds(pipeline) | target)
+
+
+def _note_unseen(coding: TextCoding, column: pl.Series) -> None:
+    """Say if a column holds categories that training did not, beyond the usual rare ones."""
+    unknown = coding.codes(column) == len(coding.categories)
+    if unknown.mean() > 2 * coding.rare_share + 0.1 * bool(coding.rare_share):
+        log.info(
+            f"{column.name!r} has values that were rare or unseen in training, "
+            f"such as {listing([column[int(np.argmax(unknown))]])}.",
+            extra={"topic": ("unseen", column.name)},
+        )
+
+
+def _note_far(coding: NumberCoding, column: pl.Series) -> None:
+    """Warn if most numbers seem to be in another unit, such as 5 for 5%."""
+    if coding.kind != "number" or not coding.scale or not column.dtype.is_numeric():
+        return
+    values = as_floats(column)
+    far = np.abs(values - coding.mean) > _FAR * coding.scale
+    far &= ~np.isin(values, (0, 1))  # a rare flag is far from its mean
+    if 2 * far.sum() > column.count():
+        log.warning(
+            f"{column.name!r} has values such as {values[far][0]:g}, far from the training mean "
+            f"of {coding.mean:.3g}. Check its unit.",
+            extra={"topic": ("far", column.name)},
+        )
+
+
+def _encoder_of(estimator: Any) -> TableEncoder | None:
+    first = (
+        estimator[0] if isinstance(estimator, Pipeline) else getattr(estimator, "estimator_", None)
+    )
+    return first if first is None or isinstance(first, TableEncoder) else _encoder_of(first)
+
+
+def _kinds(estimator: Any) -> dict[str, Kind]:
+    if encoder := _encoder_of(estimator):
+        return {coding.column: coding.kind for coding in encoder.codings_}
+    if isinstance(estimator, Pipeline) or hasattr(estimator, "estimator_"):
+        return _kinds(estimator[0] if isinstance(estimator, Pipeline) else estimator.estimator_)
+    names = getattr(estimator, "feature_names_in_", ())
+    categories = getattr(estimator, "categories_", [None] * len(names))
+    return {n: "number" if c is None else "text" for n, c in zip(names, categories, strict=False)}

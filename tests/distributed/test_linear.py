@@ -1,0 +1,130 @@
+"""Dask collections give the models that arrays in memory give."""
+
+import os
+import signal
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+import shiftproof as sp
+from shiftproof._distributed import cluster
+
+rng = np.random.default_rng(0)
+FRAME = pd.DataFrame(rng.normal(size=(600, 3)), columns=list("abc"))
+FRAME["amount"] = FRAME.a - FRAME.b + rng.normal(size=600)
+FRAME["label"] = np.array(["low", "mid", "top"])[np.digitize(FRAME.amount, [0, 1.5])]
+FRAME["site"] = rng.choice(list("pqrs"), 600)
+FRAME["weight"] = rng.integers(3, size=600)
+# Sorted, so that partitions miss classes and groups.
+FRAME = FRAME.sort_values(["label", "site"], ignore_index=True)
+FEATURES = list("abc")
+
+
+def uneven():
+    """Five partitions, of which the first and the fourth are empty."""
+    cuts = [(0, 0), (0, 50), (50, 400), (0, 0), (400, 600)]
+    return dd.from_map(lambda cut: FRAME.iloc[slice(*cut)], cuts, meta=FRAME.iloc[:0])
+
+
+def fit(model, frame):
+    target = "label" if isinstance(model, sp.RobustClassifier) else "amount"
+    return clone(model).fit(frame[FEATURES], frame[target], frame.weight, sample_group=frame.site)
+
+
+@pytest.fixture
+def in_process():
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize(
+    "model",
+    [
+        sp.RobustClassifier(tol=1e-10),
+        sp.RobustClassifier("kl:0.1", by="sample", tol=1e-10),
+        sp.RobustRegressor("cvar:0.8", by="sample", tol=1e-9),
+        sp.RobustRegressor("tv:0.1", loss="absolute_error", tol=1e-9),
+    ],
+    ids=str,
+)
+def test_frames_give_the_objective_of_memory(model):
+    local, spread = fit(model, FRAME), fit(model, uneven())
+    assert spread.objective_ == pytest.approx(local.objective_, rel=1e-8)
+    assert_array_equal(spread.groups_, local.groups_)
+    predicted = spread.predict(uneven()[FEATURES])
+    assert dask.is_dask_collection(predicted)
+    assert_array_equal(predicted.compute(), spread.predict(FRAME[FEATURES]))
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize("memory", [1.0, 1e12])
+def test_arrays_are_realigned_whether_or_not_they_fit_in_memory(monkeypatch, memory):
+    monkeypatch.setattr(cluster, "_memory", lambda: memory)
+    X = np.random.default_rng(1).normal(size=(12_000, 4))
+    y, group = (X[:, 0] + X[:, 1] ** 2 > 1).astype(int), (X[:, 2] > 1).astype(int)
+    spread = da.from_array(X, chunks=(5000, 3))
+    model = sp.RobustClassifier(tol=1e-10).fit(spread, da.from_array(y, 700), sample_group=group)
+    local = sp.RobustClassifier(tol=1e-10).fit(X, y, sample_group=group)
+    assert model.objective_ == pytest.approx(local.objective_, rel=1e-8)
+    assert_allclose(model.predict_proba(spread).compute(), local.predict_proba(X), atol=1e-4)
+
+
+@pytest.mark.usefixtures("in_process")
+def test_columns_of_parquet_files_stay_aligned(tmp_path):
+    dd.from_pandas(FRAME, 8).to_parquet(tmp_path)
+    spread, local = (
+        fit(sp.RobustRegressor(), dd.read_parquet(tmp_path)),
+        fit(sp.RobustRegressor(), FRAME),
+    )
+    assert_allclose(spread.coef_, local.coef_, rtol=1e-6)
+
+
+@pytest.mark.usefixtures("in_process")
+def test_mismatches_are_refused():
+    frame = uneven()
+    with pytest.raises(sp.InputError, match="y has 2 partitions, but X has 5"):
+        sp.RobustRegressor().fit(frame[FEATURES], dd.from_pandas(FRAME, 2).amount)
+    with pytest.raises(sp.InputError, match="y has 3 rows, but X has 600"):
+        sp.RobustRegressor().fit(frame[FEATURES], [1, 2, 3])
+    with pytest.raises(sp.InputError, match="needs all rows in memory"):
+        sp.RobustRegressor("mmd:0.01").fit(frame[FEATURES], frame.amount)
+    with pytest.raises(ValueError, match="feature names"):
+        fit(sp.RobustRegressor(), FRAME).predict(frame[list("cab")])
+
+
+def test_killing_a_worker_changes_nothing(monkeypatch):
+    model, total, calls = sp.RobustClassifier(tol=1e-10), cluster.ClusterData.total, []
+
+    def total_with_a_kill(self, *args):
+        calls.append(None)
+        if len(calls) == 12:
+            holders = {worker for workers in client.who_has().values() for worker in workers}
+            os.kill(client.run(os.getpid)[holders.pop()], signal.SIGKILL)
+        return total(self, *args)
+
+    monkeypatch.setattr(cluster.ClusterData, "total", total_with_a_kill)
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with Client(n_workers=2, **options) as client:
+        spread = fit(model, dd.from_pandas(FRAME, 4))
+    assert len(calls) > 12
+    assert spread.objective_ == pytest.approx(fit(model, FRAME).objective_, rel=1e-8)
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize(
+    ("model", "target"), [(sp.RobustClassifier(), "label"), (sp.RobustRegressor(), "amount")]
+)
+def test_the_score_of_partitions_is_that_of_memory(model, target):
+    model, spread = fit(model, FRAME), uneven()
+    for weights in ([None, None], [FRAME.weight, spread.weight]):
+        expected = model.score(FRAME[FEATURES], FRAME[target], weights[0])
+        assert model.score(spread[FEATURES], spread[target], weights[1]) == pytest.approx(expected)
+    assert model.score(spread[FEATURES], spread[[target]], spread.weight) == pytest.approx(expected)

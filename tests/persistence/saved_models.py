@@ -1,0 +1,90 @@
+"""One small model of each kind, and the rows on which to compare its predictions.
+
+``python -m tests.persistence.saved_models`` adds to ``format-1/`` the kinds that it lacks. It
+never replaces a file there: they stand for the files that users already have.
+"""
+
+import datetime as dt
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from sklearn.pipeline import make_pipeline
+
+import shiftproof as sp
+from shiftproof._tables.convert import SPARSE
+from shiftproof._tables.options import Schema
+from shiftproof._workflows.table_model import remember_table
+
+FOLDER = Path(__file__).with_name("format-1")
+
+
+def inputs(n):
+    """The same rows in three forms, from formulas, since a generator's stream may change."""
+    i = np.arange(n)
+    X = np.column_stack([np.sin(i), np.cos(3 * i), (i % 7) / 7])
+    table = pl.DataFrame(
+        {
+            "size": np.where(i % 11 == 3, np.nan, X[:, 0]),
+            "job": [[None, "cook", "nurse", "007"][k % 4] if k != 5 else "spy" for k in range(n)],
+            "day": [dt.datetime(2020, 1, 1) + dt.timedelta(days=9 * k, hours=k) for k in range(n)],
+            "owner": X[:, 1] > 0,
+        }
+    )
+    cells = [[{"index": 10 * j, "value": v} for j, v in enumerate(row) if v > 0] for row in X]
+    return {"matrix": X, "table": table, "sparse": pl.Series("features", cells, SPARSE).to_frame()}
+
+
+def _table(output, model):
+    return make_pipeline(sp.TableEncoder(output=output, warn=False), model)
+
+
+_MMD = sp.MMD(0.05, kernel=0.5 * sp.Gaussian(2.0) + sp.Polynomial(2) * sp.Matern(1.0))
+# Each kind's input, number of classes (0 for regression) and estimator.
+KINDS = {
+    "classifier": ("matrix", 2, lambda: sp.RobustClassifier("kl:0.1")),
+    "softmax": ("matrix", 3, lambda: sp.RobustClassifier(sp.CVaR(0.8))),
+    "regressor": ("matrix", 0, lambda: sp.RobustRegressor(loss="huber", by="sample")),
+    "classifier-cv": ("matrix", 2, lambda: sp.RobustClassifierCV("kl:0.1", alphas=[0.1, 0.01])),
+    "regressor-cv": ("matrix", 0, lambda: sp.RobustRegressorCV(alphas=[0.1, 0.01])),
+    "boosting-classifier": ("matrix", 3, lambda: sp.RobustBoostingClassifier(n_estimators=4)),
+    "boosting-regressor": ("matrix", 0, lambda: sp.RobustBoostingRegressor(n_estimators=4)),
+    "threshold": ("matrix", 2, lambda: sp.RobustThresholdClassifier(sp.RobustClassifier("kl:0"))),
+    "kernel": ("matrix", 0, lambda: sp.RobustRegressor(_MMD, by="sample")),
+    "combination": ("matrix", 0, lambda: sp.RobustRegressor(sp.Intersection([_MMD, sp.KL(0.1)]))),
+    "wasserstein": ("matrix", 2, lambda: sp.RobustClassifier("wasserstein:0.01")),
+    "table-linear": ("table", 2, lambda: _table("linear", sp.RobustClassifier("kl:0.05"))),
+    "table-trees": (
+        "table",
+        0,
+        lambda: _table("trees", sp.RobustBoostingRegressor(n_estimators=4)),
+    ),
+    "table-sparse": ("sparse", 2, lambda: _table("linear", sp.RobustClassifier("kl:0.05"))),
+}
+
+
+def fitted(kind, n=150):
+    form, classes, make = KINDS[kind]
+    data, model = inputs(n), make()
+    y = data["matrix"] @ [2, 1, 1] + np.sin(np.arange(n) ** 2)
+    y = np.array(["low", "high", "top"])[np.digitize(y, [0, 1.5][: classes - 1])] if classes else y
+    prefix = "" if form == "matrix" else f"{model.steps[-1][0]}__"
+    model.fit(data[form], y, **{f"{prefix}sample_group": np.arange(n) % 3})
+    if form == "table":
+        remember_table(model, Schema(names=(*data[form].columns, "y"), target="y", decimal="."))
+    return model
+
+
+def outputs(model, kind):
+    X = inputs(12)[KINDS[kind][0]]
+    methods = (name for name in ("predict", "predict_proba") if hasattr(model, name))
+    return {name: getattr(model, name)(X).tolist() for name in methods}
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    for kind in KINDS:
+        if not (FOLDER / f"{kind}.model").exists():
+            sp.save(model := fitted(kind), FOLDER / f"{kind}.model")
+            (FOLDER / f"{kind}.json").write_text(json.dumps(outputs(model, kind)) + "\n")

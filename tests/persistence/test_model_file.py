@@ -1,0 +1,161 @@
+import functools
+import io
+import json
+import pickle
+import random
+import zipfile
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import shiftproof as sp
+from shiftproof._persistence import codec as model_codec
+from shiftproof._persistence import model_file
+from tests.persistence import saved_models
+from tests.persistence.saved_models import FOLDER, KINDS, inputs, outputs
+
+fitted = functools.cache(saved_models.fitted)
+X = inputs(60)["matrix"]
+POSITIVE = X[:, 0] + np.sin(np.arange(60) ** 2) > 0
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "a.model"
+
+
+def members_of(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def rewrite(path, members):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_loading_gives_identical_predictions(path, kind):
+    sp.save(fitted(kind), path)
+    loaded, first = sp.load(path), path.read_bytes()
+    assert outputs(loaded, kind) == outputs(fitted(kind), kind)
+    assert repr(clone(loaded)) == repr(clone(fitted(kind)))
+    sp.save(fitted(kind), path)
+    assert path.read_bytes() == first
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_nothing_is_saved_per_training_row(path, kind):
+    sp.save(fitted(kind), path)
+    arrays = [content for name, content in members_of(path).items() if name.endswith(".npy")]
+    assert max(np.load(io.BytesIO(content)).size for content in arrays) < 30
+    assert len(members_of(path)["model.json"]) < 10_000
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_files_of_format_1_keep_loading(kind):
+    expected = json.loads((FOLDER / f"{kind}.json").read_text())
+    got = outputs(sp.load(FOLDER / f"{kind}.model"), kind)
+    assert got.keys() == expected.keys()
+    for name, values in expected.items():
+        if isinstance(values[0], str):
+            assert got[name] == values
+        else:
+            np.testing.assert_allclose(got[name], values, rtol=1e-9, atol=1e-12, strict=True)
+
+
+def test_every_public_estimator_shift_and_kernel_can_be_saved():
+    public = {name: getattr(sp, name) for name in sp.__all__ if name[0].isupper()}
+    savable = {
+        name
+        for name, value in public.items()
+        if hasattr(value, "get_params") or issubclass(value, sp.Shift | sp.Kernel)
+    }
+    assert savable - set(model_codec.CLASSES) == {"Shift", "Kernel", "FDivergence"}
+
+
+@pytest.mark.parametrize(
+    "labels", [POSITIVE, POSITIVE - 7, np.where(POSITIVE, "é", "=").astype(object)]
+)
+def test_labels_keep_their_type(path, labels):
+    model = sp.RobustClassifier("kl:0.01").fit(X, labels, sample_group=np.arange(60) % 2)
+    sp.save(model, path)
+    np.testing.assert_array_equal(sp.load(path).predict(X), model.predict(X), strict=True)
+    assert sp.load(path).groups_.tolist() == model.groups_.tolist()
+
+
+def test_offsets_around_a_scikit_learn_pipeline(path):
+    inner = make_pipeline(StandardScaler(), LogisticRegression())
+    model = sp.RobustThresholdClassifier(inner, cv=KFold(3)).fit(X, POSITIVE)
+    sp.save(model, path)
+    np.testing.assert_array_equal(sp.load(path).predict_proba(X), model.predict_proba(X))
+
+
+def test_what_cannot_be_stored_is_refused_and_the_earlier_file_kept(path):
+    path.write_bytes(b"earlier")
+    own = sp.RobustClassifier(sp.FDivergence(0.01, f=lambda t: (t - 1) ** 2)).fit(X, POSITIVE)
+    for model, message in [
+        (own, "model.shift holds a function of your own"),
+        (RandomForestClassifier(2).fit(X, POSITIVE), "is a RandomForestClassifier"),
+        (sp.RobustClassifier(), "not a fitted estimator"),
+    ]:
+        with pytest.raises(sp.InputError, match=message):
+            sp.save(model, path)
+    assert [(file, file.read_bytes()) for file in path.parent.iterdir()] == [(path, b"earlier")]
+
+
+@pytest.mark.parametrize("kind", ["classifier", "table-trees"])
+def test_a_cut_or_altered_file_is_refused_or_predicts_the_same(path, kind):
+    sp.save(fitted(kind), path)
+    whole, members, r = path.read_bytes(), members_of(path), random.Random(0)
+
+    def flipped(content):
+        at = r.randrange(len(content))
+        return content[:at] + bytes([content[at] ^ 1 << r.randrange(8)]) + content[at + 1 :]
+
+    for _ in range(100):
+        path.write_bytes(whole[: r.randrange(len(whole))])
+        with pytest.raises(sp.InputError):
+            sp.load(path)
+        name = r.choice(list(members))
+        rewrite(path, members | {name: flipped(members[name])})
+        with pytest.raises(sp.InputError):
+            sp.load(path)
+    for _ in range(300):
+        path.write_bytes(flipped(whole))
+        try:
+            loaded = sp.load(path)
+        except sp.InputError:
+            continue
+        assert outputs(loaded, kind) == outputs(fitted(kind), kind)  # a date or flag of the zip
+
+
+def test_foreign_and_newer_files_are_told_apart(path):
+    sp.save(fitted("classifier"), path)
+    members = members_of(path)
+    newer = members["model.json"].replace(b'"version": 1', b'"version": 2')
+    rewrite(path, members | {"model.json": newer})
+    with pytest.raises(sp.InputError, match="format 2, which is newer"):
+        sp.load(path)
+    rewrite(path, {"table.csv": b"a,b"})
+    for content in (path.read_bytes(), pickle.dumps(fitted("classifier")), b"a,b\n1,2\n", b""):
+        path.write_bytes(content)
+        with pytest.raises(sp.InputError, match="not a shiftproof model"):
+            sp.load(path)
+
+
+def test_only_listed_classes_are_built(path):
+    sp.save(fitted("classifier"), path)
+    members = members_of(path)
+    del members["SHA256SUMS"]
+    members["model.json"] = members["model.json"].replace(b"RobustClassifier", b"RobustLinear")
+    rewrite(path, members | {"SHA256SUMS": model_file._checksums(members)})
+    with pytest.raises(sp.InputError, match="no class 'RobustLinear'"):
+        sp.load(path)

@@ -1,0 +1,173 @@
+"""The linear solver against a conic solver, closed forms and published values."""
+
+from functools import cache
+from itertools import product
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn import datasets
+from sklearn.linear_model import LogisticRegression, QuantileRegressor, Ridge
+from sklearn.preprocessing import scale
+
+import shiftproof as sp
+from shiftproof._solvers.linear import curvature
+from shiftproof._solvers.linear import solve as linear
+from tests import conic
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::shiftproof.ShiftproofWarning", "ignore:Solution may be inaccurate"
+)
+
+SHIFTS = ["kl:0", "kl:0.5", "chi2:0.2", "hellinger:0.1", "reverse-kl:0.3", "tv:0.2", "cvar:0.4"]
+CLASSIFIERS = product(
+    ["log_loss", "hinge"], [2, 3], ["class", "group", "group_and_class", "sample"]
+)
+REGRESSORS = product(
+    ["squared_error", "absolute_error", "huber", "quantile"], [0], ["group", "sample"]
+)
+TASKS = [*CLASSIFIERS, *REGRESSORS]
+
+
+def problem(n_classes, seed, *, degenerate=False, n_rows=50):
+    """A degenerate problem has repeated rows, equal and constant columns, and tied targets."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, 4))
+    if degenerate:
+        X = np.round(X)
+        X[:, 1], X[:, 2] = X[:, 0], 3.0
+    scores = X @ rng.normal(size=(4, n_classes or 1)) + rng.normal(size=(n_rows, n_classes or 1))
+    y = np.round(scores[:, 0], 0 if degenerate else 9)
+    if n_classes:
+        y = (scores - scores.mean(axis=0)).argmax(axis=1)
+    return X, y, rng.integers(3, size=n_rows), rng.integers(1, 4, n_rows).astype(float)
+
+
+def fit_and_check(X, y, group, weights, *, by, same_as=None, features=None, **options):
+    """Fit, and compare the objective and the reported gap with the conic solver's optimum."""
+    classifier = options["loss"] in ("log_loss", "hinge")
+    if not classifier:
+        options |= {"epsilon": 0.5, "quantile": 0.8}
+    model = (sp.RobustClassifier if classifier else sp.RobustRegressor)(by=by, **options)
+    model.fit(X if features is None else features, y, weights, sample_group=group)
+    codes = {"class": y, "group": group, "group_and_class": 10 * group + y, "sample": None}[by]
+    options["shift"] = sp.as_shift(same_as or options["shift"])
+    best = conic.solve(conic.linear_problem(X, y, codes, weights=weights, **options))
+    assert model.objective_ == pytest.approx(best, rel=1e-6, abs=1e-8)
+    assert model.objective_ - best <= model.optimality_gap_ + 2e-8 * (1 + best)
+    return model
+
+
+@pytest.mark.parametrize("shift", [*SHIFTS, "worst"])
+@pytest.mark.parametrize(("loss", "n_classes", "by"), TASKS)
+def test_objective_matches_a_conic_solver(shift, loss, n_classes, by):
+    seed = TASKS.index((loss, n_classes, by))
+    fit_and_check(*problem(n_classes, seed), by=by, shift=shift, loss=loss, alpha=1e-2)
+    alpha = 1e-3 if loss == "log_loss" else 0.0
+    data = problem(n_classes, seed, degenerate=True, n_rows=30)
+    fit_and_check(*data, by=by, shift=shift, loss=loss, alpha=alpha, fit_intercept=seed % 3 > 0)
+
+
+@pytest.mark.parametrize(("loss", "n_classes", "by"), TASKS)
+def test_own_divergence_matches_a_conic_solver(loss, n_classes, by):
+    own = sp.FDivergence(0.2, f=lambda t: (t - 1) ** 2)
+    fit_and_check(
+        *problem(n_classes, 1), by=by, shift=own, same_as="chi2:0.2", loss=loss, alpha=0.1
+    )
+
+
+@pytest.mark.parametrize("form", ["blocks", "diagonal"])
+@pytest.mark.parametrize("by", ["group", "sample"])
+@pytest.mark.parametrize("by_group", [True, False])
+def test_cheap_hessians_reach_the_same_optimum(monkeypatch, form, by, by_group):
+    """These are the routes of very wide data, and of very many groups."""
+    monkeypatch.setattr(curvature, "_MAX_FULL", 0)
+    monkeypatch.setattr(curvature.Curvature, "_seconds", lambda _, asked: 9.0 * (asked != form))
+    if not by_group:
+        monkeypatch.setattr(linear, "_affords_group_gradients", lambda *_: False)
+    X, *rest = problem(3, 0, n_rows=80)
+    options = {"by": by, "shift": "chi2:0.2", "loss": "log_loss", "alpha": 1e-2}
+    fit_and_check(X, *rest, features=sparse.csr_array(X), **options)
+
+
+@pytest.mark.parametrize(
+    ("loss", "n_classes", "by", "shift"),
+    [
+        ("log_loss", 2, "class", "kl:0.5"),
+        ("log_loss", 4, "group_and_class", "worst"),
+        ("log_loss", 3, "sample", "chi2:0.1"),
+        ("hinge", 2, "sample", "cvar:0.8"),
+        ("quantile", 0, "group", "tv:0.1"),
+    ],
+)
+def test_sampling_rows_costs_no_accuracy(monkeypatch, loss, n_classes, by, shift):
+    X, y, group, _ = problem(n_classes, 2, n_rows=20_000)
+    model = (sp.RobustClassifier if n_classes else sp.RobustRegressor)(shift, by=by, loss=loss)
+    sampled = model.fit(X, y, sample_group=group).objective_
+    gap = model.optimality_gap_
+    monkeypatch.setattr(curvature.Curvature, "_is_exact", lambda _: True)
+    monkeypatch.setattr(linear, "_subsample", lambda *_: None)
+    exact = model.set_params(tol=1e-9).fit(X, y, sample_group=group).objective_
+    assert -1e-9 <= sampled - exact <= gap + 1e-12 <= 1.001e-6 * exact
+
+
+@cache
+def bundled(name):
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    if name == "digits":
+        return X / 16, y % 2, y
+    return scale(X), scale(y) if name == "diabetes" else y, X[:, 1] > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "shift", "by", "alpha", "objective"),
+    [
+        ("breast_cancer", "kl:0.5", "class", 1e-3, 0.0655044),
+        ("breast_cancer", "kl:0.5", "sample", 1e-3, 0.314403),
+        ("wine", "kl:0.5", "class", 1e-2, 0.0923631),
+        ("digits", "kl:0.5", "group", 1e-3, 0.3019543),
+        ("digits", "chi2:0.5", "group", 1e-3, 0.2969549),
+        ("diabetes", "chi2:0.5", "group", 1e-3, 0.498109),
+    ],
+)
+def test_known_objectives(name, shift, by, alpha, objective):
+    X, y, group = bundled(name)
+    family = sp.RobustRegressor if name == "diabetes" else sp.RobustClassifier
+    model = family(shift, by=by, alpha=alpha).fit(X, y, sample_group=group)
+    assert model.objective_ == pytest.approx(objective, rel=2e-6)
+
+
+def test_the_solver_leaves_the_tie_at_zero():
+    X, y = datasets.load_digits(return_X_y=True)
+    assert sp.RobustClassifier(alpha=1e-3).fit(X / 16, y).objective_ == pytest.approx(
+        0.28, abs=0.01
+    )
+
+
+def test_radius_zero_is_an_ordinary_fit():
+    X, y, _ = bundled("wine")
+    plain = LogisticRegression(C=100 / len(y), tol=1e-10, solver="newton-cholesky").fit(X, y)
+    model = sp.RobustClassifier("kl:0", alpha=0.01, tol=1e-12).fit(X, y)
+    assert_allclose(model.predict_proba(X), plain.predict_proba(X), atol=1e-6)
+    X, y, _ = bundled("diabetes")
+    ridge = Ridge(alpha=0.1 * len(y) / 2).fit(X, y)
+    assert_allclose(sp.RobustRegressor("kl:0", alpha=0.1).fit(X, y).coef_, ridge.coef_, atol=1e-6)
+    quantile = sp.RobustRegressor("kl:0", loss="quantile", quantile=0.9, alpha=0, tol=1e-9)
+    expected = QuantileRegressor(quantile=0.9, alpha=0).fit(X, y).coef_
+    assert_allclose(quantile.fit(X, y).coef_, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("by", ["group", "sample"])
+def test_fitted_attributes_describe_the_model(by):
+    X, y, group, weights = problem(0, 3)
+    model = sp.RobustRegressor("chi2:0.2", by=by, alpha=0.1).fit(X, y, weights, sample_group=group)
+    codes = group if by == "group" else np.arange(len(y))
+    mass = np.bincount(codes, weights)
+    losses = np.bincount(codes, weights * (model.predict(X) - y) ** 2) / mass
+    case = model.shift_.worst_case(losses, mass)
+    assert_allclose(model.group_losses_, losses)
+    assert_allclose(model.worst_case_probabilities_, case.probabilities, atol=2e-3)
+    assert model.objective_ == pytest.approx(
+        case.risk + 0.05 * model.coef_ @ model.coef_, rel=1e-10
+    )
