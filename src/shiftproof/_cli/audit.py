@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
-from .cluster import scheduler_option
 from .options import (
     by_option,
     group_option,
     json_option,
     reading_options,
     report_option,
+    scheduler_option,
     shift_option,
 )
 

@@ -9,10 +9,9 @@ from .._distributed.cluster import ClusterData
 from .._tables.options import Schema
 from .._tables.parquet import Piece
 from .._tables.partitions import PieceReader, open_partitions
+from .._workflows.shared import check_by, refuse, with_group_names
 from .._workflows.table_model import TableModel
 from .audit_inputs import Request, class_named, find_subject, parse_costs, predictions_of
-from .cluster import refuse
-from .shared_steps import check_by, with_group_names
 
 
 def judge(request: Request) -> tuple[Schema, AuditReport]:

@@ -11,6 +11,7 @@ from .._data.labels import sorted_union
 from .._data.periods import drift_note
 from .._deployment.backtest import Backtest, backtest, monitor
 from .._deployment.reference import Reference, as_reference, read_saved
+from .._distributed.connection import connect
 from .._errors import InputError
 from .._features.encoder import TableEncoder
 from .._report import describe, to_page, to_text
@@ -19,9 +20,8 @@ from .._shifts.text import as_shift
 from .._tables.names import match_columns
 from .._tables.sources import check_outputs
 from .._text import listing
+from .._workflows.shared import check_by, check_shift, figures_of, period_unit
 from .audit_inputs import Predictions, Request, class_named, parse_costs, read_predictions
-from .cluster import connect
-from .shared_steps import check_by, check_shift, figures_of, period_unit
 from .terminal import echo, echo_json, note
 
 _TESTED = {

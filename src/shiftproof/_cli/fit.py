@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from .cluster import connect, scheduler_option
+from .._distributed.connection import connect
 from .options import (
     by_option,
     drop_option,
@@ -12,6 +12,7 @@ from .options import (
     json_option,
     reading_options,
     report_option,
+    scheduler_option,
     shift_option,
 )
 

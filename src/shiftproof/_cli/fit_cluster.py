@@ -9,9 +9,8 @@ from .._selection.nested import Rows
 from .._selection.nested_cluster import Shares, select_and_audit_partitions
 from .._tables.parquet import Piece
 from .._tables.partitions import PieceReader, open_partitions
-from .cluster import refuse
+from .._workflows.shared import refuse, with_group_names
 from .fit_steps import Request, check_groups, deliver, make_search, screen
-from .shared_steps import with_group_names
 
 
 def run(request: Request) -> None:

@@ -24,8 +24,8 @@ from .._tables.options import ReadOptions, Schema, log
 from .._tables.sources import check_outputs
 from .._tables.tables import Table, load_table
 from .._text import counted, listing
+from .._workflows.shared import check_by, check_shift, figures_of, period_unit, with_group_names
 from .._workflows.table_model import remember_table
-from .shared_steps import check_by, check_shift, figures_of, period_unit, with_group_names
 from .terminal import echo, echo_json, note
 
 _PROVENANCE = (

@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 import click
 
+from .._spelling import with_flags
 from .terminal import note
 
 COMMANDS = ("demo", "fit", "predict", "audit", "compare")
@@ -35,7 +36,7 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         with _exit_statuses(), _notes_on_stderr(), _clean_termination():
             try:
-                return super().invoke(ctx)
+                return with_flags(super().invoke, ctx)
             finally:
                 sys.stdout.flush()
 

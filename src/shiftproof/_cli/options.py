@@ -47,6 +47,11 @@ shift_option = click.option(
     help="How far the mix may move: kl:0.5, chi2:0.1, cvar:0.2, tv:0.2, worst, ... "
     "Default: kl:0.5 over groups or classes, chi2:0.1 over rows.",
 )
+scheduler_option = click.option(
+    "--scheduler",
+    metavar="ADDRESS",
+    help='Work on Parquet files with Dask: a scheduler\'s address, or "local" for this machine.',
+)
 
 
 def reading_options(command: Callable[..., None]) -> Callable[..., None]:

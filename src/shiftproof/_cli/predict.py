@@ -5,9 +5,9 @@ import itertools
 
 import click
 
+from .._distributed.connection import connect
 from .._tables.options import ReadOptions, log
-from .cluster import connect, scheduler_option
-from .options import reading_options
+from .options import reading_options, scheduler_option
 from .terminal import note
 
 

@@ -14,6 +14,7 @@ from distributed import get_client
 
 from .._errors import InputError
 from .._solvers.data import Held, is_dask
+from .._spelling import spelling_as_here
 
 T = TypeVar("T")
 
@@ -43,7 +44,8 @@ class ClusterData:
         """Results that are computed anew whenever they are needed."""
         held = tuple(i for i, arg in enumerate(args) if isinstance(arg, Held))
         shared = tuple(None if i in held else arg for i, arg in enumerate(args))
-        call = dask.delayed(_Call(function, shared, held).__call__, pure=False, traverse=False)
+        task = _Call(spelling_as_here(function), shared, held)
+        call = dask.delayed(task.__call__, pure=False, traverse=False)
         return Held([call(*row) for row in zip(*(args[i].parts for i in held), strict=True)])
 
     def keep(self, function: Callable[..., Any], *args: Any, nbytes: float = 0) -> Held:

@@ -1,18 +1,11 @@
-"""The ``--scheduler`` flag, and the connection that it asks for."""
+"""Connecting to a Dask cluster. This module can be imported without Dask."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-import click
-
 from .._errors import InputError, import_extra
-
-scheduler_option = click.option(
-    "--scheduler",
-    metavar="ADDRESS",
-    help='Work on Parquet files with Dask: a scheduler\'s address, or "local" for this machine.',
-)
+from .._spelling import option
 
 
 @contextmanager
@@ -35,8 +28,8 @@ def connect(address: str) -> Iterator[None]:
             stack.enter_context(distributed.Client(target))
         except (OSError, ValueError) as error:
             raise InputError(
-                f"--scheduler {address!r} cannot be reached ({error}). Pass an address such as "
-                "tcp://host:8786, or local."
+                f"{option('scheduler', address)} cannot be reached ({error}). Pass an address "
+                "such as tcp://host:8786, or local."
             ) from error
         try:
             yield
@@ -45,11 +38,3 @@ def connect(address: str) -> Iterator[None]:
                 "Workers died repeatedly on one task, probably for lack of memory. "
                 "Give each more, or drop wide columns."
             ) from error
-
-
-def refuse(flags: Mapping[str, object]) -> None:
-    """Refuse those of the flags that were given, which need all rows in one place."""
-    if given := [flag for flag, value in flags.items() if value]:
-        raise InputError(
-            f"{' and '.join(given)} cannot be used with --scheduler. Leave out one or the other."
-        )

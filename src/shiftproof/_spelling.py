@@ -1,0 +1,48 @@
+"""The name of an option in a message: a keyword in Python, a flag on the command line.
+
+Keywords and flags have the same names, so ``skip_rows=`` is ``--skip-rows``.
+"""
+
+import shlex
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_as_flags = ContextVar("as_flags", default=False)
+
+
+def option(name: str, value: object = None) -> str:
+    """The option ``name``, perhaps set to ``value``, as the caller would type it.
+
+    Call it when the message is made, not when a module is imported.
+
+    >>> option("skip_rows", 2), option("drop"), option("header", False)
+    ('skip_rows=2', 'drop=', 'header=False')
+    >>> with_flags(option, "skip_rows", 2), with_flags(option, "header", False)
+    ('--skip-rows 2', '--no-header')
+    """
+    if not _as_flags.get():
+        return f"{name}=" if value is None else f"{name}={value!r}"
+    flag = name.replace("_", "-")
+    if value is False:
+        return f"--no-{flag}"
+    if value is None or value is True:
+        return f"--{flag}"
+    return f"--{flag} {shlex.quote(str(value))}"
+
+
+def with_flags(function: Callable[..., T], *args: Any) -> T:
+    """Call ``function``, and spell the options in its messages as flags."""
+    token = _as_flags.set(True)
+    try:
+        return function(*args)
+    finally:
+        _as_flags.reset(token)
+
+
+def spelling_as_here(function: Callable[..., T]) -> Callable[..., T]:
+    """``function``, for another thread or process, spelling options as this one does."""
+    return partial(with_flags, function) if _as_flags.get() else function

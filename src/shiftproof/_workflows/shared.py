@@ -1,0 +1,64 @@
+"""What ``fit`` and ``audit`` both do with their options and their report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from .._audit.report import AuditReport
+from .._data.periods import UNITS
+from .._errors import InputError
+from .._shifts.text import as_shift
+from .._spelling import option
+from .._tables.options import Schema, log
+from .._validation import check_choice, check_count
+
+
+def check_shift(text: str) -> None:
+    """Refuse a shift that does not parse."""
+    if text != "auto":
+        as_shift(text)
+
+
+def period_unit(periods: str | int | None, time: str | None) -> str | int:
+    """The option ``periods``, as the ``every`` of `periods`."""
+    if periods is None:
+        return "auto"
+    if not isinstance(periods, str) or periods.isdecimal():
+        return check_count(int(periods), option("periods"), low=2)
+    check_choice(periods, option("periods"), ("auto", *UNITS))
+    if periods != "auto" and time is None:
+        raise InputError(
+            f"{option('periods', periods)} needs dates. Name them with {option('time')}."
+        )
+    return periods
+
+
+def check_by(by: str, *, has_groups: bool) -> None:
+    """Refuse a ``by`` that needs groups when there are none, and say so if groups go unused."""
+    if "group" in by and not has_groups:
+        raise InputError(f"{option('by', by)} needs groups. Name a column with {option('group')}.")
+    if by in ("class", "sample") and has_groups:
+        log.info(f"With {option('by', by)}, the groups play no part in the shift.")
+
+
+def with_group_names(report: AuditReport, names: Sequence[str]) -> AuditReport:
+    """The report, calling its groups by the columns that they came from."""
+    return replace(report, group_name=" × ".join(names) or None)
+
+
+def figures_of(report: AuditReport, schema: Schema, weight: str | None = None) -> dict[str, Any]:
+    """The JSON of both commands, which a monitor reads as its reference."""
+    figures = report.to_dict()
+    return figures | {
+        "task": "regression" if figures["classes"] is None else "classification",
+        "columns": {"target": schema.target, "groups": schema.groups, "weight": weight},
+    }
+
+
+def refuse(options: Mapping[str, object]) -> None:
+    """Refuse, on a cluster, those of the options that were given. The keys are their spellings."""
+    if given := [name for name, value in options.items() if value]:
+        raise InputError(
+            f"{' and '.join(given)} cannot be used with {option('scheduler')}. "
+            "Leave out one or the other."
+        )
