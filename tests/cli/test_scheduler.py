@@ -7,9 +7,9 @@ import polars as pl
 import psutil
 import pytest
 from distributed import LocalCluster
-from shiftproof._cli.cluster import connect
 
 import shiftproof as sp
+from shiftproof._distributed.connection import connect
 from shiftproof._tables import parquet
 from tests.cli.test_fit_predict import customers, predictions, run
 
