@@ -5,12 +5,16 @@ never replaces a file there: they stand for the files that users already have.
 """
 
 import datetime as dt
+import functools
 import json
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import shiftproof as sp
 from shiftproof._tables.convert import SPARSE
@@ -40,6 +44,12 @@ def _table(output, model):
     return make_pipeline(sp.TableEncoder(output=output, warn=False), model)
 
 
+def _frozen():
+    X = inputs(40)["matrix"]
+    y = np.where(X @ [2, 1, 1] > 0.5, "high", "low")
+    return FrozenEstimator(make_pipeline(StandardScaler(), LogisticRegression()).fit(X, y))
+
+
 _MMD = sp.MMD(0.05, kernel=0.5 * sp.Gaussian(2.0) + sp.Polynomial(2) * sp.Matern(1.0))
 # Each kind's input, number of classes (0 for regression) and estimator.
 KINDS = {
@@ -61,7 +71,22 @@ KINDS = {
         lambda: _table("trees", sp.RobustBoostingRegressor(n_estimators=4)),
     ),
     "table-sparse": ("sparse", 2, lambda: _table("linear", sp.RobustClassifier("kl:0.05"))),
+    "frozen": ("matrix", 2, lambda: sp.RobustThresholdClassifier(_frozen())),
 }
+# A shift or kernel is saved inside a regressor. Its description is among the expected results.
+_LAPLACIAN = sp.MMD(0.05, kernel=sp.Laplacian(2.0) + sp.Linear())
+SHIFTS = {
+    "hellinger": sp.Hellinger(0.02),
+    "reverse-kl": sp.ReverseKL(0.05),
+    "total-variation": sp.TotalVariation(0.1),
+    "worst-group": sp.WorstGroup(),
+    "laplacian": _LAPLACIAN,
+    "convex-hull": sp.ConvexHull([_LAPLACIAN, sp.KL(0.1)]),
+    "minkowski-sum": sp.MinkowskiSum([_LAPLACIAN, sp.MMD(0.02)]),
+    "kernel-smoothing": sp.KernelSmoothing(0.05),
+}
+for name, shift in SHIFTS.items():
+    KINDS[name] = ("matrix", 0, functools.partial(sp.RobustRegressor, shift))
 
 
 def fitted(kind, n=150):
@@ -79,7 +104,10 @@ def fitted(kind, n=150):
 def outputs(model, kind):
     X = inputs(12)[KINDS[kind][0]]
     methods = (name for name in ("predict", "predict_proba") if hasattr(model, name))
-    return {name: getattr(model, name)(X).tolist() for name in methods}
+    results = {name: getattr(model, name)(X).tolist() for name in methods}
+    if kind in SHIFTS:
+        results["shift"] = [repr(model.shift_)]
+    return results
 
 
 if __name__ == "__main__":

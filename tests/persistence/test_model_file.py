@@ -1,4 +1,6 @@
+import dataclasses
 import functools
+import inspect
 import io
 import json
 import pickle
@@ -15,13 +17,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import shiftproof as sp
-from shiftproof._persistence import codec as model_codec
 from shiftproof._persistence import model_file
+from shiftproof._persistence.schema import SAVED, Saved
 from tests.persistence import saved_models
 from tests.persistence.saved_models import FOLDER, KINDS, inputs, outputs
 
 fitted = functools.cache(saved_models.fitted)
 X = inputs(60)["matrix"]
+HOLD_ROWS = {"majorant_", "support_", "support_probabilities_"}
 POSITIVE = X[:, 0] + np.sin(np.arange(60) ** 2) > 0
 
 
@@ -71,6 +74,78 @@ def test_files_of_format_1_keep_loading(kind):
             np.testing.assert_allclose(got[name], values, rtol=1e-9, atol=1e-12, strict=True)
 
 
+def objects_in(value):
+    """Each object in a manifest."""
+    if isinstance(value, dict):
+        if "class" in value:
+            yield value
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        yield from objects_in(item)
+
+
+def stored_objects(path):
+    return list(objects_in(json.loads(members_of(path)["model.json"])))
+
+
+def test_every_savable_class_has_a_file_of_format_1():
+    stored = {each["class"] for kind in KINDS for each in stored_objects(FOLDER / f"{kind}.model")}
+    assert set(SAVED) - stored == set(), "Add a kind to tests/persistence/saved_models.py"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_files_of_format_1_load_whole(path, kind):
+    def names(file):
+        objects = stored_objects(file)
+        return {(o["class"], name) for o in objects for name in o["parameters"] | o["state"]}
+
+    sp.save(sp.load(FOLDER / f"{kind}.model"), path)
+    assert names(FOLDER / f"{kind}.model") - names(path) == set()
+
+
+@pytest.mark.parametrize("name", [n for n in SAVED if SAVED[n].location.startswith("shiftproof")])
+def test_every_constructor_argument_is_stored(name):
+    saved = SAVED[name]
+    stored = set(map(saved.in_code, saved.parameters.split()))
+    arguments = inspect.signature(saved.find_class()).parameters.values()
+    assert stored == {each.name for each in arguments if each.kind != each.VAR_POSITIONAL}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_only_attributes_with_training_rows_are_lost(path, kind):
+    def attributes(model):
+        steps = [step for _, step in getattr(model, "steps", ())]
+        return {name for each in (model, *steps) for name in vars(each) if name.endswith("_")}
+
+    sp.save(fitted(kind), path)
+    assert attributes(fitted(kind)) - attributes(sp.load(path)) <= HOLD_ROWS
+
+
+def test_an_undeclared_attribute_is_not_written(path):
+    model = sp.RobustClassifier("kl:0.01").fit(X, POSITIVE)
+    sp.save(model, path)
+    declared = path.read_bytes()
+    model.training_rows_ = X
+    sp.save(model, path)
+    assert path.read_bytes() == declared
+
+
+@dataclasses.dataclass
+class Tail:
+    share: float
+    note: str
+
+
+def test_files_outlive_renaming_and_new_arguments(path, monkeypatch):
+    saved = Saved(f"{__name__}:Tail", "fraction note", "", {"fraction": "share"}, {"note": "old"})
+    monkeypatch.setitem(SAVED, "CVaR", saved)
+    model = sp.load(FOLDER / "softmax.model")
+    assert model.shift == Tail(share=0.8, note="old")
+    sp.save(model, path)
+    tail = next(each for each in stored_objects(path) if each["class"] == "CVaR")
+    assert tail["parameters"] == {"fraction": 0.8, "note": "old"}
+
+
 def test_every_public_estimator_shift_and_kernel_can_be_saved():
     public = {name: getattr(sp, name) for name in sp.__all__ if name[0].isupper()}
     savable = {
@@ -78,7 +153,7 @@ def test_every_public_estimator_shift_and_kernel_can_be_saved():
         for name, value in public.items()
         if hasattr(value, "get_params") or issubclass(value, sp.Shift | sp.Kernel)
     }
-    assert savable - set(model_codec.CLASSES) == {"Shift", "Kernel", "FDivergence"}
+    assert savable - set(SAVED) == {"Shift", "Kernel", "FDivergence"}
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,6 @@
-"""Estimators as JSON and arrays. Only the classes listed here can be saved or built."""
+"""Estimators as JSON and arrays. Only the classes in `SAVED` can be written or built."""
 
-import dataclasses
 import datetime
-import importlib
 import inspect
 import io
 import math
@@ -12,32 +10,10 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError
+from .schema import SAVED, Saved
 
-# Files hold the names only, so classes can move between modules.
-_MODULES = {
-    ".._estimators.linear.models": "RobustClassifier RobustRegressor",
-    ".._selection.linear_cv": "RobustClassifierCV RobustRegressorCV",
-    ".._estimators.boosting.models": "RobustBoostingClassifier RobustBoostingRegressor",
-    ".._estimators.threshold": "RobustThresholdClassifier",
-    ".._shifts.reweighting.power": "KL ChiSquare Hellinger ReverseKL",
-    ".._shifts.reweighting.polytopes": "CVaR TotalVariation WorstGroup",
-    ".._shifts.kernel.mmd": "MMD",
-    ".._shifts.kernel.combinations": "Intersection ConvexHull MinkowskiSum",
-    ".._shifts.transport.moves": "Wasserstein KernelSmoothing",
-    ".._kernels.kernels": "Gaussian Laplacian Matern Linear Polynomial Sum Product Scaled",
-    ".._features.encoder": "TableEncoder",
-    ".._features.codings": "NumberCoding TextCoding SparseCoding",
-    ".._tables.options": "Schema",
-    "sklearn.pipeline": "Pipeline",
-    "sklearn.frozen": "FrozenEstimator",
-    "sklearn.linear_model": "LogisticRegression",
-    "sklearn.preprocessing": "StandardScaler",
-}
-CLASSES = {name: module for module, names in _MODULES.items() for name in names.split()}
-
-# These hold training rows, or a number for each.
-_ROWS = ("majorant_", "support_", "support_probabilities_")
-_ROWS_WHEN_UNGROUPED = ("group_losses_", "worst_case_probabilities_")
+# Without groups, these hold a number for each training row.
+_PER_GROUP = ("group_losses_", "worst_case_probabilities_")
 # These only steer fitting. They are kept if they are a number or a text.
 _STEERING = ("cv", "random_state", "memory")
 
@@ -64,17 +40,11 @@ def encode(value: Any, members: dict[str, bytes], where: str = "model") -> Any:
         content = io.BytesIO()
         np.save(content, value, allow_pickle=False)
         return {"array": _add(members, "npy", content.getvalue())}
-    name = type(value).__name__
-    if name == "Booster" and type(value).__module__.startswith("lightgbm"):
+    if type(value).__name__ == "Booster" and type(value).__module__.startswith("lightgbm"):
         return {"booster": _add(members, "txt", value.model_to_string().encode())}
-    if name not in CLASSES or type(value) is not _find(name):
-        own_code = inspect.isroutine(value) or name in ("FDivergence", "Custom")
-        what = "holds a function of your own" if own_code else f"is a {name}"
-        raise InputError(
-            f"{where} {what}, which a model file cannot store, since loading one never runs code. "
-            "Use shiftproof's own estimators, shifts and kernels, or save with joblib.dump."
-        )
-    parameters, state = _parts(value)
+    name = _stored_name(value, where)
+    parameters = _parameters(value, SAVED[name])
+    state = _state(value, SAVED[name])
     return {
         "class": name,
         "parameters": {k: encode(v, members, f"{where}.{k}") for k, v in parameters.items()},
@@ -106,50 +76,70 @@ def decode(value: Any, members: Mapping[str, bytes]) -> Any:
 
             return lightgbm.Booster(model_str=members[name].decode())
         case {"class": name, "parameters": parameters, "state": state}:
-            parts = (
-                {k: decode(v, members) for k, v in part.items()} for part in (parameters, state)
-            )
-            return _build(name, *parts)
+            parameters = {key: decode(item, members) for key, item in parameters.items()}
+            state = {key: decode(item, members) for key, item in state.items()}
+            return _build(name, parameters, state)
         case dict():
             raise ValueError(f"unknown entry {sorted(value)}")
     return value
 
 
 def _add(members: dict[str, bytes], suffix: str, content: bytes) -> str:
-    members[name := f"data/{len(members)}.{suffix}"] = content
+    name = f"data/{len(members)}.{suffix}"
+    members[name] = content
     return name
 
 
-def _find(name: str) -> Any:
-    return getattr(importlib.import_module(CLASSES[name], __package__), name)
+def _stored_name(value: Any, where: str) -> str:
+    """The name of the value's class in a model file."""
+    class_name = type(value).__name__
+    for name, saved in SAVED.items():
+        # Comparing the names first avoids importing every class.
+        if saved.location.endswith(f":{class_name}") and type(value) is saved.find_class():
+            return name
+    own_code = inspect.isroutine(value) or class_name in ("FDivergence", "Custom")
+    what = "holds a function of your own" if own_code else f"is a {class_name}"
+    raise InputError(
+        f"{where} {what}, which a model file cannot store, since loading one never runs code. "
+        "Use shiftproof's own estimators, shifts and kernels, or save with joblib.dump."
+    )
 
 
-def _is_fitted_name(name: str) -> bool:
-    return name.endswith("_") and not name.startswith("_")
+def _stored(value: Any, saved: Saved, names: str) -> dict[str, Any]:
+    """Those of the listed attributes that the value has, under their stored names."""
+    attributes = vars(value)
+    present = [name for name in names.split() if saved.in_code(name) in attributes]
+    return {name: attributes[saved.in_code(name)] for name in present}
 
 
-def _parts(value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    if dataclasses.is_dataclass(value):
-        return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}, {}
-    parameters = value.get_params(deep=False)
+def _parameters(value: Any, saved: Saved) -> dict[str, Any]:
+    parameters = _stored(value, saved, saved.parameters)
     for name in _STEERING:
         if not isinstance(parameters.get(name), None | int | np.integer | str):
             del parameters[name]
-    state = {k: v for k, v in vars(value).items() if _is_fitted_name(k) and k not in _ROWS}
+    return parameters
+
+
+def _state(value: Any, saved: Saved) -> dict[str, Any]:
+    state = _stored(value, saved, saved.fitted)
     if state.get("by_") == "sample":
-        state |= {name: None for name in _ROWS_WHEN_UNGROUPED if name in state}
-    return parameters, state
+        state |= {name: None for name in _PER_GROUP if name in state}
+    return state
 
 
 def _build(name: str, parameters: dict[str, Any], state: dict[str, Any]) -> Any:
-    if name not in CLASSES:
+    if name not in SAVED:
         raise ValueError(f"this version has no class {name!r}")
-    if not all(map(_is_fitted_name, state)):
+    if any(key.startswith("_") or not key.endswith("_") for key in state):
         raise ValueError(f"{name} has an attribute that fitting does not set")
-    family = _find(name)
-    if CLASSES[name].startswith("sklearn"):  # its options come and go between versions
-        known = inspect.signature(family).parameters
+    saved = SAVED[name]
+    for key, default in saved.defaults.items():
+        part = state if key in saved.fitted.split() else parameters
+        part.setdefault(key, default)
+    cls = saved.find_class()
+    if saved.location.startswith("sklearn"):  # its options come and go between versions
+        known = inspect.signature(cls).parameters
         parameters = {key: item for key, item in parameters.items() if key in known}
-    built = family(**parameters)
-    vars(built).update(state)
+    built = cls(**{saved.in_code(key): item for key, item in parameters.items()})
+    vars(built).update({saved.in_code(key): item for key, item in state.items()})
     return built

@@ -1,0 +1,151 @@
+"""What a model file stores of each class. Nothing that is not listed here is written.
+
+The keys and the listed names are the file format, and never change. The code behind them may:
+correct ``location`` when a class moves or is renamed, and use ``renamed`` for an attribute.
+"""
+
+import pkgutil
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Saved:
+    """The stored form of one class.
+
+    Attributes
+    ----------
+    location : str
+        ``module:Class``.
+    parameters, fitted : str
+        The stored constructor arguments and fitted attributes, separated by spaces. No fitted
+        attribute may hold training rows, or a number for each of them.
+    renamed : dict
+        The name in the code, for each stored name that differs from it.
+    defaults : dict
+        The value of each stored name that earlier files lack.
+    """
+
+    location: str
+    parameters: str = ""
+    fitted: str = ""
+    renamed: dict[str, str] = field(default_factory=dict)
+    defaults: dict[str, Any] = field(default_factory=dict)
+
+    def find_class(self) -> Any:
+        return pkgutil.resolve_name(self.location)
+
+    def in_code(self, name: str) -> str:
+        """The argument or attribute that is stored as ``name``."""
+        return self.renamed.get(name, name)
+
+
+_FEATURES = "n_features_in_ feature_names_in_"
+_WORST_CASE = "shift_ by_ groups_ group_losses_ worst_case_probabilities_"
+_KERNEL_FIT = "fitted_shift_ rank_ bracket_ stretch_ violation_"
+_LINEAR_OPTIONS = "shift by loss fit_intercept tol max_iter random_state"
+_LINEAR = (
+    f"coef_ intercept_ objective_ optimality_gap_ n_iter_ {_WORST_CASE} {_FEATURES} {_KERNEL_FIT}"
+)
+_LINEAR_CV = f"{_LINEAR} alpha_ alphas_ cv_risks_ validation_"
+_BOOSTING_OPTIONS = (
+    "shift by loss training n_estimators learning_rate num_leaves min_child_samples reg_lambda "
+    "categorical_features cv n_iter_no_change lightgbm_params n_jobs random_state"
+)
+_BOOSTING = f"booster_ intercept_ categories_ n_iter_ validation_risks_ {_WORST_CASE} {_FEATURES}"
+
+SAVED = {
+    # Estimators
+    "RobustClassifier": Saved(
+        "shiftproof:RobustClassifier", f"{_LINEAR_OPTIONS} alpha warm_start", f"{_LINEAR} classes_"
+    ),
+    "RobustRegressor": Saved(
+        "shiftproof:RobustRegressor",
+        f"{_LINEAR_OPTIONS} alpha warm_start epsilon quantile",
+        _LINEAR,
+    ),
+    "RobustClassifierCV": Saved(
+        "shiftproof:RobustClassifierCV",
+        f"{_LINEAR_OPTIONS} alphas cv n_jobs criterion",
+        f"{_LINEAR_CV} classes_",
+    ),
+    "RobustRegressorCV": Saved(
+        "shiftproof:RobustRegressorCV",
+        f"{_LINEAR_OPTIONS} alphas cv n_jobs epsilon quantile",
+        _LINEAR_CV,
+    ),
+    "RobustBoostingClassifier": Saved(
+        "shiftproof:RobustBoostingClassifier",
+        f"{_BOOSTING_OPTIONS} tune_offsets",
+        f"{_BOOSTING} classes_ temperature_",
+    ),
+    "RobustBoostingRegressor": Saved(
+        "shiftproof:RobustBoostingRegressor", f"{_BOOSTING_OPTIONS} epsilon quantile", _BOOSTING
+    ),
+    "RobustThresholdClassifier": Saved(
+        "shiftproof:RobustThresholdClassifier",
+        "estimator shift by cv n_jobs random_state",
+        f"estimator_ offsets_ classes_ {_WORST_CASE}",
+    ),
+    # Shifts
+    "KL": Saved("shiftproof:KL", "radius"),
+    "ChiSquare": Saved("shiftproof:ChiSquare", "radius"),
+    "Hellinger": Saved("shiftproof:Hellinger", "radius"),
+    "ReverseKL": Saved("shiftproof:ReverseKL", "radius"),
+    "CVaR": Saved("shiftproof:CVaR", "fraction"),
+    "TotalVariation": Saved("shiftproof:TotalVariation", "radius"),
+    "WorstGroup": Saved("shiftproof:WorstGroup"),
+    "MMD": Saved(
+        "shiftproof:MMD", "radius kernel support support_targets n_support domain rank max_rank"
+    ),
+    "Intersection": Saved("shiftproof:Intersection", "members"),
+    "ConvexHull": Saved("shiftproof:ConvexHull", "members"),
+    "MinkowskiSum": Saved("shiftproof:MinkowskiSum", "members"),
+    "Wasserstein": Saved("shiftproof:Wasserstein", "radius order"),
+    "KernelSmoothing": Saved("shiftproof:KernelSmoothing", "bandwidth"),
+    # Kernels
+    "Gaussian": Saved("shiftproof:Gaussian", "bandwidth"),
+    "Laplacian": Saved("shiftproof:Laplacian", "bandwidth"),
+    "Matern": Saved("shiftproof:Matern", "bandwidth smoothness"),
+    "Linear": Saved("shiftproof:Linear"),
+    "Polynomial": Saved("shiftproof:Polynomial", "degree offset scale"),
+    "Sum": Saved("shiftproof._kernels.kernels:Sum", "left right"),
+    "Product": Saved("shiftproof._kernels.kernels:Product", "left right"),
+    "Scaled": Saved("shiftproof._kernels.kernels:Scaled", "kernel factor"),
+    # Tables
+    "TableEncoder": Saved(
+        "shiftproof:TableEncoder",
+        "output min_count sparse_output missing match_case warn",
+        f"codings_ unused_columns_ sparse_output_ {_FEATURES}",
+    ),
+    "NumberCoding": Saved(
+        "shiftproof._features.codings:NumberCoding", "column kind mean scale flags_gaps cycles"
+    ),
+    "TextCoding": Saved(
+        "shiftproof._features.codings:TextCoding",
+        "column categories rare_share flags_gaps match_case kind",
+    ),
+    "SparseCoding": Saved(
+        "shiftproof._features.codings:SparseCoding", "column indices scales kind"
+    ),
+    "Schema": Saved(
+        "shiftproof._tables.options:Schema",
+        "kinds names target groups missing decimal dates percent",
+    ),
+    # scikit-learn
+    "Pipeline": Saved(
+        "sklearn.pipeline:Pipeline", "steps transform_input memory verbose", "schema_"
+    ),
+    "FrozenEstimator": Saved("sklearn.frozen:FrozenEstimator", "estimator"),
+    "LogisticRegression": Saved(
+        "sklearn.linear_model:LogisticRegression",
+        "penalty C l1_ratio dual tol fit_intercept intercept_scaling class_weight random_state "
+        "solver max_iter multi_class verbose warm_start n_jobs",
+        f"coef_ intercept_ classes_ n_iter_ {_FEATURES}",
+    ),
+    "StandardScaler": Saved(
+        "sklearn.preprocessing:StandardScaler",
+        "copy with_mean with_std",
+        f"mean_ var_ scale_ n_samples_seen_ {_FEATURES}",
+    ),
+}
