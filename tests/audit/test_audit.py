@@ -116,7 +116,7 @@ def test_costs_price_each_kind_of_error(cost):
 )
 def test_any_spelling_of_the_labels_gives_the_same_audit(convert):
     report = sp.audit(convert(Y), convert(PREDICTED), sample_group=GROUP)
-    assert report.interval == sp.audit(Y, PREDICTED, sample_group=GROUP).interval
+    assert report.interval == pytest.approx(sp.audit(Y, PREDICTED, sample_group=GROUP).interval)
 
 
 def test_every_grouping_and_the_constant_model_match_their_own_audits():

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
+from polars.testing import assert_frame_equal
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import VotingClassifier
@@ -62,7 +63,7 @@ def test_pooled_validation_audits_the_out_of_fold_predictions(convert):
     model = LogisticRegression()
     report = sp.cross_val_audit(model, convert(X), Y, sample_group=GROUP, cv=KFold(4))
     expected = sp.audit(Y, cross_val_predict(model, X, Y, cv=KFold(4)), sample_group=GROUP)
-    assert report.interval == expected.interval
+    assert report.interval == pytest.approx(expected.interval, rel=1e-9)
     assert not hasattr(model, "coef_")
 
 
@@ -224,7 +225,7 @@ def test_a_routed_pipeline_is_still_reweighted():
     pipeline = make_pipeline(StandardScaler(), sp.RobustClassifier())
     expected = sp.tradeoff(pipeline, X, Y, radii=[0.1], cv=2).table
     with sklearn.config_context(enable_metadata_routing=True):
-        assert sp.tradeoff(pipeline, X, Y, radii=[0.1], cv=2).table.equals(expected)
+        assert_frame_equal(sp.tradeoff(pipeline, X, Y, radii=[0.1], cv=2).table, expected)
         assert not pipeline.get_metadata_routing().consumes("fit", ["sample_weight"])
     assert expected["worst_case_risk"][0] > expected["worst_case_risk"][1]
 

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 import pytest
 from click.testing import CliRunner
+from polars.testing import assert_frame_equal
 
 import shiftproof as sp
 from shiftproof._cli.main import main
@@ -29,6 +30,12 @@ def run(*arguments, status=0, **options):
 
 def fit(*arguments, **options):
     return run("fit", *QUICK, "-o", "new.model", *arguments, **options)
+
+
+def assert_same(got, expected):
+    """Equal up to rounding, which depends on the size of the batches."""
+    numbers = pl.col("^probability_.*$").cast(pl.Float64)
+    assert_frame_equal(got.with_columns(numbers), expected.with_columns(numbers), rel_tol=1e-10)
 
 
 def predictions(*arguments, **options):
@@ -100,12 +107,12 @@ def test_predict_reads_any_form_as_training_did(model, monkeypatch):
     table.write_ndjson("table.jsonl")
     monkeypatch.setattr(delimited, "BLOCK", 1000)
     for name in ("german.csv", "headless.csv", "table.parquet", "table.xlsx", "table.jsonl"):
-        assert predictions(model, name).equals(expected), name
-    assert predictions(model, "-", input=table.write_csv()).equals(expected)
+        assert_same(predictions(model, name), expected)
+    assert_same(predictions(model, "-", input=table.write_csv()), expected)
     # In these rows the text column looks like numbers.
     digits = table["plan"] != "gold"
     table.filter(digits).write_csv("digits.csv")
-    assert predictions(model, "digits.csv").equals(expected.filter(digits))
+    assert_same(predictions(model, "digits.csv"), expected.filter(digits))
 
 
 def test_an_unseen_category_is_noted(model):
@@ -211,7 +218,7 @@ def test_a_sentinel_given_in_training_holds_in_prediction():
     table.write_csv("sentinel.csv")
     fit("sentinel.csv", "--target", "paid", "--missing", 999)
     pipeline, blank = sp.load("new.model"), table.with_columns(pl.col("balance").replace(999, None))
-    np.testing.assert_array_equal(pipeline.predict_proba(table), pipeline.predict_proba(blank))
+    np.testing.assert_allclose(pipeline.predict_proba(table), pipeline.predict_proba(blank))
     got = predictions("new.model", "sentinel.csv", "--probabilities")[:, 1:].cast(pl.Float64)
     np.testing.assert_allclose(got, pipeline.predict_proba(blank))
 
@@ -376,7 +383,7 @@ def test_stacked_files_with_their_own_file_column_take_one_test_file(readings):
 
 
 def test_predict_heeds_text(model):
-    assert predictions(model, "train.csv", "--text", "plan").equals(predictions(model, "train.csv"))
+    assert_same(predictions(model, "train.csv", "--text", "plan"), predictions(model, "train.csv"))
     for name, message in [("balance", "contradicts the model"), ("plann", "not a column")]:
         assert message in run("predict", model, "train.csv", "--text", name, status=2).stderr
 

@@ -11,7 +11,7 @@ from distributed import LocalCluster
 import shiftproof as sp
 from shiftproof._distributed.connection import connect
 from shiftproof._tables import parquet
-from tests.cli.test_fit_predict import customers, predictions, run
+from tests.cli.test_fit_predict import assert_same, customers, predictions, run
 
 
 @pytest.fixture(scope="module")
@@ -37,28 +37,52 @@ def table(tmp_path, monkeypatch):
     return table
 
 
-def test_fit_predict_and_audit_agree_with_memory(scheduler, table):
-    flags = ("--target", "paid", "--group", "region", "--drop", "id", "--drop", "batch")
-    result = run("fit", "parts", *flags, "--alpha", 0.01, "-o", "m", "--json", *scheduler)
-    figures, model = json.loads(result.stdout), sp.load("m")
-    assert (figures["training_rows"], figures["classes"]) == (1480, ["no", "yes"])
-    assert figures["rows"] == pytest.approx(0.15 * 1480, abs=45)
-    assert len(figures["selection"]["candidates"]) == 3
-    assert "Left out 20 rows" in result.stderr
+FLAGS = ("--target", "paid", "--group", "region", "--drop", "id", "--drop", "batch")
 
-    rows = table[20:].with_columns(
+
+def cleaned(table):
+    """The rows that have a target, with one spelling for each label."""
+    return table[20:].with_columns(
         pl.col("paid").str.to_lowercase(), pl.col("region").fill_null("")
     )
+
+
+def test_the_model_is_the_one_that_memory_gives_for_all_rows(scheduler, table):
+    plain = ("--shift", "kl:0", "--by", "sample", "--alpha", 0.01)
+    run("fit", "parts", *FLAGS[:2], *FLAGS[4:], *plain, "-o", "m", *scheduler)
+    model = sp.load("m")
+    rows = cleaned(table)
+    twin = sp.RobustClassifier("kl:0", alpha=0.01).fit(model[0].transform(table[20:]), rows["paid"])
+    np.testing.assert_allclose(model[-1].coef_, twin.coef_, atol=1e-4)
+    np.testing.assert_allclose(model[-1].intercept_, twin.intercept_, atol=1e-4)
+
+
+def test_fit_predict_and_audit_agree_with_memory(scheduler, table):
+    result = run("fit", "parts", *FLAGS, "--alpha", 0.01, "-o", "m", "--json", *scheduler)
+    figures = json.loads(result.stdout)
+    assert (figures["training_rows"], figures["classes"]) == (1480, ["no", "yes"])
+    assert figures["rows"] == pytest.approx(0.15 * 1480, abs=45)
+    assert "Left out 20 rows" in result.stderr
+    candidates = figures["selection"]["candidates"]
+    assert sorted(each["training"] for each in candidates) == ["plain", "reweighted", "robust"]
+    best = min(candidates, key=lambda each: each["worst_case_risk"])
+    assert figures["selection"]["best"] == best["name"]
+
+    # The saved model is far nearer to the winner, trained in memory, than to the other two.
+    model = sp.load("m")
+    rows = cleaned(table)
+    X = model[0].transform(rows)
     cells = rows.select(pl.len().over("region", "paid")).to_series().to_numpy()
-    twin = sp.RobustClassifier(**model[-1].get_params())
-    weights = 1 / cells if "reweighted" in figures["selection"]["best"] else None
-    twin.fit(model[0].transform(rows), rows["paid"], weights, sample_group=rows["region"])
-    np.testing.assert_allclose(
-        model[-1].coef_, twin.coef_, atol=0.05 if weights is not None else 2e-3
-    )
+    twins = {"plain": ("kl:0", None), "reweighted": ("kl:0", 1 / cells), "robust": ("kl:0.5", None)}
+    distances = {}
+    for training, (shift, weights) in twins.items():
+        twin = sp.RobustClassifier(shift, alpha=0.01)
+        twin.fit(X, rows["paid"], weights, sample_group=rows["region"])
+        distances[training] = np.abs(model[-1].coef_ - twin.coef_).max()
+    assert distances.pop(best["training"]) < min(0.05, min(distances.values()) / 3)
 
     flags = ("m", "parts", "--id", "id", "--id", "batch", "--probabilities")
-    assert predictions(*flags, *scheduler).equals(predictions(*flags))
+    assert_same(predictions(*flags, *scheduler), predictions(*flags))
     assert predictions(*flags)["id"].equals(table["id"])
 
     flags = ("audit", "parts", "--model", "m", "--cost", "yes=2", "--json")

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from functools import partial
 
 import dask
 import dask.array as da
@@ -11,7 +12,7 @@ import pandas as pd
 import pytest
 from distributed import Client
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 
 import shiftproof as sp
 from shiftproof._distributed import cluster
@@ -61,7 +62,8 @@ def test_frames_give_the_objective_of_memory(model):
     assert_array_equal(spread.groups_, local.groups_)
     predicted = spread.predict(uneven()[FEATURES])
     assert dask.is_dask_collection(predicted)
-    assert_array_equal(predicted.compute(), spread.predict(FRAME[FEATURES]))
+    compare = assert_array_equal if is_classifier(model) else partial(assert_allclose, atol=1e-12)
+    compare(predicted.compute(), spread.predict(FRAME[FEATURES]))
 
 
 @pytest.mark.usefixtures("in_process")

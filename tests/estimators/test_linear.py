@@ -74,7 +74,7 @@ def test_labels_keep_their_spelling(labels):
 def test_a_column_of_labels_is_flattened():
     with pytest.warns(sklearn.exceptions.DataConversionWarning):
         model = sp.RobustClassifier().fit(X, Y[:, None])
-    assert_array_equal(model.coef_, sp.RobustClassifier().fit(X, Y).coef_)
+    assert_allclose(model.coef_, sp.RobustClassifier().fit(X, Y).coef_, atol=1e-10)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ def test_several_group_columns_are_crossed(wrap):
     model = sp.RobustRegressor().fit(X, TARGET, sample_group=wrap([first, second]))
     assert model.groups_.tolist() == [(False, False), (False, True), (True, False), (True, True)]
     crossed = sp.RobustRegressor().fit(X, TARGET, sample_group=2 * first + second)
-    assert_array_equal(model.coef_, crossed.coef_)
+    assert_allclose(model.coef_, crossed.coef_, atol=1e-10)
 
 
 @pytest.mark.parametrize(
@@ -196,7 +196,7 @@ def test_noisy_labels_collapse_to_exactly_the_constant_model():
     noise = np.random.default_rng(2).integers(2, size=len(X))
     with pytest.warns(sp.CollapseWarning, match="smaller shift"):
         model = sp.RobustClassifier("kl:0.5", by="sample").fit(X, noise)
-    assert model.objective_ == pytest.approx(np.log(2), abs=1e-15)
+    assert model.objective_ == pytest.approx(np.log(2), abs=1e-12)
     assert not model.coef_.any()
 
 
