@@ -11,8 +11,12 @@ from ._decisions.minimize import minimize as minimize
 from ._deployment.backtest import Backtest as Backtest
 from ._deployment.backtest import backtest as backtest
 from ._deployment.backtest import monitor as monitor
+from ._deployment.class_mix import ClassMix as ClassMix
+from ._deployment.class_mix import estimate_class_mix as estimate_class_mix
+from ._deployment.comparison import Comparison as Comparison
 from ._deployment.radius import SuggestedRadius as SuggestedRadius
 from ._deployment.radius import suggest_radius as suggest_radius
+from ._deployment.table_audit import TableAudit as TableAudit
 from ._errors import CollapseWarning as CollapseWarning
 from ._errors import ConcentrationWarning as ConcentrationWarning
 from ._errors import InputError as InputError
@@ -62,3 +66,7 @@ from ._shifts.transport.certificate import Certificate as Certificate
 from ._shifts.transport.moves import KernelSmoothing as KernelSmoothing
 from ._shifts.transport.moves import Wasserstein as Wasserstein
 from ._tables.tables import read_table as read_table
+from ._workflows.audit import audit_table as audit_table
+from ._workflows.compare import compare as compare
+from ._workflows.predict import Predictions as Predictions
+from ._workflows.predict import predict_table as predict_table

@@ -1,10 +1,13 @@
 """What the results share: text, charts and a page, all loaded only when asked for."""
 
 import math
+from dataclasses import is_dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from .._shifts.base import Shift
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,6 +43,8 @@ def jsonable(value: Any) -> Any:
     """Convert to the types of JSON. An infinite or undefined number becomes ``None``."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
+    if is_dataclass(value) and not isinstance(value, Shift):
+        value = vars(value)
     if isinstance(value, dict):
         return {str(key): jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -1,5 +1,6 @@
-"""``shiftproof audit``: its flags."""
+"""``shiftproof audit``."""
 
+import sys
 from typing import Any
 
 import click
@@ -8,11 +9,12 @@ from .options import (
     by_option,
     group_option,
     json_option,
-    reading_options,
+    reading_flags,
     report_option,
     scheduler_option,
     shift_option,
 )
+from .terminal import echo, echo_json, note
 
 
 @click.command(short_help="Find how bad a model can get, and check that against later data.")
@@ -22,7 +24,6 @@ from .options import (
 @click.option("--prediction", metavar="COL", help="Or judge this column, from any model.")
 @click.option(
     "--probability",
-    "probabilities",
     metavar="COL",
     multiple=True,
     help="The probability of the second of two classes; or repeat it for each class, in sorted "
@@ -43,7 +44,6 @@ from .options import (
 )
 @click.option(
     "--cost",
-    "costs",
     metavar="TRUE[:PREDICTED]=COST",
     multiple=True,
     help="The cost of one kind of error, as in yes=5. Other errors cost 1.",
@@ -88,14 +88,24 @@ from .options import (
 @report_option
 @json_option
 @scheduler_option
-@reading_options
-def audit(**arguments: Any) -> None:
+@reading_flags
+def audit(groups: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Judge a model on DATA: its risk now, and at worst if the mix of groups and classes changes.
 
     DATA should hold rows that did not train the model. With --model or --reference, the target and
     the groups default to theirs.
     """
-    from .audit_inputs import Request
-    from .audit_steps import run
+    from .._report.table_audit import alarms
+    from .._workflows.audit import audit_table
 
-    run(Request(**arguments))
+    result = audit_table(group=groups, **options)
+    if options["report"]:
+        note(f"Wrote the report to {options['report']}.")
+    if as_json:
+        for line in (*result.report.notes, *alarms(result)):
+            note(line)
+        echo_json(result.to_dict())
+    else:
+        echo(str(result))
+    if result.failed:
+        sys.exit(1)

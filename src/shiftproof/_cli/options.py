@@ -54,6 +54,13 @@ scheduler_option = click.option(
 )
 
 
+def reading_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the flags that override guesses about a file."""
+    for flag in reversed(_READING):
+        command = flag(command)
+    return command
+
+
 def reading_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add the flags that override guesses about a file, gathered in the argument ``reading``."""
 
@@ -62,7 +69,4 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
         given = {field.name: arguments.pop(field.name) for field in dataclasses.fields(ReadOptions)}
         command(reading=ReadOptions(**given), **arguments)
 
-    decorated: Callable[..., None] = gather
-    for option in reversed(_READING):
-        decorated = option(decorated)
-    return decorated
+    return reading_flags(gather)

@@ -28,7 +28,11 @@ _LARGEST_MARGIN = 0.25
 
 @dataclass(frozen=True)
 class ClassMix:
-    """Shares by class. ``estimated`` and its 95% ``margins`` are ``None`` if they were refused."""
+    """Shares by class. ``estimated`` and its 95% ``margins`` are ``None`` if they were refused.
+
+    ``observed`` has the shares of the labelled rows, and ``reason`` says why the estimate was
+    made or refused.
+    """
 
     observed: dict[Any, float]
     estimated: dict[Any, float] | None
@@ -59,6 +63,19 @@ def estimate_class_mix(
     ``probabilities`` are the same model's, on held-out rows with the labels ``y_true``, on which
     they are calibrated first. With ``y_true=None`` they must be calibrated already. The features
     ``X`` and ``new_X`` make the check sharper.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_rows,), or None
+    probabilities : array-like of shape (n_rows, n_classes)
+    new_probabilities : array-like of shape (n_new_rows, n_classes)
+    labels : array-like, optional
+        The classes, in the order of the probabilities' columns. By default, the sorted labels.
+    X, new_X : DataFrame or dense array, optional
+
+    Returns
+    -------
+    ClassMix
     """
     old = check_probabilities(probabilities, "probabilities")
     new = check_probabilities(new_probabilities, "new_probabilities")

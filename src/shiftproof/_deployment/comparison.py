@@ -1,99 +1,108 @@
-"""Whether two encoded tables differ, by how much, and in which columns."""
+"""The result of comparing two tables."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
-import numpy as np
-
-from .._kernels.discrepancy import Discrepancy, mmd, pool
-from .._kernels.kernels import Gaussian, Kernel
-from .._kernels.two_sample import permutation_tests
-from .._typing import Floats, Indices
-
-_PERMUTATIONS = 999
-_TABLE_RANK, _COLUMN_RANK = 200, 32
-_NARROW = 0.25  # of the median bandwidth, for changes in how the columns go together
-_RADIUS_ROWS = 5000
+from .._audit.presentation import Presentable, jsonable
+from .class_mix import ClassMix
 
 
 @dataclass(frozen=True)
-class Difference:
-    """An effect size between 0 and 1, and a p-value that allows for all the comparisons made."""
+class ColumnChange:
+    """How far one column moved, and a summary of how, such as ``mean 3.1 → 4.2``."""
 
+    column: str
     effect_size: float
     pvalue: float
+    change: str
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """``table`` is for whole rows, and ``columns`` for each alone, the most changed first.
+class ShiftedRow:
+    """A row of the new table, counted from 1, and the mass that was gained around it."""
 
-    ``radius`` is the MMD between the tables, and ``discrepancy`` holds its witness function.
+    row: int
+    witness: float
+
+
+@dataclass(frozen=True)
+class GroupMove:
+    """A group's share of each table."""
+
+    group: str
+    old_share: float
+    new_share: float
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Comparison(Presentable):
+    """What `compare` found.
+
+    Attributes
+    ----------
+    old_rows, new_rows, tested_rows : int
+        The sizes of the tables, and of the random sample of both that was tested.
+    level, threshold : float
+        As they were passed.
+    pvalue : float
+        For the hypothesis that nothing changed.
+    effect_size, table_effect_size : float
+        Between 0 and 1. The second is that of whole rows, and the first the largest of that and
+        those of the columns that changed beyond chance.
+    radius : float
+        The MMD between the tables, in their standardised columns.
+    changes : tuple
+        Each ``column`` with its ``effect_size``, ``pvalue`` and ``change``, the largest first.
+    shifted_rows : tuple
+        Each ``row`` of the new table, counted from 1, that is most typical of the shift.
+    group_columns : tuple of str
+    groups : tuple
+        Each ``group`` with its ``old_share`` and ``new_share``, the largest move first.
+    covering_shifts : tuple of str
+        The smallest shifts that allow the new mix of groups.
+    class_mix : ClassMix or None
+        With a model, the estimated classes of the new rows.
+    class_shifts : tuple of str
+        The smallest shifts that allow that mix of classes.
     """
 
-    table: Difference
-    columns: dict[str, Difference]
-    radius: float
-    discrepancy: Discrepancy
+    old_rows: int
+    new_rows: int
+    tested_rows: int
+    level: float
+    threshold: float
+    pvalue: float = 1.0
+    effect_size: float = 0.0
+    table_effect_size: float = 0.0
+    radius: float = 0.0
+    changes: tuple[ColumnChange, ...] = ()
+    shifted_rows: tuple[ShiftedRow, ...] = ()
+    group_columns: tuple[str, ...] = ()
+    groups: tuple[GroupMove, ...] = ()
+    covering_shifts: tuple[str, ...] = ()
+    class_mix: ClassMix | None = None
+    class_shifts: tuple[str, ...] = ()
 
     @property
-    def pvalue(self) -> float:
-        """For the hypothesis that nothing changed."""
-        return min(part.pvalue for part in (self.table, *self.columns.values()))
+    def shifted(self) -> bool:
+        """Whether the tables differ beyond chance."""
+        return self.pvalue <= self.level
 
-    def effect_size(self, level: float) -> float:
-        """The largest of the table's and those of the columns that changed beyond chance.
+    @property
+    def matters(self) -> bool:
+        """Whether they differ beyond chance, and the effect size reaches the threshold."""
+        return self.shifted and self.effect_size >= self.threshold
 
-        The table's alone would dilute a large change in one column among many.
-        """
-        changed = (part.effect_size for part in self.columns.values() if part.pvalue <= level)
-        return max([self.table.effect_size, *changed])
-
-
-@dataclass(frozen=True, eq=False)
-class _OnFeatures(Kernel):
-    """A kernel that sees only some of the features."""
-
-    kernel: Kernel
-    features: Indices
-
-    def matrix(self, A: Floats, B: Floats) -> Floats:
-        return self.kernel.matrix(A[:, self.features], B[:, self.features])
-
-
-def compare_tables(
-    old: Floats, new: Floats, sources: Sequence[str], rng: np.random.Generator
-) -> Comparison:
-    """Compare standardised features, of which ``sources`` names each one's column."""
-    pooled, size = pool(old, new)
-    whole = Gaussian().fit(pooled.coordinates)
-    assert whole.bandwidth is not None
-    kernels: list[Kernel] = [whole, Gaussian(_NARROW * whole.bandwidth)]
-    names = list(dict.fromkeys(sources))
-    few = pooled.coordinates[rng.permutation(len(pooled))[:500]]
-    for name in names:
-        features = np.flatnonzero(np.array(sources) == name)
-        kernels.append(_OnFeatures(Gaussian().fit(few[:, features]), features))
-    ranks = [_TABLE_RANK] * 2 + [_COLUMN_RANK] * len(names)
-    wide, narrow, *singles = (
-        Difference(_effect_size(test.discrepancy, len(old), len(new)), test.pvalue)
-        for test in permutation_tests(kernels, ranks, pooled, size, _PERMUTATIONS, rng)
-    )
-    columns = sorted(zip(names, singles, strict=True), key=lambda pair: -pair[1].effect_size)
-    # A low rank would understate the radius, so it comes from the exact kernel on fewer rows.
-    samples = [rows[rng.permutation(len(rows))[:_RADIUS_ROWS]] for rows in (old, new)]
-    exact = mmd(*samples, kernel=whole)
-    table = Difference(max(wide.effect_size, narrow.effect_size), min(wide.pvalue, narrow.pvalue))
-    return Comparison(table, dict(columns), exact.distance, exact)
-
-
-def _effect_size(discrepancy: Discrepancy, n_old: int, n_new: int) -> float:
-    """The correlation ratio in the kernel's space, for tables of equal size.
-
-    Its square is the share of the rows' variance that knowing their table explains.
-    """
-    between = max(discrepancy.unbiased_squared, 0.0) / 4
-    # The two estimates differ by exactly the sampling variance of the two means.
-    within = max(discrepancy.squared - discrepancy.unbiased_squared, 0.0) / (1 / n_old + 1 / n_new)
-    return math.sqrt(between / (between + within)) if between > 1e-14 else 0.0
+    def to_dict(self) -> dict[str, Any]:
+        """The findings as JSON types."""
+        figures: dict[str, Any] = {
+            "rows": self.old_rows + self.new_rows,
+            "shifted": self.shifted,
+            "matters": self.matters,
+        }
+        figures |= {field.name: getattr(self, field.name) for field in fields(self)}
+        figures["columns"] = {"groups": figures.pop("group_columns")}
+        class_shifts = figures.pop("class_shifts")
+        if self.class_mix is not None:
+            figures["class_mix"] = self.class_mix.to_dict() | {"covering_shifts": class_shifts}
+        return dict(jsonable(figures))

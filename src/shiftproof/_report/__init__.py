@@ -1,26 +1,37 @@
 """Results as terminal text, pages and charts. Each is worded once, as a `Document`."""
 
+from collections.abc import Callable
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from .._audit.report import AuditReport
+from .._audit.tradeoff import Tradeoff
 from .._deployment.backtest import Backtest
+from .._deployment.comparison import Comparison
+from .._deployment.table_audit import TableAudit
 from .audit import audit_document
 from .backtest import backtest_document
+from .comparison import comparison_document
 from .document import Document
+from .table_audit import table_audit_document
 from .tradeoff import tradeoff_document
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+_DOCUMENTS: dict[type, Callable[[Any], Document]] = {
+    AuditReport: audit_document,
+    Backtest: backtest_document,
+    Comparison: comparison_document,
+    TableAudit: table_audit_document,
+    Tradeoff: tradeoff_document,
+}
+
+
 def describe(result: Any) -> Document:
-    """Put an audit, a backtest or a tradeoff into words, tables and charts."""
-    if isinstance(result, Document):
-        return result
-    if isinstance(result, AuditReport):
-        return audit_document(result)
-    return backtest_document(result) if isinstance(result, Backtest) else tradeoff_document(result)
+    """Put a result into words, tables and charts."""
+    return result if isinstance(result, Document) else _DOCUMENTS[type(result)](result)
 
 
 def to_text(result: Any) -> str:

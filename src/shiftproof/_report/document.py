@@ -39,13 +39,18 @@ class Chart:
 
 @dataclass(frozen=True)
 class Section:
-    """A heading and what stands under it. A terminal shows only tables that are ``in_text``."""
+    """A heading and what stands under it.
+
+    The ``paragraphs`` explain the chart and the table, and the ``findings`` say what they show.
+    A terminal shows the table and the findings of a section that is ``in_text``.
+    """
 
     heading: str
     paragraphs: Sequence[str] = ()
     chart: Chart | None = None
     table: Table | None = None
     in_text: bool = False
+    findings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -61,5 +66,5 @@ class Document:
 
     def followed_by(self, other: "Document") -> "Document":
         """This document, with the other as its last sections."""
-        opening = Section(other.title, [*other.summary, *other.cautions])
+        opening = Section(other.title, in_text=True, findings=[*other.summary, *other.cautions])
         return replace(self, sections=[*self.sections, opening, *other.sections])

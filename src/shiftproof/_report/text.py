@@ -20,9 +20,12 @@ def render(document: Document) -> str:
     blocks = [prose(f"{document.title}: {document.subtitle}"), _aligned(headlines, (0, 2))]
     blocks += map(prose, [*document.summary, *document.cautions])
     for section in document.sections:
-        if section.in_text and section.table:
-            blocks.append(f"{prose(section.heading)}\n{_table(section.table)}")
-    return "\n\n".join(blocks)
+        if section.in_text:
+            table = [_table(section.table)] if section.table else []
+            blocks.append(
+                "\n".join([prose(section.heading), *table, *map(prose, section.findings)])
+            )
+    return "\n\n".join(filter(None, blocks))
 
 
 def _table(table: Table) -> str:

@@ -7,16 +7,25 @@ from typing import Any
 from .._audit.report import AuditReport
 from .._data.periods import UNITS
 from .._errors import InputError
+from .._shifts.base import Shift
 from .._shifts.text import as_shift
 from .._spelling import option
 from .._tables.options import Schema, log
+from .._tables.sources import PathLike, check_outputs
 from .._validation import check_choice, check_count
 
 
-def check_shift(text: str) -> None:
+def check_shift(shift: Shift | str) -> None:
     """Refuse a shift that does not parse."""
-    if text != "auto":
-        as_shift(text)
+    if shift != "auto":
+        as_shift(shift)
+
+
+def check_report(report: PathLike | None, inputs: Sequence[PathLike]) -> None:
+    """Refuse, before any work, a page that cannot be written or would replace an input."""
+    if report == "-":
+        raise InputError("The report cannot go to standard output. Name a file.")
+    check_outputs([report], inputs)
 
 
 def period_unit(periods: str | int | None, time: str | None) -> str | int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,9 @@ from .._features.codings import NumberCoding, TextCoding
 from .._features.encoder import TableEncoder
 from .._features.summary import as_floats
 from .._persistence.model_file import load
+from .._spelling import option
 from .._tables.names import find_column, require_columns, unique_names
 from .._tables.options import Kind, Schema, log
-from .._tables.sources import PathLike
 from .._text import listing
 from .._typing import Floats, Labels
 
@@ -69,11 +70,12 @@ class TableModel:
         self, features: pl.DataFrame, written: pl.DataFrame, ids: Sequence[str], probabilities: bool
     ) -> pl.DataFrame:
         """The ``ids`` as written, the prediction, and perhaps each class's probability."""
-        names, columns = ["prediction"], [pl.Series(self.predict(features).tolist())]
+        names = ["prediction"]
+        columns = [pl.Series(self.predict(features).tolist())]
         if probabilities and self.classes is not None:
             names += [f"probability_{label}" for label in self.classes.tolist()]
             columns += map(pl.Series, self.predict_proba(features).T)
-        copied = [written[find_column(written.columns, name, "--id")] for name in ids]
+        copied = [written[find_column(written.columns, name, option("id"))] for name in ids]
         header = unique_names([*names, *(column.name for column in copied)])
         header = header[len(names) :] + header[: len(names)]
         return pl.DataFrame(dict(zip(header, copied + columns, strict=True)))
@@ -91,11 +93,13 @@ class TableModel:
         return frame.to_numpy()
 
 
-def load_table_model(path: PathLike) -> TableModel:
-    """Load a model file, whether the command line or Python wrote it."""
-    estimator = load(path)
+def as_table_model(model: Any) -> TableModel:
+    """Take a fitted model or its file, whether the command line or Python made it."""
+    is_file = isinstance(model, str | PathLike)
+    estimator = load(model) if is_file else model
     if not hasattr(estimator, "predict"):
-        raise InputError(f"{path} holds a {type(estimator).__name__}, which does not predict.")
+        source = f"{model} holds" if is_file else "The model is"
+        raise InputError(f"{source} a {type(estimator).__name__}, which does not predict.")
     if isinstance(estimator, Pipeline) and hasattr(estimator, "schema_"):
         return TableModel(estimator, estimator.schema_)
     names = tuple(getattr(estimator, "feature_names_in_", ()))

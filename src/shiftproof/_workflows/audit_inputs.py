@@ -1,5 +1,6 @@
-"""``shiftproof audit``: from flags and files to the library's arguments."""
+"""From the options of `audit_table` to the rows and predictions that are judged."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,42 +10,39 @@ import polars as pl
 from .._audit.outcomes import CLASSIFICATION_LOSSES
 from .._data.labels import is_continuous, label_text
 from .._errors import InputError
+from .._shifts.base import Shift
+from .._spelling import option
 from .._tables.dataset import ColumnFlags, Dataset, labels_of, make_dataset
 from .._tables.names import find_column
 from .._tables.options import ReadOptions, Schema
-from .._tables.tables import load_table
 from .._text import counted, listing
 from .._typing import Floats, Labels
-from .._workflows.table_model import TableModel, load_table_model
+from .inputs import Data, Names, names, read
+from .table_model import TableModel, as_table_model
 
 
 @dataclass(frozen=True)
 class Request:
-    """The command's arguments."""
+    """The options of `audit_table` that say what to judge, and how."""
 
-    data: tuple[str, ...]
+    data: Data
     target: str | None
-    model: str | None
+    model: Any
     prediction: str | None
-    probabilities: tuple[str, ...]
-    groups: tuple[str, ...]
+    probability: tuple[str, ...]
+    group: tuple[str, ...]
     by: str
-    shift: str
+    shift: Shift | str
     loss: str | None
     task: str | None
-    costs: tuple[str, ...]
-    positive: str | None
+    cost: Mapping[Any, float] | Names
+    positive: Any
     weight: str | None
     confidence: float
     time: str | None
-    periods: str | None
+    periods: str | int | None
     baseline: tuple[str, ...]
-    reference: str | None
     fail_above: float | None
-    gate: str | None
-    report: str | None
-    as_json: bool
-    scheduler: str | None
     reading: ReadOptions
 
 
@@ -63,7 +61,7 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Predictions:
+class Rows:
     """The rows to judge. ``labels`` names the columns of ``probabilities``."""
 
     data: Dataset
@@ -73,10 +71,10 @@ class Predictions:
     weights: Floats | None
 
 
-def read_predictions(request: Request, classes: list[Any] | None = None) -> Predictions:
+def read_rows(request: Request, classes: list[Any] | None = None) -> Rows:
     """Read the table, and predict or take the named columns. ``classes`` are a reference's."""
     subject = find_subject(request, classes)
-    table = load_table(request.data, request.reading, like=subject.like)
+    table = read(request.data, request.reading, like=subject.like)
     data = make_dataset(
         table,
         subject.columns,
@@ -89,21 +87,24 @@ def read_predictions(request: Request, classes: list[Any] | None = None) -> Pred
 
 def find_subject(request: Request, classes: list[Any] | None = None) -> Subject:
     """What is to be judged."""
-    if bool(request.model) == bool(request.prediction or request.probabilities):
-        raise InputError("Say what to judge: either --model MODEL or --prediction COL.")
-    model = load_table_model(request.model) if request.model else None
+    if (request.model is not None) == bool(request.prediction or request.probability):
+        raise InputError(f"Say what to judge: either {option('model')} or {option('prediction')}.")
+    model = None if request.model is None else as_table_model(request.model)
     task = request.task
-    if request.loss or request.probabilities or request.costs:
+    if request.loss or request.probability or request.cost:
         by_loss = request.loss is None or request.loss in CLASSIFICATION_LOSSES
         task = task or ("classification" if by_loss else "regression")
     if model is not None:
         own = "regression" if model.classes is None else "classification"
         if task not in (None, own):
-            raise InputError(f"The model is for {own}, but the flags ask for {task}. Change them.")
-        task, classes = own, None if model.classes is None else model.classes.tolist()
+            raise InputError(
+                f"The model is for {own}, but the options ask for {task}. Change them."
+            )
+        task = own
+        classes = None if model.classes is None else model.classes.tolist()
     trained = model.schema if model else Schema()
     columns = ColumnFlags(
-        request.target or trained.target, request.groups or trained.groups, time=request.time
+        request.target or trained.target, request.group or trained.groups, time=request.time
     )
     return Subject(model, columns, task, classes)
 
@@ -114,45 +115,54 @@ def predictions_of(
     frame: pl.DataFrame,
     data: Dataset,
     classes: list[Any] | None,
-) -> Predictions:
+) -> Rows:
     """``frame`` has all columns of the rows of ``data``."""
-    weights = _numbers(frame, request.weight, "--weight") if request.weight else None
+    weights = _numbers(frame, request.weight, option("weight")) if request.weight else None
     if model is not None:
         return _from_model(model, data, frame, weights)
     return _from_columns(request, data, frame, classes, weights)
 
 
-def class_named(text: str, classes: list[Any], flag: str) -> Any:
-    """The class that the user typed."""
-    for spell in (str, str.casefold):
-        for label in classes:
-            if spell(label_text(label)) == spell(text):
-                return label
-    raise InputError(f"{flag} names {text!r}, but the classes are {listing(classes)}.")
+def positive_class(positive: Any, classes: list[Any]) -> Any:
+    """The class that the option ``positive`` names, if it is given."""
+    return None if positive is None else _class_named(positive, classes, "positive")
 
 
-def parse_costs(entries: tuple[str, ...], classes: list[Any]) -> dict[Any, float] | None:
-    """Read the values of --cost."""
-    costs, names = {}, set(map(label_text, classes))
-    for entry in entries:
+def parse_costs(given: Mapping[Any, float] | Names, classes: list[Any]) -> Any:
+    """The option ``cost`` as `audit` takes it. Text is written ``TRUE[:PREDICTED]=COST``."""
+    if isinstance(given, Mapping):
+        return given or None
+    costs = {}
+    known = set(map(label_text, classes))
+    for entry in names(given):
         kind, _, value = entry.rpartition("=")
         try:
             cost = float(value if kind else "")
         except ValueError:
-            raise InputError(f"--cost {entry!r} is not valid. Write it as yes=5.") from None
-        parts = [kind] if kind in names else kind.split(":", 1)
-        pair = tuple(class_named(part, classes, "--cost") for part in parts)
+            raise InputError(f"{option('cost', entry)} is not valid. Write it as yes=5.") from None
+        parts = [kind] if kind in known else kind.split(":", 1)
+        pair = tuple(_class_named(part, classes, "cost") for part in parts)
         costs[pair if len(pair) == 2 else pair[0]] = cost
     return costs or None
 
 
+def _class_named(given: Any, classes: list[Any], name: str) -> Any:
+    """The class that was typed for the option ``name``, in its own letter case or another."""
+    text = label_text(given)
+    for spell in (str, str.casefold):
+        for label in classes:
+            if spell(label_text(label)) == spell(text):
+                return label
+    raise InputError(f"{option(name)} names {text!r}, but the classes are {listing(classes)}.")
+
+
 def _from_model(
     model: TableModel, data: Dataset, frame: pl.DataFrame, weights: Floats | None
-) -> Predictions:
+) -> Rows:
     # A model without column names takes the columns that have no other role.
     features = frame if model.features else data.features
     table = model.predict_proba(features) if model.has_probabilities else None
-    return Predictions(data, model.predict(features), table, model.classes, weights)
+    return Rows(data, model.predict(features), table, model.classes, weights)
 
 
 def _from_columns(
@@ -161,26 +171,27 @@ def _from_columns(
     frame: pl.DataFrame,
     classes: list[Any] | None,
     weights: Floats | None,
-) -> Predictions:
-    names, predicted = request.probabilities, None
+) -> Rows:
+    scores = request.probability
+    predicted = None
     labels = None if classes is None else np.array(classes, dtype=object)
-    if request.prediction and request.loss in ("log_loss", "brier") and not names:
-        names = (request.prediction,)
+    if request.prediction and request.loss in ("log_loss", "brier") and not scores:
+        scores = (request.prediction,)
     elif request.prediction and data.classification:
         predicted = _predicted_labels(frame, request, data)
     elif request.prediction:
-        predicted = _numbers(frame, request.prediction, "--prediction")
-    columns = [_numbers(frame, name, "--probability") for name in names]
+        predicted = _numbers(frame, request.prediction, option("prediction"))
+    columns = [_numbers(frame, name, option("probability")) for name in scores]
     table = np.column_stack(columns) if columns else None
-    return Predictions(data, predicted, table, labels, weights)
+    return Rows(data, predicted, table, labels, weights)
 
 
 def _predicted_labels(frame: pl.DataFrame, request: Request, data: Dataset) -> Labels:
-    column = frame[find_column(frame.columns, str(request.prediction), "--prediction")]
+    column = frame[find_column(frame.columns, str(request.prediction), option("prediction"))]
     if column.dtype.is_float() and is_continuous(column.to_numpy()):
         raise InputError(
             f"{column.name!r} holds fractions, but the target holds classes. For probabilities use "
-            "--probability, and for numbers --task regression."
+            f"{option('probability')}, and for numbers {option('task', 'regression')}."
         )
     known = list(dict.fromkeys(data.target.tolist()))
     # Text is compared as written, so that another spelling is reported rather than guessed at.
@@ -188,20 +199,20 @@ def _predicted_labels(frame: pl.DataFrame, request: Request, data: Dataset) -> L
     spelled = labels_of(
         column, None if as_written else known, match_case=request.reading.match_case
     )
-    return _complete(spelled, "--prediction").to_numpy()
+    return _complete(spelled, option("prediction")).to_numpy()
 
 
-def _numbers(frame: pl.DataFrame, name: str, flag: str) -> Floats:
-    column = frame[find_column(frame.columns, name, flag)]
+def _numbers(frame: pl.DataFrame, name: str, given_as: str) -> Floats:
+    column = frame[find_column(frame.columns, name, given_as)]
     if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
-        raise InputError(f"{flag} needs numbers, but {column.name!r} holds {column.dtype}.")
-    return _complete(column.cast(pl.Float64).fill_nan(None), flag).to_numpy()
+        raise InputError(f"{given_as} needs numbers, but {column.name!r} holds {column.dtype}.")
+    return _complete(column.cast(pl.Float64).fill_nan(None), given_as).to_numpy()
 
 
-def _complete(column: pl.Series, flag: str) -> pl.Series:
+def _complete(column: pl.Series, given_as: str) -> pl.Series:
     if gaps := column.null_count():
         raise InputError(
-            f"{column.name!r} ({flag}) is missing in {counted(gaps, 'row')}. Leaving them out "
+            f"{column.name!r} ({given_as}) is missing in {counted(gaps, 'row')}. Leaving them out "
             "could flatter the model, so fill them or remove them yourself."
         )
     return column

@@ -1,25 +1,32 @@
-"""``shiftproof audit --scheduler``."""
+"""Audit Parquet files on a Dask cluster."""
 
 from typing import Any
 
 from .._audit.audit import audit
-from .._audit.report import AuditReport
+from .._deployment.table_audit import TableAudit
 from .._distributed.arrays import as_arrays
 from .._distributed.cluster import ClusterData
-from .._tables.options import Schema
+from .._spelling import option
 from .._tables.parquet import Piece
 from .._tables.partitions import PieceReader, open_partitions
-from .._workflows.shared import check_by, refuse, with_group_names
-from .._workflows.table_model import TableModel
-from .audit_inputs import Request, class_named, find_subject, parse_costs, predictions_of
+from .audit_inputs import Request, find_subject, parse_costs, positive_class, predictions_of
+from .inputs import files_for_cluster
+from .shared import check_by, refuse, with_group_names
+from .table_model import TableModel
 
 
-def judge(request: Request) -> tuple[Schema, AuditReport]:
+def audit_on_cluster(request: Request, *, has_reference: bool) -> TableAudit:
     """Predict and tally on the cluster that is connected."""
-    refuse({"--time": request.time, "--periods": request.periods, "--reference": request.reference})
+    refuse(
+        {
+            option("time"): request.time,
+            option("periods"): request.periods,
+            option("reference"): has_reference,
+        }
+    )
     subject = find_subject(request)
     table = open_partitions(
-        request.data,
+        files_for_cluster(request.data),
         request.reading,
         subject.columns,
         like=subject.like,
@@ -42,13 +49,14 @@ def judge(request: Request) -> tuple[Schema, AuditReport]:
         shift=request.shift,
         by=request.by,
         loss=request.loss or ("zero_one" if classes else "squared_error"),
-        cost=parse_costs(request.costs, classes),
-        pos_label=request.positive and class_named(request.positive, classes, "--positive"),
+        cost=parse_costs(request.cost, classes),
+        pos_label=positive_class(request.positive, classes),
         limit=request.fail_above,
         confidence=request.confidence,
     )
-    schema = Schema(target=table.roles.target, groups=table.roles.groups)
-    return schema, with_group_names(report, schema.groups)
+    roles = table.roles
+    columns = {"target": roles.target, "groups": roles.groups, "weight": request.weight}
+    return TableAudit(with_group_names(report, roles.groups), columns)
 
 
 def _arrays(

@@ -1,0 +1,60 @@
+"""The result of auditing a table: the audit, and the backtest and gate if they were asked for."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .._audit.presentation import Presentable, jsonable
+from .._audit.report import AuditReport
+from .backtest import Backtest
+
+
+@dataclass(frozen=True)
+class Gate:
+    """A test of the worst case against a limit. ``tested`` names the figure that ``value`` is."""
+
+    limit: float
+    tested: str
+    value: float
+    failed: bool
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TableAudit(Presentable):
+    """What `audit_table` found.
+
+    Attributes
+    ----------
+    report : AuditReport
+        The audit of all rows.
+    columns : dict
+        The names of the ``target``, the ``groups`` and the ``weight``.
+    backtest : Backtest or None
+        Each period, or with a reference the whole batch, against the reference's worst case.
+    monitored : bool
+        Whether the reference was an earlier audit.
+    gate : Gate or None
+        The ``limit``, the figure ``tested``, its ``value``, and whether it ``failed``.
+    """
+
+    report: AuditReport
+    columns: dict[str, Any]
+    backtest: Backtest | None = None
+    monitored: bool = False
+    gate: Gate | None = None
+
+    @property
+    def failed(self) -> bool:
+        """Whether the gate or the monitor fired. The command then exits with status 1."""
+        breached = self.monitored and self.backtest is not None and self.backtest.breached
+        return breached or (self.gate is not None and self.gate.failed)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures as JSON types. Saved, they serve as a later audit's reference."""
+        figures = self.report.to_dict()
+        figures["task"] = "regression" if self.report.classes is None else "classification"
+        figures["columns"] = jsonable(self.columns)
+        if self.backtest is not None:
+            figures["backtest"] = self.backtest.to_dict()
+        if self.gate is not None:
+            figures["gate"] = jsonable(self.gate)
+        return figures

@@ -1,0 +1,301 @@
+"""Audit a model on a table: read, predict, audit, backtest and test the gate."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Unpack
+
+from .._audit.audit import audit
+from .._audit.report import AuditReport
+from .._data.labels import sorted_union
+from .._data.periods import drift_note
+from .._deployment.backtest import Backtest, backtest, monitor
+from .._deployment.reference import Reference, as_reference, read_saved
+from .._deployment.table_audit import Gate, TableAudit
+from .._distributed.connection import connect
+from .._errors import InputError
+from .._features.encoder import TableEncoder
+from .._shifts.base import Shift
+from .._shifts.text import as_shift
+from .._spelling import option
+from .._tables.names import match_columns
+from .._tables.sources import PathLike
+from .._text import listing
+from .._validation import check_choice
+from .audit_inputs import Request, Rows, parse_costs, positive_class, read_rows
+from .inputs import Data, Names, Reading, names, paths_of, read_options
+from .shared import check_by, check_report, check_shift, period_unit
+
+
+def audit_table(
+    data: Data,
+    *,
+    target: str | None = None,
+    model: Any = None,
+    prediction: str | None = None,
+    probability: Names = (),
+    group: Names = (),
+    by: str = "auto",
+    shift: Shift | str = "auto",
+    loss: str | None = None,
+    task: str | None = None,
+    cost: Mapping[Any, float] | Names = (),
+    positive: Any = None,
+    weight: str | None = None,
+    confidence: float = 0.95,
+    time: str | None = None,
+    periods: str | int | None = None,
+    baseline: Names = (),
+    reference: TableAudit | AuditReport | Mapping[str, Any] | PathLike | None = None,
+    fail_above: float | None = None,
+    gate: str | None = None,
+    report: PathLike | None = None,
+    scheduler: str | None = None,
+    **reading: Unpack[Reading],
+) -> TableAudit:
+    """Judge a model on a table, as ``shiftproof audit`` does.
+
+    Parameters
+    ----------
+    data : path, list of paths or DataFrame
+        Rows that did not train the model.
+    target : str, optional
+        The column of true values. By default that of the model or the reference.
+    model : estimator or path, optional
+        A fitted model, or its file.
+    prediction : str, optional
+        In place of a model, the column that holds its predictions.
+    probability : str or list of str
+        The column of the second class's probability, or one for each class in sorted order.
+    group : str or list of str
+        The columns whose mix may change. By default those of the model or the reference.
+    by, shift, confidence
+        As in `audit`.
+    loss : str, optional
+        As in `audit`. By default the error rate for classes, and else squared error.
+    task : {"classification", "regression"}, optional
+        By default it is inferred from the model, the loss or the target.
+    cost : dict, str or list of str
+        The cost of each kind of error: as in `audit`, or as text such as ``"yes=5"``.
+    positive : optional
+        The class of recall and precision.
+    weight : str, optional
+        A column of row weights.
+    time : str, optional
+        Backtest each period of this column.
+    periods : str or int, optional
+        The length or number of the periods, as ``every`` in `periods`.
+    baseline : str or list of str
+        The periods that the others are judged against. By default the first.
+    reference : TableAudit, AuditReport, dict or path, optional
+        An earlier audit to monitor against. It sets the shift, the loss and the columns.
+    fail_above : float, optional
+        The limit of a gate on the worst case.
+    gate : {"lower", "estimate", "upper"}, optional
+        The figure that the gate tests; see `AuditReport.exceeds`.
+    report : path, optional
+        Where to write the page.
+    scheduler : str, optional
+        Work on Parquet files with Dask: a scheduler's address, or ``"local"``.
+    **reading
+        The keywords of `read_table`, and ``match_case``.
+
+    Returns
+    -------
+    TableAudit
+
+    Examples
+    --------
+    >>> import polars as pl, shiftproof as sp
+    >>> table = pl.DataFrame({"paid": ["no", "yes"] * 50, "guess": ["no", "yes", "no", "no"] * 25})
+    >>> result = sp.audit_table(table, target="paid", prediction="guess", fail_above=0.1)
+    >>> result.report.ordinary_risk, result.failed
+    (0.25, True)
+    """
+    request = Request(
+        data=data,
+        target=target,
+        model=model,
+        prediction=prediction,
+        probability=names(probability),
+        group=names(group),
+        by=by,
+        shift=shift,
+        loss=loss,
+        task=task,
+        cost=cost,
+        positive=positive,
+        weight=weight,
+        confidence=confidence,
+        time=time,
+        periods=periods,
+        baseline=names(baseline),
+        fail_above=fail_above,
+        reading=read_options(reading),
+    )
+    check_report(report, paths_of(data, model, reference))
+    _check(request, gate, has_reference=reference is not None)
+    if scheduler is None:
+        result = _audit_in_memory(request, reference)
+    else:
+        with connect(scheduler):
+            from .audit_cluster import audit_on_cluster
+
+            result = audit_on_cluster(request, has_reference=reference is not None)
+    if fail_above is not None:
+        tested = gate or "lower"
+        failed = result.report.exceeds(fail_above, on=tested)
+        value = result.report.gated_risk(tested)
+        result = replace(result, gate=Gate(fail_above, tested, value, failed))
+    if report is not None:
+        result.to_html(report)
+    return result
+
+
+def _check(request: Request, gate: str | None, *, has_reference: bool) -> None:
+    """Refuse what can be refused before reading anything."""
+    check_shift(request.shift)
+    period_unit(request.periods, request.time)
+    if request.task is not None:
+        check_choice(request.task, "task", ("classification", "regression"))
+    if gate and request.fail_above is None:
+        limit = option("fail_above")
+        raise InputError(f"{option('gate')} chooses what {limit} tests. Pass {limit} too.")
+    if request.baseline and (has_reference or not (request.time or request.periods)):
+        raise InputError(
+            f"{option('baseline')} names periods of {option('time')} or {option('periods')}, "
+            f"without {option('reference')}."
+        )
+
+
+def _audit_in_memory(request: Request, earlier: Any) -> TableAudit:
+    reference = None
+    saved_columns: dict[str, Any] = {}
+    if earlier is not None:
+        reference, saved_columns = _read_reference(earlier)
+        request = _inherit(request, reference, saved_columns)
+    rows = read_rows(request, reference.classes if reference else None)
+    schema = rows.data.schema
+    _check_groups(request.by, schema.groups, saved_columns.get("groups"))
+    report, history = _judge(request, rows, reference)
+    columns = {"target": schema.target, "groups": schema.groups, "weight": request.weight}
+    return TableAudit(report, columns, history, monitored=reference is not None)
+
+
+def _read_reference(earlier: Any) -> tuple[Reference, dict[str, Any]]:
+    """The figures of an earlier audit, and the names of the columns that it used."""
+    if isinstance(earlier, AuditReport):
+        return as_reference(earlier), {}
+    if isinstance(earlier, TableAudit):
+        return as_reference(earlier.report), earlier.columns
+    is_file = bool(paths_of(earlier))
+    saved = read_saved(earlier) if is_file else earlier
+    reference = as_reference(saved, str(earlier) if is_file else None)
+    return reference, {"target": saved.get("target")} | saved.get("columns", {})
+
+
+def _inherit(request: Request, reference: Reference, columns: dict[str, Any]) -> Request:
+    """Take the settings of the reference, so that the batch is judged as it was."""
+    if reference.loss == "custom":
+        raise InputError("The reference has a loss of its own. Use sp.monitor with losses=.")
+    loss = "zero_one" if reference.loss == "cost" else reference.loss
+    conflicts = {
+        "shift": request.shift != "auto" and as_shift(request.shift) != reference.shift,
+        "by": request.by not in ("auto", reference.by),
+        "loss": request.loss not in (None, loss),
+        "cost": bool(request.cost),
+    }
+    if given := [option(name) for name, differs in conflicts.items() if differs]:
+        raise InputError(
+            f"The reference measured {reference.loss} under {reference.shift} by {reference.by}, "
+            f"and a batch is judged alike. Leave out {' and '.join(given)}, or save a new "
+            "reference."
+        )
+    return replace(
+        request,
+        target=request.target or columns.get("target"),
+        group=request.group or tuple(columns.get("groups", ())),
+        weight=request.weight or columns.get("weight"),
+        shift=reference.shift,
+        by=reference.by,
+        loss=loss,
+    )
+
+
+def _check_groups(by: str, groups: Sequence[str], before: Sequence[str] | None) -> None:
+    """Refuse groups other than the reference's."""
+    check_by(by, has_groups=bool(groups))
+    if not before or "group" not in by:
+        return
+    matched = list(match_columns(groups, before).values())
+    if len(before) != len(groups) or matched != list(groups):
+        raise InputError(
+            f"The reference is grouped by {listing(before)}, but this batch by {listing(groups)}. "
+            f"Leave out {option('group')}, or save a new reference."
+        )
+
+
+def _judge(
+    request: Request, rows: Rows, reference: Reference | None
+) -> tuple[AuditReport, Backtest | None]:
+    data = rows.data
+    loss = request.loss or ("zero_one" if data.classification else "squared_error")
+    named = (data.target, rows.predicted, rows.labels) if data.classification else ()
+    classes = sorted_union(*(part.tolist() for part in named if part is not None)).tolist()
+    cost = reference.costs if reference else parse_costs(request.cost, classes)
+    kernel = request.shift != "auto" and as_shift(request.shift).kind == "kernel"
+    shared: dict[str, Any] = {
+        "sample_group": data.groups,
+        "labels": rows.labels,
+        "sample_weight": rows.weights,
+        "confidence": request.confidence,
+    }
+    settings: dict[str, Any] = {
+        "shift": request.shift,
+        "by": request.by,
+        "loss": loss,
+        "cost": cost,
+    }
+    report = audit(
+        data.target,
+        rows.predicted,
+        probabilities=rows.probabilities,
+        pos_label=positive_class(request.positive, classes),
+        limit=request.fail_above,
+        X=_points(request, rows) if kernel else None,
+        **shared,
+        **settings,
+    )
+    soft = loss in ("log_loss", "brier") or rows.predicted is None
+    predicted = rows.probabilities if soft else rows.predicted
+    if request.time or request.periods:
+        return report, backtest(
+            data.target,
+            predicted,
+            len(data) if data.time is None else data.time,
+            every=period_unit(request.periods, request.time),
+            reference=reference or list(request.baseline) or None,
+            **shared,
+            **({} if reference else settings),
+        )
+    if drift_note(data.target, classification=data.classification):
+        advice = (
+            "The target drifts with the order of the rows. If that is the order in time, backtest "
+            f"the worst case with {option('time', 'COL')} or {option('periods', 'auto')}."
+        )
+        report = replace(report, notes=(advice,))
+    if reference is None:
+        return report, None
+    return report, monitor(reference, data.target, predicted, **shared)
+
+
+def _points(request: Request, rows: Rows) -> Any:
+    """The encoded features, without the columns that hold the model's output."""
+    features = rows.data.features
+    outputs = [name for name in (request.prediction, request.weight, *request.probability) if name]
+    features = features.drop(match_columns(features.columns, outputs).values())
+    if not features.width:
+        raise InputError(
+            f"{option('shift', str(request.shift))} compares rows by their features, and the "
+            "table has none."
+        )
+    return TableEncoder(output="linear").fit_transform(features)

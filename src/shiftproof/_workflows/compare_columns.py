@@ -1,0 +1,97 @@
+"""Which columns of two tables are compared, and a summary of how each one moved."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from .._errors import InputError
+from .._spelling import option
+from .._tables.cells import as_text
+from .._tables.convert import kind_of
+from .._tables.names import find_column
+from .._tables.options import log
+from .._tables.tables import Table
+from .._text import listing
+
+
+def pooled_column(before: pl.Series, after: pl.Series) -> pl.Series:
+    """One column for both tables. A stray word must not turn measurements into unique labels."""
+    both = pl.concat([before.to_frame(), after.to_frame()], how="vertical_relaxed").to_series()
+    if both.dtype != pl.String:
+        return both
+    numbers = both.cast(pl.Float64, strict=False)
+    words = numbers.null_count() - both.null_count()
+    measured = 0 < words < both.count() / 10 and both.n_unique() > both.count() / 2
+    if not (measured or before.dtype.is_numeric() or after.dtype.is_numeric()):
+        return both
+    log.info(f"{both.name!r} is compared as numbers, and its text counts as gaps.")
+    return numbers
+
+
+def choose_columns(old: Table, new: Table, drop: Sequence[str], keep: Sequence[str]) -> list[str]:
+    """The columns that both tables have, without those that are bound to differ."""
+    before, after = ([c for c in t.frame.columns if c != t.file_column] for t in (old, new))
+    every = list(dict.fromkeys(before + after))
+    dropped = {find_column(every, name, option("drop")) for name in drop}
+    kept = {find_column(every, name, option("keep")) for name in keep}
+    for name, own, other in (("OLD", before, after), ("NEW", after, before)):
+        if lone := [column for column in own if column not in {*other, *dropped}]:
+            log.info(f"Only {name} has {listing(lone)}: not compared.")
+    shared = [column for column in before if column in after and column not in dropped]
+    clocks = [c for c in shared if c not in kept and _runs_on(old.frame[c], new.frame[c])]
+    if clocks:
+        log.info(
+            f"Not compared, as time or a counter only runs on: {listing(clocks)} "
+            f"({option('keep')})."
+        )
+    if len(clocks) == len(shared):
+        raise InputError(
+            f"No column is left to compare. OLD has {listing(before)}, and NEW {listing(after)}. "
+            "Give both the same header."
+        )
+    return [column for column in shared if column not in clocks]
+
+
+def _runs_on(before: pl.Series, after: pl.Series) -> bool:
+    """Whether a column is a date or a row counter whose two ranges do not overlap."""
+    parts = [column.drop_nulls().to_physical().to_numpy() for column in (before, after)]
+    dated = kind_of(before.dtype) == "date"
+    alike = kind_of(before.dtype) == kind_of(after.dtype)
+    if not (alike and (dated or before.dtype.is_numeric())):
+        return False
+    if not all(len(part) and np.isfinite(part).all() for part in parts):
+        return False
+    counts = all(
+        np.all(part % 1 == 0) and np.ptp(part) < 2 * len(np.unique(part)) == 2 * len(part)
+        for part in parts
+    )
+    apart = max(part.min() for part in parts) >= min(part.max() for part in parts)
+    return bool(apart and (dated or counts))
+
+
+def describe_change(before: pl.Series, after: pl.Series) -> str:
+    """The plainest summary of a column that moved: its gaps, a category, its mean or its spread."""
+    kind = kind_of(before.dtype)
+    if kind == "number":
+        before, after = (c.cast(pl.Float64).fill_nan(None) for c in (before, after))
+    gaps = [column.null_count() / len(column) for column in (before, after)]
+    if abs(gaps[0] - gaps[1]) > 0.05 or max(gaps) == 1:
+        return f"missing {gaps[0]:.1%} → {gaps[1]:.1%}"
+    if kind == "number":
+        values = [column.filter(column.is_finite()).to_numpy() for column in (before, after)]
+        means = [np.mean(side) if len(side) else np.nan for side in values]
+        spreads = [np.std(side) if len(side) else np.nan for side in values]
+        if abs(means[0] - means[1]) >= abs(spreads[0] - spreads[1]) / 2:
+            return f"mean {means[0]:.4g} → {means[1]:.4g}"
+        return f"standard deviation {spreads[0]:.4g} → {spreads[1]:.4g}"
+    if kind == "date":
+        return f"median {before.median()!s:.10} → {after.median()!s:.10}"
+    if kind == "sparse":
+        return ""
+    old, new = (
+        dict(as_text(column).drop_nulls().alias("value").value_counts(normalize=True).iter_rows())
+        for column in (before, after)
+    )
+    label = max(sorted(old | new), key=lambda value: abs(new.get(value, 0) - old.get(value, 0)))
+    return f"{label[:30]!r} {old.get(label, 0):.1%} → {new.get(label, 0):.1%}"
