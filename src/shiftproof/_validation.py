@@ -27,21 +27,21 @@ def check_number(
     expected = f"above {low:g}" if exclusive else f"of at least {low:g}"
     if high < math.inf:
         expected += f" and {'below' if exclusive else 'at most'} {high:g}"
-    raise InputError(f"{name}={value!r} is not valid. Pass a finite number {expected}.")
+    raise _invalid(name, value, f"a finite number {expected}")
 
 
 def check_count(value: object, name: str, *, low: int = 1) -> int:
     """Return ``value`` as an integer of at least ``low``."""
     if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= low:
         return int(value)
-    raise InputError(f"{name}={value!r} is not valid. Pass a whole number of at least {low}.")
+    raise _invalid(name, value, f"a whole number of at least {low}")
 
 
 def check_choice(value: object, name: str, choices: Collection[str]) -> str:
     """Return ``value`` if it is one of ``choices``."""
     if isinstance(value, str) and value in choices:
         return value
-    raise InputError(f"{name}={value!r} is not valid. Pass one of {', '.join(map(repr, choices))}.")
+    raise _invalid(name, value, f"one of {', '.join(map(repr, choices))}")
 
 
 def check_vector(values: Any, name: str, *, size: int | None = None) -> Floats:
@@ -70,3 +70,8 @@ def check_weights(weights: Any, size: int, name: str = "sample_weight") -> Float
     if vector.max() == 0:
         raise InputError(f"{name} is zero for all rows. Give at least one a weight above zero.")
     return vector
+
+
+def _invalid(name: str, value: object, expected: str) -> InputError:
+    """The error for a bad value. ``name`` is an argument's name, or a spelling from `option`."""
+    return InputError(f"{name.removesuffix('=')}={value!r} is not valid. Pass {expected}.")

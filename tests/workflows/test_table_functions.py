@@ -52,7 +52,9 @@ def test_a_comparison_of_frames_is_that_of_the_command():
 
 def test_predictions_are_the_same_in_memory_and_in_a_file(model):
     held = sp.predict_table(model, WORSE, id="site", probabilities=True)
-    written = sp.predict_table(model, "worse.csv", id="site", probabilities=True, output="p.parquet")
+    written = sp.predict_table(
+        model, "worse.csv", id="site", probabilities=True, output="p.parquet"
+    )
     assert held.table["prediction"].to_list() == model.predict(WORSE[["score", "site"]]).tolist()
     assert pl.read_parquet("p.parquet").equals(held.table)
     assert written.to_dict() == {"rows": 1200, "table": None, "output": "p.parquet"}

@@ -9,6 +9,7 @@ import polars as pl
 from scipy.special import fdtrc
 
 from .._errors import InputError
+from .._spelling import option
 from .._typing import Indices, Labels
 from .._validation import check_choice, check_count
 from .groups import Groups, encode, label_array
@@ -134,8 +135,8 @@ def drift_note(y: Any, *, classification: bool) -> str | None:
             if fdtrc(9, degrees, between / 9 / (within / degrees)) < 1e-4:
                 return (
                     "The target drifts with the order of the rows. If that is the order in time, "
-                    "shuffled rows flatter the model: validate forward in time with cv='time' "
-                    "(--cv time)."
+                    "shuffled rows flatter the model: validate forward in time with "
+                    f"{option('cv', 'time')}."
                 )
     return None
 

@@ -80,8 +80,8 @@ def compare(
     >>> found.matters, found.changes[0].column
     (True, 'z')
     """
-    threshold = check_number(threshold, "threshold", high=1.0)
-    level = check_number(level, "level", low=0.001, high=0.5)
+    threshold = check_number(threshold, option("threshold"), high=1.0)
+    level = check_number(level, option("level"), low=0.001, high=0.5)
     options = read_options(reading)
     predictor = None if model is None else as_table_model(model)
     before = read(old, options, like=predictor.schema if predictor else None, unused=names(drop))

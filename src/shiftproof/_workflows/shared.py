@@ -33,8 +33,8 @@ def period_unit(periods: str | int | None, time: str | None) -> str | int:
     if periods is None:
         return "auto"
     if not isinstance(periods, str) or periods.isdecimal():
-        return check_count(int(periods), "periods", low=2)
-    check_choice(periods, "periods", ("auto", *UNITS))
+        return check_count(int(periods), option("periods"), low=2)
+    check_choice(periods, option("periods"), ("auto", *UNITS))
     if periods != "auto" and time is None:
         raise InputError(
             f"{option('periods', periods)} needs dates. Name them with {option('time')}."
