@@ -24,6 +24,8 @@ from ._errors import ShiftproofWarning as ShiftproofWarning
 from ._errors import UnexplainedShiftError as UnexplainedShiftError
 from ._estimators.boosting.models import RobustBoostingClassifier as RobustBoostingClassifier
 from ._estimators.boosting.models import RobustBoostingRegressor as RobustBoostingRegressor
+from ._estimators.learner import Learner as Learner
+from ._estimators.learner import Trial as Trial
 from ._estimators.linear.models import RobustClassifier as RobustClassifier
 from ._estimators.linear.models import RobustRegressor as RobustRegressor
 from ._estimators.linear.path import fit_path as fit_path

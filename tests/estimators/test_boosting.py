@@ -108,6 +108,9 @@ def test_every_shift_and_grouping_learns(shift, by, loss):
         assert model.groups_ is model.group_losses_ is None
     else:
         assert len(model.groups_) == {"class": 3, "group": 2, "group_and_class": 6}[by]
+        observed = {"class": y, "group": group, "group_and_class": 3 * group + y}[by][:300]
+        case = model.shift_.worst_case(model.group_losses_, np.bincount(observed))
+        assert model.worst_case_probabilities_ @ model.group_losses_ == pytest.approx(case.risk)
 
 
 @pytest.mark.parametrize(
@@ -192,6 +195,9 @@ def test_a_class_of_very_few_rows_is_kept(imbalanced, rows):
     assert np.isfinite(model.decision_function(X)).all()
     assert model.score(X, y) > 0.7
     assert rows < 4 or model.predict([[0, 20]]) == 2
+    assert model.classes_.tolist() == [0, 1, 2]
+    assert model.predict_proba(X).shape == (500, 3)
+    assert np.mean(model.predict(X[y < 2]) == 2) < 0.1
 
 
 def test_constant_features_and_targets_give_a_constant_model():

@@ -6,9 +6,10 @@ import pytest
 from scipy import sparse
 from scipy.stats import norm
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
-from sklearn.preprocessing import StandardScaler
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 import shiftproof as sp
 
@@ -105,3 +106,22 @@ def test_time_makes_the_folds_run_forward_whatever_the_order_of_the_rows():
     # The past's mean lags behind a trend, where that of shuffled rows misses by the variance.
     assert shuffled.best.ordinary_risk == pytest.approx(time.var(), rel=0.05)
     assert forward.best.ordinary_risk > 1.3 * time.var()
+
+
+def test_a_learner_of_ones_own_competes_and_its_best_setting_is_refitted():
+    class Polynomial(sp.Learner):
+        name = "polynomial"
+        settings = (1, 3, 15)
+
+        def fit(self, rows, setting):
+            model = make_pipeline(PolynomialFeatures(setting), LinearRegression())
+            return model.fit(rows.X, rows.y)
+
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-2, 2, size=(80, 1))
+    y = X[:, 0] ** 3 - 2 * X[:, 0] + rng.normal(size=80) / 10
+    learners = ["linear", Ridge(), Polynomial()]
+    selection = sp.select_model(X, y, classification=False, learner=learners)
+    assert {each.learner for each in selection.candidates} == {"linear", "Ridge", "polynomial"}
+    assert selection.best.name == "plain polynomial"
+    np.testing.assert_allclose(selection.model[-1].coef_, [0, -2, 0, 1], atol=0.06)

@@ -2,11 +2,11 @@
 
 from functools import partial
 
+from .._data.rows import Rows
 from .._distributed.cluster import ClusterData
 from .._features.encoder import TableEncoder
 from .._features.summary import TableSummary
-from .._selection.nested import Rows
-from .._selection.nested_cluster import Shares, select_and_audit_partitions
+from .._selection.partitioned import Shares, select_and_audit_partitions
 from .._tables.parquet import Piece
 from .._tables.partitions import PieceReader, open_partitions
 from .._workflows.shared import refuse, with_group_names
@@ -46,4 +46,4 @@ def _summarise(read: PieceReader, encoder: TableEncoder, piece: Piece) -> TableS
 
 def _rows(read: PieceReader, piece: Piece) -> tuple[Rows, int]:
     _, data = read(piece)
-    return Rows(data.features, data.target, data.groups), piece.offset
+    return Rows(data.features, data.target, sample_group=data.groups), piece.offset

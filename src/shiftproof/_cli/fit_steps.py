@@ -9,6 +9,7 @@ from sklearn.base import clone
 from .._atomic import atomic_write
 from .._audit.report import AuditReport
 from .._data.periods import periods
+from .._data.rows import Rows
 from .._errors import InputError
 from .._features.encoder import TableEncoder
 from .._features.screening import identifier_remarks, leak_remarks
@@ -16,7 +17,7 @@ from .._features.summary import TableSummary
 from .._persistence.model_file import save
 from .._report import describe, to_page
 from .._report.selection import selection_section
-from .._selection.nested import Rows, Search, select_and_audit
+from .._selection.nested import Search, select_and_audit
 from .._selection.result import Selection
 from .._tables.dataset import ColumnFlags, Dataset, make_dataset
 from .._tables.names import unique_names
@@ -168,7 +169,8 @@ def _rows(data: Dataset, request: Request) -> Rows:
         labels = periods(time, every=period_unit(request.periods, request.time))
         name = unique_names([*(column.name for column in others), "period"])[-1]
         columns = [*others, pl.Series(name, labels.tolist())]
-    return Rows(data.features, data.target, pl.DataFrame(columns) if columns else None, data.time)
+    groups = pl.DataFrame(columns) if columns else None
+    return Rows(data.features, data.target, sample_group=groups, time=data.time)
 
 
 def check_groups(request: Request, *, has_groups: bool) -> None:

@@ -1,11 +1,12 @@
 """Which rows train and which are judged: by rows, by group or forward in time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from sklearn.model_selection import GroupKFold
 from sklearn.utils import check_random_state
 
 from .._errors import InputError
@@ -15,6 +16,8 @@ from .._validation import check_choice, check_count
 from .groups import encode, encode_columns
 from .labels import as_column
 from .periods import drift_note, equal_blocks, time_order
+
+Splits: TypeAlias = Sequence[tuple[Indices, Indices]]
 
 SCHEMES = ("rows", "group", "time")
 
@@ -89,7 +92,8 @@ def _by_rows(
     """Deal the shuffled rows of each class and group to the folds in turn, like cards."""
     if len(y) < n_splits:
         raise InputError(f"{len(y)} rows cannot make {n_splits} folds. Pass a smaller cv.")
-    keys, strata = [check_random_state(random_state).permutation(len(y))], []
+    keys = [check_random_state(random_state).permutation(len(y))]
+    strata = []
     if sample_group is not None:
         keys.append(encode_columns(sample_group, len(y)).codes)
         strata.append("group")
@@ -105,19 +109,14 @@ def _by_rows(
 
 
 def _by_group(labels: Any, n_rows: int, n_splits: int) -> Folds:
-    """Give each group, largest first, to the fold with the fewest rows."""
+    """Hold out whole groups, in folds of about equal size."""
     if labels is None:
         raise InputError("cv='group' holds out whole groups. Pass sample_group= or groups=.")
     groups = encode_columns(labels, n_rows, "groups")
     if len(groups) < 2:
         raise InputError("cv='group' needs two groups or more, but there is one. Use cv='rows'.")
-    sizes, loads = groups.sums(), np.zeros(min(n_splits, len(groups)))
-    fold = np.empty(len(groups), dtype=np.intp)
-    for group in np.argsort(-sizes, kind="stable"):
-        fold[group] = loads.argmin()
-        loads[fold[group]] += sizes[group]
-    description = f"{len(loads)}-fold validation on groups unseen in training"
-    return Folds(_partition(fold[groups.codes], len(loads)), "group", description)
+    splits = tuple(GroupKFold(min(n_splits, len(groups))).split(groups.codes, groups=groups.codes))
+    return Folds(splits, "group", f"{len(splits)}-fold validation on groups unseen in training")
 
 
 def _forward_in_time(time: Any, n_rows: int, n_splits: int) -> Folds:

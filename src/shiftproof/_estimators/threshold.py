@@ -6,22 +6,22 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, get_tags, indexable
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._audit.out_of_fold import fit_keywords, map_folds
-from .._data.arrays import count_rows, take
+from .._audit.out_of_fold import map_folds
+from .._data.arrays import take
 from .._data.folds import Folds
 from .._data.groups import positions
-from .._data.labels import as_column
+from .._data.rows import Rows
 from .._errors import InputError
 from .._shifts.base import Shift
 from .._typing import Floats, Indices, Labels
-from .._validation import check_weights
 from .adversary import HeldOutAdversary
+from .learner import EstimatorLearner
 from .offsets import among_all_classes, per_class, tune_offsets
-from .supervision import Supervision, supervise
+from .training_data import TrainingData, training_data
 
 # Forests and neighbours say 0. It counts as this, so that an offset can still overrule them.
 _SMALLEST_PROBABILITY = 1e-15
@@ -105,12 +105,9 @@ class RobustThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
                 f"estimator={self.estimator!r:.60} gives no scores. "
                 "Pass a classifier with predict_proba or decision_function."
             )
-        (X,) = indexable(X)
-        data = supervise(
-            y,
-            sample_group,
-            sample_weight,
-            n_rows=count_rows(X) or len(X),
+        given = Rows.checked(X, y, sample_weight, sample_group=sample_group)
+        data = training_data(
+            given,
             shift=self.shift,
             by=self.by,
             classification=True,
@@ -120,25 +117,17 @@ class RobustThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         if prefit or isinstance(self.estimator, FrozenEstimator):
             check_is_fitted(self.estimator)
             classes = self.estimator.classes_
-            scores = class_scores(self.estimator, data.select(X), classes)
+            scores = class_scores(self.estimator, data.select(given.X), classes)
             return self._tune(self.estimator, data, np.arange(len(data.kept)), scores)
 
-        labels = as_column(y, "y")
-        weights = check_weights(sample_weight, len(labels))
-        keywords = fit_keywords(self.estimator, sample_group=sample_group, sample_weight=weights)
-
-        def fitted(rows: Indices) -> Any:
-            split = {key: take(value, rows) for key, value in keywords.items()}
-            return clone(self.estimator).fit(take(X, rows), labels[rows], **split)
-
-        model = fitted(data.kept)
+        learner = EstimatorLearner(self.estimator)
+        model = learner.fit(given.take(data.kept), None)
 
         def score(train: Indices, test: Indices) -> Floats:
-            return class_scores(fitted(data.kept[train]), take(X, data.kept[test]), model.classes_)
+            fitted = learner.fit(given.take(data.kept[train]), None)
+            return class_scores(fitted, take(given.X, data.kept[test]), model.classes_)
 
-        splits = data.splits(
-            self.cv, X, y, n_splits=5, random_state=self.random_state, sample_group=sample_group
-        )
+        splits = data.splits(self.cv, n_splits=5, random_state=self.random_state)
         scores = np.hstack(map_folds(score, Folds(tuple(splits), "custom", ""), n_jobs=self.n_jobs))
         return self._tune(model, data, np.concatenate([test for _, test in splits]), scores)
 
@@ -179,7 +168,7 @@ class RobustThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         scores: Floats = class_scores(self.estimator_, X, self.classes_) + self.offsets_[:, None]
         return scores
 
-    def _tune(self, model: Any, data: Supervision, rows: Indices, scores: Floats) -> Self:
+    def _tune(self, model: Any, data: TrainingData, rows: Indices, scores: Floats) -> Self:
         """Adopt a fitted ``model``, given held-out scores of the ``rows``."""
         classes, seen = np.asarray(model.classes_), np.asarray(data.classes).tolist()
         if unknown := set(seen) - set(classes.tolist()):
@@ -191,12 +180,21 @@ class RobustThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         shift = data.reweighting("Tuning offsets")
         adversary = HeldOutAdversary(shift, data.partition(), data.weights, rows)
         self.offsets_ = tune_offsets(scores, target, adversary)
-        self.estimator_, self.classes_, self.shift_, self.by_ = model, classes, shift, data.by
+        self.estimator_ = model
+        self.classes_ = classes
+        self.shift_ = shift
+        self.by_ = data.by
         errors = (scores + self.offsets_[:, None]).argmax(axis=0) != target
         self.groups_, self.group_losses_, self.worst_case_probabilities_ = adversary.describe(
             errors, data.groups
         )
         return self
+
+
+def with_offsets(model: Any, data: TrainingData, rows: Indices, scores: Floats) -> Any:
+    """A fitted classifier with offsets that are tuned on its held-out ``scores`` of ``rows``."""
+    wrapper = RobustThresholdClassifier(clone(model), shift=data.shift, by=data.by)
+    return wrapper._tune(model, data, rows, scores)
 
 
 def class_scores(model: Any, X: Any, classes: Labels) -> Floats:

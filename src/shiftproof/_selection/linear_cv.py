@@ -1,31 +1,66 @@
 """Linear models whose penalty is chosen by pooled cross-validation."""
 
-import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.dummy import DummyClassifier
 from sklearn.utils.validation import check_X_y
 
 from .._audit.audit import audit_outcomes
-from .._audit.out_of_fold import class_probabilities, map_folds, row_counts
+from .._audit.out_of_fold import class_probabilities, row_counts
 from .._audit.outcomes import CLASSIFICATION_LOSSES, evaluate, probability_losses
-from .._data.arrays import take
 from .._data.folds import make_folds
 from .._data.groups import encode, positions
-from .._errors import CollapseWarning, ConcentrationWarning, InputError
+from .._data.rows import Rows
+from .._errors import InputError
+from .._estimators.learner import Fold, Trial
 from .._estimators.linear.base import RobustLinear
 from .._estimators.linear.models import RobustClassifier, RobustRegressor
-from .._estimators.linear.path import fit_path
 from .._losses import make_loss
 from .._shifts.base import Shift
 from .._shifts.text import resolve_shift
 from .._typing import Floats, Indices
 from .._validation import check_choice, check_vector, check_weights
+from .linear import ALPHAS, LinearLearner
+from .search import Risks, Scorer, Validation, search
 
-ALPHAS = (1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5, 1e-6)
 _SEARCH_PARAMETERS = ("alphas", "cv", "criterion", "n_jobs")
+
+
+@dataclass(frozen=True)
+class _AuditScorer(Scorer):
+    """Audits the ``losses`` that each fold's model has on its held-out rows."""
+
+    losses: Callable[[Any, Any, Any], Floats]
+    rows: Rows
+    held_out: Indices
+    shift: Shift
+    by: str
+    classification: bool
+
+    def risks(self, trial: Trial, folds: Sequence[Fold]) -> Risks:
+        pairs = zip(trial.models, folds, strict=True)
+        losses = np.concatenate([self.losses(m, fold.test.X, fold.test.y) for m, fold in pairs])
+        rows = self.rows
+        task = "zero_one" if self.classification else "squared_error"
+        report = audit_outcomes(
+            evaluate(rows.y, losses=losses, loss=task),
+            rows.sample_group if "group" in self.by else None,
+            check_weights(rows.sample_weight, len(rows)),
+            # A transport shift has no worst case without the model, so plain risk decides.
+            shift="kl:0" if self.shift.kind == "transport" else self.shift,
+            by=self.by,
+            X=rows.X if self.shift.kind == "kernel" else None,
+            counts=row_counts(self.held_out),
+        )
+        return Risks(report.ordinary_risk, report.worst_case_risk)
+
+    def criterion(self, trial: Trial, folds: Sequence[Fold]) -> tuple[float, ...]:
+        """Ties, to nine digits, go to the lower ordinary risk."""
+        ordinary, worst, _ = self.risks(trial, folds)
+        return float(f"{worst:.9g}"), float(f"{ordinary:.9g}")
 
 
 class PenaltySearch(RobustLinear):
@@ -54,14 +89,15 @@ class PenaltySearch(RobustLinear):
         alphas = check_vector(self.alphas, "alphas")
         if alphas.min() < 0:
             raise InputError(f"alphas holds {alphas.min():g}. Pass values that are not negative.")
-        alphas, classification = np.unique(alphas)[::-1], is_classifier(self)
+        alphas = np.unique(alphas)[::-1]
+        classification = is_classifier(self)
         shift, by = resolve_shift(
             self.shift, self.by, classification=classification, has_groups=sample_group is not None
         )
         features, y = check_X_y(
             X, y, accept_sparse="csr", dtype=[np.float64, np.float32], ensure_min_samples=2
         )
-        weights = check_weights(sample_weight, len(y))
+        rows = Rows.checked(features, y, sample_weight, sample_group=sample_group)
         folds = make_folds(
             self.cv,
             features,
@@ -72,57 +108,26 @@ class PenaltySearch(RobustLinear):
             time=time,
             random_state=self.random_state,
         )
-
-        def path(train: Indices, test: Indices) -> list[Floats]:
-            """Test losses from the strongest penalty down, each fit starting from the last."""
-            X_train, X_test, w = features[train], features[test], take(weights, train)
-            if classification and len(np.unique(y[train] if w is None else y[train][w > 0])) < 2:
-                model = DummyClassifier().fit(X_train, y[train], w)
-                return [self._losses(model, X_test, y[test])] * len(alphas)
-            rows = {"sample_weight": w, "sample_group": take(sample_group, train)}
-            models = fit_path(self._unfitted(), X_train, y[train], alphas=alphas, **rows)
-            return [self._losses(model, X_test, y[test]) for model in models]
-
-        with warnings.catch_warnings():
-            # Only the final fit is the user's concern.
-            warnings.simplefilter("ignore", CollapseWarning)
-            warnings.simplefilter("ignore", ConcentrationWarning)
-            losses = np.concatenate(map_folds(path, folds, n_jobs=self.n_jobs), axis=1)
-
-        rows = np.concatenate([test for _, test in folds.splits])
-        task = "zero_one" if classification else "squared_error"
-        reports = [
-            audit_outcomes(
-                evaluate(y[rows], losses=row_losses, loss=task),
-                take(sample_group, rows) if "group" in by else None,
-                check_weights(take(weights, rows), len(rows)),
-                # A transport shift has no worst case without the model, so plain risk decides.
-                shift="kl:0" if shift.kind == "transport" else shift,
-                by=by,
-                X=features[rows] if shift.kind == "kernel" else None,
-                counts=row_counts(rows),
-            )
-            for row_losses in losses
-        ]
-        risks = np.array([(each.ordinary_risk, each.worst_case_risk) for each in reports]).T
-        # Ties go to the lower ordinary risk, and then to the stronger penalty.
-        best = np.lexsort(np.round(risks / (risks.max() or 1.0), 9))[0]
-
-        final = self._unfitted(alpha=alphas[best])
-        final.fit(X, y, sample_weight, sample_group=sample_group)
+        held_out = np.concatenate([test for _, test in folds.splits])
+        scorer = _AuditScorer(
+            self._losses, rows.take(held_out), held_out, shift, by, classification
+        )
+        learner = LinearLearner(self._unfitted(), alphas.tolist(), n_jobs=self.n_jobs)
+        (best,) = search(learner, Validation.of(rows, folds.splits), [scorer])
+        final = learner.fit(replace(rows, X=X), best.trial.setting)  # X has the columns' names
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         for name in (name for name in vars(final) if name.endswith("_")):
             setattr(self, name, getattr(final, name))
-        self.alpha_, self.alphas_, self.cv_risks_ = float(alphas[best]), alphas, risks[1]
+        self.alpha_ = best.trial.setting
+        self.alphas_ = alphas
+        self.cv_risks_ = best.path
         self.validation_ = folds.description
         return self
 
-    def _unfitted(self, **changes: Any) -> Any:
+    def _unfitted(self) -> Any:
         settings = self.get_params(deep=False)
-        return self._model(
-            **{k: settings[k] for k in settings.keys() - _SEARCH_PARAMETERS}, **changes
-        )
+        return self._model(**{k: settings[k] for k in settings.keys() - _SEARCH_PARAMETERS})
 
     def _losses(self, model: Any, X: Any, y: Any) -> Floats:
         raise NotImplementedError

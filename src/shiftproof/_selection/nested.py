@@ -15,7 +15,7 @@ from .._audit.report import AuditReport
 from .._data.arrays import take
 from .._data.folds import Folds, make_folds
 from .._data.groups import encode, encode_columns
-from .._data.periods import time_order
+from .._data.rows import Rows
 from .._errors import InputError, ShiftproofWarning
 from .._progress import progress
 from .._shifts.base import Shift
@@ -30,19 +30,6 @@ _LARGE = 150_000
 _FOLDS = 3
 # Up to this many rows, `select_model` would take five folds, which cost twice as much as three.
 _SMALL = 3000
-
-
-@dataclass(frozen=True)
-class Rows:
-    """A table's features and target, with optional groups and times."""
-
-    X: Any
-    y: Labels
-    sample_group: Any = None
-    time: Any = None
-
-    def take(self, rows: Indices) -> "Rows":
-        return Rows(*(take(part, rows) for part in (self.X, self.y, self.sample_group, self.time)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,15 +58,13 @@ def select_and_audit(
     """
     _check_size(data.y, search.classification)
     _resolve(search, data)  # refuse a bad shift before any work
-    if search.scheme == "time" and data.time is not None:
-        # Some rows alone might not show the order of labels such as month names.
-        data = replace(data, time=time_order(data.time, len(data.y)).codes)
     if test is not None:
         selection = _select(search, data, show_progress=True)
         rows = np.arange(len(test.y))
         folds = Folds(((rows[:0], rows),), "test", "a separate test set")
         return selection, _audit(search, test, folds, [selection.model], data)
-    folds, models = _outer_folds(search, data), []
+    folds = _outer_folds(search, data)
+    models = []
     with progress("Comparing models", len(folds.splits) + 1) as advance:
         selection = _select(search, data)
         for train, _ in folds.splits:

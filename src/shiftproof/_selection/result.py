@@ -18,7 +18,8 @@ class Candidate:
 
     Attributes
     ----------
-    learner : {"linear", "boosting"}
+    learner : str
+        "linear", "boosting", or the name of your own.
     training : {"robust", "plain", "reweighted"}
         The groups' weights in training: the adversary's, the observed ones, or equal ones.
     offsets : bool

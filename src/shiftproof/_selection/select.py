@@ -1,23 +1,26 @@
 """Choose among robust, plain and reweighted models by their pooled held-out worst case."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.pipeline import Pipeline
-from sklearn.utils import check_array, check_random_state, indexable
+from sklearn.utils import check_array, check_random_state
 
 from .. import _progress
-from .._data.arrays import count_rows, take
+from .._data.folds import Splits
+from .._data.rows import Rows
 from .._errors import InputError
-from .._estimators.supervision import Splits, Supervision, supervise
+from .._estimators.boosting.learner import BoostingLearner
+from .._estimators.learner import EstimatorLearner, Learner
+from .._estimators.linear.models import RobustClassifier, RobustRegressor
+from .._estimators.training_data import TrainingData, training_data
 from .._shifts.base import Reweighting, Shift
 from .._validation import check_choice, check_number
-from .judge import Judge
-from .result import Selection
-from .trials import ALPHAS, BoostingTrials, Encoded, LinearTrials, Trial
+from .linear import ALPHAS, LinearLearner
+from .result import Candidate, Selection
+from .scorers import OffsetScorer, TransportScorer, WorstCaseScorer
+from .search import Result, Validation, encode_features, search
 
 # Up to this many rows get five folds, and more get three.
 _SMALL = 3000
@@ -34,7 +37,7 @@ def select_model(
     sample_weight: Any = None,
     shift: Shift | str = "auto",
     by: str = "auto",
-    learner: str = "auto",
+    learner: str | Sequence[Any] = "auto",
     alpha: float | None = None,
     cv: Any = None,
     groups: Any = None,
@@ -59,7 +62,9 @@ def select_model(
     sample_group, sample_weight, shift, by
         As for `RobustClassifier`. Kernel and transport shifts have only linear candidates,
         and under a transport shift classifiers are judged by log loss.
-    learner : {"auto", "linear", "boosting"}, default="auto"
+    learner : {"auto", "linear", "boosting"} or list, default="auto"
+        A list may hold those names, scikit-learn estimators and `Learner` objects. Your own take X
+        as it is, and are trained plainly and with equal group weights.
     alpha : float, optional
         The linear models' penalty. By default each takes the best power of ten from 1 to 1e-6,
         which suits standardised features.
@@ -87,12 +92,8 @@ def select_model(
     >>> selection.best.learner, len(selection.candidates)
     ('linear', 6)
     """
-    (X,) = indexable(X)
-    data = supervise(
-        y,
-        sample_group,
-        sample_weight,
-        n_rows=count_rows(X) or len(X),
+    data = training_data(
+        Rows.checked(X, y, sample_weight, sample_group=sample_group, groups=groups, time=time),
         shift=shift,
         by=by,
         classification=classification,
@@ -101,49 +102,51 @@ def select_model(
     alphas = ALPHAS if alpha is None else (check_number(alpha, "alpha"),)
     random = check_random_state(random_state)
     n_splits = 5 if len(data.kept) <= _SMALL else 3
-    labels = {"groups": groups, "time": time, "sample_group": sample_group}
-    splits = data.splits(cv, X, y, n_splits=n_splits, random_state=random, **labels)
-    X, seed, notes = data.select(X), int(random.randint(2**30)), list[str]()
-    learners = _learners(learner, data, None if linear_encoder is not None else X, notes)
+    splits = data.splits(cv, n_splits=n_splits, random_state=random)
+    seed = int(random.randint(2**30))
+    rows = data.rows()
+    notes: list[str] = []
+    kinds = _kinds(learner, data, rows.X if linear_encoder is None else None, notes)
     trainings = _trainings(data, notes)
-    encoders = {"linear": linear_encoder, "boosting": tree_encoder}
+    encoders: dict[object, Any] = {"linear": linear_encoder, "boosting": tree_encoder}
+    scorers = _scorers(data, splits, linear_encoder)
 
-    points = None
-    if data.shift.kind == "kernel":
-        points = check_array(_encode(linear_encoder, X, data.target)[1], accept_sparse="csr")
-    judge, trials = Judge(data, splits, points), list[Trial]()
-    steps = len(learners) * len(trainings) + 1
+    tried: list[tuple[Candidate, Result]] = []
+    steps = len(kinds) * len(trainings) + 1
     bar = _progress.progress("Comparing models", steps) if progress else nullcontext(lambda: None)
     with bar as advance:
-        for name in learners:
-            folds = _encode_folds(encoders[name], X, data, splits)
-            kept_groups = data.select(sample_group) if "group" in data.by else None
-            run: Callable[[str], Iterator[Trial]] = (
-                LinearTrials(judge, folds, alphas, kept_groups, seed)
-                if name == "linear"
-                else BoostingTrials(judge, folds, seed)
-            )
+        for kind in kinds:
+            plain = Validation.of(rows, splits, encoders.get(kind))
             for training in trainings:
-                trials.extend(run(training))
+                if trained := _learner(kind, training, data, alphas, seed):
+                    balance = training == "reweighted"
+                    validation = plain.weighted(data.balanced_weights()) if balance else plain
+                    results = search(trained, validation, scorers)
+                    tried += [(_candidate(each, training), each) for each in results]
                 advance()
         # The sort is stable, so a tie goes to the simpler candidate, which was tried first.
-        trials.sort(key=lambda trial: trial.candidate.worst_case_risk)
-        encoder, features = _encode(encoders[trials[0].candidate.learner], X, data.target)
-        model = trials[0].refit(features)
+        tried.sort(key=lambda pair: pair[0].worst_case_risk)
+        model = tried[0][1].refit()
+    scorer = scorers[0]
     return Selection(
-        model if encoder is None else Pipeline([("encoder", encoder), ("model", model)]),
-        tuple(trial.candidate for trial in trials),
+        model,
+        tuple(candidate for candidate, _ in tried),
         data.shift,
         data.by,
-        judge.loss,
-        None if judge.groups is None else judge.groups.labels,
-        len(np.unique(judge.rows)),
+        scorer.loss,
+        None if scorer.groups is None else scorer.groups.labels,
+        len(np.unique(scorer.rows)),
         tuple(notes),
     )
 
 
-def _learners(learner: str, data: Supervision, raw: Any, notes: list[str]) -> list[str]:
-    """``raw`` is X if linear models would take it as it is."""
+def _kinds(learner: Any, data: TrainingData, raw: Any, notes: list[str]) -> list[str | Learner]:
+    """The learners to compare. ``raw`` is X if linear models would take it as it is."""
+    if isinstance(learner, list | tuple) and learner:
+        return [kind for each in learner for kind in _kinds(each, data, raw, notes)]
+    if hasattr(learner, "fit"):
+        data.reweighting(f"learner={learner!r:.60}")
+        return [learner if isinstance(learner, Learner) else EstimatorLearner(learner)]
     if check_choice(learner, "learner", ("auto", "linear", "boosting")) == "boosting":
         return [learner]
     only_linear = learner == "linear" or not isinstance(data.shift, Reweighting)
@@ -161,7 +164,40 @@ def _learners(learner: str, data: Supervision, raw: Any, notes: list[str]) -> li
     return ["linear"] if only_linear else ["linear", "boosting"]
 
 
-def _trainings(data: Supervision, notes: list[str]) -> list[str]:
+def _learner(
+    kind: str | Learner, training: str, data: TrainingData, alphas: Sequence[float], seed: int
+) -> Learner | None:
+    """The learner of this kind for this way of training, if there is one."""
+    if isinstance(kind, Learner):
+        return None if training == "robust" else kind
+    if kind == "boosting":
+        return BoostingLearner(data, training, seed)
+    family = RobustRegressor if data.classes is None else RobustClassifier
+    if training == "robust":
+        estimator = family(data.shift, by=data.by, random_state=seed)
+    else:
+        estimator = family("kl:0", by="sample" if data.classes is None else "class")
+    return LinearLearner(estimator, alphas, always_tried=4, tol=1e-4)
+
+
+def _scorers(data: TrainingData, splits: Splits, encoder: Any) -> list[WorstCaseScorer]:
+    if data.shift.kind == "transport":
+        return [TransportScorer(data, splits)]
+    if data.shift.kind == "kernel":
+        rows = data.rows() if encoder is None else encode_features(encoder, data.rows())[1]
+        return [WorstCaseScorer(data, splits, check_array(rows.X, accept_sparse="csr"))]
+    if data.classes is None:
+        return [WorstCaseScorer(data, splits)]
+    return [WorstCaseScorer(data, splits), OffsetScorer(data, splits)]
+
+
+def _candidate(result: Result, training: str) -> Candidate:
+    offsets = isinstance(result.scorer, OffsetScorer)
+    alpha = result.trial.setting if isinstance(result.learner, LinearLearner) else None
+    return Candidate(result.learner.name, training, offsets, alpha, *result.risks)
+
+
+def _trainings(data: TrainingData, notes: list[str]) -> list[str]:
     trainings = ["plain"]
     if data.groups is not None:
         shares = data.groups.shares(data.weights)
@@ -175,19 +211,3 @@ def _trainings(data: Supervision, notes: list[str]) -> list[str]:
     if not (isinstance(data.shift, Reweighting) and data.shift.is_plain):
         trainings.append("robust")
     return trainings
-
-
-def _encode(encoder: Any, X: Any, y: Any) -> tuple[Any, Any]:
-    if encoder is None:
-        return None, X
-    fitted = clone(encoder)
-    return fitted, fitted.fit_transform(X, y)
-
-
-def _encode_folds(encoder: Any, X: Any, data: Supervision, splits: Splits) -> list[Encoded]:
-    folds = []
-    for train, test in splits:
-        fitted, X_train = _encode(encoder, take(X, train), data.target[train])
-        X_test = take(X, test) if fitted is None else fitted.transform(take(X, test))
-        folds.append(Encoded(train, test, X_train, X_test))
-    return folds

@@ -13,17 +13,18 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._data.arrays import take
+from ..._data.rows import Rows
 from ..._errors import InputError
 from ..._losses.base import Loss
 from ..._shifts.base import Reweighting
 from ..._typing import Floats, Indices
 from ..._validation import check_choice, check_count, check_number
 from ..adversary import HeldOutAdversary
-from ..supervision import TRAININGS, Supervision, supervise
+from ..training_data import TRAININGS, TrainingData, training_data
 from .features import as_table, categorical_positions, find_categories, to_matrix
-from .referees import Referee
-from .rehearsal import Fold, Rehearsal, rehearse
-from .trees import Grower, Recipe, Rows
+from .stopping import StoppingCriterion
+from .trees import GrowingBooster, TreeOptions, WeightedTargets
+from .validation import BoostingRun, MatrixFold, boost_on_folds
 
 # Random split points generalise better at first. Data that is still being learned after this many
 # rounds can take longer steps, and if it has enough rows, also needs some exact splits.
@@ -56,7 +57,7 @@ _MAIN_NAMES = {
 
 
 class BaseRobustBoosting(BaseEstimator, ABC):
-    """Fitting is a rehearsal on folds, then its replay on all rows."""
+    """Cross-validation finds the rounds and group weights, which then train on all rows."""
 
     __metadata_request__fit: ClassVar = {"sample_group": True}
 
@@ -74,30 +75,23 @@ class BaseRobustBoosting(BaseEstimator, ABC):
             The rows that shift together. Several columns are crossed.
         """
         table = as_table(X)
-        data = supervise(
-            y,
-            sample_group,
-            sample_weight,
-            n_rows=table.shape[0],
+        data = training_data(
+            Rows.checked(table, y, sample_weight, sample_group=sample_group),
             shift=self.shift,
             by=self.by,
             classification=is_classifier(self),
             only_reweighting="Boosting",
         )
         random = check_random_state(self.random_state)
-        splits = data.splits(
-            self.cv, table, y, n_splits=3, random_state=random, sample_group=sample_group
-        )
+        splits = data.splits(self.cv, n_splits=3, random_state=random)
         seed = int(random.randint(2**30))
         matrix = self._learn_features(data.select(table))
         categorical = categorical_positions(self.categories_)
         folds = (
-            Fold(train, take(matrix, train), take(matrix, test), categorical)
+            MatrixFold(train, test, take(matrix, train), take(matrix, test), categorical)
             for train, test in splits
         )
-        held_out = np.concatenate([test for _, test in splits])
-        rehearsal = self._rehearse(data, folds, held_out, seed)
-        return self._replay(matrix, data, rehearsal, held_out, seed)
+        return self._refit(matrix, data, self._cross_validate(data, folds, seed), seed)
 
     @property
     def feature_importances_(self) -> Floats:
@@ -115,17 +109,17 @@ class BaseRobustBoosting(BaseEstimator, ABC):
         return tags
 
     @abstractmethod
-    def _training_loss(self, data: Supervision) -> Loss:
+    def _training_loss(self, data: TrainingData) -> Loss:
         """The loss whose gradient the trees fit."""
 
     @abstractmethod
-    def _referee(self, shift: Reweighting, data: Supervision, rows: Indices, loss: Loss) -> Referee:
-        """The judge of the held-out ``rows``."""
+    def _stopping_criterion(
+        self, shift: Reweighting, data: TrainingData, rows: Indices, loss: Loss
+    ) -> StoppingCriterion:
+        """What early stopping watches on the held-out ``rows``."""
 
     @abstractmethod
-    def _settle(
-        self, data: Supervision, rehearsal: Rehearsal, rows: Indices, adversary: HeldOutAdversary
-    ) -> Floats:
+    def _finish(self, data: TrainingData, run: BoostingRun, adversary: HeldOutAdversary) -> Floats:
         """Set what remains after the trees, and return each held-out row's loss."""
 
     def _learn_features(self, table: Any) -> Any:
@@ -133,34 +127,39 @@ class BaseRobustBoosting(BaseEstimator, ABC):
         self.categories_ = find_categories(table, self.categorical_features)
         return to_matrix(table, self.categories_)
 
-    def _rehearse(
-        self, data: Supervision, folds: Iterable[Fold], held_out: Indices, seed: int
-    ) -> Rehearsal:
-        recipe = self._recipe(data, seed)
-        return rehearse(
-            recipe,
+    def _cross_validate(
+        self, data: TrainingData, folds: Iterable[MatrixFold], seed: int
+    ) -> BoostingRun:
+        options = self._tree_options(data, seed)
+        return boost_on_folds(
+            options,
             self._rows(data),
             folds,
-            self._referee(data.reweighting("Boosting"), data, held_out, recipe.loss),
+            lambda rows: self._stopping_criterion(
+                data.reweighting("Boosting"), data, rows, options.loss
+            ),
             max_rounds=check_count(self.n_estimators, "n_estimators"),
             patience=check_count(self.n_iter_no_change, "n_iter_no_change"),
             adapt=self.training == "robust",
         )
 
-    def _replay(
-        self, matrix: Any, data: Supervision, rehearsal: Rehearsal, held_out: Indices, seed: int
-    ) -> Self:
+    def _refit(self, matrix: Any, data: TrainingData, run: BoostingRun, seed: int) -> Self:
         categorical = categorical_positions(self.categories_)
-        grower = Grower(self._recipe(data, seed), matrix, categorical, self._rows(data))
-        for rounds, tilt in rehearsal.schedule:
-            grower.grow(rounds, tilt)
+        booster = GrowingBooster(
+            self._tree_options(data, seed), matrix, categorical, self._rows(data)
+        )
+        for rounds, factors in run.schedule:
+            booster.grow(rounds, factors)
         # Going through text lets go of the training rows.
-        self.booster_ = lgb.Booster(model_str=grower.booster.model_to_string())
-        self.intercept_, self.n_iter_ = grower.intercept, grower.rounds
-        self.shift_, self.by_, self.validation_risks_ = data.shift, data.by, rehearsal.risks
+        self.booster_ = lgb.Booster(model_str=booster.trees.model_to_string())
+        self.intercept_ = booster.intercept
+        self.n_iter_ = booster.rounds
+        self.shift_ = data.shift
+        self.by_ = data.by
+        self.validation_risks_ = run.risks
         shift = data.reweighting("Boosting")
-        adversary = HeldOutAdversary(shift, data.partition(), data.weights, held_out)
-        losses = self._settle(data, rehearsal, held_out, adversary)
+        adversary = HeldOutAdversary(shift, data.partition(), data.weights, run.rows)
+        losses = self._finish(data, run, adversary)
         self.groups_, self.group_losses_, self.worst_case_probabilities_ = adversary.describe(
             losses, data.groups
         )
@@ -176,16 +175,19 @@ class BaseRobustBoosting(BaseEstimator, ABC):
         scores: Floats = np.asarray(sums).reshape(table.shape[0], -1) + self.intercept_
         return scores
 
-    def _rows(self, data: Supervision) -> Rows:
+    def _rows(self, data: TrainingData) -> WeightedTargets:
         balance = check_choice(self.training, "training", TRAININGS) == "reweighted"
         weights = data.balanced_weights() if balance else data.weights
-        return Rows(data.target, weights, None if data.groups is None else data.groups.codes)
+        return WeightedTargets(
+            data.target, weights, None if data.groups is None else data.groups.codes
+        )
 
     def _threads(self) -> int:
         return 0 if self.n_jobs is None else int(effective_n_jobs(self.n_jobs))
 
-    def _recipe(self, data: Supervision, seed: int) -> Recipe:
-        n_rows, extra = len(data.target), _checked(self.lightgbm_params)
+    def _tree_options(self, data: TrainingData, seed: int) -> TreeOptions:
+        n_rows = len(data.target)
+        extra = _checked(self.lightgbm_params)
         rate = self.learning_rate
         automatic = isinstance(rate, str) and rate == "auto"
         params = {
@@ -208,7 +210,7 @@ class BaseRobustBoosting(BaseEstimator, ABC):
         }
         splits = n_rows >= _MIN_ROWS_FOR_EXACT_SPLITS and "extra_trees" not in extra
         changes = partial(_changes, seed=seed, rate=automatic, splits=splits)
-        return Recipe(self._training_loss(data), is_classifier(self), params | extra, changes)
+        return TreeOptions(self._training_loss(data), is_classifier(self), params | extra, changes)
 
 
 def _changes(round_: int, *, seed: int, rate: bool, splits: bool) -> dict[str, Any]:

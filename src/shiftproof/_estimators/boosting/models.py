@@ -15,18 +15,18 @@ from ..._typing import Floats, Indices, Labels
 from ..._validation import check_choice
 from ..adversary import HeldOutAdversary
 from ..offsets import per_class, tune_offsets
-from ..supervision import Supervision
+from ..training_data import TrainingData
 from .base import BaseRobustBoosting
-from .referees import ErrorReferee, GroupReferee, Referee, RowReferee
-from .rehearsal import Rehearsal
+from .stopping import ErrorCriterion, GroupCriterion, RowCriterion, StoppingCriterion
+from .validation import BoostingRun
 
 
 class RobustBoostingClassifier(ClassifierMixin, BaseRobustBoosting):
     """Boosted trees with the lowest worst-case error under a shift of the mix of groups.
 
-    Boosting is first rehearsed on folds. Every few rounds the adversary reweights the groups by
+    Boosting first runs on folds. Every few rounds the adversary reweights the groups by
     their held-out losses, and the worst-case risk decides when to stop. The rounds and weights
-    up to the best point are then replayed on all rows.
+    up to the best point then train on all rows.
 
     Parameters
     ----------
@@ -53,7 +53,7 @@ class RobustBoostingClassifier(ClassifierMixin, BaseRobustBoosting):
     categorical_features : sequence of int or str, optional
         Columns that hold categories, besides a frame's text and categorical columns.
     cv : int, splitter or iterable of splits, optional
-        The folds of the rehearsal. By default three, stratified by group and class, of which
+        The folds of early stopping. By default three, stratified by group and class, of which
         large data uses only as many as it takes to hold out 6,000 rows and 20 of each group.
     n_iter_no_change : int, default=20
         Stop when the risk has not gained in this many rounds, nor in the last sixth of them all.
@@ -148,7 +148,7 @@ class RobustBoostingClassifier(ClassifierMixin, BaseRobustBoosting):
         labels: Labels = self.classes_[best]
         return labels
 
-    def _training_loss(self, data: Supervision) -> Loss:
+    def _training_loss(self, data: TrainingData) -> Loss:
         check_choice(self.loss, "loss", ("zero_one", "log_loss"))
         if not isinstance(self.tune_offsets, bool | np.bool_):
             raise InputError(
@@ -156,24 +156,26 @@ class RobustBoostingClassifier(ClassifierMixin, BaseRobustBoosting):
             )
         return make_loss("log_loss", n_classes=int(data.target.max()) + 1)
 
-    def _referee(self, shift: Reweighting, data: Supervision, rows: Indices, loss: Loss) -> Referee:
+    def _stopping_criterion(
+        self, shift: Reweighting, data: TrainingData, rows: Indices, loss: Loss
+    ) -> StoppingCriterion:
         if data.groups is None:
-            return RowReferee(shift, data, rows, loss)
-        return (ErrorReferee if self.loss == "zero_one" else GroupReferee)(shift, data, rows, loss)
+            return RowCriterion(shift, data, rows, loss)
+        return (ErrorCriterion if self.loss == "zero_one" else GroupCriterion)(
+            shift, data, rows, loss
+        )
 
-    def _settle(
-        self, data: Supervision, rehearsal: Rehearsal, rows: Indices, adversary: HeldOutAdversary
-    ) -> Floats:
+    def _finish(self, data: TrainingData, run: BoostingRun, adversary: HeldOutAdversary) -> Floats:
         self.classes_: Any = data.classes
-        self.temperature_ = rehearsal.temperature
+        self.temperature_ = run.temperature
         if self.loss == "log_loss":
-            return self._training_loss(data).value(rehearsal.scores, data.target[rows])
-        scores = per_class(rehearsal.scores)
+            return self._training_loss(data).value(run.scores, data.target[run.rows])
+        scores = per_class(run.scores)
         if self.tune_offsets:
-            offsets = tune_offsets(scores, data.target[rows], adversary)
+            offsets = tune_offsets(scores, data.target[run.rows], adversary)
             self.intercept_ = self.intercept_ + (np.diff(offsets) if len(offsets) == 2 else offsets)
             scores = scores + offsets[:, None]
-        errors: Floats = (scores.argmax(axis=0) != data.target[rows]).astype(np.float64)
+        errors: Floats = (scores.argmax(axis=0) != data.target[run.rows]).astype(np.float64)
         return errors
 
 
@@ -244,13 +246,13 @@ class RobustBoostingRegressor(RegressorMixin, BaseRobustBoosting):
         """The predicted targets."""
         return self._scores(X)[:, 0]
 
-    def _training_loss(self, data: Supervision) -> Loss:
+    def _training_loss(self, data: TrainingData) -> Loss:
         return make_loss(self.loss, epsilon=self.epsilon, quantile=self.quantile)
 
-    def _referee(self, shift: Reweighting, data: Supervision, rows: Indices, loss: Loss) -> Referee:
-        return (RowReferee if data.groups is None else GroupReferee)(shift, data, rows, loss)
+    def _stopping_criterion(
+        self, shift: Reweighting, data: TrainingData, rows: Indices, loss: Loss
+    ) -> StoppingCriterion:
+        return (RowCriterion if data.groups is None else GroupCriterion)(shift, data, rows, loss)
 
-    def _settle(
-        self, data: Supervision, rehearsal: Rehearsal, rows: Indices, adversary: HeldOutAdversary
-    ) -> Floats:
-        return self._training_loss(data).value(rehearsal.scores, data.target[rows])
+    def _finish(self, data: TrainingData, run: BoostingRun, adversary: HeldOutAdversary) -> Floats:
+        return self._training_loss(data).value(run.scores, data.target[run.rows])

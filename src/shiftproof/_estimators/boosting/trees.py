@@ -16,20 +16,20 @@ _MAX_LOGIT_STEP = 2.0
 
 
 @dataclass(frozen=True)
-class Rows:
+class WeightedTargets:
     """What is known of each row besides its features. ``weights`` have mean one."""
 
     target: Targets
     weights: Floats
     group: Indices | None
 
-    def take(self, rows: Indices) -> "Rows":
+    def take(self, rows: Indices) -> "WeightedTargets":
         """Some of the rows."""
         group = None if self.group is None else self.group[rows]
-        return Rows(self.target[rows], self.weights[rows], group)
+        return WeightedTargets(self.target[rows], self.weights[rows], group)
 
 
-class Tilt(NamedTuple):
+class WeightFactors(NamedTuple):
     """The adversary's factors on the weights: one per group, or a function of a row's loss.
 
     In the second case ``factors`` are the function's values at the losses ``knots``.
@@ -40,7 +40,7 @@ class Tilt(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TreeOptions:
     """How trees are grown: ``params`` go to LightGBM, and ``changes(round)`` before a round."""
 
     loss: Loss
@@ -49,60 +49,65 @@ class Recipe:
     changes: Callable[[int], dict[str, Any]]
 
 
-class Grower:
+class GrowingBooster:
     """A booster on its training rows. It owns the intercept, which LightGBM never sees."""
 
-    def __init__(self, recipe: Recipe, X: Matrix, categorical: list[int], rows: Rows) -> None:
-        self.recipe, self.rows = recipe, rows
-        params = {"objective": "none", "metric": "none", "num_class": recipe.loss.n_scores}
-        params |= {"max_delta_step": _MAX_LOGIT_STEP * recipe.classification, **recipe.params}
+    def __init__(
+        self, options: TreeOptions, X: Matrix, categorical: list[int], rows: WeightedTargets
+    ) -> None:
+        self.options = options
+        self.rows = rows
+        params = {"objective": "none", "metric": "none", "num_class": options.loss.n_scores}
+        params |= {"max_delta_step": _MAX_LOGIT_STEP * options.classification, **options.params}
         self._data = lgb.Dataset(X, categorical_feature=categorical, params=params)
-        self.booster = lgb.Booster(params, self._data)
+        self.trees = lgb.Booster(params, self._data)
         self.rounds = 0
         self._weights = rows.weights
-        self.intercept = self._class_logits() if recipe.classification else self._best_constant()
+        self.intercept = self._class_logits() if options.classification else self._best_constant()
 
     def watch(self, X: Matrix) -> None:
         """Keep the scores of these held-out rows up to date."""
         held_out = self._data.create_valid(X, params=self._data.get_params())
-        self.booster.add_valid(held_out, "held out")
+        self.trees.add_valid(held_out, "held out")
 
     def held_out_scores(self) -> Floats:
         """The trees' scores of the watched rows, without the intercept."""
-        return self._scores(self.booster.eval_valid)
+        return self._scores(self.trees.eval_valid)
 
-    def grow(self, rounds: int, tilt: Tilt | None) -> None:
-        """Add rounds of trees under the weights that ``tilt`` gives."""
-        if tilt is not None:
-            self._reweight(tilt)
+    def grow(self, rounds: int, update: WeightFactors | None) -> None:
+        """Add rounds of trees under the weights that ``update`` gives."""
+        if update is not None:
+            self._reweight(update)
         for _ in range(rounds):
-            if changes := self.recipe.changes(self.rounds):
-                self.booster.reset_parameter(changes)
-            self.booster.update(fobj=self._newton_terms)
+            if changes := self.options.changes(self.rounds):
+                self.trees.reset_parameter(changes)
+            self.trees.update(fobj=self._newton_terms)
             self.rounds += 1
 
-    def _reweight(self, tilt: Tilt) -> None:
-        if tilt.knots is None:
-            factors = tilt.factors[self.rows.group]
+    def _reweight(self, update: WeightFactors) -> None:
+        if update.knots is None:
+            factors = update.factors[self.rows.group]
         else:
-            scores = self._scores(self.booster.eval_train) + self.intercept[:, None]
-            losses = self.recipe.loss.value(scores, self.rows.target)
-            factors = np.interp(losses, tilt.knots, tilt.factors)
+            scores = self._scores(self.trees.eval_train) + self.intercept[:, None]
+            losses = self.options.loss.value(scores, self.rows.target)
+            factors = np.interp(losses, update.knots, update.factors)
         weights = self.rows.weights * factors
         self._weights = weights / weights.mean()
-        if self.recipe.classification and tilt.knots is None:
+        if self.options.classification and update.knots is None:
             # By Bayes' rule a new class mix moves only the intercept, not the trees.
             self.intercept = self._class_logits()
 
     def _newton_terms(self, predictions: Floats, _: lgb.Dataset) -> tuple[Floats, Floats]:
-        loss, weights = self.recipe.loss, self._weights
+        loss = self.options.loss
+        weights = self._weights
         scores = np.add(np.atleast_2d(predictions.T), self.intercept[:, None], order="C")
         _value, gradient, curvature, _slack = loss.expand(scores, self.rows.target, 1e-100)
-        if not self.recipe.classification:
+        if not self.options.classification:
             # One curvature for all rows: exact for squared error, and for losses with a kink a
             # step that shrinks with the residuals.
             weighted = weights * gradient[0]
-            size, descent = weighted @ gradient[0], weighted @ (scores[0] - self.rows.target)
+            size = weighted @ gradient[0]
+            descent = weighted @ (scores[0] - self.rows.target)
             return self._centred(weighted * (descent / size if size > 0 else 0.0), weights)
         gradient *= weights
         if loss.n_scores == 1:
@@ -115,12 +120,12 @@ class Grower:
 
     def _centred(self, gradient: Floats, curvature: Floats) -> tuple[Floats, Floats]:
         """Let the intercept take the step that all rows share: a tree without a split is lost."""
-        step = gradient.sum() / (curvature.sum() + self.recipe.params["lambda_l2"])
-        self.intercept = self.intercept - self.recipe.params["learning_rate"] * step
+        step = gradient.sum() / (curvature.sum() + self.options.params["lambda_l2"])
+        self.intercept = self.intercept - self.options.params["learning_rate"] * step
         return gradient - step * curvature, curvature
 
     def _class_logits(self) -> Floats:
-        n_scores = self.recipe.loss.n_scores
+        n_scores = self.options.loss.n_scores
         # Half a row keeps a class that this fold lacks finite.
         logits = np.log(np.bincount(self.rows.target, self._weights, max(n_scores, 2)) + 0.5)
         centred: Floats = np.diff(logits) if n_scores == 1 else logits - logits.mean()
@@ -129,12 +134,12 @@ class Grower:
     def _best_constant(self) -> Floats:
         target, weights = self.rows.target, self.rows.weights
         low, span = target.min(), np.ptp(target)
-        if self.recipe.loss.name == "squared_error" or span == 0:
+        if self.options.loss.name == "squared_error" or span == 0:
             return np.array([np.average(target, weights=weights)])
 
         def risk(position: float) -> float:
             scores = np.full((1, len(target)), low + position * span)
-            return float(weights @ self.recipe.loss.value(scores, target))
+            return float(weights @ self.options.loss.value(scores, target))
 
         best = minimize_scalar(risk, bounds=(0, 1), method="bounded", options={"xatol": 1e-12})
         return np.array([low + best.x * span])

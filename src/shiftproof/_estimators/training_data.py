@@ -1,24 +1,20 @@
-"""What the estimators that learn from held-out rows know besides the features, and their folds."""
+"""The encoded rows of an estimator that learns from held-out rows, and their folds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from sklearn.utils import column_or_1d
 
 from .._data.arrays import take
-from .._data.folds import make_folds
+from .._data.folds import Splits, make_folds
 from .._data.groups import Groups, warn_if_too_fine
-from .._data.labels import as_column
+from .._data.rows import Rows
 from .._data.targets import label_rows, require_two_classes
 from .._errors import InputError
 from .._shifts.base import Reweighting, Shift
 from .._shifts.text import as_shift, resolve_shift
 from .._typing import Floats, Indices, Labels, Targets
-from .._validation import check_weights
-
-Splits: TypeAlias = list[tuple[Indices, Indices]]
 
 TRAININGS = ("robust", "plain", "reweighted")
 
@@ -30,8 +26,8 @@ _LARGE_FOLD = 30_000
 
 
 @dataclass(frozen=True)
-class Supervision:
-    """The targets, weights and groups of the rows of positive weight, which are ``kept``.
+class TrainingData:
+    """The encoded rows of positive weight, whose positions among the ``given`` are ``kept``.
 
     ``target`` holds floats, or codes into ``classes``. ``weights`` have mean one. ``groups`` is
     None when every row stands alone.
@@ -44,11 +40,16 @@ class Supervision:
     weights: Floats
     groups: Groups | None
     kept: Indices
-    n_given: int
+    given: Rows
 
     def select(self, data: Any) -> Any:
         """The kept rows of anything that has one entry per given row."""
-        return data if len(self.kept) == self.n_given else take(data, self.kept)
+        return data if len(self.kept) == len(self.given) else take(data, self.kept)
+
+    def rows(self) -> Rows:
+        """The kept rows, with weights of mean one, or none if all are equal."""
+        rows = self.given if len(self.kept) == len(self.given) else self.given.take(self.kept)
+        return replace(rows, sample_weight=self.weights if np.ptp(self.weights) else None)
 
     def reweighting(self, who: str) -> Reweighting:
         """The shift, which must be one that only changes the mix."""
@@ -64,19 +65,19 @@ class Supervision:
         """The weights, scaled so that all groups weigh the same."""
         return self.partition().balanced(self.weights)
 
-    def splits(
-        self, cv: Any, X: Any, y: Any, *, n_splits: int, random_state: Any, **labels: Any
-    ) -> Splits:
+    def splits(self, cv: Any, *, n_splits: int, random_state: Any) -> Splits:
         """Positions among the kept rows, without splits that have nothing to learn or to judge.
 
-        The arguments speak of all rows, and ``labels`` go to `make_folds`. With ``cv=None``,
-        large data is validated on only as many of the folds as it takes.
+        ``cv`` speaks of all given rows. With ``cv=None``, large data is validated on only as many
+        of the folds as it takes.
         """
-        n_rows, classification = len(self.kept), self.classes is not None
+        given = self.given
+        n_rows = len(self.kept)
+        classification = self.classes is not None
         if n_rows < 2:
             raise InputError("There is 1 sample of positive weight. Validation needs two or more.")
         options = {"classification": classification, "random_state": random_state}
-        independent = labels.get("groups") is None and labels.get("time") is None
+        independent = given.groups is None and given.time is None
         dealt = independent and (cv is None or isinstance(cv, Integral))
         if dealt:
             count = min(max(n_splits, min(n_rows // _LARGE_FOLD, 10)), n_rows) if cv is None else cv
@@ -85,10 +86,15 @@ class Supervision:
                 make_folds(count, None, self.target, sample_group=strata, **options).splits
             )
         else:
-            position = np.full(self.n_given, -1)
+            position = np.full(len(self.given), -1)
             position[self.kept] = np.arange(n_rows)
-            given = make_folds(cv, X, y, **options, **labels).splits
-            pairs = [(position[train], position[test]) for train, test in given]
+            labels = {
+                "sample_group": given.sample_group,
+                "groups": given.groups,
+                "time": given.time,
+            }
+            folds = make_folds(cv, given.X, given.y, **options, **labels)
+            pairs = [(position[train], position[test]) for train, test in folds.splits]
             pairs = [(train[train >= 0], test[test >= 0]) for train, test in pairs]
         pairs = [
             (train, test)
@@ -122,18 +128,15 @@ def require_reweighting(shift: Shift, who: str) -> Reweighting:
     return shift
 
 
-def supervise(
-    y: Any,
-    sample_group: Any,
-    sample_weight: Any,
+def training_data(
+    given: Rows,
     *,
-    n_rows: int,
     shift: Shift | str,
     by: str,
     classification: bool,
     only_reweighting: str | None = None,
-) -> Supervision:
-    """Check the arguments of ``fit`` other than X, and drop the rows of zero weight.
+) -> TrainingData:
+    """Settle the shift, encode the classes and groups, and drop the rows of zero weight.
 
     ``only_reweighting`` names a method that takes no other kind of shift.
     """
@@ -141,20 +144,15 @@ def supervise(
         # Before `by` is looked at, whose remedy would only lead to this refusal.
         require_reweighting(as_shift(shift), only_reweighting)
     chosen, by = resolve_shift(
-        shift, by, classification=classification, has_groups=sample_group is not None
+        shift, by, classification=classification, has_groups=given.sample_group is not None
     )
-    if y is None:
-        raise InputError("fit requires y to be passed, but the target y is None.")
-    if np.asarray(y).ndim == 2:
-        y = column_or_1d(y, warn=True)
-    y = as_column(y, "y", size=n_rows)
-    if y.dtype.kind == "c":
-        raise InputError("y holds complex numbers. Complex data not supported.")
-    weights = check_weights(sample_weight, n_rows)
-    rows, kept = label_rows(y, weights, sample_group, by, classification=classification)
+    n_rows = len(given)
+    rows, kept = label_rows(
+        given.y, given.sample_weight, given.sample_group, by, classification=classification
+    )
     require_two_classes(rows.classes)
     if rows.groups is not None and "group" in by:
         warn_if_too_fine(len(rows.groups), len(rows.y))
     weights = np.ones(n_rows) if rows.weights is None else rows.weights / rows.weights.mean()
     kept = np.arange(n_rows) if kept is None else kept
-    return Supervision(chosen, by, rows.classes, rows.y, weights, rows.groups, kept, n_rows)
+    return TrainingData(chosen, by, rows.classes, rows.y, weights, rows.groups, kept, given)

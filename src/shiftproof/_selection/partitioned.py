@@ -5,8 +5,8 @@ share, and the three are used once.
 """
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,18 +17,21 @@ from .._audit.audit import audit
 from .._audit.cross_validation import resolve_loss
 from .._audit.report import AuditReport
 from .._data.groups import Groups, encode, group_rows
+from .._data.rows import Rows
 from .._distributed.arrays import as_arrays
 from .._distributed.cluster import ClusterData
 from .._errors import InputError
+from .._estimators.learner import Fold, Trial
 from .._estimators.linear.models import RobustClassifier, RobustRegressor
-from .._estimators.linear.path import fit_path
 from .._progress import track
 from .._shifts.base import Reweighting
 from .._shifts.text import resolve_shift
 from .._solvers.data import Held
 from .._typing import Floats
-from .nested import Rows, Search
+from .linear import LinearLearner
+from .nested import Search
 from .result import Candidate, Selection
+from .search import Risks, Scorer, Validation, search
 
 _ALPHAS = (1e-2, 1e-4, 1e-6)
 _TRAIN, _VALIDATION, _TEST, _ALL = (0.0, 0.7), (0.7, 0.85), (0.85, 1.0), (0.0, 1.0)
@@ -39,7 +42,8 @@ class Shares:
     """The rows of each share. ``read`` gives a piece's rows, and a number that no other has."""
 
     def __init__(self, read: Callable[[Any], tuple[Rows, int]], seed: int) -> None:
-        self.read, self.seed = read, seed
+        self.read = read
+        self.seed = seed
 
     def rows(self, share: _Share, piece: Any) -> Rows:
         rows, number = self.read(piece)
@@ -69,19 +73,38 @@ class Shares:
         return arrays
 
 
+@dataclass(frozen=True)
+class _PartitionScorer(Scorer):
+    """Audits the one fold's model where its held-out rows lie."""
+
+    shift: Reweighting
+    by: str
+    loss: str
+
+    def audit(self, model: Any, rows: Rows) -> AuditReport:
+        options: dict[str, Any] = {"shift": self.shift, "by": self.by, "loss": self.loss}
+        return audit(rows.y, model.predict(rows.X), sample_group=rows.sample_group, **options)
+
+    def risks(self, trial: Trial, folds: Sequence[Fold]) -> Risks:
+        report = self.audit(trial.models[0], folds[0].test)
+        by_group = None if self.by == "sample" else report.groups["risk"].to_numpy()
+        return Risks(report.ordinary_risk, report.worst_case_risk, by_group)
+
+
 def select_and_audit_partitions(
-    search: Search, shares: Shares, pieces: Held, *, has_groups: bool
+    options: Search, shares: Shares, pieces: Held, *, has_groups: bool
 ) -> tuple[Selection, AuditReport]:
     """`select_and_audit` for robust, plain and reweighted linear models."""
-    cluster, classification = ClusterData(), search.classification
+    cluster = ClusterData()
+    classification = options.classification
     shift, by = resolve_shift(
-        search.shift, search.by, classification=classification, has_groups=has_groups
+        options.shift, options.by, classification=classification, has_groups=has_groups
     )
     if not isinstance(shift, Reweighting):
         raise InputError(f"shift='{shift}' needs all rows in memory. Use one such as 'kl:0.5'.")
     loss = resolve_loss("auto", classification=classification)
-    summary = cluster.total(shares.summary, search.linear_encoder, _TRAIN, pieces)
-    encoder = clone(search.linear_encoder).fit_summary(summary)
+    summary = cluster.total(shares.summary, options.linear_encoder, _TRAIN, pieces)
+    encoder = clone(options.linear_encoder).fit_summary(summary)
     family = RobustClassifier if classification else RobustRegressor
     trainings: dict[str, tuple[Any, Counter[Any] | None]] = {"plain": ("kl:0", None)}
     if by != "sample":
@@ -89,28 +112,30 @@ def select_and_audit_partitions(
     if not shift.is_plain:
         trainings["robust"] = shift, None
 
-    def arrays(share: _Share, sizes: Counter[Any] | None = None, *, keep: bool = False) -> Any:
+    def arrays(share: _Share, sizes: Counter[Any] | None = None, *, keep: bool = False) -> Rows:
         call = shares.arrays, encoder, by, sizes, share, pieces
         nbytes = 8 * len(encoder.feature_columns_) * summary.rows / 4
-        return as_arrays(cluster.keep(*call, nbytes=nbytes) if keep else cluster.plan(*call))
+        return Rows(
+            **as_arrays(cluster.keep(*call, nbytes=nbytes) if keep else cluster.plan(*call))
+        )
 
-    def judge(model: Any, rows: dict[str, Any]) -> AuditReport:
-        y, predicted, groups = rows["y"], model.predict(rows["X"]), rows.get("sample_group")
-        return audit(y, predicted, sample_group=groups, shift=shift, by=by, loss=loss)
-
-    alphas = _ALPHAS if search.alpha is None else (search.alpha,)
-    validation, tried = arrays(_VALIDATION, keep=True), []
+    alphas = _ALPHAS if options.alpha is None else (options.alpha,)
+    scorer = _PartitionScorer(shift, by, loss)
+    held_out = arrays(_VALIDATION, keep=True)
+    tried = []
     for name, (against, sizes) in track(list(trainings.items()), "Comparing models"):
-        models = fit_path(family(against, by=by), alphas=alphas, **arrays(_TRAIN, sizes))
-        judged = [(judge(model, validation), model) for model in models]
-        tried.append((name, *min(judged, key=lambda pair: pair[0].worst_case_risk)))
-    tried.sort(key=lambda trial: trial[1].worst_case_risk)
-    name, chosen, best = tried[0]
-    report = judge(best, arrays(_TEST, keep=True))
-    final = clone(best).fit(**arrays(_ALL, trainings[name][1]))
+        validation = Validation(arrays(_ALL, sizes), [Fold(arrays(_TRAIN, sizes), held_out)])
+        (result,) = search(LinearLearner(family(against, by=by), alphas), validation, [scorer])
+        tried.append(
+            (Candidate("linear", name, False, result.trial.setting, *result.risks), result)
+        )
+    tried.sort(key=lambda pair: pair[0].worst_case_risk)
+    best = tried[0][1]
+    chosen = scorer.audit(best.trial.models[0], held_out)
+    report = scorer.audit(best.trial.models[0], arrays(_TEST, keep=True))
     selection = Selection(
-        Pipeline([("encoder", encoder), ("model", final)]),
-        tuple(_candidate(*trial) for trial in tried),
+        Pipeline([("encoder", encoder), ("model", best.refit())]),
+        tuple(candidate for candidate, _ in tried),
         shift,
         by,
         loss,
@@ -131,9 +156,3 @@ def _cells(rows: Rows, by: str) -> Groups:
 def _balanced(rows: Rows, by: str, sizes: Counter[Any]) -> Floats:
     cells = _cells(rows, by)
     return np.array([1 / max(sizes[label], 1) for label in cells.labels.tolist()])[cells.codes]
-
-
-def _candidate(training: str, report: AuditReport, model: Any) -> Candidate:
-    risks = None if report.by == "sample" else report.groups["risk"].to_numpy()
-    figures = report.ordinary_risk, report.worst_case_risk, risks
-    return Candidate("linear", training, False, model.alpha, *figures)

@@ -1,4 +1,4 @@
-"""Referees read the held-out scores: how bad is the worst case, and what should weigh more?"""
+"""Stopping criteria: the held-out worst case, and the weights of the next rounds."""
 
 from typing import Protocol
 
@@ -10,8 +10,8 @@ from ..._shifts.base import Reweighting, WorstCase
 from ..._typing import Floats, Indices
 from ..adversary import HeldOutAdversary
 from ..offsets import SmoothedErrors, per_class
-from ..supervision import Supervision
-from .trees import Tilt
+from ..training_data import TrainingData
+from .trees import WeightFactors
 
 _KNOTS = 65
 # The observed mix keeps this share, so that no row drops out of training.
@@ -19,25 +19,27 @@ _KEPT_SHARE = 0.2
 _MAX_TEMPERATURE = 10.0
 
 
-class Referee(Protocol):
+class StoppingCriterion(Protocol):
     """``temperature`` is what the last scores judged should be divided by."""
 
     temperature: float
 
-    def judge(self, scores: Floats, intercept: Floats) -> tuple[float, Tilt | None]:
-        """The risk that early stopping watches, and the tilt for the next rounds."""
+    def evaluate(self, scores: Floats, intercept: Floats) -> tuple[float, WeightFactors | None]:
+        """The risk that early stopping watches, and the weights for the next rounds."""
 
 
-class RowReferee:
+class RowCriterion:
     """Every row is its own group, so the adversary's weight is a rising function of the loss."""
 
     temperature = 1.0
 
-    def __init__(self, shift: Reweighting, data: Supervision, rows: Indices, loss: Loss) -> None:
-        self._shift, self._loss, self._target = shift, loss, data.target[rows]
+    def __init__(self, shift: Reweighting, data: TrainingData, rows: Indices, loss: Loss) -> None:
+        self._shift = shift
+        self._loss = loss
+        self._target = data.target[rows]
         self._shares = data.weights[rows] / data.weights[rows].sum()
 
-    def judge(self, scores: Floats, intercept: Floats) -> tuple[float, Tilt | None]:
+    def evaluate(self, scores: Floats, intercept: Floats) -> tuple[float, WeightFactors | None]:
         losses = self._loss.value(scores, self._target)
         mix = self._shift.worst_mix(np, losses, self._shares)
         if self._shift.is_plain:
@@ -47,35 +49,37 @@ class RowReferee:
         levels = np.cumsum((mix + self._shares)[order])
         knots = order[np.searchsorted(levels, np.linspace(0, levels[-1], _KNOTS))]
         factors = _KEPT_SHARE + (1 - _KEPT_SHARE) * mix[knots] / self._shares[knots]
-        return float(mix @ losses), Tilt(factors, losses[knots])
+        return float(mix @ losses), WeightFactors(factors, losses[knots])
 
 
-class GroupReferee:
+class GroupCriterion:
     """Fictitious play: training follows the mean of all the adversary's answers so far."""
 
     temperature = 1.0
 
-    def __init__(self, shift: Reweighting, data: Supervision, rows: Indices, loss: Loss) -> None:
+    def __init__(self, shift: Reweighting, data: TrainingData, rows: Indices, loss: Loss) -> None:
         groups = data.partition()
         self._adversary = HeldOutAdversary(shift, groups, data.weights, rows)
-        self._loss, self._target = loss, data.target[rows]
-        self._total, self._answers = np.ones(len(groups)), 1
+        self._loss = loss
+        self._target = data.target[rows]
+        self._total = np.ones(len(groups))
+        self._answers = 1
 
-    def judge(self, scores: Floats, intercept: Floats) -> tuple[float, Tilt | None]:
+    def evaluate(self, scores: Floats, intercept: Floats) -> tuple[float, WeightFactors | None]:
         case = self._adversary.assess(self._loss.value(scores, self._target))
         return case.risk, self._follow(case)
 
-    def _follow(self, case: WorstCase) -> Tilt | None:
+    def _follow(self, case: WorstCase) -> WeightFactors | None:
         if self._adversary.shift.is_plain:
             return None
         factors = np.ones(len(self._total))
         factors[self._adversary.present] = case.probabilities / self._adversary.shares
         self._total += factors
         self._answers += 1
-        return Tilt(_KEPT_SHARE + (1 - _KEPT_SHARE) * self._total / self._answers)
+        return WeightFactors(_KEPT_SHARE + (1 - _KEPT_SHARE) * self._total / self._answers)
 
 
-class ErrorReferee(GroupReferee):
+class ErrorCriterion(GroupCriterion):
     """The adversary answers the errors that remain once class offsets have done their best.
 
     Error counts are too noisy to stop on, and log loss stops as soon as the trees grow
@@ -85,22 +89,24 @@ class ErrorReferee(GroupReferee):
 
     _offsets: Floats | None = None
 
-    def judge(self, scores: Floats, intercept: Floats) -> tuple[float, Tilt | None]:
-        adversary, tilt = self._adversary, None
+    def evaluate(self, scores: Floats, intercept: Floats) -> tuple[float, WeightFactors | None]:
+        adversary = self._adversary
+        factors = None
         weights = adversary.row_shares
         if adversary.shift.is_plain:
             logits = per_class(scores)
         else:
-            # The intercept follows the tilt. Offsets of the trees alone make a better warm start.
+            # The intercept follows the weights, so offsets of the trees alone start better.
             trees = per_class(scores - intercept[:, None])
             smoothed = SmoothedErrors(trees, self._target, adversary)
             first = self._offsets is None
             start = np.zeros(len(trees)) if self._offsets is None else self._offsets
             self._offsets = smoothed.descend(start, widen=2.0, max_steps=12 if first else 3)
             case = adversary.assess(smoothed.errors(self._offsets, widen=2.0))
-            logits, tilt = trees + self._offsets[:, None], self._follow(case)
+            logits = trees + self._offsets[:, None]
+            factors = self._follow(case)
             weights = case.probabilities[adversary.groups.codes] * adversary.parts
-        return adversary.assess(self._brier(logits, weights)).risk, tilt
+        return adversary.assess(self._brier(logits, weights)).risk, factors
 
     def _brier(self, logits: Floats, weights: Floats) -> Floats:
         """Each row's Brier score, after one Newton step of the log loss in 1/temperature."""

@@ -1,0 +1,96 @@
+"""What model selection needs of a way to train: held-out models, and a fit on all rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.base import clone
+
+from .._audit.out_of_fold import fit_keywords
+from .._data.rows import Rows
+from .._typing import Floats, Indices
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Rows to train on, and rows to predict. ``split`` gives their positions, if in memory."""
+
+    train: Rows
+    test: Rows
+    split: tuple[Indices, Indices] | None = None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One setting of a `Learner`, tried on every fold.
+
+    Attributes
+    ----------
+    setting : object
+        Whatever `Learner.fit` needs to train alike on all rows.
+    models : sequence of estimators
+        One for each fold, fitted on its training rows.
+    scores : array of shape (n_scores, n_held_out_rows), optional
+        The held-out scores, fold after fold, if the learner has them already.
+    may_stop : bool
+        Whether the later settings may be skipped if this one was no gain.
+    """
+
+    setting: Any = None
+    models: Sequence[Any] = ()
+    scores: Floats | None = None
+    may_stop: bool = False
+
+
+class Learner(ABC):
+    """A way to train that competes in `select_model`.
+
+    A subclass has a ``name`` and defines `fit`. To compare several settings, it lists them in
+    ``settings``, or overrides `cross_validate` if it can share work between them.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.neighbors import KNeighborsRegressor
+    >>> import shiftproof as sp
+    >>> class Neighbours(sp.Learner):
+    ...     name = "neighbours"
+    ...     settings = (1, 20)
+    ...
+    ...     def fit(self, rows, setting):
+    ...         return KNeighborsRegressor(setting).fit(rows.X, rows.y)
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> sp.select_model(X, y, classification=False, learner=[Neighbours()]).model
+    KNeighborsRegressor(n_neighbors=20)
+    """
+
+    name: str
+    settings: Sequence[Any] = (None,)
+
+    @abstractmethod
+    def fit(self, rows: Rows, setting: Any) -> Any:
+        """Return an estimator fitted to ``rows.X``, ``rows.y`` and ``rows.sample_weight``."""
+
+    def cross_validate(self, folds: Sequence[Fold]) -> Iterator[Trial]:
+        """Try each setting on all folds."""
+        for setting in self.settings:
+            yield Trial(setting, [self.fit(fold.train, setting) for fold in folds])
+
+    def fit_with_offsets(self, rows: Rows, setting: Any, wrap: Callable[[Any], Any]) -> Any:
+        """`fit`, with tuned decision offsets. ``wrap`` adds them to any fitted classifier."""
+        return wrap(self.fit(rows, setting))
+
+
+class EstimatorLearner(Learner):
+    """A scikit-learn estimator, as it is set up."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+        self.name = type(estimator).__name__
+
+    def fit(self, rows: Rows, setting: Any) -> Any:
+        keywords = fit_keywords(
+            self.estimator, sample_weight=rows.sample_weight, sample_group=rows.sample_group
+        )
+        return clone(self.estimator).fit(rows.X, rows.y, **keywords)
