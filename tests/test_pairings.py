@@ -76,6 +76,7 @@ def test_the_table_lists_everything_that_takes_a_shift_and_by():
         name
         for name in sp.__all__
         if (name.islower() or name.startswith("Robust"))
+        and not name.endswith("_table")  # these hand both on to the others
         and {"shift", "by"} <= inspect.signature(getattr(sp, name)).parameters.keys()
     }
     assert {row[0] for row in ROWS} == takers | {"monitor"}

@@ -48,6 +48,7 @@ from ._selection.linear_cv import RobustClassifierCV as RobustClassifierCV
 from ._selection.linear_cv import RobustRegressorCV as RobustRegressorCV
 from ._selection.result import Selection as Selection
 from ._selection.select import select_model as select_model
+from ._selection.table_fit import TableFit as TableFit
 from ._shifts.base import Shift as Shift
 from ._shifts.base import WorstCase as WorstCase
 from ._shifts.kernel.combinations import ConvexHull as ConvexHull
@@ -70,5 +71,6 @@ from ._shifts.transport.moves import Wasserstein as Wasserstein
 from ._tables.tables import read_table as read_table
 from ._workflows.audit import audit_table as audit_table
 from ._workflows.compare import compare as compare
+from ._workflows.fit import fit_table as fit_table
 from ._workflows.predict import Predictions as Predictions
 from ._workflows.predict import predict_table as predict_table

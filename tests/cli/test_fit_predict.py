@@ -15,7 +15,6 @@ from polars.testing import assert_frame_equal
 
 import shiftproof as sp
 from shiftproof._cli.main import main
-from shiftproof._selection import nested
 from shiftproof._tables import delimited
 
 QUICK = ("--learner", "linear", "--alpha", 0.01, "--folds", 2, "--shift", "kl:0.1")
@@ -165,27 +164,26 @@ def test_json_counts_rows_and_keeps_missing_groups():
         (("--cv", "time", "--periods", 3), "row order"),
     ],
 )
-def test_no_judged_row_reaches_its_model(monkeypatch, flags, validation):
-    seen, select = [], nested.select_model
-
-    def spy(X, y, **options):
-        selection = select(X, y, **options)
-        predict, trained_on = selection.model.predict, set(X["id"])
-
-        def checked(X):
-            seen.append((trained_on, set(X["id"])))
-            return predict(X)
-
-        selection.model.predict = checked
-        return selection
-
-    monkeypatch.setattr(nested, "select_model", spy)
-    figures = json.loads(fit("train.csv", "--target", "paid", *flags, "--json").stdout)
+def test_no_judged_row_reaches_its_model(flags, validation):
+    # Each row has a key of its own, which lets a model learn its label by heart and no other.
+    rng = np.random.default_rng(0)
+    keys = {f"key{row}": 1.0 * (np.arange(60) == row) for row in range(60)}
+    table = customers(60).select("day", "region", paid=rng.permutation(60) % 2, **keys)
+    table.write_csv("keys.csv")
+    flags = ("keys.csv", "--target", "paid", "--alpha", 1e-4, *flags, "--json")
+    figures = json.loads(fit(*flags).stdout)
     assert validation in figures["validation"]
-    assert sum(len(judged) for _, judged in seen) == figures["rows"]
-    assert not any(train & judged for train, judged in seen)
-    if "time" in figures["validation"]:
-        assert all(max(train) < min(judged) for train, judged in seen)
+    assert sp.load("new.model").score(table, table["paid"]) == 1
+    assert figures["ordinary_risk"] > 0.3
+    assert figures["rows"] == (40 if "time" in figures["validation"] else 60)
+
+
+def test_validation_in_time_never_trains_on_the_future():
+    order = np.random.default_rng(0).permutation(240)
+    customers().with_columns(sales=np.arange(240.0))[order].write_csv("trend.csv")
+    figures = json.loads(fit("trend.csv", "--target", "sales", "--time", "day", "--json").stdout)
+    # The means of the first 80 and 160 days lag the next 80 by 80 and by 120.
+    assert figures["ordinary_risk"] == pytest.approx((80**2 + 120**2) / 2 + 80**2 / 12, rel=0.1)
 
 
 def test_a_test_file_gives_the_figures_of_the_saved_model():
@@ -252,6 +250,8 @@ def test_kernel_and_transport_shifts(shift):
     customers(60).write_csv("small.csv")
     fit("small.csv", "--target", "balance", "--shift", shift)
     assert len(predictions("new.model", "small.csv")) == 60
+    later = customers(60, seed=1)
+    assert sp.load("new.model").score(later, later["balance"]) > 0.2
 
 
 def test_labels_reach_neither_a_terminal_nor_a_spreadsheet_as_code():

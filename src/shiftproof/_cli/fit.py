@@ -4,17 +4,18 @@ from typing import Any
 
 import click
 
-from .._distributed.connection import connect
+from .._text import counted
 from .options import (
     by_option,
     drop_option,
     group_option,
     json_option,
-    reading_options,
+    reading_flags,
     report_option,
     scheduler_option,
     shift_option,
 )
+from .terminal import echo, echo_json, note
 
 
 @click.command(short_help="Train a model on a table, and judge it on held-out rows.")
@@ -50,7 +51,6 @@ from .options import (
 )
 @click.option(
     "--cv",
-    "scheme",
     type=click.Choice(["rows", "group", "time"]),
     help="Hold out shuffled rows, whole groups, or later rows. Default: time if --time is given, "
     "else rows.",
@@ -78,8 +78,8 @@ from .options import (
 )
 @json_option
 @scheduler_option
-@reading_options
-def fit(**arguments: Any) -> None:
+@reading_flags
+def fit(groups: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Train the model with the lowest worst-case risk on DATA, and save it.
 
     Robust, plain and reweighted models are compared, and the best is fitted on all rows. The final
@@ -88,14 +88,16 @@ def fit(**arguments: Any) -> None:
     DATA is one or more files, folders or patterns, or "-" for standard input. Several files are the
     groups, unless --group names others. COL is a name, a position such as 3 or -1, first or last.
     """
-    from .fit_steps import Request, check_request, run
+    from .._workflows.fit import fit_table
 
-    request = Request(**arguments)
-    check_request(request)
-    if request.scheduler is None:
-        run(request)
+    result = fit_table(group=groups, **options)
+    rows = counted(result.training_rows, "row")
+    note(f"Saved {result.selection.best.name}, fitted on {rows}, to {options['output']}.")
+    if options["report"]:
+        note(f"Wrote the report to {options['report']}.")
+    if not as_json:
+        echo(str(result))
         return
-    with connect(request.scheduler):
-        from . import fit_cluster
-
-        fit_cluster.run(request)
+    remarks = [remark for remark in result.report.notes if remark not in result.doubts]
+    note("\n".join([f"Judged by {result.report.validation}.", *remarks]))
+    echo_json(result.to_dict())

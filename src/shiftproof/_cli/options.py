@@ -1,13 +1,10 @@
 """Options that several commands share."""
 
-import dataclasses
-import functools
 from collections.abc import Callable
-from typing import Any
 
 import click
 
-from .._tables.options import DATE_ORDERS, FORMATS, ReadOptions
+from .._tables.options import DATE_ORDERS, FORMATS
 
 _READING = (
     click.option("--format", type=click.Choice(FORMATS), help="File format."),
@@ -59,14 +56,3 @@ def reading_flags(command: Callable[..., None]) -> Callable[..., None]:
     for flag in reversed(_READING):
         command = flag(command)
     return command
-
-
-def reading_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the flags that override guesses about a file, gathered in the argument ``reading``."""
-
-    @functools.wraps(command)
-    def gather(**arguments: Any) -> None:
-        given = {field.name: arguments.pop(field.name) for field in dataclasses.fields(ReadOptions)}
-        command(reading=ReadOptions(**given), **arguments)
-
-    return reading_flags(gather)

@@ -9,10 +9,12 @@ from .._audit.tradeoff import Tradeoff
 from .._deployment.backtest import Backtest
 from .._deployment.comparison import Comparison
 from .._deployment.table_audit import TableAudit
+from .._selection.table_fit import TableFit
 from .audit import audit_document
 from .backtest import backtest_document
 from .comparison import comparison_document
 from .document import Document
+from .selection import fit_document
 from .table_audit import table_audit_document
 from .tradeoff import tradeoff_document
 
@@ -25,6 +27,7 @@ _DOCUMENTS: dict[type, Callable[[Any], Document]] = {
     Backtest: backtest_document,
     Comparison: comparison_document,
     TableAudit: table_audit_document,
+    TableFit: fit_document,
     Tradeoff: tradeoff_document,
 }
 

@@ -1,10 +1,21 @@
-"""The comparison of models, as a section of a report."""
+"""A fitted table in words: its audit, and the comparison of models."""
+
+from dataclasses import replace
 
 from .._data.labels import label_text
 from .._selection.result import Selection
-from .document import Section, Table
+from .._selection.table_fit import TableFit
+from .audit import audit_document
+from .document import Document, Section, Table
 
 _MOST_GROUPS = 10
+
+
+def fit_document(result: TableFit) -> Document:
+    """The audit of the model, then how it was chosen."""
+    document = audit_document(result.report)
+    sections = [*document.sections, selection_section(result.selection)]
+    return replace(document, title=f"Model for {result.columns['target']}", sections=sections)
 
 
 def selection_section(selection: Selection) -> Section:
@@ -34,4 +45,10 @@ def selection_section(selection: Selection) -> Section:
         for each in selection.candidates
     ]
     table = Table(("Model", "Ordinary", "Worst case"), rows)
-    return Section("How the model was chosen", paragraphs, table=table)
+    return Section(
+        "How the model was chosen",
+        paragraphs[:2],
+        table=table,
+        in_text=True,
+        findings=paragraphs[2:],
+    )

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from .._audit.report import AuditReport
 from .._data.periods import UNITS
@@ -10,7 +9,7 @@ from .._errors import InputError
 from .._shifts.base import Shift
 from .._shifts.text import as_shift
 from .._spelling import option
-from .._tables.options import Schema, log
+from .._tables.options import log
 from .._tables.sources import PathLike, check_outputs
 from .._validation import check_choice, check_count
 
@@ -53,15 +52,6 @@ def check_by(by: str, *, has_groups: bool) -> None:
 def with_group_names(report: AuditReport, names: Sequence[str]) -> AuditReport:
     """The report, calling its groups by the columns that they came from."""
     return replace(report, group_name=" × ".join(names) or None)
-
-
-def figures_of(report: AuditReport, schema: Schema, weight: str | None = None) -> dict[str, Any]:
-    """The JSON of both commands, which a monitor reads as its reference."""
-    figures = report.to_dict()
-    return figures | {
-        "task": "regression" if figures["classes"] is None else "classification",
-        "columns": {"target": schema.target, "groups": schema.groups, "weight": weight},
-    }
 
 
 def refuse(options: Mapping[str, object]) -> None:

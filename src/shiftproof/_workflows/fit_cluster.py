@@ -1,4 +1,4 @@
-"""``shiftproof fit --scheduler``."""
+"""`fit_table` on a cluster."""
 
 from functools import partial
 
@@ -7,25 +7,29 @@ from .._distributed.cluster import ClusterData
 from .._features.encoder import TableEncoder
 from .._features.summary import TableSummary
 from .._selection.partitioned import Shares, select_and_audit_partitions
+from .._selection.table_fit import TableFit
+from .._spelling import option
 from .._tables.parquet import Piece
 from .._tables.partitions import PieceReader, open_partitions
-from .._workflows.shared import refuse, with_group_names
-from .fit_steps import Request, check_groups, deliver, make_search, screen
+from .fit_inputs import Request, check_groups, describe_fit, make_search, screen
+from .inputs import files_for_cluster
+from .shared import refuse, with_group_names
 
 
-def run(request: Request) -> None:
-    """Do what ``shiftproof fit`` is asked to, on the cluster that is connected."""
+def fit_on_cluster(request: Request) -> TableFit:
+    """Choose and judge a linear model on the cluster that is connected."""
     refuse(
         {
-            "--learner boosting": request.learner == "boosting",
-            f"--cv {request.scheme}": request.scheme in ("group", "time"),
-            "--time": request.time,
-            "--periods": request.periods,
-            "--folds": request.folds,
-            "--test": request.test,
+            option("learner", "boosting"): request.learner == "boosting",
+            option("cv", request.cv): request.cv in ("group", "time"),
+            option("time"): request.columns.time,
+            option("periods"): request.periods,
+            option("folds"): request.folds,
+            option("test"): request.test is not None,
         }
     )
-    table = open_partitions(request.data, request.reading, request.columns, task=request.task)
+    paths = files_for_cluster(request.data)
+    table = open_partitions(paths, request.reading, request.columns, task=request.task)
     has_groups = bool(table.roles.groups)
     check_groups(request, has_groups=has_groups)
     search = make_search(request, classification=table.classes is not None)
@@ -37,7 +41,7 @@ def run(request: Request) -> None:
         search, shares, table.pieces, has_groups=has_groups
     )
     report = with_group_names(report, table.roles.groups)
-    deliver(request, sample.schema, table.rows, selection, report, doubts)
+    return describe_fit(sample.schema, table.rows, selection, report, doubts)
 
 
 def _summarise(read: PieceReader, encoder: TableEncoder, piece: Piece) -> TableSummary:

@@ -1,0 +1,149 @@
+"""Fit a model to a table: read, choose, judge and save."""
+
+from typing import Unpack
+
+from .._atomic import atomic_write
+from .._distributed.connection import connect
+from .._errors import InputError
+from .._persistence.model_file import save
+from .._selection.nested import select_and_audit
+from .._selection.table_fit import TableFit
+from .._shifts.base import Shift
+from .._spelling import option
+from .._tables.dataset import ColumnFlags
+from .._tables.options import log
+from .._tables.sources import PathLike, check_outputs
+from .._validation import check_choice, check_count
+from .fit_inputs import Request, describe_fit, make_search, read_training
+from .inputs import Data, Names, Reading, names, paths_of, read_options
+from .shared import check_shift, period_unit, with_group_names
+
+
+def fit_table(
+    data: Data,
+    *,
+    target: str | None = None,
+    output: PathLike | None = None,
+    group: Names = (),
+    by: str = "auto",
+    shift: Shift | str = "auto",
+    learner: str = "auto",
+    alpha: float | None = None,
+    task: str | None = None,
+    drop: Names = (),
+    keep: Names = (),
+    cv: str | None = None,
+    time: str | None = None,
+    periods: str | int | None = None,
+    folds: int | None = None,
+    test: Data = None,
+    report: PathLike | None = None,
+    seed: int = 0,
+    scheduler: str | None = None,
+    **reading: Unpack[Reading],
+) -> TableFit:
+    """Train a model on a table and judge it on held-out rows, as ``shiftproof fit`` does.
+
+    Parameters
+    ----------
+    data : path, list of paths or DataFrame
+        Several files are the groups, unless ``group`` names others.
+    target : str
+        The column to predict. LIBSVM files need none.
+    output, report : path, optional
+        Where to save the model, and where to write the page.
+    group : str or list of str
+        The columns whose mix may change.
+    by, shift, learner, alpha
+        As in `select_model`.
+    task : {"classification", "regression"}, optional
+        By default it is inferred from the target.
+    drop, keep : str or list of str
+        Columns to leave out, and ``group`` or ``time`` columns to use as features too.
+    cv : {"rows", "group", "time"}, optional
+        Hold out shuffled rows, whole groups or later rows. By default "time" if ``time`` is given.
+    time : str, optional
+        The column that orders the rows in time.
+    periods : str or int, optional
+        Make periods of time a group, as ``every`` in `periods`.
+    folds : int, optional
+        By default their number follows the size of the table.
+    test : path, list of paths or DataFrame, optional
+        Take the final figures from this table.
+    seed : int
+    scheduler : str, optional
+        Work on Parquet files with Dask: a scheduler's address, or ``"local"``.
+    **reading
+        The keywords of `read_table`, and ``match_case``.
+
+    Returns
+    -------
+    TableFit
+
+    Examples
+    --------
+    >>> import polars as pl, shiftproof as sp
+    >>> table = pl.DataFrame({"size": [1, 2, 8, 9] * 10, "paid": ["no", "no", "yes", "yes"] * 10})
+    >>> result = sp.fit_table(table, target="paid", learner="linear", alpha=0.01)
+    >>> result.model.predict(pl.DataFrame({"size": [7]})).tolist(), result.report.ordinary_risk
+    (['yes'], 0.0)
+    """
+    request = Request(
+        data=data,
+        columns=ColumnFlags(target, names(group), names(drop), names(keep), time),
+        by=by,
+        shift=shift,
+        learner=learner,
+        alpha=alpha,
+        task=task,
+        cv=cv,
+        periods=periods,
+        folds=folds,
+        test=None if isinstance(test, tuple | list) and not test else test,
+        seed=seed,
+        reading=read_options(reading),
+    )
+    if "-" in (output, report):
+        raise InputError("A model or a report cannot go to standard output. Name a file.")
+    check_outputs([output, report], paths_of(data, test))
+    _check(request)
+    if scheduler is None:
+        result = _fit_in_memory(request)
+    else:
+        with connect(scheduler):
+            from .fit_cluster import fit_on_cluster
+
+            result = fit_on_cluster(request)
+    # The page is drawn first, so that a failure leaves no file.
+    page = None if report is None else result.to_html()
+    if output is not None:
+        save(result.model, output)
+    if report is not None and page is not None:
+        with atomic_write(report) as stream:
+            stream.write(page.encode())
+    return result
+
+
+def _check(request: Request) -> None:
+    """Refuse what can be refused before reading anything."""
+    check_shift(request.shift)
+    period_unit(request.periods, request.columns.time)
+    if request.task is not None:
+        check_choice(request.task, "task", ("classification", "regression"))
+    if request.cv is not None:
+        check_choice(request.cv, "cv", ("rows", "group", "time"))
+    if request.alpha is not None and request.learner == "boosting":
+        log.info(f"{option('alpha')} has no effect on boosting.")
+    if request.folds is not None:
+        check_count(request.folds, "folds", low=2)
+        if request.test is not None:
+            log.info(f"{option('folds')} has no effect with {option('test')}.")
+
+
+def _fit_in_memory(request: Request) -> TableFit:
+    training = read_training(request)
+    search = make_search(request, training.classification)
+    selection, report = select_and_audit(search, training.rows, training.test)
+    groups = training.rows.sample_group
+    report = with_group_names(report, [] if groups is None else groups.columns)
+    return describe_fit(training.schema, len(training.rows), selection, report, training.doubts)
