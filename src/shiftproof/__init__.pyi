@@ -42,6 +42,8 @@ from ._kernels.kernels import Matern as Matern
 from ._kernels.kernels import Polynomial as Polynomial
 from ._kernels.two_sample import TwoSampleTest as TwoSampleTest
 from ._kernels.two_sample import mmd_test as mmd_test
+from ._losses.base import Expansion as Expansion
+from ._losses.base import Loss as Loss
 from ._persistence.model_file import load as load
 from ._persistence.model_file import save as save
 from ._selection.linear_cv import RobustClassifierCV as RobustClassifierCV

@@ -8,12 +8,13 @@ import numpy as np
 from .._data.groups import Groups, encode, make_groups
 from .._data.labels import is_table
 from .._errors import InputError
+from .._losses import as_measure
+from .._losses.measure import Measure
 from .._shifts.base import Shift
 from .._solvers.data import is_dask
 from .._typing import Floats
 from .._validation import check_number, check_weights
 from .adversary import Adversary, require_reweighting, resolve_audit
-from .baselines import best_constant
 from .metrics import group_auc, positive_class
 from .outcomes import Outcomes, evaluate
 from .report import AuditReport, check_limit
@@ -27,7 +28,7 @@ def audit(
     sample_group: Any = None,
     shift: Shift | str = "auto",
     by: str = "auto",
-    loss: str = "zero_one",
+    loss: Measure | str = "zero_one",
     confidence: float = 0.95,
     labels: Any = None,
     probabilities: Any = None,
@@ -56,7 +57,7 @@ def audit(
         What may change. ``"auto"`` is ``"kl:0.5"``, or ``"chi2:0.1"`` over single rows.
     by : {"auto", "class", "group", "group_and_class", "sample"}
         Which rows shift together. ``"auto"`` uses the groups and classes that there are.
-    loss : {"zero_one", "log_loss", "brier", "squared_error", "absolute_error"}
+    loss : {"zero_one", "log_loss", "brier", "squared_error", "absolute_error"} or Loss
         What a prediction costs.
     confidence : float
         The level of the intervals.
@@ -92,7 +93,8 @@ def audit(
     >>> report.ordinary_risk, round(report.worst_case_risk, 3)
     (0.05, 0.248)
     """
-    scores = y_pred if probabilities is None and loss in ("log_loss", "brier") else probabilities
+    loss = as_measure(loss)
+    scores = y_pred if probabilities is None and loss.reads == "probabilities" else probabilities
     unnamed = scores is not None and losses is None and labels is None and not is_table(scores)
     columns = {"y_true": y_true, "y_pred": y_pred, "probabilities": probabilities, "losses": losses}
     columns |= {"sample_group": sample_group, "sample_weight": sample_weight}
@@ -149,7 +151,7 @@ def audit_outcomes(
         groups = make_groups("group", None, sample_group, outcomes.n_rows)
     mass = weights if counts is None else counts if weights is None else weights * counts
     kernel, target = shift.kind == "kernel", outcomes.target
-    constant = None if target is None else best_constant(outcomes.measure.name, target, mass)
+    constant = None if target is None else outcomes.measure.best_constant(target, mass)
     per_row = by == "sample" and not kernel
     tally = tally_rows(outcomes, groups, weights, per_row=per_row, constant=constant, counts=counts)
     if kernel:
@@ -213,7 +215,7 @@ def _configured(
     return replace(
         report,
         confidence=check_number(confidence, "confidence", high=1.0, exclusive=True),
-        limit=None if limit is None else check_limit(limit, report.loss),
+        limit=None if limit is None else check_limit(limit, report.measure),
         _positive=positive_class(report.classes, pos_label),
     )
 

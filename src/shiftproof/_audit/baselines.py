@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Floats
 from .adversary import Adversary
 from .intervals import loss_range
-from .outcomes import probability_losses
 from .tally import Cells, Tally, cells_of
 
 
@@ -21,16 +19,9 @@ class Constant:
     worst_case_risk: float
 
 
-def best_constant(loss: str, target: Floats, weights: Floats | None) -> float:
-    """The mean or median target of a regression."""
-    if loss != "absolute_error":
-        return float(np.average(target, weights=weights))
-    return float(np.quantile(target, 0.5, weights=weights, method="inverted_cdf"))
-
-
 def constant_model(tally: Tally, by: str, adversary: Adversary) -> Constant | None:
     """What ignoring the features achieves, if the loss is known."""
-    if tally.measure.name == "custom" or (tally.classes is None and tally.constant is None):
+    if tally.measure.is_given or (tally.classes is None and tally.constant is None):
         return None
     sums, prediction = tally.sums, tally.constant
     if tally.classes is None:
@@ -38,16 +29,14 @@ def constant_model(tally: Tally, by: str, adversary: Adversary) -> Constant | No
         losses, shares = (None, None) if atoms is None else (atoms.values, atoms.shares)
     else:
         shares = sums.w.sum(axis=0) / sums.w.sum()
-        if tally.measure.name == "zero_one":
-            best = int(shares.argmax())
-            prediction, losses = tally.classes[best], 1.0 * (np.arange(len(shares)) != best)
-        elif tally.measure.name == "cost":
-            matrix = tally.measure.matrix(tally.classes)
-            best = int((shares @ matrix).argmin())
+        measure, codes = tally.measure.over(tally.classes), np.arange(len(shares))
+        if measure.reads == "labels":
+            matrix = measure.judge(codes, codes[:, None])
+            # Rounding lets the first of several equally good classes win.
+            best = int((shares @ matrix).round(14).argmin())
             prediction, losses = tally.classes[best], matrix[:, best]
         else:
-            table = np.broadcast_to(shares, (len(shares), len(shares)))
-            losses = probability_losses(tally.measure.name, table, np.arange(len(shares)))
+            losses = measure.judge(np.tile(shares, (len(shares), 1)), codes)
         totals = sums.w * losses
     if by != "sample":
         cells = cells_of(tally, by)

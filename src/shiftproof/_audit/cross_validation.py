@@ -12,13 +12,15 @@ from .._data.folds import Folds, make_folds
 from .._data.groups import Groups
 from .._data.labels import as_column
 from .._errors import InputError
+from .._losses import as_measure
+from .._losses.measure import Measure
 from .._shifts.base import Shift
 from .._typing import Floats, Labels
-from .._validation import check_choice, check_number, check_weights
+from .._validation import check_number, check_weights
 from .adversary import resolve_audit
 from .audit import audit_outcomes
 from .out_of_fold import OutOfFold, out_of_fold, row_counts
-from .outcomes import CLASSIFICATION_LOSSES, REGRESSION_LOSSES, evaluate
+from .outcomes import evaluate
 from .report import AuditReport
 
 
@@ -30,7 +32,7 @@ def cross_val_audit(
     sample_group: Any = None,
     shift: Shift | str = "auto",
     by: str = "auto",
-    loss: str = "auto",
+    loss: Measure | str = "auto",
     cv: Any = 5,
     groups: Any = None,
     time: Any = None,
@@ -56,7 +58,7 @@ def cross_val_audit(
         Features and target.
     sample_group : array-like, optional
         The groups of the audit. Like ``sample_weight``, they reach ``fit`` where it takes them.
-    loss : str
+    loss : str or Loss
         ``"auto"`` is ``"zero_one"`` for a classifier and ``"squared_error"`` otherwise.
     cv : int, {"rows", "group", "time"}, splitter, pairs of row indices, or boolean array
         ``"rows"`` shuffles rows, stratified by group and class. ``"group"`` holds out whole
@@ -121,7 +123,7 @@ class Trial:
     folds: Folds
     shift: Shift
     by: str
-    loss: str
+    loss: Measure
     confidence: float
 
     @classmethod
@@ -135,13 +137,13 @@ class Trial:
         sample_weight: Any,
         shift: Shift | str,
         by: str,
-        loss: str,
+        loss: Measure | str,
         confidence: float,
         **splitting: Any,
     ) -> Self:
         """The arguments are `cross_val_audit`'s, and ``splitting`` goes to `make_folds`."""
         classification, y = is_classifier(estimator), as_column(y, "y", size=count_rows(X))
-        loss = resolve_loss(loss, classification=classification)
+        loss = as_measure(loss, classification=classification)
         shift, by = resolve_audit(
             shift, by, classification=classification, has_groups=sample_group is not None
         )
@@ -183,7 +185,7 @@ def audit_held_out(
     folds: Folds,
     y: Any,
     *,
-    loss: str,
+    loss: Measure | str,
     sample_group: Any = None,
     sample_weight: Any = None,
     X: Any = None,
@@ -192,9 +194,9 @@ def audit_held_out(
 ) -> AuditReport:
     """Audit pooled predictions. The other arrays cover all rows; ``options`` are `audit`'s."""
     y, rows = as_column(y, "y"), held_out.rows
-    if loss in ("log_loss", "brier") and held_out.probabilities is None:
+    if as_measure(loss).reads == "probabilities" and held_out.probabilities is None:
         raise InputError(
-            f"loss={loss!r} needs predict_proba, which the estimator lacks. Use loss='zero_one', "
+            f"loss='{loss}' needs predict_proba, which the estimator lacks. Use loss='zero_one', "
             "or wrap it in CalibratedClassifierCV."
         )
     outcomes = evaluate(
@@ -220,7 +222,6 @@ def audit_held_out(
     return replace(report, validation=validation, notes=folds.notes)
 
 
-def resolve_loss(loss: str, *, classification: bool) -> str:
+def resolve_loss(loss: Measure | str, *, classification: bool) -> str:
     """Settle ``loss="auto"``, and refuse a loss that is meant for the other kind of task."""
-    choices = CLASSIFICATION_LOSSES if classification else REGRESSION_LOSSES
-    return choices[0] if check_choice(loss, "loss", ("auto", *choices)) == "auto" else loss
+    return str(as_measure(loss, classification=classification))

@@ -85,7 +85,9 @@ def weigh_evidence(tally: Tally, cells: Cells) -> Evidence:
     possible, span = span > 0, np.maximum(span, 1e-100)
     rate = np.clip((mean - floor) / span, 0.0, 1.0)
     # One imagined row without loss and one with a typical loss keep small groups from looking sure.
-    extra = 1.0 if tally.measure.counts_errors or typical == 0 else np.minimum(typical / span, 1.0)
+    extra = (
+        1.0 if tally.measure.reads == "labels" or typical == 0 else np.minimum(typical / span, 1.0)
+    )
     first = (rows * rate + extra) / (rows + 2)
     second = (rows * (variance / span**2 + rate**2) + extra**2) / (rows + 2)
     dispersion = np.clip((second - first**2) / (first * (1 - first)), 1e-15, 1.0)
@@ -96,7 +98,7 @@ def weigh_evidence(tally: Tally, cells: Cells) -> Evidence:
 def loss_range(tally: Tally) -> tuple[float, Floats]:
     """The smallest possible loss, and the largest for each class."""
     classes = np.zeros(1) if tally.classes is None else tally.classes
-    if tally.measure.name != "custom":
+    if not tally.measure.is_given:
         return 0.0, tally.measure.ceilings(classes)
     sums = tally.sums
     # The user's own zeros and ones are errors.

@@ -1,56 +1,20 @@
 """The loss of each prediction, for judging rather than training."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import xlogy
 
 from .._data.groups import Groups, encode
 from .._data.labels import align_classes, as_column, is_continuous, is_table
 from .._errors import InputError
+from .._losses import as_measure
+from .._losses.measure import Cost, Given, Measure
 from .._typing import Floats, Indices, Labels
-from .._validation import check_choice, check_number, check_vector
+from .._validation import check_number, check_vector
 
 CLASSIFICATION_LOSSES = ("zero_one", "log_loss", "brier")
-REGRESSION_LOSSES = ("squared_error", "absolute_error")
-LOSSES = CLASSIFICATION_LOSSES + REGRESSION_LOSSES
-
-_SMALLEST_PROBABILITY = 1e-15
-
-
-@dataclass(frozen=True)
-class Measure:
-    """A loss: one of `LOSSES`, ``"cost"`` or ``"custom"``.
-
-    ``costs`` lists (true label, predicted label, cost). Other errors cost 1.
-    """
-
-    name: str
-    costs: tuple[tuple[Any, Any, float], ...] = ()
-
-    @property
-    def counts_errors(self) -> bool:
-        """Whether the loss depends on the true and the predicted class alone."""
-        return self.name in ("zero_one", "cost")
-
-    def matrix(self, classes: Labels) -> Floats:
-        """The cost of predicting each column's class when the truth is the row's."""
-        position = {label: code for code, label in enumerate(classes.tolist())}
-        matrix = 1.0 - np.eye(len(classes))
-        for true, predicted, cost in self.costs:
-            if true in position and predicted in position:
-                matrix[position[true], position[predicted]] = cost
-        return matrix
-
-    def ceilings(self, classes: Labels) -> Floats:
-        """The largest loss that a row of each class can have."""
-        if self.name == "cost":
-            return np.asarray(self.matrix(classes).max(axis=1))
-        brier = 1.0 if len(classes) <= 2 else 2.0
-        return np.full(len(classes), {"zero_one": 1.0, "brier": brier}.get(self.name, math.inf))
 
 
 @dataclass(frozen=True)
@@ -77,9 +41,8 @@ class Outcomes:
         if self.values is not None:
             return self.values
         assert self.classes is not None
-        if self.measure.name == "zero_one":
-            return np.asarray(self.true != self.predicted, dtype=np.float64)
-        return np.asarray(self.measure.matrix(self.classes)[self.true, self.predicted])
+        assert self.true is not None
+        return self.measure.over(self.classes).judge(self.predicted, self.true)
 
     def take(self, rows: Indices) -> "Outcomes":
         """The outcomes of some rows."""
@@ -92,7 +55,7 @@ def evaluate(
     y_true: Any = None,
     y_pred: Any = None,
     *,
-    loss: str = "zero_one",
+    loss: Measure | str = "zero_one",
     labels: Any = None,
     probabilities: Any = None,
     cost: Any = None,
@@ -103,35 +66,27 @@ def evaluate(
 
     For one partition, pass the ``classes`` of all the rows.
     """
-    check_choice(loss, "loss", LOSSES)
-    if cost is not None and (loss != "zero_one" or losses is not None):
+    measure = as_measure(loss)
+    if cost is not None and (measure.reads != "labels" or losses is not None):
         raise InputError("cost= prices wrong labels. Use it with loss='zero_one' and no losses=.")
     if losses is not None:
         if y_pred is not None or probabilities is not None:
             raise InputError("losses= takes the place of the predictions. Pass one or the other.")
-        return _ready_made(check_vector(losses, "losses"), y_true, loss)
+        return _ready_made(check_vector(losses, "losses"), y_true, measure)
     if y_true is None or (y_pred is None and probabilities is None):
         raise InputError("There is nothing to judge. Pass y_true and y_pred, or losses=.")
-    if loss in REGRESSION_LOSSES:
+    if not measure.for_classes:
         target = check_vector(as_column(y_true, "y_true"), "y_true")
         fitted = check_vector(as_column(y_pred, "y_pred"), "y_pred", size=len(target))
-        values = regression_losses(loss, fitted - target)
-        return Outcomes(Measure(loss), len(target), values, target=target)
-    return _classify(y_true, y_pred, loss, labels, probabilities, cost, classes)
-
-
-def regression_losses(loss: str, residuals: Floats) -> Floats:
-    """Overwrite ``residuals`` with their losses."""
-    return (np.square if loss == "squared_error" else np.abs)(residuals, out=residuals)
+        measure.check_targets(target, "y_true")
+        values = measure.judge(measure.check_predictions(fitted), target)
+        return Outcomes(measure, len(target), values, target=target)
+    return _classify(y_true, y_pred, measure, labels, probabilities, cost, classes)
 
 
 def probability_losses(loss: str, probabilities: Floats, true: Indices) -> Floats:
-    """Log or Brier loss. As in scikit-learn, the Brier loss of two classes is (p − y)²."""
-    right = probabilities[np.arange(len(true)), true]
-    if loss == "log_loss":
-        return np.asarray(-xlogy(1.0, np.clip(right, _SMALLEST_PROBABILITY, 1.0)))
-    squares = np.einsum("ij,ij->i", probabilities, probabilities) - 2 * right + 1
-    return np.asarray(np.maximum(squares, 0.0) / (2 if probabilities.shape[1] <= 2 else 1))
+    """Log or Brier loss."""
+    return as_measure(loss).judge(probabilities, true)
 
 
 def check_probabilities(values: Any, name: str) -> Floats:
@@ -153,21 +108,21 @@ def check_probabilities(values: Any, name: str) -> Floats:
     return table
 
 
-def _ready_made(values: Floats, y_true: Any, loss: str) -> Outcomes:
+def _ready_made(values: Floats, y_true: Any, measure: Measure) -> Outcomes:
     column = None if y_true is None else as_column(y_true, "y_true", size=len(values))
     if column is None:
-        return Outcomes(Measure("custom"), len(values), values)
-    if loss in REGRESSION_LOSSES or is_continuous(column):
+        return Outcomes(Given(), len(values), values)
+    if not measure.for_classes or is_continuous(column):
         target = check_vector(column, "y_true")
-        return Outcomes(Measure("custom"), len(values), values, target=target)
+        return Outcomes(Given(), len(values), values, target=target)
     truth = encode(column, "y_true")
-    return Outcomes(Measure("custom"), len(values), values, truth.labels, truth.codes)
+    return Outcomes(Given(), len(values), values, truth.labels, truth.codes)
 
 
 def _classify(
     y_true: Any,
     y_pred: Any,
-    loss: str,
+    measure: Measure,
     labels: Any,
     probabilities: Any,
     cost: Any,
@@ -175,7 +130,7 @@ def _classify(
 ) -> Outcomes:
     truth = hard_labels(y_true, "y_true", None)
     n_rows, name = len(truth.codes), "probabilities"
-    if probabilities is None and (is_table(y_pred) or loss != "zero_one"):
+    if probabilities is None and (is_table(y_pred) or measure.reads != "labels"):
         y_pred, probabilities, name = None, y_pred, "y_pred"
     guesses = None if y_pred is None else hard_labels(y_pred, "y_pred", n_rows)
     classes, true, predicted, listed = align_classes(truth, guesses, labels, known)
@@ -193,10 +148,9 @@ def _classify(
         table[:, listed] = given
         predicted = listed[given.argmax(axis=1)] if predicted is None else predicted
 
-    measure = Measure(loss) if cost is None else Measure("cost", _costs(cost, classes, listed))
-    values = None
-    if table is not None and loss != "zero_one":
-        values = probability_losses(loss, table, true)
+    if cost is not None:
+        measure = Cost(_costs(cost, classes, listed))
+    values = measure.judge(table, true) if measure.reads == "probabilities" else None
     return Outcomes(measure, n_rows, values, classes, true, predicted, table)
 
 

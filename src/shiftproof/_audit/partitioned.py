@@ -12,12 +12,13 @@ from .._data.groups import encode, encode_columns, warn_if_too_fine
 from .._data.labels import align_classes, as_column, is_continuous, is_table
 from .._distributed.cluster import ClusterData, align
 from .._errors import InputError
+from .._losses.measure import Measure
+from .._losses.regression import Squared
 from .._shifts.base import Shift
 from .._typing import Labels
-from .._validation import check_choice, check_vector, check_weights
+from .._validation import check_vector, check_weights
 from .adversary import require_reweighting, resolve_audit
-from .baselines import best_constant
-from .outcomes import LOSSES, REGRESSION_LOSSES, evaluate, hard_labels
+from .outcomes import evaluate, hard_labels
 from .tally import Tally, merge, tally_rows
 
 # More distinct losses than this are pooled with their neighbours.
@@ -39,7 +40,7 @@ class _Survey:
 class _Reader:
     """Runs on the workers. Each method takes the columns of one partition."""
 
-    loss: str
+    loss: Measure
     labels: Any
     cost: Any
     classes: Labels | None = None
@@ -56,14 +57,14 @@ class _Reader:
         if y_true is None:
             return _Survey()
         y, weights = as_column(y_true, "y_true"), check_weights(weights, len(first))
-        if self.loss in REGRESSION_LOSSES or (losses is not None and is_continuous(y)):
-            constant = best_constant(self.loss, check_vector(y, "y_true"), weights)
+        if not self.loss.for_classes or (losses is not None and is_continuous(y)):
+            constant = self.loss.best_constant(check_vector(y, "y_true"), weights)
             weight = len(y) if weights is None else weights.sum()
             return _Survey(continuous=True, weight=weight, constant=constant)
         if losses is not None:
             return _Survey(encode(y, "y_true").labels)
         soft = y_pred is None or (
-            probabilities is None and (self.loss != "zero_one" or is_table(y_pred))
+            probabilities is None and (self.loss.reads != "labels" or is_table(y_pred))
         )
         guessed = None if soft else hard_labels(y_pred, "y_pred", len(y)).labels
         return _Survey(hard_labels(y, "y_true", None).labels, guessed)
@@ -88,12 +89,12 @@ class _Reader:
 
 
 def tally_partitions(
-    columns: dict[str, Any], *, loss: str, labels: Any, cost: Any, shift: Shift | str, by: str
+    columns: dict[str, Any], *, loss: Measure, labels: Any, cost: Any, shift: Shift | str, by: str
 ) -> Tally:
     """``columns`` holds `audit`'s per-row arguments, in the order that `_Reader` takes them."""
     if columns["y_true"] is None and columns["losses"] is None:
         raise InputError("There is nothing to judge. Pass y_true and y_pred, or losses=.")
-    reader = _Reader(check_choice(loss, "loss", LOSSES), labels, cost)
+    reader = _Reader(loss, labels, cost)
     data, held = ClusterData(), align(**columns)
     surveys = data.collect(reader.survey, *held)
     if not (found := [survey for survey in surveys if survey is not None]):
@@ -101,9 +102,9 @@ def tally_partitions(
 
     if numeric := [survey for survey in found if survey.continuous]:
         # The mean of means is exact. The median of medians is only close, but is still a constant.
-        loss = loss if loss in REGRESSION_LOSSES else "squared_error"
+        loss = Squared() if loss.for_classes else loss
         constants, weights = np.array([(each.constant, each.weight) for each in numeric]).T
-        reader = replace(reader, loss=loss, constant=best_constant(loss, constants, weights))
+        reader = replace(reader, loss=loss, constant=loss.best_constant(constants, weights))
     elif columns["losses"] is None:
         true, guessed = ([getattr(each, name) for each in found] for name in ("true", "guessed"))
         guesses = None if guessed[0] is None else encode(np.concatenate(guessed))

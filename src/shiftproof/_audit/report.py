@@ -11,6 +11,7 @@ from scipy.optimize import brentq
 
 from .._data.labels import label_texts
 from .._errors import InputError
+from .._losses.measure import Measure
 from .._shifts.base import Shift
 from .._typing import Floats, Labels
 from .._validation import check_choice, check_number
@@ -65,7 +66,12 @@ class AuditReport(Presentable):
     @property
     def loss(self) -> str:
         """The loss's name; ``"cost"`` with ``cost=``, and ``"custom"`` with ``losses=``."""
-        return self._tally.measure.name
+        return str(self.measure)
+
+    @property
+    def measure(self) -> Measure:
+        """The loss as an object."""
+        return self._tally.measure
 
     @property
     def loss_ceiling(self) -> float:
@@ -210,7 +216,7 @@ class AuditReport(Presentable):
 
         It is ``None`` if no mix does, and allows no change if the ordinary risk is that high.
         """
-        limit = check_limit(limit, self.loss)
+        limit = check_limit(limit, self.measure)
         adversary, losses = self._sketch
         steps = adversary.path(8)
         if not steps:
@@ -230,7 +236,7 @@ class AuditReport(Presentable):
         ``on`` is the figure tested. The interval's ``"lower"`` end is not tripped by noise alone;
         ``"estimate"`` often is; ``"upper"`` passes only a model that is shown to be good enough.
         """
-        return self.gated_risk(on) > check_limit(limit, self.loss)
+        return self.gated_risk(on) > check_limit(limit, self.measure)
 
     def gated_risk(self, on: str) -> float:
         """The figure that `exceeds` tests."""
@@ -287,10 +293,10 @@ def _excess(radius: float, family: Adversary, losses: Floats, limit: float) -> f
     return float(family.resized(radius).risk(losses)) - limit
 
 
-def check_limit(limit: float, loss: str) -> float:
+def check_limit(limit: float, measure: Measure) -> float:
     """Return a limit on the risk. For error rates, refuse one that looks like a percentage."""
-    number = check_number(limit, "limit", low=-1e300 if loss == "custom" else 0.0)
-    if loss == "zero_one" and number > 1:
+    number = check_number(limit, "limit", low=-1e300 if measure.is_given else 0.0)
+    if measure.is_rate and number > 1:
         raise InputError(
             f"limit={limit!r} is above 1, which no error rate is. For {number:g}%, pass "
             f"{number / 100:g}."

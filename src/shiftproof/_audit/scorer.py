@@ -10,16 +10,16 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from .._data.groups import BY, encode
 from .._data.labels import as_column, sorted_union
 from .._errors import InputError
+from .._losses import as_measure
+from .._losses.measure import Measure
 from .._shifts.base import Shift
 from .._validation import check_choice
 from .adversary import resolve_audit
 from .audit import audit
-from .cross_validation import resolve_loss
-from .outcomes import LOSSES
 
 
 def worst_case_scorer(
-    shift: Shift | str = "auto", *, by: str, loss: str = "auto", cost: Any = None
+    shift: Shift | str = "auto", *, by: str, loss: Measure | str = "auto", cost: Any = None
 ) -> "WorstCaseScorer":
     """Make a scorer for searches: the negated worst-case risk, so that greater is better.
 
@@ -44,7 +44,7 @@ def worst_case_scorer(
     -1.0
     """
     check_choice(by, "by", BY[1:])
-    check_choice(loss, "loss", ("auto", *LOSSES))
+    loss = loss if loss == "auto" else as_measure(loss)
     if "group" in by and not get_config()["enable_metadata_routing"]:
         raise InputError(
             f"by={by!r} needs metadata routing, or the scorer would never receive the groups. "
@@ -60,7 +60,7 @@ class WorstCaseScorer:
 
     shift: Shift
     by: str
-    loss: str
+    loss: Measure | str
     cost: Any
 
     def __call__(
@@ -71,14 +71,14 @@ class WorstCaseScorer:
                 f"The scorer's by={self.by!r} needs sample_group. Pass it to the search's fit, or "
                 "in params= to cross_validate, with metadata routing on."
             )
-        loss = resolve_loss(self.loss, classification=is_classifier(estimator))
-        soft, labels = loss in ("log_loss", "brier"), getattr(estimator, "classes_", None)
-        if loss == "zero_one" and labels is not None:
+        loss = as_measure(self.loss, classification=is_classifier(estimator))
+        labels = getattr(estimator, "classes_", None)
+        if loss.reads == "labels" and labels is not None:
             # A fold may hold a class that its training rows lacked.
             labels = sorted_union(list(labels), list(encode(as_column(y, "y"), "y").labels))
         report = audit(
             y,
-            estimator.predict_proba(X) if soft else estimator.predict(X),
+            estimator.predict_proba(X) if loss.reads == "probabilities" else estimator.predict(X),
             sample_group=sample_group,
             shift=self.shift,
             by=self.by,

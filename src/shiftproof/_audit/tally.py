@@ -12,8 +12,9 @@ import numpy as np
 from .._data.groups import Groups, label_array, positions
 from .._data.labels import sorted_union
 from .._errors import InputError
+from .._losses.measure import Measure
 from .._typing import Floats, Indices, Labels
-from .outcomes import Measure, Outcomes, regression_losses
+from .outcomes import Outcomes
 
 # Rows are summed in blocks whose temporaries stay in the processor's cache.
 _BLOCK = 1 << 16
@@ -112,7 +113,7 @@ def tally_rows(
     plain = weights is None and counts is None
     if plain and outcomes.values is None and n_cells * n_classes <= outcomes.n_rows:
         outcomes, groups, counts = _distinct_rows(outcomes, groups, n_classes)
-    if outcomes.target is None or outcomes.measure.name == "custom":
+    if outcomes.target is None or outcomes.measure.is_given:
         constant = None
 
     losses, table = outcomes.losses, np.zeros((len(Sums._fields), n_cells))
@@ -138,7 +139,7 @@ def tally_rows(
             )
             sums.predicted[:] += _count(first * n_classes + guess, w, n_cells)
         if constant is not None and outcomes.target is not None:
-            missed = regression_losses(outcomes.measure.name, outcomes.target[rows] - constant)
+            missed = outcomes.measure.judge(np.full(len(cell), constant), outcomes.target[rows])
             sums.baseline[:] += _count(cell, _times(w, missed), n_cells)
     if not np.isfinite(table).all():
         raise InputError(f"Losses of up to {highest:.3g} overflow. Check or rescale the values.")
@@ -150,7 +151,7 @@ def tally_rows(
         w = _times(counts, weights)
         atoms = Atoms.of(losses, w, _times(w, weights))
         if constant is not None and outcomes.target is not None:
-            missed = regression_losses(outcomes.measure.name, outcomes.target - constant)
+            missed = outcomes.measure.judge(np.full(len(losses), constant), outcomes.target)
             baseline_atoms = Atoms.of(missed, w)
     return Tally(
         outcomes.measure,

@@ -12,6 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .._data.groups import Groups, encode, make_groups
 from .._errors import CollapseWarning, ConcentrationWarning, InputError
+from .._losses.measure import Measure
 from .._progress import track
 from .._shifts.base import Reweighting, Shift
 from .._shifts.text import resolve_shift
@@ -76,7 +77,7 @@ def tradeoff(
     sample_group: Any = None,
     shift: Shift | str = "auto",
     by: str = "auto",
-    loss: str = "auto",
+    loss: Measure | str = "auto",
     cv: Any = 5,
     groups: Any = None,
     time: Any = None,

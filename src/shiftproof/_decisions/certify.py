@@ -13,14 +13,14 @@ from sklearn.pipeline import Pipeline
 
 from .._errors import InputError
 from .._kernels.space import class_codes
-from .._losses import CLASSIFICATION_LOSSES, REGRESSION_LOSSES, make_loss
+from .._losses import certified_loss
 from .._losses.base import Loss
-from .._losses.classification import CrammerSinger, Hinge, Logistic
+from .._losses.classification import Hinge, Logistic
 from .._shifts.transport.certificate import Certificate, check_costs, make_certificate
 from .._shifts.transport.moves import KernelSmoothing
-from .._solvers.transport.transform import TINY_NORM, check_closed_form, kernel_transform
+from .._solvers.transport.transform import TINY_NORM, kernel_transform
 from .._typing import Floats, Targets
-from .._validation import check_choice, check_number, check_vector
+from .._validation import check_number, check_vector
 
 
 @overload
@@ -95,7 +95,7 @@ def certify(  # type: ignore[misc]
             "such a model, or one from inside a wrapper, as in best_estimator_ or estimators_. "
             "For a network use shiftproof.torch.certify."
         )
-    name, row_loss, power = _choose_loss(model, loss)
+    name, row_loss, power = certified_loss(model, loss)
     scores, targets = _score(model, X, y, row_loss)
     coef, losses = np.atleast_2d(model.coef_), row_loss.value(scores, targets) ** power
 
@@ -130,29 +130,6 @@ def _tightest_bandwidth(smoothed: Callable[[float], Floats], cost: float) -> flo
     return math.exp(search.x)
 
 
-def _choose_loss(model: Any, name: str | None) -> tuple[str, Loss, int]:
-    """The name of the loss to certify, and that loss as a power of a training loss."""
-    classes = getattr(model, "classes_", None)
-    known = REGRESSION_LOSSES if classes is None else (*CLASSIFICATION_LOSSES, "squared_hinge")
-    own = getattr(model, "loss", "squared_error" if classes is None else "log_loss")
-    if name is None and own not in known:
-        raise InputError(
-            f"{type(model).__name__} was trained with loss={own!r}, which has no certificate. "
-            f"Give certify another loss= to judge it by: one of {', '.join(map(repr, known))}."
-        )
-    name = check_choice(own if name is None else name, "loss", known)
-    power = 2 if name == "squared_hinge" else 1
-    loss = make_loss(
-        "hinge" if power == 2 else name,
-        n_classes=None if classes is None else len(classes),
-        # Under its other losses, scikit-learn's epsilon is not Huber's.
-        epsilon=getattr(model, "epsilon", 1.35) if own in known else 1.35,
-        quantile=getattr(model, "quantile", 0.5),
-    )
-    check_closed_form(loss)
-    return name, loss, power
-
-
 def _score(model: Any, X: Any, y: Any, loss: Loss) -> tuple[Floats, Targets]:
     """The scores of shape (K, n) and the encoded targets."""
     classes = getattr(model, "classes_", None)
@@ -181,7 +158,7 @@ def _smoothed_losses(loss: Loss, coef: Floats, scores: Floats, y: Targets, sigma
     norms = np.maximum(np.linalg.norm(coef[:, None] - coef, axis=2), TINY_NORM)[:, y]
     wrong, ones = np.arange(len(coef))[:, None] != y, np.ones(len(y))
     margins = scores[y, np.arange(len(y))] - scores
-    if isinstance(loss, CrammerSinger):
+    if loss.reads == "scores":
         pairs = zip(margins, norms, strict=True)
         each = [kernel_transform(Hinge(), margin, ones, a, sigma).value for margin, a in pairs]
         return np.where(wrong, each, 0.0).max(axis=0)  # type: ignore[no-any-return]

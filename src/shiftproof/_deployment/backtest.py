@@ -10,7 +10,7 @@ import polars as pl
 
 from .._audit.adversary import require_reweighting, resolve_audit
 from .._audit.audit import column_name, report_from_tally
-from .._audit.outcomes import LOSSES, Outcomes, evaluate
+from .._audit.outcomes import Outcomes, evaluate
 from .._audit.presentation import Presentable, jsonable
 from .._audit.report import AuditReport
 from .._audit.tally import Tally, tally_rows
@@ -18,6 +18,7 @@ from .._data.groups import Groups, encode_columns, resolve_by
 from .._data.labels import label_text, label_texts
 from .._data.periods import make_periods
 from .._errors import InputError
+from .._losses.measure import Measure
 from .._shifts.base import Shift
 from .._typing import Floats, Indices
 from .._validation import check_number, check_weights
@@ -80,7 +81,7 @@ def backtest(
     every: str | int = "auto",
     shift: Shift | str = "auto",
     by: str = "auto",
-    loss: str = "zero_one",
+    loss: Measure | str = "zero_one",
     confidence: float = 0.95,
     labels: Any = None,
     losses: Any = None,
@@ -220,13 +221,13 @@ def _judge(
 def _evaluate_like(
     promise: Reference, y_true: Any, y_pred: Any, labels: Any, losses: Any
 ) -> Outcomes:
-    if (promise.loss == "custom") != (losses is not None):
+    if promise.measure.is_given != (losses is not None):
         remedy = "Pass losses= again." if losses is None else "Pass predictions, not losses=."
         raise InputError(f"The reference measured the loss {promise.loss!r}. {remedy}")
     return evaluate(
         y_true,
         y_pred,
-        loss=promise.loss if promise.loss in LOSSES else "zero_one",
+        loss="zero_one" if promise.measure.is_given else promise.measure,
         labels=promise.classes if labels is None else labels,
         cost=promise.costs,
         losses=losses,

@@ -12,10 +12,11 @@ import numpy as np
 
 from .._audit.adversary import require_reweighting
 from .._audit.intervals import Interval
-from .._audit.outcomes import LOSSES
 from .._audit.report import AuditReport
 from .._data.groups import BY
 from .._errors import InputError
+from .._losses import saved_measure
+from .._losses.measure import Measure
 from .._shifts.base import Reweighting
 from .._shifts.text import as_shift
 from .._typing import Floats
@@ -27,8 +28,7 @@ class Reference:
     """An audit's figures. The arrays have one entry for each of ``groups``."""
 
     name: str
-    loss: str
-    costs: dict[tuple[Any, Any], float] | None
+    measure: Measure
     classes: list[Any] | None
     shift: Reweighting
     by: str
@@ -42,15 +42,26 @@ class Reference:
     risks: Floats
     standard_errors: Floats
 
+    @property
+    def loss(self) -> str:
+        """The loss's name."""
+        return str(self.measure)
+
+    @property
+    def costs(self) -> dict[tuple[Any, Any], float] | None:
+        """The cost of each pair of a true and a predicted label, if the audit priced errors."""
+        return {(true, predicted): cost for true, predicted, cost in self.measure.costs} or None
+
 
 def as_reference(source: Any, name: str | None = None) -> Reference:
     """Read a report, its ``to_dict()``, or a JSON file that holds one. ``name`` is for errors."""
     if isinstance(source, Reference):
         return source
     if isinstance(source, AuditReport):
-        # The shift itself is kept, since a user's own divergence has no text form.
+        # The objects are kept, since a user's own divergence or loss has no text form.
         shift = require_reweighting(source.shift, "A reference")
-        return replace(_parse(source.to_dict() | {"shift": "kl:0"}), shift=shift)
+        figures = _parse(source.to_dict() | {"shift": "kl:0", "loss": "custom"})
+        return replace(figures, shift=shift, measure=source.measure)
     if isinstance(source, str | PathLike):
         source, name = read_saved(source), str(source)
     try:
@@ -84,8 +95,7 @@ def _parse(saved: Mapping[str, Any]) -> Reference:
     low, high = saved["interval"]
     return Reference(
         "the reference",
-        check_choice(saved["loss"], "The reference's loss", (*LOSSES, "cost", "custom")),
-        {(true, predicted): cost for true, predicted, cost in saved["costs"]} or None,
+        saved_measure(saved),
         saved["classes"],
         require_reweighting(as_shift(saved["shift"]), "A reference"),
         check_choice(saved["by"], "The reference's by", BY[1:]),

@@ -1,28 +1,95 @@
-"""Per-row training losses of a linear model and their derivatives."""
+"""Losses, and the one place where their names are read."""
 
+from collections.abc import Mapping
+from typing import Any
+
+from .._errors import InputError
 from .._validation import check_choice, check_number
 from .base import Loss
-from .classification import CrammerSinger, Hinge, Logistic, Softmax
+from .classification import Hinge, Logistic
+from .measure import Brier, Cost, Given, Measure, ZeroOne
 from .regression import Absolute, Huber, Quantile, Squared
 
 CLASSIFICATION_LOSSES = ("log_loss", "hinge")
 REGRESSION_LOSSES = ("squared_error", "absolute_error", "huber", "quantile")
 
+# The first measure of each task is its default.
+MEASURES = {each.name: each for each in (ZeroOne(), Logistic(), Brier(), Squared(), Absolute())}
+
 
 def make_loss(
-    name: str, *, n_classes: int | None = None, epsilon: float = 1.35, quantile: float = 0.5
+    loss: Loss | str, *, n_classes: int | None = None, epsilon: float = 1.35, quantile: float = 0.5
 ) -> Loss:
-    """The loss with scikit-learn's ``name``: for regression unless ``n_classes`` is given."""
-    if n_classes is not None:
-        if check_choice(name, "loss", CLASSIFICATION_LOSSES) == "hinge":
-            return Hinge() if n_classes == 2 else CrammerSinger(n_classes)
-        return Logistic() if n_classes == 2 else Softmax(n_classes)
-    match check_choice(name, "loss", REGRESSION_LOSSES):
-        case "huber":
-            return Huber(check_number(epsilon, "epsilon", exclusive=True))
-        case "quantile":
-            return Quantile(check_number(quantile, "quantile", high=1.0, exclusive=True))
-        case "absolute_error":
-            return Absolute()
-        case _:
-            return Squared()
+    """A training loss, given itself or its name: for regression unless ``n_classes`` is given."""
+    if not isinstance(loss, Loss):
+        names = REGRESSION_LOSSES if n_classes is None else CLASSIFICATION_LOSSES
+        loss = _named_loss(check_choice(loss, "loss", names), epsilon, quantile)
+    _check_task(loss, "loss", classification=n_classes is not None)
+    return loss if n_classes is None else loss.with_classes(n_classes)
+
+
+def as_measure(
+    loss: Measure | str, *, classification: bool | None = None, name: str = "loss"
+) -> Measure:
+    """A loss for judging, given itself or its name. If the task is known, "auto" is its default."""
+    if isinstance(loss, Measure):
+        if loss.reads == "scores":
+            raise InputError(f"{name}='{loss}' is for training only. Judge by 'zero_one'.")
+        if classification is not None:
+            _check_task(loss, name, classification=classification)
+        return loss
+    if classification is None:
+        return MEASURES[check_choice(loss, name, MEASURES)]
+    suited = {text: each for text, each in MEASURES.items() if each.for_classes == classification}
+    choices = {"auto": next(iter(suited.values())), **suited}
+    return choices[check_choice(loss, name, choices)]
+
+
+def saved_measure(saved: Mapping[str, Any]) -> Measure:
+    """The loss of a saved audit, from its ``loss`` and ``costs``."""
+    if saved["loss"] == Cost.name:
+        return Cost(tuple(map(tuple, saved["costs"])))
+    if saved["loss"] == Given.name:
+        return Given()
+    return as_measure(saved["loss"], name="The reference's loss")
+
+
+def has_probabilities(loss: Loss | str) -> bool:
+    """Whether a classifier that is trained with this loss gives probabilities."""
+    return loss.reads == "probabilities" if isinstance(loss, Loss) else loss == Logistic.name
+
+
+def certified_loss(model: Any, name: str | None) -> tuple[str, Loss, int]:
+    """The loss that `certify` bounds: its name, and itself as a power of a training loss."""
+    classes = getattr(model, "classes_", None)
+    known = REGRESSION_LOSSES if classes is None else (*CLASSIFICATION_LOSSES, "squared_hinge")
+    own = getattr(model, "loss", known[0])
+    if name is None and own not in known:
+        raise InputError(
+            f"{type(model).__name__} was trained with loss={own!r}, which has no certificate. "
+            f"Give certify another loss= to judge it by: one of {', '.join(map(repr, known))}."
+        )
+    name = check_choice(own if name is None else name, "loss", known)
+    power = 2 if name == "squared_hinge" else 1
+    loss = make_loss(
+        name.removeprefix("squared_") if power == 2 else name,
+        n_classes=None if classes is None else len(classes),
+        # Under its other losses, scikit-learn's epsilon is not Huber's.
+        epsilon=getattr(model, "epsilon", 1.35) if own in known else 1.35,
+        quantile=getattr(model, "quantile", 0.5),
+    )
+    return name, loss, power
+
+
+def _named_loss(name: str, epsilon: float, quantile: float) -> Loss:
+    if name == Huber.name:
+        return Huber(check_number(epsilon, "epsilon", exclusive=True))
+    if name == Quantile.name:
+        return Quantile(check_number(quantile, "quantile", high=1.0, exclusive=True))
+    return {each.name: each for each in (Logistic(), Hinge(), Squared(), Absolute())}[name]
+
+
+def _check_task(loss: Measure, name: str, *, classification: bool) -> None:
+    if loss.for_classes != classification:
+        task = "classification" if classification else "regression"
+        raise InputError(f"{name}='{loss}' is not a loss for {task}. Pass one that is.")

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._typing import Floats, Targets
-from .base import Expansion, Loss, Pieces, soft_hinge, softplus
+from .base import Branch, Expansion, Loss, Pieces, soft_hinge, softplus
+from .links import SMALLEST_PROBABILITY
 
 
 @dataclass(frozen=True)
@@ -13,7 +14,19 @@ class Logistic(Loss):
     """log(1 + exp(−margin)), where the margin is the score, negated for class 0."""
 
     name = "log_loss"
-    for_classes = True
+    noun = "log loss"
+    link = "logit"
+    closed_form = True
+
+    def with_classes(self, n_classes: int) -> Loss:
+        return self if n_classes == 2 else Softmax(n_classes)
+
+    def judge(self, predicted: Floats, y: Targets) -> Floats:
+        right = predicted[np.arange(len(y)), y]
+        return np.asarray(-np.log(np.clip(right, SMALLEST_PROBABILITY, 1.0)))
+
+    def branches(self, y: Targets) -> list[Branch]:
+        return [Branch(1.0 - 2.0 * y, 0.0, power=None)]
 
     def expand(self, scores: Floats, y: Targets, smoothing: float) -> Expansion:
         against = 1.0 - 2.0 * y
@@ -27,8 +40,15 @@ class Hinge(Loss):
     """max(0, 1 − margin)."""
 
     name = "hinge"
-    for_classes = True
+    link = "margin"
     smooth = False
+    closed_form = True
+
+    def with_classes(self, n_classes: int) -> Loss:
+        return self if n_classes == 2 else CrammerSinger(n_classes)
+
+    def branches(self, y: Targets) -> list[Branch]:
+        return [Branch(1.0 - 2.0 * y, 1.0, power=1)]
 
     def value(self, scores: Floats, y: Targets) -> Floats:
         shortfall: Floats = 1 + (1.0 - 2.0 * y) * scores[0]
@@ -50,8 +70,6 @@ class Multiclass(Loss):
 
     n_classes: int
 
-    for_classes = True
-
     @property
     def n_scores(self) -> int:
         return self.n_classes
@@ -62,6 +80,8 @@ class Softmax(Multiclass):
     """log Σ exp(scores) − the true class's score."""
 
     name = "log_loss"
+    noun = "log loss"
+    link = "logit"
 
     def expand(self, scores: Floats, y: Targets, smoothing: float) -> Expansion:
         own = y, np.arange(len(y))
@@ -76,6 +96,7 @@ class CrammerSinger(Multiclass):
     """max(0, 1 + the best wrong score − the true class's score)."""
 
     name = "hinge"
+    link = "margin"
     smooth = False
 
     def value(self, scores: Floats, y: Targets) -> Floats:

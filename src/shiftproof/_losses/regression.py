@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from .._typing import Floats, Targets
-from .base import Expansion, Loss, Pieces, soft_hinge
+from .base import Branch, Expansion, Loss, Pieces, soft_hinge
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,18 @@ class Squared(Loss):
     """r²."""
 
     name = "squared_error"
+    root_noun = "RMSE"
+    closed_form = True
+
+    def value(self, scores: Floats, y: Targets) -> Floats:
+        residual: Floats = scores[0] - y
+        return np.square(residual, out=residual)
+
+    def best_constant(self, y: Floats, weights: Floats | None) -> float:
+        return float(np.average(y, weights=weights))
+
+    def branches(self, y: Targets) -> list[Branch]:
+        return [Branch(sign, -sign * y, power=2) for sign in (1.0, -1.0)]
 
     def expand(self, scores: Floats, y: Targets, smoothing: float) -> Expansion:
         residual = scores - y
@@ -28,6 +40,11 @@ class Huber(Loss):
 
     name = "huber"
     smooth = False  # far from the fit it is the absolute loss, so its band starts out widened
+    noun = "mean Huber loss"
+    closed_form = True
+
+    def branches(self, y: Targets) -> list[Branch]:
+        return [Branch(sign, -sign * y, 2, 0.5, self.epsilon) for sign in (1.0, -1.0)]
 
     def expand(self, scores: Floats, y: Targets, smoothing: float) -> Expansion:
         residual, widening = scores[0] - y, max(1.0, smoothing / self.epsilon**2)
@@ -48,7 +65,19 @@ class Quantile(Loss):
 
     name = "quantile"
     smooth = False
+    closed_form = True
     scale: ClassVar[float] = 1.0
+
+    @property
+    def noun(self) -> str:
+        return f"mean pinball loss at {self.quantile:g}"
+
+    def best_constant(self, y: Floats, weights: Floats | None) -> float:
+        return float(np.quantile(y, self.quantile, weights=weights, method="inverted_cdf"))
+
+    def branches(self, y: Targets) -> list[Branch]:
+        over = Branch(1.0, -y, 1, self.scale * (1 - self.quantile))
+        return [over, Branch(-1.0, y, 1, self.scale * self.quantile)]
 
     def value(self, scores: Floats, y: Targets) -> Floats:
         residual: Floats = self.scale * (scores[0] - y)
@@ -73,4 +102,10 @@ class Absolute(Quantile):
     quantile: float = 0.5
 
     name = "absolute_error"
+    noun = "mean absolute error"
+    closed_form = True
     scale = 2.0
+
+    def value(self, scores: Floats, y: Targets) -> Floats:
+        residual: Floats = scores[0] - y
+        return np.abs(residual, out=residual)

@@ -20,7 +20,10 @@ _MOST_CHARTED = 24
 
 def audit_document(report: AuditReport) -> Document:
     """The summary first, then the groups, the mix, the radius and the comparisons."""
-    words, level = Words(report.loss, report.by, report.group_name), f"{100 * report.confidence:g}%"
+    words, level = (
+        Words(report.measure, report.by, report.group_name),
+        f"{100 * report.confidence:g}%",
+    )
     subtitle = counted(report.rows, "row")
     if report.by != "sample":
         subtitle += f" in {counted(len(report.labels), 'group')}"
@@ -41,7 +44,7 @@ def audit_document(report: AuditReport) -> Document:
         Headline(
             "Sensitivity to the mix",
             words.change(report.sensitivity),
-            "points, " * (report.loss == "zero_one") + "worst case minus observed",
+            "points, " * report.measure.is_rate + "worst case minus observed",
         ),
     ]
     sections = [] if report.by == "sample" else [*_groups(report, words), *_mix(report, words)]
@@ -53,8 +56,8 @@ def audit_document(report: AuditReport) -> Document:
 def _summary(report: AuditReport, words: Words) -> Iterator[str]:
     risks = report.ordinary_risk, report.worst_case_risk
     ordinary, worst = map(words.risk, risks)
-    if report.loss == "squared_error":
-        ordinary, worst = (f"{number(risk)} (RMSE {number(math.sqrt(risk))})" for risk in risks)
+    if root := report.measure.root_noun:
+        ordinary, worst = (f"{number(risk)} ({root} {number(math.sqrt(risk))})" for risk in risks)
     if report.by != "sample" and len(report.labels) == 1:
         yield (
             f"The model's {words.noun} is {ordinary}. All rows are in one group, so no mix can "

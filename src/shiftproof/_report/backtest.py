@@ -19,7 +19,7 @@ def backtest_document(result: Backtest) -> Document:
     """The verdict first, then the periods and the groups behind the worst of them."""
     promise, periods = result.reference, result.periods
     words, level = (
-        Words(promise.loss, promise.by, promise.group_name),
+        Words(promise.measure, promise.by, promise.group_name),
         f"{100 * result.confidence:g}%",
     )
     breaches = periods.filter(pl.col("verdict") == "breached")

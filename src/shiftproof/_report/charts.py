@@ -124,7 +124,7 @@ def risk_over_time(result: Backtest, words: Words, ax: "Axes") -> None:
         if len(part := periods.filter(pl.col("verdict") == verdict)):
             ax.vlines(part["x"], part["low"], part["high"], color=color, alpha=0.35, linewidth=4)
             ax.plot(part["x"], part["risk"], marker, color=color, label=verdict.capitalize())
-    ax.set_ylim(bottom=min(ax.get_ylim()[0], 0) if promise.loss == "custom" else 0)
+    ax.set_ylim(bottom=min(ax.get_ylim()[0], 0) if promise.measure.is_given else 0)
     _periods(ax, periods["period"].to_list())
     _risk_axis(ax.yaxis, words)
     _legend(ax)
@@ -190,7 +190,7 @@ def _dot(ax: "Axes", x: float, y: float, span: tuple[float, float], color: str, 
 
 
 def _risk_axis(axis: Any, words: Words, suffix: str = "") -> None:
-    scale, unit = (100, "%") if words.loss == "zero_one" else (1, "")
+    scale, unit = (100, "%") if words.loss.is_rate else (1, "")
     axis.set_major_formatter(lambda value, _: f"{scale * value + 0:,.8g}{unit}")
     axis.set_label_text(words.title + suffix)
 

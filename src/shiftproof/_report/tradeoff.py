@@ -12,7 +12,7 @@ from .wording import Words, shift_text
 def tradeoff_document(result: Tradeoff) -> Document:
     """The best model against the plain one, then all of them."""
     plain, best = result.reports["plain"], result.reports[result.best]
-    words = Words(plain.loss, plain.by, plain.group_name)
+    words = Words(plain.measure, plain.by, plain.group_name)
     headlines = [
         Headline(
             f"Worst case, {name}",

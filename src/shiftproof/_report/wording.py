@@ -6,31 +6,22 @@ from typing import Any
 
 from .._audit.adversary import radius_of
 from .._data.labels import label_text
+from .._losses.measure import Measure
 from .._shifts.base import Shift
-
-_NOUNS = {
-    "zero_one": "error rate",
-    "cost": "mean cost",
-    "log_loss": "log loss",
-    "brier": "Brier score",
-    "squared_error": "mean squared error",
-    "absolute_error": "mean absolute error",
-    "custom": "mean loss",
-}
 
 
 @dataclass(frozen=True)
 class Words:
     """The vocabulary of one loss and one grouping."""
 
-    loss: str
+    loss: Measure
     by: str
     group_name: str | None
 
     @property
     def noun(self) -> str:
         """What the risk is called."""
-        return _NOUNS[self.loss]
+        return self.loss.noun
 
     @property
     def title(self) -> str:
@@ -40,20 +31,20 @@ class Words:
     @property
     def column(self) -> str:
         """A short noun, for the head of a column."""
-        return {"zero_one": "Error", "cost": "Cost"}.get(self.loss, "Loss")
+        return self.loss.column
 
     def risk(self, value: float | None) -> str:
         """A risk: an error rate in percent, and any other to three or four digits."""
-        return percent(value) if self.loss == "zero_one" else number(value)
+        return percent(value) if self.loss.is_rate else number(value)
 
     def change(self, value: float) -> str:
         """A signed difference of risks. That of error rates is in points."""
-        size = f"{100 * abs(value):.1f}" if self.loss == "zero_one" else number(abs(value))
+        size = f"{100 * abs(value):.1f}" if self.loss.is_rate else number(abs(value))
         return size if set(size) <= set("0.") else f"{'+' if value > 0 else '−'}{size}"
 
     def effect(self, value: float) -> str:
         """`change`, with its unit."""
-        return self.change(value) + " points" * (self.loss == "zero_one")
+        return self.change(value) + " points" * self.loss.is_rate
 
     def span(self, low: float, high: float) -> str:
         """An interval."""

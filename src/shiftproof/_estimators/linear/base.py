@@ -18,7 +18,7 @@ from ..._shifts.base import Reweighting, Shift
 from ..._shifts.text import resolve_shift
 from ..._solvers.data import Data, Held, LocalData, is_dask
 from ..._solvers.linear.results import LinearFit, Settings
-from ..._solvers.linear.rows import linear_scores
+from ..._solvers.linear.rows import Part, linear_scores
 from ..._solvers.linear.solve import solve_linear
 from ..._typing import Floats, Labels
 from ..._validation import check_count, check_number, check_weights
@@ -89,6 +89,8 @@ class RobustLinear(BaseEstimator):
         if "group" in by:
             warn_if_too_fine(n_groups, int(census.sizes.sum()))
         loss, settings = self._task(census)
+        if not classification:
+            data.collect(_check_targets, parts, loss)
         path = [replace(settings, alpha=alpha) for alpha in alphas]
         if isinstance(shift, Reweighting):
             fits = solve_linear(data, parts, n_groups, loss, shift, path)
@@ -155,6 +157,10 @@ class RobustLinear(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _check_targets(part: Part, loss: Loss) -> None:
+    loss.check_targets(part.y)
 
 
 def partitionwise(method: Method) -> Method:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from scipy.special import expit, log_expit, log_softmax, softmax
+from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from ..._losses import make_loss
+from ..._losses import has_probabilities, make_loss
 from ..._losses.base import Loss
 from ..._shifts.base import Shift
 from ..._typing import Floats, Labels
@@ -28,7 +28,7 @@ class RobustClassifier(ClassifierMixin, RobustLinear):
     by : {"auto", "class", "group", "group_and_class", "sample"}, default="auto"
         Which rows shift together. "auto" crosses ``sample_group`` with the classes if it is given,
         and otherwise takes the classes (the rows, under a kernel or transport shift).
-    loss : {"log_loss", "hinge"}, default="log_loss"
+    loss : {"log_loss", "hinge"} or Loss, default="log_loss"
         With more than two classes, softmax or Crammer and Singer's hinge.
     alpha : float, default=1e-4
         The strength of the ridge penalty. It may be zero.
@@ -73,7 +73,7 @@ class RobustClassifier(ClassifierMixin, RobustLinear):
         shift: Shift | str = "auto",
         *,
         by: str = "auto",
-        loss: str = "log_loss",
+        loss: Loss | str = "log_loss",
         alpha: float = 1e-4,
         fit_intercept: bool = True,
         tol: float = 1e-6,
@@ -113,15 +113,14 @@ class RobustClassifier(ClassifierMixin, RobustLinear):
         return self._score(super().score, X, y, sample_weight)
 
     def _has_probabilities(self) -> bool:
-        return self.loss == "log_loss"
+        return has_probabilities(self.loss)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     @partitionwise
     def predict_proba(self, X: Any) -> Floats:
         """Class probabilities, as they would be under the worst-case mix, not the observed one."""
         scores = self._scores(X)
-        shares: Floats = expit(scores * [-1, 1]) if scores.shape[1] == 1 else softmax(scores, 1)
-        return shares
+        return self._loss(self.classes_).predictions(scores.T)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     @partitionwise
@@ -144,7 +143,7 @@ class RobustRegressor(RegressorMixin, RobustLinear):
     ----------
     by : {"auto", "group", "sample"}, default="auto"
         Which rows shift together. "auto" takes ``sample_group`` if it is given, else the rows.
-    loss : {"squared_error", "absolute_error", "huber", "quantile"}, default="squared_error"
+    loss : {"squared_error", "absolute_error", "huber", "quantile"} or Loss
         For the residual r: r², |r|, Huber's loss (r²/2 near zero), or the pinball loss.
     epsilon : float, default=1.35
         Where Huber's loss turns linear, in the units of the target.
@@ -165,7 +164,7 @@ class RobustRegressor(RegressorMixin, RobustLinear):
         shift: Shift | str = "auto",
         *,
         by: str = "auto",
-        loss: str = "squared_error",
+        loss: Loss | str = "squared_error",
         alpha: float = 1e-4,
         epsilon: float = 1.35,
         quantile: float = 0.5,
@@ -193,7 +192,7 @@ class RobustRegressor(RegressorMixin, RobustLinear):
     @partitionwise
     def predict(self, X: Any) -> Floats:
         """The predicted targets."""
-        return self._scores(X)
+        return self._loss(None).predictions(self._scores(X)[None])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on the observed mix, as in scikit-learn."""

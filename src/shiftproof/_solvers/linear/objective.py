@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._losses.base import Loss
-from ..._losses.regression import Absolute
 from ..._shifts.base import Reweighting
 from ..._typing import Floats
 from ..data import Data, Held
@@ -125,7 +124,8 @@ class Objective(Shape):
         x = np.zeros(self.size)
         if self.loss.for_classes:
             return Baseline(x, float(np.log(max(2, self.n_scores))), 1.0)
-        x[-1] = self.scaling.gain[-1] * self.data.total(_target_sum, self.rows) / self.total_weight
+        mean = self.data.total(_target_sum, self.rows) / self.total_weight
+        x[-1] = self.scaling.gain[-1] * self.loss.scores(np.array([mean])).item()
         # The nudge keeps both sizes above rounding when the target is constant.
         loss, unit = self.data.total(_constant_losses, self.rows, self.loss, x[-1] * (1 + 1e-8))
         return Baseline(x, loss / self.total_weight or 1.0, unit / self.total_weight or 1.0)
@@ -143,6 +143,8 @@ def _target_sum(rows: Rows) -> float:
     return float(rows.weights @ rows.y)
 
 
-def _constant_losses(rows: Rows, loss: Loss, prediction: float) -> Floats:
-    scores = np.full((1, len(rows)), prediction)
-    return np.array([rows.weights @ each.value(scores, rows.y) for each in (loss, Absolute())])
+def _constant_losses(rows: Rows, loss: Loss, score: float) -> Floats:
+    """The weighted sums of the loss, and of the error in the units of a score."""
+    scores = np.full((1, len(rows)), score)
+    errors = np.abs(score - rows.y) if loss.link == "identity" else np.ones(len(rows))
+    return np.array([rows.weights @ loss.value(scores, rows.y), rows.weights @ errors])

@@ -12,14 +12,13 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from ..._errors import InputError
 from ..._losses.base import Loss
-from ..._losses.regression import Huber, Quantile, Squared
 from ..._shifts.base import as_mix
 from ..._shifts.transport.moves import KernelSmoothing, Wasserstein
 from ..._typing import Floats, Matrix, Targets
 from ..linear.results import LinearFit, Settings
 from ..newton.descent import Step, minimise
 from ..newton.regularise import factorise, lent_curvature
-from .transform import TINY_NORM, check_closed_form, kernel_transform
+from .transform import TINY_NORM, kernel_transform
 
 _MAX_DIRECT_COLUMNS = 2000
 
@@ -115,7 +114,7 @@ class _Problem:
             value, slack = float(p @ rows.value), float(p @ rows.slack)
             return _Risk(value, slack, in_s, in_a.sum(), in_ss, in_sa, in_aa.sum(), zeros)
         radius = shift.radius
-        if isinstance(self.loss, Squared):
+        if math.isinf(self.loss.max_slope):
             error = math.sqrt(p @ (scores - self.y) ** 2 + rounding**2)
             slope, root = p * (scores - self.y) / error, error + radius * norm
             return _Risk(
@@ -129,7 +128,7 @@ class _Problem:
                 low_rank=math.sqrt(2 * radius * norm / error) * slope,
             )
         plain = self.loss.expand(scores[None], self.y, temperature)
-        price = radius * _slope(self.loss)
+        price = radius * self.loss.max_slope
         slack = 0.0 if plain.slack is None else float(p @ plain.slack)
         in_s, in_ss = p * plain.gradient[0], p * plain.curvature[0]
         value = float(p @ plain.value) + price * norm
@@ -138,14 +137,18 @@ class _Problem:
 
 def check_method(shift: Wasserstein | KernelSmoothing, loss: Loss) -> None:
     """Refuse the combinations of shift and loss that have no exact form."""
-    check_closed_form(loss)
     if loss.n_scores > 1:
         raise InputError(
             f"shift='{shift}' has no exact form for more than two classes. Wrap the classifier in "
             "OneVsRestClassifier, use shift=MMD(radius, support='perturbed'), or train with "
             "shiftproof.torch.ARKS or WRM."
         )
-    order = 2 if isinstance(loss, Squared) else 1
+    if not loss.closed_form:
+        raise InputError(
+            f"loss={loss.name!r} has no closed form when features move. Use another loss, "
+            "shift=MMD(radius, support='perturbed'), or shiftproof.torch."
+        )
+    order = 2 if math.isinf(loss.max_slope) else 1
     if isinstance(shift, Wasserstein) and shift.order not in (None, order):
         other = "'absolute_error' or 'huber'" if order == 2 else "'squared_error'"
         raise InputError(
@@ -211,13 +214,6 @@ def transport_risk(
     if isinstance(shift, KernelSmoothing) and shift.bandwidth > 0:
         return float(p @ kernel_transform(loss, scores, y, norm, shift.bandwidth).value)
     plain, radius = float(p @ loss.value(scores[None], y)), getattr(shift, "radius", 0.0)
-    if isinstance(loss, Squared):
+    if math.isinf(loss.max_slope):
         return (math.sqrt(plain) + radius * norm) ** 2
-    return plain + radius * _slope(loss) * norm
-
-
-def _slope(loss: Loss) -> float:
-    """The Lipschitz constant of a loss in its score."""
-    if isinstance(loss, Quantile):
-        return loss.scale * max(loss.quantile, 1 - loss.quantile)
-    return loss.epsilon if isinstance(loss, Huber) else 1.0
+    return plain + radius * loss.max_slope * norm

@@ -9,16 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._errors import InputError
-from ..._losses.base import Loss, soft_hinge, softplus
-from ..._losses.classification import CrammerSinger, Hinge, Logistic, Softmax
-from ..._losses.regression import Absolute, Huber, Quantile, Squared
+from ..._losses.base import Branch, Loss, soft_hinge, softplus
 from ..._shifts.roots import find_root
 from ..._typing import Floats, Targets
 
 # Stands in for the norm of a model that ignores the features.
 TINY_NORM = 1e-100
-_KNOWN_LOSSES = (Logistic, Softmax, Hinge, CrammerSinger, Squared, Huber, Quantile, Absolute)
 
 
 class Transform(NamedTuple):
@@ -39,15 +35,6 @@ class _Peak(NamedTuple):
     bend: Any
 
 
-def check_closed_form(loss: Loss) -> None:
-    """Refuse a loss for which moving features has no formula here. A subclass may be anything."""
-    if type(loss) not in _KNOWN_LOSSES:
-        raise InputError(
-            f"loss={loss.name!r} has no closed form when features move. Use another loss, "
-            "shift=MMD(radius, support='perturbed'), or shiftproof.torch."
-        )
-
-
 def kernel_transform(
     loss: Loss, scores: Floats, y: Targets, norm: Any, bandwidth: float, smoothing: float = 0.0
 ) -> Transform:
@@ -55,33 +42,28 @@ def kernel_transform(
 
     Where a regression loss's two branches meet, the kink is rounded off over ``smoothing``.
     """
-    if isinstance(loss, Logistic | Hinge):
-        against = 1.0 - 2.0 * y
-        if isinstance(loss, Hinge):
-            peak = _power_peak(1 + against * scores, norm, bandwidth, 1, 1.0)
-        else:
-            peak = _logistic_peak(against * scores, norm, bandwidth)
-        return _envelope(peak, against, norm, bandwidth)
-    over, under = (
-        _envelope(_regression_peak(loss, sign, scores - y, norm, bandwidth), sign, norm, bandwidth)
-        for sign in (1.0, -1.0)
-    )
+    sides = [
+        _envelope(_peak(branch, scores, norm, bandwidth), branch.sign, norm, bandwidth)
+        for branch in loss.branches(y)
+    ]
+    if len(sides) == 1:
+        return sides[0]
+    over, under = sides
     excess, share, bend, slack = soft_hinge(over.value - under.value, max(smoothing, 1e-150))
     jump = over.gradient - under.gradient
     hessian = share * over.hessian + (1 - share) * under.hessian + bend * jump * jump[:, None]
     return Transform(under.value + excess, under.gradient + share * jump, hessian, slack)
 
 
-def _regression_peak(loss: Loss, sign: float, residual: Floats, a: Any, sigma: float) -> _Peak:
-    u = sign * residual
-    if isinstance(loss, Quantile):
-        slope = loss.scale * (1 - loss.quantile if sign > 0 else loss.quantile)
-        return _power_peak(u, a, sigma, 1, slope)
-    if not isinstance(loss, Huber):
-        return _power_peak(u, a, sigma, 2, 1.0)
-    inner = _power_peak(u, a, sigma, 2, 0.5)
-    outer = _power_peak(u - loss.epsilon / 2, a, sigma, 1, loss.epsilon)
-    within = inner.slope <= loss.epsilon
+def _peak(branch: Branch, scores: Floats, a: Any, sigma: float) -> _Peak:
+    u = branch.sign * scores + branch.offset
+    if branch.power is None:
+        return _logistic_peak(u, a, sigma)
+    inner = _power_peak(u, a, sigma, branch.power, branch.factor)
+    if branch.max_slope is None:
+        return inner
+    outer = _power_peak(u - branch.max_slope / (4 * branch.factor), a, sigma, 1, branch.max_slope)
+    within = inner.slope <= branch.max_slope
     return _Peak(*(np.where(within, near, far) for near, far in zip(inner, outer, strict=True)))
 
 
@@ -117,7 +99,7 @@ def _envelope(peak: _Peak, sign: Any, a: Any, sigma: float) -> Transform:
     along = np.array([sign * np.ones_like(t), t])  # the derivatives of v
     cross = along * (a * peak.bend - 2 * t * peak.slope / sigma)
     cross[1] += peak.slope
-    stiffness = np.maximum(peak.f * (4 * t**2 / sigma + 2) / sigma - a**2 * peak.bend, 1e-300)
-    cross *= np.sqrt(discount / stiffness)
+    in_tt = np.maximum(peak.f * (4 * t**2 / sigma + 2) / sigma - a**2 * peak.bend, 1e-300)
+    cross *= np.sqrt(discount / in_tt)
     hessian = discount * peak.bend * along * along[:, None] + cross * cross[:, None]
     return Transform(discount * peak.f, discount * peak.slope * along, hessian, np.zeros_like(t))
