@@ -52,11 +52,12 @@ from ._selection.result import Selection as Selection
 from ._selection.select import select_model as select_model
 from ._selection.table_fit import TableFit as TableFit
 from ._shifts.base import Shift as Shift
+from ._shifts.base import Reweighting as Reweighting
 from ._shifts.base import WorstCase as WorstCase
-from ._shifts.kernel.combinations import ConvexHull as ConvexHull
-from ._shifts.kernel.combinations import Intersection as Intersection
-from ._shifts.kernel.combinations import MinkowskiSum as MinkowskiSum
-from ._shifts.kernel.embedded import KernelWorstCase as KernelWorstCase
+from ._shifts.combinations import ConvexHull as ConvexHull
+from ._shifts.combinations import Intersection as Intersection
+from ._shifts.combinations import MinkowskiSum as MinkowskiSum
+from ._solvers.kernel.sets import KernelWorstCase as KernelWorstCase
 from ._shifts.kernel.mmd import MMD as MMD
 from ._shifts.reweighting.custom import FDivergence as FDivergence
 from ._shifts.reweighting.polytopes import CVaR as CVaR

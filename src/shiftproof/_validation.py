@@ -75,3 +75,9 @@ def check_weights(weights: Any, size: int, name: str = "sample_weight") -> Float
 def _invalid(name: str, value: object, expected: str) -> InputError:
     """The error for a bad value. ``name`` is an argument's name, or a spelling from `option`."""
     return InputError(f"{name.removesuffix('=')}={value!r} is not valid. Pass {expected}.")
+
+
+def as_mix(weights: Any, size: int, name: str) -> Floats:
+    """Check weights and scale them to sum to one. ``None`` is the uniform mix."""
+    checked = check_weights(weights, size, name)
+    return np.full(size, 1 / size) if checked is None else checked / checked.sum()

@@ -4,7 +4,8 @@ from sklearn.base import clone
 
 import shiftproof as sp
 from shiftproof._data.groups import encode
-from shiftproof._solvers.kernel import bind, embedding
+from shiftproof._solvers.kernel import embedding
+from shiftproof._solvers.sample import Sample
 from tests import conic_kernels as reference
 from tests.conic_kernels import COMBINATIONS, GAUSSIAN
 
@@ -156,7 +157,7 @@ def test_generated_points_stay_valid(support):
 def test_bound_shift_serves_an_audit():
     losses, points, _ = problem(200)
     groups = encode(np.digitize(points[:, 0], [-1, 0, 1]))
-    bound = bind(sp.MMD(0.05), points, groups=groups)
+    bound = sp.MMD(0.05).bind(Sample(points, None, groups=groups))
     case = bound.worst_case(groups.means(losses))
     direct = sp.MMD(0.05).worst_case(losses, points=points, sample_group=groups.codes)
     risks = [step.worst_case(groups.means(losses)).risk for step in bound.path(5)]

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import shiftproof as sp
-from shiftproof._shifts.smoothing import LocalSample
+from shiftproof._solvers.smoothing import LocalSample
 from tests import conic
 
 LOSSES, MIX = [0.1, 0.2, 0.6], [0.7, 0.2, 0.1]

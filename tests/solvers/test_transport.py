@@ -206,4 +206,4 @@ def test_a_new_loss_is_not_taken_for_a_known_one():
         name = "quartic"
 
     with pytest.raises(sp.InputError, match="'quartic' has no closed form"):
-        transport.check_method(sp.KernelSmoothing(1), Quartic())
+        sp.KernelSmoothing(1).check_loss(Quartic())

@@ -5,16 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from .._data.arrays import count_rows, take
 from .._data.groups import Groups, encode, make_groups
 from .._data.labels import is_table
 from .._errors import InputError
 from .._losses import as_measure
 from .._losses.measure import Measure
+from .._shifts.adversary import Adversary
 from .._shifts.base import Shift
 from .._solvers.data import is_dask
+from .._solvers.sample import Sample
 from .._typing import Floats
 from .._validation import check_number, check_weights
-from .adversary import Adversary, require_reweighting, resolve_audit
+from .adversary import resolve_audit
 from .metrics import group_auc, positive_class
 from .outcomes import Outcomes, evaluate
 from .report import AuditReport, check_limit
@@ -150,12 +153,12 @@ def audit_outcomes(
     if sample_group is not None:
         groups = make_groups("group", None, sample_group, outcomes.n_rows)
     mass = weights if counts is None else counts if weights is None else weights * counts
-    kernel, target = shift.kind == "kernel", outcomes.target
+    target = outcomes.target
     constant = None if target is None else outcomes.measure.best_constant(target, mass)
-    per_row = by == "sample" and not kernel
+    per_row = by == "sample" and shift.reweights
     tally = tally_rows(outcomes, groups, weights, per_row=per_row, constant=constant, counts=counts)
-    if kernel:
-        report = _kernel_report(tally, shift, by, outcomes, groups, mass, X)
+    if not shift.reweights:
+        report = _row_report(tally, shift, by, outcomes, groups, mass, X)
         report = _configured(report, confidence, limit, pos_label)
     else:
         report = report_from_tally(
@@ -178,7 +181,7 @@ def report_from_tally(
     shift, by = resolve_audit(
         shift, by, classification=tally.classes is not None, has_groups=tally.groups is not None
     )
-    require_reweighting(shift, "An audit from sums")
+    shift.as_reweighting("An audit from sums")
     if by != "sample":
         shares = cells_of(tally, by).shares
     elif tally.atoms is not None:
@@ -220,7 +223,7 @@ def _configured(
     )
 
 
-def _kernel_report(
+def _row_report(
     tally: Tally,
     shift: Shift,
     by: str,
@@ -229,11 +232,7 @@ def _kernel_report(
     weights: Floats | None,
     X: Any,
 ) -> AuditReport:
-    from .._data.arrays import count_rows, take
-    from .._solvers.kernel import bind
-
-    if X is None and getattr(shift, "needs_points", True):
-        raise InputError(f"shift='{shift}' compares rows by their features. Pass them as X=.")
+    """The report under a shift that needs more of the rows than their sums."""
     if X is not None and count_rows(X) != outcomes.n_rows:
         raise InputError(f"X has {count_rows(X)} rows, but y_true has {outcomes.n_rows}.")
     rows = np.arange(outcomes.n_rows) if weights is None else np.flatnonzero(weights)
@@ -242,12 +241,10 @@ def _kernel_report(
     cells = classes if "class" in by else None
     if "group" in by and groups is not None:
         cells = groups.take(rows) if cells is None else groups.take(rows).cross(cells)
-    target = take(outcomes.target, rows)
-    solver = bind(
-        shift, take(X, rows), classes=classes, target=target, groups=cells, weights=weights
-    )
-    if cells is not None:
-        return AuditReport(tally, Adversary(shift, cells.shares(weights), solver), by)
-    mass = np.ones(len(rows)) if weights is None else weights
-    adversary = Adversary(shift, mass / mass.sum(), solver)
-    return AuditReport(tally, adversary, by, _row_losses=outcomes.losses[rows])
+    y = take(outcomes.target, rows) if classes is None else classes.codes
+    labels = None if classes is None else classes.labels
+    if y is None and weights is None:
+        weights = np.ones(len(rows))  # nothing else tells how many rows there are
+    adversary = shift.bind(Sample(take(X, rows), y, weights, cells, labels))
+    row_losses = outcomes.losses[rows] if cells is None else None
+    return AuditReport(tally, adversary, by, _row_losses=row_losses)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .adversary import Adversary
+from .._shifts.adversary import Adversary
 from .intervals import loss_range
 from .tally import Cells, Tally, cells_of
 
@@ -41,7 +41,7 @@ def constant_model(tally: Tally, by: str, adversary: Adversary) -> Constant | No
     if by != "sample":
         cells = cells_of(tally, by)
         worst = adversary.risk(cells.pool(totals) / cells.sums.w)
-    elif losses is None or adversary.solver:
+    elif losses is None or adversary.is_costly:
         return None
     else:
         worst = adversary.risk(losses, shares)
@@ -65,7 +65,7 @@ def shuffled_worst_case(tally: Tally, by: str, cells: Cells, adversary: Adversar
 
     # A loss that is either 0 or `size` has that mean and variance, and is exact for errors.
     size, rows = mean + variance / mean, np.rint(cells.sums.w**2 / cells.sums.ww).astype(np.int64)
-    draws = 20 if adversary.solver else int(np.clip(20_000 / len(rows), 20, 400))
+    draws = 20 if adversary.is_costly else int(np.clip(20_000 / len(rows), 20, 400))
     risks = rng.binomial(rows, mean / size, (draws, len(rows))) * (size / rows)
     # A shuffle keeps each pool's total loss.
     for code in np.unique(pool):

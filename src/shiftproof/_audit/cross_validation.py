@@ -170,7 +170,7 @@ class Trial:
             out_of_fold(estimator, self.X, self.y, self.folds, **rows, **training),
             self.folds,
             self.y,
-            X=self.X if self.shift.kind == "kernel" else None,
+            X=self.X if self.shift.needs_features else None,
             shift=self.shift,
             by=self.by,
             loss=self.loss,

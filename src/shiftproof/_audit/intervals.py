@@ -12,8 +12,8 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import betaincinv, ndtri, rel_entr
 
+from .._shifts.adversary import Adversary
 from .._typing import Floats
-from .adversary import Adversary
 from .tally import Atoms, Cells, Tally, cells_of
 
 Interval = tuple[float, float]
@@ -118,7 +118,7 @@ def group_interval(adversary: Adversary, evidence: Evidence, confidence: float) 
     tail = (1 - confidence) / 2
     z, risks = float(-ndtri(tail)), evidence.risks
     # The worst case of many groups' noise hardly varies, so fewer draws will do.
-    costly = adversary.solver or len(risks) > 5000
+    costly = adversary.is_costly or len(risks) > 5000
     draws = 60 if costly else int(np.clip(20_000 / len(risks), 200, 1000))
     estimate = float(adversary.risk(risks))
     low = _lower_end(adversary, evidence, tail, draws)

@@ -17,7 +17,7 @@ from .._losses.regression import Squared
 from .._shifts.base import Shift
 from .._typing import Labels
 from .._validation import check_vector, check_weights
-from .adversary import require_reweighting, resolve_audit
+from .adversary import resolve_audit
 from .outcomes import evaluate, hard_labels
 from .tally import Tally, merge, tally_rows
 
@@ -114,7 +114,7 @@ def tally_partitions(
     shift, by = resolve_audit(
         shift, by, classification=classification, has_groups=columns["sample_group"] is not None
     )
-    require_reweighting(shift, "An audit of Dask collections")
+    shift.as_reweighting("An audit of Dask collections")
 
     filled = [
         column

@@ -12,11 +12,11 @@ from scipy.optimize import brentq
 from .._data.labels import label_texts
 from .._errors import InputError
 from .._losses.measure import Measure
+from .._shifts.adversary import Adversary
 from .._shifts.base import Shift
 from .._typing import Floats, Labels
 from .._validation import check_choice, check_number
 from . import intervals
-from .adversary import Adversary, has_curve, radius_of
 from .baselines import Constant, constant_model, shuffled_worst_case
 from .intervals import Evidence, Interval
 from .metrics import group_metrics
@@ -61,7 +61,8 @@ class AuditReport(Presentable):
     @property
     def shift(self) -> Shift:
         """What may change."""
-        return self._adversary.shift
+        shift: Shift = self._adversary.shift
+        return shift
 
     @property
     def loss(self) -> str:
@@ -121,7 +122,7 @@ class AuditReport(Presentable):
         Its upper end is infinite where the rows say nothing of how large such a loss can be.
         """
         one_group = self.by != "sample" and len(self.labels) == 1
-        if one_group or getattr(self.shift, "is_plain", False) or self._evidence.unscaled:
+        if one_group or self.shift.is_plain or self._evidence.unscaled:
             return self.ordinary_interval
         if self._row_losses is not None:
             low, high = intervals.reweighted_interval(self._row_losses, self._mix, self.confidence)
@@ -175,7 +176,7 @@ class AuditReport(Presentable):
         has = {"class": self._tally.classes is not None, "group": self._tally.groups is not None}
         has["group_and_class"] = all(has.values())
         risks = {}
-        for by in (by for by, present in has.items() if present and not self._adversary.solver):
+        for by in (by for by, present in has.items() if present and not self._adversary.is_costly):
             cells = cells_of(self._tally, by)
             risks[by] = float(self._adversary.risk(cells.risks, cells.shares))
         return risks | {self.by: self.worst_case_risk}
@@ -199,13 +200,13 @@ class AuditReport(Presentable):
         radius, the curve is that of total variation.
         """
         adversary, losses = self._sketch
-        steps = adversary.path(12 if adversary.solver else 60)
+        steps = adversary.path(12 if adversary.is_costly else 60)
         if radii is not None:
             family = steps[0] if steps else adversary
             steps = [family.resized(radius) for radius in np.atleast_1d(radii).tolist()]
         mixes = [step.mix(losses) for step in steps]
         columns = {
-            "radius": [radius_of(step.shift) for step in steps],
+            "radius": [step.shift.size for step in steps],
             "worst_case_risk": [float(mix @ losses) for mix in mixes],
             "moved": [float(np.abs(mix - adversary.shares).sum() / 2) for mix in mixes],
         }
@@ -222,12 +223,14 @@ class AuditReport(Presentable):
         if not steps:
             raise InputError(f"shift='{self.shift}' has no single radius to grow. Use 'kl:0.5'.")
         if self.ordinary_risk >= limit:
-            return steps[0].shift
+            first: Shift = steps[0].shift
+            return first
         for before, step in pairwise(steps):
             if step.risk(losses) >= limit:
-                ends = radius_of(before.shift), radius_of(step.shift)
+                ends = before.shift.size, step.shift.size
                 radius = brentq(_excess, *ends, args=(step, losses, limit), xtol=1e-14, rtol=1e-9)
-                return step.resized(radius).shift
+                found: Shift = step.shift.with_radius(radius)
+                return found
         return None
 
     def exceeds(self, limit: float, *, on: str = "lower") -> bool:
@@ -252,7 +255,7 @@ class AuditReport(Presentable):
         result = {name: getattr(self, name) for name in names}
         result |= {"classes": self.classes, "costs": self._tally.measure.costs}
         result["constant"] = self.constant and asdict(self.constant)
-        if self.limit is not None and has_curve(self.shift):
+        if self.limit is not None and self.shift.has_curve:
             result |= {"limit": self.limit, "breaking_point": self.breaking_point(self.limit)}
         result["groups"] = self.groups.to_dicts()
         result["metrics"] = None if self.metrics is None else self.metrics.to_dicts()

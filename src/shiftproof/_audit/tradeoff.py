@@ -14,10 +14,9 @@ from .._data.groups import Groups, encode, make_groups
 from .._errors import CollapseWarning, ConcentrationWarning, InputError
 from .._losses.measure import Measure
 from .._progress import track
-from .._shifts.base import Reweighting, Shift
+from .._shifts.base import Shift
 from .._shifts.text import resolve_shift
 from .._validation import check_vector
-from .adversary import radius_of
 from .cross_validation import Trial
 from .out_of_fold import fit_keyword
 from .presentation import Presentable, jsonable
@@ -46,7 +45,7 @@ class Tradeoff(Presentable):
         rows = [
             {
                 "model": name,
-                "radius": radius_of(self.shifts[name]) if name in self.shifts else None,
+                "radius": self.shifts[name].size if name in self.shifts else None,
                 "ordinary_risk": report.ordinary_risk,
                 "worst_case_risk": report.worst_case_risk,
                 "low": report.interval[0],
@@ -121,10 +120,10 @@ def tradeoff(
     family, own_by = resolve_shift(
         settings[key], settings.get(key.removesuffix("shift") + "by", "auto"), **task
     )
-    if isinstance(family, Reweighting):
+    if family.reweights:
         shift = family if shift == "auto" and not family.is_plain else shift
         by = own_by if by == "auto" else by
-    radii = _default_radii(family) if radii is None else check_vector(radii, "radii").tolist()
+    radii = family.default_radii() if radii is None else check_vector(radii, "radii").tolist()
     shifts = {str(each): each for each in map(family.with_radius, radii)}
     trial = Trial.of(
         estimator,
@@ -178,13 +177,3 @@ def _shift_parameter(estimator: Any) -> str:
             "exactly one. Pass a robust estimator, or a pipeline that ends in one."
         )
     return keys[0]
-
-
-def _default_radii(family: Shift) -> list[float]:
-    if family.kind == "transport":
-        raise InputError(f"The radius of '{family}' is in the features' units. Pass radii=.")
-    if family.kind == "kernel":
-        return [0.001, 0.003, 0.01, 0.03, 0.1, 0.3]
-    if family.size_field == "fraction":
-        return [0.9, 0.7, 0.5, 0.3, 0.2, 0.1]
-    return [0.02, 0.05, 0.1, 0.2, 0.5] + ([] if family.name in ("tv", "hellinger") else [1.0, 2.0])

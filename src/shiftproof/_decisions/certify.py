@@ -17,8 +17,7 @@ from .._losses import certified_loss
 from .._losses.base import Loss
 from .._losses.classification import Hinge, Logistic
 from .._shifts.transport.certificate import Certificate, check_costs, make_certificate
-from .._shifts.transport.moves import KernelSmoothing
-from .._solvers.transport.transform import TINY_NORM, kernel_transform
+from .._solvers.transport.transform import TINY_NORM, kernel_transform, norm_of
 from .._typing import Floats, Targets
 from .._validation import check_number, check_vector
 
@@ -103,11 +102,11 @@ def certify(  # type: ignore[misc]
         # The square of a loss under a kernel is the square of the loss under its root.
         return _smoothed_losses(row_loss, coef, scores, targets, power * sigma) ** power
 
-    trained = getattr(model, "shift_", None)
+    trained = getattr(getattr(model, "shift_", None), "bandwidth", 0.0)
     if bandwidth is not None:
         bandwidth = check_number(bandwidth, "bandwidth", exclusive=True)
-    elif isinstance(trained, KernelSmoothing) and trained.bandwidth > 0:
-        bandwidth = trained.bandwidth
+    elif trained > 0:
+        bandwidth = trained
     elif loss_ceiling is not None:
         raise InputError("loss_ceiling depends on the bandwidth. Pass bandwidth= as well.")
     make = partial(
@@ -152,8 +151,7 @@ def _score(model: Any, X: Any, y: Any, loss: Loss) -> tuple[Floats, Targets]:
 def _smoothed_losses(loss: Loss, coef: Floats, scores: Floats, y: Targets, sigma: float) -> Floats:
     """Each row's kernel transform: exact, except for an upper bound under the softmax."""
     if loss.n_scores == 1:
-        norm = max(float(np.linalg.norm(coef)), TINY_NORM)
-        return kernel_transform(loss, scores[0], y, norm, sigma).value
+        return kernel_transform(loss, scores[0], y, norm_of(coef), sigma).value
     # Against each wrong class the margin moves at the length of the coefficients' difference.
     norms = np.maximum(np.linalg.norm(coef[:, None] - coef, axis=2), TINY_NORM)[:, y]
     wrong, ones = np.arange(len(coef))[:, None] != y, np.ones(len(y))

@@ -11,12 +11,12 @@ from .._errors import InputError, ShiftproofWarning
 from .._kernels.points import Points, as_generator, check_points
 from .._kernels.space import Space
 from .._shifts.base import Shift
-from .._shifts.kernel.embedded import KernelShift, KernelWorstCase
 from .._shifts.text import as_shift
 from .._solvers.kernel.black_box import BlackBoxLosses
 from .._solvers.kernel.geometry import Geometry
-from .._solvers.kernel.inputs import fit_to_support, make_atoms
+from .._solvers.kernel.inputs import make_atoms
 from .._solvers.kernel.losses import Decision
+from .._solvers.kernel.sets import KernelWorstCase
 from .._solvers.kernel.solve import Options, Task, solve
 from .._typing import Floats
 from .._validation import check_number, check_vector
@@ -119,11 +119,6 @@ def minimize(
     array([0.49, 0.35, 0.15])
     """
     chosen = as_shift(shift)
-    if chosen.kind == "transport":
-        raise InputError(
-            f"minimize has no method for shift='{chosen}', which is for linear estimators. To let "
-            "samples move, use MMD(radius, support='perturbed') or MMD(radius, domain=(low, high))."
-        )
     if not callable(loss):
         raise InputError(f"loss={loss!r} is not valid. Pass a function of a decision and a sample.")
     options = Options(check_number(tol, "tol", high=1, exclusive=True))
@@ -133,8 +128,7 @@ def minimize(
     points = Points(check_points(flat, "samples"))
     region = make_region(check_vector(np.ravel(start), "start"), bounds, constraints)
     atoms, weights = make_atoms(points, len(points), sample_weight, sample_group, "sample_weight")
-    if isinstance(chosen, KernelShift):
-        chosen = fit_to_support(chosen, points, weights)
+    ambiguity_set = chosen.for_decisions(points, weights)
     first = region.decision(region.start).reshape(shape)
     batched = _batch(loss, first, points.coordinates.reshape(-1, *sample_shape), vectorized)
 
@@ -147,7 +141,7 @@ def minimize(
     losses, ridge = losses_at(points), np.zeros(len(region.start))
     decision = Decision(losses, region.start, ridge, region.normals, region.limits)
     task = Task(decision, Geometry(atoms, rng), Space(points.coordinates.shape[1]), losses_at)
-    solution = solve(chosen, task, options, rng)
+    solution = solve(ambiguity_set, task, options, rng)
     saddle, case = solution.saddle, solution.case
     if not saddle.converged:
         warnings.warn(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .._audit.adversary import require_reweighting, resolve_audit
+from .._audit.adversary import resolve_audit
 from .._audit.audit import column_name, report_from_tally
 from .._audit.outcomes import Outcomes, evaluate
 from .._audit.presentation import Presentable, jsonable
@@ -127,7 +127,7 @@ def backtest(
     shift, by = resolve_audit(
         shift, by, classification=outcomes.classes is not None, has_groups=sample_group is not None
     )
-    require_reweighting(shift, "A backtest")
+    shift.as_reweighting("A backtest")
     rows = _Rows.of(outcomes, sample_group, sample_weight, by)
     later = rows.by_period(period, every)
     names = _reference_periods(reference, list(later))

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from .._audit.adversary import Adversary, radius_of, require_reweighting
 from .._audit.presentation import jsonable
 from .._data.groups import encode_columns
 from .._data.labels import label_text, label_texts
 from .._data.periods import make_periods
 from .._errors import InputError, UnexplainedShiftError
-from .._shifts.base import Reweighting, Shift, as_mix
+from .._shifts.adversary import Adversary
+from .._shifts.base import Reweighting, Shift
 from .._shifts.text import as_shift
 from .._typing import Floats
-from .._validation import check_number, check_weights
+from .._validation import as_mix, check_number, check_weights
 from .class_mix import estimate_class_mix
 
 Mix = dict[Any, float]
@@ -39,7 +39,7 @@ class SuggestedRadius:
     @property
     def radius(self) -> float:
         """The number in the shift's text form; for CVaR, the fraction."""
-        return radius_of(self.shift) or 0.0
+        return self.shift.size or 0.0
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as JSON types."""
@@ -167,8 +167,8 @@ def _refuse_unused(source: str, owner: str, options: list[str]) -> None:
 
 def _family(family: Shift | str) -> Reweighting:
     bare = isinstance(family, str) and ":" not in family and family != "worst"
-    shift = require_reweighting(as_shift(f"{family}:1" if bare else family), "suggest_radius")
-    if radius_of(shift) is None:
+    shift = as_shift(f"{family}:1" if bare else family).as_reweighting("suggest_radius")
+    if shift.size is None:
         raise InputError(f"family='{shift}' has no radius. Pass one that has, such as 'kl'.")
     return shift
 

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from .._audit.adversary import require_reweighting
 from .._audit.intervals import Interval
 from .._audit.report import AuditReport
 from .._data.groups import BY
@@ -59,7 +58,7 @@ def as_reference(source: Any, name: str | None = None) -> Reference:
         return source
     if isinstance(source, AuditReport):
         # The objects are kept, since a user's own divergence or loss has no text form.
-        shift = require_reweighting(source.shift, "A reference")
+        shift = source.shift.as_reweighting("A reference")
         figures = _parse(source.to_dict() | {"shift": "kl:0", "loss": "custom"})
         return replace(figures, shift=shift, measure=source.measure)
     if isinstance(source, str | PathLike):
@@ -97,7 +96,7 @@ def _parse(saved: Mapping[str, Any]) -> Reference:
         "the reference",
         saved_measure(saved),
         saved["classes"],
-        require_reweighting(as_shift(saved["shift"]), "A reference"),
+        as_shift(saved["shift"]).as_reweighting("A reference"),
         check_choice(saved["by"], "The reference's by", BY[1:]),
         saved["group_name"],
         float(saved["ordinary_risk"]),

@@ -8,7 +8,6 @@ from scipy.stats import qmc
 
 from .._data.groups import Groups
 from .._shifts.base import Reweighting, WorstCase
-from .._shifts.reweighting.custom import FDivergence
 from .._solvers.linear.group_step import segment_ends
 from .._typing import Floats, Indices
 
@@ -41,7 +40,7 @@ class HeldOutAdversary:
         self.parts: Floats = weights[rows] / held_out.sums(weights[rows])[held_out.codes]
         self.row_shares: Floats = self.shares[held_out.codes] * self.parts
         self.sizes: Floats = 1 / held_out.sums(self.parts**2)
-        self._draws = _normal_draws(len(held_out), batched=not isinstance(shift, FDivergence))
+        self._draws = _normal_draws(len(held_out), batched=shift.is_vectorised)
         self._ends = segment_ends(shift, self.shares)
 
     def means(self, losses: Floats) -> Floats:

@@ -6,10 +6,8 @@ from functools import partial
 
 import polars as pl
 
-from .._audit.adversary import has_curve, radius_of
 from .._audit.intervals import SMALL_GROUP
 from .._audit.report import AuditReport
-from .._shifts.base import Reweighting
 from .._text import counted
 from . import charts
 from .document import Chart, Document, Headline, Section, Table
@@ -79,14 +77,14 @@ def _summary(report: AuditReport, words: Words) -> Iterator[str]:
             )
         else:
             yield "No group does clearly worse than the data as a whole."
-    if report.limit is not None and has_curve(report.shift):
+    if report.limit is not None and report.shift.has_curve:
         limit, shift = words.risk(report.limit), report.breaking_point(report.limit)
         if shift is None:
             yield f"No change of this mix takes the {words.noun} to the limit of {limit}."
         elif report.ordinary_risk >= report.limit:
             yield f"The limit of {limit} is reached already, without any shift."
         else:
-            moved = report.curve([radius_of(shift)])["moved"][0]
+            moved = report.curve([shift.size])["moved"][0]
             yield (
                 f"The smallest shift that reaches the limit of {limit} is {shift_text(shift)}, "
                 f"which replaces {percent(moved)} of the data with harder rows."
@@ -96,9 +94,9 @@ def _summary(report: AuditReport, words: Words) -> Iterator[str]:
 def _allowance(report: AuditReport, words: Words) -> str:
     """What the radius allows, in shares of the data, as the end of a sentence."""
     if report.by == "sample":
-        if not isinstance(report.shift, Reweighting):
+        if not report.shift.reweights:
             return "moves weight most freely between rows with similar features"
-        tenth = report.shift.worst_case([1, 0], [0.1, 0.9]).risk
+        tenth = report.shift.as_reweighting("This figure").worst_case([1, 0], [0.1, 0.9]).risk
         return f"lets any tenth of the rows grow to {percent(tenth)} of the data"
     gain = (report.groups["worst_case_share"] - report.groups["share"]).to_numpy()
     index = int(gain.argmax())
@@ -128,7 +126,7 @@ def _cautions(report: AuditReport, words: Words) -> Iterator[str]:
                 f"About {noise / report.sensitivity:.0%} of the sensitivity would appear by chance "
                 "among groups of these sizes. Fewer, larger groups give a sharper figure."
             )
-    if report.shift.kind == "kernel" and report.by == "sample":
+    if report.shift.needs_features and report.by == "sample":
         yield "The interval covers only the sampling error of this one reweighting of the rows."
     elif math.isinf(report.loss_ceiling):
         few = report.groups.filter(pl.col("rows") < SMALL_GROUP)["worst_case_share"].sum()
@@ -197,7 +195,7 @@ def _mix(report: AuditReport, words: Words) -> Iterator[Section]:
 
 
 def _curve(report: AuditReport, words: Words) -> Iterator[Section]:
-    if not has_curve(report.shift):
+    if not report.shift.has_curve:
         return
     text = (
         "The size of the shift is a choice: how different you believe the future mix can be. On "

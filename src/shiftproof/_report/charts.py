@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from .._audit.adversary import radius_of
 from .._audit.report import AuditReport
 from .._audit.tradeoff import Tradeoff
 from .._deployment.backtest import Backtest
@@ -77,10 +76,10 @@ def mixes(shown: pl.DataFrame, ax: "Axes") -> None:
 
 def radius_curve(report: AuditReport, words: Words, ax: "Axes") -> None:
     """The worst case against the radius, around the one that was chosen."""
-    whole, chosen = report.curve(), radius_of(report.shift)
+    whole, chosen = report.curve(), report.shift.size
     radii, risks = whole["radius"].to_numpy(), whole["worst_case_risk"].to_numpy()
     breaking = None if report.limit is None else report.breaking_point(report.limit)
-    marks = [radius or 0.0 for radius in (chosen, breaking and radius_of(breaking))]
+    marks = [radius or 0.0 for radius in (chosen, breaking and breaking.size)]
     fraction = report.shift.size_field == "fraction"
     # Stop where the curve levels off, or soon after the radii that matter.
     end = radii[np.argmax(risks >= risks[0] + 0.995 * (risks[-1] - risks[0]))] or radii[-1]
@@ -88,7 +87,7 @@ def radius_curve(report: AuditReport, words: Words, ax: "Axes") -> None:
         end = min(end, chosen or end)
     elif max(marks):
         end = max(min(end, max(4 * marks[0], 1.5 * marks[1])), 1.2 * max(marks))
-    steps = np.linspace(0, 1, 12 if report.shift.kind == "kernel" else 60) ** (1 if fraction else 2)
+    steps = np.linspace(0, 1, 12 if report.shift.needs_features else 60) ** (1 if fraction else 2)
     curve = report.curve(radii[0] + (end - radii[0]) * steps)
     ax.plot(
         curve["radius"], curve["worst_case_risk"], color=ORANGE, linewidth=2, label="Worst case"

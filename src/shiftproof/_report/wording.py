@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from .._audit.adversary import radius_of
 from .._data.labels import label_text
 from .._losses.measure import Measure
 from .._shifts.base import Shift
@@ -108,5 +107,5 @@ def number(value: float | None) -> str:
 
 def shift_text(shift: Shift) -> str:
     """A shift's text form, with a radius of readable length."""
-    radius = radius_of(shift)
+    radius = shift.size
     return str(shift) if radius is None else f"{shift.name}:{abs(radius):.3g}"

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -9,26 +10,48 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._errors import InputError
+from .._kernels.points import Points
+from .._losses.base import Loss
+from .._solvers.data import Held, LocalData
+from .._solvers.linear.results import LinearFit, Settings
+from .._solvers.linear.rows import Part
+from .._solvers.sample import Sample
+from .._solvers.smoothing import LossSample, MixSet, Smoothed, worst_case
+from .._solvers.smoothing import WorstCase as WorstCase
 from .._typing import Array, Floats, Namespace
-from .._validation import check_number, check_vector, check_weights
-from .smoothing import LossSample, Smoothed
-
-
-@dataclass(frozen=True)
-class WorstCase:
-    """The largest expected loss that a shift allows, and the mix that attains it."""
-
-    risk: float
-    probabilities: Floats
+from .._validation import as_mix, check_number, check_vector
+from .adversary import Adversary
 
 
 @dataclass(frozen=True)
 class Shift:
-    """An immutable description of what may change between training and use."""
+    """An immutable description of what may change between training and use.
+
+    Callers never ask what kind of shift they have. They call the operations below, which a family
+    of shifts overrides, and which otherwise refuse with a pointer to what works.
+    """
 
     kind: ClassVar[str]  # "reweighting", "kernel" or "transport"
     name: ClassVar[str]  # the text form's prefix
     size_field: ClassVar[str] = "radius"  # the field that the text form's number fills
+    reweights: ClassVar[bool] = False  # whether losses and their mix alone give the worst case
+    needs_features: ClassVar[bool] = False  # whether it also takes the rows' features
+    needs_model: ClassVar[bool] = False  # whether it takes the model, so that audits cannot show it
+
+    @property
+    def size(self) -> float | None:
+        """The number in the text form, if there is one."""
+        return getattr(self, self.size_field, None)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the shift is known to allow no change."""
+        return False
+
+    @property
+    def has_curve(self) -> bool:
+        """Whether its adversary has a path from no shift to any mix."""
+        return self.reweights or self.size is not None
 
     def with_radius(self, radius: float) -> Self:
         """The same shift with another number in its text form."""
@@ -38,8 +61,42 @@ class Shift:
         return replace(self, **changes)
 
     def __str__(self) -> str:
-        size = getattr(self, self.size_field, None)
-        return self.name if size is None else f"{self.name}:{size:.15g}"
+        return self.name if self.size is None else f"{self.name}:{self.size:.15g}"
+
+    def default_radii(self) -> list[float]:
+        """The sizes that `tradeoff` tries, from a small shift to a large one."""
+        return [0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0]
+
+    def bind(self, rows: Sample) -> Adversary:
+        """The adversary of these rows, which finds the worst case of any losses on them."""
+        raise self._refusal("An audit")
+
+    def fit_linear(self, rows: Sample, loss: Loss, path: Sequence[Settings]) -> Iterator[LinearFit]:
+        """The linear model with the lowest worst case, for each of the settings in turn."""
+        raise self._refusal("A linear model")
+
+    def linear_risk(self, rows: Sample, loss: Loss, coef: Floats, intercept: Floats) -> float:
+        """The worst case of any linear model, with ``coef`` (K, d) and ``intercept`` (K,)."""
+        losses = loss.value((rows.X @ coef.T + intercept).T, rows.y)
+        means = losses if rows.groups is None else rows.groups.means(losses, rows.weights)
+        return float(self.bind(rows).risk(means))
+
+    def for_decisions(self, points: Points, weights: Floats | None) -> Any:
+        """The set that `minimize` hands to the kernel solver, for these samples."""
+        raise InputError(
+            f"minimize has no method for shift='{self}', which is for linear estimators. To let "
+            "samples move, use MMD(radius, support='perturbed') or MMD(radius, domain=(low, high))."
+        )
+
+    def as_reweighting(self, task: str, remedy: str = "") -> "Reweighting":
+        """This shift, for a ``task`` that can only change the weights of rows."""
+        raise self._refusal(task, remedy)
+
+    def _refusal(self, task: str, remedy: str = "") -> InputError:
+        return InputError(
+            f"{task} cannot take the {self.kind} shift '{self}'. Use a shift of the mix, such as "
+            f"'kl:0.5'. {remedy}".rstrip()
+        )
 
 
 @dataclass(frozen=True)
@@ -47,6 +104,20 @@ class Reweighting(Shift, ABC):
     """A convex set of mixes ``q`` around the observed mix ``p``, with q = 0 wherever p = 0."""
 
     kind = "reweighting"
+    reweights = True
+    is_vectorised: ClassVar[bool] = True  # whether `worst_mix` is fast for many rows of losses
+
+    def bind(self, rows: Sample) -> Adversary:
+        return Adversary(self, rows.shares)
+
+    def fit_linear(self, rows: Sample, loss: Loss, path: Sequence[Settings]) -> Iterator[LinearFit]:
+        return fit_mixes(self, rows, loss, path)
+
+    def for_decisions(self, points: Points, weights: Floats | None) -> Self:
+        return self
+
+    def as_reweighting(self, task: str, remedy: str = "") -> Self:
+        return self
 
     def worst_case(self, losses: ArrayLike, probabilities: ArrayLike | None = None) -> WorstCase:
         """Maximise the expected loss over the allowed mixes.
@@ -71,10 +142,7 @@ class Reweighting(Shift, ABC):
         (0.3609, array([0.35, 0.16, 0.49]))
         """
         values = check_vector(losses, "losses")
-        mix = self.worst_mix(np, values, as_mix(probabilities, values.size, "probabilities"))
-        # Measuring from one of the losses keeps a constant loss exact.
-        anchor = values[mix.argmax()]
-        return WorstCase(float(anchor + mix @ (values - anchor)), mix)
+        return worst_case(self, values, as_mix(probabilities, values.size, "probabilities"))
 
     @abstractmethod
     def worst_mix(self, xp: Namespace, losses: Array, p: Array) -> Array:
@@ -88,11 +156,6 @@ class Reweighting(Shift, ABC):
 
         The temperature has the units of the loss. ``near`` is a result for similar losses.
         """
-
-    @property
-    @abstractmethod
-    def is_plain(self) -> bool:
-        """Whether the observed mix is the only one allowed."""
 
     @abstractmethod
     def _distance(self, q: Floats, p: Floats) -> float:
@@ -139,10 +202,15 @@ class Ball(Reweighting):
         return self.radius == 0
 
 
-def as_mix(weights: ArrayLike | None, size: int, name: str) -> Floats:
-    """Check weights and scale them to sum to one. ``None`` is the uniform mix."""
-    checked = check_weights(weights, size, name)
-    return np.full(size, 1 / size) if checked is None else checked / checked.sum()
+def fit_mixes(
+    shift: MixSet, rows: Sample, loss: Loss, path: Sequence[Settings]
+) -> Iterator[LinearFit]:
+    """Fit linear models to rows in memory under a set of mixes."""
+    from .._solvers.linear.solve import solve_linear
+
+    return solve_linear(
+        LocalData(), Held([Part.of(rows)]), len(rows.groups or ()), loss, shift, path
+    )
 
 
 def top_loss(xp: Namespace, losses: Array, p: Array) -> Array:

@@ -1,25 +1,25 @@
 """Text forms of shifts, and what ``shift="auto"`` means."""
 
-import importlib
-
 from .._data.groups import resolve_by
 from .._errors import InputError
 from .base import Shift
-from .reweighting.polytopes import WorstGroup
-from .reweighting.power import KL, ChiSquare
+from .kernel.mmd import MMD
+from .reweighting.polytopes import CVaR, TotalVariation, WorstGroup
+from .reweighting.power import KL, ChiSquare, Hellinger, ReverseKL
+from .transport.moves import KernelSmoothing, Wasserstein
 
-# Classes are named rather than imported, so that kernels load only when a text asks for them.
-_TEXT_FORMS = {
-    "kl": ("reweighting.power", "KL"),
-    "chi2": ("reweighting.power", "ChiSquare"),
-    "hellinger": ("reweighting.power", "Hellinger"),
-    "reverse-kl": ("reweighting.power", "ReverseKL"),
-    "tv": ("reweighting.polytopes", "TotalVariation"),
-    "cvar": ("reweighting.polytopes", "CVaR"),
-    "mmd": ("kernel.mmd", "MMD"),
-    "wasserstein": ("transport.moves", "Wasserstein"),
-    "arks": ("transport.moves", "KernelSmoothing"),
-}
+_SIZED = (
+    KL,
+    ChiSquare,
+    Hellinger,
+    ReverseKL,
+    TotalVariation,
+    CVaR,
+    MMD,
+    Wasserstein,
+    KernelSmoothing,
+)
+_TEXT_FORMS = {family.name: family for family in _SIZED}
 
 
 def as_shift(shift: Shift | str) -> Shift:
@@ -48,9 +48,8 @@ def as_shift(shift: Shift | str) -> Shift:
         raise InputError(
             f"shift={shift!r} needs a number after the colon, as in '{name}:0.5'."
         ) from None
-    module, family = _TEXT_FORMS[name]
     try:
-        parsed: Shift = getattr(importlib.import_module(f".{module}", __package__), family)(number)
+        parsed: Shift = _TEXT_FORMS[name](number)
     except InputError as error:
         raise InputError(f"shift={shift!r}: {error}") from None
     return parsed
@@ -61,16 +60,16 @@ def resolve_shift(
 ) -> tuple[Shift, str]:
     """Settle ``shift="auto"`` and ``by="auto"``, each of which depends on the other."""
     chosen = None if isinstance(shift, str) and shift == "auto" else as_shift(shift)
-    kind = "reweighting" if chosen is None else chosen.kind
-    if kind == "transport":
+    if chosen is not None and chosen.needs_model:
         if by not in ("auto", "sample"):
             raise InputError(
                 f"shift='{chosen}' moves features and takes no groups, but by={by!r}. "
                 "Use by='sample', or a shift of the mix such as 'kl:0.5'."
             )
         by = "sample"
+    reweighting = chosen is None or chosen.reweights
     by = resolve_by(
-        by, classification=classification, has_groups=has_groups, reweighting=kind == "reweighting"
+        by, classification=classification, has_groups=has_groups, reweighting=reweighting
     )
     if chosen is None:
         # Over rows, KL's exponential weights chase outliers.

@@ -242,7 +242,7 @@ def _judge(
     named = (data.target, rows.predicted, rows.labels) if data.classification else ()
     classes = sorted_union(*(part.tolist() for part in named if part is not None)).tolist()
     cost = reference.costs if reference else parse_costs(request.cost, classes)
-    kernel = request.shift != "auto" and as_shift(request.shift).kind == "kernel"
+    kernel = request.shift != "auto" and as_shift(request.shift).needs_features
     shared: dict[str, Any] = {
         "sample_group": data.groups,
         "labels": rows.labels,

@@ -51,9 +51,7 @@ _uncompiled = torch.compiler.disable(_worst_mix)
 @torch.library.custom_op("shiftproof::worst_mix", mutates_args=())
 def _operator(shift: str, losses: Tensor, p: Tensor) -> Tensor:
     """One node in a compiled graph, instead of an unrolled root search."""
-    parsed = as_shift(shift)
-    assert isinstance(parsed, Reweighting)
-    return _worst_mix(parsed, losses, p)
+    return _worst_mix(as_shift(shift).as_reweighting("RobustLoss"), losses, p)
 
 
 @_operator.register_fake

@@ -98,12 +98,8 @@ class RobustLoss(nn.Module):
     @shift.setter
     def shift(self, shift: Shift | str) -> None:
         chosen, _ = resolve_shift(shift, "auto", classification=False, has_groups=self.grouped)
-        if not isinstance(chosen, Reweighting):
-            raise InputError(
-                f"shift='{chosen}' is not a shift of the mix, such as 'kl:0.5'. "
-                "To move the features, use ARKS, WRM, PGD or KernelDRO."
-            )
-        self._worst_mix = WorstMix(chosen)
+        remedy = "To move the features, use ARKS, WRM, PGD or KernelDRO."
+        self._worst_mix = WorstMix(chosen.as_reweighting("RobustLoss", remedy))
 
     def forward(
         self, losses: Tensor, groups: Tensor | None = None, *, sample_weight: Tensor | None = None

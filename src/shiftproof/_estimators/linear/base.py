@@ -20,10 +20,11 @@ from ..._solvers.data import Data, Held, LocalData, is_dask
 from ..._solvers.linear.results import LinearFit, Settings
 from ..._solvers.linear.rows import Part, linear_scores
 from ..._solvers.linear.solve import solve_linear
+from ..._penalties import Penalty
 from ..._typing import Floats, Labels
 from ..._validation import check_count, check_number, check_weights
 from .diagnosis import diagnose
-from .training_set import FEATURES, Census, training_set
+from .training_set import FEATURES, Summary, training_set
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -67,58 +68,55 @@ class RobustLinear(BaseEstimator):
 
     def _fit_each(self, models: list[Self], X: Any, y: Any, weights: Any, group: Any) -> None:
         """Fit ``models``, which differ from this one in ``alpha`` alone, to the same rows."""
-        classification, rows = is_classifier(self), None
+        classification = is_classifier(self)
+        rows = None
         shift, by = resolve_shift(
             self.shift, self.by, classification=classification, has_groups=group is not None
         )
-        alphas = [check_number(model.alpha, "alpha") for model in models]
-        data: Data
         if is_dask(X):
             from .partitioned import partition
 
-            header, data, parts, census = partition(
-                X, y, weights, group, shift, by, classification=classification
-            )
-            validate_data(self, header, skip_check_array=True)
+            partitions = partition(X, y, weights, group, shift, by, classification=classification)
+            validate_data(self, partitions.header, skip_check_array=True)
+            summary = partitions.summary
         else:
             X, y = validate_data(self, X, y, **FEATURES)
             weights = check_weights(weights, len(y))
             rows = training_set(X, y, weights, group, by, classification=classification)
-            data, parts, census = LocalData(), Held([rows.part()]), rows.census()
-        n_groups = 0 if census.groups is None else len(census.groups)
-        if "group" in by:
-            warn_if_too_fine(n_groups, int(census.sizes.sum()))
-        loss, settings = self._task(census)
-        if not classification:
-            data.collect(_check_targets, parts, loss)
-        path = [replace(settings, alpha=alpha) for alpha in alphas]
-        if isinstance(shift, Reweighting):
-            fits = solve_linear(data, parts, n_groups, loss, shift, path)
+            summary = Summary.of(rows)
+        if summary.groups is not None and "group" in by:
+            warn_if_too_fine(len(summary.groups), int(summary.sizes.sum()))
+        loss, settings = self._task(summary)
+        path = [replace(settings, penalty=model._penalty()) for model in models]
+        if rows is None:
+            fits = partitions.fit_linear(loss, path)
         else:
-            from .kernel_fit import fit_linear
-
-            assert rows is not None
-            fits = (fit_linear(shift, rows, loss, each) for each in path)
+            loss.check_targets(rows.y)
+            fits = shift.fit_linear(rows, loss, path)
         columns = {name: getattr(self, name) for name in _COLUMNS if hasattr(self, name)}
         for model, fit in zip(models, fits, strict=True):
-            model._store(fit, census, {"shift_": shift, "by_": by, **columns, **fit.extras})
-            diagnose(fit, census, rows, shift=shift, by=by, settings=settings)
+            model._store(fit, summary, {"shift_": shift, "by_": by, **columns, **fit.extras})
+            diagnose(fit, summary, rows, shift=shift, by=by, settings=settings)
 
     def _loss(self, classes: Labels | None) -> Loss:
         raise NotImplementedError
 
-    def _task(self, census: Census) -> tuple[Loss, Settings]:
-        require_two_classes(census.classes)
+    def _penalty(self) -> Penalty:
+        return Penalty(check_number(self.alpha, "alpha"))
+
+    def _task(self, summary: Summary) -> tuple[Loss, Settings]:
+        require_two_classes(summary.classes)
         for name in ("fit_intercept", "warm_start"):
             if not isinstance(value := getattr(self, name), bool | np.bool_):
                 raise InputError(f"{name}={value!r} is not valid. Pass True or False.")
-        loss, start = self._loss(census.classes), None
+        loss = self._loss(summary.classes)
+        start = None
         if self.warm_start and hasattr(self, "coef_"):
             coef = np.atleast_2d(self.coef_)
             if coef.shape == (loss.n_scores, self.n_features_in_):
                 start = coef, np.atleast_1d(self.intercept_)
         return loss, Settings(
-            alpha=check_number(self.alpha, "alpha"),
+            penalty=self._penalty(),
             fit_intercept=bool(self.fit_intercept),
             tol=check_number(self.tol, "tol", high=1.0, exclusive=True),
             max_iter=check_count(self.max_iter, "max_iter"),
@@ -126,16 +124,16 @@ class RobustLinear(BaseEstimator):
             random_state=self.random_state,
         )
 
-    def _store(self, fit: LinearFit, census: Census, more: dict[str, Any]) -> None:
+    def _store(self, fit: LinearFit, summary: Summary, more: dict[str, Any]) -> None:
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)  # an earlier fit under another shift may have left its own
-        if census.classes is None:
+        if summary.classes is None:
             self.coef_, self.intercept_ = fit.coef[0].copy(), float(fit.intercept[0])
         else:
             self.coef_, self.intercept_ = fit.coef.copy(), fit.intercept
-            self.classes_ = census.classes
+            self.classes_ = summary.classes
         self.objective_, self.optimality_gap_ = float(fit.objective), float(fit.gap)
-        self.n_iter_, self.groups_ = fit.n_iter, census.groups
+        self.n_iter_, self.groups_ = fit.n_iter, summary.groups
         self.group_losses_, self.worst_case_probabilities_ = fit.group_losses, fit.probabilities
         for name, value in more.items():
             setattr(self, name, value)
@@ -157,10 +155,6 @@ class RobustLinear(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def _check_targets(part: Part, loss: Loss) -> None:
-    loss.check_targets(part.y)
 
 
 def partitionwise(method: Method) -> Method:

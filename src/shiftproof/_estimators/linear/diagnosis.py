@@ -10,7 +10,8 @@ from ..._shifts.base import Reweighting, Shift
 from ..._solvers.linear.results import LinearFit, Settings
 from ..._solvers.linear.rows import linear_scores
 from ..._typing import Floats
-from .training_set import Census, TrainingSet
+from .training_set import Summary
+from ..._solvers.sample import Sample
 
 _FEW_ROWS = 10
 _CALLER = 4  # the stack level of the call to fit
@@ -18,8 +19,8 @@ _CALLER = 4  # the stack level of the call to fit
 
 def diagnose(
     fit: LinearFit,
-    census: Census,
-    rows: TrainingSet | None,
+    summary: Summary,
+    rows: Sample | None,
     *,
     shift: Shift,
     by: str,
@@ -34,7 +35,7 @@ def diagnose(
             f"tol={settings.tol:g} allows. Raise {remedy}."
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=_CALLER)
-    if isinstance(shift, Reweighting) and shift.is_plain:
+    if shift.is_plain:
         return
     if not fit.coef.any() or (rows is not None and _is_constant(fit, rows)):
         coarser = "shift whole classes or groups" if by == "sample" else "merge groups"
@@ -43,7 +44,7 @@ def diagnose(
             f"features lowers the worst case. Use a smaller shift, lower alpha, or {coarser}."
         )
         warnings.warn(message, CollapseWarning, stacklevel=_CALLER)
-    elif count := _rows_that_carry(fit, census, rows, shift):
+    elif count := _rows_that_carry(fit, summary, rows, shift):
         coarser = "shift whole classes or groups" if by == "sample" else "merge the smallest groups"
         message = (
             f"About {count} of the rows carry the worst case under shift='{shift}' by {by}, so the "
@@ -53,7 +54,7 @@ def diagnose(
         warnings.warn(message, ConcentrationWarning, stacklevel=_CALLER)
 
 
-def _is_constant(fit: LinearFit, rows: TrainingSet) -> bool:
+def _is_constant(fit: LinearFit, rows: Sample) -> bool:
     """Whether the scores vary by less than the solver's tolerance can explain."""
     every = slice(None, None, 1 + len(rows.y) // 2048)
     unit = 1.0 if rows.classes is not None else float(np.std(rows.y[every]))
@@ -62,17 +63,17 @@ def _is_constant(fit: LinearFit, rows: TrainingSet) -> bool:
     return bool(np.ptp(linear_scores(rows.X, fit.coef, 0.0), axis=0).max() < 1e-2 * unit)
 
 
-def _rows_that_carry(fit: LinearFit, census: Census, rows: TrainingSet | None, shift: Shift) -> int:
+def _rows_that_carry(fit: LinearFit, summary: Summary, rows: Sample | None, shift: Shift) -> int:
     """How many rows hold most of the risk, if the shift has made them few. Otherwise zero."""
     sizes: Floats | float
     observed: Floats | float
-    if census.groups is not None:
-        sizes, observed = census.sizes, census.weights
+    if summary.groups is not None:
+        sizes, observed = summary.sizes, summary.weights
     elif rows is not None and len(fit.probabilities) == len(rows.y):
         sizes, observed = 1.0, 1.0 if rows.weights is None else rows.weights
         # A few points reproduce any kernel mean, so under a kernel shift the mix is always sparse.
         ordinary = np.average(fit.group_losses, weights=rows.weights)
-        if shift.kind == "kernel" and fit.probabilities @ fit.group_losses < 2 * ordinary:
+        if shift.needs_features and fit.probabilities @ fit.group_losses < 2 * ordinary:
             return 0
     else:
         return 0

@@ -1,5 +1,6 @@
 """Fit and score a linear model on Dask collections without bringing their rows together."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,9 +15,13 @@ from ..._errors import InputError
 from ..._shifts.base import Reweighting, Shift
 from ..._solvers.data import Held
 from ..._solvers.linear.rows import Part
+from ..._losses.base import Loss
+from ..._solvers.linear.results import LinearFit, Settings
+from ..._solvers.linear.solve import solve_linear
+from ..._solvers.sample import Sample
 from ..._typing import Floats
 from ..._validation import check_weights
-from .training_set import FEATURES, Census, TrainingSet, training_set
+from .training_set import FEATURES, Summary, training_set
 
 _NO_ROWS = "X has no rows of positive weight. Pass at least one."
 
@@ -28,7 +33,7 @@ class _Reader:
     by: str
     classification: bool
 
-    def read(self, X: Any, y: Any, weights: Any, sample_group: Any) -> TrainingSet | None:
+    def read(self, X: Any, y: Any, weights: Any, sample_group: Any) -> Sample | None:
         """None for a partition without any weight."""
         if _is_weightless(X, y, weights):
             return None
@@ -38,21 +43,39 @@ class _Reader:
             X, y, weights, sample_group, self.by, classification=self.classification
         )
 
-    def survey(self, *columns: Any) -> Census | None:
+    def survey(self, *columns: Any) -> Summary | None:
         rows = self.read(*columns)
-        return None if rows is None else rows.census()
+        return None if rows is None else Summary.of(rows)
 
-    def part(self, census: Census, *columns: Any) -> Part:
+    def part(self, summary: Summary, *columns: Any) -> Part:
         """The partition, with classes and groups numbered as in the whole."""
         rows = self.read(*columns)
         assert rows is not None
-        part = rows.part()
-        if rows.classes is not None and census.classes is not None:
-            part = replace(part, y=positions(rows.classes, census.classes)[rows.y])
-        if rows.groups is not None and census.groups is not None:
-            codes = positions(rows.groups.labels, census.groups)[rows.groups.codes]
+        part = Part.of(rows)
+        if rows.classes is not None and summary.classes is not None:
+            part = replace(part, y=positions(rows.classes, summary.classes)[rows.y])
+        if rows.groups is not None and summary.groups is not None:
+            codes = positions(rows.groups.labels, summary.groups)[rows.groups.codes]
             part = replace(part, codes=codes)
         return part
+
+
+@dataclass(frozen=True)
+class Partitions:
+    """The lazy partitions that have rows, with X's columns and the shift to fit them under."""
+
+    header: Any
+    data: ClusterData
+    parts: Held
+    summary: Summary
+    shift: Reweighting
+
+    def fit_linear(self, loss: Loss, path: Sequence[Settings]) -> Iterator[LinearFit]:
+        """As `Shift.fit_linear`."""
+        if not loss.for_classes:
+            self.data.collect(_check_targets, self.parts, loss)
+        n_groups = 0 if self.summary.groups is None else len(self.summary.groups)
+        return solve_linear(self.data, self.parts, n_groups, loss, self.shift, path)
 
 
 def partition(
@@ -64,25 +87,24 @@ def partition(
     by: str,
     *,
     classification: bool,
-) -> tuple[Any, ClusterData, Held, Census]:
-    """X's columns, its scheduler, its lazy partitions that have rows, and their labels."""
-    if not isinstance(shift, Reweighting):
-        raise InputError(
-            f"shift='{shift}' needs all rows in memory, but X is a Dask collection. "
-            "Pass X.compute(), or use a shift of the mix such as 'kl:0.5'."
-        )
+) -> Partitions:
+    """Check and encode the rows where they are."""
+    remedy = "Other shifts need all rows in memory: pass X.compute()."
+    reweighting = shift.as_reweighting("A fit on a Dask collection", remedy)
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None.")
-    header, data, reader = column_header(X), ClusterData(), _Reader(by, classification)
+    header = column_header(X)
+    data = ClusterData()
+    reader = _Reader(by, classification)
     sample_group = sample_group if "group" in by else None
     columns = align(X=X, y=y, sample_weight=sample_weight, sample_group=sample_group)
     surveys = data.collect(reader.survey, *columns)
     if not (found := [survey for survey in surveys if survey is not None]):
         raise InputError(_NO_ROWS)
-    census = _merge(found)
-    parts = data.plan(reader.part, census, *columns).parts
+    summary = _merge(found)
+    parts = data.plan(reader.part, summary, *columns).parts
     filled = Held([part for part, survey in zip(parts, surveys, strict=True) if survey])
-    return header, data, filled, census
+    return Partitions(header, data, filled, summary, reweighting)
 
 
 def score_partitions(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
@@ -114,19 +136,23 @@ def _means(model: Any, X: Any, y: Any, weights: Any) -> Floats | None:
     return np.array([total, error, centre, np.average((y - centre) ** 2, weights=weights)])
 
 
+def _check_targets(part: Part, loss: Loss) -> None:
+    loss.check_targets(part.y)
+
+
 def _is_weightless(X: Any, y: Any, weights: Any) -> bool:
     return bool(X.shape[0] == 0 == len(y) or (weights is not None and not np.any(weights)))
 
 
-def _merge(surveys: list[Census]) -> Census:
+def _merge(surveys: list[Summary]) -> Summary:
     classes, groups = _union([s.classes for s in surveys]), _union([s.groups for s in surveys])
     sizes, weights = (
         np.concatenate([getattr(s, name) for s in surveys]) for name in ("sizes", "weights")
     )
     labels = None if classes is None else classes.labels
     if groups is None:
-        return Census(labels, None, sizes.sum(keepdims=True), weights.sum(keepdims=True))
-    return Census(labels, groups.labels, groups.sums(sizes), groups.sums(weights))
+        return Summary(labels, None, sizes.sum(keepdims=True), weights.sum(keepdims=True))
+    return Summary(labels, groups.labels, groups.sums(sizes), groups.sums(weights))
 
 
 def _union(labels: list[Any]) -> Groups | None:

@@ -1,12 +1,12 @@
-"""The checked rows that a linear estimator hands to the method that fits it."""
+"""The checked rows that a linear estimator fits, and their summary statistics."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..._data.targets import Labelled, label_rows
-from ..._solvers.linear.rows import Part
+from ..._data.targets import label_rows
+from ..._solvers.sample import Sample
 from ..._typing import Floats, Labels, Matrix
 
 # What scikit-learn's validation should make of X. Float32 is kept, to spare a copy.
@@ -14,7 +14,7 @@ FEATURES: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.flo
 
 
 @dataclass(frozen=True)
-class Census:
+class Summary:
     """The labels in a training set, and the rows and weight of each group, or else of all."""
 
     classes: Labels | None
@@ -22,26 +22,16 @@ class Census:
     sizes: Floats
     weights: Floats
 
-
-@dataclass(frozen=True)
-class TrainingSet(Labelled):
-    """Labelled rows with their features, which are dense or CSR, in float32 or float64."""
-
-    X: Matrix
-
-    def part(self) -> Part:
-        """The rows as the solver takes them."""
-        return Part(self.X, self.y, self.weights, self.groups.codes if self.groups else None)
-
-    def census(self) -> Census:
+    @classmethod
+    def of(cls, rows: Sample) -> "Summary":
         """Count the rows and their weight."""
-        if self.groups is None:
-            size = np.array([float(len(self.y))])
-            weight = size if self.weights is None else self.weights.sum(keepdims=True)
-            return Census(self.classes, None, size, weight)
-        sizes = self.groups.sums()
-        weights = sizes if self.weights is None else self.groups.sums(self.weights)
-        return Census(self.classes, self.groups.labels, sizes, weights)
+        if rows.groups is None:
+            size = np.array([float(len(rows))])
+            weight = size if rows.weights is None else rows.weights.sum(keepdims=True)
+            return cls(rows.classes, None, size, weight)
+        sizes = rows.groups.sums()
+        weights = sizes if rows.weights is None else rows.groups.sums(rows.weights)
+        return cls(rows.classes, rows.groups.labels, sizes, weights)
 
 
 def training_set(
@@ -52,7 +42,7 @@ def training_set(
     by: str,
     *,
     classification: bool,
-) -> TrainingSet:
+) -> Sample:
     """Encode the classes and groups, and drop the rows of zero weight."""
     rows, kept = label_rows(y, weights, sample_group, by, classification=classification)
-    return TrainingSet(**vars(rows), X=X if kept is None else X[kept])
+    return Sample(X if kept is None else X[kept], rows.y, rows.weights, rows.groups, rows.classes)

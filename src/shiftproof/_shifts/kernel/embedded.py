@@ -1,64 +1,46 @@
 """What the shifts that compare distributions through kernels have in common."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
-from ..._kernels.majorant import Majorant
+from ..._kernels.points import Points
+from ..._losses.base import Loss
+from ..._solvers.kernel.sets import KernelSet, KernelWorstCase
+from ..._solvers.linear.results import LinearFit, Settings
+from ..._solvers.sample import Sample
+from ..._solvers.smoothing import Unshifted
 from ..._typing import Floats
-from ..base import Shift, WorstCase
+from ..adversary import Adversary
+from ..base import Shift, fit_mixes
 
 
 @dataclass(frozen=True)
-class KernelWorstCase(WorstCase):
-    """The worst case under a kernel shift.
-
-    Attributes
-    ----------
-    risk : float
-        The upper end of ``bracket``.
-    probabilities : ndarray
-        A mix that the shift allows, over the groups or the ``support``. Its expected loss is the
-        lower end of ``bracket``.
-    bracket : tuple of float
-        Bounds on the worst case over this support. They meet when the kernel is exact.
-    rank : int or None
-        The rank at which the kernel was approximated, or None if it was exact.
-    stretch : float
-        How far outside the shift that approximation let the adversary reach, as a multiple of the
-        radius; 1 means not at all.
-    support : ndarray or None
-        The given points followed by any that were added; None with groups or without points.
-    majorant : Majorant or None
-        The dual function f₀ + f. It lies above the loss on the support and touches it wherever
-        the adversary puts mass. Only a ball or an intersection of balls has one.
-    violation : float or None
-        With a ``domain``, the most by which the loss was found above the majorant anywhere in it.
-        The search is local, so this is an estimate of what the support leaves out, not a bound.
-    """
-
-    bracket: tuple[float, float]
-    rank: int | None
-    stretch: float
-    support: Floats | None
-    majorant: Majorant | None
-    violation: float | None
-
-
-@dataclass(frozen=True)
-class KernelShift(Shift, ABC):
-    """A convex set of distributions that may depend on where the points are."""
+class KernelShift(Shift, KernelSet):
+    """A shift for the kernel solver, which loads on first use because it is large."""
 
     kind = "kernel"
+    needs_features = True
 
-    @property
-    @abstractmethod
-    def needs_points(self) -> bool:
-        """Whether any kernel is involved."""
+    def default_radii(self) -> list[float]:
+        return [0.001, 0.003, 0.01, 0.03, 0.1, 0.3]
 
-    @abstractmethod
-    def fit(self, points: Any, weights: Any = None) -> Self:
-        """This shift with every missing bandwidth set by the median heuristic."""
+    def bind(self, rows: Sample) -> Adversary:
+        from .adversary import KernelAdversary
+
+        return KernelAdversary.of(self, rows)
+
+    def fit_linear(self, rows: Sample, loss: Loss, path: Sequence[Settings]) -> Iterator[LinearFit]:
+        from ..._solvers.kernel.linear import solve_kernel
+
+        if self.size == 0:
+            return fit_mixes(Unshifted(), rows, loss, path)
+        return (solve_kernel(self, rows, loss, settings) for settings in path)
+
+    def for_decisions(self, points: Points, weights: Floats | None) -> KernelSet:
+        from ..._solvers.kernel.inputs import fit_to_support
+
+        return fit_to_support(self, points, weights)
 
     def worst_case(
         self,
@@ -98,6 +80,6 @@ class KernelShift(Shift, ABC):
         >>> round(case.risk, 6), case.probabilities.round(3)
         (0.444688, array([0.555, 0.445]))
         """
-        from ..._solvers.kernel.evaluate import worst_case  # the solver imports this module
+        from ..._solvers.kernel.evaluate import worst_case
 
         return worst_case(self, losses, probabilities, points, labels, sample_group, random_state)

@@ -1,13 +1,14 @@
 """The ball of the maximum mean discrepancy (Zhu et al., arXiv:2006.06981)."""
 
-from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..._errors import InputError
-from ..._kernels.kernels import Gaussian, Kernel, as_kernel
+from ..._kernels.kernels import as_kernel
 from ..._kernels.points import check_points
+from ..._solvers.kernel.sets import KernelBall
 from ..._validation import check_choice, check_count, check_number, check_vector
 from .embedded import KernelShift
 
@@ -15,7 +16,7 @@ GENERATORS = ("uniform", "perturbed", "interpolated")
 
 
 @dataclass(frozen=True, repr=False)
-class MMD(KernelShift):
+class MMD(KernelShift, KernelBall):
     """Distributions whose kernel mean lies within ``radius`` of the data's. Text form ``mmd:0.01``.
 
     Mass moves cheaply between similar points and dearly between unlike ones. For classifiers the
@@ -58,16 +59,6 @@ class MMD(KernelShift):
     0.2724
     """
 
-    radius: float
-    _: KW_ONLY
-    kernel: Kernel = field(default_factory=Gaussian)
-    support: Any = None
-    support_targets: Any = None
-    n_support: int = 200
-    domain: Any = None
-    rank: int | None = None
-    max_rank: int = 1000
-
     name = "mmd"
 
     def __post_init__(self) -> None:
@@ -85,18 +76,6 @@ class MMD(KernelShift):
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
-
-    @property
-    def needs_points(self) -> bool:
-        return True
-
-    @property
-    def adds_points(self) -> bool:
-        """Whether mass may move beyond the data."""
-        return self.support is not None or self.domain is not None
-
-    def fit(self, points: Any, weights: Any = None) -> Self:
-        return replace(self, kernel=self.kernel.fit(points, weights))
 
     def __repr__(self) -> str:
         options = [f"radius={self.radius!r}"]

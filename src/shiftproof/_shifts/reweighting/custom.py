@@ -14,10 +14,10 @@ from typing import NoReturn
 import numpy as np
 
 from ..._errors import InputError
+from ..._solvers.roots import find_root
+from ..._solvers.smoothing import LocalSample, LossSample, Observed, Sensitivity, Smoothed
 from ..._typing import Array, Floats, Namespace
 from ..base import Ball
-from ..roots import find_root
-from ..smoothing import LocalSample, LossSample, Observed, Sensitivity, Smoothed
 
 # Below 2^-30, differences of f drown in rounding.
 _FIRST_GRID = 2.0 ** np.arange(-30, 50.1, 0.25)
@@ -46,6 +46,7 @@ class FDivergence(Ball):
     f: Callable[[Floats], Floats] = field(kw_only=True)
 
     name = "f-divergence"
+    is_vectorised = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

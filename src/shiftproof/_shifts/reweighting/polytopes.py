@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from ..._errors import InputError
+from ..._solvers.roots import find_root
+from ..._solvers.smoothing import SKETCH_SIZE, LossSample, Observed, Sensitivity, Smoothed
 from ..._typing import Array, Floats, Namespace
 from ..._validation import check_number
 from ..base import Ball, Reweighting, top_loss
-from ..roots import find_root
-from ..smoothing import SKETCH_SIZE, LossSample, Observed, Sensitivity, Smoothed
 from .power import KL, Tilted
 
 
@@ -22,10 +22,6 @@ class WorstGroup(Reweighting):
     """Any mix, so that the worst case is the largest loss. Text form ``worst``."""
 
     name = "worst"
-
-    @property
-    def is_plain(self) -> bool:
-        return False
 
     def worst_mix(self, xp: Namespace, losses: Array, p: Array) -> Array:
         mix = xp.where(losses == top_loss(xp, losses, p), p, 0.0)
@@ -59,6 +55,9 @@ class CVaR(Reweighting):
 
     name = "cvar"
     size_field = "fraction"
+
+    def default_radii(self) -> list[float]:
+        return [0.9, 0.7, 0.5, 0.3, 0.2, 0.1]
 
     def __post_init__(self) -> None:
         fraction = check_number(self.fraction, "fraction", high=1.0)
@@ -132,6 +131,9 @@ class TotalVariation(Ball):
     """
 
     name = "tv"
+
+    def default_radii(self) -> list[float]:
+        return [0.02, 0.05, 0.1, 0.2, 0.5]
 
     def worst_mix(self, xp: Namespace, losses: Array, p: Array) -> Array:
         moved = WorstGroup().worst_mix(xp, losses, p)

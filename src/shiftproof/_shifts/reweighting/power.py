@@ -19,10 +19,10 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import rel_entr
 
+from ..._solvers.roots import find_root
+from ..._solvers.smoothing import LossSample, Observed, Sensitivity, Smoothed
 from ..._typing import Array, Floats, Namespace
 from ..base import Ball, top_loss
-from ..roots import find_root
-from ..smoothing import LossSample, Observed, Sensitivity, Smoothed
 
 # On losses that span 1, the largest tilt separates any two floats and still fits in float32.
 _LOG_TILTS = (-46.0, 69.0)
@@ -212,6 +212,9 @@ class Hellinger(PowerBall):
     name = "hellinger"
     power = 0.5
     scale = 0.5
+
+    def default_radii(self) -> list[float]:
+        return [0.02, 0.05, 0.1, 0.2, 0.5]
 
     @staticmethod
     def tilt(xp: Namespace, u: Array) -> tuple[Array, Array]:

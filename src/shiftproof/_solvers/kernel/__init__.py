@@ -1,5 +1,1 @@
-"""Worst cases and robust decisions under MMD balls and combinations of shifts."""
-
-from .bound import BoundShift, bind
-
-__all__ = ["BoundShift", "bind"]
+"""Worst cases and robust decisions under MMD balls and combinations of sets."""

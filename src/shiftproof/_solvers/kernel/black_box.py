@@ -122,8 +122,8 @@ def solve_black_box(
         )
         # Slopes that are small beside the losses mean that the optimum may be far away.
         slope = float(np.mean(np.abs(centre.slopes) @ _sizes(best.theta))) or size
-        stiffness = damping * min(size, slope**2 / size)
-        model = _solve_model(decision, bundle, best.theta, curvature, stiffness, method)
+        proximal_weight = damping * min(size, slope**2 / size)
+        model = _solve_model(decision, bundle, best.theta, curvature, proximal_weight, method)
         predicted = best.value - model.value + model.gap
         values = losses.function(model.theta)
         if np.abs(model.theta).max() > 1e14 * (1 + np.abs(decision.start).max()):

@@ -2,17 +2,16 @@
 
 from dataclasses import replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from ..._errors import InputError
-from ..._shifts.base import Reweighting, Shift
-from ..._shifts.kernel.combinations import Combination, ConvexHull, Intersection, MinkowskiSum
-from ..._shifts.kernel.mmd import MMD
-from ..._shifts.reweighting.power import KL
 from ..._typing import Floats
+from ..smoothing import MixSet
 from .geometry import Geometry
+from .sets import AnySet, Combined, KernelBall, operands
 from .terms import Hull, Largest, Reweighted, Split, Term
 
 # Some combinations need a free variable per atom, and so time that grows with the cube of them.
@@ -21,26 +20,24 @@ MAX_CELLS = 100_000_000  # of a ball's features, which terms hold whole
 _JITTER = 1e-13
 
 
-def simplify(shift: Shift) -> Shift:
-    """The same set, with nested combinations flattened and balls of one kernel merged."""
-    if isinstance(shift, MMD) and shift.radius == 0:
-        return KL(0.0)
-    if not isinstance(shift, Combination):
-        return shift
-    members: list[Shift] = []
-    for member in map(simplify, shift.members):
-        members += member.members if isinstance(member, type(shift)) else [member]
-    moving = [m for m in members if not (isinstance(m, Reweighting) and m.is_plain)]
-    if not moving or (isinstance(shift, Intersection) and len(moving) < len(members)):
-        return KL(0.0)
-    merge = {Intersection: min, ConvexHull: max, MinkowskiSum: sum}[type(shift)]
-    alike: dict[object, list[MMD]] = {}
+def simplify(shift: AnySet) -> AnySet | None:
+    """The same set, flattened and with balls of one kernel merged. None if nothing can move."""
+    if isinstance(shift, KernelBall):
+        return shift if shift.radius else None
+    if not isinstance(shift, Combined):
+        return None if isinstance(shift, MixSet) and shift.is_plain else shift
+    simple = [simplify(member) for member in shift.members]
+    moving = [part for each in simple if each for part in operands(each, shift.operation)]
+    if not moving or (shift.operation == "intersection" and None in simple):
+        return None
+    merge: Any = {"intersection": min, "hull": max, "sum": sum}[shift.operation]
+    alike: dict[object, list[KernelBall]] = {}
     for ball in moving:
-        if isinstance(ball, MMD):
+        if isinstance(ball, KernelBall):
             alike.setdefault((ball.kernel, ball.rank), []).append(ball)
-    members = [replace(balls[0], radius=merge(b.radius for b in balls)) for balls in alike.values()]  # type: ignore[operator]
-    members += [m for m in moving if not isinstance(m, MMD)]
-    return members[0] if len(members) == 1 else type(shift)(members)
+    members = [replace(balls[0], radius=merge(b.radius for b in balls)) for balls in alike.values()]
+    members += [member for member in moving if not isinstance(member, KernelBall)]
+    return members[0] if len(members) == 1 else replace(shift, members=tuple(members))
 
 
 class Compiler:
@@ -50,17 +47,17 @@ class Compiler:
         self.geometry, self.size, self._observed = geometry, size, geometry.atoms.mix
         self.ball_blocks: list[slice] = []
 
-    def compile(self, shift: Shift) -> Term:
-        if isinstance(shift, Reweighting):
+    def compile(self, shift: AnySet) -> Term:
+        if isinstance(shift, MixSet):
             return Reweighted(shift, self._observed)
-        if isinstance(shift, MMD):
+        if isinstance(shift, KernelBall):
             return self._within_ball(Largest(), shift, [])
-        assert isinstance(shift, Combination)
-        if isinstance(shift, ConvexHull):
+        assert isinstance(shift, Combined)
+        if shift.operation == "hull":
             return Hull([self.compile(member) for member in shift.members])
-        balls = [member for member in shift.members if isinstance(member, MMD)]
+        balls = [member for member in shift.members if isinstance(member, KernelBall)]
         others = [self.compile(member) for member in shift.members if member not in balls]
-        if isinstance(shift, Intersection):
+        if shift.operation == "intersection":
             term = others[0] if others else Largest()
             for other in others[1:]:
                 term = self._split(term, self._any_function(shift), [], [other])
@@ -70,7 +67,7 @@ class Compiler:
         basis = self._any_function(shift)
         return self._split(Largest(), *self._common_basis(basis, balls), others)
 
-    def _within_ball(self, base: Term, ball: MMD, members: list[Term]) -> Term:
+    def _within_ball(self, base: Term, ball: KernelBall, members: list[Term]) -> Term:
         embedding = self.geometry.embedding(ball)
         if len(self._observed) * embedding.width > MAX_CELLS:
             raise InputError(
@@ -85,7 +82,7 @@ class Compiler:
         basis: Floats,
         metrics: list[Floats | None],
         members: list[Term],
-        ball: MMD | None = None,
+        ball: KernelBall | None = None,
     ) -> Term:
         block = slice(self.size, self.size + basis.shape[1])
         self.size = block.stop
@@ -93,7 +90,7 @@ class Compiler:
             self.ball_blocks.append(block)
         return Split(base, block, basis, metrics, members, self._observed, ball)
 
-    def _any_function(self, shift: Shift) -> Floats:
+    def _any_function(self, shift: AnySet) -> Floats:
         """The matrix that centres one free value per atom."""
         if len(self._observed) > _MAX_FREE_ATOMS:
             raise InputError(
@@ -105,7 +102,7 @@ class Compiler:
         return np.eye(len(self._observed)) - self._observed
 
     def _common_basis(
-        self, centring: Floats, balls: list[MMD]
+        self, centring: Floats, balls: list[KernelBall]
     ) -> tuple[Floats, list[Floats | None]]:
         """Coordinates in which a function's norms under several kernels are all well scaled."""
         identity = np.eye(len(centring))

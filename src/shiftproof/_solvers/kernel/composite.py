@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import cho_solve
 
-from ..._shifts.base import Shift
 from ..._typing import Floats
 from ..newton.descent import Step, minimise
-from ..newton.regularise import factorise, lent_curvature
+from ..newton.regularise import damping_diagonal, factorise
 from .compiler import Compiler
 from .geometry import Geometry
 from .interior import ATTAINABLE
 from .losses import AtomLosses, Decision, Rounded, Saddle, yardstick
+from .sets import AnySet
 from .terms import Evaluation, Term
 
 # Below this relative gap, rounding in the losses is magnified into the mix.
@@ -69,7 +69,7 @@ class _Composite:
         gradient[:n] += decision.ridge * theta + point.temperature * walls.sum(axis=1)
         hessian[:n, :n] += losses.curvature(worst.mix) + np.diag(decision.ridge)
         hessian[:n, :n] += point.temperature * walls @ walls.T
-        hessian += np.diag(lent_curvature(gradient, self.slopes / self.size, point.temperature))
+        hessian += np.diag(damping_diagonal(gradient, self.slopes / self.size, point.temperature))
         factor = factorise(hessian) if len(hessian) else None
         direction = -gradient if factor is None else -cho_solve(factor, gradient)
         decrease = float(-gradient @ direction)
@@ -89,7 +89,7 @@ class _Composite:
 
 
 def solve_composite(
-    shift: Shift, decision: Decision[AtomLosses], geometry: Geometry, *, tol: float, max_iter: int
+    shift: AnySet, decision: Decision[AtomLosses], geometry: Geometry, *, tol: float, max_iter: int
 ) -> Saddle:
     """Minimise the worst case under a simplified shift, plus the penalty."""
     n = len(decision.start)

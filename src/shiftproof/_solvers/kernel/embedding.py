@@ -15,8 +15,8 @@ from ..._data.groups import Groups
 from ..._kernels.factors import Nystrom, gram, gram_product, inner_products, pivoted_cholesky
 from ..._kernels.kernels import Kernel
 from ..._kernels.points import Points
-from ..._shifts.base import as_mix
 from ..._typing import Floats, Matrix
+from ..._validation import as_mix
 from .losses import group_mixer
 
 # An exact norm costs the square of the rows. Past this many kernel values, blocks bound it.

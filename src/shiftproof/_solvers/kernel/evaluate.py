@@ -8,17 +8,16 @@ import numpy as np
 from ..._data.groups import encode
 from ..._errors import InputError, ShiftproofWarning
 from ..._kernels.points import Points, as_generator, check_points
-from ..._shifts.kernel.combinations import balls_in
-from ..._shifts.kernel.embedded import KernelShift, KernelWorstCase
 from ..._validation import check_vector
 from .geometry import Geometry
 from .inputs import embed_rows, fit_to_support, make_atoms
 from .losses import AffineLosses, undecided
+from .sets import KernelSet, KernelWorstCase, balls_in
 from .solve import Options, Solution, Task, solve
 
 
 def worst_case(
-    shift: KernelShift,
+    shift: KernelSet,
     losses: Any,
     probabilities: Any,
     points: Any,

@@ -4,9 +4,9 @@ import numpy as np
 
 from ..._kernels.factors import Nystrom, candidate_landmarks
 from ..._kernels.kernels import Kernel
-from ..._shifts.kernel.mmd import MMD
 from ..._typing import Floats
 from .embedding import Atoms, Embedding, ExactEmbedding, LowRankEmbedding
+from .sets import KernelBall
 
 _EXACT_ATOMS = 500
 # The exact kernel between groups costs the square of their rows: about a second at the first
@@ -24,7 +24,7 @@ class Geometry:
         self._embeddings: dict[tuple[Kernel, int | None], Embedding] = {}
         self._asked: dict[Kernel, int] = {}
 
-    def embedding(self, ball: MMD) -> Embedding:
+    def embedding(self, ball: KernelBall) -> Embedding:
         key = ball.kernel, ball.rank
         if key not in self._embeddings:
             # The adversary can load any group, so the rows of small ones matter most.
@@ -33,7 +33,7 @@ class Geometry:
             self._embeddings[key] = self._embed(ball, self._first_rank(ball), focus)
         return self._embeddings[key]
 
-    def refine(self, ball: MMD, displacement: Floats) -> bool:
+    def refine(self, ball: KernelBall, displacement: Floats) -> bool:
         """Double the ball's rank, favouring the rows that ``displacement`` moves, if allowed."""
         current = self.embedding(ball)
         if ball.rank is not None or not isinstance(current, LowRankEmbedding):
@@ -49,7 +49,7 @@ class Geometry:
         self._embeddings[ball.kernel, None] = self._embed(ball, rank, focus, current.basis)
         return True
 
-    def moved_to(self, atoms: Atoms, balls: list[MMD], focus: Floats) -> "Geometry":
+    def moved_to(self, atoms: Atoms, balls: list[KernelBall], focus: Floats) -> "Geometry":
         """The geometry of other atoms, starting at the ranks that these needed."""
         moved = Geometry(atoms, self._rng)
         for ball in balls:
@@ -66,7 +66,7 @@ class Geometry:
     def _is_small(self, n_rows: int) -> bool:
         return len(self.atoms) <= _EXACT_ATOMS and len(self.atoms.rows) <= n_rows
 
-    def _first_rank(self, ball: MMD) -> int | None:
+    def _first_rank(self, ball: KernelBall) -> int | None:
         if ball.rank is not None:
             return ball.rank
         if self._is_small(_EXACT_GROUPED_ROWS):
@@ -75,7 +75,11 @@ class Geometry:
         return min(_FIRST_RANK * (1 if self.atoms.mixer is None else 4), ball.max_rank)
 
     def _embed(
-        self, ball: MMD, rank: int | None, focus: Floats | None, coarse: Nystrom | None = None
+        self,
+        ball: KernelBall,
+        rank: int | None,
+        focus: Floats | None,
+        coarse: Nystrom | None = None,
     ) -> Embedding:
         rows = self.atoms.rows
         if rank is None or rank >= len(rows):

@@ -8,10 +8,10 @@ from ..._data.groups import Groups, encode_columns
 from ..._errors import InputError
 from ..._kernels.points import Points, check_points
 from ..._kernels.space import Space
-from ..._shifts.kernel.embedded import KernelShift
 from ..._typing import Floats
 from ..._validation import check_weights
 from .embedding import Atoms
+from .sets import KernelSet
 
 
 def embed_rows(
@@ -40,7 +40,7 @@ def make_atoms(
     return Atoms.of(points, size, checked, groups), checked
 
 
-def fit_to_support(shift: KernelShift, points: Points, weights: Floats | None) -> KernelShift:
+def fit_to_support(shift: KernelSet, points: Points, weights: Floats | None) -> KernelSet:
     """Set bandwidths from the weighted points, or from all if only one has any weight."""
     lone = weights is not None and np.count_nonzero(weights) == 1
     return shift.fit(points.coordinates, None if lone else weights)

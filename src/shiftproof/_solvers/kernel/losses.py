@@ -11,8 +11,8 @@ from scipy.special import softmax
 
 from ..._data.groups import Groups
 from ..._losses.base import Loss
-from ..._shifts.kernel.mmd import MMD
 from ..._typing import Floats, Indices, Matrix, Targets
+from .sets import KernelBall
 
 
 class Pieces(NamedTuple):
@@ -251,4 +251,4 @@ class Saddle:
     gap: float
     n_iter: int
     converged: bool
-    moves: list[tuple[MMD, Floats]] = field(default_factory=list)
+    moves: list[tuple[KernelBall, Floats]] = field(default_factory=list)

@@ -11,17 +11,15 @@ from ..._errors import InputError, ShiftproofWarning
 from ..._kernels.majorant import Expansion, Majorant
 from ..._kernels.points import Points
 from ..._kernels.space import Space
-from ..._shifts.base import Shift
-from ..._shifts.kernel.combinations import Intersection, balls_in
-from ..._shifts.kernel.embedded import KernelWorstCase
-from ..._shifts.kernel.mmd import MMD
 from ..._typing import Floats
+from ..smoothing import Unshifted
 from ..threads import one_blas_pool
 from .black_box import BlackBoxLosses, solve_black_box
 from .compiler import MAX_CELLS, simplify
 from .composite import solve_composite
 from .geometry import Geometry
 from .losses import Decision, Losses, Saddle
+from .sets import AnySet, KernelBall, KernelWorstCase, balls_in, operands
 from .support import Box, extra_points, find_peaks
 from .working_set import solve_balls
 
@@ -65,7 +63,7 @@ class Solution:
 
 
 @one_blas_pool()
-def solve(shift: Shift, task: Task, options: Options, rng: np.random.Generator) -> Solution:
+def solve(shift: AnySet, task: Task, options: Options, rng: np.random.Generator) -> Solution:
     """Minimise the worst case under a reweighting or kernel shift whose bandwidths are set."""
     adding = [ball for ball in balls_in(shift) if ball.adds_points]
     if adding and task.geometry.atoms.mixer is not None:
@@ -73,7 +71,8 @@ def solve(shift: Shift, task: Task, options: Options, rng: np.random.Generator) 
             f"'{shift}' has a support or a domain, but groups can only be re-mixed. Leave those "
             "options out, or shift single rows (by='sample', no sample_group)."
         )
-    data, shift = task.geometry.atoms, simplify(shift)
+    data = task.geometry.atoms
+    shift = simplify(shift) or Unshifted()
     for ball in adding:
         assert task.space is not None
         if ball.support is not None:
@@ -94,15 +93,15 @@ def solve(shift: Shift, task: Task, options: Options, rng: np.random.Generator) 
     return solution
 
 
-def _only_balls(shift: Shift) -> list[MMD]:
+def _only_balls(shift: AnySet) -> list[KernelBall]:
     """The balls of a shift that is one, or an intersection of nothing else."""
-    members = shift.members if isinstance(shift, Intersection) else (shift,)
-    balls = [member for member in members if isinstance(member, MMD)]
+    members = operands(shift, "intersection")
+    balls = [member for member in members if isinstance(member, KernelBall)]
     return balls if len(balls) == len(members) else []
 
 
 def _solve_on_support(
-    shift: Shift, task: Task, options: Options, rng: np.random.Generator
+    shift: AnySet, task: Task, options: Options, rng: np.random.Generator
 ) -> Solution:
     """A coarse kernel enlarges the ball, so raise the rank until the worst mix nearly fits it."""
     geometry, hint, n_iter = task.geometry, None, 0
@@ -136,7 +135,7 @@ def _solve_on_support(
 
 
 def _saddle(
-    shift: Shift,
+    shift: AnySet,
     decision: Decision[Any],
     geometry: Geometry,
     options: Options,
@@ -172,7 +171,7 @@ def _saddle(
     return second if first is None or second.converged or second.value < first.value else first
 
 
-def _majorant(balls: list[MMD], saddle: Saddle, risk: float, task: Task) -> Majorant | None:
+def _majorant(balls: list[KernelBall], saddle: Saddle, risk: float, task: Task) -> Majorant | None:
     if not balls or task.space is None:
         return None
     offset, expansions = risk, []
@@ -187,7 +186,7 @@ def _majorant(balls: list[MMD], saddle: Saddle, risk: float, task: Task) -> Majo
 
 
 def _cut(
-    shift: Shift, base: Task, box: Box, options: Options, rng: np.random.Generator
+    shift: AnySet, base: Task, box: Box, options: Options, rng: np.random.Generator
 ) -> Solution:
     """Add the points of the box where the loss exceeds the majorant, until none is found."""
     task, size, n_iter, previous = base, len(base.geometry.atoms), 0, -np.inf
@@ -229,7 +228,7 @@ def _excess(task: Task, solution: Solution) -> Callable[[Points], Floats]:
     return lambda points: losses_at(points).values(solution.saddle.theta) - majorant.at(points)
 
 
-def _warn_of_rank(shift: Shift, case: KernelWorstCase) -> None:
+def _warn_of_rank(shift: AnySet, case: KernelWorstCase) -> None:
     if case.rank and case.stretch > _MAX_STRETCH and any(b.rank is None for b in balls_in(shift)):
         warnings.warn(
             f"At rank {case.rank} the kernel is too coarse for '{shift}': the adversary reached "

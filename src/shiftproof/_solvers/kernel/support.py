@@ -9,8 +9,8 @@ import numpy as np
 from ..._errors import InputError
 from ..._kernels.points import Points
 from ..._kernels.space import Space
-from ..._shifts.kernel.mmd import MMD
 from ..._typing import Floats
+from .sets import KernelBall
 
 _NOISE = 0.5  # of each column's standard deviation, for perturbed points
 _CANDIDATES = 2000
@@ -27,7 +27,7 @@ class Box:
     n_labels: int | None
 
     @classmethod
-    def of(cls, ball: MMD, data: Points, space: Space) -> Self:
+    def of(cls, ball: KernelBall, data: Points, space: Space) -> Self:
         """The ball's domain, with the range of the data wherever it says nothing."""
         ends = np.array([data.coordinates.min(axis=0), data.coordinates.max(axis=0)])
         if ball.domain is not None:
@@ -54,7 +54,7 @@ class Box:
 
 
 def extra_points(
-    ball: MMD, data: Points, mix: Floats, space: Space, rng: np.random.Generator
+    ball: KernelBall, data: Points, mix: Floats, space: Space, rng: np.random.Generator
 ) -> Points:
     """The points that the ball's ``support`` lists or asks for."""
     if not isinstance(ball.support, str):

@@ -16,10 +16,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._shifts.base import Reweighting
-from ..._shifts.kernel.mmd import MMD
-from ..._shifts.smoothing import LocalSample, Sensitivity
 from ..._typing import Floats
+from ..smoothing import LocalSample, MixSet, Sensitivity
+from .sets import KernelBall
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Evaluation:
     bound: float
     mix: Floats
     derive: Callable[[Floats], tuple[Floats, Floats]]
-    moves: list[tuple[MMD, Floats]]
+    moves: list[tuple[KernelBall, Floats]]
     temperature: float
     parts: Sequence["Evaluation"] = ()
 
@@ -55,10 +54,10 @@ class Largest(Term):
     """The largest loss, over every atom."""
 
     def evaluate(self, losses: Floats, x: Floats, temperature: float, near: Near) -> Evaluation:
-        value, mix, stiffness = _soft_maximum(losses, temperature)
+        value, mix, curvatures = _soft_maximum(losses, temperature)
 
         def derive(jacobian: Floats) -> tuple[Floats, Floats]:
-            return mix @ jacobian, _soft_maximum_hessian(jacobian, stiffness)
+            return mix @ jacobian, _soft_maximum_hessian(jacobian, curvatures)
 
         return Evaluation(value, float(losses.max()), mix, derive, [], temperature)
 
@@ -67,7 +66,7 @@ class Largest(Term):
 class Reweighted(Term):
     """A reweighting shift, which cannot reach atoms of probability zero."""
 
-    shift: Reweighting
+    shift: MixSet
     observed: Floats
 
     def evaluate(self, losses: Floats, x: Floats, temperature: float, near: Near) -> Evaluation:
@@ -106,11 +105,11 @@ class Hull(Term):
                     own = min(own, max(temperature, distance / spread))
             parts.append(member.evaluate(losses, x, own, before))
         values = np.array([part.value for part in parts])
-        value, shares, stiffness = _soft_maximum(values, spread * temperature)
+        value, shares, curvatures = _soft_maximum(values, spread * temperature)
 
         def derive(jacobian: Floats) -> tuple[Floats, Floats]:
             gradients, hessians = zip(*(part.derive(jacobian) for part in parts), strict=True)
-            hessian = _soft_maximum_hessian(np.array(gradients), stiffness)
+            hessian = _soft_maximum_hessian(np.array(gradients), curvatures)
             hessian += sum(share * own for share, own in zip(shares, hessians, strict=True))
             return shares @ np.array(gradients), hessian
 
@@ -134,7 +133,7 @@ class Split(Term):
     metrics: list[Floats | None]
     members: list[Term]
     observed: Floats
-    ball: MMD | None = None
+    ball: KernelBall | None = None
 
     def evaluate(self, losses: Floats, x: Floats, temperature: float, near: Near) -> Evaluation:
         w = x[self.block]
@@ -194,6 +193,6 @@ def _soft_maximum(values: Floats, temperature: float) -> tuple[float, Floats, Fl
     return top + tau * (lift + np.log(shares).sum()), shares / total, shares**2 / tau
 
 
-def _soft_maximum_hessian(jacobian: Floats, stiffness: Floats) -> Floats:
-    root = Sensitivity(stiffness, np.ones((1, len(stiffness)))).root(np.ones(1), jacobian)
+def _soft_maximum_hessian(jacobian: Floats, curvatures: Floats) -> Floats:
+    root = Sensitivity(curvatures, np.ones((1, len(curvatures)))).root(np.ones(1), jacobian)
     return root.T @ root

@@ -7,10 +7,10 @@ choice toward the exact Hessian, so a cheap start costs time at worst, never acc
 
 import numpy as np
 
-from ..._shifts.smoothing import Smoothed
 from ..._typing import Floats
 from ..data import Held
 from ..newton.metric import Factor, Metric, Solve
+from ..smoothing import Smoothed
 from . import hessian
 from .objective import Objective
 from .passes import Ratios
@@ -36,7 +36,7 @@ class Curvature:
         )
         self._all = objective.n_rows * objective.n_scores  # this many draws make it exact
         # A column of rounding noise is scaled up so far that its penalty would overflow float32.
-        safe = objective.loss.smooth and objective.stiffness.max() < 1e20
+        safe = objective.loss.smooth and objective.penalty_hessian.max() < 1e20
         self._single = safe and objective.n_rows * objective.size**2 > 1e6
         self._age = self._builds = self._steps = 0
         self.factor: Factor | None = None
@@ -81,7 +81,7 @@ class Curvature:
 
     def build(self, scored: Held, ratios: Ratios, damping: float) -> None:
         """Approximate the Hessian at the rows ``scored``, weighted by the adversary."""
-        self._ridge = self._objective.stiffness + damping
+        self._ridge = self._objective.penalty_hessian + damping
         self._age, self._moved, self._builds = 0, 0.0, self._builds + 1
         if self._builds % 12 == 0:
             self._draws = min(2 * self._draws, self._all)

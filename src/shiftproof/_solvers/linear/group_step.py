@@ -13,11 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._shifts.base import Reweighting
-from ..._shifts.smoothing import LocalSample, Smoothed
 from ..._typing import Floats
 from ..newton.descent import Step, minimise
 from ..newton.metric import Factor, Solve
+from ..smoothing import LocalSample, MixSet, Smoothed
 
 
 class GroupStep(NamedTuple):
@@ -30,7 +29,7 @@ class GroupStep(NamedTuple):
     gap: float
 
 
-def segment_ends(shift: Reweighting, p: Floats) -> Floats | None:
+def segment_ends(shift: MixSet, p: Floats) -> Floats | None:
     """The two ends of the allowed set, if it is only a segment. One of them is a worst mix."""
     if shift.is_plain or len(p) == 1:
         return np.array([p, p])
@@ -40,7 +39,7 @@ def segment_ends(shift: Reweighting, p: Floats) -> Floats | None:
 class GroupStepper:
     """Solves the step's problem for one shift and observed mix, each time from the last answer."""
 
-    def __init__(self, shift: Reweighting, p: Floats) -> None:
+    def __init__(self, shift: MixSet, p: Floats) -> None:
         self._shift, self._p, self._ends = shift, p, segment_ends(shift, p)
         self._last: _ModelPoint | None = None
         self._last_gap = np.inf
@@ -117,7 +116,7 @@ class _ModelPoint(NamedTuple):
 class _Model:
     """φ(losses + slopes·x) + ‖x‖² / 2, with the losses offset so that it is zero at x = 0."""
 
-    shift: Reweighting
+    shift: MixSet
     p: Floats
     losses: Floats
     slopes: Floats

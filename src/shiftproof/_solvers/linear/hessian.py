@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._shifts.smoothing import Smoothed
 from ..._typing import Floats, Indices
+from ..smoothing import Smoothed
 from .passes import Ratios, Scored, adversarial_weights
 from .rows import Rows
 from .scaling import Scaling

@@ -1,6 +1,6 @@
 """The linear models' objective, stated once:
 
-    max over allowed q of  Σ q_s·(weighted mean loss of group s)  +  alpha/2·‖coef‖².
+    max over allowed q of  Σ q_s·(weighted mean loss of group s)  +  penalty(coef).
 
 The intercept is not penalised. Parameters ``x`` are flat, K·(d + 1) of them, in the coordinates of
 :class:`Scaling`.
@@ -13,9 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._losses.base import Loss
-from ..._shifts.base import Reweighting
+from ..._penalties import Penalty
 from ..._typing import Floats
 from ..data import Data, Held
+from ..smoothing import MixSet
 from . import passes
 from .rows import Rows
 from .scaling import Scaling, leverages
@@ -52,7 +53,7 @@ class Baseline(NamedTuple):
 
 @dataclass
 class Memory:
-    """Passes over the rows that hold for any alpha and shift, kept so as not to repeat them."""
+    """Passes over the rows that hold for any penalty and shift, kept so as not to repeat them."""
 
     leverages: Held | None = None
     scored: Held | None = None
@@ -70,8 +71,8 @@ class Objective(Shape):
     rows: Held
     by_group: bool
     loss: Loss
-    shift: Reweighting
-    alpha: float
+    shift: MixSet
+    penalty: Penalty
     scaling: Scaling
     memory: Memory = field(default_factory=Memory)
 
@@ -94,10 +95,10 @@ class Objective(Shape):
         return self.group_weights / self.total_weight
 
     @cached_property
-    def stiffness(self) -> Floats:
+    def penalty_hessian(self) -> Floats:
         """The penalty's diagonal Hessian. Frozen parameters get 1, which holds them at zero."""
         gain = self.scaling.gain
-        diagonal = np.append(self.alpha * gain[:-1] ** 2, 0.0) + (gain == 0)
+        diagonal = np.append(self.penalty.ridge * gain[:-1] ** 2, 0.0) + (gain == 0)
         return np.tile(diagonal, self.n_scores)
 
     @property
@@ -107,8 +108,8 @@ class Objective(Shape):
             self.memory.leverages = self.data.keep(leverages, self.rows, self.scaling)
         return self.memory.leverages
 
-    def penalty(self, x: Floats) -> float:
-        return float(x @ (self.stiffness * x)) / 2
+    def penalty_at(self, x: Floats) -> float:
+        return float(x @ (self.penalty_hessian * x)) / 2
 
     def score(self, x: Floats, smoothing: float) -> Held:
         """Each partition's ``Scored`` at ``x``."""

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from ..._losses.base import Loss
-from ..._shifts.smoothing import LocalSample, Smoothed
 from ..._typing import Floats
 from ..data import Data, Held, Sized
+from ..smoothing import LocalSample, Smoothed
 from .rows import Rows, linear_scores
 
 # The adversary's q/p: one ratio per group, or a rule that gives each row's from its loss.

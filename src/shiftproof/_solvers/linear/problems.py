@@ -7,10 +7,10 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..._shifts.smoothing import LocalSample, LossSample, Smoothed
 from ..._typing import Floats
 from ..data import Held, LocalData
 from ..newton.descent import Step
+from ..smoothing import LocalSample, LossSample, Smoothed, worst_case
 from . import passes
 from .curvature import Curvature
 from .group_step import GroupStepper
@@ -82,8 +82,10 @@ class LinearProblem(ABC, Generic[E]):
             held = objective.data.keep(passes.exact_losses, objective.rows, objective.loss, model)
             sums = objective.data.total(passes.group_sums, objective.rows, held, objective.n_groups)
             losses = sums / (objective.mix * objective.total_weight)
-        risk = objective.shift.worst_case(losses, objective.mix).risk
-        return Outcome(point.x, risk + objective.penalty(point.x), losses, self._group_mix(point))
+        risk = worst_case(objective.shift, losses, objective.mix).risk
+        return Outcome(
+            point.x, risk + objective.penalty_at(point.x), losses, self._group_mix(point)
+        )
 
     @abstractmethod
     def _group_mix(self, point: E) -> Floats:
@@ -134,14 +136,14 @@ class GroupProblem(LinearProblem[GroupPoint]):
     def evaluate(self, x: Floats, temperature: float, near: GroupPoint | None) -> GroupPoint:
         scored, sums = self._score(x, temperature)
         risk = self._stepper.risk(sums[0]) if np.isfinite(sums[0]).all() else np.inf
-        return GroupPoint(x, risk + self.objective.penalty(x), scored, sums, risk)
+        return GroupPoint(x, risk + self.objective.penalty_at(x), scored, sums, risk)
 
     def step(self, point: GroupPoint, taken: float | None) -> Step:
         objective, curvature = self.objective, self._curvature
         assert objective.group_weights is not None
         raw = objective.data.total(attrgetter("group_gradients"), point.scored)
         gradients = objective.scaling.gradient(raw / objective.group_weights[:, None, None])
-        gradients += objective.stiffness * point.x
+        gradients += objective.penalty_hessian * point.x
         # A trace of the observed mix keeps the Hessian definite where the adversary has zeros.
         self._update_metric(point, taken, self.mix @ gradients, self.mix / objective.mix + 1e-3)
         losses, slacks = point.group_sums
@@ -182,7 +184,7 @@ class SmoothedProblem(LinearProblem[SmoothedPoint]):
             sample = LocalSample(sums[0], objective.mix)
         guess = None if near is None else near.adversary
         adversary = objective.shift.smoothed(sample, temperature, guess)
-        return SmoothedPoint(x, adversary.value + objective.penalty(x), scored, sums, adversary)
+        return SmoothedPoint(x, adversary.value + objective.penalty_at(x), scored, sums, adversary)
 
     def step(self, point: SmoothedPoint, taken: float | None) -> Step:
         objective, curvature, adversary = self.objective, self._curvature, point.adversary
@@ -190,7 +192,7 @@ class SmoothedProblem(LinearProblem[SmoothedPoint]):
         sums = objective.data.total(passes.weighted_gradient, objective.rows, point.scored, ratios)
         sums /= objective.total_weight
         gradient = objective.scaling.gradient(sums[:-1].reshape(objective.n_scores, -1))
-        gradient += objective.stiffness * point.x
+        gradient += objective.penalty_hessian * point.x
         self._update_metric(point, taken, gradient, ratios)
         direction = -curvature.metric(gradient[None])[0]
         decrease = -float(gradient @ direction)
@@ -202,7 +204,7 @@ class SmoothedProblem(LinearProblem[SmoothedPoint]):
         objective, adversary = self.objective, point.adversary
         if objective.n_groups:
             return super().exact(point)
-        data, loss, penalty = objective.data, objective.loss, objective.penalty(point.x)
+        data, loss, penalty = objective.data, objective.loss, objective.penalty_at(point.x)
         losses = smoothed = data.keep(attrgetter("losses"), point.scored)
         if not loss.smooth:
             model = objective.scaling.to_model(point.x)
@@ -214,7 +216,7 @@ class SmoothedProblem(LinearProblem[SmoothedPoint]):
                 adversary = objective.shift.smoothed(self._sample(losses), cold, adversary)
             return Outcome(point.x, adversary.bound + penalty, np.empty(0), np.empty(0))
         (values,), (p,) = losses.parts, self._shares.parts
-        risk = adversary.bound if known else objective.shift.worst_case(values, p).risk
+        risk = adversary.bound if known else worst_case(objective.shift, values, p).risk
         mix = p * adversary.ratios(smoothed.parts[0])
         return Outcome(point.x, risk + penalty, values, mix / mix.sum())
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..._penalties import Penalty
 from ..._typing import Floats
 
 
@@ -10,7 +11,7 @@ from ..._typing import Floats
 class Settings:
     """An estimator's checked options. ``start`` is a warm start's (coef, intercept)."""
 
-    alpha: float
+    penalty: Penalty
     fit_intercept: bool
     tol: float
     max_iter: int

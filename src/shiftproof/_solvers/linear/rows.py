@@ -9,6 +9,7 @@ from scipy import sparse
 
 from ..._typing import Floats, Indices, Matrix, Targets
 from ..data import Sized
+from ..sample import Sample
 
 _BLOCK_CELLS = 1 << 18
 _BLOCK_SCORES = 1 << 15
@@ -24,6 +25,10 @@ class Part(Sized):
     y: Targets
     weights: Floats | None
     codes: Indices | None
+
+    @classmethod
+    def of(cls, rows: Sample) -> "Part":
+        return cls(rows.X, rows.y, rows.weights, rows.groups.codes if rows.groups else None)
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from ..._losses.base import Loss
-from ..._shifts.base import Reweighting
 from ..._typing import Floats
 from ..data import Data, Held
 from ..newton.descent import Descent, minimise
+from ..smoothing import MixSet
 from ..threads import one_blas_pool
 from .objective import Objective, Shape
 from .problems import GroupProblem, LinearProblem, Outcome, SmoothedProblem
@@ -29,12 +29,12 @@ def solve_linear(
     parts: Held,
     n_groups: int,
     loss: Loss,
-    shift: Reweighting,
+    shift: MixSet,
     path: Sequence[Settings],
 ) -> Iterator[LinearFit]:
     """Minimise the objective of ``objective.py`` along a path, each fit starting from the last.
 
-    The settings differ in alpha alone. With no groups, every row stands alone.
+    The settings differ in the penalty alone. With no groups, every row stands alone.
     """
     first = path[0]
     prepared = _prepare(data, parts, n_groups, loss, shift, first)
@@ -42,7 +42,9 @@ def solve_linear(
     if first.start is not None:
         start = prepared.without_common_score(prepared.scaling.from_model(*first.start))
     for settings in path:
-        problem, descent = _descend(replace(prepared, alpha=settings.alpha), settings, start, mix)
+        problem, descent = _descend(
+            replace(prepared, penalty=settings.penalty), settings, start, mix
+        )
         outcome = _prefer_constant(problem, descent)
         start, mix = descent.point.x, outcome.mix
         yield LinearFit(
@@ -61,7 +63,7 @@ def _prepare(
     parts: Held,
     n_groups: int,
     loss: Loss,
-    shift: Reweighting,
+    shift: MixSet,
     settings: Settings,
     scaling: Scaling | None = None,
 ) -> Objective:
@@ -76,7 +78,7 @@ def _prepare(
         by_group=by_group,
         loss=loss,
         shift=shift,
-        alpha=settings.alpha,
+        penalty=settings.penalty,
         scaling=scaling,
     )
 

@@ -18,10 +18,10 @@ def factorise(matrix: Floats) -> tuple[Floats, bool] | None:
     return None
 
 
-def lent_curvature(gradient: Floats, rates: Floats, temperature: float) -> Floats:
-    """A diagonal like that of a barrier 1/``rates`` away in each variable.
+def damping_diagonal(gradient: Floats, rates: Floats, temperature: float) -> Floats:
+    """Damping for the Hessian's diagonal, like a barrier 1/``rates`` away in each variable.
 
-    It fades with the gradient. A smooth problem never cools, so a fixed loan would make it creep,
+    It fades with the gradient. A smooth problem never cools, so a fixed term would slow it down,
     and would hide how far the minimum still is.
     """
     pull = np.linalg.norm(gradient[rates > 0] / rates[rates > 0])

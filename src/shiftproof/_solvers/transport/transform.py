@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._losses.base import Branch, Loss, soft_hinge, softplus
-from ..._shifts.roots import find_root
 from ..._typing import Floats, Targets
+from ..roots import find_root
 
 # Stands in for the norm of a model that ignores the features.
 TINY_NORM = 1e-100
@@ -33,6 +33,11 @@ class _Peak(NamedTuple):
     f: Floats
     slope: Any
     bend: Any
+
+
+def norm_of(coef: Floats) -> float:
+    """The Euclidean norm, kept positive."""
+    return max(float(np.linalg.norm(coef)), TINY_NORM)
 
 
 def kernel_transform(

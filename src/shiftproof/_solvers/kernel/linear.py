@@ -1,65 +1,38 @@
-"""Fit a linear model under a kernel or a transport shift."""
+"""Fit a linear model under a kernel shift."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from ..._data.groups import Groups
 from ..._errors import InputError
 from ..._kernels.points import Points, as_generator
 from ..._kernels.space import Space
 from ..._losses.base import Loss
-from ..._shifts.base import Shift, as_mix
-from ..._shifts.kernel.embedded import KernelShift
-from ..._shifts.reweighting.power import KL
-from ..._shifts.transport.moves import KernelSmoothing, Wasserstein
-from ..._solvers.data import Held, LocalData
-from ..._solvers.kernel.embedding import Atoms
-from ..._solvers.kernel.geometry import Geometry
-from ..._solvers.kernel.inputs import embed_rows
-from ..._solvers.kernel.losses import AtomLosses, GroupLosses, LinearLosses, unconstrained
-from ..._solvers.kernel.solve import Options, Task, solve
-from ..._solvers.linear.results import LinearFit, Settings
-from ..._solvers.linear.solve import solve_linear
-from ..._solvers.threads import one_blas_pool
-from ..._solvers.transport.solve import check_method, solve_transport
 from ..._typing import Floats
-from .training_set import TrainingSet
+from ..linear.results import LinearFit, Settings
+from ..sample import Sample
+from ..threads import one_blas_pool
+from .embedding import Atoms
+from .geometry import Geometry
+from .inputs import embed_rows
+from .losses import AtomLosses, GroupLosses, LinearLosses, unconstrained
+from .sets import KernelSet
+from .solve import Options, Task, solve
 
 # The Newton system is dense in the parameters.
 _MAX_PARAMETERS = 5000
 
 
 @one_blas_pool()
-def fit_linear(shift: Shift, data: TrainingSet, loss: Loss, settings: Settings) -> LinearFit:
-    """Minimise the worst case plus the ridge penalty."""
-    if isinstance(shift, Wasserstein | KernelSmoothing):
-        check_method(shift, loss)
-    if getattr(shift, shift.size_field, None) == 0:
-        return _fit_plain(data, loss, settings)
-    if isinstance(shift, Wasserstein | KernelSmoothing):
-        p = as_mix(data.weights, len(data.y), "sample_weight")
-        return solve_transport(
-            shift, loss, data.X, data.y, p, replace(settings, tol=settings.tol / 4)
-        )
-    assert isinstance(shift, KernelShift)
-    return _fit_kernel(shift, data, loss, settings)
-
-
-def _fit_plain(data: TrainingSet, loss: Loss, settings: Settings) -> LinearFit:
-    parts, n_groups = Held([data.part()]), len(data.groups or ())
-    return next(solve_linear(LocalData(), parts, n_groups, loss, KL(0.0), [settings]))
-
-
-def _fit_kernel(shift: KernelShift, data: TrainingSet, loss: Loss, settings: Settings) -> LinearFit:
+def solve_kernel(shift: KernelSet, data: Sample, loss: Loss, settings: Settings) -> LinearFit:
+    """Minimise the worst case plus the penalty."""
     n_rows, n_features = data.X.shape
     if (size := loss.n_scores * (n_features + 1)) > _MAX_PARAMETERS:
         raise InputError(
             f"shift='{shift}' fits up to {_MAX_PARAMETERS:,} parameters, but this model has "
             f"{size:,}. Reduce the columns, or use a shift such as 'kl:0.5' or 'wasserstein:0.1'."
         )
-    classes = None if data.classes is None else Groups(data.classes, data.y)
-    points, space = embed_rows(data.X, classes, data.y, data.weights)
+    points, space = embed_rows(data.X, data.class_groups, data.y, data.weights)
     shift = shift.fit(points.coordinates, data.weights)
     atoms = Atoms.of(points, n_rows, data.weights, data.groups)
     # Centring keeps a large offset in a column from drowning its variation.
@@ -72,10 +45,10 @@ def _fit_kernel(shift: KernelShift, data: TrainingSet, loss: Loss, settings: Set
     if atoms.mixer is not None:
         losses = GroupLosses(losses, atoms.mixer, smooth=loss.pieces(data.y[:1]) is None)
     start = np.zeros((loss.n_scores, n_features + 1))
-    if classes is None:
+    if data.classes is None:
         start[0, -1] = settings.fit_intercept * space.target_centre
     ridge = np.zeros_like(start)
-    ridge[:, :-1] = settings.alpha
+    ridge[:, :-1] = settings.penalty.ridge
     rng = as_generator(settings.random_state)
     decision = unconstrained(losses, start.ravel(), ridge.ravel())
     task = Task(decision, Geometry(atoms, rng), space, losses_at)

@@ -4,14 +4,22 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from .._typing import Floats
+from .._typing import Array, Floats, Namespace
 
 SKETCH_SIZE = 2048
 _BLOCK = 1 << 14  # losses per block, so that a statistic's temporaries stay in cache
+
+
+@dataclass(frozen=True)
+class WorstCase:
+    """The largest expected loss that a shift allows, and the mix that attains it."""
+
+    risk: float
+    probabilities: Floats
 
 
 class LossSample(Protocol):
@@ -120,5 +128,41 @@ class Observed(Smoothed):
         return []
 
 
+@runtime_checkable
+class MixSet(Protocol):
+    """A convex set of mixes, as a solver sees it. `Reweighting` documents the members."""
+
+    @property
+    def is_plain(self) -> bool: ...
+
+    def worst_mix(self, xp: Namespace, losses: Array, p: Array) -> Array: ...
+
+    def smoothed(
+        self, sample: LossSample, temperature: float, near: Smoothed | None = None
+    ) -> Smoothed: ...
+
+
+class Unshifted:
+    """The :class:`MixSet` that holds the observed mix alone."""
+
+    is_plain = True
+
+    def worst_mix(self, xp: Namespace, losses: Array, p: Array) -> Array:
+        return p
+
+    def smoothed(
+        self, sample: LossSample, temperature: float, near: Smoothed | None = None
+    ) -> Smoothed:
+        return Observed.of(sample)
+
+
 def _first_moment(losses: Floats, p: Floats) -> Floats:
     return np.array([p @ losses])
+
+
+def worst_case(shift: MixSet, losses: Floats, p: Floats) -> WorstCase:
+    """The exact worst case of checked losses."""
+    mix = shift.worst_mix(np, losses, p)
+    # Measuring from one of the losses keeps a constant loss exact.
+    anchor = losses[mix.argmax()]
+    return WorstCase(float(anchor + mix @ (losses - anchor)), mix)

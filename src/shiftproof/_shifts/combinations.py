@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
-from ..._errors import InputError
-from ..base import Shift
-from ..text import as_shift
-from .embedded import KernelShift
-from .mmd import MMD
+from .._errors import InputError
+from .._solvers.kernel.sets import Combined
+from .base import Reweighting, Shift
+from .kernel.embedded import KernelShift
+from .text import as_shift
 
 
 @dataclass(frozen=True, init=False, repr=False)
-class Combination(KernelShift):
+class Combination(KernelShift, Combined):
     """Reweighting shifts, MMD balls or other combinations, given one by one or as a list.
 
     ``members=`` lets ``dataclasses.replace`` and saved models rebuild one from its field.
@@ -27,21 +27,12 @@ class Combination(KernelShift):
         if not checked:
             raise InputError(f"{family} is empty. Pass shifts, as in {family}('mmd:0.1', 'kl:1').")
         for member in checked:
-            if member.kind == "transport":
+            if not isinstance(member, KernelShift | Reweighting):
                 raise InputError(
                     f"{family} has no method for '{member}', which moves features. Use it alone, "
                     "or combine MMD(radius, support='perturbed') in its place."
                 )
         object.__setattr__(self, "members", checked)
-
-    @property
-    def needs_points(self) -> bool:
-        return bool(balls_in(self))
-
-    def fit(self, points: Any, weights: Any = None) -> Self:
-        return type(self)(
-            [m.fit(points, weights) if isinstance(m, KernelShift) else m for m in self.members]
-        )
 
     def __str__(self) -> str:
         return f"{self.name}({', '.join(map(str, self.members))})"
@@ -63,7 +54,7 @@ class Intersection(Combination):
     1.875
     """
 
-    name = "intersection"
+    name = operation = "intersection"
 
 
 class ConvexHull(Combination):
@@ -78,7 +69,7 @@ class ConvexHull(Combination):
     2.5
     """
 
-    name = "hull"
+    name = operation = "hull"
 
 
 class MinkowskiSum(Combination):
@@ -93,11 +84,4 @@ class MinkowskiSum(Combination):
     2.25
     """
 
-    name = "sum"
-
-
-def balls_in(shift: Shift) -> list[MMD]:
-    """Every MMD ball in a shift, however deeply combined."""
-    if isinstance(shift, Combination):
-        return [ball for member in shift.members for ball in balls_in(member)]
-    return [shift] if isinstance(shift, MMD) else []
+    name = operation = "sum"
