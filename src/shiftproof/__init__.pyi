@@ -51,13 +51,12 @@ from ._selection.linear_cv import RobustRegressorCV as RobustRegressorCV
 from ._selection.result import Selection as Selection
 from ._selection.select import select_model as select_model
 from ._selection.table_fit import TableFit as TableFit
-from ._shifts.base import Shift as Shift
 from ._shifts.base import Reweighting as Reweighting
+from ._shifts.base import Shift as Shift
 from ._shifts.base import WorstCase as WorstCase
 from ._shifts.combinations import ConvexHull as ConvexHull
 from ._shifts.combinations import Intersection as Intersection
 from ._shifts.combinations import MinkowskiSum as MinkowskiSum
-from ._solvers.kernel.sets import KernelWorstCase as KernelWorstCase
 from ._shifts.kernel.mmd import MMD as MMD
 from ._shifts.reweighting.custom import FDivergence as FDivergence
 from ._shifts.reweighting.polytopes import CVaR as CVaR
@@ -71,6 +70,7 @@ from ._shifts.text import as_shift as as_shift
 from ._shifts.transport.certificate import Certificate as Certificate
 from ._shifts.transport.moves import KernelSmoothing as KernelSmoothing
 from ._shifts.transport.moves import Wasserstein as Wasserstein
+from ._solvers.kernel.sets import KernelWorstCase as KernelWorstCase
 from ._tables.tables import read_table as read_table
 from ._workflows.audit import audit_table as audit_table
 from ._workflows.compare import compare as compare

@@ -162,7 +162,9 @@ def test_bound_shift_serves_an_audit():
     direct = sp.MMD(0.05).worst_case(losses, points=points, sample_group=groups.codes)
     risks = [step.worst_case(groups.means(losses)).risk for step in bound.path(5)]
     assert case.risk == pytest.approx(direct.risk)
-    assert bound.distance(case.probabilities) == pytest.approx(0.05, rel=1e-5)
+    assert bound.geometry.embedding(bound.fitted).norm(
+        case.probabilities - bound.shares
+    ) == pytest.approx(0.05, rel=1e-5)
     assert [risks[0], risks[-1]] == pytest.approx([losses.mean(), groups.means(losses).max()])
 
 

@@ -33,7 +33,7 @@ def alarms(result: TableAudit) -> list[str]:
         outcome = "breached" if result.backtest.breached else "not breached"
         sentences.append(f"Monitor: the worst case was {outcome}.")
     if gate := result.gate:
-        words = Words(result.report.loss, result.report.by, None)
+        words = Words(result.report.measure, result.report.by, None)
         sentences.append(
             f"Gate {'failed' if gate.failed else 'passed'}: {_TESTED[gate.tested]}, "
             f"{words.risk(gate.value)}, is {'above' if gate.failed else 'not above'} "

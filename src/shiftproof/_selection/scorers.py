@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from .._data.folds import Splits
-from .._data.groups import encode, positions
+from .._data.groups import positions
 from .._data.rows import Rows
 from .._estimators.adversary import HeldOutAdversary
 from .._estimators.learner import Fold, Trial
@@ -17,7 +17,8 @@ from .._estimators.offsets import SmoothedErrors, among_all_classes, per_class, 
 from .._estimators.threshold import class_scores, with_offsets
 from .._estimators.training_data import TrainingData
 from .._losses import make_loss
-from .._shifts.base import Reweighting
+from .._shifts.adversary import Adversary
+from .._solvers.sample import Sample
 from .._typing import Floats, Indices, Matrix
 from .search import Result, Risks, Scorer
 
@@ -71,31 +72,20 @@ class WorstCaseScorer(Scorer):
         return HeldOutAdversary(shift, self.data.partition(), self.data.weights, rows)
 
     def _of_losses(self, losses: Floats) -> Risks:
-        shift = self.data.shift
         means = None if self.groups is None else self.groups.means(losses, self.weights)
         ordinary = float(np.average(losses, weights=self.weights))
-        if not isinstance(shift, Reweighting):
-            case = self._ball.worst_case(losses if means is None else means)
-        elif means is None:
-            case = shift.worst_case(losses, self.weights)
-        else:
-            case = shift.worst_case(means, self.adversary.shares)
-            ordinary = float(self.adversary.shares @ means)
-        return Risks(ordinary, case.risk, means)
+        if means is None or not self.data.shift.reweights:
+            return Risks(
+                ordinary, float(self._bound_shift.risk(losses if means is None else means)), means
+            )
+        shares = self.adversary.shares
+        return Risks(float(shares @ means), float(self._bound_shift.risk(means, shares)), means)
 
     @cached_property
-    def _ball(self) -> Any:
-        from .._solvers.kernel import bind
-
-        classification = self.data.classes is not None
-        return bind(
-            self.data.shift,
-            None if self.points is None else self.points[self.rows],
-            classes=encode(self.target) if classification else None,
-            target=None if classification else self.target,
-            groups=self.groups,
-            weights=self.weights,
-        )
+    def _bound_shift(self) -> Adversary:
+        points = None if self.points is None else self.points[self.rows]
+        rows = Sample(points, self.target, self.weights, self.groups, self.data.classes)
+        return self.data.shift.bind(rows)
 
 
 class OffsetScorer(WorstCaseScorer):
@@ -139,10 +129,8 @@ class TransportScorer(WorstCaseScorer):
         self.loss = "squared_error" if data.classes is None else "log_loss"
 
     def risks(self, trial: Trial, folds: Sequence[Fold]) -> Risks:
-        from .._solvers.transport.solve import transport_risk
-
         data = self.data
-        shifts: list[Any] = [data.shift, data.shift.with_radius(0)]
+        shifts = [data.shift, data.shift.with_radius(0)]
         totals = np.zeros(2)
         loss = make_loss(self.loss, n_classes=None if data.classes is None else len(data.classes))
         for model, fold in zip(trial.models, folds, strict=True):
@@ -152,7 +140,7 @@ class TransportScorer(WorstCaseScorer):
             parameters = np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)
             features = check_array(fold.test.X, accept_sparse="csr")
             totals += [
-                weights.sum() * transport_risk(shift, loss, features, y, weights, *parameters)
+                weights.sum() * shift.linear_risk(Sample(features, y, weights), loss, *parameters)
                 for shift in shifts
             ]
         worst, ordinary = totals / self.weights.sum()

@@ -14,13 +14,12 @@ from ..._data.groups import warn_if_too_fine
 from ..._data.targets import require_two_classes
 from ..._errors import InputError
 from ..._losses.base import Loss
-from ..._shifts.base import Reweighting, Shift
-from ..._shifts.text import resolve_shift
-from ..._solvers.data import Data, Held, LocalData, is_dask
-from ..._solvers.linear.results import LinearFit, Settings
-from ..._solvers.linear.rows import Part, linear_scores
-from ..._solvers.linear.solve import solve_linear
 from ..._penalties import Penalty
+from ..._shifts.base import Shift
+from ..._shifts.text import resolve_shift
+from ..._solvers.data import is_dask
+from ..._solvers.linear.results import LinearFit, Settings
+from ..._solvers.linear.rows import linear_scores
 from ..._typing import Floats, Labels
 from ..._validation import check_count, check_number, check_weights
 from .diagnosis import diagnose

@@ -6,12 +6,12 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from ..._errors import CollapseWarning, ConcentrationWarning
-from ..._shifts.base import Reweighting, Shift
+from ..._shifts.base import Shift
 from ..._solvers.linear.results import LinearFit, Settings
 from ..._solvers.linear.rows import linear_scores
+from ..._solvers.sample import Sample
 from ..._typing import Floats
 from .training_set import Summary
-from ..._solvers.sample import Sample
 
 _FEW_ROWS = 10
 _CALLER = 4  # the stack level of the call to fit

@@ -12,11 +12,11 @@ from sklearn.utils.validation import check_X_y
 from ..._data.groups import Groups, encode, positions
 from ..._distributed.cluster import ClusterData, align, column_header
 from ..._errors import InputError
+from ..._losses.base import Loss
 from ..._shifts.base import Reweighting, Shift
 from ..._solvers.data import Held
-from ..._solvers.linear.rows import Part
-from ..._losses.base import Loss
 from ..._solvers.linear.results import LinearFit, Settings
+from ..._solvers.linear.rows import Part
 from ..._solvers.linear.solve import solve_linear
 from ..._solvers.sample import Sample
 from ..._typing import Floats
