@@ -153,7 +153,7 @@ def test_every_public_estimator_shift_and_kernel_can_be_saved():
         for name, value in public.items()
         if hasattr(value, "get_params") or issubclass(value, sp.Shift | sp.Kernel)
     }
-    assert savable - set(SAVED) == {"Shift", "Kernel", "FDivergence"}
+    assert savable - set(SAVED) == {"Shift", "Reweighting", "Kernel", "FDivergence"}
 
 
 @pytest.mark.parametrize(
