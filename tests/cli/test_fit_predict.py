@@ -15,7 +15,7 @@ from polars.testing import assert_frame_equal
 
 import shiftproof as sp
 from shiftproof._cli.main import main
-from shiftproof._tables import delimited
+from shiftproof._tables.parse import delimited
 
 QUICK = ("--learner", "linear", "--alpha", 0.01, "--folds", 2, "--shift", "kl:0.1")
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX pipes and limits")

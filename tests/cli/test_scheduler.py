@@ -10,7 +10,7 @@ from distributed import LocalCluster
 
 import shiftproof as sp
 from shiftproof._distributed.connection import connect
-from shiftproof._tables import parquet
+from shiftproof._tables.parse import parquet
 from tests.cli.test_fit_predict import assert_same, customers, predictions, run
 
 

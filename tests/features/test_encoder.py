@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 import shiftproof as sp
-from shiftproof._tables.convert import SPARSE
+from shiftproof._tables.kinds import SPARSE
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import shiftproof as sp
-from shiftproof._tables.convert import SPARSE
+from shiftproof._tables.kinds import SPARSE
 from shiftproof._tables.options import Schema
 from shiftproof._workflows.table_model import remember_table
 

@@ -10,9 +10,9 @@ import polars as pl
 import pytest
 
 import shiftproof as sp
-from shiftproof._tables import delimited
-from shiftproof._tables.convert import kind_of
+from shiftproof._tables.kinds import kind_of
 from shiftproof._tables.options import ReadOptions, Schema
+from shiftproof._tables.parse import delimited
 from shiftproof._tables.tables import stream_table
 
 WORDS = ["plain", "two words", "a,b", "a;b", "x|y", 'say "hi"', "it's", "café", "=1+1", "up\ndown"]

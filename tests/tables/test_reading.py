@@ -12,8 +12,9 @@ import polars as pl
 import pytest
 
 import shiftproof as sp
-from shiftproof._tables import delimited
+from shiftproof._spelling import with_flags
 from shiftproof._tables.options import ReadOptions, Schema
+from shiftproof._tables.parse import delimited
 from shiftproof._tables.tables import stream_table
 
 CLEAN = "town,size,price\nKöln,3,1.5\nOslo,4,2.25\nKöln,5,1000.5\nOslo,6,-4.0\n"
@@ -27,7 +28,7 @@ def read(tmp_path):
     def read(content, name="table.csv", **options):
         path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return sp.read_table(path, **options)
+        return with_flags(lambda: sp.read_table(path, **options))
 
     return read
 
@@ -217,7 +218,7 @@ def test_a_later_batch_cannot_contradict_an_earlier_guess(tmp_path, monkeypatch)
     (path := tmp_path / "log.csv").write_text("n,day\n" + "1,01/02/2024\n" * 500 + "1,01/13/2024\n")
     like = Schema(kinds={"day": "date"}, names=("n", "day"), dates="day-first")
     with pytest.raises(sp.InputError, match="--dates month-first"):
-        list(stream_table(path, ReadOptions(), like))
+        with_flags(list, stream_table(path, ReadOptions(), like))
 
 
 def test_columns_without_repeats_get_the_same_care(column):
@@ -312,6 +313,40 @@ def test_arff_keeps_its_declared_types(read):
         "n": [2.5, None],
         "s": ["it's, é", "x y"],
     }
+
+
+@pytest.mark.parametrize(
+    ("attribute", "row", "value"),
+    [
+        ("{a,b}", "1,a % a remark", "a"),
+        ("{a,b}", "1\ta", "a"),
+        ("{a,b}", "1 b, {1}", "b"),
+        ("{a,b}", "{0 1}", "a"),
+        ("{a,b}", "{0 1, 1 'b'}", "b"),
+        ("{'?',b}", "1,'?'", "?"),
+        ("string", "'1',\"O'Neil\"", "O'Neil"),
+        ("string", r"1,'a\tb, 5% {c}'", "a\tb, 5% {c}"),
+        ("string", "1, New York", "New York"),
+        ('date "MM.dd.yyyy"', "1,01.02.2024", dt.date(2024, 1, 2)),
+        ("date 'yyyyMMdd HH:mm'", "1,'20240102 03:04'", dt.datetime(2024, 1, 2, 3, 4)),
+        ("date", "1,2024-01-02T03:04:05", dt.datetime(2024, 1, 2, 3, 4, 5)),
+    ],
+)
+def test_arff_follows_its_own_grammar(read, attribute, row, value):
+    header = f"@relation r\n@attribute x real % remark\n@attribute y {attribute}\n@data\n"
+    assert read(header + row).rows() == [(1, value)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-32"])
+@pytest.mark.parametrize("cell", ["€", "5 £", "é", "20°", "’a", "plain"])
+def test_one_odd_character_in_a_tiny_file(read, cell, encoding):
+    assert read(f"a;b\n{cell};1\n".encode(encoding), text="a").rows() == [(cell, 1)]
+
+
+def test_python_is_told_of_keywords(tmp_path):
+    (tmp_path / "t.csv").write_text("n,day\n1,01/02/2024\n")
+    with pytest.raises(sp.InputError, match="dates='day-first' or dates='month-first'"):
+        sp.read_table(tmp_path / "t.csv")
 
 
 def test_parquet_keeps_text_and_loses_the_index_of_pandas(tmp_path):

@@ -20,7 +20,7 @@ def demo(save: str | None) -> None:
 
     It takes a few seconds and needs no network.
     """
-    from .._tables.sources import check_outputs
+    from .._tables.locate import check_outputs
     from .._tables.writing import write_table
 
     check_outputs([save], [])

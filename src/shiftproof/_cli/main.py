@@ -109,7 +109,8 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 @contextmanager
 def _notes_on_stderr() -> Iterator[None]:
-    logger, handler = logging.getLogger("shiftproof"), _Notes()
+    logger = logging.getLogger("shiftproof")
+    handler = _Notes()
     level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

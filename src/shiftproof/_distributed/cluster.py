@@ -60,7 +60,8 @@ class ClusterData:
 
     def merge(self, combine: Callable[[list[T]], T], function: Callable[..., T], *args: Any) -> T:
         """The results, combined on the workers a few at a time."""
-        parts, task = self.plan(function, *args).parts, dask.delayed(combine, pure=False)
+        parts = self.plan(function, *args).parts
+        task = dask.delayed(combine, pure=False)
         while len(parts) > 1:
             parts = [task(parts[i : i + _FAN_IN]) for i in range(0, len(parts), _FAN_IN)]
         result: T = parts[0].compute()

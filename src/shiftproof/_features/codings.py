@@ -37,8 +37,9 @@ class NumberCoding:
 
     def linear_names(self) -> list[str]:
         waves = [f"{self.column} ({c}, {wave})" for c in self.cycles for wave in ("sin", "cos")]
-        flag = [f"{self.column}={MISSING}"] * self.flags_gaps
-        return [self.column] * bool(self.scale) + waves + flag
+        value = [self.column] if self.scale else []
+        flag = [f"{self.column}={MISSING}"] if self.flags_gaps else []
+        return value + waves + flag
 
     def linear(self, column: pl.Series) -> Matrix:
         values = as_floats(column)
@@ -74,7 +75,8 @@ class TextCoding:
         return [f"{self.column}={label}" for label in (*self.categories, *others)]
 
     def linear(self, column: pl.Series) -> Matrix:
-        codes, size = self.codes(column), len(self.categories)
+        codes = self.codes(column)
+        size = len(self.categories)
         rare = size if self.rare_share else -1
         gap = size + bool(self.rare_share) if self.flags_gaps else -1
         places = np.append(np.arange(size), [rare, gap])[codes]
@@ -90,7 +92,8 @@ class TextCoding:
 
     def codes(self, column: pl.Series) -> Indices:
         """Each cell's place among the categories, followed by "unknown" and "missing"."""
-        text, size = column.cast(pl.String), len(self.categories)
+        text = column.cast(pl.String)
+        size = len(self.categories)
         labels = text.drop_nulls().unique().to_list()
         place: dict[str | None, int] = {label: j for j, label in enumerate(self.categories)}
         place[None] = size + 1
@@ -144,7 +147,8 @@ def learn_coding(
 
 
 def _number_coding(name: str, kind: Kind, moments: Moments, rows: int) -> NumberCoding | None:
-    span, gaps = moments.high - moments.low, moments.count < rows
+    span = moments.high - moments.low
+    gaps = moments.count < rows
     if not (span or gaps):
         return None
     if not math.isfinite(moments.squares):

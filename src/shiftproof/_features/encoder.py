@@ -14,8 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._errors import InputError, ShiftproofWarning
 from .._tables import limits
-from .._tables.convert import Converter, kind_of
+from .._tables.column_types.convert import Converter
 from .._tables.frames import as_frame
+from .._tables.kinds import kind_of
 from .._tables.names import require_columns, unique_names
 from .._tables.options import Kind, ReadOptions
 from .._text import listing
@@ -155,7 +156,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         blocks = (coding.linear(column) for coding, column in pairs)
         if self.sparse_output_:
             return sparse.hstack(list(map(sparse.csr_matrix, blocks)), format="csr")
-        matrix, start = np.empty((len(frame), len(self.feature_columns_))), 0
+        matrix = np.empty((len(frame), len(self.feature_columns_)))
+        start = 0
         for block in blocks:
             stop = start + block.shape[1]
             matrix[:, start:stop] = block.toarray() if sparse.issparse(block) else block

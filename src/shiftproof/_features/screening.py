@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .._tables.convert import kind_of
+from .._spelling import option
+from .._tables.kinds import kind_of
 from .._typing import Indices, Labels
 from .summary import TableSummary, as_floats
 
@@ -20,7 +21,8 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key))$|[a-z]I[dD]$")
 def identifier_remarks(summary: TableSummary) -> Iterator[str]:
     """A sentence on each column that seems to number or name the rows."""
     for name, column in summary.columns.items():
-        numbers, labels = column.moments, column.counts
+        numbers = column.moments
+        labels = column.counts
         size = numbers.count
         # The numbers 1 to n, in any order, have this span and this sum of squares.
         counts_rows = numbers.high - numbers.low == size - 1 and math.isclose(
@@ -33,7 +35,7 @@ def identifier_remarks(summary: TableSummary) -> Iterator[str]:
         ):
             yield (
                 f"{name!r} looks like an identifier: nearly every row has its own value. "
-                "If so, leave it out (--drop)."
+                f"If so, leave it out ({option('drop')})."
             )
 
 
@@ -48,7 +50,9 @@ def leak_remarks(
     if target.shape != (len(frame),) or len(frame) < _FEWEST_ROWS:
         return
     rows = np.random.default_rng(0).permutation(len(frame))[:_SAMPLE]
-    frame, target, half = frame[rows], target[rows], len(rows) // 2
+    frame = frame[rows]
+    target = target[rows]
+    half = len(rows) // 2
     if classification is None:
         classification = target.dtype.kind not in "iuf" or len(np.unique(target)) <= 10
     if classification:
@@ -68,7 +72,7 @@ def leak_remarks(
             )
             yield (
                 f"{column.name!r} may give the target away: alone it {score}. "
-                "If it is not known at the time of prediction, leave it out (--drop)."
+                f"If it is not known at the time of prediction, leave it out ({option('drop')})."
             )
 
 
@@ -77,14 +81,17 @@ def _bins(column: pl.Series) -> Indices:
         return column.cast(pl.String).rank("dense").fill_null(0).to_numpy().astype(np.intp)
     values = as_floats(column)
     finite = values[np.isfinite(values)]
-    edges, most = np.unique(finite), int(math.sqrt(len(values)))
+    edges = np.unique(finite)
+    most = int(math.sqrt(len(values)))
     if len(edges) > most:
         edges = np.unique(np.quantile(finite, np.arange(1, most) / most))
     return np.where(np.isnan(values), 0, 1 + np.searchsorted(edges, values))
 
 
 def _lookup_error(bins: Indices, target: Labels, half: int, classification: bool) -> float:
-    size, seen, known = bins.max() + 1, bins[:half], target[:half]
+    size = bins.max() + 1
+    seen = bins[:half]
+    known = target[:half]
     if classification:
         classes = target.max() + 1
         votes = np.bincount(seen * classes + known, minlength=size * classes).reshape(size, -1)

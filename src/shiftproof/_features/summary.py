@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from .._errors import InputError
-from .._tables.convert import kind_of
+from .._tables.kinds import kind_of
 from .._tables.options import Kind
 from .._typing import Floats
 
@@ -29,7 +29,8 @@ class Moments:
         if not values.size:
             return cls()
         with np.errstate(over="ignore", invalid="ignore"):
-            mean, squares = float(values.mean()), float(values.var() * values.size)
+            mean = float(values.mean())
+            squares = float(values.var() * values.size)
         whole = bool((values == np.rint(values)).all())
         return cls(values.size, mean, squares, float(values.min()), float(values.max()), whole)
 
@@ -37,7 +38,8 @@ class Moments:
         if not (self.count and other.count):
             return self if self.count else other
         # The pairwise update of Chan, Golub and LeVeque, which large means do not spoil.
-        count, step = self.count + other.count, other.mean - self.mean
+        count = self.count + other.count
+        step = other.mean - self.mean
         return Moments(
             count,
             self.mean + step * other.count / count,
@@ -75,7 +77,23 @@ class TableSummary:
 
     def __add__(self, other: "TableSummary") -> "TableSummary":
         """The summary of both tables stacked."""
-        return _merge(self, other)
+        if odd := set(self.columns) ^ set(other.columns):
+            raise InputError(f"Only some partitions have {min(odd)!r}. Give all the same columns.")
+        columns = {}
+        for name, a in self.columns.items():
+            b = other.columns[name]
+            if a.is_empty or b.is_empty:
+                columns[name] = b if a.is_empty else a
+            elif a.kind != b.kind:
+                raise InputError(
+                    f"{name!r} is {a.kind} in one partition and {b.kind} in another. Convert it."
+                )
+            else:
+                larger = {j: max(top, a.largest.get(j, 0.0)) for j, top in b.largest.items()}
+                moments = a.moments + b.moments
+                counts = a.counts + b.counts
+                columns[name] = ColumnSummary(a.kind, moments, counts, a.largest | larger)
+        return TableSummary(self.rows + other.rows, columns)
 
 
 def as_floats(column: pl.Series) -> Floats:
@@ -106,22 +124,3 @@ def _summarise(column: pl.Series) -> ColumnSummary:
         largest = entries.group_by("index").agg(pl.col("value").abs().max())
         return ColumnSummary(kind, largest=dict(largest.iter_rows()))
     return ColumnSummary(kind, Moments.of(as_floats(column)) if kind else Moments())
-
-
-def _merge(left: TableSummary, right: TableSummary) -> TableSummary:
-    if odd := set(left.columns) ^ set(right.columns):
-        raise InputError(f"Only some partitions have {min(odd)!r}. Give all the same columns.")
-    columns = {}
-    for name, a in left.columns.items():
-        b = right.columns[name]
-        if a.is_empty or b.is_empty:
-            columns[name] = b if a.is_empty else a
-        elif a.kind != b.kind:
-            raise InputError(
-                f"{name!r} is {a.kind} in one partition and {b.kind} in another. Convert it."
-            )
-        else:
-            larger = {j: max(top, a.largest.get(j, 0.0)) for j, top in b.largest.items()}
-            moments, counts = a.moments + b.moments, a.counts + b.counts
-            columns[name] = ColumnSummary(a.kind, moments, counts, a.largest | larger)
-    return TableSummary(left.rows + right.rows, columns)

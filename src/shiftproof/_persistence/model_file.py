@@ -10,7 +10,7 @@ from typing import IO, Any
 from .._atomic import atomic_write
 from .._errors import InputError
 from .._tables import limits
-from .._tables.sources import PathLike
+from .._tables.locate import PathLike
 from .codec import decode, encode
 
 FORMAT, VERSION = "shiftproof model", 1
@@ -95,7 +95,8 @@ def _read(stream: IO[bytes], name: str) -> Any:
         entries = archive.infolist()
         if _MANIFEST not in archive.namelist():
             raise foreign
-        unpacked, packed = sum(e.file_size for e in entries), stream.seek(0, 2)
+        unpacked = sum(e.file_size for e in entries)
+        packed = stream.seek(0, 2)
         try:
             limits.check_unpacked(unpacked, packed, limits.UNPACKED_MODEL, name)
         except InputError as error:

@@ -1,4 +1,4 @@
-"""Spellings of gaps, truth values and labels."""
+"""Spellings of gaps, truth values, dates and labels."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -25,6 +25,14 @@ TRUTH = {
 _TYPESET = str.maketrans("’–", "'-")
 PADDING = " \t\r\n\0\x1a\xa0\u2009\u202f\u3000\ufeff\u200b"
 
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[[:alpha:]]*"
+_DAY = (
+    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
+    rf"|\d\d?\.?[- ]{_MONTH}[- ]\d\d(?:\d\d)?|{_MONTH} \d\d?,? \d{{4}}"
+)
+_CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?(?i:[ap]m))?"
+DATE = rf"^({_DAY})(?:(?:T|,? )({_CLOCK}) ?(Z|UTC|[-+]\d\d(?::?\d\d)?)?)?$"
+
 
 def repeats(column: pl.Series) -> bool:
     """Whether the first cells suggest that a column has far fewer distinct values than rows."""
@@ -36,6 +44,13 @@ def as_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     return column.cast(pl.String)
+
+
+def whole_if_possible(column: pl.Series) -> pl.Series:
+    """Floats as integers, if that changes no value."""
+    if column.dtype.is_float() and ((column % 1 == 0) & (column.abs() < 2**53)).all():
+        return column.cast(pl.Int64)
+    return column
 
 
 def label_key(label: str, *, match_case: bool = False) -> str:

@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 
 from .._errors import InputError
+from .._spelling import option
 from .._text import counted, listing
 from .._typing import Indices, Labels
 from . import limits
-from .cells import MISSING, as_text, recognise, unify
-from .convert import SPARSE, kind_of
+from .cells import MISSING, as_text, recognise, unify, whole_if_possible
+from .kinds import SPARSE, kind_of
 from .names import find_column, match_columns
 from .options import Schema, log
 from .tables import Table
@@ -80,26 +81,33 @@ def assign_roles(table: Table, flags: ColumnFlags) -> Roles:
     columns = table.frame.columns
     written = [column for column in columns if column != table.file_column]
     if flags.target is None and table.frame.schema.get("features") != SPARSE:
-        raise InputError(f"Name the column to predict with --target: {listing(written, 40)}.")
-    target = find_column(written, flags.target or "label", "--target")
+        raise InputError(
+            f"Name the column to predict with {option('target')}: {listing(written, 40)}."
+        )
+    target = find_column(written, flags.target or "label", option("target"))
     time = [flags.time] if flags.time else []
-    typed = {"--group": flags.groups, "--drop": flags.drop, "--keep": flags.keep, "--time": time}
+    typed = {"group": flags.groups, "drop": flags.drop, "keep": flags.keep, "time": time}
     named = {}
     for flag, names in typed.items():
         # Positions count the columns of the files, not the one added to them.
         added = match_columns(columns[len(written) :], names)
-        found = (added.get(name) or find_column(written, name, flag) for name in names)
+        found = (added.get(name) or find_column(written, name, option(flag)) for name in names)
         named[flag] = list(dict.fromkeys(found))
         if target in named[flag]:
-            hint = " To shift classes, pass --by class." if flag == "--group" else ""
-            raise InputError(f"{target!r} is the target, so it cannot be given to {flag}.{hint}")
-    if both := set(named["--drop"]) & set(named["--keep"]):
-        raise InputError(f"{listing(sorted(both))} is given to --drop and --keep. Choose one.")
+            hint = f" To shift classes, pass {option('by', 'class')}." if flag == "group" else ""
+            raise InputError(
+                f"{target!r} is the target, so it cannot be given to {option(flag)}.{hint}"
+            )
+    if both := set(named["drop"]) & set(named["keep"]):
+        raise InputError(
+            f"{listing(sorted(both))} is given to {option('drop')} and {option('keep')}. Choose "
+            "one."
+        )
     files = [table.file_column] if table.file_column else []
-    grouping = named["--group"] or [name for name in files if name not in named["--drop"]]
-    left_out = {*grouping, *files, *named["--time"], *named["--drop"]} - set(named["--keep"])
+    grouping = named["group"] or [name for name in files if name not in named["drop"]]
+    left_out = {*grouping, *files, *named["time"], *named["drop"]} - set(named["keep"])
     features = tuple(column for column in columns if column != target and column not in left_out)
-    return Roles(target, features, tuple(grouping), next(iter(named["--time"]), None))
+    return Roles(target, features, tuple(grouping), next(iter(named["time"]), None))
 
 
 def split_table(
@@ -111,7 +119,8 @@ def split_table(
     match_case: bool,
 ) -> Dataset:
     """The rows that have a target, which in one partition of a table may be none."""
-    frame, values = table.frame, table.frame[roles.target]
+    frame = table.frame
+    values = table.frame[roles.target]
     if classification:
         values = labels_of(values, classes, match_case=match_case)
         if values.dtype.is_float() or values.dtype.is_temporal():
@@ -121,10 +130,12 @@ def split_table(
         values = _measures(values)
     rows = np.flatnonzero(values.is_not_null().to_numpy())
     if len(rows) < len(frame):
-        frame, values = frame[rows], values[rows]
+        frame = frame[rows]
+        values = values[rows]
     if roles.time is not None and (gaps := frame[roles.time].null_count()):
         raise InputError(
-            f"--time {roles.time!r} is missing in {counted(gaps, 'row')}. Fill or remove them."
+            f"{option('time', roles.time)} is missing in {counted(gaps, 'row')}. Fill or remove "
+            "them."
         )
     kinds = {name: kind for name in roles.features if (kind := kind_of(frame[name].dtype))}
     kinds[roles.target] = kind_of(values.dtype) or "text"
@@ -142,7 +153,10 @@ def split_table(
 def check_targets(target: str, filled: int, rows: int) -> None:
     """Count aloud the rows without a target, and refuse a table that has no others."""
     if not filled:
-        raise InputError(f"The target {target!r} has no values. Check --target and --missing.")
+        raise InputError(
+            f"The target {target!r} has no values. Check {option('target')} and "
+            f"{option('missing')}."
+        )
     if filled < rows:
         log.warning(f"Left out {counted(rows - filled, 'row')} without a value for {target!r}.")
 
@@ -152,7 +166,7 @@ def group_columns(
 ) -> pl.DataFrame | None:
     """The named columns, ready to be ``sample_group``. Gaps become a group of their own."""
     columns = []
-    for name in dict.fromkeys(find_column(frame.columns, name, "--group") for name in names):
+    for name in dict.fromkeys(find_column(frame.columns, name, option("group")) for name in names):
         column = labels_of(frame[name], match_case=match_case)
         if gaps := column.null_count():
             log.info(f"{name!r} is missing in {counted(gaps, 'row')}: the group {MISSING}.")
@@ -169,13 +183,12 @@ def labels_of(
     if kind_of(column.dtype) in (None, "sparse"):
         raise InputError(f"{column.name!r} has the type {column.dtype}. Name a column of labels.")
     if column.dtype.is_float():
-        column = column.fill_nan(None)
-        if ((column % 1 == 0) & (column.abs() < 2**53)).all():
-            column = column.cast(pl.Int64)
+        column = whole_if_possible(column.fill_nan(None))
     if known is not None and len(known):
         model = pl.Series(np.asarray(known).tolist())
         if model.dtype == pl.String or kind_of(column.dtype) != kind_of(model.dtype):
-            text, names = as_text(column), as_text(model).to_list()
+            text = as_text(column)
+            names = as_text(model).to_list()
             distinct = text.drop_nulls().unique().to_list()
             spelled = recognise(distinct, names, match_case=match_case)
             if len(spelled) == len(distinct):
@@ -194,7 +207,9 @@ def labels_of(
     changed = {spelling: label for spelling, label in usual.items() if spelling != label}
     if changed:
         old, new = min(changed.items())
-        log.info(f"{column.name!r}: labels such as {old!r} and {new!r} are one (--match-case).")
+        log.info(
+            f"{column.name!r}: labels such as {old!r} and {new!r} are one ({option('match_case')})."
+        )
     return column.replace(changed) if changed else column
 
 
@@ -212,7 +227,7 @@ def is_classification(target: pl.Series, task: str | None) -> bool:
             odd = values.filter(numbers.is_null())[0]
             raise InputError(
                 f"The target {target.name!r} holds numbers, but also {odd!r}. Correct that, or "
-                f"pass --missing {odd!r}, or --task classification."
+                f"pass {option('missing', odd)}, or {option('task', 'classification')}."
             )
         classification = True
     else:
@@ -222,7 +237,7 @@ def is_classification(target: pl.Series, task: str | None) -> bool:
         classification = all(value % 1 == 0 for value in ordered) and (distinct <= 2 or counts_up)
     task = "classification" if classification else "regression"
     count = counted(distinct, "value") if distinct <= 1000 else "over 1,000 values"
-    log.info(f"{target.name!r} has {count}, so this is {task} (--task).")
+    log.info(f"{target.name!r} has {count}, so this is {task} ({option('task')}).")
     return classification
 
 
@@ -233,12 +248,12 @@ def _measures(target: pl.Series) -> pl.Series:
     if len(odd := target.filter(values.is_null()).drop_nulls()):
         raise InputError(
             f"Regression needs numbers, but {target.name!r} holds {odd[0]!r}. "
-            "Correct it, or pass --missing or --task classification."
+            f"Correct it, or pass {option('missing')} or {option('task', 'classification')}."
         )
     values = values.fill_nan(None)
     if count := values.is_infinite().sum():
         raise InputError(
             f"The target {target.name!r} is infinite in {counted(int(count), 'row')}. "
-            "Correct them, or leave them out with --missing inf."
+            f"Correct them, or leave them out with {option('missing', 'inf')}."
         )
     return values

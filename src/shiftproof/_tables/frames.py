@@ -7,8 +7,8 @@ import polars as pl
 from scipy import sparse
 
 from .._errors import InputError
+from .kinds import plain_types
 from .names import unique_names
-from .parquet import plain_types
 
 
 def as_frame(table: Any) -> pl.DataFrame:

@@ -73,7 +73,8 @@ def literal(name: str) -> str:
 def unique_names(cells: Sequence[str]) -> list[str]:
     """Column names from a header: an empty one is ``column_3``, a repeated one ``name_2``."""
     given = [literal(" ".join(unicodedata.normalize("NFC", cell).split())) for cell in cells]
-    reserved, names = set(given), dict[str, None]()
+    reserved = set(given)
+    names = dict[str, None]()
     for position, cell in enumerate(given, 1):
         name = stem = cell or f"column_{position}"
         copy = 1

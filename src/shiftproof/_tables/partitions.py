@@ -10,9 +10,10 @@ import polars as pl
 from .._distributed.cluster import ClusterData
 from .._errors import InputError
 from .._solvers.data import Held
+from .._spelling import option
 from . import limits
 from .cells import as_text, unify
-from .convert import Converter, kind_of
+from .column_types.convert import Converter
 from .dataset import (
     ColumnFlags,
     Dataset,
@@ -23,9 +24,10 @@ from .dataset import (
     labels_of,
     split_table,
 )
+from .kinds import kind_of
+from .locate import PARQUET, Paths, find_sources
 from .options import ReadOptions, Schema
-from .parquet import Piece, declared_kinds, find_pieces
-from .sources import PARQUET, Paths, find_sources
+from .parse.parquet import Piece, declared_kinds, find_pieces
 from .tables import Table, known_columns, rename_like, text_kinds
 
 # So many pieces are predicted at a time, which bounds what waits to be written.
@@ -73,7 +75,8 @@ class PieceReader:
     classes: list[Any] | None
 
     def __call__(self, piece: Piece) -> tuple[Table, Dataset]:
-        table, match_case = self.reader.table(piece), self.reader.options.match_case
+        table = self.reader.table(piece)
+        match_case = self.reader.options.match_case
         classification = self.classes is not None
         data = split_table(table, self.roles, classification, self.classes, match_case=match_case)
         groups = None if data.groups is None else pl.DataFrame(list(map(as_text, data.groups)))
@@ -90,7 +93,8 @@ def open_partitions(
     classes: Sequence[Any] | None = None,
 ) -> PartitionedTable:
     """`load_table` and `make_dataset` for a cluster."""
-    pieces, like = _find(paths), like or Schema()
+    pieces = _find(paths)
+    like = like or Schema()
     first = rename_like(pieces[0].read(), like.names)
     text = text_kinds(first.columns, options, like)
     converter = _converter(pieces[0], options, like)
@@ -100,7 +104,8 @@ def open_partitions(
     schema = replace(schema, percent=tuple(sorted(converter.percent)))
     roles = assign_roles(Table(first[list(kinds)], schema), flags)
 
-    held, reader = Held(pieces), _Reader(options, schema, {})
+    held = Held(pieces)
+    reader = _Reader(options, schema, {})
     counts = ClusterData().merge(_add_counts, _count_labels, reader, roles, held)
     check_targets(roles.target, counts.filled, counts.rows)
     spellings = {
@@ -141,8 +146,8 @@ def _find(paths: Paths) -> list[Piece]:
     for source in sources:
         if not source.paths or any(path.suffix.lower() not in PARQUET for path in source.paths):
             raise InputError(
-                f"--scheduler reads Parquet only, which {source.name} is not. Convert it, or leave "
-                "out --scheduler."
+                f"{option('scheduler')} reads Parquet only, which {source.name} is not. Convert "
+                f"it, or leave out {option('scheduler')}."
             )
     if pieces := find_pieces(files, sources[0].name):
         return pieces
@@ -165,7 +170,8 @@ class _Counts:
 
 
 def _count_labels(reader: _Reader, roles: Roles, piece: Piece) -> _Counts:
-    frame, labels = reader.table(piece).frame, {}
+    frame = reader.table(piece).frame
+    labels = {}
     for name in (roles.target, *roles.groups):
         counts = frame[name].drop_nulls().alias("label").value_counts()
         # Of numbers it only matters whether there are more than there may be classes.

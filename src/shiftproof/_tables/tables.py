@@ -8,16 +8,22 @@ from pathlib import Path
 import polars as pl
 
 from .._errors import InputError
+from .._spelling import option
 from .._text import listing
-from . import delimited, records
-from .convert import Converter, kind_of
-from .excel import read_workbook
-from .layout import drop_footer
+from .column_types.convert import Converter
+from .find.dialect import find_dialect
+from .kinds import kind_of
+from .locate import Paths, Source, find_sources
 from .names import find_column, match_columns, require_columns
 from .options import Kind, ReadOptions, Schema, log
-from .parquet import declared_kinds, read_parquet
-from .regular_csv import read_whole
-from .sources import File, Paths, Source, find_sources, opened
+from .parse import arff, delimited
+from .parse.excel import read_workbook
+from .parse.json_lines import read_json_lines
+from .parse.libsvm import read_libsvm
+from .parse.parquet import declared_kinds, read_parquet
+from .parse.regular_csv import read_whole
+from .parse.trim import drop_footer, without_footer
+from .unpack import File, opened
 
 FILE_COLUMN = "file"
 
@@ -100,12 +106,7 @@ def read_table(
         missing=(missing,) if isinstance(missing, str) else tuple(map(str, missing)),
         text=(text,) if isinstance(text, str) else tuple(text),
     )
-    try:
-        return load_table(path, options).frame
-    except InputError as error:
-        if "--" in str(error):
-            error.add_note("In Python, each --flag is a keyword of read_table.")
-        raise
+    return load_table(path, options).frame
 
 
 def load_table(
@@ -117,7 +118,8 @@ def load_table(
     """
     sources = find_sources(paths)
     raw: list[pl.DataFrame] = []
-    converters, declared = [], []
+    converters = []
+    declared = []
     for source in sources:
         with _open(source, options, like, whole=True) as content:
             frame = pl.concat(content.batches, how="diagonal_relaxed")
@@ -177,13 +179,13 @@ def known_columns(written: pl.DataFrame, converter: Converter, like: Schema) -> 
 
 
 def text_kinds(columns: Sequence[str], options: ReadOptions, like: Schema) -> dict[str, Kind]:
-    """The columns of --text, which must not be ones that a model needs as another kind."""
-    names = [find_column(columns, name, "--text") for name in options.text]
+    """The columns to take as text, which must not be ones that a model needs as another kind."""
+    names = [find_column(columns, name, option("text")) for name in options.text]
     for name in names:
         if name != like.target and (kind := like.kinds.get(name, "text")) != "text":
             raise InputError(
-                f"--text {name!r} contradicts the model, which takes that column as a {kind}. "
-                "Leave the flag out, or train again with it."
+                f"{option('text', name)} contradicts the model, which takes that column as a "
+                f"{kind}. Leave the option out, or train again with it."
             )
     return dict.fromkeys(names, "text")
 
@@ -215,12 +217,11 @@ def _open(
                 converter = Converter(source.name, options, like, stored=stored)
                 yield _Opened([drop_footer(sheet, file.name, options, like)], converter)
             case "libsvm":
-                yield _Opened(records.read_libsvm(file), programmatic)
+                yield _Opened(read_libsvm(file), programmatic)
             case "jsonl":
-                yield _Opened(records.read_json_lines(file), programmatic)
+                yield _Opened(read_json_lines(file), programmatic)
             case "arff":
-                kinds = {name: k for name, k in records.read_arff_header(file).items() if k}
-                yield _Opened(records.read_arff(file), programmatic, kinds)
+                yield _Opened(arff.read_arff(file), programmatic, arff.declared_kinds(file))
             case _:
                 yield _open_csv(file, options, like, whole=whole)
 
@@ -234,7 +235,7 @@ def _open_parquet(paths: Sequence[Path], converter: Converter, *, whole: bool) -
 
 
 def _open_csv(file: File, options: ReadOptions, like: Schema | None, *, whole: bool) -> _Opened:
-    dialect = delimited.sniff(file, options, like)
+    dialect = find_dialect(file, options, like)
     converter = Converter(file.name, options, like, expects_point=dialect.separator == ",")
     frame = None
     if whole and options.decimal != "," and not options.text:
@@ -243,24 +244,11 @@ def _open_csv(file: File, options: ReadOptions, like: Schema | None, *, whole: b
     if frame is not None and pl.Float64 in frame.dtypes:
         converter.saw_decimal_point()
     blocks = delimited.read_blocks(file, dialect) if frame is None else [frame]
-    return _Opened(_without_footer(blocks, file.name, options, like), converter)
-
-
-def _without_footer(
-    batches: Iterable[pl.DataFrame], name: str, options: ReadOptions, like: Schema | None
-) -> Iterator[pl.DataFrame]:
-    """Hold back the last rows of each batch, until it is known whether the file ends there."""
-    held, keep = None, 200 + (options.skip_footer or 0)
-    for batch in batches:
-        if held is not None and len(held) > keep:
-            yield held.head(-keep)
-        held = batch if held is None else pl.concat([held.tail(keep), batch])
-    if held is not None:
-        yield drop_footer(held, name, options, like)
+    return _Opened(without_footer(blocks, file.name, options, like), converter)
 
 
 def _no_rows(source: Source) -> InputError:
-    return InputError(f"{source.name} has no rows of data. Check the file, and --header.")
+    return InputError(f"{source.name} has no rows of data. Check the file, and {option('header')}.")
 
 
 def rename_like(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
@@ -307,12 +295,12 @@ def _drop_unnamed(frame: pl.DataFrame, known: dict[str, Kind], name: str) -> pl.
             break
         frame = frame[:, :-1]
     first = frame.to_series()
-    unnamed = first.name in ("column_1", "Unnamed: 0") and frame.columns[1:2] not in (
-        [],
-        ["column_2"],
-    )
+    has_header = frame.width > 1 and frame.columns[1] != "column_2"
+    unnamed = has_header and first.name in ("column_1", "Unnamed: 0")
     if unnamed and first.name not in known and first.dtype.is_integer() and first.is_unique().all():
-        log.info(f"{name}: left out the unnamed row numbers (--text {first.name!r} keeps them).")
+        log.info(
+            f"{name}: left out the unnamed row numbers ({option('text', first.name)} keeps them)."
+        )
         return frame[:, 1:]
     return frame
 

@@ -12,7 +12,7 @@ import polars as pl
 
 from .._atomic import atomic_write
 from .._errors import InputError
-from .sources import PathLike
+from .locate import PathLike
 
 _FORMATS = {
     ".parquet": "parquet",
@@ -36,7 +36,8 @@ def write_table(batches: Iterable[pl.DataFrame], path: PathLike | None) -> int:
         raise InputError(
             f"{path} cannot be written. End its name in .csv, .tsv, .jsonl or .parquet."
         )
-    kind, rows = _FORMATS.get(suffix, "csv"), 0
+    kind = _FORMATS.get(suffix, "csv")
+    rows = 0
     with ExitStack() as stack:
         stream: Any = sys.stdout.buffer
         if path not in (None, "-"):
@@ -74,7 +75,8 @@ def _inert(frame: pl.DataFrame, *, on_screen: bool) -> pl.DataFrame:
 def _write_parquet(batches: Iterable[pl.DataFrame], stream: Any) -> int:
     """polars cannot append to a Parquet file, so batches wait on disk and are then joined."""
     with tempfile.TemporaryDirectory(prefix="shiftproof-") as folder:
-        parts, rows = [], 0
+        parts = []
+        rows = 0
         for number, batch in enumerate(batches):
             batch.write_parquet(part := Path(folder, f"{number}.parquet"))
             parts.append(pl.scan_parquet(part, glob=False))

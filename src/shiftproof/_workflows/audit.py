@@ -17,8 +17,8 @@ from .._features.encoder import TableEncoder
 from .._shifts.base import Shift
 from .._shifts.text import as_shift
 from .._spelling import option
+from .._tables.locate import PathLike
 from .._tables.names import match_columns
-from .._tables.sources import PathLike
 from .._text import listing
 from .._validation import check_choice
 from .audit_inputs import Request, Rows, parse_costs, positive_class, read_rows

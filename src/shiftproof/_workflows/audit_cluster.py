@@ -7,7 +7,7 @@ from .._deployment.table_audit import TableAudit
 from .._distributed.arrays import as_arrays
 from .._distributed.cluster import ClusterData
 from .._spelling import option
-from .._tables.parquet import Piece
+from .._tables.parse.parquet import Piece
 from .._tables.partitions import PieceReader, open_partitions
 from .audit_inputs import Request, find_subject, parse_costs, positive_class, predictions_of
 from .inputs import files_for_cluster

@@ -18,8 +18,8 @@ from .._features.codings import learn_coding
 from .._features.encoder import TableEncoder
 from .._kernels.points import check_points
 from .._spelling import option
-from .._tables.convert import kind_of
 from .._tables.dataset import ColumnFlags, group_columns, make_dataset
+from .._tables.kinds import kind_of
 from .._tables.names import find_column
 from .._tables.options import ReadOptions, log
 from .._tables.tables import Table

@@ -8,7 +8,7 @@ import polars as pl
 from .._errors import InputError
 from .._spelling import option
 from .._tables.cells import as_text
-from .._tables.convert import kind_of
+from .._tables.kinds import kind_of
 from .._tables.names import find_column
 from .._tables.options import log
 from .._tables.tables import Table

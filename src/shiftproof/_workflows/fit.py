@@ -11,8 +11,8 @@ from .._selection.table_fit import TableFit
 from .._shifts.base import Shift
 from .._spelling import option
 from .._tables.dataset import ColumnFlags
+from .._tables.locate import PathLike, check_outputs
 from .._tables.options import log
-from .._tables.sources import PathLike, check_outputs
 from .._validation import check_choice, check_count
 from .fit_inputs import Request, describe_fit, make_search, read_training
 from .inputs import Data, Names, Reading, names, paths_of, read_options

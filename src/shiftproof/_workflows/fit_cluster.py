@@ -9,7 +9,7 @@ from .._features.summary import TableSummary
 from .._selection.partitioned import Shares, select_and_audit_partitions
 from .._selection.table_fit import TableFit
 from .._spelling import option
-from .._tables.parquet import Piece
+from .._tables.parse.parquet import Piece
 from .._tables.partitions import PieceReader, open_partitions
 from .fit_inputs import Request, check_groups, describe_fit, make_search, screen
 from .inputs import files_for_cluster

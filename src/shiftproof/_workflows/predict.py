@@ -13,8 +13,8 @@ from .._audit.presentation import jsonable
 from .._distributed.connection import connect
 from .._errors import InputError
 from .._spelling import option
+from .._tables.locate import PathLike, check_outputs
 from .._tables.options import log
-from .._tables.sources import PathLike, check_outputs
 from .._tables.tables import stream_table
 from .._tables.writing import write_table
 from .._text import counted

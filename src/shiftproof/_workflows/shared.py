@@ -9,8 +9,8 @@ from .._errors import InputError
 from .._shifts.base import Shift
 from .._shifts.text import as_shift
 from .._spelling import option
+from .._tables.locate import PathLike, check_outputs
 from .._tables.options import log
-from .._tables.sources import PathLike, check_outputs
 from .._validation import check_choice, check_count
 
 

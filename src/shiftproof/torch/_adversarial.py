@@ -20,7 +20,7 @@ from ._example_losses import (
     log_odds_of_error,
     value_and_gradient,
 )
-from ._geometry import Bounds, CostFunction, as_cost, each, lengths, shorten
+from ._geometry import Bounds, CostFunction, as_cost, clip_norm, norms_of, per_example
 
 PerExample: TypeAlias = Callable[[Tensor], Tensor]
 
@@ -91,16 +91,17 @@ class Penalised(Adversarial):
 
         Where the gain is at or below ``floor`` it has no gradient, and a random point is tried.
         """
-        bandwidth, z = self.bandwidth, x
+        bandwidth = self.bandwidth
+        z = x
         best, slope = value_and_gradient(gain, z)
         rate = torch.full_like(best, 0.5, dtype=x.dtype)
         for remaining in reversed(range(self.steps)):
-            move = self.cost.step(z, x, bandwidth * slope, each(rate, x))
+            move = self.cost.step(z, x, bandwidth * slope, per_example(rate, x))
             stuck = best <= floor
             if floor > -math.inf:
                 jump = torch.randn_like(x) * math.sqrt(bandwidth / x[0].numel())
-                move = shorten(move, _LONGEST_STEP * math.sqrt(bandwidth))
-                move = torch.where(each(stuck, x), jump, move)
+                move = clip_norm(move, _LONGEST_STEP * math.sqrt(bandwidth))
+                move = torch.where(per_example(stuck, x), jump, move)
             proposal = project(z + move)
             gains, slopes = (
                 value_and_gradient(gain, proposal) if remaining else (gain(proposal), slope)
@@ -108,8 +109,8 @@ class Penalised(Adversarial):
             value = gains - self.cost(proposal, x) / bandwidth
             better = value >= best
             best = torch.where(better, value, best)
-            z = torch.where(each(better, x), proposal, z)
-            slope = torch.where(each(better, x), slopes, slope)
+            z = torch.where(per_example(better, x), proposal, z)
+            slope = torch.where(per_example(better, x), slopes, slope)
             rate = torch.where(stuck, rate, torch.where(better, 1.2 * rate, rate / 2))
         return z
 
@@ -267,11 +268,11 @@ class PGD(Adversarial):
             if self.norm == "linf":
                 move = (z - x + step_size * slope.sign()).clamp(-self.radius, self.radius)
             else:
-                unit = slope / each(lengths(slope), x).clamp(min=torch.finfo(x.dtype).tiny)
-                move = shorten(z - x + step_size * unit, self.radius)
+                unit = slope / per_example(norms_of(slope), x).clamp(min=torch.finfo(x.dtype).tiny)
+                move = clip_norm(z - x + step_size * unit, self.radius)
             z = project(x + move)
             value, slope = value_and_gradient(gain, z) if remaining else (gain(z), slope)
-            worst = torch.where(each(value > best, x), z, worst)
+            worst = torch.where(per_example(value > best, x), z, worst)
             best = torch.fmax(value, best)
         return worst
 

@@ -43,7 +43,8 @@ class AttackCurve:
         """Draw the curves in one colour on Matplotlib axes, and return those."""
         from matplotlib import pyplot
 
-        ax, colour = ax or pyplot.subplots()[1], None
+        ax = ax or pyplot.subplots()[1]
+        colour = None
         for (name, values), style in zip(self._curves().items(), ("o-", "o--"), strict=False):
             (line,) = ax.plot(
                 self.sizes, values, style, color=colour, label=f"{label} {name}".strip()
@@ -101,7 +102,8 @@ def attack_curve(
         PGD(radius, norm=norm, steps=steps, step_size=step_size, bounds=bounds, loss_fn=loss_fn)
         for radius in radii
     ]
-    clean, totals = 0.0, np.zeros((2, len(radii)))
+    clean = 0.0
+    totals = np.zeros((2, len(radii)))
     with evaluating(model) as frozen, torch.no_grad():
 
         def losses(inputs: Tensor, targets: Tensor) -> Tensor:

@@ -98,7 +98,7 @@ def certify(  # type: ignore[misc]
     if constant is not None:
         tiny = torch.finfo(pieces[0].dtype).tiny
         # A loss that underflowed to zero is only known to be below the smallest float.
-        smoothed = _from_above(
+        smoothed = _upper_bound(
             np.maximum(losses, tiny), smoothed, constant, bandwidth, loss_ceiling
         )
     first = make_certificate(
@@ -115,7 +115,7 @@ def certify(  # type: ignore[misc]
     return certificates if np.ndim(cost) else certificates[0]
 
 
-def _from_above(
+def _upper_bound(
     losses: Floats, found: Floats, constant: float, bandwidth: float, ceiling: float | None
 ) -> Floats:
     """loss·exp(bandwidth·constant²/4), unless the ascent has already disproved it."""
@@ -140,13 +140,13 @@ def _cross_entropy_constant(model: Model, loss_fn: LossFunction | None) -> float
     """ln softplus has slope at most 1, and its argument has slope at most √2 in the logits."""
     if loss_fn is not None:
         raise InputError("lipschitz='auto' knows only cross-entropy. With loss_fn, pass a number.")
-    return math.sqrt(2) * _stretch(model)
+    return math.sqrt(2) * _lipschitz_constant(model)
 
 
-def _stretch(layer: Any) -> float:
+def _lipschitz_constant(layer: Any) -> float:
     # Exact types: a subclass may compute anything.
     if type(layer) is nn.Sequential:
-        return math.prod(map(_stretch, layer))
+        return math.prod(map(_lipschitz_constant, layer))
     if type(layer) is nn.Linear:
         return float(torch.linalg.matrix_norm(layer.weight.detach().cpu().double(), 2))
     if type(layer) is nn.ELU:

@@ -29,7 +29,7 @@ def example_losses(loss_fn: LossFunction | None, outputs: Tensor, y: Tensor) -> 
             f"loss_fn={loss_fn!r} is not valid. Pass a function of outputs and targets, such as "
             "nn.MSELoss(reduction='none')."
         )
-    losses = loss_fn(_widened(outputs), y)
+    losses = loss_fn(_at_least_float32(outputs), y)
     if losses.ndim == 0 or len(losses) != len(outputs):
         raise InputError(
             f"loss_fn returned shape {tuple(losses.shape)} for {len(outputs)} examples. "
@@ -40,7 +40,7 @@ def example_losses(loss_fn: LossFunction | None, outputs: Tensor, y: Tensor) -> 
             f"loss_fn broadcast outputs of shape {tuple(outputs.shape)} against targets of shape "
             f"{tuple(y.shape)}. Give both the same shape."
         )
-    return _widened(losses).reshape(len(losses), -1).mean(dim=1)
+    return _at_least_float32(losses).reshape(len(losses), -1).mean(dim=1)
 
 
 def log_losses(loss_fn: LossFunction | None, outputs: Tensor, y: Tensor) -> Tensor:
@@ -55,14 +55,15 @@ def log_losses(loss_fn: LossFunction | None, outputs: Tensor, y: Tensor) -> Tens
 
 def log_odds_of_error(logits: Tensor, y: Tensor) -> Tensor:
     """The a in cross-entropy = softplus(a). A single logit per example means two classes."""
-    logits = _widened(logits)
+    logits = _at_least_float32(logits)
     if y.is_floating_point() or logits.ndim > 2 or y.numel() != len(logits):
         raise InputError(
             f"Cross-entropy needs logits of shape (n, classes) and n integer labels, but got "
             f"{tuple(logits.shape)} and {y.dtype} labels of shape {tuple(y.shape)}. "
             "Convert the labels with y.long(), or pass loss_fn= for any other task."
         )
-    logits, own = class_logits(logits), y.reshape(-1, 1).long()
+    logits = class_logits(logits)
+    own = y.reshape(-1, 1).long()
     if on_host(own) and (own.min() < 0 or own.max() >= logits.shape[1]):
         raise InputError(
             f"y ranges from {own.min()} to {own.max()}, but the model scores {logits.shape[1]} "
@@ -119,7 +120,7 @@ def batches(model: Model, x: Tensor, y: Tensor, size: int) -> Iterator[tuple[Ten
         yield inputs.to(device), targets.to(device)
 
 
-def _widened(values: Tensor) -> Tensor:
+def _at_least_float32(values: Tensor) -> Tensor:
     if not isinstance(values, Tensor):
         raise InputError(
             f"The model returned a {type(values).__name__}. Wrap it in a module that returns one "

@@ -13,27 +13,30 @@ from .._validation import check_choice
 CostFunction: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 
 
-def each(values: Tensor, like: Tensor) -> Tensor:
+def per_example(values: Tensor, like: Tensor) -> Tensor:
     """One value per example, shaped to broadcast against ``like``."""
     return values.reshape(-1, *[1] * (like.ndim - 1))
 
 
-def lengths(moves: Tensor) -> Tensor:
+def norms_of(moves: Tensor) -> Tensor:
     """Each example's Euclidean norm."""
     norms: Tensor = torch.linalg.vector_norm(moves.reshape(len(moves), -1), dim=1)
     return norms
 
 
-def shorten(moves: Tensor, limit: float) -> Tensor:
+def clip_norm(moves: Tensor, limit: float) -> Tensor:
     """Scale down the moves that are longer than ``limit``."""
-    return moves * each((limit / lengths(moves).clamp(min=1e-30)).clamp(max=1), moves).to(moves)
+    return moves * per_example((limit / norms_of(moves).clamp(min=1e-30)).clamp(max=1), moves).to(
+        moves
+    )
 
 
 class Bounds:
     """A box for the inputs. Each end is a number, None, or a tensor that broadcasts."""
 
     def __init__(self, bounds: Any) -> None:
-        self._ends, self._checked = None, False
+        self._ends = None
+        self._checked = False
         if bounds is None:
             return
         try:
@@ -82,9 +85,9 @@ class Cost:
     def __call__(self, z: Tensor, x: Tensor) -> Tensor:
         return (z - x).square().reshape(len(x), -1).sum(dim=1)
 
-    def step(self, z: Tensor, x: Tensor, pull: Tensor, rate: Tensor) -> Tensor:
-        """The move from ``z`` up the function with gradient ``pull`` − ∇c, by ``rate``/2."""
-        return rate * (pull / 2 - (z - x))
+    def step(self, z: Tensor, x: Tensor, gradient: Tensor, rate: Tensor) -> Tensor:
+        """The move from ``z`` up the function with the slope ``gradient`` − ∇c, by ``rate``/2."""
+        return rate * (gradient / 2 - (z - x))
 
 
 @dataclass(frozen=True)
@@ -94,9 +97,9 @@ class Distance(Cost):
     def __call__(self, z: Tensor, x: Tensor) -> Tensor:
         return (z - x).abs().reshape(len(x), -1).sum(dim=1)
 
-    def step(self, z: Tensor, x: Tensor, pull: Tensor, rate: Tensor) -> Tensor:
+    def step(self, z: Tensor, x: Tensor, gradient: Tensor, rate: Tensor) -> Tensor:
         # A proximal step, since the distance has a kink where every ascent starts.
-        away = z - x + rate * pull / 2
+        away = z - x + rate * gradient / 2
         return x + away.sign() * (away.abs() - rate / 2).clamp(min=0) - z
 
 
@@ -114,11 +117,11 @@ class Custom(Cost):
             )
         return costs
 
-    def step(self, z: Tensor, x: Tensor, pull: Tensor, rate: Tensor) -> Tensor:
+    def step(self, z: Tensor, x: Tensor, gradient: Tensor, rate: Tensor) -> Tensor:
         with torch.enable_grad():
             point = z.detach().requires_grad_()
             (slope,) = torch.autograd.grad(self(point, x).sum(), point)
-        return rate * (pull - slope.nan_to_num(0, 0, 0)) / 2
+        return rate * (gradient - slope.nan_to_num(0, 0, 0)) / 2
 
 
 def as_cost(cost: str | CostFunction) -> Cost:

@@ -38,8 +38,10 @@ def respond(
     ``sums`` holds each group's sum of losses and number of rows. ``rates`` are the step size and
     the momentum; without them the state stays as it is, and the worst case is exact.
     """
-    present, sizes = sums[1] > 0, sums[1].clip(min=_TINY)
-    means, counts = sums[0] / sizes, state.group_counts + xp.zeros_like(sizes)
+    present = sums[1] > 0
+    sizes = sums[1].clip(min=_TINY)
+    means = sums[0] / sizes
+    counts = state.group_counts + xp.zeros_like(sizes)
     p = counts / counts.sum()
     # An overflow makes this batch's result NaN, as it should, but must not spoil the state.
     usable = present & xp.isfinite(means)
@@ -47,14 +49,14 @@ def respond(
         losses = _fill_unseen(xp, xp.where(usable, means, state.group_losses), p)
         weights = mix = worst_mix(losses, p)
     else:
-        losses = _fill_unseen(xp, _remember(xp, state, means, sizes, usable, rates[1]), p)
-        mix = _climb(xp, worst_mix, state, losses, p, rates[0])
+        losses = _fill_unseen(xp, _update_losses(xp, state, means, sizes, usable, rates[1]), p)
+        mix = _ascend(xp, worst_mix, state, losses, p, rates[0])
         # A group that is in one batch of ten must count ten times there.
         weights = mix * state.steps / state.appearances.clip(min=1)
     return xp.where(present, weights / sizes, 0), (mix * xp.where(present, means, losses)).sum()
 
 
-def _remember(
+def _update_losses(
     xp: Namespace, state: State, means: Array, sizes: Array, usable: Array, momentum: float
 ) -> Array:
     """Update the running losses. Returns estimates without lag, whose errors cancel."""
@@ -63,13 +65,13 @@ def _remember(
     rate = usable / state.appearances.clip(min=1)
     usual = state.usual_sizes + rate * (sizes - state.usual_sizes)
     old = xp.where(usable & xp.isnan(state.group_losses), means, state.group_losses)
-    surprise = xp.where(usable, (means - old) * sizes / usual, 0)
-    state.group_losses[...] = old + rate.clip(min=1 - momentum) * surprise
+    innovation = xp.where(usable, (means - old) * sizes / usual, 0)
+    state.group_losses[...] = old + rate.clip(min=1 - momentum) * innovation
     state.usual_sizes[...] = usual
-    return old + surprise
+    return old + innovation
 
 
-def _climb(
+def _ascend(
     xp: Namespace,
     worst_mix: Callable[[Array, Array], Array],
     state: State,
@@ -79,19 +81,20 @@ def _climb(
 ) -> Array:
     """Projected gradient ascent on the mix, knowing the set only through its worst mix.
 
-    The losses add to a pull. The mix moves toward the pull's worst mix by a line search, and what
-    that move does not use up is kept, so that noise cancels instead of biasing the mix.
+    The gradients accumulate in ``pull``. The mix moves toward their worst mix by a line search (a
+    Frank–Wolfe step), and the residual is kept, so that noise cancels instead of biasing the mix.
     """
-    mix, running = state.worst_case_probabilities, state.group_losses
+    mix = state.worst_case_probabilities
+    running = state.group_losses
     unit = xp.where(xp.isnan(running), 0, mix * abs(running)).sum() + _TINY
     pull = _PULL_KEPT * state.pull + step_size * (losses - (mix * losses).sum()) / unit
     direction = worst_mix(pull, p) - mix
-    resistance = 2 * direction / (mix + 1 / len(p))
-    step = (pull * direction).sum() / ((resistance * direction).sum() + _TINY)
+    curvature = 2 * direction / (mix + 1 / len(p))
+    step = (pull * direction).sum() / ((curvature * direction).sum() + _TINY)
     # At first the mix is the plain mean of the worst mixes, to get near its place quickly.
     starting = state.steps <= _STARTING_STEPS
     step = xp.where(starting, 1 / state.steps, step.clip(0, 1))
-    state.pull[...] = xp.where(starting, 0, pull - step * resistance)
+    state.pull[...] = xp.where(starting, 0, pull - step * curvature)
     moved = mix + step * direction
     moved = moved / moved.sum()
     state.worst_case_probabilities[...] = moved

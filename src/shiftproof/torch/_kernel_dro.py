@@ -93,11 +93,14 @@ class KernelDRO(nn.Module):
         self.copies = check_count(copies, "copies", low=0)
         self.step_size = check_number(step_size, "step_size", exclusive=True)
         self.tolerance = check_number(tolerance, "tolerance", exclusive=True)
-        self.bounds, self.loss_fn, self.sync = Bounds(bounds), loss_fn, sync
+        self.bounds = Bounds(bounds)
+        self.loss_fn = loss_fn
+        self.sync = sync
         check_tensor(sample, "sample")
         points = sample.detach().reshape(len(sample), -1).cpu().double().numpy()
         self.bandwidth = check_number(Gaussian(bandwidth).fit(points).bandwidth, "bandwidth")
-        count, rng = check_count(rank, "rank"), as_generator(random_state)
+        count = check_count(rank, "rank")
+        rng = as_generator(random_state)
         frequencies, phases = fourier_basis(self.bandwidth, points.shape[1], count, rng)
         self.register_buffer("frequencies", torch.tensor(frequencies, dtype=torch.float32))
         self.register_buffer("phases", torch.tensor(phases, dtype=torch.float32))
@@ -137,14 +140,15 @@ class KernelDRO(nn.Module):
 
     def _step(self, features: Tensor, losses: Tensor, n_data: int) -> tuple[Tensor, Tensor]:
         """Move the majorant. Returns the weight of each loss in the gradient, and the value."""
-        weights, ranks = self.coefficients, world_size(self.sync and self.training)
+        weights = self.coefficients
+        ranks = world_size(self.sync and self.training)
         excess = (losses.to(features) - self.level - features @ weights).clamp(min=0)
         above = (excess > 0).to(features)
         scalars = torch.stack([excess.sum(), above.sum(), torch.ones_like(above).sum()])
         sums = torch.cat([scalars, above @ features, (self.copies + 1) * features[:n_data].sum(0)])
         sums = total(sums, ranks)
         means = sums / sums[2]
-        lift, embedding = means[3:].chunk(2)
+        ascent, embedding = means[3:].chunk(2)
         norm = torch.linalg.vector_norm(weights)
         value = self.level + embedding @ weights + self.radius * norm + means[0]
         parts = ranks * above / sums[2]
@@ -153,7 +157,7 @@ class KernelDRO(nn.Module):
         decay = self.steps.add_(1).rsqrt()
         feasible = means[0] <= self.tolerance * decay
         descent = -embedding - self.radius * weights / norm.clamp(min=1e-30)
-        weights.add_(self.step_size * decay * torch.where(feasible, descent, lift))
+        weights.add_(self.step_size * decay * torch.where(feasible, descent, ascent))
         self.level.add_(self.step_size * decay * torch.where(feasible, -1.0, means[1]))
         self.feasible.copy_(feasible)
         return parts * ~feasible, value

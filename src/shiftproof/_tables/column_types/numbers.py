@@ -48,7 +48,7 @@ def may_be_thousands(text: pl.Series) -> bool:
     return bool(text.head(64).str.contains(_OPEN).all() and text.str.contains(_OPEN).all())
 
 
-def undress(text: pl.Series) -> tuple[pl.Series, str | None]:
+def strip_units(text: pl.Series) -> tuple[pl.Series, str | None]:
     """Put the sign first and remove a unit. Mixed units stay, and so fail to parse."""
     text = (
         text.str.normalize("NFKC")
@@ -80,7 +80,7 @@ def _hundredths(text: pl.Series) -> pl.Series:
 
 
 def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:
-    """Undressed text as numbers, with null where it is none under this decimal mark."""
+    """Text without units as numbers, with null where it is none under this decimal mark."""
     valid = text.str.contains(rf"^[-+]?(({_PATTERNS[decimal]})([eE][-+]?\d+)?|(?i:inf(inity)?))$")
     thousands = "," if decimal == "." else r"\."
     digits = text.str.replace_all(f"{thousands}|{_SPACE}", "").str.replace(",", ".", literal=True)

@@ -1,20 +1,17 @@
 """Parquet files and folders."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
-from .._errors import InputError
-from .._text import listing
-from . import limits
-from .convert import kind_of
-from .names import literal
-from .options import Kind
+from ..._errors import InputError
+from ..._text import listing
+from .. import limits
+from ..kinds import kind_of, plain_types
+from ..options import Kind
 
 BATCH_CELLS = 2**21
 _ISO_DATE = r"^\d{4}-\d\d-\d\d"
@@ -48,7 +45,8 @@ def read_parquet(paths: Sequence[Path], name: str, *, whole: bool) -> Iterator[p
 
 def find_pieces(paths: Sequence[Path], name: str) -> list[Piece]:
     """Cut a table into pieces that are small enough to hold, reading only the files' footers."""
-    pieces, offset = [], 0
+    pieces = []
+    offset = 0
     with _refusing(name):
         hive = _folder_columns(paths, name)
         size = max(BATCH_CELLS // max(len(_scan(paths[0], hive).collect_schema()), 1), 1)
@@ -68,7 +66,8 @@ def declared_kinds(frame: pl.DataFrame) -> dict[str, Kind]:
 def _folder_columns(paths: Sequence[Path], name: str) -> dict[str, pl.DataType]:
     """The columns that folders named ``key=value`` give."""
     scan = pl.scan_parquet(list(paths), glob=False, hive_partitioning=len(paths) > 1)
-    schema, stored = scan.collect_schema(), _scan(paths[0], {}).collect_schema()
+    schema = scan.collect_schema()
+    stored = _scan(paths[0], {}).collect_schema()
     limits.COLUMNS.check(len(schema), name)
     return {column: dtype for column, dtype in schema.items() if column not in stored}
 
@@ -106,26 +105,3 @@ def _refusing(name: str) -> Iterator[None]:
             f"{name} cannot be read as one Parquet table ({str(error).splitlines()[0]}). "
             "Write it again."
         ) from error
-
-
-def plain_types(frame: pl.DataFrame) -> pl.DataFrame:
-    """The frame without pandas' index, in the types that the other formats give."""
-    columns = []
-    for given in frame:
-        column = given if literal(given.name) == given.name else given.alias(literal(given.name))
-        if re.fullmatch(r"__(index_level_\d+|null_dask_index)__", column.name):
-            continue
-        if column.dtype == pl.Struct:
-            fields = column.struct.unnest().rename(lambda field: f"{column.name}.{field}")  # noqa: B023
-            columns += plain_types(fields).get_columns()
-        elif column.dtype in (pl.Categorical, pl.Enum, pl.Null):
-            columns.append(column.cast(pl.String))
-        elif column.dtype == pl.Decimal:
-            columns.append(column.cast(pl.Float64))
-        else:
-            # NumPy finds out many times faster than fill_nan that there is nothing to fill.
-            nans = (
-                column.dtype.is_float() and np.isnan(column.to_numpy()).sum() > column.null_count()
-            )
-            columns.append(column.fill_nan(None) if nans else column)
-    return pl.DataFrame(columns)

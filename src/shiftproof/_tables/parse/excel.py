@@ -5,13 +5,15 @@ from typing import Any
 import fastexcel
 import polars as pl
 
-from .._errors import InputError
-from .._text import listing
-from .cells import PADDING, TYPED_GAPS, as_text
-from .layout import SAMPLE_ROWS, drop_fillers, find_layout
-from .names import match_columns
-from .options import ReadOptions, Schema, log
-from .sources import File
+from ..._errors import InputError
+from ..._spelling import option
+from ..._text import listing
+from ..cells import PADDING, TYPED_GAPS, as_text, whole_if_possible
+from ..find.header import SAMPLE_ROWS, find_layout
+from ..names import match_columns
+from ..options import ReadOptions, Schema, log
+from ..unpack import File
+from .trim import drop_fillers
 
 
 def read_workbook(
@@ -87,7 +89,7 @@ def _choose_sheet(
     # A cover or notes sheet is small beside the data.
     chosen = next(sheet for sheet in sheets if 4 * sizes[sheet] >= max(sizes.values()))
     if len(sheets) > 1:
-        log.info(f"{name}: read the sheet {chosen!r}, of {listing(sheets)} (--sheet).")
+        log.info(f"{name}: read the sheet {chosen!r}, of {listing(sheets)} ({option('sheet')}).")
     return chosen, _load(book, chosen, skip_rows=0, dtypes="string")
 
 
@@ -95,12 +97,10 @@ def _column(text: pl.Series, typed: pl.Series, numbers: pl.Series) -> pl.Series:
     """The typed column if it lost no value, else the text, which fastexcel rounds to 9 places."""
     lost = text.filter(typed.is_null()).str.to_lowercase()
     if typed.dtype not in (pl.String, pl.Null) and lost.is_in(TYPED_GAPS).all():
-        if typed.dtype.is_float() and ((typed % 1 == 0) & (typed.abs() <= 2**53)).all():
-            return typed.cast(pl.Int64)
         if typed.dtype == pl.Datetime:
             midnight = (typed == typed.dt.truncate("1d")).all()
             return typed.cast(pl.Date if midnight else pl.Datetime("us"))
-        return typed
+        return whole_if_possible(typed)
     rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
     exact = as_text(numbers).zip_with(rounded, text).alias(text.name)
     return exact.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")

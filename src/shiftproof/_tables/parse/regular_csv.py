@@ -6,33 +6,22 @@ Each function gives ``None`` for a file that needs the slow and tolerant way.
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from .cells import repeats
-from .layout import Layout, drop_fillers
-from .names import match_columns
-from .sources import CHUNK, File
+from ..cells import repeats
+from ..find.dialect import Dialect
+from ..names import match_columns
+from ..unpack import CHUNK, File
+from .trim import drop_fillers
 
 _WHOLE = re.compile(r"(-?(0|[1-9]\d{0,17}))?")
 _NUMBER = re.compile(r"(-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?)?")
 # A point that cannot be marking thousands.
 _DECIMAL = re.compile(r"-?(0\.\d+|\d+\.(\d{1,2}|\d{4,}))([eE][-+]?\d+)?")
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """How a file is written. ``lines_above`` precede its data, in rows of ``fields`` cells."""
-
-    separator: str
-    layout: Layout
-    lines_above: int
-    fields: int
-    sample: list[list[str]]
 
 
 def read_whole(file: File, dialect: Dialect, text: Iterable[str]) -> pl.DataFrame | None:
@@ -86,7 +75,9 @@ def _chunks(source: Path | bytes, dialect: Dialect) -> Iterator[bytes]:
 
 def _survey(path: Path, dialect: Dialect, *, zeros: bool) -> tuple[bool, bool]:
     """Whether the data has quotes and, if ``zeros``, whether a cell starts with 0 and a digit."""
-    quoted, found, before = False, False, b"\n\n"
+    quoted = False
+    found = False
+    before = b"\n\n"
     times = any(re.search(r" 0\d", cell) for row in dialect.sample for cell in row)
     for chunk in _chunks(path, dialect):
         quoted = quoted or b'"' in chunk
@@ -144,7 +135,8 @@ def _has_short_rows(
     frame: pl.DataFrame, texts: Sequence[pl.Series], source: Path | bytes, dialect: Dialect
 ) -> bool:
     """polars pads them without a word, so count the separators."""
-    mark, chunks = dialect.separator, _chunks(source, dialect)
+    mark = dialect.separator
+    chunks = _chunks(source, dialect)
     count = sum(int(np.count_nonzero(np.frombuffer(c, np.uint8) == ord(mark))) for c in chunks)
     count -= sum(int(column.str.count_matches(mark, literal=True).sum()) for column in texts)
     if count == len(frame) * (dialect.fields - 1):

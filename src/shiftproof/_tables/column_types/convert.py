@@ -7,43 +7,38 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from .._errors import InputError
-from .._text import listing
-from .cells import GAPS, PADDING, TRUTH, TYPED_GAPS, as_text, repeats
-from .dates import DATE, doubtful_century, iso_dates, parse_dates
-from .numbers import is_code, lookalikes, may_be_thousands, parse_numbers, plain_numbers, undress
-from .options import DATE_ORDERS, Kind, ReadOptions, Schema, log
-
-# A LIBSVM row: the features that are not zero.
-SPARSE = pl.List(pl.Struct({"index": pl.Int32, "value": pl.Float64}))
+from ..._errors import InputError
+from ..._spelling import option
+from ..._text import listing
+from ..cells import DATE, GAPS, PADDING, TRUTH, TYPED_GAPS, as_text, repeats
+from ..kinds import kind_of
+from ..options import DATE_ORDERS, Kind, ReadOptions, Schema, log
+from .dates import doubtful_century, iso_dates, parse_dates
+from .numbers import (
+    is_code,
+    lookalikes,
+    may_be_thousands,
+    parse_numbers,
+    plain_numbers,
+    strip_units,
+)
 
 _EXPECTED = {"number": "numbers", "boolean": "true or false", "date": "dates", "sparse": "LIBSVM"}
-_GUESSES = {
-    ",": "read with a decimal comma (--decimal)",
-    ".": "read with a decimal point (--decimal)",
-    "day-first": "read as dates, day first (--dates)",
-    "month-first": "read as dates, month first (--dates)",
+_CONVENTIONS = {
+    ",": "with a decimal comma",
+    ".": "with a decimal point",
+    "day-first": "as dates, day first",
+    "month-first": "as dates, month first",
 }
 # A number has at most a unit's worth of letters, and they come last.
 _NUMERAL = r"^[^\pL]*\d[^\pL]*([eE][-+]?\d+| \pL.{0,5})?$"
 
 
-def kind_of(dtype: pl.DataType) -> Kind | None:
-    """What a column of this type is to a model, or ``None`` if it cannot be a feature."""
-    if dtype.is_numeric() or dtype in (pl.Duration, pl.Time):
-        return "number"
-    if dtype == pl.String or isinstance(dtype, pl.Categorical | pl.Enum | pl.Null):
-        return "text"
-    if dtype in (pl.Date, pl.Datetime):
-        return "date"
-    return "boolean" if dtype == pl.Boolean else "sparse" if dtype == SPARSE else None
-
-
 @dataclass(frozen=True)
-class _Undecided:
+class _Ambiguous:
     """A column that reads well under two conventions, with different values."""
 
-    option: str
+    setting: str
     readings: dict[str, pl.Series]
     example: str
     usual: str | None
@@ -67,19 +62,22 @@ class Converter:
         stored: Collection[str] = (),
     ) -> None:
         like = like or Schema()
-        self.name, self.options, self.rows_before = name, options, 0
+        self.name = name
+        self.options = options
+        self.rows_before = 0
         self.missing = tuple(dict.fromkeys((*like.missing, *options.missing)))
         self.percent = set(like.percent)
-        self._expects_point, self._stored = expects_point, pl.Series(list(stored), dtype=pl.String)
+        self._expects_point = expects_point
+        self._stored = pl.Series(list(stored), dtype=pl.String)
         self._hints = {"decimal": "." if expects_point else like.decimal, "dates": like.dates}
         self._shown: dict[str, set[str]] = {"decimal": set(), "dates": set()}
         self._assumed: dict[str, str] = {}
         self._guesses: defaultdict[str, list[str]] = defaultdict(list)
 
-    def convention(self, option: str) -> str | None:
+    def convention(self, setting: str) -> str | None:
         """The decimal mark or date order that was given, or the only one the file has shown."""
-        shown = self._shown[option]
-        given: str | None = getattr(self.options, option)
+        shown = self._shown[setting]
+        given: str | None = getattr(self.options, setting)
         return given or (next(iter(shown)) if len(shown) == 1 else None)
 
     def saw_decimal_point(self) -> None:
@@ -88,7 +86,9 @@ class Converter:
 
     def convert(self, frame: pl.DataFrame, kinds: Mapping[str, Kind]) -> pl.DataFrame:
         """Read the columns in ``kinds`` as that kind, and infer the kind of other text."""
-        columns = {column.name: self._quickly(column, kinds.get(column.name)) for column in frame}
+        columns = {
+            column.name: self._convert_plain(column, kinds.get(column.name)) for column in frame
+        }
         # Text is worked out on its distinct values, which one query finds on all cores.
         texts = pl.DataFrame([column for column in columns.values() if column.dtype == pl.String])
         distinct = texts.select(pl.col(c.name).unique().implode() for c in texts if repeats(c))
@@ -99,14 +99,14 @@ class Converter:
             )
             read[column.name] = self._read(column, raw.alias(column.name), kinds.get(column.name))
         for name, result in read.items():
-            columns[name] = self._decide(name, result) if isinstance(result, _Undecided) else result
+            columns[name] = self._decide(name, result) if isinstance(result, _Ambiguous) else result
         for guess, names in self._guesses.items():
             log.info(f"{self.name}: {listing(names, 4)}: {guess}.")
         self._guesses.clear()
         self.rows_before += len(frame)
         return pl.DataFrame(list(map(self._with_gaps, columns.values())))
 
-    def _quickly(self, column: pl.Series, kind: Kind | None) -> pl.Series:
+    def _convert_plain(self, column: pl.Series, kind: Kind | None) -> pl.Series:
         """The finished column if it is typed or written as a program would, and else its text."""
         if column.dtype != pl.String:
             found = kind_of(column.dtype)
@@ -135,25 +135,25 @@ class Converter:
                 self.saw_decimal_point()
         return numbers
 
-    def _read(self, column: pl.Series, raw: pl.Series, kind: Kind | None) -> pl.Series | _Undecided:
+    def _read(self, column: pl.Series, raw: pl.Series, kind: Kind | None) -> pl.Series | _Ambiguous:
         text = raw.str.strip_chars(PADDING)
         signed = (f"{code}{sign}" for code in self.missing for sign in ("", "%", " %"))
         text = _without(text.is_in(["", *signed]), text)
         kind_or_guess = kind or _likely_kind(text)
         if kind == "text":
-            read: pl.Series | _Undecided = text
+            read: pl.Series | _Ambiguous = text
         elif kind_or_guess == "text":
             read = self._text(text)
         else:
             read = self._values(column, raw, text, kind_or_guess, known=kind is not None)
-        if isinstance(read, _Undecided):
-            readings = {key: _spread(column, raw, each) for key, each in read.readings.items()}
+        if isinstance(read, _Ambiguous):
+            readings = {key: _map_cells(column, raw, each) for key, each in read.readings.items()}
             return replace(read, readings=readings)
-        return _spread(column, raw, read)
+        return _map_cells(column, raw, read)
 
     def _values(
         self, column: pl.Series, raw: pl.Series, text: pl.Series, kind: Kind, *, known: bool
-    ) -> pl.Series | _Undecided:
+    ) -> pl.Series | _Ambiguous:
         gaps = text.str.to_lowercase().is_in(TYPED_GAPS)
         filled = _without(gaps, text)
         readings, unit = self._readings(filled, kind, known=known)
@@ -163,15 +163,17 @@ class Converter:
                 self._guesses["kept as text, since these digits are codes"].append(column.name)
             return self._text(text)
         if best.count() < filled.count():
-            self._object(column, raw.filter(best.is_null() & filled.is_not_null()), kind, known)
+            self._report_odd_cells(
+                column, raw.filter(best.is_null() & filled.is_not_null()), kind, known
+            )
             return self._text(text)
         self._note_gaps(text, gaps)
         if unit == "%":
             self._note_percent(column.name, known)
         elif unit:
-            self._guesses[f"read as numbers without {unit!r} (--text COL)"].append(column.name)
+            self._note(column.name, f"read as numbers without {unit!r}", "text")
         if kind == "number" and not known and len(odd := lookalikes(filled)):
-            self._guesses[f"read {odd[0]!r} as a number (--text COL)"].append(column.name)
+            self._note(column.name, f"read {odd[0]!r} as a number", "text")
         if kind == "date" and (cell := doubtful_century(filled, best)):
             log.warning(
                 f"{self.name}: {cell!r} in column {column.name!r} is read as a date in the 2000s, "
@@ -195,7 +197,7 @@ class Converter:
             truth = text.str.to_lowercase().replace_strict(spellings, default=None)
             if kind == "boolean" or truth.count() == text.count():
                 return {"": truth if kind == "boolean" else truth.cast(pl.Int64)}, None
-        bare, unit = undress(text)
+        bare, unit = strip_units(text)
         spelled = {".": bare, ",": bare}
         if len(self._stored):
             with_comma = bare.str.replace(".", ",", literal=True)
@@ -206,40 +208,40 @@ class Converter:
         return text.is_in(self._stored.implode()).fill_null(False)
 
     def _choose(
-        self, option: str, readings: dict[str, pl.Series], text: pl.Series
-    ) -> pl.Series | _Undecided:
+        self, setting: str, readings: dict[str, pl.Series], text: pl.Series
+    ) -> pl.Series | _Ambiguous:
         (key, first), *others = readings.items()
         if not others:
             if self._assumed.setdefault(text.name, key) != key:
                 raise InputError(
                     f"{self.name}: from about data row {self.rows_before + 1:,}, {text.name!r} "
-                    f"needs --{option} {key}, but the rows before were read the other way. "
-                    "Pass that flag."
+                    f"needs {option(setting, key)}, but the rows before were read the other way. "
+                    "Pass that option."
                 )
-            self._shown[option].add(key)
+            self._shown[setting].add(key)
             if key != ".":
-                self._guesses[_GUESSES[key]].append(text.name)
+                self._note(text.name, f"read {_CONVENTIONS[key]}", setting)
             return first
         differing = text.filter(first != others[0][1])
         if differing.is_empty():
             return first
         # Where every cell has points, 1.234 is a decimal, and 01.02.2024 has the day first.
-        points = text.str.contains(r"^[^.]*\d\.\d" if option == "decimal" else r"^\d+\.").all()
-        usual = None if not points else "." if option == "decimal" else "day-first"
-        return _Undecided(option, readings, str(differing.min()), usual)
+        points = text.str.contains(r"^[^.]*\d\.\d" if setting == "decimal" else r"^\d+\.").all()
+        usual = None if not points else "." if setting == "decimal" else "day-first"
+        return _Ambiguous(setting, readings, str(differing.min()), usual)
 
-    def _decide(self, name: str, column: _Undecided) -> pl.Series:
-        option = column.option
-        shown = self._assumed.get(name) or self.convention(option)
-        key = shown or (None if self._shown[option] else self._hints[option] or column.usual)
+    def _decide(self, name: str, column: _Ambiguous) -> pl.Series:
+        setting = column.setting
+        shown = self._assumed.get(name) or self.convention(setting)
+        key = shown or (None if self._shown[setting] else self._hints[setting] or column.usual)
         if key is None:
-            choices = " or ".join(f"--{option} {key}" for key in column.readings)
+            choices = " or ".join(option(setting, key) for key in column.readings)
             raise InputError(
                 f"{self.name}: {column.example!r} in column {name!r} can be read in two ways, and "
-                f"the file does not show which is meant. Pass {choices}, or --text {name!r}."
+                f"the file does not show which is meant. Pass {choices}, or {option('text', name)}."
             )
         if not (key == "." and "." in column.example and (shown or self._expects_point)):
-            self._guesses[_GUESSES[key]].append(name)
+            self._note(name, f"read {_CONVENTIONS[key]}", setting)
         self._assumed[name] = key
         return column.readings[key]
 
@@ -249,10 +251,14 @@ class Converter:
             others = text.filter(~gaps)
             codes = others.str.contains("^[A-Z]{2,5}$") & ~others.is_in(["YES", "TRUE", "FALSE"])
             if len(others) and codes.all():
-                self._guesses["'NA' is kept as a code (--missing NA)"].append(text.name)
+                self._note(text.name, "'NA' is kept as a code", "missing", "NA")
                 gaps &= text != "NA"
         self._note_gaps(text, gaps)
         return _without(gaps, text)
+
+    def _note(self, column: str, guess: str, *override: str) -> None:
+        """Remember a guess, to be logged once for all its columns, with its overriding option."""
+        self._guesses[f"{guess} ({option(*override)})"].append(column)
 
     def _note_percent(self, name: str, known: bool) -> None:
         if known and name not in self.percent:
@@ -262,19 +268,19 @@ class Converter:
                 extra={"topic": ("percent", self.name, name)},
             )
         else:
-            self._guesses["read as fractions, so 5% is 0.05 (--text COL)"].append(name)
+            self._note(name, "read as fractions, so 5% is 0.05", "text")
             self.percent.add(name)
 
     def _note_gaps(self, text: pl.Series, gaps: pl.Series) -> None:
         if gaps.any():
             shown = listing(text.filter(gaps).unique().sort())
-            self._guesses[f"read {shown} as missing (--text COL)"].append(text.name)
+            self._note(text.name, f"read {shown} as missing", "text")
 
-    def _object(self, column: pl.Series, odd: pl.Series, kind: Kind, known: bool) -> None:
+    def _report_odd_cells(self, column: pl.Series, odd: pl.Series, kind: Kind, known: bool) -> None:
         """Refuse cells that are not of the known kind, or say that they spoil an inferred one."""
         rows = column.is_in(odd.implode()).arg_true()
         where = f"{listing([column[rows[0]]])} in data row {self.rows_before + rows[0] + 1:,}"
-        remedy = f"Correct it, or pass --missing {listing([column[rows[0]].strip(PADDING)])}"
+        remedy = f"Correct it, or pass {option('missing', column[rows[0]].strip(PADDING)[:60])}"
         if known:
             raise InputError(
                 f"{self.name}: column {column.name!r} held {_EXPECTED[kind]} in training, "
@@ -285,11 +291,11 @@ class Converter:
             log.log(
                 logging.WARNING if len(rows) <= max(column.count() / 10, 1) else logging.INFO,
                 f"{self.name}: column {column.name!r} is read as text, because it has {where} "
-                f"among {_EXPECTED[kind]}. {remedy}, or --text.",
+                f"among {_EXPECTED[kind]}. {remedy}, or {option('text')}.",
             )
 
     def _with_gaps(self, column: pl.Series) -> pl.Series:
-        """NaN is a gap, and ``--missing 999`` also holds where the file stores typed values."""
+        """Turn NaN into gaps, and likewise the ``missing`` values among typed ones."""
         if self.missing and kind_of(column.dtype) == "date":
             given = pl.Series(self.missing)
             days, swapped = (parse_dates(given, order) for order in DATE_ORDERS)
@@ -323,7 +329,7 @@ def _without(gaps: pl.Series, values: pl.Series) -> pl.Series:
     return pl.select(pl.when(~gaps).then(values).alias(values.name)).to_series()
 
 
-def _spread(column: pl.Series, raw: pl.Series, values: pl.Series) -> pl.Series:
+def _map_cells(column: pl.Series, raw: pl.Series, values: pl.Series) -> pl.Series:
     """Give each cell the value that its text was read as. ``raw`` is the column or its values."""
     if not repeats(column):
         return values

@@ -1,0 +1,1 @@
+"""Stage 5: give each column its type."""

@@ -1,0 +1,1 @@
+"""Stage 3: find the table in the text, by its separator and its header."""

@@ -1,0 +1,96 @@
+"""Stage 1: from the paths, folders and patterns that the user typed, to files."""
+
+import glob
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from .._errors import InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = PathLike | Sequence[PathLike]
+
+_PACKED = {".gz", ".bz2", ".xz", ".zip"}
+PARQUET = {".parquet", ".pq", ".parq"}
+_TABLES = {".csv", ".tsv", ".xlsx", ".xls", ".jsonl", ".ndjson", ".arff", *PARQUET}
+
+
+@dataclass(frozen=True)
+class Source:
+    """One table: a file, standard input (no paths), or the parts of a Parquet data set."""
+
+    name: str
+    paths: tuple[Path, ...]
+    in_parts: bool = False
+
+    @property
+    def stem(self) -> str:
+        """The name without folder and extensions."""
+        path = Path(self.name)
+        return Path(path.stem).stem if path.suffix.lower() in _PACKED else path.stem
+
+
+def find_sources(paths: Paths) -> list[Source]:
+    """Expand folders and patterns. Parquet files found that way are the parts of one table."""
+    sources = []
+    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        name = os.fspath(given)
+        path = Path(name).expanduser()
+        if name == "-":
+            sources.append(Source("standard input", ()))
+        elif path.exists() and not path.is_dir():
+            sources.append(Source(name, (path,)))
+        else:
+            files = _expand(path)
+            if all(_suffix(file) in PARQUET for file in files):
+                sources.append(Source(name, tuple(files), in_parts=True))
+            else:
+                sources += [Source(str(file), (file,)) for file in files]
+    if not sources:
+        raise InputError("No file was given. Pass a path, a folder, a pattern or '-'.")
+    return sources
+
+
+def check_outputs(outputs: Sequence[PathLike | None], inputs: Sequence[PathLike | None]) -> None:
+    """Before any work: refuse outputs that cannot be written, or would replace a file in use."""
+    read = [
+        path
+        for name in inputs
+        if name is not None
+        for source in find_sources(name)
+        for path in source.paths or [Path("/dev/stdin")]
+        if path.is_file()
+    ]
+    written = [Path(name) for name in outputs if name not in (None, "-")]
+    for path in written:
+        if path.is_dir():
+            raise InputError(f"The output {path} is a folder. Give the name of a file.")
+        if not path.resolve().parent.is_dir():
+            raise InputError(f"The folder {path.parent} does not exist. Create it first.")
+        if path.exists() and any(map(path.samefile, read)):
+            raise InputError(f"{path} is an input, and would be overwritten. Choose another name.")
+        if sum(path.resolve() == other.resolve() for other in written) > 1:
+            raise InputError(f"{path} is named for two outputs. Give each its own file.")
+
+
+def _suffix(path: Path) -> str:
+    return (Path(path.stem) if path.suffix.lower() in _PACKED else path).suffix.lower()
+
+
+def _expand(path: Path) -> list[Path]:
+    if path.is_dir():
+        found = [
+            file
+            for file in path.rglob("*")
+            if _suffix(file) in _TABLES
+            and not any(part.startswith((".", "_", "~$")) for part in file.relative_to(path).parts)
+        ]
+        problem = f"The folder {path} holds no tables. Name the files themselves."
+    else:
+        found = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+        problem = f"{path} does not exist. Check the path."
+    if files := sorted(file for file in found if file.is_file()):
+        return files
+    raise InputError(problem)

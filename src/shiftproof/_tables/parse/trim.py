@@ -1,0 +1,113 @@
+"""Removing parsed rows that are not data: blank rows, repeated headers, totals and remarks."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import polars as pl
+
+from ..._spelling import option
+from ..._text import counted, listing
+from ..cells import PADDING, whole_if_possible
+from ..find.header import SAMPLE_ROWS, Row, is_word
+from ..names import fold, match_columns
+from ..options import ReadOptions, Schema, log
+
+_TOTAL = r"(grand |sub-?|overall )?(totals?|sum|summe|gesamt)"
+_AVERAGE = r"(overall |weighted )?(averages?|avg\.?|mean|median)|overall|mittelwert|durchschnitt"
+# These may as well be names or labels, so they count only below a total or an average.
+_STATISTIC = r"count|min(imum)?|max(imum)?|std\.? ?(dev\.?)?|sd|standard deviation"
+_FOOTER_ROWS = 8
+
+
+def drop_fillers(frame: pl.DataFrame, header: Row | None, name: str) -> pl.DataFrame:
+    """Drop blank rows, and copies of the header where files were joined."""
+    # Parsed numbers show at no cost that most rows are neither.
+    parsed = [column.name for column in frame if column.dtype != pl.String]
+    if any(not frame[column].has_nulls() for column in parsed):
+        return frame
+    rows = (
+        frame.select(pl.arg_where(pl.all_horizontal(pl.col(parsed).is_null()))).to_series()
+        if parsed
+        else None
+    )
+    blank = _rows_that_read(frame, [""] * frame.width, rows)
+    copies = _rows_that_read(frame, header, None) if header and not parsed else blank.clear()
+    if len(blank) and (frame.width == 1 or blank[0] < len(frame) - len(blank)):
+        log.info(f"{name}: skipped blank rows.")
+    if len(copies):
+        log.info(f"{name}: skipped rows that repeat the header.")
+    fillers = pl.concat([blank, copies])
+    return frame.filter(~pl.int_range(pl.len()).is_in(fillers.implode())) if len(fillers) else frame
+
+
+def drop_footer(
+    frame: pl.DataFrame, name: str, options: ReadOptions, like: Schema | None
+) -> pl.DataFrame:
+    """Drop totals, averages and remarks below the table."""
+    if options.skip_footer is not None:
+        return frame.head(max(len(frame) - options.skip_footer, 0))
+    end = len(frame)
+    graded = set[str]()
+    if like and like.target not in like.kinds:  # rows to predict for, of which none may be lost
+        categories = (column for column, kind in like.kinds.items() if kind == "text")
+        graded.update(match_columns(frame.columns, categories).values())
+    for row in range(end - 1, max(end - 1 - _FOOTER_ROWS, 1), -1) if frame.width > 1 else ():
+        cells = [(j, cell) for j, cell in enumerate(frame.row(row)) if cell not in (None, "")]
+        place, text = cells[0] if cells else (0, None)
+        if not isinstance(text, str):
+            break
+        above = frame.to_series(place).head(row)
+        longest = max((len(c.split()) for c in above.tail(SAMPLE_ROWS).drop_nulls()), default=0)
+        remark = len(cells) == 1 and place == 0 and (text[0] in "#`" or len(text.split()) > longest)
+        label = re.sub(r" ?\(.*\)|:$", "", fold(text))
+        if re.search(rf"\b({_TOTAL}|{_AVERAGE}|{_STATISTIC})\b", label) and text in above:
+            label = ""
+        # "Average" may be a grade, beside other words or in a model's categories.
+        wordy = above.name in graded or any(is_word(str(cell)) for _, cell in cells[1:])
+        if remark or re.fullmatch(_TOTAL if wordy else f"{_TOTAL}|{_AVERAGE}", label):
+            end = row
+        elif not re.fullmatch(_STATISTIC, label):
+            if re.search(rf"\b({_TOTAL}|{_AVERAGE})\b", label):
+                log.warning(
+                    f"{name}: kept the row {listing([text])} as data ({option('skip_footer')})."
+                )
+            break
+    if end < len(frame):
+        labels = (next(filter(None, cells)) for cells in frame[end:].iter_rows())
+        log.info(
+            f"{name}: skipped {counted(len(frame) - end, 'row')} below the table, "
+            f"{listing(labels)} ({option('skip_footer', 0)} keeps all)."
+        )
+    return _above(frame, end)
+
+
+def _above(frame: pl.DataFrame, end: int) -> pl.DataFrame:
+    """The rows before ``end``. Whole numbers that only their average made fractions are whole."""
+    floats = (c for c in frame if c.dtype.is_float() and (c[end:] % 1 != 0).any())
+    return frame.head(end).with_columns(whole_if_possible(column[:end]) for column in floats)
+
+
+def _rows_that_read(frame: pl.DataFrame, cells: Row, rows: pl.Series | None) -> pl.Series:
+    """Those of ``rows``, or of all, whose text is ``cells``. Each column narrows them down."""
+    for column, cell in zip(frame, cells, strict=False):
+        if column.dtype == pl.String and (rows is None or len(rows)):
+            if rows is None:  # stripping every cell would be slow
+                near = column.str.starts_with(cell[:4]) if cell else column.is_null()
+                rows = (near | (column < "!")).fill_null(True).arg_true()
+            rows = rows.filter(column[rows].str.strip_chars(PADDING).fill_null("") == cell)
+    assert rows is not None
+    return rows
+
+
+def without_footer(
+    batches: Iterable[pl.DataFrame], name: str, options: ReadOptions, like: Schema | None
+) -> Iterator[pl.DataFrame]:
+    """Hold back the last rows of each batch, until it is known whether the file ends there."""
+    held = None
+    keep = 200 + (options.skip_footer or 0)
+    for batch in batches:
+        if held is not None and len(held) > keep:
+            yield held.head(-keep)
+        held = batch if held is None else pl.concat([held.tail(keep), batch])
+    if held is not None:
+        yield drop_footer(held, name, options, like)
