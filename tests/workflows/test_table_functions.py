@@ -64,7 +64,7 @@ def test_predictions_are_the_same_in_memory_and_in_a_file(model):
     ("options", "keyword", "flags", "flag"),
     [
         ({"gate": "upper"}, "fail_above=", "--gate upper", "--fail-above"),
-        ({"fail_above": 30}, "fail_above=30", "--fail-above 30", "--fail-above 30"),
+        ({"cost": "rich"}, "cost='rich'", "--cost rich", "--cost rich"),
         ({"periods": "month"}, "time=", "--periods month", "--time"),
         ({"weight": "site"}, "weight=", "--weight site", "--weight"),
     ],

@@ -3,6 +3,7 @@
 from .._errors import InputError
 from .._shifts.base import Shift
 from .._shifts.text import as_shift, resolve_shift
+from .._spelling import option
 
 
 def resolve_audit(
@@ -11,7 +12,7 @@ def resolve_audit(
     """`resolve_shift` for a worst case that must follow from predictions."""
     if shift != "auto" and as_shift(shift).needs_model:
         raise InputError(
-            f"shift='{shift}' moves features, so predictions alone cannot show its worst case. "
-            "Use sp.certify with the model, or a shift of the mix such as 'kl:0.5'."
+            f"{option('shift', str(shift))} moves features, so predictions alone cannot show its "
+            "worst case. Use sp.certify with the model, or a shift of the mix such as 'kl:0.5'."
         )
     return resolve_shift(shift, by, classification=classification, has_groups=has_groups)

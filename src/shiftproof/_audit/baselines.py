@@ -23,18 +23,22 @@ def constant_model(tally: Tally, by: str, adversary: Adversary) -> Constant | No
     """What ignoring the features achieves, if the loss is known."""
     if tally.measure.is_given or (tally.classes is None and tally.constant is None):
         return None
-    sums, prediction = tally.sums, tally.constant
+    sums = tally.sums
+    prediction = tally.constant
     if tally.classes is None:
-        totals, atoms = sums.baseline, tally.baseline_atoms
+        totals = sums.baseline
+        atoms = tally.baseline_atoms
         losses, shares = (None, None) if atoms is None else (atoms.values, atoms.shares)
     else:
         shares = sums.w.sum(axis=0) / sums.w.sum()
-        measure, codes = tally.measure.over(tally.classes), np.arange(len(shares))
+        measure = tally.measure.over(tally.classes)
+        codes = np.arange(len(shares))
         if measure.reads == "labels":
             matrix = measure.judge(codes, codes[:, None])
             # Rounding lets the first of several equally good classes win.
             best = int((shares @ matrix).round(14).argmin())
-            prediction, losses = tally.classes[best], matrix[:, best]
+            prediction = tally.classes[best]
+            losses = matrix[:, best]
         else:
             losses = measure.judge(np.tile(shares, (len(shares), 1)), codes)
         totals = sums.w * losses
@@ -55,7 +59,8 @@ def shuffled_worst_case(tally: Tally, by: str, cells: Cells, adversary: Adversar
     """
     if tally.lowest == tally.highest:
         return tally.lowest
-    rng, floor = np.random.default_rng(0), loss_range(tally)[0]
+    rng = np.random.default_rng(0)
+    floor = loss_range(tally)[0]
     within_classes = by == "group_and_class"
     pool = np.zeros(len(cells.labels), dtype=np.intp)
     pool = cells.classes if within_classes and cells.classes is not None else pool
@@ -64,7 +69,8 @@ def shuffled_worst_case(tally: Tally, by: str, cells: Cells, adversary: Adversar
     variance = np.maximum(wll / w - (wl / w) ** 2, 1e-20 * mean**2)
 
     # A loss that is either 0 or `size` has that mean and variance, and is exact for errors.
-    size, rows = mean + variance / mean, np.rint(cells.sums.w**2 / cells.sums.ww).astype(np.int64)
+    size = mean + variance / mean
+    rows = np.rint(cells.sums.w**2 / cells.sums.ww).astype(np.int64)
     draws = 20 if adversary.is_costly else int(np.clip(20_000 / len(rows), 20, 400))
     risks = rng.binomial(rows, mean / size, (draws, len(rows))) * (size / rows)
     # A shuffle keeps each pool's total loss.

@@ -142,7 +142,8 @@ class Trial:
         **splitting: Any,
     ) -> Self:
         """The arguments are `cross_val_audit`'s, and ``splitting`` goes to `make_folds`."""
-        classification, y = is_classifier(estimator), as_column(y, "y", size=count_rows(X))
+        classification = is_classifier(estimator)
+        y = as_column(y, "y", size=count_rows(X))
         loss = as_measure(loss, classification=classification)
         shift, by = resolve_audit(
             shift, by, classification=classification, has_groups=sample_group is not None
@@ -193,7 +194,8 @@ def audit_held_out(
     **options: Any,
 ) -> AuditReport:
     """Audit pooled predictions. The other arrays cover all rows; ``options`` are `audit`'s."""
-    y, rows = as_column(y, "y"), held_out.rows
+    y = as_column(y, "y")
+    rows = held_out.rows
     if as_measure(loss).reads == "probabilities" and held_out.probabilities is None:
         raise InputError(
             f"loss='{loss}' needs predict_proba, which the estimator lacks. Use loss='zero_one', "
@@ -216,7 +218,8 @@ def audit_held_out(
         counts=row_counts(rows),
         **options,
     )
-    validation, tested = folds.description, np.count_nonzero(np.bincount(rows))
+    validation = folds.description
+    tested = np.count_nonzero(np.bincount(rows))
     if tested < len(y) and folds.scheme != "test":
         validation += f"; {tested:,} of {len(y):,} rows were tested"
     return replace(report, validation=validation, notes=folds.notes)

@@ -63,7 +63,8 @@ class Evidence:
 
 def weigh_evidence(tally: Tally, cells: Cells) -> Evidence:
     """How much each cell's rows say about its risk."""
-    sums, total = cells.sums, cells_of(tally, "all").sums
+    sums = cells.sums
+    total = cells_of(tally, "all").sums
     floor, ceilings = loss_range(tally)
     ceiling = np.full(len(sums.w), ceilings.max())
     ceiling = ceiling if cells.classes is None else ceilings[cells.classes]
@@ -82,7 +83,8 @@ def weigh_evidence(tally: Tally, cells: Cells) -> Evidence:
     square = float(total.wll[0] - floor * (total.wl[0] + height))
     typical = min(max(square, 0.0) / height, tally.highest - floor) if height > 0 else 0.0
     span = np.where(np.isfinite(ceiling), ceiling - floor, _FAR * max(typical, mean.max() - floor))
-    possible, span = span > 0, np.maximum(span, 1e-100)
+    possible = span > 0
+    span = np.maximum(span, 1e-100)
     rate = np.clip((mean - floor) / span, 0.0, 1.0)
     # One imagined row without loss and one with a typical loss keep small groups from looking sure.
     extra = (
@@ -109,14 +111,16 @@ def loss_range(tally: Tally) -> tuple[float, Floats]:
 
 def mean_interval(tally: Tally, confidence: float) -> Interval:
     """The interval of the ordinary risk."""
-    evidence, tail = weigh_evidence(tally, cells_of(tally, "all")), (1 - confidence) / 2
+    evidence = weigh_evidence(tally, cells_of(tally, "all"))
+    tail = (1 - confidence) / 2
     return float(evidence.lower(tail)[0]), float(evidence.upper(tail)[0])
 
 
 def group_interval(adversary: Adversary, evidence: Evidence, confidence: float) -> Interval:
     """The interval of the worst case over mixes of groups."""
     tail = (1 - confidence) / 2
-    z, risks = float(-ndtri(tail)), evidence.risks
+    z = float(-ndtri(tail))
+    risks = evidence.risks
     # The worst case of many groups' noise hardly varies, so fewer draws will do.
     costly = adversary.is_costly or len(risks) > 5000
     draws = 60 if costly else int(np.clip(20_000 / len(risks), 200, 1000))
@@ -142,7 +146,8 @@ def row_interval(adversary: Adversary, tally: Tally, confidence: float) -> Inter
     largest for the upper end. For errors this is exactly Clopper–Pearson.
     """
     assert tally.atoms is not None
-    tail, rng = (1 - confidence) / 2, np.random.default_rng(0)
+    tail = (1 - confidence) / 2
+    rng = np.random.default_rng(0)
     floor, ceilings = loss_range(tally)
     ceiling = float(ceilings.max())
     if ceiling == 1 and floor == 0 and np.isin(tally.atoms.values, (0, 1)).all():
@@ -155,8 +160,10 @@ def row_interval(adversary: Adversary, tally: Tally, confidence: float) -> Inter
     lost = estimate - float(adversary.risk(atoms.values, atoms.shares))
     values = np.r_[floor, atoms.values, ceiling if ceiling < math.inf else _beyond(tally.atoms)]
     unit = atoms.ww.sum() / atoms.w.sum()
-    shape, scale = np.r_[1, atoms.w**2 / atoms.ww, 1], np.r_[unit, atoms.ww / atoms.w, unit]
-    mixes, bounds = rng.standard_gamma(shape, (400, len(shape))) * scale, []
+    shape = np.r_[1, atoms.w**2 / atoms.ww, 1]
+    scale = np.r_[unit, atoms.ww / atoms.w, unit]
+    mixes = rng.standard_gamma(shape, (400, len(shape))) * scale
+    bounds = []
     for kept, level in ((np.s_[:-1], tail), (np.s_[1:], 1 - tail)):
         shares = mixes[:, kept] / mixes[:, kept].sum(axis=1, keepdims=True)
         bounds.append(float(np.quantile(adversary.risk(values[kept], shares), level)) + lost)
@@ -193,22 +200,24 @@ def _lower_end(adversary: Adversary, evidence: Evidence, tail: float, draws: int
 def _upper_end(adversary: Adversary, evidence: Evidence, z: float) -> float:
     """The largest worst case among risks within a deviance of z², by alternating maximisation."""
     rate = np.minimum(evidence.rate + 0.5 / evidence.trials, 1.0)
-    risks, errors = evidence.floor + evidence.span * rate, evidence.standard_errors
+    risks = evidence.floor + evidence.span * rate
+    errors = evidence.standard_errors
 
     # The problem is not concave: the deviance may be spread, or spent on one doubtful group.
     raised = risks + z * errors
     suspects = [np.argsort(-key)[:2] for key in (raised, errors, errors * adversary.shares)]
     alone = np.unique(suspects)[:, None] == np.arange(len(risks))
     mixes = adversary.mix(np.vstack([risks, raised, np.where(alone, raised, risks)]))
-    promise = mixes @ risks + z * np.linalg.norm(mixes * errors, axis=1)
-    mixes = mixes[np.argsort(-promise)[:2]]
+    potential = mixes @ risks + z * np.linalg.norm(mixes * errors, axis=1)
+    mixes = mixes[np.argsort(-potential)[:2]]
 
     best = -math.inf
     for _ in range(8):
         rates = [_highest_rates(mix * evidence.span, rate, evidence.trials, z) for mix in mixes]
         risks = evidence.floor + evidence.span * np.array(rates)
         mixes = adversary.mix(risks)
-        best, previous = float(np.vecdot(mixes, risks).max()), best
+        previous = best
+        best = float(np.vecdot(mixes, risks).max())
         if best - previous < 1e-3 * float(mixes[0] @ errors):
             break
     return best

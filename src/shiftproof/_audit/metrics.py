@@ -67,7 +67,8 @@ def _auc(score: Floats, is_positive: Any, codes: Indices, w: Floats, n_groups: i
     order = np.argsort(score)
     # NumPy sorts short integers by radix, in linear time.
     order = order[np.argsort(codes[order].astype(np.min_scalar_type(n_groups)), kind="stable")]
-    score, codes = score[order], codes[order]
+    score = score[order]
+    codes = codes[order]
     ties = np.flatnonzero(np.r_[True, (np.diff(score) != 0) | (np.diff(codes) != 0)])
     positive = np.add.reduceat((w * is_positive)[order], ties)
     negative = np.add.reduceat((w * ~is_positive)[order], ties)

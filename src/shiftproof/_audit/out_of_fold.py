@@ -71,7 +71,8 @@ def out_of_fold(
             weights = balance.take(train).balanced(take(sample_weight, train))
             split |= fit_keywords(estimator, sample_weight=weights)
         model = clone(estimator).fit(take(X, train), y[train], **split)
-        held_out, table = take(X, test), None
+        held_out = take(X, test)
+        table = None
         if classes is not None and hasattr(model, "predict_proba"):
             table = class_probabilities(model, held_out, classes)
         return as_column(model.predict(held_out), "The prediction", size=len(test)), table

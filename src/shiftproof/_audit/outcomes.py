@@ -11,6 +11,7 @@ from .._data.labels import align_classes, as_column, is_continuous, is_table
 from .._errors import InputError
 from .._losses import as_measure
 from .._losses.measure import Cost, Given, Measure
+from .._spelling import option
 from .._typing import Floats, Indices, Labels
 from .._validation import check_number, check_vector
 
@@ -68,7 +69,9 @@ def evaluate(
     """
     measure = as_measure(loss)
     if cost is not None and (measure.reads != "labels" or losses is not None):
-        raise InputError("cost= prices wrong labels. Use it with loss='zero_one' and no losses=.")
+        raise InputError(
+            f"{option('cost')} prices wrong labels. Use it with {option('loss', 'zero_one')}."
+        )
     if losses is not None:
         if y_pred is not None or probabilities is not None:
             raise InputError("losses= takes the place of the predictions. Pass one or the other.")
@@ -129,9 +132,12 @@ def _classify(
     known: Labels | None,
 ) -> Outcomes:
     truth = hard_labels(y_true, "y_true", None)
-    n_rows, name = len(truth.codes), "probabilities"
+    n_rows = len(truth.codes)
+    name = "probabilities"
     if probabilities is None and (is_table(y_pred) or measure.reads != "labels"):
-        y_pred, probabilities, name = None, y_pred, "y_pred"
+        name = "y_pred"
+        probabilities = y_pred
+        y_pred = None
     guesses = None if y_pred is None else hard_labels(y_pred, "y_pred", n_rows)
     classes, true, predicted, listed = align_classes(truth, guesses, labels, known)
 
@@ -160,8 +166,8 @@ def hard_labels(values: Any, name: str, size: int | None) -> Groups:
     if is_continuous(column):
         raise InputError(
             f"{name} holds continuous values, such as {column[column % 1 > 0][0]:.4g}, where "
-            "class labels are needed. Use loss='squared_error' or 'absolute_error' for regression; "
-            "for probabilities use loss='log_loss' or 'brier', or pass them as probabilities=."
+            f"class labels are needed. Use {option('loss', 'squared_error')} for regression, and "
+            f"{option('loss', 'log_loss')} for probabilities."
         )
     return encode(column, name)
 

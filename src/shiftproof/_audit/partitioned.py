@@ -56,7 +56,8 @@ class _Reader:
             return None
         if y_true is None:
             return _Survey()
-        y, weights = as_column(y_true, "y_true"), check_weights(weights, len(first))
+        y = as_column(y_true, "y_true")
+        weights = check_weights(weights, len(first))
         if not self.loss.for_classes or (losses is not None and is_continuous(y)):
             constant = self.loss.best_constant(check_vector(y, "y_true"), weights)
             weight = len(y) if weights is None else weights.sum()
@@ -95,7 +96,8 @@ def tally_partitions(
     if columns["y_true"] is None and columns["losses"] is None:
         raise InputError("There is nothing to judge. Pass y_true and y_pred, or losses=.")
     reader = _Reader(loss, labels, cost)
-    data, held = ClusterData(), align(**columns)
+    data = ClusterData()
+    held = align(**columns)
     surveys = data.collect(reader.survey, *held)
     if not (found := [survey for survey in surveys if survey is not None]):
         raise InputError("There are no rows of positive weight. Pass at least one.")

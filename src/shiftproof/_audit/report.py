@@ -14,6 +14,7 @@ from .._errors import InputError
 from .._losses.measure import Measure
 from .._shifts.adversary import Adversary
 from .._shifts.base import Shift
+from .._spelling import option
 from .._typing import Floats, Labels
 from .._validation import check_choice, check_number
 from . import intervals
@@ -87,7 +88,8 @@ class AuditReport(Presentable):
     @property
     def pos_label(self) -> Any:
         """The class that `metrics` is about, or ``None`` if it averages over the classes."""
-        classes, code = self.classes, self._positive
+        classes = self.classes
+        code = self._positive
         return None if classes is None or code is None else classes.tolist()[code]
 
     @property
@@ -147,7 +149,9 @@ class AuditReport(Presentable):
         ``standard_error``, the observed ``share``, the ``worst_case_share``, and ``largest_share``,
         to which the shift lets that group grow. By sample, one row stands for all.
         """
-        cells, tail, pooled = self._cells, (1 - self.confidence) / 2, self.by == "sample"
+        cells = self._cells
+        tail = (1 - self.confidence) / 2
+        pooled = self.by == "sample"
         largest = None if pooled else self._adversary.largest_shares()
         columns = {
             "group": label_texts(cells.labels),
@@ -221,7 +225,9 @@ class AuditReport(Presentable):
         adversary, losses = self._sketch
         steps = adversary.path(8)
         if not steps:
-            raise InputError(f"shift='{self.shift}' has no single radius to grow. Use 'kl:0.5'.")
+            raise InputError(
+                f"{option('shift', str(self.shift))} has no single radius to grow. Use 'kl:0.5'."
+            )
         if self.ordinary_risk >= limit:
             first: Shift = steps[0].shift
             return first
@@ -301,7 +307,7 @@ def check_limit(limit: float, measure: Measure) -> float:
     number = check_number(limit, "limit", low=-1e300 if measure.is_given else 0.0)
     if measure.is_rate and number > 1:
         raise InputError(
-            f"limit={limit!r} is above 1, which no error rate is. For {number:g}%, pass "
+            f"The limit {limit!r} is above 1, which no error rate is. For {number:g}%, pass "
             f"{number / 100:g}."
         )
     return number

@@ -116,8 +116,11 @@ def tally_rows(
     if outcomes.target is None or outcomes.measure.is_given:
         constant = None
 
-    losses, table = outcomes.losses, np.zeros((len(Sums._fields), n_cells))
-    sums, lowest, highest = Sums(*table), np.inf, -np.inf
+    losses = outcomes.losses
+    table = np.zeros((len(Sums._fields), n_cells))
+    sums = Sums(*table)
+    lowest = np.inf
+    highest = -np.inf
     for rows in _blocks(outcomes.n_rows, n_cells):
         first = 0 if groups is None else groups.codes[rows]
         loss = losses[rows]
@@ -131,7 +134,8 @@ def tally_rows(
             _add_powers((sums.ww, sums.wwl, sums.wwll), cell, _times(w, weight), loss)
             sums.rows[:] += _count(cell, _times(count, np.sign(weight)), n_cells)
             loss = loss[weight > 0]
-        lowest, highest = loss.min(initial=lowest), loss.max(initial=highest)
+        lowest = loss.min(initial=lowest)
+        highest = loss.max(initial=highest)
         if outcomes.true is not None and outcomes.predicted is not None:
             guess = outcomes.predicted[rows]
             sums.correct[:] += _count(
@@ -144,7 +148,10 @@ def tally_rows(
     if not np.isfinite(table).all():
         raise InputError(f"Losses of up to {highest:.3g} overflow. Check or rescale the values.")
     if weights is None:
-        sums.rows[:], sums.ww[:], sums.wwl[:], sums.wwll[:] = sums.w, sums.w, sums.wl, sums.wll
+        sums.rows[:] = sums.w
+        sums.ww[:] = sums.w
+        sums.wwl[:] = sums.wl
+        sums.wwll[:] = sums.wll
 
     atoms = baseline_atoms = None
     if per_row:

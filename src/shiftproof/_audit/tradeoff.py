@@ -116,7 +116,8 @@ def tradeoff(
     """
     classification = is_classifier(estimator)
     task = {"classification": classification, "has_groups": sample_group is not None}
-    settings, key = estimator.get_params(), _shift_parameter(estimator)
+    settings = estimator.get_params()
+    key = _shift_parameter(estimator)
     family, own_by = resolve_shift(
         settings[key], settings.get(key.removesuffix("shift") + "by", "auto"), **task
     )

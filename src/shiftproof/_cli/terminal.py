@@ -1,7 +1,6 @@
 """Printing. Text that came from a file passes through here before it reaches a terminal."""
 
 import json
-import math
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -31,18 +30,8 @@ def echo_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left:
 
 
 def echo_json(value: object) -> None:
-    """Print one strict JSON value. NumPy values become plain, NaN and infinity become null."""
-    echo(json.dumps(_plain(value), indent=2, allow_nan=False, default=str))
-
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    """Print one strict JSON value."""
+    echo(json.dumps(value, indent=2, allow_nan=False))
 
 
 def _write(text: str, stream: Any) -> None:

@@ -45,20 +45,27 @@ def judge(
 ) -> tuple[Period, pl.DataFrame]:
     """The verdict on a batch, and each group's part in it."""
     cells = cells_of(tally, reference.by)
-    labels, known = label_texts(cells.labels), len(reference.groups)
+    labels = label_texts(cells.labels)
+    known = len(reference.groups)
     position = {group: i for i, group in enumerate(dict.fromkeys(reference.groups + labels))}
-    present, unseen = [position[label] for label in labels], np.arange(len(position)) >= known
+    present = [position[label] for label in labels]
+    unseen = np.arange(len(position)) >= known
 
     def spread(values: Floats, where: list[int] | slice, fill: float = 0.0) -> Floats:
         full = np.full(len(position), fill)
         full[where] = values
         return full
 
-    overall, z = reference.ordinary_risk, float(-ndtri((1 - confidence) / 2))
-    p, a = spread(reference.shares, np.s_[:known]), spread(reference.risks, np.s_[:known], overall)
-    q, b = spread(cells.shares, present), spread(cells.risks, present)
-    mix, moved = (q - p) * (a - overall), q * (b - a)
-    within, new = moved * ~unseen, moved * unseen
+    overall = reference.ordinary_risk
+    z = float(-ndtri((1 - confidence) / 2))
+    p = spread(reference.shares, np.s_[:known])
+    a = spread(reference.risks, np.s_[:known], overall)
+    q = spread(cells.shares, present)
+    b = spread(cells.risks, present)
+    mix = (q - p) * (a - overall)
+    moved = q * (b - a)
+    within = moved * ~unseen
+    new = moved * unseen
 
     # A few new rows say little about their own noise, so the reference's spread sets a floor.
     evidence = weigh_evidence(tally, cells)
@@ -68,7 +75,8 @@ def judge(
     after = np.maximum(spread(evidence.standard_errors**2, present), scaled)
     noise = math.sqrt((q**2 * ~unseen) @ (before + after))
 
-    risk, (low, high) = float(q @ b), mean_interval(tally, confidence)
+    risk = float(q @ b)
+    (low, high) = mean_interval(tally, confidence)
     excess = risk - reference.worst_case_risk
     # Both figures are estimates; their margins add in quadrature.
     doubt = reference.interval[1] - reference.worst_case_risk

@@ -30,7 +30,7 @@ BATCH = "new batch"
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Backtest(Presentable):
-    """Later data, judged against the worst case that a reference promised.
+    """Later data, judged against the worst case of a reference.
 
     Attributes
     ----------
@@ -98,7 +98,7 @@ def backtest(
     period : array-like of shape (n_rows,), or int
         Each row's date or period, or the number of rows if they are in time order; see `periods`.
     reference : period label, list of them, AuditReport, dict or pathlib.Path, optional
-        The periods that make the promise: by default the first. Or an earlier audit, saved or
+        The periods that set the worst case: by default the first. Or an earlier audit, saved or
         not, which then also sets the shift, ``by`` and the loss.
     every : str or int
         The length of a period, as for `periods`.
@@ -117,11 +117,11 @@ def backtest(
     ('2024', 'breached', 0.0, 0.5)
     """
     if isinstance(reference, AuditReport | Reference | Mapping | PathLike):
-        promise = as_reference(reference)
-        _refuse_other_settings(promise, shift=shift, by=by, loss=loss, cost=cost)
-        outcomes = _evaluate_like(promise, y_true, y_pred, labels, losses)
-        rows = _Rows.of(outcomes, sample_group, sample_weight, promise.by)
-        return _judge(promise, rows, rows.by_period(period, every), confidence)
+        earlier = as_reference(reference)
+        _refuse_other_settings(earlier, shift=shift, by=by, loss=loss, cost=cost)
+        outcomes = _evaluate_like(earlier, y_true, y_pred, labels, losses)
+        rows = _Rows.of(outcomes, sample_group, sample_weight, earlier.by)
+        return _judge(earlier, rows, rows.by_period(period, every), confidence)
 
     outcomes = evaluate(y_true, y_pred, loss=loss, labels=labels, cost=cost, losses=losses)
     shift, by = resolve_audit(
@@ -134,8 +134,8 @@ def backtest(
     early = rows.tally(np.concatenate([later.pop(name) for name in names]), per_row=by == "sample")
     report = report_from_tally(early, shift=shift, by=by, confidence=confidence)
     name = f"“{names[0]}”" if len(names) == 1 else f"{len(names)} periods from “{names[0]}”"
-    promise = replace(as_reference(report), name=name, group_name=column_name(sample_group))
-    return _judge(promise, rows, later, confidence)
+    earlier = replace(as_reference(report), name=name, group_name=column_name(sample_group))
+    return _judge(earlier, rows, later, confidence)
 
 
 def monitor(
@@ -171,10 +171,10 @@ def monitor(
     >>> sp.monitor(saved, [0, 1] * 50, [0, 0] * 50).breached
     True
     """
-    promise = as_reference(reference)
-    outcomes = _evaluate_like(promise, y_true, y_pred, labels, losses)
-    rows = _Rows.of(outcomes, sample_group, sample_weight, promise.by)
-    return _judge(promise, rows, {BATCH: np.arange(outcomes.n_rows)}, confidence)
+    earlier = as_reference(reference)
+    outcomes = _evaluate_like(earlier, y_true, y_pred, labels, losses)
+    rows = _Rows.of(outcomes, sample_group, sample_weight, earlier.by)
+    return _judge(earlier, rows, {BATCH: np.arange(outcomes.n_rows)}, confidence)
 
 
 @dataclass(frozen=True)
@@ -207,37 +207,39 @@ class _Rows:
 
 
 def _judge(
-    promise: Reference, rows: _Rows, batches: dict[str, Indices], confidence: float
+    reference: Reference, rows: _Rows, batches: dict[str, Indices], confidence: float
 ) -> Backtest:
     confidence = check_number(confidence, "confidence", high=1.0, exclusive=True)
-    judged = [judge(name, rows.tally(part), promise, confidence) for name, part in batches.items()]
+    judged = [
+        judge(name, rows.tally(part), reference, confidence) for name, part in batches.items()
+    ]
     periods = pl.DataFrame(
         [asdict(period) for period, _ in judged],
         schema_overrides={"radius_used": pl.Float64, "mix_allowed": pl.Boolean},
     )
-    return Backtest(promise, periods, pl.concat([drivers for _, drivers in judged]), confidence)
+    return Backtest(reference, periods, pl.concat([drivers for _, drivers in judged]), confidence)
 
 
 def _evaluate_like(
-    promise: Reference, y_true: Any, y_pred: Any, labels: Any, losses: Any
+    reference: Reference, y_true: Any, y_pred: Any, labels: Any, losses: Any
 ) -> Outcomes:
-    if promise.measure.is_given != (losses is not None):
+    if reference.measure.is_given != (losses is not None):
         remedy = "Pass losses= again." if losses is None else "Pass predictions, not losses=."
-        raise InputError(f"The reference measured the loss {promise.loss!r}. {remedy}")
+        raise InputError(f"The reference measured the loss {reference.loss!r}. {remedy}")
     return evaluate(
         y_true,
         y_pred,
-        loss="zero_one" if promise.measure.is_given else promise.measure,
-        labels=promise.classes if labels is None else labels,
-        cost=promise.costs,
+        loss="zero_one" if reference.measure.is_given else reference.measure,
+        labels=reference.classes if labels is None else labels,
+        cost=reference.costs,
         losses=losses,
     )
 
 
-def _refuse_other_settings(promise: Reference, **given: Any) -> None:
+def _refuse_other_settings(reference: Reference, **given: Any) -> None:
     defaults = {"shift": "auto", "by": "auto", "loss": "zero_one", "cost": None}
     for name, value in given.items():
-        if str(value) not in (str(defaults[name]), str(getattr(promise, name, None))):
+        if str(value) not in (str(defaults[name]), str(getattr(reference, name, None))):
             raise InputError(
                 f"The reference sets {name}, so {name}={value!r} cannot apply. Omit it."
             )
@@ -259,10 +261,10 @@ def _reference_periods(reference: Any, names: list[str]) -> list[str]:
         if len(matches) != 1:
             shown = ", ".join(matches or names[:12]) + ", ..." * (len(names) > 12 and not matches)
             raise InputError(
-                f"reference={text!r} does not name one period. Choose from {shown}."
+                f"{text!r} does not name one period. Choose from {shown}."
                 + " For a saved audit, pass a pathlib.Path." * text.endswith(".json")
             )
         chosen.update(matches)
     if not 0 < len(chosen) < len(names):
-        raise InputError("reference must name some periods and leave at least one to judge.")
+        raise InputError("Name some periods to judge the others against, but not all.")
     return [name for name in names if name in chosen]

@@ -84,7 +84,8 @@ def estimate_class_mix(
     if y_true is not None:
         truth = encode(as_column(y_true, "y_true", size=len(old)), "y_true")
         classes, true, _, listed = align_classes(truth, None, labels)
-        names, members = classes[listed].tolist(), 1.0 * (true[:, None] == listed)
+        names = classes[listed].tolist()
+        members = 1.0 * (true[:, None] == listed)
     if not old.shape[1] == new.shape[1] == len(names):
         raise InputError(
             f"The probabilities have {old.shape[1]} and {new.shape[1]} columns, but the classes "
@@ -128,7 +129,8 @@ def _calibrated(true: Indices, old: Floats, new: Floats) -> tuple[Floats, Floats
     """Refit the log probabilities to the labels, which also undoes a robust model's tilt."""
     before, after = (np.log(np.clip(table, 1e-6, None)) for table in (old, new))
     before, after = (logs - logs.mean(axis=1, keepdims=True) for logs in (before, after))
-    centre, scale = before.mean(axis=0), max(float(before.std(axis=0).mean()), 1e-12)
+    centre = before.mean(axis=0)
+    scale = max(float(before.std(axis=0).mean()), 1e-12)
     solver = "newton-cholesky" if old.shape[1] <= 10 else "lbfgs"
     model = LogisticRegression(C=10.0, solver=solver, tol=1e-6, max_iter=2000)
     model.fit((before - centre) / scale, true)
@@ -150,8 +152,10 @@ def _expectation_maximisation(likelihoods: Floats, mix: Floats) -> Floats:
 
 def _margins(likelihoods: Floats, members: Floats, mix: Floats, n_new: int) -> Floats:
     """95% margins by the delta method, from the noise of the new and of the labelled rows."""
-    mass, ratios = members.sum(axis=0), likelihoods / np.maximum(likelihoods @ mix, 1e-12)[:, None]
-    weights, scores = members @ (mix / mass), ratios[:, :-1] - ratios[:, -1:]
+    mass = members.sum(axis=0)
+    ratios = likelihoods / np.maximum(likelihoods @ mix, 1e-12)[:, None]
+    weights = members @ (mix / mass)
+    scores = ratios[:, :-1] - ratios[:, -1:]
     information = (scores.T * weights) @ scores
     if np.linalg.eigvalsh(information).min() < 1e-9:
         return np.full(len(mix), np.inf)
@@ -164,10 +168,13 @@ def _margins(likelihoods: Floats, members: Floats, mix: Floats, n_new: int) -> F
 
 def _misfit(before: Indices, after: Indices, members: Floats, mix: Floats) -> tuple[float, float]:
     """How far the new rows' bins are from the mixture's: a share beyond noise, and a p-value."""
-    size, weights = max(before.max(), after.max()) + 1, members @ (mix / members.sum(axis=0))
-    expected, seen = np.bincount(before, weights, size), np.bincount(after, None, size) / len(after)
+    size = max(before.max(), after.max()) + 1
+    weights = members @ (mix / members.sum(axis=0))
+    expected = np.bincount(before, weights, size)
+    seen = np.bincount(after, None, size) / len(after)
     # Under the hypothesis both samples estimate the same shares, so they are pooled for the noise.
-    n_old, n_new = 1 / (weights @ weights), len(after)
+    n_old = 1 / (weights @ weights)
+    n_new = len(after)
     variance = (n_old * expected + n_new * seen) / (n_old * n_new)
     used = variance > 0
     statistic = ((seen - expected)[used] ** 2 / variance[used]).sum()
@@ -184,7 +191,8 @@ def _signals(
         yield name, *_bins(pl.Series(old[:, code]), pl.Series(new[:, code]))
     if X is None and new_X is None:
         return
-    before, after = _columns(X, len(old), "X"), _columns(new_X, len(new), "new_X")
+    before = _columns(X, len(old), "X")
+    after = _columns(new_X, len(new), "new_X")
     for name in (name for name in before if name in after):
         yield f"column {name!r}", *_bins(before[name], after[name])
 
@@ -206,7 +214,8 @@ def _bins(before: pl.Series, after: pl.Series) -> tuple[Indices, Indices]:
         values = np.concatenate([part.cast(pl.Float64).to_numpy() for part in (before, after)])
         # Both samples weigh alike in the edges, so that each is resolved where it lies.
         weights = np.repeat([1 / len(before), 1 / len(after)], [len(before), len(after)])
-        finite, codes = np.isfinite(values), np.full(len(values), count)
+        finite = np.isfinite(values)
+        codes = np.full(len(values), count)
         if finite.any():
             levels = np.arange(1, count) / count
             edges = np.quantile(

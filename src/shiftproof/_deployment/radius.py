@@ -175,12 +175,14 @@ def _family(family: Shift | str) -> Reweighting:
 
 def _mix(source: Any, weights: Any, name: str) -> Mix:
     if isinstance(source, Mapping):
-        labels, shares = list(source), as_mix(list(source.values()), len(source), name)
+        labels = list(source)
+        shares = as_mix(list(source.values()), len(source), name)
     elif np.ndim(source) == 0 or len(source) == 0:
         raise InputError(f"{name}={source!r} is no mix. Pass a label per row, or a dict of shares.")
     else:
         groups = encode_columns(source, len(source), name)
-        labels, shares = groups.labels.tolist(), groups.shares(check_weights(weights, len(source)))
+        labels = groups.labels.tolist()
+        shares = groups.shares(check_weights(weights, len(source)))
         # Shares or counts in a list would pass for labels, of groups with one row each.
         lone = name == "observed" and weights is None and len(labels) == len(source)
         numeric = all(isinstance(label, Real) for label in labels)
@@ -206,7 +208,8 @@ def _target_mix(mix: Mix, target: Any) -> Mix:
 
 def _completed(mix: Mix, shares: Mix, name: str) -> Mix:
     """The other groups share what is left, in their observed proportions."""
-    left, rest = 1 - sum(shares.values()), sum(v for k, v in mix.items() if k not in shares)
+    left = 1 - sum(shares.values())
+    rest = sum(v for k, v in mix.items() if k not in shares)
     if left < -1e-9 or (rest == 0 and left > 1e-9):
         raise InputError(
             f"{name} gives its groups {1 - left:.0%} of the data. Their shares must not exceed "
@@ -242,14 +245,16 @@ def _from_history(
     coverage = check_number(coverage, "coverage", high=1.0)
     groups = encode_columns(observed, len(observed), "observed")
     spans = make_periods(period, len(observed), every=every, name="period")
-    cell, size = spans.codes * len(groups) + groups.codes, len(spans) * len(groups)
+    cell = spans.codes * len(groups) + groups.codes
+    size = len(spans) * len(groups)
     table = np.bincount(cell, check_weights(weights, len(cell)), size).reshape(len(spans), -1)
     present = table.sum(axis=0) > 0
     rows = zip(label_texts(spans.labels), table[:, present], strict=True)
     mixes: dict[str, Floats] = {name: row / row.sum() for name, row in rows if row.any()}
     if len(mixes) < 2:
         raise InputError("All rows are in one period, so the mix never moved. Use shorter periods.")
-    p, labels = table.sum(axis=0)[present] / table.sum(), groups.labels[present].tolist()
+    p = table.sum(axis=0)[present] / table.sum()
+    labels = groups.labels[present].tolist()
     ranked = sorted(mixes, key=lambda name: _size(shift, mixes[name], p))
     count = max(math.ceil(coverage * len(ranked) - 1e-9), 1)
     farthest = ranked[count - 1]

@@ -1,4 +1,4 @@
-"""The promise of an audit, against which later data is judged."""
+"""The figures of an audit, against which later data is judged."""
 
 import json
 import math
@@ -62,7 +62,8 @@ def as_reference(source: Any, name: str | None = None) -> Reference:
         figures = _parse(source.to_dict() | {"shift": "kl:0", "loss": "custom"})
         return replace(figures, shift=shift, measure=source.measure)
     if isinstance(source, str | PathLike):
-        source, name = read_saved(source), str(source)
+        name = str(source)
+        source = read_saved(source)
     try:
         return _parse(source)
     except InputError:

@@ -62,7 +62,8 @@ def to_frame(result: Any) -> str:
     """The page in a frame, so that its styles stay out of a notebook's."""
     from html import escape
 
-    page, style = escape(to_page(result)), "width: 100%; height: 640px; border: 0"
+    page = escape(to_page(result))
+    style = "width: 100%; height: 640px; border: 0"
     return f'<iframe sandbox title="Report" style="{style}" srcdoc="{page}"></iframe>'
 
 

@@ -18,10 +18,8 @@ _MOST_CHARTED = 24
 
 def audit_document(report: AuditReport) -> Document:
     """The summary first, then the groups, the mix, the radius and the comparisons."""
-    words, level = (
-        Words(report.measure, report.by, report.group_name),
-        f"{100 * report.confidence:g}%",
-    )
+    words = Words(report.measure, report.by, report.group_name)
+    level = f"{100 * report.confidence:g}%"
     subtitle = counted(report.rows, "row")
     if report.by != "sample":
         subtitle += f" in {counted(len(report.labels), 'group')}"
@@ -47,7 +45,8 @@ def audit_document(report: AuditReport) -> Document:
     ]
     sections = [] if report.by == "sample" else [*_groups(report, words), *_mix(report, words)]
     sections += [*_curve(report, words), *_scale(report, words), *_metrics(report, words)]
-    summary, cautions = list(_summary(report, words)), list(_cautions(report, words))
+    summary = list(_summary(report, words))
+    cautions = list(_cautions(report, words))
     return Document("Model audit", subtitle, headlines, summary, cautions, sections)
 
 
@@ -78,7 +77,8 @@ def _summary(report: AuditReport, words: Words) -> Iterator[str]:
         else:
             yield "No group does clearly worse than the data as a whole."
     if report.limit is not None and report.shift.has_curve:
-        limit, shift = words.risk(report.limit), report.breaking_point(report.limit)
+        limit = words.risk(report.limit)
+        shift = report.breaking_point(report.limit)
         if shift is None:
             yield f"No change of this mix takes the {words.noun} to the limit of {limit}."
         elif report.ordinary_risk >= report.limit:
@@ -100,7 +100,8 @@ def _allowance(report: AuditReport, words: Words) -> str:
         return f"lets any tenth of the rows grow to {percent(tenth)} of the data"
     gain = (report.groups["worst_case_share"] - report.groups["share"]).to_numpy()
     index = int(gain.argmax())
-    group, name = report.groups.row(index, named=True), words.name(report.labels[index])
+    group = report.groups.row(index, named=True)
+    name = words.name(report.labels[index])
     largest = group["largest_share"] or group["worst_case_share"]
     return f"lets {name} grow from {percent(group['share'])} to {percent(largest)} of the data"
 

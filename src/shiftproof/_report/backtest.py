@@ -1,4 +1,4 @@
-"""A backtest in words: did the promise hold, and if not, why?"""
+"""A backtest in words: did the worst case hold, and if not, why?"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -17,11 +17,10 @@ _EFFECTS = ("mix_effect", "within_effect", "unseen_effect")
 
 def backtest_document(result: Backtest) -> Document:
     """The verdict first, then the periods and the groups behind the worst of them."""
-    promise, periods = result.reference, result.periods
-    words, level = (
-        Words(promise.measure, promise.by, promise.group_name),
-        f"{100 * result.confidence:g}%",
-    )
+    reference = result.reference
+    periods = result.periods
+    words = Words(reference.measure, reference.by, reference.group_name)
+    level = f"{100 * result.confidence:g}%"
     breaches = periods.filter(pl.col("verdict") == "breached")
     # The lower end picks the period that is most surely bad, not a tiny unlucky one.
     focus = (breaches if len(breaches) else periods).sort("low").row(-1, named=True)
@@ -31,9 +30,9 @@ def backtest_document(result: Backtest) -> Document:
     alone = len(periods) == 1
     headlines = [
         Headline(
-            f"Promised worst case, {shift_text(promise.shift)}",
-            words.risk(promise.worst_case_risk),
-            f"{level} interval {words.span(*promise.interval)}",
+            f"Reference worst case, {shift_text(reference.shift)}",
+            words.risk(reference.worst_case_risk),
+            f"{level} interval {words.span(*reference.interval)}",
             "warn",
         ),
         Headline(
@@ -42,7 +41,7 @@ def backtest_document(result: Backtest) -> Document:
             f"{level} interval {words.span(focus['low'], focus['high'])}",
         ),
         Headline(
-            "The promise",
+            "The worst case",
             verdict,
             "allowing for noise"
             if alone
@@ -51,7 +50,7 @@ def backtest_document(result: Backtest) -> Document:
         ),
     ]
     subtitle = counted(int(periods["rows"].sum()), "row")
-    subtitle += f" in {len(periods)} periods" * (not alone) + f", against {promise.name}"
+    subtitle += f" in {len(periods)} periods" * (not alone) + f", against {reference.name}"
     summary = [_verdict(result, words), _explanation(result, focus, words)]
     cautions = list(_failed_assumptions(result, words))
     sections = list(_sections(result, focus, words))
@@ -59,10 +58,11 @@ def backtest_document(result: Backtest) -> Document:
 
 
 def _verdict(result: Backtest, words: Words) -> str:
-    promise, verdicts = result.reference, result.periods["verdict"].to_list()
+    reference = result.reference
+    verdicts = result.periods["verdict"].to_list()
     text = (
-        f"In {promise.name}, the {words.noun} was {words.risk(promise.ordinary_risk)}, with a "
-        f"worst case of {words.risk(promise.worst_case_risk)} if only {words.mix} changed. "
+        f"In {reference.name}, the {words.noun} was {words.risk(reference.ordinary_risk)}, with a "
+        f"worst case of {words.risk(reference.worst_case_risk)} if only {words.mix} changed. "
     )
     if result.breached:
         return f"{text}That worst case was breached{_among(verdicts.count('breached'), result)}."
@@ -75,7 +75,8 @@ def _verdict(result: Backtest, words: Words) -> str:
 
 
 def _explanation(result: Backtest, focus: dict[str, Any], words: Words) -> str:
-    risk, change = words.risk(focus["risk"]), words.effect(focus["change"])
+    risk = words.risk(focus["risk"])
+    change = words.effect(focus["change"])
     text = f"In {_period(focus)} it was {risk}, a change of {change}."
     if result.reference.by == "sample":
         return f"{text} Name groups to see how much of that comes from their mix."
@@ -111,7 +112,7 @@ def _failed_assumptions(result: Backtest, words: Words) -> Iterator[str]:
     if outside := len(periods.filter(~pl.col("mix_allowed"))):
         yield (
             f"The mix moved farther than {shift_text(result.reference.shift)} allows"
-            f"{_among(outside, result)}, where nothing was promised. A batch with few rows per "
+            f"{_among(outside, result)}, beyond the worst case. A batch with few rows per "
             "group can do that by chance."
         )
     unseen = result.drivers.filter("unseen").group_by("group").agg(pl.col("share").sum())
@@ -135,8 +136,8 @@ def _among(count: int, result: Backtest) -> str:
 
 def _sections(result: Backtest, focus: dict[str, Any], words: Words) -> Iterator[Section]:
     text = (
-        f"Each mark is a period's {words.noun}, with its interval. The promise is breached where "
-        "the mark is above the line by more than the noise of both figures."
+        f"Each mark is a period's {words.noun}, with its interval. The worst case is breached "
+        "where the mark is above the line by more than the noise of both figures."
     )
     draw = partial(charts.risk_over_time, result, words)
     yield Section("Did the promise hold?", [text], Chart(f"{words.title} over time", 3.6, draw))

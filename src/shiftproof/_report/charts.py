@@ -15,15 +15,17 @@ from .wording import Words, shift_text, shortened
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-BLUE, ORANGE, RED, GREY, PURPLE = "#2563a8", "#d9711c", "#b4232c", "#8994a2", "#7a55a8"
+BLUE = "#2563a8"
+ORANGE = "#d9711c"
+RED = "#b4232c"
+GREY = "#8994a2"
+PURPLE = "#7a55a8"
 
 
 def group_risks(report: AuditReport, shown: pl.DataFrame, words: Words, ax: "Axes") -> None:
     """A dot and an interval for each group."""
-    y, risk, low, high = (
-        np.arange(len(shown)),
-        *(shown[c].to_numpy() for c in ("risk", "low", "high")),
-    )
+    y = np.arange(len(shown))
+    risk, low, high = shown.select("risk", "low", "high").to_numpy().T
     ax.hlines(y, low, high, color=BLUE, alpha=0.3, linewidth=5)
     ax.plot(
         risk, y, "o", color=BLUE, clip_on=False, label=f"Group, {report.confidence:.0%} interval"
@@ -76,8 +78,10 @@ def mixes(shown: pl.DataFrame, ax: "Axes") -> None:
 
 def radius_curve(report: AuditReport, words: Words, ax: "Axes") -> None:
     """The worst case against the radius, around the one that was chosen."""
-    whole, chosen = report.curve(), report.shift.size
-    radii, risks = whole["radius"].to_numpy(), whole["worst_case_risk"].to_numpy()
+    whole = report.curve()
+    chosen = report.shift.size
+    radii = whole["radius"].to_numpy()
+    risks = whole["worst_case_risk"].to_numpy()
     breaking = None if report.limit is None else report.breaking_point(report.limit)
     marks = [radius or 0.0 for radius in (chosen, breaking and breaking.size)]
     fraction = report.shift.size_field == "fraction"
@@ -108,12 +112,13 @@ def radius_curve(report: AuditReport, words: Words, ax: "Axes") -> None:
 
 
 def risk_over_time(result: Backtest, words: Words, ax: "Axes") -> None:
-    """Each period's risk beside the promise."""
-    periods, promise = result.periods.with_row_index("x"), result.reference
-    ax.axhline(promise.ordinary_risk, color=GREY, linestyle="--", label="Reference")
-    ax.axhline(promise.worst_case_risk, color=ORANGE, label="Promised worst case")
-    if np.isfinite(promise.interval[1]):
-        ax.axhspan(*promise.interval, color=ORANGE, alpha=0.12, linewidth=0)
+    """Each period's risk beside the reference's worst case."""
+    periods = result.periods.with_row_index("x")
+    reference = result.reference
+    ax.axhline(reference.ordinary_risk, color=GREY, linestyle="--", label="Reference")
+    ax.axhline(reference.worst_case_risk, color=ORANGE, label="Reference worst case")
+    if np.isfinite(reference.interval[1]):
+        ax.axhspan(*reference.interval, color=ORANGE, alpha=0.12, linewidth=0)
     ax.plot(periods["x"], periods["risk"], color="#c5ccd5", linewidth=1)
     for verdict, color, marker in (
         ("held", BLUE, "o"),
@@ -123,7 +128,7 @@ def risk_over_time(result: Backtest, words: Words, ax: "Axes") -> None:
         if len(part := periods.filter(pl.col("verdict") == verdict)):
             ax.vlines(part["x"], part["low"], part["high"], color=color, alpha=0.35, linewidth=4)
             ax.plot(part["x"], part["risk"], marker, color=color, label=verdict.capitalize())
-    ax.set_ylim(bottom=min(ax.get_ylim()[0], 0) if promise.measure.is_given else 0)
+    ax.set_ylim(bottom=min(ax.get_ylim()[0], 0) if reference.measure.is_given else 0)
     _periods(ax, periods["period"].to_list())
     _risk_axis(ax.yaxis, words)
     _legend(ax)
@@ -132,7 +137,8 @@ def risk_over_time(result: Backtest, words: Words, ax: "Axes") -> None:
 def causes(result: Backtest, words: Words, ax: "Axes") -> None:
     """Each period's change in risk, stacked by cause."""
     periods = result.periods
-    above, below = np.zeros(len(periods)), np.zeros(len(periods))
+    above = np.zeros(len(periods))
+    below = np.zeros(len(periods))
     for column, color, label in (
         ("mix_effect", BLUE, "From the mix"),
         ("within_effect", RED, "From within the groups"),
@@ -142,7 +148,8 @@ def causes(result: Backtest, words: Words, ax: "Axes") -> None:
         if effect.any() or column != "unseen_effect":
             bottom = np.where(effect > 0, above, below)
             ax.bar(np.arange(len(effect)), effect, 0.6, bottom=bottom, color=color, label=label)
-            above, below = above + np.maximum(effect, 0), below + np.minimum(effect, 0)
+            above = above + np.maximum(effect, 0)
+            below = below + np.minimum(effect, 0)
     ax.use_sticky_edges = False
     ax.axhline(0, color=GREY, linewidth=1)
     _periods(ax, periods["period"].to_list())
@@ -154,7 +161,8 @@ def causes(result: Backtest, words: Words, ax: "Axes") -> None:
 def frontier(result: Tradeoff, words: Words, ax: "Axes") -> None:
     """Worst-case against ordinary risk, one point per model."""
     robust = result.table.drop_nulls("radius").sort("radius")
-    x, y = robust["ordinary_risk"].to_numpy(), robust["worst_case_risk"].to_numpy()
+    x = robust["ordinary_risk"].to_numpy()
+    y = robust["worst_case_risk"].to_numpy()
     ax.plot(x, y, "o-", color=ORANGE, label="Robust, by training radius")
     for name, color in (("plain", BLUE), ("reweighted", PURPLE)):
         if report := result.reports.get(name):

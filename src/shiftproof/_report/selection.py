@@ -20,7 +20,8 @@ def fit_document(result: TableFit) -> Document:
 
 def selection_section(selection: Selection) -> Section:
     """What was compared, and what the choice cost and bought."""
-    best, plain = selection.best, selection.plain
+    best = selection.best
+    plain = selection.plain
     text = ("{:.1%}" if selection.loss == "zero_one" else "{:.4g}").format
     paragraphs = [
         f"Of the ways to train below, {best.name} had the lowest worst case on "

@@ -11,7 +11,8 @@ from .wording import Words, shift_text
 
 def tradeoff_document(result: Tradeoff) -> Document:
     """The best model against the plain one, then all of them."""
-    plain, best = result.reports["plain"], result.reports[result.best]
+    plain = result.reports["plain"]
+    best = result.reports[result.best]
     words = Words(plain.measure, plain.by, plain.group_name)
     headlines = [
         Headline(
