@@ -266,5 +266,5 @@ def _reference_periods(reference: Any, names: list[str]) -> list[str]:
             )
         chosen.update(matches)
     if not 0 < len(chosen) < len(names):
-        raise InputError("Name some periods to judge the others against, but not all.")
+        raise InputError("Name some periods to compare with, and leave at least one to judge.")
     return [name for name in names if name in chosen]
