@@ -223,8 +223,3 @@ def audit_held_out(
     if tested < len(y) and folds.scheme != "test":
         validation += f"; {tested:,} of {len(y):,} rows were tested"
     return replace(report, validation=validation, notes=folds.notes)
-
-
-def resolve_loss(loss: Measure | str, *, classification: bool) -> str:
-    """Settle ``loss="auto"``, and refuse a loss that is meant for the other kind of task."""
-    return str(as_measure(loss, classification=classification))

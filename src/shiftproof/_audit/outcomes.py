@@ -15,8 +15,6 @@ from .._spelling import option
 from .._typing import Floats, Indices, Labels
 from .._validation import check_number, check_vector
 
-CLASSIFICATION_LOSSES = ("zero_one", "log_loss", "brier")
-
 
 @dataclass(frozen=True)
 class Outcomes:
@@ -85,11 +83,6 @@ def evaluate(
         values = measure.judge(measure.check_predictions(fitted), target)
         return Outcomes(measure, len(target), values, target=target)
     return _classify(y_true, y_pred, measure, labels, probabilities, cost, classes)
-
-
-def probability_losses(loss: str, probabilities: Floats, true: Indices) -> Floats:
-    """Log or Brier loss."""
-    return as_measure(loss).judge(probabilities, true)
 
 
 def check_probabilities(values: Any, name: str) -> Floats:

@@ -229,7 +229,7 @@ def _refuse_unknown(named: Mapping[Any, float], mix: Mix, name: str) -> None:
 def _size(shift: Reweighting, q: Any, p: Any) -> float:
     """A number that grows with the shift needed. CVaR's fraction falls instead."""
     distance = shift.distance(q, p)
-    return -distance if shift.size_field == "fraction" and distance < math.inf else distance
+    return -distance if shift.size_falls and distance < math.inf else distance
 
 
 def _covering(

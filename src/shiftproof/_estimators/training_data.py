@@ -17,6 +17,7 @@ from .._shifts.text import as_shift, resolve_shift
 from .._typing import Floats, Indices, Labels, Targets
 
 TRAININGS = ("robust", "plain", "reweighted")
+_USE_LINEAR = "For this shift use RobustClassifier or RobustRegressor."
 
 # More held-out rows than this buy little precision, unless some group has only a few of them.
 _ENOUGH_ROWS = 6_000
@@ -53,7 +54,7 @@ class TrainingData:
 
     def reweighting(self, who: str) -> Reweighting:
         """The shift, which must be one that only changes the mix."""
-        return require_reweighting(self.shift, who)
+        return self.shift.as_reweighting(who, _USE_LINEAR)
 
     def partition(self) -> Groups:
         """The groups, or one group of all rows."""
@@ -118,16 +119,6 @@ class TrainingData:
         return splits
 
 
-def require_reweighting(shift: Shift, who: str) -> Reweighting:
-    """Refuse a shift that does more than change the mix."""
-    if not isinstance(shift, Reweighting):
-        raise InputError(
-            f"{who} needs a shift of the mix, such as 'kl:0.5', but shift='{shift}'. "
-            "For this shift use RobustClassifier or RobustRegressor."
-        )
-    return shift
-
-
 def training_data(
     given: Rows,
     *,
@@ -142,7 +133,7 @@ def training_data(
     """
     if only_reweighting and shift != "auto":
         # Before `by` is looked at, whose remedy would only lead to this refusal.
-        require_reweighting(as_shift(shift), only_reweighting)
+        as_shift(shift).as_reweighting(only_reweighting, _USE_LINEAR)
     chosen, by = resolve_shift(
         shift, by, classification=classification, has_groups=given.sample_group is not None
     )

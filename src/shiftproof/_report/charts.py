@@ -84,7 +84,7 @@ def radius_curve(report: AuditReport, words: Words, ax: "Axes") -> None:
     risks = whole["worst_case_risk"].to_numpy()
     breaking = None if report.limit is None else report.breaking_point(report.limit)
     marks = [radius or 0.0 for radius in (chosen, breaking and breaking.size)]
-    fraction = report.shift.size_field == "fraction"
+    fraction = report.shift.size_falls
     # Stop where the curve levels off, or soon after the radii that matter.
     end = radii[np.argmax(risks >= risks[0] + 0.995 * (risks[-1] - risks[0]))] or radii[-1]
     if fraction:

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_X_y
 
 from .._audit.audit import audit_outcomes
 from .._audit.out_of_fold import class_probabilities, row_counts
-from .._audit.outcomes import CLASSIFICATION_LOSSES, evaluate, probability_losses
+from .._audit.outcomes import evaluate
 from .._data.folds import make_folds
 from .._data.groups import encode, positions
 from .._data.rows import Rows
@@ -18,11 +18,13 @@ from .._errors import InputError
 from .._estimators.learner import Fold, Trial
 from .._estimators.linear.base import RobustLinear
 from .._estimators.linear.models import RobustClassifier, RobustRegressor
-from .._losses import make_loss
+from .._losses import as_measure
+from .._losses.base import Loss
+from .._losses.measure import Measure
 from .._shifts.base import Shift
 from .._shifts.text import resolve_shift
 from .._typing import Floats, Indices
-from .._validation import check_choice, check_vector, check_weights
+from .._validation import check_vector, check_weights
 from .linear import ALPHAS, LinearLearner
 from .search import Risks, Scorer, Validation, search
 
@@ -44,15 +46,15 @@ class _AuditScorer(Scorer):
         pairs = zip(trial.models, folds, strict=True)
         losses = np.concatenate([self.losses(m, fold.test.X, fold.test.y) for m, fold in pairs])
         rows = self.rows
-        task = "zero_one" if self.classification else "squared_error"
+        task = as_measure("auto", classification=self.classification)
         report = audit_outcomes(
             evaluate(rows.y, losses=losses, loss=task),
             rows.sample_group if "group" in self.by else None,
             check_weights(rows.sample_weight, len(rows)),
             # A transport shift has no worst case without the model, so plain risk decides.
-            shift="kl:0" if self.shift.kind == "transport" else self.shift,
+            shift="kl:0" if self.shift.needs_model else self.shift,
             by=self.by,
-            X=rows.X if self.shift.kind == "kernel" else None,
+            X=rows.X if self.shift.needs_features else None,
             counts=row_counts(self.held_out),
         )
         return Risks(report.ordinary_risk, report.worst_case_risk)
@@ -178,10 +180,10 @@ class RobustClassifierCV(PenaltySearch, RobustClassifier):
         shift: Shift | str = "auto",
         *,
         by: str = "auto",
-        loss: str = "log_loss",
+        loss: Loss | str = "log_loss",
         alphas: Any = ALPHAS,
         cv: Any = 5,
-        criterion: str = "zero_one",
+        criterion: Measure | str = "zero_one",
         fit_intercept: bool = True,
         tol: float = 1e-6,
         max_iter: int = 1000,
@@ -201,16 +203,16 @@ class RobustClassifierCV(PenaltySearch, RobustClassifier):
         self.random_state = random_state
 
     def _losses(self, model: Any, X: Any, y: Any) -> Floats:
-        if check_choice(self.criterion, "criterion", CLASSIFICATION_LOSSES) == "zero_one":
-            return np.asarray(model.predict(X) != y, dtype=np.float64)
+        measure = as_measure(self.criterion, classification=True, name="criterion")
+        classes = encode(np.concatenate([model.classes_, y]), "y").labels
+        if measure.reads == "labels":
+            return measure.judge(positions(model.predict(X), classes), positions(y, classes))
         if not hasattr(model, "predict_proba"):
             raise InputError(
                 f"criterion={self.criterion!r} needs probabilities, which loss={self.loss!r} does "
                 "not give. Use criterion='zero_one'."
             )
-        classes = encode(np.concatenate([model.classes_, y]), "y").labels
-        table = class_probabilities(model, X, classes)
-        return probability_losses(self.criterion, table, positions(y, classes))
+        return measure.judge(class_probabilities(model, X, classes), positions(y, classes))
 
 
 class RobustRegressorCV(PenaltySearch, RobustRegressor):
@@ -233,7 +235,7 @@ class RobustRegressorCV(PenaltySearch, RobustRegressor):
         shift: Shift | str = "auto",
         *,
         by: str = "auto",
-        loss: str = "squared_error",
+        loss: Loss | str = "squared_error",
         alphas: Any = ALPHAS,
         cv: Any = 5,
         epsilon: float = 1.35,
@@ -258,5 +260,4 @@ class RobustRegressorCV(PenaltySearch, RobustRegressor):
         self.random_state = random_state
 
     def _losses(self, model: Any, X: Any, y: Any) -> Floats:
-        loss = make_loss(self.loss, epsilon=self.epsilon, quantile=self.quantile)
-        return loss.value(model.predict(X)[None], check_vector(y, "y"))
+        return self._loss(None).judge(model.predict(X), check_vector(y, "y"))

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import ConvergenceWarning
 
-from .._audit.cross_validation import audit_held_out, resolve_loss
+from .._audit.cross_validation import audit_held_out
 from .._audit.out_of_fold import OutOfFold, class_probabilities
 from .._audit.report import AuditReport
 from .._data.arrays import take
@@ -17,6 +17,7 @@ from .._data.folds import Folds, make_folds
 from .._data.groups import encode, encode_columns
 from .._data.rows import Rows
 from .._errors import InputError, ShiftproofWarning
+from .._losses import as_measure
 from .._progress import progress
 from .._shifts.base import Shift
 from .._shifts.text import resolve_shift
@@ -188,18 +189,18 @@ def _audit(
         tables = [class_probabilities(model, X, classes) for model, X in parts]
         held_out = replace(held_out, probabilities=np.concatenate(tables), classes=classes)
     shift, by = _resolve(search, judged)
-    if shift.kind == "transport":
+    if shift.needs_model:
         note = f"The model was trained against {shift}, but an audit judges shifts of the mix."
         folds = replace(folds, notes=(*folds.notes, note))
         shift, by = _resolve(replace(search, shift="auto", by="auto"), judged)
     points = None
-    if shift.kind == "kernel":
+    if shift.needs_features:
         points = clone(search.linear_encoder).fit(data.X).transform(judged.X)
     return audit_held_out(
         held_out,
         folds,
         judged.y,
-        loss=resolve_loss("auto", classification=search.classification),
+        loss=as_measure("auto", classification=search.classification),
         sample_group=judged.sample_group,
         X=points,
         shift=shift,

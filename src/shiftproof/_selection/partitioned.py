@@ -14,15 +14,15 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from .._audit.audit import audit
-from .._audit.cross_validation import resolve_loss
 from .._audit.report import AuditReport
 from .._data.groups import Groups, encode, group_rows
 from .._data.rows import Rows
 from .._distributed.arrays import as_arrays
 from .._distributed.cluster import ClusterData
-from .._errors import InputError
 from .._estimators.learner import Fold, Trial
 from .._estimators.linear.models import RobustClassifier, RobustRegressor
+from .._losses import as_measure
+from .._losses.measure import Measure
 from .._progress import track
 from .._shifts.base import Reweighting
 from .._shifts.text import resolve_shift
@@ -79,7 +79,7 @@ class _PartitionScorer(Scorer):
 
     shift: Reweighting
     by: str
-    loss: str
+    loss: Measure
 
     def audit(self, model: Any, rows: Rows) -> AuditReport:
         options: dict[str, Any] = {"shift": self.shift, "by": self.by, "loss": self.loss}
@@ -100,9 +100,8 @@ def select_and_audit_partitions(
     shift, by = resolve_shift(
         options.shift, options.by, classification=classification, has_groups=has_groups
     )
-    if not isinstance(shift, Reweighting):
-        raise InputError(f"shift='{shift}' needs all rows in memory. Use one such as 'kl:0.5'.")
-    loss = resolve_loss("auto", classification=classification)
+    shift = shift.as_reweighting("A fit on a cluster", "This one needs all rows in memory.")
+    loss = as_measure("auto", classification=classification)
     summary = cluster.total(shares.summary, options.linear_encoder, _TRAIN, pieces)
     encoder = clone(options.linear_encoder).fit_summary(summary)
     family = RobustClassifier if classification else RobustRegressor
@@ -138,7 +137,7 @@ def select_and_audit_partitions(
         tuple(candidate for candidate, _ in tried),
         shift,
         by,
-        loss,
+        str(loss),
         None if by == "sample" else chosen.labels,
         chosen.rows,
         ("Trees and decision offsets were left out: they need all rows in one place.",),

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._data.labels import label_text
+from .._losses import as_measure
 from .._shifts.base import Shift
 from .._typing import Floats, Labels
 
@@ -116,7 +117,8 @@ class Selection:
         }
 
     def __repr__(self) -> str:
-        loss = "Error" if self.loss == "zero_one" else self.loss.replace("_", " ").capitalize()
+        measure = as_measure(self.loss)
+        loss = measure.column if measure.is_rate else self.loss.replace("_", " ").capitalize()
         lines = [
             f"{loss} on {self.held_out_rows:,} held-out rows, under {self.shift} "
             f"by {self.by.replace('_', ' ')}:",
@@ -157,4 +159,4 @@ class Selection:
         return f"stays at {new}" if old == new else f"goes from {old} to {new}"
 
     def _text(self, risk: float) -> str:
-        return f"{risk:.1%}" if self.loss == "zero_one" else f"{risk:.4g}"
+        return f"{risk:.1%}" if as_measure(self.loss).is_rate else f"{risk:.4g}"

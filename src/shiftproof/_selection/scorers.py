@@ -16,7 +16,10 @@ from .._estimators.linear.models import RobustClassifier
 from .._estimators.offsets import SmoothedErrors, among_all_classes, per_class, tune_offsets
 from .._estimators.threshold import class_scores, with_offsets
 from .._estimators.training_data import TrainingData
-from .._losses import make_loss
+from .._losses import as_measure, make_loss
+from .._losses.base import Loss
+from .._losses.classification import Logistic
+from .._losses.regression import Squared
 from .._shifts.adversary import Adversary
 from .._solvers.sample import Sample
 from .._typing import Floats, Indices, Matrix
@@ -35,7 +38,7 @@ class WorstCaseScorer(Scorer):
         self.target = data.target[self.rows]
         self.weights = data.weights[self.rows]
         self.groups = None if data.groups is None else data.groups.take(self.rows)
-        self.loss = "squared_error" if data.classes is None else "zero_one"
+        self.loss = as_measure("auto", classification=data.classes is not None)
 
     def risks(self, trial: Trial, folds: Sequence[Fold]) -> Risks:
         return self._of_scores(self.scores(trial, folds))
@@ -58,9 +61,8 @@ class WorstCaseScorer(Scorer):
         return among_all_classes(known, positions(model.classes_, classes), len(classes))
 
     def _of_scores(self, scores: Floats) -> Risks:
-        if self.data.classes is None:
-            return self._of_losses((scores[0] - self.target) ** 2)
-        return self._of_losses(1.0 * (scores.argmax(axis=0) != self.target))
+        predicted = scores[0] if self.data.classes is None else scores.argmax(axis=0)
+        return self._of_losses(self.loss.judge(predicted, self.target))
 
     @cached_property
     def adversary(self) -> HeldOutAdversary:
@@ -126,7 +128,7 @@ class TransportScorer(WorstCaseScorer):
 
     def __init__(self, data: TrainingData, splits: Splits) -> None:
         super().__init__(data, splits)
-        self.loss = "squared_error" if data.classes is None else "log_loss"
+        self.loss: Loss = Squared() if data.classes is None else Logistic()
 
     def risks(self, trial: Trial, folds: Sequence[Fold]) -> Risks:
         data = self.data

@@ -15,7 +15,7 @@ from .._estimators.boosting.learner import BoostingLearner
 from .._estimators.learner import EstimatorLearner, Learner
 from .._estimators.linear.models import RobustClassifier, RobustRegressor
 from .._estimators.training_data import TrainingData, training_data
-from .._shifts.base import Reweighting, Shift
+from .._shifts.base import Shift
 from .._validation import check_choice, check_number
 from .linear import ALPHAS, LinearLearner
 from .result import Candidate, Selection
@@ -133,7 +133,7 @@ def select_model(
         tuple(candidate for candidate, _ in tried),
         data.shift,
         data.by,
-        scorer.loss,
+        str(scorer.loss),
         None if scorer.groups is None else scorer.groups.labels,
         len(np.unique(scorer.rows)),
         tuple(notes),
@@ -149,7 +149,7 @@ def _kinds(learner: Any, data: TrainingData, raw: Any, notes: list[str]) -> list
         return [learner if isinstance(learner, Learner) else EstimatorLearner(learner)]
     if check_choice(learner, "learner", ("auto", "linear", "boosting")) == "boosting":
         return [learner]
-    only_linear = learner == "linear" or not isinstance(data.shift, Reweighting)
+    only_linear = learner == "linear" or not data.shift.reweights
     try:
         if raw is not None:
             check_array(raw, accept_sparse="csr", dtype=(np.float64, np.float32))
@@ -181,9 +181,9 @@ def _learner(
 
 
 def _scorers(data: TrainingData, splits: Splits, encoder: Any) -> list[WorstCaseScorer]:
-    if data.shift.kind == "transport":
+    if data.shift.needs_model:
         return [TransportScorer(data, splits)]
-    if data.shift.kind == "kernel":
+    if data.shift.needs_features:
         rows = data.rows() if encoder is None else encode_features(encoder, data.rows())[1]
         return [WorstCaseScorer(data, splits, check_array(rows.X, accept_sparse="csr"))]
     if data.classes is None:
@@ -208,6 +208,6 @@ def _trainings(data: TrainingData, notes: list[str]) -> list[str]:
             trainings.append("reweighted")
         else:
             notes.append("Reweighting was left out: the groups are of nearly equal size.")
-    if not (isinstance(data.shift, Reweighting) and data.shift.is_plain):
+    if not data.shift.is_plain:
         trainings.append("robust")
     return trainings

@@ -34,6 +34,7 @@ class Shift:
     kind: ClassVar[str]  # "reweighting", "kernel" or "transport"
     name: ClassVar[str]  # the text form's prefix
     size_field: ClassVar[str] = "radius"  # the field that the text form's number fills
+    size_falls: ClassVar[bool] = False  # whether a smaller number is a larger shift
     reweights: ClassVar[bool] = False  # whether losses and their mix alone give the worst case
     needs_features: ClassVar[bool] = False  # whether it also takes the rows' features
     needs_model: ClassVar[bool] = False  # whether it takes the model, so that audits cannot show it

@@ -14,6 +14,8 @@ from .._deployment.table_audit import Gate, TableAudit
 from .._distributed.connection import connect
 from .._errors import InputError
 from .._features.encoder import TableEncoder
+from .._losses import as_measure
+from .._losses.measure import Measure, ZeroOne
 from .._shifts.base import Shift
 from .._shifts.text import as_shift
 from .._spelling import option
@@ -36,7 +38,7 @@ def audit_table(
     group: Names = (),
     by: str = "auto",
     shift: Shift | str = "auto",
-    loss: str | None = None,
+    loss: Measure | str | None = None,
     task: str | None = None,
     cost: Mapping[Any, float] | Names = (),
     positive: Any = None,
@@ -120,7 +122,7 @@ def audit_table(
         group=names(group),
         by=by,
         shift=shift,
-        loss=loss,
+        loss=None if loss is None else as_measure(loss),
         task=task,
         cost=cost,
         positive=positive,
@@ -195,9 +197,9 @@ def _read_reference(earlier: Any) -> tuple[Reference, dict[str, Any]]:
 
 def _inherit(request: Request, reference: Reference, columns: dict[str, Any]) -> Request:
     """Take the settings of the reference, so that the batch is judged as it was."""
-    if reference.loss == "custom":
+    if reference.measure.is_given:
         raise InputError("The reference has a loss of its own. Use sp.monitor with losses=.")
-    loss = "zero_one" if reference.loss == "cost" else reference.loss
+    loss = ZeroOne() if reference.measure.reads == "labels" else reference.measure  # without costs
     conflicts = {
         "shift": request.shift != "auto" and as_shift(request.shift) != reference.shift,
         "by": request.by not in ("auto", reference.by),
@@ -238,7 +240,7 @@ def _judge(
     request: Request, rows: Rows, reference: Reference | None
 ) -> tuple[AuditReport, Backtest | None]:
     data = rows.data
-    loss = request.loss or ("zero_one" if data.classification else "squared_error")
+    loss = request.loss or as_measure("auto", classification=data.classification)
     named = (data.target, rows.predicted, rows.labels) if data.classification else ()
     classes = sorted_union(*(part.tolist() for part in named if part is not None)).tolist()
     cost = reference.costs if reference else parse_costs(request.cost, classes)
@@ -265,7 +267,7 @@ def _judge(
         **shared,
         **settings,
     )
-    soft = loss in ("log_loss", "brier") or rows.predicted is None
+    soft = loss.reads == "probabilities" or rows.predicted is None
     predicted = rows.probabilities if soft else rows.predicted
     if request.time or request.periods:
         return report, backtest(

@@ -6,6 +6,7 @@ from .._audit.audit import audit
 from .._deployment.table_audit import TableAudit
 from .._distributed.arrays import as_arrays
 from .._distributed.cluster import ClusterData
+from .._losses import as_measure
 from .._spelling import option
 from .._tables.parse.parquet import Piece
 from .._tables.partitions import PieceReader, open_partitions
@@ -48,7 +49,7 @@ def audit_on_cluster(request: Request, *, has_reference: bool) -> TableAudit:
         labels=subject.classes,
         shift=request.shift,
         by=request.by,
-        loss=request.loss or ("zero_one" if classes else "squared_error"),
+        loss=request.loss or as_measure("auto", classification=bool(classes)),
         cost=parse_costs(request.cost, classes),
         pos_label=positive_class(request.positive, classes),
         limit=request.fail_above,

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .._audit.outcomes import CLASSIFICATION_LOSSES
 from .._data.labels import is_continuous, label_text
 from .._errors import InputError
+from .._losses.measure import Measure
 from .._shifts.base import Shift
 from .._spelling import option
 from .._tables.dataset import ColumnFlags, Dataset, labels_of, make_dataset
@@ -33,7 +33,7 @@ class Request:
     group: tuple[str, ...]
     by: str
     shift: Shift | str
-    loss: str | None
+    loss: Measure | None
     task: str | None
     cost: Mapping[Any, float] | Names
     positive: Any
@@ -92,7 +92,7 @@ def find_subject(request: Request, classes: list[Any] | None = None) -> Subject:
     model = None if request.model is None else as_table_model(request.model)
     task = request.task
     if request.loss or request.probability or request.cost:
-        by_loss = request.loss is None or request.loss in CLASSIFICATION_LOSSES
+        by_loss = request.loss is None or request.loss.for_classes
         task = task or ("classification" if by_loss else "regression")
     if model is not None:
         own = "regression" if model.classes is None else "classification"
@@ -175,7 +175,7 @@ def _from_columns(
     scores = request.probability
     predicted = None
     labels = None if classes is None else np.array(classes, dtype=object)
-    if request.prediction and request.loss in ("log_loss", "brier") and not scores:
+    if request.prediction and request.loss and request.loss.reads == "probabilities" and not scores:
         scores = (request.prediction,)
     elif request.prediction and data.classification:
         predicted = _predicted_labels(frame, request, data)

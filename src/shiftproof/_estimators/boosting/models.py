@@ -8,11 +8,12 @@ from scipy.special import softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from ..._errors import InputError
-from ..._losses import make_loss
+from ..._losses import as_measure, make_loss
 from ..._losses.base import Loss
+from ..._losses.classification import Logistic
+from ..._losses.measure import Measure
 from ..._shifts.base import Reweighting, Shift
 from ..._typing import Floats, Indices, Labels
-from ..._validation import check_choice
 from ..adversary import HeldOutAdversary
 from ..offsets import per_class, tune_offsets
 from ..training_data import TrainingData
@@ -99,7 +100,7 @@ class RobustBoostingClassifier(ClassifierMixin, BaseRobustBoosting):
         shift: Shift | str = "auto",
         *,
         by: str = "auto",
-        loss: str = "zero_one",
+        loss: Loss | str = "zero_one",
         tune_offsets: bool = True,
         training: str = "robust",
         n_estimators: int = 2000,
@@ -149,26 +150,31 @@ class RobustBoostingClassifier(ClassifierMixin, BaseRobustBoosting):
         return labels
 
     def _training_loss(self, data: TrainingData) -> Loss:
-        check_choice(self.loss, "loss", ("zero_one", "log_loss"))
+        measure = self._measure()
+        if measure.reads != "labels" and not isinstance(measure, Loss):
+            raise InputError(f"loss='{measure}' cannot train trees. Pass 'zero_one' or 'log_loss'.")
         if not isinstance(self.tune_offsets, bool | np.bool_):
             raise InputError(
                 f"tune_offsets={self.tune_offsets!r} is not valid. Pass True or False."
             )
-        return make_loss("log_loss", n_classes=int(data.target.max()) + 1)
+        loss = measure if isinstance(measure, Loss) else Logistic()
+        return loss.with_classes(int(data.target.max()) + 1)
+
+    def _measure(self) -> Measure:
+        return as_measure(self.loss, classification=True)
 
     def _stopping_criterion(
         self, shift: Reweighting, data: TrainingData, rows: Indices, loss: Loss
     ) -> StoppingCriterion:
         if data.groups is None:
             return RowCriterion(shift, data, rows, loss)
-        return (ErrorCriterion if self.loss == "zero_one" else GroupCriterion)(
-            shift, data, rows, loss
-        )
+        criterion = ErrorCriterion if self._measure().reads == "labels" else GroupCriterion
+        return criterion(shift, data, rows, loss)
 
     def _finish(self, data: TrainingData, run: BoostingRun, adversary: HeldOutAdversary) -> Floats:
         self.classes_: Any = data.classes
         self.temperature_ = run.temperature
-        if self.loss == "log_loss":
+        if self._measure().reads != "labels":
             return self._training_loss(data).value(run.scores, data.target[run.rows])
         scores = per_class(run.scores)
         if self.tune_offsets:
@@ -208,7 +214,7 @@ class RobustBoostingRegressor(RegressorMixin, BaseRobustBoosting):
         shift: Shift | str = "auto",
         *,
         by: str = "auto",
-        loss: str = "squared_error",
+        loss: Loss | str = "squared_error",
         epsilon: float = 1.35,
         quantile: float = 0.5,
         training: str = "robust",

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import lightgbm as lgb
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from ..._losses.base import Loss
 from ..._typing import Floats, Indices, Matrix, Targets
@@ -132,17 +131,9 @@ class GrowingBooster:
         return centred
 
     def _best_constant(self) -> Floats:
-        target, weights = self.rows.target, self.rows.weights
-        low, span = target.min(), np.ptp(target)
-        if self.options.loss.name == "squared_error" or span == 0:
-            return np.array([np.average(target, weights=weights)])
-
-        def risk(position: float) -> float:
-            scores = np.full((1, len(target)), low + position * span)
-            return float(weights @ self.options.loss.value(scores, target))
-
-        best = minimize_scalar(risk, bounds=(0, 1), method="bounded", options={"xatol": 1e-12})
-        return np.array([low + best.x * span])
+        loss = self.options.loss
+        constant = loss.best_constant(self.rows.target, self.rows.weights)
+        return loss.scores(np.array([constant])).ravel()
 
     @staticmethod
     def _scores(evaluate: Any) -> Floats:

@@ -89,7 +89,7 @@ def partition(
     classification: bool,
 ) -> Partitions:
     """Check and encode the rows where they are."""
-    remedy = "Other shifts need all rows in memory: pass X.compute()."
+    remedy = "This one needs all rows in memory: pass X.compute()."
     reweighting = shift.as_reweighting("A fit on a Dask collection", remedy)
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None.")
