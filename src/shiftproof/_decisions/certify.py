@@ -87,7 +87,8 @@ def certify(  # type: ignore[misc]
     """
     costs = check_costs(cost)
     if isinstance(model, Pipeline):
-        X, model = (model[:-1].transform(X) if len(model) > 1 else X), model[-1]
+        X = model[:-1].transform(X) if len(model) > 1 else X
+        model = model[-1]
     if not hasattr(model, "coef_"):
         raise InputError(
             f"certify needs a fitted linear model, but {type(model).__name__} has no coef_. Pass "
@@ -96,7 +97,8 @@ def certify(  # type: ignore[misc]
         )
     name, row_loss, power = certified_loss(model, loss)
     scores, targets = _score(model, X, y, row_loss)
-    coef, losses = np.atleast_2d(model.coef_), row_loss.value(scores, targets) ** power
+    coef = np.atleast_2d(model.coef_)
+    losses = row_loss.value(scores, targets) ** power
 
     def smoothed(sigma: float) -> Floats:
         # The square of a loss under a kernel is the square of the loss under its root.
@@ -154,7 +156,8 @@ def _smoothed_losses(loss: Loss, coef: Floats, scores: Floats, y: Targets, sigma
         return kernel_transform(loss, scores[0], y, norm_of(coef), sigma).value
     # Against each wrong class the margin moves at the length of the coefficients' difference.
     norms = np.maximum(np.linalg.norm(coef[:, None] - coef, axis=2), TINY_NORM)[:, y]
-    wrong, ones = np.arange(len(coef))[:, None] != y, np.ones(len(y))
+    wrong = np.arange(len(coef))[:, None] != y
+    ones = np.ones(len(y))
     margins = scores[y, np.arange(len(y))] - scores
     if loss.reads == "scores":
         pairs = zip(margins, norms, strict=True)

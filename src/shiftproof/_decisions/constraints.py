@@ -40,7 +40,8 @@ def make_region(start: Floats, bounds: Any, constraints: Any) -> Region:
     """Eliminate the equalities, stated or implied, and move ``start`` inside what remains."""
     ends = _ends((None, None) if bounds is None else bounds, len(start))
     rows, limits = _inequalities(len(start), ends, constraints)
-    tight, inside = np.zeros(len(limits), dtype=bool), start
+    tight = np.zeros(len(limits), dtype=bool)
+    inside = start
     if np.any(limits - rows @ start <= 1e-6 * (1 + np.abs(limits))):
         tight, inside = _interior(rows, limits, start)
     basis = null_space(rows[tight]) if tight.any() else np.eye(len(start))

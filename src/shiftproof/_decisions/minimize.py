@@ -123,7 +123,8 @@ def minimize(
         raise InputError(f"loss={loss!r} is not valid. Pass a function of a decision and a sample.")
     options = Options(check_number(tol, "tol", high=1, exclusive=True))
     rng = as_generator(random_state)
-    shape, sample_shape = np.shape(start), np.shape(samples)[1:]
+    shape = np.shape(start)
+    sample_shape = np.shape(samples)[1:]
     flat = np.reshape(samples, (len(samples), -1)) if len(sample_shape) > 1 else samples
     points = Points(check_points(flat, "samples"))
     region = make_region(check_vector(np.ravel(start), "start"), bounds, constraints)
@@ -138,11 +139,13 @@ def minimize(
             lambda z: batched(region.decision(z).reshape(shape), batch), atoms.mixer
         )
 
-    losses, ridge = losses_at(points), np.zeros(len(region.start))
+    losses = losses_at(points)
+    ridge = np.zeros(len(region.start))
     decision = Decision(losses, region.start, ridge, region.normals, region.limits)
     task = Task(decision, Geometry(atoms, rng), Space(points.coordinates.shape[1]), losses_at)
     solution = solve(ambiguity_set, task, options, rng)
-    saddle, case = solution.saddle, solution.case
+    saddle = solution.saddle
+    case = solution.case
     if not saddle.converged:
         warnings.warn(
             f"minimize stopped with an estimated gap of {saddle.gap:.2g} at a risk of "

@@ -23,8 +23,10 @@ def median_distance(points: Floats, weights: Floats | None, metric: str) -> floa
             replace=weights is not None,
             p=None if weights is None else weights / weights.sum(),
         )
-        points, weights = points[rows], None
-    distances, counts = pdist(points, metric), None
+        points = points[rows]
+        weights = None
+    distances = pdist(points, metric)
+    counts = None
     if weights is not None:
         first, second = np.triu_indices(len(points), 1)
         among_copies = np.maximum(weights * (weights - 1), 0).sum() / 2

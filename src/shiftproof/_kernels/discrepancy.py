@@ -99,7 +99,8 @@ def mmd(
         return exact_discrepancy(fitted, pooled, size)
     rank = DEFAULT_RANK if rank is None else check_count(rank, "rank")
     basis = Nystrom.sample(fitted, pooled, rank, as_generator(random_state))
-    sums, norms = np.zeros((2, basis.rank)), np.zeros(2)
+    sums = np.zeros((2, basis.rank))
+    norms = np.zeros(2)
     for side, sample in enumerate([pooled[:size], pooled[size:]]):
         for start in range(0, len(sample), 4096):
             features = basis.features(sample[start : start + 4096])

@@ -101,7 +101,8 @@ class Nystrom:
         pool = points[candidates]
         scale = np.ones((len(pool), 1)) if priority is None else priority[:, None]
         features, pivots = pivoted_cholesky(gram(kernel, pool, pool) * scale * scale.T)
-        features, pivots = features / scale, pivots[:rank]
+        features = features / scale
+        pivots = pivots[:rank]
         if len(pivots) == 0:
             return cls(kernel, pool[:1], candidates[:1], np.ones((1, 1)))
         return cls(kernel, pool[pivots], candidates[pivots], features[pivots, : len(pivots)])

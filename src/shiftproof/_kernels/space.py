@@ -55,7 +55,8 @@ class Space:
 
 def class_codes(classes: Labels, y: Any, size: int, name: str) -> Indices:
     """The position of each of ``size`` labels among the ``classes``."""
-    labels, known = np.ravel(y), classes.tolist()
+    labels = np.ravel(y)
+    known = classes.tolist()
     if len(labels) != size or not set(known) >= set(labels.tolist()):
         raise InputError(f"{name} must hold {size} labels, each among {known}.")
     return positions(labels, classes)

@@ -203,7 +203,8 @@ def _permute_low_rank(
             totals[k] += features.sum(axis=0)
             norms[k] += np.array([first[0], 1 - first[0]]) @ np.square(features).sum(axis=1)
     sizes = np.array([size, len(pooled) - size])
-    statistics, estimates = [], []
+    statistics = []
+    estimates = []
     for basis, sums, total, norm in zip(bases, firsts, totals, norms, strict=True):
         statistics.append(np.square(sums / sizes[0] - (total - sums) / sizes[1]).sum(axis=1))
         both = np.array([sums[0], total - sums[0]])

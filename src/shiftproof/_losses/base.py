@@ -125,7 +125,8 @@ class Loss(Measure):
             constant = np.full(len(y), low + position * span)
             return float(np.average(self.judge(constant, y), weights=weights))
 
-        low, span = y.min(), np.ptp(y)
+        low = y.min()
+        span = np.ptp(y)
         best = minimize_scalar(risk, bounds=(0, 1), method="bounded", options={"xatol": 1e-12})
         return float(low + best.x * span)
 

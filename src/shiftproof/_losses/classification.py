@@ -107,7 +107,8 @@ class CrammerSinger(Multiclass):
         shortfalls = self._shortfalls(scores, y)
         value, shares = _log_sum_exp(shortfalls / smoothing)
         value *= smoothing
-        curvature, slack = shares / smoothing, value - (shares * shortfalls).sum(axis=0)
+        curvature = shares / smoothing
+        slack = value - (shares * shortfalls).sum(axis=0)
         shares[y, np.arange(len(y))] -= 1
         return Expansion(value, shares, curvature, slack)
 

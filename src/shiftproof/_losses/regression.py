@@ -47,11 +47,13 @@ class Huber(Loss):
         return [Branch(sign, -sign * y, 2, 0.5, self.epsilon) for sign in (1.0, -1.0)]
 
     def expand(self, scores: Floats, y: Targets, smoothing: float) -> Expansion:
-        residual, widening = scores[0] - y, max(1.0, smoothing / self.epsilon**2)
+        residual = scores[0] - y
+        widening = max(1.0, smoothing / self.epsilon**2)
         slope = np.clip(residual / widening, -self.epsilon, self.epsilon)
         slack = (widening - 1) * (self.epsilon**2 - slope**2) / 2
         # A trace of the secant's curvature keeps the Hessian definite if few rows are in the band.
-        band, size = self.epsilon * widening, np.abs(residual)
+        band = self.epsilon * widening
+        size = np.abs(residual)
         curvature = np.where(size <= band, 1.0, 1e-6 * band / np.maximum(size, band)) / widening
         value = slope * (residual - slope / 2) + slack
         return Expansion(value, slope[None], curvature[None], slack)

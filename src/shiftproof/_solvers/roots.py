@@ -28,12 +28,14 @@ def find_root(
     root. Without a root in the bracket, the nearer end is returned. NumPy arrays stop at
     ``tolerance``. Others take a fixed number of steps, since a test would stall the device.
     """
-    x, (low, high) = start, bracket
+    x = start
+    low, high = bracket
     eager = xp is np
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         for count in range(1, 1 + (_MAX_STEPS if eager else _NEWTON_STEPS)):
             value, slope, state = equation(x)
-            root, below = x, value < 0
+            root = x
+            below = value < 0
             low, high = xp.where(below, x, low), xp.where(below, high, x)
             step = xp.abs(value / slope)
             step = xp.where(step < max_step, step, max_step)

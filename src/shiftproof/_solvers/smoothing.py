@@ -85,7 +85,8 @@ class Sensitivity(NamedTuple):
         scale = np.sqrt(p * self.weights)[:, None]
         columns: Floats = scale * np.hstack([self.constraints.T, slopes])
         for _ in self.constraints:
-            fixed, columns = columns[:, 0], columns[:, 1:]
+            fixed = columns[:, 0]
+            columns = columns[:, 1:]
             if (length := fixed @ fixed) > 1e-200:
                 columns -= np.outer(fixed, fixed @ columns / length)
         return columns

@@ -16,7 +16,9 @@ import scipy.linalg  # noqa: F401  (loads the library that is looked for below)
 from threadpoolctl import ThreadpoolController
 
 # The limit is global to the process, so the first solver sets it and the last one lifts it.
-_lock, _limit, _users = Lock(), ExitStack(), 0
+_lock = Lock()
+_limit = ExitStack()
+_users = 0
 
 
 @cache

@@ -131,9 +131,12 @@ class RobustLinear(BaseEstimator):
         else:
             self.coef_, self.intercept_ = fit.coef.copy(), fit.intercept
             self.classes_ = summary.classes
-        self.objective_, self.optimality_gap_ = float(fit.objective), float(fit.gap)
-        self.n_iter_, self.groups_ = fit.n_iter, summary.groups
-        self.group_losses_, self.worst_case_probabilities_ = fit.group_losses, fit.probabilities
+        self.objective_ = float(fit.objective)
+        self.optimality_gap_ = float(fit.gap)
+        self.n_iter_ = fit.n_iter
+        self.groups_ = summary.groups
+        self.group_losses_ = fit.group_losses
+        self.worst_case_probabilities_ = fit.probabilities
         for name, value in more.items():
             setattr(self, name, value)
 

@@ -68,9 +68,11 @@ def _rows_that_carry(fit: LinearFit, summary: Summary, rows: Sample | None, shif
     sizes: Floats | float
     observed: Floats | float
     if summary.groups is not None:
-        sizes, observed = summary.sizes, summary.weights
+        sizes = summary.sizes
+        observed = summary.weights
     elif rows is not None and len(fit.probabilities) == len(rows.y):
-        sizes, observed = 1.0, 1.0 if rows.weights is None else rows.weights
+        sizes = 1.0
+        observed = 1.0 if rows.weights is None else rows.weights
         # A few points reproduce any kernel mean, so under a kernel shift the mix is always sparse.
         ordinary = np.average(fit.group_losses, weights=rows.weights)
         if shift.needs_features and fit.probabilities @ fit.group_losses < 2 * ordinary:

@@ -127,7 +127,8 @@ def _means(model: Any, X: Any, y: Any, weights: Any) -> Floats | None:
     if _is_weightless(X, y, weights):
         return None
     weights = check_weights(weights, len(y))
-    total, predicted = len(y) if weights is None else weights.sum(), model.predict(X)
+    total = len(y) if weights is None else weights.sum()
+    predicted = model.predict(X)
     if is_classifier(model):
         return np.array([total, accuracy_score(y, predicted, sample_weight=weights), 0, 0])
     y = np.ravel(y)
@@ -145,7 +146,8 @@ def _is_weightless(X: Any, y: Any, weights: Any) -> bool:
 
 
 def _merge(surveys: list[Summary]) -> Summary:
-    classes, groups = _union([s.classes for s in surveys]), _union([s.groups for s in surveys])
+    classes = _union([s.classes for s in surveys])
+    groups = _union([s.groups for s in surveys])
     sizes, weights = (
         np.concatenate([getattr(s, name) for s in surveys]) for name in ("sizes", "weights")
     )

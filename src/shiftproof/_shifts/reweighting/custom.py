@@ -80,7 +80,9 @@ class FDivergence(Ball):
         if self.is_plain or losses[0] == losses[-1]:
             return p
         scaled = (losses - losses[-1]) / (losses[-1] - losses[0])
-        sample, adversary, best = LocalSample(scaled, p), None, p
+        sample = LocalSample(scaled, p)
+        adversary = None
+        best = p
         # Warm searches are biased and cold ones are noisy. Every mix is allowed, so keep the best.
         for temperature in (1e-5, 1e-7, 1e-9, 1e-12):
             adversary = self.smoothed(sample, temperature, adversary)
@@ -126,7 +128,8 @@ class FDivergence(Ball):
         risk = top + level + excess + curve.multiplier * (self.radius - divergence)
         gain = sample.total(partial(self._best_gain, curve.multiplier, top + level))[0]
         bound = min(top + level + curve.multiplier * self.radius + gain, top)
-        value, binding = risk - temperature * spread / 2, divergence > self.radius * (1 - 1e-6)
+        value = risk - temperature * spread / 2
+        binding = divergence > self.radius * (1 - 1e-6)
         return Interpolated(value, risk, max(bound, risk), curve, top, level, bool(binding))
 
     def _moments(
@@ -173,7 +176,8 @@ class _Curve:
         inside = np.clip(excess, knots[0], knots[-2])
         cell = np.searchsorted(knots, inside, side="right") - 1
         width = knots[cell + 1] - knots[cell]
-        along, rise = (inside - knots[cell]) / width, self.grid[cell + 1] - self.grid[cell]
+        along = (inside - knots[cell]) / width
+        rise = self.grid[cell + 1] - self.grid[cell]
         slopes = self.slopes[cell] + along * (self.slopes[cell + 1] - self.slopes[cell])
         return self.grid[cell] + along * rise, (inside == excess) * rise / width, slopes
 
@@ -199,7 +203,9 @@ def _tabulate_slopes(f: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
     """Ratios and f' at them, on a grid refined wherever f' is far from linear."""
     grid = _check_generator(f)
     for _ in range(40):
-        values, widths, middles = f(grid), np.diff(grid), (grid[:-1] + grid[1:]) / 2
+        values = f(grid)
+        widths = np.diff(grid)
+        middles = (grid[:-1] + grid[1:]) / 2
         slopes = np.diff(values) / widths
         along = (middles[1:-1] - middles[:-2]) / (middles[2:] - middles[:-2])
         bend = np.abs(slopes[1:-1] - slopes[:-2] - along * (slopes[2:] - slopes[:-2]))
@@ -231,7 +237,8 @@ def _check_generator(f: Callable[[Floats], Floats]) -> Floats:
     # No radius reaches ratios where f has grown past 1e30, so it may overflow beyond them.
     huge = np.isfinite(values) & (values > 1e30)
     past = np.cumsum(huge & (_FIRST_GRID > 1)) + np.cumsum((huge & (_FIRST_GRID < 1))[::-1])[::-1]
-    grid, values = _FIRST_GRID[past == 0], values[past == 0]
+    grid = _FIRST_GRID[past == 0]
+    values = values[past == 0]
     if not np.isfinite(values).all():
         refuse(f"is not finite at {grid[~np.isfinite(values)][0]:g}")
     if abs(at_one := values[grid == 1][0]) > 1e-12:

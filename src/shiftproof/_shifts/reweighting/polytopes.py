@@ -32,7 +32,8 @@ class WorstGroup(Reweighting):
     ) -> Smoothed:
         top = sample.extremes[1]
         mass, first = sample.total(partial(_softmax_moments, top, temperature))
-        value, risk = top + temperature * math.log(mass), top + temperature * first / mass
+        value = top + temperature * math.log(mass)
+        risk = top + temperature * first / mass
         return Tilted(value, risk, top, KL(0.0), 1 / temperature, top, mass, binding=False)
 
     def _distance(self, q: Floats, p: Floats) -> float:
@@ -74,7 +75,8 @@ class CVaR(Reweighting):
         if self.is_plain:
             return p + xp.zeros_like(losses)
         threshold = self._threshold(xp, losses, p)
-        above, tied = xp.where(losses > threshold, p, 0.0), xp.where(losses == threshold, p, 0.0)
+        above = xp.where(losses > threshold, p, 0.0)
+        tied = xp.where(losses == threshold, p, 0.0)
         spare = self.fraction - xp.sum(above, axis=-1, keepdims=True)
         share = xp.where(spare > 0, spare, 0.0) / xp.sum(tied, axis=-1, keepdims=True)
         return (above + share * tied) / self.fraction
@@ -146,7 +148,8 @@ class TotalVariation(Ball):
     def smoothed(
         self, sample: LossSample, temperature: float, near: Smoothed | None = None
     ) -> Smoothed:
-        moved, share = WorstGroup().smoothed(sample, temperature), self.radius
+        moved = WorstGroup().smoothed(sample, temperature)
+        share = self.radius
         if share >= 1:
             return moved
         kept = CVaR(1 - share).smoothed(sample, temperature, getattr(near, "kept", None))
@@ -212,6 +215,8 @@ def _tail_excesses(threshold: float, temperature: float, losses: Floats, p: Floa
     u = (losses - threshold) / temperature
     size = np.abs(u)
     near = size < 40  # farther out the three agree to rounding
-    hinge, size, p = p @ np.maximum(u, 0), size[near], p[near]
+    hinge = p @ np.maximum(u, 0)
+    size = size[near]
+    p = p[near]
     decay = np.exp(-size)
     return np.array([hinge + p @ np.log1p(decay), hinge - p @ (size * decay / (1 + decay)), hinge])

@@ -85,7 +85,8 @@ class PowerBall(Ball):
             excess, slope = self._excess(np, divergence, slope, 2e-15)
             too_cold = np.log(temperature / multiplier)
             binding = bool(excess >= too_cold)
-            risk, spare = top + first / (mass * tilt), self.radius - divergence
+            risk = top + first / (mass * tilt)
+            spare = self.radius - divergence
             # These dual values err only by the square of the search's error.
             bound = risk + multiplier * spare
             if binding:
@@ -130,7 +131,8 @@ class PowerBall(Ball):
 
     def _divergence(self, xp: Namespace, moments: Array) -> tuple[Array, Array]:
         """The divergence of the tilted mix, and its derivative in log t."""
-        k, (mass, first, second, third) = self.power, moments[:4]
+        k = self.power
+        mass, first, second, third = moments[:4]
         if k == 1:
             divergence = first / mass - xp.log(mass)
         elif k == 0:

@@ -99,7 +99,8 @@ def make_certificate(
     smoothed = check_vector(smoothed_losses, "The model's smoothed loss")
     if plain.min() < 0:
         raise InputError(f"A loss is {plain.min():g}. Certify a loss that is never negative.")
-    margin, level = 0.0, None
+    margin = 0.0
+    level = None
     if loss_ceiling is not None:
         ceiling = check_number(loss_ceiling, "loss_ceiling")
         if ceiling < smoothed.max():

@@ -107,12 +107,15 @@ def solve_black_box(
     def judge(theta: Floats) -> Saddle:
         return replace(method(undecided(losses.values(theta))), theta=theta)
 
-    best, rng = judge(decision.start), np.random.default_rng(0)
+    best = judge(decision.start)
+    rng = np.random.default_rng(0)
     if not len(decision.start):
         return best
     centre = _tangent(losses.function, best.theta)
     _refuse_concave(losses.function, centre)
-    bundle, model, damping = _Bundle(centre), best, 0.1
+    bundle = _Bundle(centre)
+    model = best
+    damping = 0.1
     _add_tangents(bundle, losses.function, centre, rng)
     first_size = size = float(np.abs(centre.values).mean() + np.abs(centre.slopes).mean()) or 1.0
     for n_iter in range(1, _MAX_ROUNDS + 1):  # noqa: B007
@@ -132,10 +135,12 @@ def solve_black_box(
         # Tangents from where the loss has exploded would only spoil the model's scaling.
         if np.all(np.abs(values) < 1e4 * max(size, np.abs(centre.values).max())):
             bundle.observe(model.theta, values, size)
-            tangent, trial = _tangent(losses.function, model.theta), judge(model.theta)
+            tangent = _tangent(losses.function, model.theta)
+            trial = judge(model.theta)
             _add_tangents(bundle, losses.function, tangent, rng)
             if (achieved := best.value - trial.value) > 0:
-                best, centre = trial, tangent
+                best = trial
+                centre = tangent
                 size = max(float(np.abs(values).mean()), 1e-6 * first_size)
         settled = predicted <= tol * yardstick(best.value, centre.values, first_size)
         if settled and damping <= _LAST_DAMPING:
@@ -167,7 +172,8 @@ def _solve_model(
         losses = GroupLosses(losses, decision.losses.mixer, smooth=len(bundle.offsets) == 1)
     # The centre may lie on a constraint, so the solver starts a little toward the first point.
     inside = bool(len(decision.limits)) * 0.1 * ((decision.start - centre) / sizes) @ rotation
-    ridge, limits = np.maximum(bends, 0) + damping, decision.limits - decision.normals @ centre
+    ridge = np.maximum(bends, 0) + damping
+    limits = decision.limits - decision.normals @ centre
     solved = method(Decision(losses, inside, ridge, decision.normals @ axes, limits))
     return replace(solved, theta=centre + axes @ solved.theta)
 
@@ -178,7 +184,8 @@ def _sizes(theta: Floats) -> Floats:
 
 def _tangent(function: Callable[[Floats], Floats], theta: Floats) -> _Tangent:
     """Five points along each axis. A kink shows as second differences that do not scale as h²."""
-    steps, values = _STEP * _sizes(theta), function(theta)
+    steps = _STEP * _sizes(theta)
+    values = function(theta)
     with np.errstate(invalid="ignore"):
         far_below, below, above, far_above = (
             np.column_stack([function(theta + k * step) for step in np.diag(steps)])
@@ -218,7 +225,8 @@ def _add_tangents(
 def _curvature(function: Callable[[Floats], Floats], at: _Tangent, weights: Floats) -> Floats:
     """The weighted sum of the smooth rows' Hessians."""
     rows = np.flatnonzero(at.smooth)
-    weights, steps = weights[rows], np.diag(_STEP * _sizes(at.theta))
+    weights = weights[rows]
+    steps = np.diag(_STEP * _sizes(at.theta))
     bends = weights @ at.bends[rows]
     # What rounding alone could produce is no curvature.
     curved = np.flatnonzero(bends > 1e-14 * (weights @ np.abs(at.values[rows])))

@@ -44,7 +44,9 @@ class Compiler:
     """Turns a simplified shift into a term, numbering its variables from ``size`` on."""
 
     def __init__(self, geometry: Geometry, size: int) -> None:
-        self.geometry, self.size, self._observed = geometry, size, geometry.atoms.mix
+        self.geometry = geometry
+        self.size = size
+        self._observed = geometry.atoms.mix
         self.ball_blocks: list[slice] = []
 
     def compile(self, shift: AnySet) -> Term:

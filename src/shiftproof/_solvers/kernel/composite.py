@@ -60,7 +60,9 @@ class _Composite:
 
     def step(self, point: _Point, taken: float | None) -> Step:
         assert point.parts is not None
-        (losses, worst), decision, n = point.parts, self.decision, len(self.decision.start)
+        losses, worst = point.parts
+        decision = self.decision
+        n = len(self.decision.start)
         theta = point.x[:n]
         jacobian = np.zeros((len(losses.values), len(point.x)))
         jacobian[:, :n] = losses.jacobian
@@ -103,7 +105,8 @@ def solve_composite(
     descent = minimise(problem, start, size / 10, max_iter=max_iter)
     point = _centre(problem, descent.point)
     assert point.parts is not None
-    theta, worst = point.x[:n], point.parts[1]
+    theta = point.x[:n]
+    worst = point.parts[1]
     return Saddle(
         theta,
         [point.x[block] for block in compiler.ball_blocks],
@@ -135,5 +138,6 @@ def _centre(problem: _Composite, point: _Point) -> _Point:
         following = problem.step(trial, length)
         if following.decrease >= step.decrease and trial.value >= point.value:
             break
-        point, step = trial, following
+        point = trial
+        step = following
     return point

@@ -100,7 +100,8 @@ class ExactEmbedding(Embedding):
     rank = None
 
     def __init__(self, kernel: Kernel, atoms: Atoms) -> None:
-        self.kernel, self._atoms = kernel, atoms
+        self.kernel = kernel
+        self._atoms = atoms
         self._raw, self._pivots = pivoted_cholesky(atoms.gram(kernel))
         self._centre = atoms.mix @ self._raw
 
@@ -129,7 +130,10 @@ class LowRankEmbedding(Embedding):
     """Nyström features, computed when asked for, so that memory does not grow with the rank."""
 
     def __init__(self, basis: Nystrom, atoms: Atoms) -> None:
-        self.kernel, self.rank, self.basis, self._atoms = basis.kernel, basis.rank, basis, atoms
+        self.kernel = basis.kernel
+        self.rank = basis.rank
+        self.basis = basis
+        self._atoms = atoms
 
     @cached_property
     def _centre(self) -> Floats:
@@ -191,7 +195,8 @@ class LowRankEmbedding(Embedding):
         inside, outside = np.zeros(self.basis.rank), 0.0
         for start in range(0, len(mass), size):
             rows = order[start : start + size]
-            block, measure = points[rows], mass[rows, None]
+            block = points[rows]
+            measure = mass[rows, None]
             projected = self.basis.means(block, measure)[0]
             whole = inner_products(self.kernel, block, measure)[0, 0]
             inside += projected

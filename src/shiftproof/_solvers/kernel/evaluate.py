@@ -33,7 +33,8 @@ def worst_case(
         )
     if points is None and (shift.needs_points or callable(losses)):
         raise InputError(f"'{shift}' needs to know where the losses were measured. Pass points=.")
-    rows, space = None, None
+    rows = None
+    space = None
     if points is not None:
         count = len(check_points(points, "points"))
         if labels is not None and np.shape(labels) != (count,):

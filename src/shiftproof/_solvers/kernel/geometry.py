@@ -20,7 +20,8 @@ class Geometry:
     """The embeddings of one set of atoms, made on first use and shared by balls with one kernel."""
 
     def __init__(self, atoms: Atoms, rng: np.random.Generator) -> None:
-        self.atoms, self._rng = atoms, rng
+        self.atoms = atoms
+        self._rng = rng
         self._embeddings: dict[tuple[Kernel, int | None], Embedding] = {}
         self._asked: dict[Kernel, int] = {}
 
@@ -86,7 +87,8 @@ class Geometry:
             return ExactEmbedding(ball.kernel, self.atoms)
         if ball.rank is None:
             self._asked[ball.kernel] = rank
-        pool, priority = candidate_landmarks(rows, rank, self._rng), None
+        pool = candidate_landmarks(rows, rank, self._rng)
+        priority = None
         if focus is not None:
             # A landmark at a row that carries mass makes the kernel exact for that mass.
             pool = np.union1d(pool, np.argsort(-focus)[:rank])

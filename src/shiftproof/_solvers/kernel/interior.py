@@ -105,7 +105,8 @@ def solve_interior(
         found = system.assess(lengths, floor)
         stalled += 1
         if best is None or found.gap < best.gap:
-            best, stalled = found, 0
+            best = found
+            stalled = 0
         scale = yardstick(best.value, pieces.values.max(axis=0), size)
         settled = best.gap <= max(tol, ATTAINABLE) * scale
         if best.gap <= tol * scale or stalled > (2 if settled else 15) or iteration == max_iter:
@@ -131,7 +132,8 @@ def _make_program(
 
 
 def _first_point(program: _Program, pieces: Pieces, size: float) -> _Point:
-    theta, level = program.decision.start, float(pieces.values.max()) + size
+    theta = program.decision.start
+    level = float(pieces.values.max()) + size
     room = program.limits - program.rules @ np.append(theta, level)
     count = pieces.values.size
     heads = [np.eye(1, block.stop - block.start + 1)[0] for block in program.blocks]
@@ -149,7 +151,9 @@ class _Newton:
     """The optimality conditions at one iterate: their residuals, and the step that solves them."""
 
     def __init__(self, program: _Program, point: _Point, pieces: Pieces) -> None:
-        self.program, self.point, self.pieces = program, point, pieces
+        self.program = program
+        self.point = point
+        self.pieces = pieces
         self.count = pieces.values.size
         # Weighted like a single row, a cone is pressed against its curved edge and steps shorten.
         self.cone_weight = math.sqrt(self.count)
@@ -165,18 +169,22 @@ class _Newton:
 
     def assess(self, lengths: Floats, floor: float | None) -> Saddle:
         """The iterate's upper bound, and its distance from the dual value, residuals included."""
-        point, decision = self.point, self.program.decision
+        point = self.point
+        decision = self.program.decision
         weights = [cone[1:] for cone in point.cones]
         level = max(point.level + float(self.excess.max()), -math.inf if floor is None else floor)
         norms = sum(math.sqrt(w @ w) for w in weights)
-        q, prices = point.duals[: self.count], point.duals[self.count :]
+        q = point.duals[: self.count]
+        prices = point.duals[self.count :]
         lower = q @ self.pieces.values.ravel()
         lower += prices @ (self.program.rules[:, :-1] @ point.theta - self.program.limits)
-        residual, n = np.abs(self.gradient), len(point.theta)
+        residual = np.abs(self.gradient)
+        n = len(point.theta)
         doubt = residual[:n] @ (np.abs(point.theta) + lengths * abs(level + norms))
         doubt += residual[n] * abs(level) + math.sqrt(residual[n + 1 :] @ residual[n + 1 :]) * norms
         mix = q.reshape(self.pieces.values.shape).sum(axis=0)
-        value, gap = level + norms + decision.penalty(point.theta), abs(level + norms - lower)
+        value = level + norms + decision.penalty(point.theta)
+        gap = abs(level + norms - lower)
         return Saddle(point.theta, weights, mix / mix.sum(), value, float(gap + doubt), 0, False)
 
     def advance(self) -> tuple[_Point, Pieces] | None:
@@ -196,7 +204,8 @@ class _Newton:
 
         # Where the losses bend far more than their expansion said, the step is too long.
         length = min(1.0, _TO_BOUNDARY * point.reach(step))
-        bend, slope = step.theta @ curvature @ step.theta, self.jacobian @ step.theta
+        bend = step.theta @ curvature @ step.theta
+        slope = self.jacobian @ step.theta
         while length > 1e-9:
             moved = point.moved(step, length)
             pieces = self.program.decision.losses.pieces(moved.theta)
@@ -209,7 +218,8 @@ class _Newton:
 
     def _spread(self, duals: Floats) -> Floats:
         """The constraints' gradients in (θ, u, w), summed with these multipliers."""
-        q, n = duals[: self.count], len(self.point.theta)
+        q = duals[: self.count]
+        n = len(self.point.theta)
         total = np.append(
             q @ self.jacobian, -q.reshape(self.excess.shape).sum(0) @ self.program.basis
         )
@@ -218,7 +228,8 @@ class _Newton:
 
     def _matrix(self, curvature: Floats, scalings: list[ConeScaling]) -> Floats:
         """The lower triangle of the Newton system."""
-        program, n = self.program, len(self.point.theta)
+        program = self.program
+        n = len(self.point.theta)
         ratios = self.point.duals / self.point.slacks
         weighted = ratios[: self.count, None] * self.jacobian
         per_atom = ratios[: self.count].reshape(self.excess.shape).sum(axis=0)
@@ -239,7 +250,9 @@ class _Newton:
         guess: _Point | None,
     ) -> _Point:
         """The step toward complementarity ``centre``, corrected to second order by a guess."""
-        program, point, n = self.program, self.point, len(self.point.theta)
+        program = self.program
+        point = self.point
+        n = len(self.point.theta)
         wanted = centre - (0.0 if guess is None else guess.slacks * guess.duals)
         pull = (wanted + point.duals * self.violation) / point.slacks - point.duals
         right = -self.gradient - self._spread(pull)

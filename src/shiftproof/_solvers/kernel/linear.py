@@ -54,7 +54,8 @@ def solve_kernel(shift: KernelSet, data: Sample, loss: Loss, settings: Settings)
     task = Task(decision, Geometry(atoms, rng), space, losses_at)
     solution = solve(shift, task, Options(settings.tol / 10, settings.max_iter), rng)
 
-    saddle, case = solution.saddle, solution.case
+    saddle = solution.saddle
+    case = solution.case
     theta = saddle.theta.reshape(start.shape)
     theta = theta - (loss.n_scores > 1) * theta.mean(axis=0)  # a common score changes nothing
     return LinearFit(

@@ -104,10 +104,13 @@ def _solve_on_support(
     shift: AnySet, task: Task, options: Options, rng: np.random.Generator
 ) -> Solution:
     """A coarse kernel enlarges the ball, so raise the rank until the worst mix nearly fits it."""
-    geometry, hint, n_iter = task.geometry, None, 0
+    geometry = task.geometry
+    hint = None
+    n_iter = 0
     while True:
         saddle = _saddle(shift, task.decision, geometry, options, rng, hint)
-        n_iter, hint = n_iter + saddle.n_iter, saddle.mix
+        n_iter = n_iter + saddle.n_iter
+        hint = saddle.mix
         stretches = [geometry.embedding(b).norm(move) / b.radius for b, move in saddle.moves]
         refined = [
             geometry.refine(*move)
@@ -116,7 +119,8 @@ def _solve_on_support(
         ]
         if not any(refined):
             break
-    observed, stretch = geometry.atoms.mix, max([1.0, *stretches])
+    observed = geometry.atoms.mix
+    stretch = max([1.0, *stretches])
     allowed = observed + (saddle.mix - observed) / stretch
     losses = task.decision.losses.values(saddle.theta)
     risk = saddle.value - task.decision.penalty(saddle.theta)
@@ -143,7 +147,9 @@ def _saddle(
     hint: Floats | None,
 ) -> Saddle:
     """The interior point where it applies; else, or if it stalls, the smoothed Newton method."""
-    balls, observed, first = _only_balls(shift), geometry.atoms.mix, None
+    balls = _only_balls(shift)
+    observed = geometry.atoms.mix
+    first = None
     if isinstance(decision.losses, BlackBoxLosses):
         inner = replace(options, tol=options.tol / 50)
         return solve_black_box(
@@ -174,7 +180,8 @@ def _saddle(
 def _majorant(balls: list[KernelBall], saddle: Saddle, risk: float, task: Task) -> Majorant | None:
     if not balls or task.space is None:
         return None
-    offset, expansions = risk, []
+    offset = risk
+    expansions = []
     for ball, weights in zip(balls, saddle.weights, strict=True):
         centres, coefficients, constant = task.geometry.embedding(ball).expansion(
             weights / ball.radius
@@ -189,11 +196,15 @@ def _cut(
     shift: AnySet, base: Task, box: Box, options: Options, rng: np.random.Generator
 ) -> Solution:
     """Add the points of the box where the loss exceeds the majorant, until none is found."""
-    task, size, n_iter, previous = base, len(base.geometry.atoms), 0, -np.inf
+    task = base
+    size = len(base.geometry.atoms)
+    n_iter = 0
+    previous = -np.inf
     for _ in range(_MAX_CUT_ROUNDS):
         solution = _solve_on_support(shift, task, options, rng)
         n_iter += solution.saddle.n_iter
-        case, rows = solution.case, task.geometry.atoms.rows
+        case = solution.case
+        rows = task.geometry.atoms.rows
         mix = solution.saddle.mix
         seeds = rows[np.argsort(-mix)[:_MAX_NEW_CUTS]]
         peaks, heights = find_peaks(_excess(task, solution), box, seeds, rng)
@@ -222,7 +233,8 @@ def _cut(
 
 
 def _excess(task: Task, solution: Solution) -> Callable[[Points], Floats]:
-    losses_at, majorant = task.losses_at, solution.case.majorant
+    losses_at = task.losses_at
+    majorant = solution.case.majorant
     assert losses_at is not None
     assert majorant is not None
     return lambda points: losses_at(points).values(solution.saddle.theta) - majorant.at(points)

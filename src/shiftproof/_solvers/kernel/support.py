@@ -87,7 +87,8 @@ def find_peaks(
     drawn = box.draw(_CANDIDATES, rng, overshoot=0.25)
     best = np.argsort(-function(drawn))[:_CLIMBERS]
     points = box.clip(seeds).join(drawn[best]).join(drawn[: _CLIMBERS // 2])
-    values, width = function(points), box.high - box.low
+    values = function(points)
+    width = box.high - box.low
     lengths = np.full((len(points), 1), 0.05)
     for _ in range(_CLIMB_STEPS):
         slopes = _slopes(function, box, points, values)
@@ -96,7 +97,8 @@ def find_peaks(
         reached = function(trial)
         better = (reached > values)[:, None]
         points = Points(np.where(better, trial.coordinates, points.coordinates), points.labels)
-        values, lengths = np.maximum(reached, values), lengths * np.where(better, 1.5, 0.4)
+        values = np.maximum(reached, values)
+        lengths = lengths * np.where(better, 1.5, 0.4)
     order = np.argsort(-values)
     cells = np.round((points.coordinates - box.low) / np.where(width > 0, width, 1), 3)
     if points.labels is not None:
@@ -109,7 +111,8 @@ def _slopes(
     function: Callable[[Points], Floats], box: Box, points: Points, values: Floats
 ) -> Floats:
     """Differences per unit of the box's width, without the parts that push out of it."""
-    x, (count, columns) = points.coordinates, points.coordinates.shape
+    x = points.coordinates
+    count, columns = points.coordinates.shape
     inward = np.where(x > (box.low + box.high) / 2, -1.0, 1.0)
     nudges = 1e-5 * (inward * (box.high - box.low))[:, :, None] * np.eye(columns)
     labels = None if points.labels is None else np.repeat(points.labels, columns)

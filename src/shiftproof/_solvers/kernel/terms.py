@@ -71,7 +71,8 @@ class Reweighted(Term):
 
     def evaluate(self, losses: Floats, x: Floats, temperature: float, near: Near) -> Evaluation:
         seen = self.observed > 0
-        p, values = self.observed[seen], losses[seen]
+        p = self.observed[seen]
+        values = losses[seen]
         smoothed = self.shift.smoothed(LocalSample(values, p), temperature)
         mix = np.zeros(len(losses))
         mix[seen] = p * smoothed.ratios(values)
@@ -95,7 +96,8 @@ class Hull(Term):
     def evaluate(self, losses: Floats, x: Floats, temperature: float, near: Near) -> Evaluation:
         # A member far below the largest hardly counts in the value, so the line search cannot keep
         # it near its own minimum. It stays as warm as its distance allows, or Newton would crawl.
-        spread, parts = math.sqrt(len(losses)), []
+        spread = math.sqrt(len(losses))
+        parts = []
         for member, before in zip(self.members, _earlier(near, len(self.members)), strict=True):
             own = temperature
             if near is not None and before is not None:
@@ -182,8 +184,10 @@ def _soft_maximum(values: Floats, temperature: float) -> tuple[float, Floats, Fl
     Unlike the entropy's, this barrier's curvature decays slowly, so Newton steps see an atom
     before they run into it. τ is the temperature shared out among the atoms.
     """
-    top, tau = float(values.max()), temperature / math.sqrt(len(values))
-    below, lift = (top - values) / tau, 1.0
+    top = float(values.max())
+    tau = temperature / math.sqrt(len(values))
+    below = (top - values) / tau
+    lift = 1.0
     for _ in range(100):  # Newton on 1/Σ shares, which is concave, rises to the root
         shares = 1 / (below + lift)
         total = shares.sum()

@@ -40,7 +40,9 @@ def solve_balls(
     size = float(np.abs(losses).max()) or 1.0
     # The observed mix is always allowed, so the level u is at least the mean loss. A floor below
     # that changes nothing in the end, and meanwhile stands in for the atoms left out.
-    floor, n_iter, previous = min(float(losses.min()), 0.0) - 1e-3 * size, 0, -np.inf
+    floor = min(float(losses.min()), 0.0) - 1e-3 * size
+    n_iter = 0
+    previous = -np.inf
     accuracy = max(tol, 1e-4)
     for _ in range(_MAX_ROUNDS):
         active = np.unique(active)
@@ -58,7 +60,8 @@ def solve_balls(
             excess -= embedding.apply(weights / radius)
         level = max(float(excess[active].max()), floor)
         missed = float(excess.max()) - level
-        scale, solved = yardstick(part.value, losses, size), active
+        scale = yardstick(part.value, losses, size)
+        solved = active
         if (mean := float(mix @ losses)) <= floor:
             floor = mean - 10 * max(abs(mean), size)
         elif not part.converged or missed <= max(tol, ATTAINABLE / 10) * scale:
@@ -73,7 +76,8 @@ def solve_balls(
         previous = max(previous, part.value)
         excess[active] = -np.inf
         # The worst offenders cluster, so others are drawn among all that exceed the level.
-        offenders, count = np.flatnonzero(excess > level), max(unknowns, 300)
+        offenders = np.flatnonzero(excess > level)
+        count = max(unknowns, 300)
         drawn = rng.choice(offenders, min(count, len(offenders)), replace=False)
         active = np.concatenate([active, _largest(excess, count // 2), drawn])
     worst = np.zeros(len(mix))

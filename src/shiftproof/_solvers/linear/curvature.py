@@ -56,7 +56,8 @@ class Curvature:
         ``expected`` is the curvature along the step under the current metric, and ``value`` is the
         objective.
         """
-        self._age, self._steps = self._age + 1, self._steps + 1
+        self._age = self._age + 1
+        self._steps = self._steps + 1
         if self.form != "full":
             # Once cheap steps have cost as much as a Newton solve would, that is the better bet.
             spent = self._steps * self._pass_seconds()
@@ -66,7 +67,8 @@ class Curvature:
             self.metric.learn(step, change)
             return taken == 0 or self._steps in (2, 4, 8, 16, 32)
         if taken == 0:
-            self._draws, self._single = self._all, False
+            self._draws = self._all
+            self._single = False
             return True
         # Close to the minimum, a fresh Hessian overshoots only if its sample was too small.
         if taken < 1 and self._age == 1 and expected < 0.01 * value:
@@ -82,7 +84,9 @@ class Curvature:
     def build(self, scored: Held, ratios: Ratios, damping: float) -> None:
         """Approximate the Hessian at the rows ``scored``, weighted by the adversary."""
         self._ridge = self._objective.penalty_hessian + damping
-        self._age, self._moved, self._builds = 0, 0.0, self._builds + 1
+        self._age = 0
+        self._moved = 0.0
+        self._builds = self._builds + 1
         if self._builds % 12 == 0:
             self._draws = min(2 * self._draws, self._all)
         solve: Solve
@@ -119,7 +123,8 @@ class Curvature:
         return matrix.astype(np.float32 if self._single else np.float64, copy=False)
 
     def _blocks(self, scored: Held, ratios: Ratios) -> Solve:
-        objective, width = self._objective, self._objective.width
+        objective = self._objective
+        width = self._objective.width
         self._single = False
         blocks = objective.data.total(
             hessian.score_hessians, objective.rows, scored, ratios, *self._sampling()
@@ -172,7 +177,9 @@ class Curvature:
 def _eliminate_constraints(gram: Floats) -> Floats:
     """The Schur complement of the last two coordinates, of which either may be unused."""
     for _ in range(2):
-        column, pivot, gram = gram[:-1, -1], gram[-1, -1], gram[:-1, :-1]
+        column = gram[:-1, -1]
+        pivot = gram[-1, -1]
+        gram = gram[:-1, :-1]
         if pivot > 1e-200:
             gram -= np.outer(column, column / pivot)
     return gram

@@ -40,7 +40,9 @@ class GroupStepper:
     """Solves the step's problem for one shift and observed mix, each time from the last answer."""
 
     def __init__(self, shift: MixSet, p: Floats) -> None:
-        self._shift, self._p, self._ends = shift, p, segment_ends(shift, p)
+        self._shift = shift
+        self._p = p
+        self._ends = segment_ends(shift, p)
         self._last: _ModelPoint | None = None
         self._last_gap = np.inf
 
@@ -71,7 +73,8 @@ class GroupStepper:
         start = np.zeros(len(basis))
         result = minimise(model, start, temperature, max_iter=300, near=self._last)
         self._last = point = result.point
-        curvature, decrease = float(point.x @ point.x), -point.adversary.bound
+        curvature = float(point.x @ point.x)
+        decrease = -point.adversary.bound
         self._last_gap = max(decrease - curvature / 2, 0.0) + result.gap
         mix = self._p * point.adversary.ratios(point.losses)
         return GroupStep(point.x @ basis, mix / mix.sum(), decrease, curvature, self._last_gap)
@@ -99,7 +102,8 @@ def _step_on_segment(ends: Floats, losses: Floats, gradients: Floats, solve: Sol
     (_, cross), (_, bend) = spanning @ images.T
     slope = line[1] @ losses - cross
     along = np.array([1.0, 0.0 if slope <= 0 else 1.0 if slope >= bend else slope / bend])
-    direction, mix = -(along @ images), along @ line
+    direction = -(along @ images)
+    mix = along @ line
     curvature = max(-float(along @ spanning @ direction), 0.0)
     shortfall = max(float((ends @ losses).max() - mix @ losses), 0.0)
     return GroupStep(direction, mix, shortfall + curvature, curvature, shortfall + curvature / 2)

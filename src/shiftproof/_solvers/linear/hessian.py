@@ -38,7 +38,8 @@ def score_hessians(
     rows: Rows, scored: Scored, ratios: Ratios, leverage: Floats | None, sampling: Sampling
 ) -> Floats:
     """The diagonal blocks (K, d + 1, d + 1) of the reweighted losses' Hessian."""
-    weights, width = adversarial_weights(rows, scored, ratios), len(sampling.scaling.gain)
+    weights = adversarial_weights(rows, scored, ratios)
+    width = len(sampling.scaling.gain)
     blocks = np.zeros((len(scored.curvatures), width, width))
     for block, curvature in zip(blocks, _own_curvatures(scored.curvatures), strict=True):
         curvature = curvature * weights
@@ -151,7 +152,8 @@ def _chunks(
 def _add_all_pairs(
     pairs: Floats, rows: Rows, curvatures: Floats, weights: Floats, sampling: Sampling
 ) -> None:
-    index, n_scores = np.flatnonzero(weights), len(curvatures)
+    index = np.flatnonzero(weights)
+    n_scores = len(curvatures)
     for part, features in _chunks(rows, index, sampling, n_scores):
         shares = curvatures[:, index[part]]
         scale = weights[index[part]] / shares.sum(axis=0)
@@ -173,11 +175,13 @@ def _add_drawn_pairs(
 ) -> None:
     """Each class draws the same number of rows, and for each a rival class by its share."""
     assert sampling.share is not None
-    n_scores, draws = len(curvatures), max(1, round(sampling.share * len(rows)))
+    n_scores = len(curvatures)
+    draws = max(1, round(sampling.share * len(rows)))
     cumulative = _own_curvatures(curvatures)
     cumulative *= importance
     np.cumsum(cumulative, axis=1, out=cumulative)
-    totals, spots = cumulative[:, -1], (np.arange(draws) + 0.5) / draws
+    totals = cumulative[:, -1]
+    spots = (np.arange(draws) + 0.5) / draws
     index = np.concatenate([np.searchsorted(sums, spots * sums[-1]) for sums in cumulative])
     own = np.repeat(np.arange(n_scores), draws)
     rivals = curvatures.take(index, axis=1)
@@ -190,11 +194,9 @@ def _add_drawn_pairs(
     roots = np.sqrt((own != rival) / (leverage[index] * (rates[own] + rates[rival])))
     pair = np.maximum(own, rival) * n_scores + np.minimum(own, rival)
     order = np.argsort(pair.astype(np.min_scalar_type(n_scores**2)), kind="stable")
-    pair, roots, flat = (
-        pair[order],
-        roots[order].astype(sampling.dtype),
-        pairs.reshape(-1, *pairs.shape[2:]),
-    )
+    pair = pair[order]
+    roots = roots[order].astype(sampling.dtype)
+    flat = pairs.reshape(-1, *pairs.shape[2:])
     for part, features in _chunks(rows, index[order], sampling):
         features *= roots[part, None]
         found, starts = np.unique(pair[part], return_index=True)

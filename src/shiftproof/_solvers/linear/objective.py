@@ -113,11 +113,13 @@ class Objective(Shape):
 
     def score(self, x: Floats, smoothing: float) -> Held:
         """Each partition's ``Scored`` at ``x``."""
-        key, memory = (x.tobytes(), self.loss.smooth or smoothing), self.memory
+        key = (x.tobytes(), self.loss.smooth or smoothing)
+        memory = self.memory
         if memory.scored is None or memory.key != key:
             model = self.scaling.to_model(x)
             arguments = self.loss, model, smoothing, self.n_groups, self.by_group
-            memory.key, memory.scored = key, self.data.keep(passes.score, self.rows, *arguments)
+            memory.key = key
+            memory.scored = self.data.keep(passes.score, self.rows, *arguments)
         return memory.scored
 
     def baseline(self) -> Baseline:

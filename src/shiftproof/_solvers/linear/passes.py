@@ -41,17 +41,22 @@ def score(
     by_group: bool,
 ) -> Scored:
     """Evaluate a model. ``by_group`` forms every group's gradient while its rows are in cache."""
-    (coef, intercept), shape = model, (loss.n_scores, len(rows))
-    losses, slacks = np.empty(len(rows)), None if loss.smooth else np.empty(len(rows))
-    curvatures, slopes = np.empty(shape), np.empty(0 if by_group else shape)
+    coef, intercept = model
+    shape = (loss.n_scores, len(rows))
+    losses = np.empty(len(rows))
+    slacks = None if loss.smooth else np.empty(len(rows))
+    curvatures = np.empty(shape)
+    slopes = np.empty(0 if by_group else shape)
     sums = np.zeros((2, n_groups))
     gradients = np.zeros((n_groups * by_group, len(coef), coef.shape[1] + 1))
     for block in rows.blocks:
-        X, here = block.features(), block.rows
+        X = block.features()
+        here = block.rows
         scores = np.ascontiguousarray(coef @ X.T)
         scores += intercept[:, None]
         terms = loss.expand(scores, rows.y[here], smoothing)
-        losses[here], curvatures[:, here] = terms.value, terms.curvature
+        losses[here] = terms.value
+        curvatures[:, here] = terms.curvature
         if slacks is not None:
             slacks[here] = terms.slack
         if by_group:

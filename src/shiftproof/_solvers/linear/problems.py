@@ -58,7 +58,9 @@ class LinearProblem(ABC, Generic[E]):
     """What both problems share: the Hessian's upkeep, and when to stop."""
 
     def __init__(self, objective: Objective, tol: float, baseline: Baseline) -> None:
-        self.objective, self._tol, self.baseline = objective, tol, baseline
+        self.objective = objective
+        self._tol = tol
+        self.baseline = baseline
         self._curvature = Curvature(objective)
         self._values: list[float] = []
         # The last step's start, the gradient there, and the metric's curvature along it.
@@ -76,7 +78,8 @@ class LinearProblem(ABC, Generic[E]):
 
     def exact(self, point: E) -> Outcome:
         """The objective at ``point`` without any smoothing."""
-        objective, losses = self.objective, point.group_sums[0]
+        objective = self.objective
+        losses = point.group_sums[0]
         if not objective.loss.smooth:
             model = objective.scaling.to_model(point.x)
             held = objective.data.keep(passes.exact_losses, objective.rows, objective.loss, model)
@@ -139,7 +142,8 @@ class GroupProblem(LinearProblem[GroupPoint]):
         return GroupPoint(x, risk + self.objective.penalty_at(x), scored, sums, risk)
 
     def step(self, point: GroupPoint, taken: float | None) -> Step:
-        objective, curvature = self.objective, self._curvature
+        objective = self.objective
+        curvature = self._curvature
         assert objective.group_weights is not None
         raw = objective.data.total(attrgetter("group_gradients"), point.scored)
         gradients = objective.scaling.gradient(raw / objective.group_weights[:, None, None])
@@ -187,7 +191,9 @@ class SmoothedProblem(LinearProblem[SmoothedPoint]):
         return SmoothedPoint(x, adversary.value + objective.penalty_at(x), scored, sums, adversary)
 
     def step(self, point: SmoothedPoint, taken: float | None) -> Step:
-        objective, curvature, adversary = self.objective, self._curvature, point.adversary
+        objective = self.objective
+        curvature = self._curvature
+        adversary = point.adversary
         ratios = adversary.ratios(point.group_sums[0]) if objective.n_groups else adversary
         sums = objective.data.total(passes.weighted_gradient, objective.rows, point.scored, ratios)
         sums /= objective.total_weight
@@ -201,10 +207,13 @@ class SmoothedProblem(LinearProblem[SmoothedPoint]):
         return Step(direction, decrease, self._gap(point, taken, abs(decrease) / 2), slack)
 
     def exact(self, point: SmoothedPoint) -> Outcome:
-        objective, adversary = self.objective, point.adversary
+        objective = self.objective
+        adversary = point.adversary
         if objective.n_groups:
             return super().exact(point)
-        data, loss, penalty = objective.data, objective.loss, objective.penalty_at(point.x)
+        data = objective.data
+        loss = objective.loss
+        penalty = objective.penalty_at(point.x)
         losses = smoothed = data.keep(attrgetter("losses"), point.scored)
         if not loss.smooth:
             model = objective.scaling.to_model(point.x)
@@ -215,7 +224,8 @@ class SmoothedProblem(LinearProblem[SmoothedPoint]):
                 cold = 1e-3 * self.tolerance(point)
                 adversary = objective.shift.smoothed(self._sample(losses), cold, adversary)
             return Outcome(point.x, adversary.bound + penalty, np.empty(0), np.empty(0))
-        (values,), (p,) = losses.parts, self._shares.parts
+        (values,) = losses.parts
+        (p,) = self._shares.parts
         risk = adversary.bound if known else worst_case(objective.shift, values, p).risk
         mix = p * adversary.ratios(smoothed.parts[0])
         return Outcome(point.x, risk + penalty, values, mix / mix.sum())

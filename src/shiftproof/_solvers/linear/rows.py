@@ -103,7 +103,10 @@ def arrange(part: Part, n_scores: int, by_group: bool) -> Rows:
     With more than a few groups the rows are sorted by group, at the cost of one copy of X.
     All the groups' gradients then take no longer than a single gradient.
     """
-    X, y, codes, (n_rows, n_features) = part.X, part.y, part.codes, part.X.shape
+    X = part.X
+    y = part.y
+    codes = part.codes
+    n_rows, n_features = part.X.shape
     weights = np.ones(n_rows) if part.weights is None else part.weights
     X = sparse.csr_array(X) if sparse.issparse(X) else X
     if sparse.issparse(X):  # every block yields a dense gradient, so it must hold many entries
@@ -118,12 +121,15 @@ def arrange(part: Part, n_scores: int, by_group: bool) -> Rows:
             order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
             X, y, weights, codes = X[order], y[order], weights[order], codes[order]
             counts = np.bincount(codes)
-            ends, large = np.cumsum(counts), counts * n_scores >= 8 * _OWN_BLOCK
+            ends = np.cumsum(counts)
+            large = counts * n_scores >= 8 * _OWN_BLOCK
             cuts = np.concatenate([cuts, ends[large], (ends - counts)[large]])
     blocks = []
     for start, stop in pairwise(np.union1d(cuts, [n_rows]).tolist()):
         rows = slice(start, stop)
-        piece, groups, members = X[rows] if stop - start < n_rows else X, slice(0), None
+        piece = X[rows] if stop - start < n_rows else X
+        groups = slice(0)
+        members = None
         if by_group and codes is not None:
             groups, members = _memberships(piece, codes[rows], weights[rows], n_scores)
         blocks.append(Block(rows, piece, groups, members))

@@ -38,7 +38,8 @@ def solve_linear(
     """
     first = path[0]
     prepared = _prepare(data, parts, n_groups, loss, shift, first)
-    start, mix = None, None
+    start = None
+    mix = None
     if first.start is not None:
         start = prepared.without_common_score(prepared.scaling.from_model(*first.start))
     for settings in path:
@@ -46,7 +47,8 @@ def solve_linear(
             replace(prepared, penalty=settings.penalty), settings, start, mix
         )
         outcome = _prefer_constant(problem, descent)
-        start, mix = descent.point.x, outcome.mix
+        start = descent.point.x
+        mix = outcome.mix
         yield LinearFit(
             *prepared.scaling.to_model(outcome.x),
             objective=outcome.value,
@@ -89,12 +91,14 @@ def _descend(
 ) -> tuple[LinearProblem[Any], Descent[Any]]:
     """``start`` and ``mix`` are guesses of the minimiser and its worst mix."""
     baseline = objective.baseline()
-    temperature, near = _FIRST_TEMPERATURE * baseline.loss, None
+    temperature = _FIRST_TEMPERATURE * baseline.loss
+    near = None
     if start is None and (sample := _subsample(objective, settings)) is not None:
         # Solving the subsample beyond its own sampling error would gain nothing.
         rough = replace(settings, tol=0.3 * sample.size / sample.n_rows, max_iter=30)
         coarse, first = _descend(sample, rough, None, None)
-        start, temperature = first.point.x, first.temperature
+        start = first.point.x
+        temperature = first.temperature
         mix, near = (coarse.mix, None) if isinstance(coarse, GroupProblem) else (None, first.point)
     problem: LinearProblem[Any]
     if objective.by_group:
@@ -107,7 +111,9 @@ def _descend(
 
 def _subsample(objective: Objective, settings: Settings) -> Objective | None:
     """A much smaller problem with nearly the same minimum, on which the first steps are cheap."""
-    data, n_rows, n_groups = objective.data, objective.n_rows, objective.n_groups
+    data = objective.data
+    n_rows = objective.n_rows
+    n_groups = objective.n_groups
     wanted = max(20 * objective.size, min(n_rows // 16, 200_000), 3000, 80 * n_groups)
     if 3.5 * wanted > n_rows or objective.is_sparse:
         return None
@@ -143,7 +149,8 @@ def _thin(rows: Rows, chances: Floats, leverage: Floats, typical: float) -> Part
 
 def _prefer_constant(problem: LinearProblem[Any], descent: Descent[Any]) -> Outcome:
     """A collapsed model is a kink, which smoothing only comes near. Try the kink itself."""
-    best, objective = problem.exact(descent.point), problem.objective
+    best = problem.exact(descent.point)
+    objective = problem.objective
     x = best.x.reshape(objective.n_scores, -1)
     if 0 < np.abs(x[:, :-1]).max() < 1e-3 * problem.baseline.unit:
         intercepts = np.zeros_like(x)

@@ -72,13 +72,15 @@ def minimise(
     centre: tuple[Floats, float] | None = None
     failures = n_iter = 0
     while True:
-        step, tolerance = problem.step(point, taken), problem.tolerance(point)
+        step = problem.step(point, taken)
+        tolerance = problem.tolerance(point)
         # Off the centre the multipliers are off too, which adds the cross term.
         gap = (max(step.gap, 0.0) ** 0.5 + max(step.slack, 0.0) ** 0.5) ** 2
         stuck = failures >= _MAX_FAILURES
         if gap <= tolerance:
             finished = stuck or step.gap <= _CENTRED_LAST * step.slack
-            finished, cool = finished or step.slack <= 1e-3 * tolerance, False
+            finished = finished or step.slack <= 1e-3 * tolerance
+            cool = False
         else:
             cool = step.slack > tolerance / 2 and (stuck or step.gap <= _CENTRED * step.slack)
             finished = stuck and not cool
@@ -87,9 +89,12 @@ def minimise(
         n_iter += 1
         if cool:
             colder = temperature * min(max(0.4 * tolerance / step.slack, _COOLING), 0.5)
-            previous, centre = centre, (point.x + (0 if stuck else step.direction), temperature)
+            previous = centre
+            centre = (point.x + (0 if stuck else step.direction), temperature)
             point = _follow_path(problem, point, previous, centre, colder)
-            temperature, taken, failures = colder, None, 0
+            temperature = colder
+            taken = None
+            failures = 0
         else:
             point, taken = _search_line(problem, point, step, temperature)
             failures = 0 if taken else failures + 1
@@ -116,12 +121,16 @@ def _search_line(problem: Problem[P], point: P, step: Step, temperature: float) 
 
     A step that stops well short of a kink would teach the next Hessian nothing about it.
     """
-    best, taken, length, too_long = point, 0.0, 1.0, 1.0
+    best = point
+    taken = 0.0
+    length = 1.0
+    too_long = 1.0
     while length > 1e-30 and length * step.decrease > 2e-16 * abs(point.value):
         trial = problem.evaluate(point.x + length * step.direction, temperature, point)
         achieved = (point.value - trial.value) / (length * step.decrease)
         if achieved >= 0.1 and trial.value < best.value:
-            best, taken = trial, length
+            best = trial
+            taken = length
             if achieved <= 0.9:
                 break
         else:

@@ -57,7 +57,9 @@ class Metric:
     """
 
     def __init__(self, base: Solve, *, memory: int, rescale: bool) -> None:
-        self._base, self._rescale, self._size = base, rescale, 1.0
+        self._base = base
+        self._rescale = rescale
+        self._size = 1.0
         self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=memory)
 
     def learn(self, step: Floats, change: Floats) -> None:
@@ -68,7 +70,8 @@ class Metric:
                 self._size = curvature / float(change @ self._base(change[None])[0])
 
     def __call__(self, vectors: Floats) -> Floats:
-        vectors, parts = vectors.copy(), []
+        vectors = vectors.copy()
+        parts = []
         for step, change, curvature in reversed(self._pairs):
             parts.append(vectors @ step / curvature)
             vectors -= parts[-1][:, None] * change

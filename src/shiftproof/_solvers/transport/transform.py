@@ -78,7 +78,8 @@ def _power_peak(u: Floats, a: Any, sigma: float, power: int, factor: float) -> _
     # Taking the smaller root from the product of the two avoids cancellation.
     larger = (np.abs(u) + np.sqrt(u**2 + 4 * product)) / 2
     smaller = product / larger
-    v, moved = np.where(u > 0, larger, smaller), np.where(u > 0, smaller, larger)
+    v = np.where(u > 0, larger, smaller)
+    moved = np.where(u > 0, smaller, larger)
     return _Peak(
         moved / a, factor * v**power, factor * power * v ** (power - 1), factor * 2 * (power - 1)
     )
