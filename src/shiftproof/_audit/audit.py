@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from .._data.arrays import count_rows, take
 from .._data.groups import Groups, encode, make_groups
 from .._data.labels import is_table
 from .._errors import InputError
@@ -233,6 +232,8 @@ def _row_report(
     X: Any,
 ) -> AuditReport:
     """The report under a shift that needs more of the rows than their sums."""
+    from .._data.arrays import count_rows, take  # these load scikit-learn, which takes a second
+
     if X is not None and count_rows(X) != outcomes.n_rows:
         raise InputError(f"X has {count_rows(X)} rows, but y_true has {outcomes.n_rows}.")
     rows = np.arange(outcomes.n_rows) if weights is None else np.flatnonzero(weights)
