@@ -1,5 +1,6 @@
 import datetime as dt
 
+import openpyxl
 import pytest
 import xlsxwriter
 
@@ -79,3 +80,63 @@ def test_a_stored_date_can_be_named_as_missing(tmp_path):
     path = workbook(tmp_path / "book.xlsx", {"Data": [HEADER, *ROWS]})
     days = sp.read_table(path, missing=["2024-03-04", "none given", "01/02/2024"])["day"]
     assert days.to_list() == [ROWS[0][3], None, ROWS[2][3]]
+
+
+def edited(path, rows, merged=(), **cells):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    for place, value in cells.items():
+        book.active[place] = value
+    for span in merged:
+        book.active.merge_cells(span)
+    book.save(path)
+    return path
+
+
+@pytest.mark.parametrize("place", ["XFD1048576", "A1048576", "XFD1", "Z90000"])
+def test_a_far_stray_cell_is_left_out_by_name(tmp_path, caplog, place):
+    path = edited(tmp_path / "book.xlsx", [HEADER, *ROWS], **{place: 1})
+    assert sp.read_table(path).rows() == ROWS
+    assert place in caplog.text
+
+
+def test_scattered_cells_are_refused(tmp_path):
+    cells = {f"{column}{50_000 * i + 1}": 1 for i in range(20) for column in ("A", "XFD")}
+    with pytest.raises(sp.InputError, match="empty cells"):
+        sp.read_table(edited(tmp_path / "book.xlsx", [], **cells))
+
+
+def test_cells_merged_down_a_column_fill_their_rows(tmp_path):
+    rows = [
+        ["Sales"],
+        ["n", "region", "year"],
+        [1, "north", 2023],
+        [2],
+        [3, "south"],
+        [4, None, 2024],
+    ]
+    path = edited(tmp_path / "book.xlsx", rows, ["A1:C1", "B3:B4", "B5:B6", "C3:C5"])
+    assert sp.read_table(path).rows() == [
+        (1, "north", 2023), (2, "north", 2023), (3, "south", 2023), (4, "south", 2024)
+    ]  # fmt: skip
+
+
+@pytest.mark.parametrize("error", ["#SPILL!", "#CALC!", "#FIELD!", "#REF!"])
+def test_every_error_value_is_a_gap(tmp_path, error):
+    book = openpyxl.load_workbook(edited(tmp_path / "book.xlsx", [HEADER, *ROWS], B3=error))
+    book.active["B3"].data_type = "e"
+    book.save(tmp_path / "book.xlsx")
+    assert sp.read_table(tmp_path / "book.xlsx")["size"].to_list() == [3, None, 5]
+
+
+def test_formulas_without_results_are_pointed_out(tmp_path, caplog):
+    sp.read_table(edited(tmp_path / "book.xlsx", [HEADER, *ROWS], B3="=1+3"))
+    assert "without a stored result" in caplog.text
+
+
+def test_words_among_durations_and_numbers(tmp_path):
+    waits = [dt.timedelta(hours=1), None, dt.timedelta(hours=30)]
+    rows = [["wait", "children"], [waits[0], 2], ["-", "None"], [waits[2], 1.5]]
+    table = sp.read_table(edited(tmp_path / "book.xlsx", rows), text="children")
+    assert table.to_dict(as_series=False) == {"wait": waits, "children": ["2", "None", "1.5"]}

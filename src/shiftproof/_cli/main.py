@@ -2,19 +2,17 @@
 
 import importlib
 import logging
-import os
 import re
-import signal
 import sys
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 
 from .._spelling import with_flags
+from .statuses import checked_output, clean_termination, exit_statuses
 from .terminal import note
 
 COMMANDS = ("demo", "fit", "predict", "audit", "compare")
@@ -33,8 +31,17 @@ class Commands(click.Group):
         command: click.Command = getattr(module, cmd_name)
         return command
 
+    def main(self, *args: Any, **options: Any) -> Any:
+        with checked_output(), exit_statuses():
+            return super().main(*args, **options)
+
+    # click itself would exit with 1 on a broken pipe or an interrupt in these two.
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with exit_statuses():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        with _exit_statuses(), _notes_on_stderr(), _clean_termination():
+        with exit_statuses(), _notes_on_stderr(), clean_termination():
             try:
                 return with_flags(super().invoke, ctx)
             finally:
@@ -47,43 +54,9 @@ def main() -> None:
     """Train and audit models that hold up when the data shifts.
 
     Start with "shiftproof demo". Results go to standard output, notes to standard error.
-    Exit status: 0 done, 1 a gate or the monitor fired, 2 bad input.
+    Exit status: 0 done, 1 a gate or the monitor fired, 2 bad input or surroundings, 3 a fault
+    in shiftproof.
     """
-
-
-@contextmanager
-def _exit_statuses() -> Iterator[None]:
-    try:
-        yield
-    except (click.ClickException, click.exceptions.Exit):
-        raise
-    except BrokenPipeError:
-        # Python flushes again on exit, and would complain then.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
-    except KeyboardInterrupt:
-        note("Interrupted.")
-        sys.exit(130)
-    except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error), 2)
-    except MemoryError:
-        _fail("Out of memory. Use fewer rows or columns, or a larger machine.", 2)
-    except (ValueError, ImportError) as error:  # scikit-learn refuses input with plain ValueErrors
-        _fail(str(error), 2)
-    except Exception as error:
-        # Python's own status, 1, would read as a gate that fired.
-        _fail(
-            f"{type(error).__name__}: {error}\nThis is a fault in shiftproof. "
-            "Set SHIFTPROOF_DEBUG=1 to see where it arose.",
-            3,
-        )
-
-
-def _fail(message: str, status: int) -> NoReturn:
-    if os.environ.get("SHIFTPROOF_DEBUG"):
-        raise
-    note(f"Error: {message}")
-    sys.exit(status)
 
 
 class _Notes(logging.Handler):
@@ -122,16 +95,3 @@ def _notes_on_stderr() -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)
-
-
-@contextmanager
-def _clean_termination() -> Iterator[None]:
-    """Unwind on SIGTERM, so that partial files are removed."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)

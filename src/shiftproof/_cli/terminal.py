@@ -35,6 +35,8 @@ def echo_json(value: object) -> None:
 
 
 def _write(text: str, stream: Any) -> None:
+    if stream is None:  # it was closed, as by 2>&-
+        return
     safe = "\n".join(map(printable, text.split("\n")))
     encoding = stream.encoding or "utf-8"
     print(safe.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)

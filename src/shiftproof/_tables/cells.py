@@ -14,7 +14,7 @@ TYPED_GAPS = (
     *sorted({gap.lower() for gap in GAPS}),
     *("none", "nil", "missing", "unknown", "n.a.", "n.a", "(blank)", "-nan"),
     *("-", "--", "–", "—", ".", ".."),
-    *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#nv"),
+    *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#nv", "#spill!", "#calc!"),
 )
 # What a gap is called as a group or a category.
 MISSING = "(missing)"

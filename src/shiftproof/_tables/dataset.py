@@ -144,7 +144,7 @@ def split_table(
         target=values.to_numpy(),
         classification=classification,
         groups=group_columns(frame, roles.groups, match_case=match_case),
-        time=None if roles.time is None else frame[roles.time],
+        time=None if roles.time is None else table.time(roles.time)[rows],
         rows=rows,
         schema=replace(table.schema, kinds=kinds, target=roles.target, groups=roles.groups),
     )

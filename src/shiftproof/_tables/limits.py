@@ -28,6 +28,9 @@ CATEGORIES = Limit(100_000, "categories that are not rare", "Leave the column ou
 LINE_CHARACTERS = Limit(2**26, "characters in a row", "Check that it is a table.")
 UNPACKED_TABLE = Limit(2**33, "bytes when unpacked", "Unpack it yourself, or save it as Parquet.")
 UNPACKED_WORKBOOK = Limit(2**31, "bytes when unpacked", "Save the sheet as CSV.")
+EMPTY_CELLS = Limit(
+    2**25, "empty cells between those of a sheet", "Delete stray cells, or save it as CSV."
+)
 UNPACKED_MODEL = Limit(2**31, "bytes when unpacked", "Train a smaller model.")
 EXPANSION = Limit(250, "unpacked bytes per packed byte", "If you trust it, unpack it yourself.")
 SMALL_ARCHIVE = 2**28

@@ -11,6 +11,7 @@ from .._distributed.cluster import ClusterData
 from .._errors import InputError
 from .._solvers.data import Held
 from .._spelling import option
+from .._text import listing
 from . import limits
 from .cells import as_text, unify
 from .column_types.convert import Converter
@@ -25,8 +26,8 @@ from .dataset import (
     split_table,
 )
 from .kinds import kind_of
-from .locate import PARQUET, Paths, find_sources
-from .options import ReadOptions, Schema
+from .locate import PARQUET, Paths, Source, find_sources
+from .options import Kind, ReadOptions, Schema
 from .parse.parquet import Piece, declared_kinds, find_pieces
 from .tables import Table, known_columns, rename_like, text_kinds
 
@@ -93,18 +94,15 @@ def open_partitions(
     classes: Sequence[Any] | None = None,
 ) -> PartitionedTable:
     """`load_table` and `make_dataset` for a cluster."""
-    pieces = _find(paths)
+    held = Held(_find(paths))
     like = like or Schema()
-    first = rename_like(pieces[0].read(), like.names)
-    text = text_kinds(first.columns, options, like)
-    converter = _converter(pieces[0], options, like)
-    first = converter.convert(first, declared_kinds(first) | like.kinds | text)
-    kinds = {column.name: kind for column in first if (kind := kind_of(column.dtype))}
-    schema = replace(like, kinds=kinds, names=tuple(first.columns), missing=converter.missing)
-    schema = replace(schema, percent=tuple(sorted(converter.percent)))
-    roles = assign_roles(Table(first[list(kinds)], schema), flags)
+    survey = ClusterData().merge(_add_surveys, _survey, options, like, held)
+    kinds = {name: kind for name in survey.stored if (kind := survey.kind(name))}
+    kinds |= {name: like.kinds[name] for name in kinds if name in like.kinds}
+    schema = replace(like, kinds=kinds, names=tuple(survey.stored), missing=survey.missing)
+    schema = replace(schema, percent=tuple(sorted(survey.percent)))
+    roles = assign_roles(Table(pl.DataFrame(schema=list(kinds)), schema), flags)
 
-    held = Held(pieces)
     reader = _Reader(options, schema, {})
     counts = ClusterData().merge(_add_counts, _count_labels, reader, roles, held)
     check_targets(roles.target, counts.filled, counts.rows)
@@ -142,14 +140,15 @@ def map_in_order(
 
 def _find(paths: Paths) -> list[Piece]:
     sources = find_sources(paths)
-    files = [path.absolute() for source in sources for path in source.paths]
     for source in sources:
         if not source.paths or any(path.suffix.lower() not in PARQUET for path in source.paths):
             raise InputError(
                 f"{option('scheduler')} reads Parquet only, which {source.name} is not. Convert "
                 f"it, or leave out {option('scheduler')}."
             )
-    if pieces := find_pieces(files, sources[0].name):
+    files = tuple(path.absolute() for source in sources for path in source.paths)
+    keys = tuple(keys for source in sources for keys in source.keys)
+    if pieces := find_pieces(Source(sources[0].name, files, keys)):
         return pieces
     raise InputError(f"{sources[0].name} has no rows of data. Check the path.")
 
@@ -158,6 +157,47 @@ def _converter(piece: Piece, options: ReadOptions, like: Schema) -> Converter:
     converter = Converter(str(piece.path), options, like)
     converter.rows_before = piece.start
     return converter
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """Each column's kinds, as stored and as read, in the pieces where it has values."""
+
+    stored: dict[str, set[Kind | None]]
+    read: dict[str, set[Kind | None]]
+    percent: set[str]
+    missing: tuple[str, ...]
+
+    def kind(self, name: str) -> Kind | None:
+        """The kind that the column would have in the whole table."""
+        if len(self.stored[name]) > 1:
+            kinds = listing(sorted(map(str, self.stored[name])))
+            raise InputError(f"The parts give {name!r} the types {kinds}. Write them with one.")
+        return next(iter(self.read[name])) if len(self.read[name]) == 1 else "text"
+
+
+def _survey(options: ReadOptions, like: Schema, piece: Piece) -> _Survey:
+    stored = rename_like(piece.read(), like.names)
+    kinds = declared_kinds(stored) | like.kinds | text_kinds(stored.columns, options, like)
+    converter = _converter(piece, options, like)
+    read = converter.convert(stored, kinds)
+    return _Survey(_kinds_in(stored), _kinds_in(read), converter.percent, converter.missing)
+
+
+def _kinds_in(frame: pl.DataFrame) -> dict[str, set[Kind | None]]:
+    return {column.name: {kind_of(column.dtype)} if column.count() else set() for column in frame}
+
+
+def _add_surveys(parts: list[_Survey]) -> _Survey:
+    names = parts[0].stored
+    if odd := {name for part in parts for name in part.stored.keys() ^ names.keys()}:
+        raise InputError(f"Only some parts have {min(odd)!r}. Give all the same columns.")
+    return _Survey(
+        {name: set().union(*(part.stored[name] for part in parts)) for name in names},
+        {name: set().union(*(part.read[name] for part in parts)) for name in names},
+        set().union(*(part.percent for part in parts)),
+        parts[0].missing,
+    )
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import polars as pl
 
@@ -11,8 +10,9 @@ from .._errors import InputError
 from .._spelling import option
 from .._text import listing
 from .column_types.convert import Converter
+from .column_types.dates import offsets_of, with_offsets
 from .find.dialect import find_dialect
-from .kinds import kind_of
+from .kinds import in_one_zone, kind_of
 from .locate import Paths, Source, find_sources
 from .names import find_column, match_columns, require_columns
 from .options import Kind, ReadOptions, Schema, log
@@ -20,7 +20,7 @@ from .parse import arff, delimited
 from .parse.excel import read_workbook
 from .parse.json_lines import read_json_lines
 from .parse.libsvm import read_libsvm
-from .parse.parquet import declared_kinds, read_parquet
+from .parse.parquet import Piece, declared_kinds, find_pieces, read_parquet
 from .parse.regular_csv import read_whole
 from .parse.trim import drop_footer, without_footer
 from .unpack import File, opened
@@ -30,11 +30,21 @@ FILE_COLUMN = "file"
 
 @dataclass(frozen=True)
 class Table:
-    """A frame, how it was read, and the column that was added to say which file a row is from."""
+    """A frame, how it was read, and the column that was added to say which file a row is from.
+
+    The frame has times in UTC. ``offsets`` has the minutes east of it at which they were written.
+    """
 
     frame: pl.DataFrame
     schema: Schema
     file_column: str | None = None
+    offsets: dict[str, pl.Series] = field(default_factory=dict)
+
+    def time(self, name: str) -> pl.Series:
+        """A column that orders the rows in time, with any offsets, which set the local day."""
+        if name not in self.offsets:
+            return self.frame[name]
+        return with_offsets(self.frame[name], self.offsets[name])
 
 
 def read_table(
@@ -125,10 +135,11 @@ def load_table(
             frame = pl.concat(content.batches, how="diagonal_relaxed")
         if frame.is_empty():
             raise _no_rows(source)
-        frame = rename_like(frame, like.names if like else ())
+        frame = rename_like(_with_keys(frame, source), like.names if like else ())
         raw.append(_align(frame, raw[0].columns, source.name, sources[0].name) if raw else frame)
         converters.append(content.converter)
         declared.append(content.kinds)
+    raw = in_one_zone(raw)
     columns = raw[0].columns
     known = dict(like.kinds) if like else {}
     for name in like.groups if like else ():
@@ -145,12 +156,15 @@ def load_table(
         dates=converters[0].convention("dates"),
         percent=tuple(sorted({name for each in converters for name in each.percent})),
     )
+    times = (column.name for column in frame if column.dtype == pl.Datetime)
+    offsets = {name: pl.concat([offsets_of(each[name]) for each in raw]) for name in times}
+    offsets = {name: minutes for name, minutes in offsets.items() if (minutes != 0).any()}
     if (added := _file_column(sources, frame.columns, like)) is None:
-        return Table(frame, schema)
+        return Table(frame, schema, None, offsets)
     labels = (
         pl.Series(added, _file_labels(sources)).repeat_by(pl.Series(map(len, frames))).explode()
     )
-    return Table(frame.with_columns(labels), schema, added)
+    return Table(frame.with_columns(labels), schema, added, offsets)
 
 
 def stream_table(
@@ -160,7 +174,8 @@ def stream_table(
     sources = find_sources(paths)
     for source, label in zip(sources, _file_labels(sources), strict=True):
         with _open(source, options, like, whole=False) as content:
-            for batch in filter(len, content.batches):
+            for parsed in filter(len, content.batches):
+                batch = _with_keys(parsed, source)
                 if name := _file_column(sources, batch.columns, like):
                     batch = batch.with_columns(pl.lit(label).alias(name))
                 yield known_columns(batch, content.converter, like), batch
@@ -205,13 +220,13 @@ def _open(
 ) -> Iterator[_Opened]:
     converter = Converter(source.name, options, like)
     if source.in_parts:
-        yield _open_parquet(source.paths, converter, whole=whole)
+        yield _open_parquet(source, converter, whole=whole)
         return
     programmatic = Converter(source.name, options, like, expects_point=True)
     with opened(source, options) as file:
         match file.format:
             case "parquet":
-                yield _open_parquet([file.path], converter, whole=whole)
+                yield _open_parquet(Source(source.name, (file.path,)), converter, whole=whole)
             case "excel":
                 sheet, stored = read_workbook(file, options, like)
                 converter = Converter(source.name, options, like, stored=stored)
@@ -226,11 +241,10 @@ def _open(
                 yield _open_csv(file, options, like, whole=whole)
 
 
-def _open_parquet(paths: Sequence[Path], converter: Converter, *, whole: bool) -> _Opened:
-    batches = read_parquet(paths, converter.name, whole=whole)
+def _open_parquet(source: Source, converter: Converter, *, whole: bool) -> _Opened:
     if not whole:
-        return _Opened(batches, converter)
-    (frame,) = batches
+        return _Opened(map(Piece.read, find_pieces(source)), converter)
+    frame = read_parquet(source)
     return _Opened([frame], converter, declared_kinds(frame))
 
 
@@ -245,6 +259,12 @@ def _open_csv(file: File, options: ReadOptions, like: Schema | None, *, whole: b
         converter.saw_decimal_point()
     blocks = delimited.read_blocks(file, dialect) if frame is None else [frame]
     return _Opened(without_footer(blocks, file.name, options, like), converter)
+
+
+def _with_keys(frame: pl.DataFrame, source: Source) -> pl.DataFrame:
+    """Add the values that folders named ``key=value`` give. Parquet's parts have them already."""
+    keys = {key: value for key, value in source.keys[0].items() if key not in frame.columns}
+    return frame.with_columns(pl.lit(value, pl.String).alias(key) for key, value in keys.items())
 
 
 def _no_rows(source: Source) -> InputError:

@@ -8,13 +8,14 @@ import math
 import re
 import shutil
 import sys
+import tarfile
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, TextIO
 
 import charset_normalizer
@@ -23,17 +24,26 @@ from .._errors import InputError
 from .._spelling import option
 from .._text import listing
 from . import limits
-from .locate import Source
+from .formats import ZIP, binary_format, text_format
+from .locate import Source, is_clutter
 from .options import ReadOptions, log
 
 CHUNK = 2**18
-_ZIP = b"PK\x03\x04"
+_MOST_LAYERS = 3
 _DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh.1AY&SY": bz2.open,
     rb"\xfd7zXZ": lzma.open,
 }
-_DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_DAMAGE = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+)
 _NARROW_ENCODINGS = ["utf_8", "cp1252"]
 _ENCODINGS = [*_NARROW_ENCODINGS, "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
@@ -66,11 +76,11 @@ def opened(source: Source, options: ReadOptions) -> Iterator[File]:
     """Unpack a source if need be, and tell its format and encoding from its content."""
     with tempfile.TemporaryDirectory(prefix="shiftproof-") as folder:
         path = _regular_file(source, Path(folder, "piped"))
-        path = _unpack(path, Path(folder, "unpacked"), source.name)
+        path = _unpack(path, Path(folder), source.name)
         head = _head(path)
         if not head.strip():
             raise InputError(f"{source.name} is empty. Export it again.")
-        kind = options.format or _binary_format(head)
+        kind = options.format or binary_format(head, source.name)
         if kind in ("parquet", "excel"):
             yield File(source.name, path, kind)
             return
@@ -78,7 +88,7 @@ def opened(source: Source, options: ReadOptions) -> Iterator[File]:
         if not options.encoding and encoding != "utf-8":
             log.info(f"{source.name}: read as {encoding} text ({option('encoding')}).")
         text = head.decode(encoding, "replace").lstrip("\ufeff")
-        yield File(source.name, path, kind or _text_format(text, source.name), encoding)
+        yield File(source.name, path, kind or text_format(text, source.name), encoding)
 
 
 def _head(path: Path) -> bytes:
@@ -96,74 +106,56 @@ def _regular_file(source: Source, copy: Path) -> Path:
     return copy
 
 
-def _unpack(path: Path, copy: Path, name: str) -> Path:
-    """The file itself, or its unpacked copy."""
+def _unpack(path: Path, folder: Path, name: str) -> Path:
+    """The file itself, or a copy without its layers of packing, of which ``.tar.gz`` has two."""
     size = path.stat().st_size
     try:
-        if (packed := _open_packed(path, name)) is None:
-            return path
-        with packed, copy.open("wb") as plain:
-            while chunk := packed.read(CHUNK):
-                plain.write(chunk)
-                limits.check_unpacked(plain.tell(), size, limits.UNPACKED_TABLE, name)
+        for layer in range(_MOST_LAYERS + 1):
+            with ExitStack() as stack:
+                if (packed := _open_packed(path, name, stack)) is None:
+                    return path
+                path = folder / f"unpacked-{layer}"
+                plain = stack.enter_context(path.open("wb"))
+                while chunk := packed.read(CHUNK):
+                    plain.write(chunk)
+                    limits.check_unpacked(plain.tell(), size, limits.UNPACKED_TABLE, name)
     except _DAMAGE as error:
         if getattr(error, "errno", None):  # a fault of the disk, not of the file
             raise
         raise InputError(f"{name} cannot be unpacked ({error}). Copy or save it again.") from error
-    return copy
+    raise InputError(f"{name} is packed more than {_MOST_LAYERS} times over. Unpack it yourself.")
 
 
-def _open_packed(path: Path, name: str) -> Any:
+def _open_packed(path: Path, name: str, stack: ExitStack) -> Any:
     """A stream of the content of a packed file, or ``None`` for any other file."""
     head = _head(path)
     for signature, decompress in _DECOMPRESSORS.items():
         if re.match(signature, head):
-            return decompress(path)
-    if head.startswith(_ZIP):
-        with zipfile.ZipFile(path) as archive:  # an open member outlives its archive
-            member = _only_member(archive, name)
-            return None if member is None else archive.open(member)
+            return stack.enter_context(decompress(path))
+    if head[257:263] in (b"ustar\0", b"ustar ") and b"\0" in head[:257]:
+        tar = stack.enter_context(tarfile.open(path, "r:"))  # noqa: SIM115
+        return tar.extractfile(_only_table([m.name for m in tar if m.isfile()], name))
+    if not head.startswith(ZIP):
+        return None
+    archive = stack.enter_context(zipfile.ZipFile(path))
+    members = [member for member in archive.infolist() if not member.is_dir()]
+    names = [member.filename for member in members]
+    if not {"[Content_Types].xml", "content.xml"} & set(names):
+        return stack.enter_context(archive.open(_only_table(names, name)))
+    unpacked = sum(member.file_size for member in members)
+    packed = sum(member.compress_size for member in members)
+    limits.check_unpacked(unpacked, packed, limits.UNPACKED_WORKBOOK, name)
     return None
 
 
-def _only_member(archive: zipfile.ZipFile, name: str) -> str | None:
-    """The table in a zip archive, or ``None`` if the archive is itself a workbook."""
-    members = [m for m in archive.namelist() if not m.endswith("/") and "__MACOSX" not in m]
-    if {"[Content_Types].xml", "content.xml"} & set(members):
-        unpacked = sum(member.file_size for member in archive.infolist())
-        packed = sum(member.compress_size for member in archive.infolist())
-        limits.check_unpacked(unpacked, packed, limits.UNPACKED_WORKBOOK, name)
-        return None
+def _only_table(members: list[str], name: str) -> str:
     if "model.json" in members:
         raise InputError(f"{name} is a model, where a table is expected. Check the arguments.")
-    if len(members) != 1:
-        raise InputError(f"{name} holds {listing(members)}. Unpack it and name the table.")
-    return members[0]
-
-
-def _binary_format(head: bytes) -> str | None:
-    if head.startswith((_ZIP, b"\xd0\xcf\x11\xe0")):
-        return "excel"
-    return "parquet" if head.startswith(b"PAR1") and b"\0" in head else None
-
-
-def _text_format(text: str, name: str) -> str:
-    controls = len(re.findall("[\x01-\x08\x0e-\x19]", text[:4096]))
-    if controls > len(text[:4096]) / 50 or not text.strip("\0 \r\n"):
-        raise InputError(f"{name} is not a table. Save it as CSV, Parquet, Excel or JSON Lines.")
-    lines = [line for line in map(str.strip, text.splitlines()) if line and line[0] not in "%#`/"]
-    first = lines[0] if lines else ""
-    if first.lower().startswith("@relation"):
-        return "arff"
-    if re.match(r'\{\s*("|$)|\[\s*(\{|$)', first):
-        return "jsonl"
-    if re.match(r"(?i)<(\?xml|!doctype|html|table)", first):
-        raise InputError(f"{name} is HTML or XML, not a table. Save it as CSV or Excel.")
-    sparse = re.compile(r"[-+.\deE]*(\s+qid:\d+)?((^|\s+)\d+:[-+.\deE]+)*\s*(#.*)?")
-    whole = lines[:-1][:20] or lines  # the last line of the sample may be cut
-    if any(":" in line for line in whole) and all(map(sparse.fullmatch, whole)):
-        return "libsvm"
-    return "csv"
+    tables = [member for member in members if not is_clutter(PurePath(member))]
+    if len(tables) != 1:
+        held = listing(tables) or "no table"
+        raise InputError(f"{name} holds {held}. Unpack it and name the table.")
+    return tables[0]
 
 
 def _detect_encoding(path: Path, head: bytes) -> str:

@@ -1,6 +1,7 @@
 """Writing a table batch by batch, so that text stays text."""
 
 import gzip
+import json
 import sys
 import tempfile
 from collections.abc import Iterable
@@ -48,6 +49,7 @@ def write_table(batches: Iterable[pl.DataFrame], path: PathLike | None) -> int:
         if kind == "parquet":
             return _write_parquet(batches, stream)
         for batch in batches:
+            batch = pl.DataFrame([_spelled(column, flat=kind != "jsonl") for column in batch])
             if kind == "jsonl":
                 text = batch.write_ndjson()
             else:
@@ -57,6 +59,18 @@ def write_table(batches: Iterable[pl.DataFrame], path: PathLike | None) -> int:
             stream.write(text.encode())
             rows += len(batch)
     return rows
+
+
+def _spelled(column: pl.Series, *, flat: bool) -> pl.Series:
+    """Bytes and durations as text, and lists too for a ``flat`` format."""
+    if column.dtype == pl.Binary:
+        return column.bin.encode("hex")
+    if column.dtype == pl.Duration:
+        return column.dt.to_string("iso")
+    if flat and column.dtype.is_nested():
+        cells = [json.dumps(cell, default=str) for cell in column.to_list()]
+        return pl.Series(column.name, cells, pl.String)
+    return column
 
 
 def _inert(frame: pl.DataFrame, *, on_screen: bool) -> pl.DataFrame:

@@ -47,10 +47,7 @@ def parse_dates(text: pl.Series, order: str) -> pl.Series:
         return parts.select(date.alias(text.name)).to_series()
     clock = pl.col("2").fill_null("00:00").str.replace(" ", "")
     time = pl.coalesce(clock.str.to_time(f, strict=False) for f in _CLOCKS)
-    zone = pl.col("3").str.extract_groups(r"([-+])(\d\d):?(\d\d)?").struct
-    hours, minutes = (zone.field(name).cast(pl.Int64).fill_null(0) for name in ("2", "3"))
-    offset = pl.when(zone.field("1") == "-").then(-1).otherwise(1) * (60 * hours + minutes)
-    moment = date.dt.combine(time, "us") - pl.duration(minutes=offset)
+    moment = date.dt.combine(time, "us") - pl.duration(minutes=_minutes(pl.col("3")))
     return parts.select(moment.alias(text.name)).to_series()
 
 
@@ -58,3 +55,25 @@ def doubtful_century(text: pl.Series, dates: pl.Series) -> str | None:
     """A cell whose two-digit year was put far in the future, as befalls dates of birth."""
     late = text.filter(dates.dt.year().is_between(2040, 2068))
     return next(iter(late.filter(~late.str.contains(r"20[4-6]\d"))), None)
+
+
+def offsets_of(written: pl.Series) -> pl.Series:
+    """The minutes east of UTC that each time was written with, or 0."""
+    ending = r":\d\d(?:\.\d+)?(?: ?(?i:[ap]m))? ?([-+]\d\d(?::?\d\d)?)\s*$"
+    if written.dtype != pl.String or not written.str.contains(ending).any():
+        return pl.zeros(len(written), pl.Int64, eager=True)
+    return pl.select(_minutes(pl.lit(written.str.extract(ending)))).to_series()
+
+
+def with_offsets(utc: pl.Series, minutes: pl.Series) -> pl.Series:
+    """Times as ISO text, at the given offsets."""
+    local = (pl.lit(utc) + pl.duration(minutes=pl.lit(minutes))).dt.to_string("iso:strict")
+    sign = pl.when(pl.lit(minutes) < 0).then(pl.lit("-")).otherwise(pl.lit("+"))
+    size = pl.time(pl.lit(minutes).abs() // 60, pl.lit(minutes).abs() % 60).dt.to_string("%H:%M")
+    return pl.select((local + sign + size).alias(utc.name)).to_series()
+
+
+def _minutes(offset: pl.Expr) -> pl.Expr:
+    parts = offset.str.extract_groups(r"([-+])(\d\d):?(\d\d)?").struct
+    hours, minutes = (parts.field(name).cast(pl.Int64).fill_null(0) for name in ("2", "3"))
+    return pl.when(parts.field("1") == "-").then(-1).otherwise(1) * (60 * hours + minutes)

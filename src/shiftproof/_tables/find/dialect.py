@@ -57,6 +57,8 @@ def find_dialect(file: File, options: ReadOptions, like: Schema | None) -> Diale
     for row in reader:
         rows.append([cell.strip(PADDING) for cell in row])
         ends.append(reader.line_num)
+    if _is_from_r(lines) and [len(row) for row in rows[:2]] == [1, 2]:
+        rows[0].insert(0, "")  # a lone name would pass for a title
     layout = find_layout(rows, file.name, options, like)
     data = [row for row in rows[layout.start :] if any(row)]
     fields = max([len(layout.names), *(n for n, _ in Counter(map(len, data)).most_common(1))])
@@ -80,6 +82,8 @@ def csv_reader(lines: Iterable[str], separator: str, *, strict: bool = False) ->
 
 def _guess_separator(lines: Sequence[str]) -> str:
     """The mark that splits most rows into the same number of cells."""
+    if _is_from_r(lines):
+        return " "
     scores: dict[str, int] = {}
     for mark in _SEPARATORS:
         rows = [row for row in csv_reader(lines, mark) if "".join(row).strip()]
@@ -87,6 +91,7 @@ def _guess_separator(lines: Sequence[str]) -> str:
         if 2 * split.total() < len(rows) or not split:
             continue
         width, agreeing = split.most_common(1)[0]
+        agreeing += mark == " " and len(rows[0]) == width - 1  # an index has no name
         if mark == " " and (scores or agreeing < 0.9 * len(rows) or len(rows[0]) == 1):
             continue  # one column of words
         if (
@@ -102,3 +107,10 @@ def _guess_separator(lines: Sequence[str]) -> str:
         unused = (m for m in ",\t;|" if all(len(row) < 2 for row in csv_reader(lines, m)))
         return next(unused, ",")
     return max(scores, key=scores.__getitem__)
+
+
+def _is_from_r(lines: Sequence[str]) -> bool:
+    """Whether quoted names stand above rows that start with a quoted name, as in write.table."""
+    if len(lines) < 2 or not re.fullmatch(r'"[^"]*"( "[^"]*")*\n', lines[0]):
+        return False
+    return re.match(r'"[^"]*" [^ ,;|\t]', lines[1]) is not None

@@ -1,6 +1,10 @@
 """Excel and OpenDocument workbooks."""
 
+import zlib
+from contextlib import suppress
+from functools import partial
 from typing import Any
+from zipfile import BadZipFile
 
 import fastexcel
 import polars as pl
@@ -10,10 +14,11 @@ from ..._spelling import option
 from ..._text import listing
 from ..cells import PADDING, TYPED_GAPS, as_text, whole_if_possible
 from ..find.header import SAMPLE_ROWS, find_layout
-from ..names import match_columns
+from ..names import find_column, match_columns
 from ..options import ReadOptions, Schema, log
 from ..unpack import File
 from .trim import drop_fillers
+from .xlsx import repaired
 
 
 def read_workbook(
@@ -25,7 +30,7 @@ def read_workbook(
     """
     stored = set[str]()
     try:
-        book = fastexcel.read_excel(file.path.read_bytes())
+        book = fastexcel.read_excel(repaired(file))
         sheet, cells = _choose_sheet(book, file.name, options.sheet)
         above = options.skip_rows or 0
         sample = cells.slice(above, SAMPLE_ROWS).fill_null("").rows()
@@ -33,17 +38,20 @@ def read_workbook(
         layout = find_layout(rows, file.name, options, like)
         start = above + layout.start
         cells = cells.slice(start)
+        unnamed = [f"column_{j + 1}" for j in range(len(layout.names), cells.width)]
+        names = layout.names + unnamed
         if not cells.is_empty():
-            typed = _load(book, sheet, skip_rows=start, schema_sample_rows=None)
+            typed = _load_typed(book, sheet, start, cells.width)
+            for name in _text_columns(names, options, like):
+                typed[names.index(name)] = cells.to_series(names.index(name))
             numbers = _load(book, sheet, skip_rows=start, dtypes="float")
             cells = pl.DataFrame(list(map(_column, cells, typed, numbers)))
             stored = _stored_decimals(cells, book, sheet, start)
-    except fastexcel.FastExcelError as error:
+    except (fastexcel.FastExcelError, BadZipFile, zlib.error) as error:
         raise InputError(
             f"{file.name} is not a readable workbook ({str(error).splitlines()[0]}). "
             "Save it again, without a password."
         ) from error
-    names = layout.names + [f"column_{j + 1}" for j in range(len(layout.names), cells.width)]
     cells.columns = names
     return drop_fillers(cells, layout.header, file.name), stored
 
@@ -51,6 +59,27 @@ def read_workbook(
 def _load(book: fastexcel.ExcelReader, sheet: str, **options: Any) -> pl.DataFrame:
     frame: pl.DataFrame = book.load_sheet(sheet, header_row=None, **options).to_polars()
     return frame
+
+
+def _load_typed(book: fastexcel.ExcelReader, sheet: str, start: int, width: int) -> list[pl.Series]:
+    """Each column in the type that fastexcel infers from all its cells."""
+    load = partial(_load, book, sheet, skip_rows=start, schema_sample_rows=None)
+    with suppress(fastexcel.UnsupportedColumnTypeCombinationError):
+        return load().get_columns()
+    columns = []
+    for j in range(width):
+        try:
+            columns += load(use_columns=[j]).get_columns()
+        except fastexcel.UnsupportedColumnTypeCombinationError:  # durations among other cells
+            columns += load(use_columns=[j], dtypes="duration").get_columns()
+    return columns
+
+
+def _text_columns(names: list[str], options: ReadOptions, like: Schema | None) -> list[str]:
+    """The columns in which a word such as None is a value, even among numbers."""
+    trained = [name for name, kind in like.kinds.items() if kind == "text"] if like else []
+    given = [find_column(names, name, option("text")) for name in options.text]
+    return [*match_columns(names, trained).values(), *given]
 
 
 def _stored_decimals(
@@ -84,7 +113,10 @@ def _choose_sheet(
         if chosen is None:
             raise InputError(f"{name} has no sheet {wanted!r}. It has {listing(sheets, 20)}.")
         return chosen, _load(book, chosen, skip_rows=0, dtypes="string")
-    loaded = {sheet: book.load_sheet(sheet, header_row=None, n_rows=1) for sheet in sheets}
+    loaded = {
+        sheet: book.load_sheet(sheet, header_row=None, n_rows=1, dtypes="string")
+        for sheet in sheets
+    }
     sizes = {s: (v.visible == "visible") * v.total_height * v.width for s, v in loaded.items()}
     # A cover or notes sheet is small beside the data.
     chosen = next(sheet for sheet in sheets if 4 * sizes[sheet] >= max(sizes.values()))

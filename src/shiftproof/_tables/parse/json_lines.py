@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import chain
-from typing import Any
+from itertools import chain, filterfalse, islice
+from typing import Any, TextIO
 
 import polars as pl
 
@@ -18,13 +18,12 @@ _NO_RECORD = re.compile(r"\s*($|#|//|```)")
 
 
 def read_json_lines(file: File) -> Iterator[pl.DataFrame]:
-    """Objects, one per line or in one array, as text. Nested fields are named ``outer.inner``."""
+    """The rows as text or floats. Nested fields are named ``outer.inner``."""
     with file.text() as stream:
-        is_array = stream.read(BLOCK).lstrip().startswith("[")
-        stream.seek(0)
-        if is_array:
-            yield _frame(_decode(stream.read(), file.name, 1), file.name)
+        if (document := _whole_document(stream, file.name)) is not None:
+            yield _frame(_records_of(document, file.name), file.name)
             return
+        stream.seek(0)
         before = 0
         seen = pl.DataFrame()
         while lines := stream.readlines(BLOCK):
@@ -37,6 +36,43 @@ def read_json_lines(file: File) -> Iterator[pl.DataFrame]:
             frame = pl.concat([seen, _frame(records, file.name)], how="diagonal_relaxed")
             seen = pl.DataFrame(schema=dict.fromkeys(frame.columns, pl.Null))
             yield frame
+
+
+def _whole_document(stream: TextIO, name: str) -> Any:
+    """The file's one JSON value, or ``None`` if it has a value on each of several lines."""
+    lines = list(islice(filterfalse(_NO_RECORD.match, stream), 2))
+    if len(lines) == 1:
+        return _decode(lines[0], name, 1)
+    if lines and (lines[0].lstrip().startswith("[") or lines[0].strip() == "{"):
+        stream.seek(0)
+        return _decode(stream.read(), name, 1)
+    return None
+
+
+def _records_of(document: Any, name: str) -> list[Any]:
+    """The rows of an array, of an object as pandas' ``to_json`` writes it, or of one record."""
+    match document:
+        case list():
+            return document
+        case {"columns": list(columns), "data": list(rows)}:
+            return [dict(zip(map(str, columns), row, strict=False)) for row in rows]
+        case {"data": [dict(), *_] as records}:
+            return list(records)
+    parts = list(document.values()) if isinstance(document, dict) else []
+    if parts and all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
+        if len(parts) == 1 and all(isinstance(row, dict) for row in parts[0]):
+            return list(parts[0])
+        return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
+    if not parts or not all(isinstance(p, dict) and p.keys() == parts[0].keys() for p in parts):
+        return [document]
+    if all(map(str.isdecimal, parts[0])):
+        return [{column: document[column][row] for column in document} for row in parts[0]]
+    if all(map(str.isdecimal, document)):
+        return parts
+    raise InputError(
+        f"{name} is a JSON object of objects, which may be columns or rows. "
+        "Write one object per row, as to_json(orient='records') does."
+    )
 
 
 def _decode(text: str, name: str, line: int) -> Any:

@@ -1,8 +1,11 @@
 """Parquet files and folders."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -10,7 +13,8 @@ import polars as pl
 from ..._errors import InputError
 from ..._text import listing
 from .. import limits
-from ..kinds import kind_of, plain_types
+from ..kinds import in_one_zone, kind_of, plain_types
+from ..locate import Source
 from ..options import Kind
 
 BATCH_CELLS = 2**21
@@ -25,34 +29,32 @@ class Piece:
     start: int
     rows: int
     offset: int
-    hive: dict[str, pl.DataType]
+    keys: pl.DataFrame
 
     def read(self) -> pl.DataFrame:
         with _refusing(str(self.path)):
-            return plain_types(_scan(self.path, self.hive).slice(self.start, self.rows).collect())
+            rows = _scan(self.path).slice(self.start, self.rows).collect()
+            return _with_keys(plain_types(rows), self.keys)
 
 
-def read_parquet(paths: Sequence[Path], name: str, *, whole: bool) -> Iterator[pl.DataFrame]:
-    """The table at once or in batches."""
-    if not whole:
-        yield from map(Piece.read, find_pieces(paths, name))
-        return
-    with _refusing(name):
-        hive = _folder_columns(paths, name)
-        parts = pl.collect_all(_scan(path, hive) for path in paths)
-        yield _stack(list(map(plain_types, parts)), name)
+def read_parquet(source: Source) -> pl.DataFrame:
+    """The whole table."""
+    keys = _partition_keys(source)
+    with _refusing(source.name):
+        parts = map(plain_types, pl.collect_all(map(_scan, source.paths)))
+        return _stack(list(map(_with_keys, parts, keys)), source.name)
 
 
-def find_pieces(paths: Sequence[Path], name: str) -> list[Piece]:
+def find_pieces(source: Source) -> list[Piece]:
     """Cut a table into pieces that are small enough to hold, reading only the files' footers."""
     pieces = []
     offset = 0
-    with _refusing(name):
-        hive = _folder_columns(paths, name)
-        size = max(BATCH_CELLS // max(len(_scan(paths[0], hive).collect_schema()), 1), 1)
-        for path in paths:
-            rows = _scan(path, {}).select(pl.len()).collect().item()
-            pieces += [Piece(path, at, size, offset + at, hive) for at in range(0, rows, size)]
+    with _refusing(source.name):
+        for path, keys in zip(source.paths, _partition_keys(source), strict=True):
+            scan = _scan(path)
+            size = max(BATCH_CELLS // max(len(scan.collect_schema()) + keys.width, 1), 1)
+            rows = scan.select(pl.len()).collect().item()
+            pieces += [Piece(path, at, size, offset + at, keys) for at in range(0, rows, size)]
             offset += rows
     return pieces
 
@@ -63,17 +65,31 @@ def declared_kinds(frame: pl.DataFrame) -> dict[str, Kind]:
     return {c.name: "text" for c in texts if not (c.count() and c.str.contains(_ISO_DATE).all())}
 
 
-def _folder_columns(paths: Sequence[Path], name: str) -> dict[str, pl.DataType]:
-    """The columns that folders named ``key=value`` give."""
-    scan = pl.scan_parquet(list(paths), glob=False, hive_partitioning=len(paths) > 1)
-    schema = scan.collect_schema()
-    stored = _scan(paths[0], {}).collect_schema()
-    limits.COLUMNS.check(len(schema), name)
-    return {column: dtype for column, dtype in schema.items() if column not in stored}
+def _partition_keys(source: Source) -> list[pl.DataFrame]:
+    """For each file, one row with the values that its folders give, typed alike for all files."""
+    names = dict.fromkeys(name for keys in source.keys for name in keys)
+    texts = (pl.Series(name, [keys.get(name) for keys in source.keys], pl.String) for name in names)
+    table = pl.DataFrame(list(map(_typed_key, texts)))
+    return [table.slice(row, 1) for row in range(len(source.paths))]
+
+
+def _typed_key(text: pl.Series) -> pl.Series:
+    """The values in the first type that spells them as the folders do, which none does for 007."""
+    truth = text.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
+    numbers = [text.cast(dtype, strict=False) for dtype in (pl.Int64, pl.Float64)]
+    for typed in (*numbers, truth):
+        if typed.cast(pl.String).eq_missing(text.str.to_lowercase()).all():
+            return typed
+    return text
+
+
+def _with_keys(frame: pl.DataFrame, keys: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(pl.lit(key).first() for key in keys if key.name not in frame.columns)
 
 
 def _stack(parts: Sequence[pl.DataFrame], name: str) -> pl.DataFrame:
     """pandas writes whole numbers as floats in a part with gaps, and an empty column untyped."""
+    parts = in_one_zone(parts)
     columns = parts[0].columns
     if odd := {column for part in parts for column in set(columns) ^ set(part.columns)}:
         raise InputError(f"Only some parts of {name} have {min(odd)!r}. Give all the same columns.")
@@ -92,8 +108,29 @@ def _stack(parts: Sequence[pl.DataFrame], name: str) -> pl.DataFrame:
     return pl.concat(aligned, how="vertical_relaxed")
 
 
-def _scan(path: Path, hive: dict[str, pl.DataType]) -> pl.LazyFrame:
-    return pl.scan_parquet(path, glob=False, hive_partitioning=bool(hive), hive_schema=hive or None)
+def _scan(path: Path) -> pl.LazyFrame:
+    # Without this, polars panics at an offset such as +05:30, which names no time zone.
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+    scan = partial(pl.scan_parquet, path, glob=False, hive_partitioning=False)
+    schema = dict(scan().collect_schema())
+    limits.COLUMNS.check(len(schema), str(path))
+    times = {name: dtype for name, dtype in schema.items() if isinstance(dtype, pl.Datetime)}
+    if not times:
+        return scan()
+    # Spark's INT96 times reach past the years 1677 to 2262, at which nanoseconds are clamped.
+    schema |= {n: pl.Datetime("us", t.time_zone) for n, t in times.items() if t.time_unit == "ns"}
+    frame = scan(
+        schema=schema, cast_options=pl.ScanCastOptions(datetime_cast="nanosecond-downcast")
+    )
+    offsets = {n: t.time_zone for n, t in times.items() if t.time_zone and t.time_zone[0] in "+-"}
+    return frame.with_columns(_with_offset(name, offset) for name, offset in offsets.items())
+
+
+def _with_offset(name: str, offset: str) -> pl.Expr:
+    """Times at a fixed offset as ISO text."""
+    shift = datetime.strptime(offset, "%z").utcoffset()
+    local = pl.from_epoch(pl.selectors.by_name(name).dt.epoch("us"), "us") + shift
+    return (local.dt.to_string("iso:strict") + offset).alias(name)
 
 
 @contextmanager
