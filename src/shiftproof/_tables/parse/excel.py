@@ -17,8 +17,8 @@ from ..find.header import SAMPLE_ROWS, find_layout
 from ..names import find_column, match_columns
 from ..options import ReadOptions, Schema, log
 from ..unpack import File
+from .repairs import repaired
 from .trim import drop_fillers
-from .xlsx import repaired
 
 
 def read_workbook(

@@ -1,4 +1,4 @@
-"""Repairs to the sheets of an xlsx workbook, before fastexcel reads them.
+"""Repairs to the sheets of a workbook, before fastexcel reads them.
 
 fastexcel allocates the whole rectangle around a sheet's cells, leaves merged cells empty, and
 refuses the error values of recent versions of Excel.
@@ -11,6 +11,7 @@ import zipfile
 import numpy as np
 import polars as pl
 
+from ..._errors import InputError
 from ..._text import counted, listing
 from ..._typing import Indices
 from .. import limits
@@ -36,6 +37,8 @@ def repaired(file: File) -> bytes:
     if not zipfile.is_zipfile(file.path):
         return file.path.read_bytes()
     with zipfile.ZipFile(file.path) as book:
+        if "content.xml" in book.namelist():
+            _refuse_far_cells(book.read("content.xml").decode("latin-1"), file.name)
         changed = {}
         for member in filter(re.compile(r".*worksheets/[^/]*\.xml").fullmatch, book.namelist()):
             xml = book.read(member).decode("latin-1")  # which gives every byte back
@@ -48,6 +51,20 @@ def repaired(file: File) -> bytes:
             for member in book.namelist():
                 copy.writestr(member, changed.get(member) or book.read(member))
     return content.getvalue()
+
+
+def _refuse_far_cells(xml: str, name: str) -> None:
+    """Refuse an OpenDocument sheet in which a value follows a long run of empty rows or cells."""
+    empty_rows = (
+        r'rows-repeated="\d{5,}"[^>]*>(?:\s*<table:table-cell[^>]*/>)*\s*</table:table-row>'
+    )
+    empty_cells = r'<table:table-cell(?![^>]*value-type)[^>]*columns-repeated="\d{3,}"[^>]*/>'
+    for gap, end in ((empty_rows, "</table:table>"), (empty_cells, "</table:table-row>")):
+        for part in xml.split(end):
+            if (found := re.search(gap, part)) and "office:value-type" in part[found.end() :]:
+                raise InputError(
+                    f"{name} has a cell far from its table. Delete it, or save the file as xlsx."
+                )
 
 
 def _repair(xml: str, name: str) -> str:
