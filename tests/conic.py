@@ -2,6 +2,7 @@
 
 import cvxpy as cp
 import numpy as np
+from scipy.special import xlogy
 
 import shiftproof as sp
 
@@ -69,7 +70,17 @@ def dual_risk(shift, losses, p):
             return cp.max(losses), []
 
 
-def row_losses(loss, scores, y, *, epsilon=1.35, quantile=0.5):
+def deviances(power, logs, y):
+    """Each row's unit deviance, for the logarithms of the predictions."""
+    if power == 1:
+        return 2 * (xlogy(y, y) - cp.multiply(y, logs) - y + cp.exp(logs))
+    if power == 2:
+        return 2 * (logs - np.log(y) + cp.multiply(y, cp.exp(-logs)) - 1)
+    a, b = 1 - power, 2 - power
+    return 2 * (y**b / (a * b) + cp.multiply(-y / a, cp.exp(a * logs)) + cp.exp(b * logs) / b)
+
+
+def row_losses(loss, scores, y, *, epsilon=1.35, quantile=0.5, power=1.5):
     """Each row's loss, for scores of shape (n, K)."""
     if scores.shape[1] > 1:
         onehot = np.eye(scores.shape[1])[y]
@@ -77,6 +88,8 @@ def row_losses(loss, scores, y, *, epsilon=1.35, quantile=0.5):
         if loss == "hinge":
             return cp.max(scores + 1 - onehot, axis=1) - own
         return cp.log_sum_exp(scores, axis=1) - own
+    if loss in ("poisson", "gamma", "tweedie"):
+        return deviances({"poisson": 1, "gamma": 2}.get(loss, power), scores[:, 0], y)
     margin, residual = cp.multiply(2 * y - 1, scores[:, 0]), y - scores[:, 0]
     return {
         "log_loss": cp.logistic(-margin),

@@ -1,29 +1,42 @@
 """Losses, and the one place where their names are read."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from .._errors import InputError
 from .._validation import check_choice, check_number
 from .base import Loss
 from .classification import Hinge, Logistic
+from .deviance import Gamma, Poisson, Tweedie
 from .measure import Brier, Cost, Given, Measure, ZeroOne
 from .regression import Absolute, Huber, Quantile, Squared
 
+T = TypeVar("T")
+
 CLASSIFICATION_LOSSES = ("log_loss", "hinge")
-REGRESSION_LOSSES = ("squared_error", "absolute_error", "huber", "quantile")
+_RESIDUAL_LOSSES = ("squared_error", "absolute_error", "huber", "quantile")
+REGRESSION_LOSSES = (*_RESIDUAL_LOSSES, "poisson", "gamma", "tweedie")
 
 # The first measure of each task is its default.
-MEASURES = {each.name: each for each in (ZeroOne(), Logistic(), Brier(), Squared(), Absolute())}
+_JUDGES = (ZeroOne(), Logistic(), Brier(), Squared(), Absolute(), Poisson(), Gamma(), Tweedie())
+MEASURES = {each.name: each for each in _JUDGES}
 
 
 def make_loss(
-    loss: Loss | str, *, n_classes: int | None = None, epsilon: float = 1.35, quantile: float = 0.5
+    loss: Loss | str,
+    *,
+    n_classes: int | None = None,
+    epsilon: float = 1.35,
+    quantile: float = 0.5,
+    power: float = 1.5,
 ) -> Loss:
     """A training loss, given itself or its name: for regression unless ``n_classes`` is given."""
+    loss = _with_power(loss)
+    if isinstance(loss, Tweedie) and power not in (Tweedie.power, loss.power):
+        raise InputError(f"loss='{loss}' has its own power, so power={power!r} cannot apply.")
     if not isinstance(loss, Loss):
         names = REGRESSION_LOSSES if n_classes is None else CLASSIFICATION_LOSSES
-        loss = _named_loss(check_choice(loss, "loss", names), epsilon, quantile)
+        loss = _named_loss(check_choice(loss, "loss", names), epsilon, quantile, power)
     _check_task(loss, "loss", classification=n_classes is not None)
     return loss if n_classes is None else loss.with_classes(n_classes)
 
@@ -32,6 +45,7 @@ def as_measure(
     loss: Measure | str, *, classification: bool | None = None, name: str = "loss"
 ) -> Measure:
     """A loss for judging, given itself or its name. If the task is known, "auto" is its default."""
+    loss = _with_power(loss)
     if isinstance(loss, Measure):
         if loss.reads == "scores":
             raise InputError(f"{name}='{loss}' is for training only. Judge by 'zero_one'.")
@@ -59,10 +73,16 @@ def has_probabilities(loss: Loss | str) -> bool:
     return loss.reads == "probabilities" if isinstance(loss, Loss) else loss == Logistic.name
 
 
+def has_log_link(loss: Loss | str) -> bool:
+    """Whether a regression that is trained with this loss predicts positive values."""
+    known = MEASURES.get(loss.partition(":")[0]) if isinstance(loss, str) else loss
+    return isinstance(known, Loss) and known.link == "log"
+
+
 def certified_loss(model: Any, name: str | None) -> tuple[str, Loss, int]:
     """The loss that `certify` bounds: its name, and itself as a power of a training loss."""
     classes = getattr(model, "classes_", None)
-    known = REGRESSION_LOSSES if classes is None else (*CLASSIFICATION_LOSSES, "squared_hinge")
+    known = _RESIDUAL_LOSSES if classes is None else (*CLASSIFICATION_LOSSES, "squared_hinge")
     own = getattr(model, "loss", known[0])
     if name is None and own not in known:
         raise InputError(
@@ -81,12 +101,31 @@ def certified_loss(model: Any, name: str | None) -> tuple[str, Loss, int]:
     return name, loss, power
 
 
-def _named_loss(name: str, epsilon: float, quantile: float) -> Loss:
+def _named_loss(name: str, epsilon: float, quantile: float, power: float) -> Loss:
     if name == Huber.name:
         return Huber(check_number(epsilon, "epsilon", exclusive=True))
     if name == Quantile.name:
         return Quantile(check_number(quantile, "quantile", high=1.0, exclusive=True))
-    return {each.name: each for each in (Logistic(), Hinge(), Squared(), Absolute())}[name]
+    if name == Tweedie.name:
+        return _tweedie(power)
+    fixed = (Logistic(), Hinge(), Squared(), Absolute(), Poisson(), Gamma())
+    return {each.name: each for each in fixed}[name]
+
+
+def _tweedie(power: float) -> Loss:
+    """Outside these powers the deviance is not convex in the score."""
+    power = check_number(power, "power", low=1.0, high=2.0)
+    return {1.0: Poisson(), 2.0: Gamma()}.get(power, Tweedie(power))
+
+
+def _with_power(loss: T) -> T | Loss:
+    """Read a text such as "tweedie:1.3", and leave anything else as it is."""
+    if not (isinstance(loss, str) and loss.startswith(f"{Tweedie.name}:")):
+        return loss
+    try:
+        return _tweedie(float(loss.partition(":")[2]))
+    except ValueError:
+        raise InputError(f"{loss!r} needs a power from 1 to 2, as in 'tweedie:1.5'.") from None
 
 
 def _check_task(loss: Measure, name: str, *, classification: bool) -> None:

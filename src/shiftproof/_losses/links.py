@@ -11,6 +11,7 @@ from .._typing import Floats
 Reads = Literal["values", "labels", "probabilities", "scores"]
 
 SMALLEST_PROBABILITY = 1e-15
+SMALLEST_MEAN = 1e-100  # stands in for the mean of targets that are all zero
 
 
 class Link(NamedTuple):
@@ -19,6 +20,10 @@ class Link(NamedTuple):
     gives: Reads
     scores: Callable[[Floats], Floats]
     predictions: Callable[[Floats], Floats]
+
+
+def _logs(values: Floats) -> Floats:
+    return np.log(np.maximum(values, SMALLEST_MEAN))[None]
 
 
 def _logits(probabilities: Floats) -> Floats:
@@ -32,7 +37,7 @@ def _probabilities(scores: Floats) -> Floats:
 
 LINKS = {
     "identity": Link("values", lambda values: values[None], lambda scores: scores[0]),
-    "log": Link("values", lambda values: np.log(values)[None], lambda scores: np.exp(scores[0])),
+    "log": Link("values", _logs, lambda scores: np.exp(scores[0])),
     "logit": Link("probabilities", _logits, _probabilities),
     "margin": Link("scores", np.transpose, np.transpose),
 }

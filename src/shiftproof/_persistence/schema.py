@@ -61,7 +61,7 @@ SAVED = {
     ),
     "RobustRegressor": Saved(
         "shiftproof:RobustRegressor",
-        f"{_LINEAR_OPTIONS} alpha warm_start epsilon quantile",
+        f"{_LINEAR_OPTIONS} alpha warm_start epsilon quantile power",
         _LINEAR,
     ),
     "RobustClassifierCV": Saved(
@@ -71,7 +71,7 @@ SAVED = {
     ),
     "RobustRegressorCV": Saved(
         "shiftproof:RobustRegressorCV",
-        f"{_LINEAR_OPTIONS} alphas cv n_jobs epsilon quantile",
+        f"{_LINEAR_OPTIONS} alphas cv n_jobs epsilon quantile power",
         _LINEAR_CV,
     ),
     "RobustBoostingClassifier": Saved(
@@ -80,7 +80,9 @@ SAVED = {
         f"{_BOOSTING} classes_ temperature_",
     ),
     "RobustBoostingRegressor": Saved(
-        "shiftproof:RobustBoostingRegressor", f"{_BOOSTING_OPTIONS} epsilon quantile", _BOOSTING
+        "shiftproof:RobustBoostingRegressor",
+        f"{_BOOSTING_OPTIONS} epsilon quantile power",
+        _BOOSTING,
     ),
     "RobustThresholdClassifier": Saved(
         "shiftproof:RobustThresholdClassifier",

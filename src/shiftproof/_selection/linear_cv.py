@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_X_y
 from .._audit.audit import audit_outcomes
 from .._audit.out_of_fold import class_probabilities, row_counts
 from .._audit.outcomes import evaluate
+from .._data.exposure import as_rates, refuse_exposure
 from .._data.folds import make_folds
 from .._data.groups import encode, positions
 from .._data.rows import Rows
@@ -82,6 +83,7 @@ class PenaltySearch(RobustLinear):
         sample_group: Any = None,
         groups: Any = None,
         time: Any = None,
+        exposure: Any = None,
     ) -> Self:
         """Choose ``alpha``, then fit on all rows.
 
@@ -96,6 +98,8 @@ class PenaltySearch(RobustLinear):
         shift, by = resolve_shift(
             self.shift, self.by, classification=classification, has_groups=sample_group is not None
         )
+        refuse_exposure(exposure, classification=classification)
+        y, sample_weight = as_rates(y, sample_weight, exposure)
         features, y = check_X_y(
             X, y, accept_sparse="csr", dtype=[np.float64, np.float32], ensure_min_samples=2
         )
@@ -240,6 +244,7 @@ class RobustRegressorCV(PenaltySearch, RobustRegressor):
         cv: Any = 5,
         epsilon: float = 1.35,
         quantile: float = 0.5,
+        power: float = 1.5,
         fit_intercept: bool = True,
         tol: float = 1e-6,
         max_iter: int = 1000,
@@ -253,6 +258,7 @@ class RobustRegressorCV(PenaltySearch, RobustRegressor):
         self.cv = cv
         self.epsilon = epsilon
         self.quantile = quantile
+        self.power = power
         self.fit_intercept = fit_intercept
         self.tol = tol
         self.max_iter = max_iter

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from ..._data.exposure import as_totals
 from ..._errors import InputError
 from ..._losses import as_measure, make_loss
 from ..._losses.base import Loss
@@ -189,16 +190,14 @@ class RobustBoostingRegressor(RegressorMixin, BaseRobustBoosting):
     """Boosted trees with the lowest worst-case loss under a shift of the mix of groups.
 
     It trains as `RobustBoostingClassifier` does, and shares the options and attributes that do
-    not concern classes. The prediction is the sum of ``booster_``'s trees plus ``intercept_``.
+    not concern classes. The prediction is the sum of ``booster_``'s trees plus ``intercept_``,
+    or its exponential under a deviance.
 
     Parameters
     ----------
     by : {"auto", "group", "sample"}, default="auto"
-    loss : {"squared_error", "absolute_error", "huber", "quantile"}, default="squared_error"
-    epsilon : float, default=1.35
-        Where the Huber loss turns linear, in the target's units.
-    quantile : float, default=0.5
-        The quantile that ``loss="quantile"`` predicts.
+    loss, epsilon, quantile, power
+        As in `RobustRegressor`.
 
     Examples
     --------
@@ -217,6 +216,7 @@ class RobustBoostingRegressor(RegressorMixin, BaseRobustBoosting):
         loss: Loss | str = "squared_error",
         epsilon: float = 1.35,
         quantile: float = 0.5,
+        power: float = 1.5,
         training: str = "robust",
         n_estimators: int = 2000,
         learning_rate: float | str = "auto",
@@ -235,6 +235,7 @@ class RobustBoostingRegressor(RegressorMixin, BaseRobustBoosting):
         self.loss = loss
         self.epsilon = epsilon
         self.quantile = quantile
+        self.power = power
         self.training = training
         self.n_estimators = n_estimators
         self.learning_rate = learning_rate
@@ -248,12 +249,20 @@ class RobustBoostingRegressor(RegressorMixin, BaseRobustBoosting):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def predict(self, X: Any) -> Floats:
-        """The predicted targets."""
-        return self._scores(X)[:, 0]
+    def predict(self, X: Any, *, exposure: Any = None) -> Floats:
+        """The predicted targets over ``exposure``, or else per unit of it."""
+        scores = self._scores(X).T
+        return as_totals(self._loss().predictions(scores), exposure)
 
     def _training_loss(self, data: TrainingData) -> Loss:
-        return make_loss(self.loss, epsilon=self.epsilon, quantile=self.quantile)
+        loss = self._loss()
+        if loss.link == "log":
+            raise InputError(f"Trees do not take loss='{loss}'. Use RobustRegressor.")
+        loss.check_targets(data.target)
+        return loss
+
+    def _loss(self) -> Loss:
+        return make_loss(self.loss, epsilon=self.epsilon, quantile=self.quantile, power=self.power)
 
     def _stopping_criterion(
         self, shift: Reweighting, data: TrainingData, rows: Indices, loss: Loss

@@ -10,9 +10,11 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ..._data.exposure import as_rates, refuse_exposure
 from ..._data.groups import warn_if_too_fine
 from ..._data.targets import require_two_classes
 from ..._errors import InputError
+from ..._losses import has_log_link
 from ..._losses.base import Loss
 from ..._penalties import Penalty
 from ..._shifts.base import Shift
@@ -34,10 +36,11 @@ class RobustLinear(BaseEstimator):
     """What the linear classifier and regressor share."""
 
     # Routed pipelines and searches hand over the groups without a call to set_fit_request.
-    __metadata_request__fit: ClassVar = {"sample_group": True}
+    __metadata_request__fit: ClassVar = {"sample_group": True, "exposure": True}
 
     shift: Shift | str
     by: str
+    loss: Loss | str
     alpha: float
     fit_intercept: bool
     tol: float
@@ -47,7 +50,15 @@ class RobustLinear(BaseEstimator):
     coef_: Floats
     intercept_: Any
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sample_group: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        sample_group: Any = None,
+        exposure: Any = None,
+    ) -> Self:
         """Fit the model.
 
         Parameters
@@ -61,13 +72,19 @@ class RobustLinear(BaseEstimator):
         sample_group : array or data frame, optional
             One label per row, or several columns, which are crossed. It is no feature, and is not
             needed to predict.
+        exposure : array of shape (n_samples,), optional
+            For regression, the years or other units over which each target was collected. The
+            model learns the rate y/exposure, and each row counts in proportion to its exposure.
         """
-        self._fit_each([self], X, y, sample_weight, sample_group)
+        self._fit_each([self], X, y, sample_weight, sample_group, exposure)
         return self
 
-    def _fit_each(self, models: list[Self], X: Any, y: Any, weights: Any, group: Any) -> None:
+    def _fit_each(
+        self, models: list[Self], X: Any, y: Any, weights: Any, group: Any, exposure: Any
+    ) -> None:
         """Fit ``models``, which differ from this one in ``alpha`` alone, to the same rows."""
         classification = is_classifier(self)
+        refuse_exposure(exposure, classification=classification)
         rows = None
         shift, by = resolve_shift(
             self.shift, self.by, classification=classification, has_groups=group is not None
@@ -75,12 +92,14 @@ class RobustLinear(BaseEstimator):
         if is_dask(X):
             from .partitioned import partition
 
-            partitions = partition(X, y, weights, group, shift, by, classification=classification)
+            partitions = partition(
+                X, y, weights, group, exposure, shift, by, classification=classification
+            )
             validate_data(self, partitions.header, skip_check_array=True)
             summary = partitions.summary
         else:
             X, y = validate_data(self, X, y, **FEATURES)
-            weights = check_weights(weights, len(y))
+            y, weights = as_rates(y, check_weights(weights, len(y)), exposure)
             rows = training_set(X, y, weights, group, by, classification=classification)
             summary = Summary.of(rows)
         if summary.groups is not None and "group" in by:
@@ -95,7 +114,7 @@ class RobustLinear(BaseEstimator):
         columns = {name: getattr(self, name) for name in _COLUMNS if hasattr(self, name)}
         for model, fit in zip(models, fits, strict=True):
             model._store(fit, summary, {"shift_": shift, "by_": by, **columns, **fit.extras})
-            diagnose(fit, summary, rows, shift=shift, by=by, settings=settings)
+            diagnose(fit, summary, rows, loss=loss, shift=shift, by=by, settings=settings)
 
     def _loss(self, classes: Labels | None) -> Loss:
         raise NotImplementedError
@@ -156,6 +175,7 @@ class RobustLinear(BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.target_tags.positive_only = has_log_link(self.loss)
         return tags
 
 

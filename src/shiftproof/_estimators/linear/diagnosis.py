@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from ..._errors import CollapseWarning, ConcentrationWarning
+from ..._losses.base import Loss
 from ..._shifts.base import Shift
 from ..._solvers.linear.results import LinearFit, Settings
 from ..._solvers.linear.rows import linear_scores
@@ -22,6 +23,7 @@ def diagnose(
     summary: Summary,
     rows: Sample | None,
     *,
+    loss: Loss,
     shift: Shift,
     by: str,
     settings: Settings,
@@ -37,7 +39,7 @@ def diagnose(
         warnings.warn(message, ConvergenceWarning, stacklevel=_CALLER)
     if shift.is_plain:
         return
-    if not fit.coef.any() or (rows is not None and _is_constant(fit, rows)):
+    if not fit.coef.any() or (rows is not None and _is_constant(fit, rows, loss)):
         coarser = "shift whole classes or groups" if by == "sample" else "merge groups"
         message = (
             f"The model collapsed to a constant: under shift='{shift}' by {by}, no use of the "
@@ -54,10 +56,10 @@ def diagnose(
         warnings.warn(message, ConcentrationWarning, stacklevel=_CALLER)
 
 
-def _is_constant(fit: LinearFit, rows: Sample) -> bool:
+def _is_constant(fit: LinearFit, rows: Sample, loss: Loss) -> bool:
     """Whether the scores vary by less than the solver's tolerance can explain."""
     every = slice(None, None, 1 + len(rows.y) // 2048)
-    unit = 1.0 if rows.classes is not None else float(np.std(rows.y[every]))
+    unit = float(np.std(rows.y[every])) if loss.link == "identity" else 1.0
     if np.std(linear_scores(rows.X[every], fit.coef, 0.0), axis=0).max() >= 1e-3 * unit:
         return False
     return bool(np.ptp(linear_scores(rows.X, fit.coef, 0.0), axis=0).max() < 1e-2 * unit)

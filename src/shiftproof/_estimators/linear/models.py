@@ -6,9 +6,12 @@ from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
+from ..._data.exposure import as_totals
+from ..._errors import InputError
 from ..._losses import has_probabilities, make_loss
 from ..._losses.base import Loss
 from ..._shifts.base import Shift
+from ..._solvers.data import is_dask
 from ..._typing import Floats, Labels
 from .base import RobustLinear, partitionwise
 
@@ -143,12 +146,16 @@ class RobustRegressor(RegressorMixin, RobustLinear):
     ----------
     by : {"auto", "group", "sample"}, default="auto"
         Which rows shift together. "auto" takes ``sample_group`` if it is given, else the rows.
-    loss : {"squared_error", "absolute_error", "huber", "quantile"} or Loss
-        For the residual r: r², |r|, Huber's loss (r²/2 near zero), or the pinball loss.
+    loss : str or Loss, default="squared_error"
+        For the residual r, "squared_error" is r², "absolute_error" is |r|, "huber" is r²/2 near
+        zero, and "quantile" is the pinball loss. "poisson", "gamma" and "tweedie" are deviances
+        with the log link, so their predictions are positive.
     epsilon : float, default=1.35
         Where Huber's loss turns linear, in the units of the target.
     quantile : float, default=0.5
         The quantile that the pinball loss estimates.
+    power : float, default=1.5
+        The Tweedie power, from 1 (Poisson) to 2 (gamma).
 
     Examples
     --------
@@ -168,6 +175,7 @@ class RobustRegressor(RegressorMixin, RobustLinear):
         alpha: float = 1e-4,
         epsilon: float = 1.35,
         quantile: float = 0.5,
+        power: float = 1.5,
         fit_intercept: bool = True,
         tol: float = 1e-6,
         max_iter: int = 1000,
@@ -180,6 +188,7 @@ class RobustRegressor(RegressorMixin, RobustLinear):
         self.alpha = alpha
         self.epsilon = epsilon
         self.quantile = quantile
+        self.power = power
         self.fit_intercept = fit_intercept
         self.tol = tol
         self.max_iter = max_iter
@@ -187,11 +196,17 @@ class RobustRegressor(RegressorMixin, RobustLinear):
         self.random_state = random_state
 
     def _loss(self, classes: Labels | None) -> Loss:
-        return make_loss(self.loss, epsilon=self.epsilon, quantile=self.quantile)
+        return make_loss(self.loss, epsilon=self.epsilon, quantile=self.quantile, power=self.power)
+
+    def predict(self, X: Any, *, exposure: Any = None) -> Floats:
+        """The predicted targets over ``exposure``, or else per unit of it."""
+        rates = self._rates(X)
+        if exposure is not None and is_dask(X):
+            raise InputError("X is a Dask collection. Multiply predict(X) by the exposure.")
+        return as_totals(rates, exposure)
 
     @partitionwise
-    def predict(self, X: Any) -> Floats:
-        """The predicted targets."""
+    def _rates(self, X: Any) -> Floats:
         return self._loss(None).predictions(self._scores(X)[None])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -9,6 +9,7 @@ from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, mean_squared_error
 from sklearn.utils.validation import check_X_y
 
+from ..._data.exposure import as_rates
 from ..._data.groups import Groups, encode, positions
 from ..._distributed.cluster import ClusterData, align, column_header
 from ..._errors import InputError
@@ -33,12 +34,12 @@ class _Reader:
     by: str
     classification: bool
 
-    def read(self, X: Any, y: Any, weights: Any, sample_group: Any) -> Sample | None:
+    def read(self, X: Any, y: Any, weights: Any, sample_group: Any, exposure: Any) -> Sample | None:
         """None for a partition without any weight."""
-        if _is_weightless(X, y, weights):
+        if _is_weightless(X, y, weights) or _is_weightless(X, y, exposure):
             return None
         X, y = check_X_y(X, y, **FEATURES)
-        weights = check_weights(weights, len(y))
+        y, weights = as_rates(y, check_weights(weights, len(y)), exposure)
         return training_set(
             X, y, weights, sample_group, self.by, classification=self.classification
         )
@@ -83,6 +84,7 @@ def partition(
     y: Any,
     sample_weight: Any,
     sample_group: Any,
+    exposure: Any,
     shift: Shift,
     by: str,
     *,
@@ -97,7 +99,9 @@ def partition(
     data = ClusterData()
     reader = _Reader(by, classification)
     sample_group = sample_group if "group" in by else None
-    columns = align(X=X, y=y, sample_weight=sample_weight, sample_group=sample_group)
+    columns = align(
+        X=X, y=y, sample_weight=sample_weight, sample_group=sample_group, exposure=exposure
+    )
     surveys = data.collect(reader.survey, *columns)
     if not (found := [survey for survey in surveys if survey is not None]):
         raise InputError(_NO_ROWS)

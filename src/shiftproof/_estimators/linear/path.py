@@ -19,6 +19,7 @@ def fit_path(
     alphas: Any,
     sample_weight: Any = None,
     sample_group: Any = None,
+    exposure: Any = None,
 ) -> list[Model]:
     """Fit a copy of a linear estimator for each of ``alphas``, far faster than one by one.
 
@@ -38,5 +39,5 @@ def fit_path(
             f"estimator={estimator!r} has no path. Pass a RobustClassifier or RobustRegressor."
         )
     models = [clone(estimator).set_params(alpha=a) for a in check_vector(alphas, "alphas").tolist()]
-    models[0]._fit_each(models, X, y, sample_weight, sample_group)
+    models[0]._fit_each(models, X, y, sample_weight, sample_group, exposure)
     return models

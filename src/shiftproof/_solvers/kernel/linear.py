@@ -6,9 +6,7 @@ import numpy as np
 
 from ..._errors import InputError
 from ..._kernels.points import Points, as_generator
-from ..._kernels.space import Space
 from ..._losses.base import Loss
-from ..._typing import Floats
 from ..linear.results import LinearFit, Settings
 from ..sample import Sample
 from ..threads import one_blas_pool
@@ -39,14 +37,18 @@ def solve_kernel(shift: KernelSet, data: Sample, loss: Loss, settings: Settings)
     centre = settings.fit_intercept * space.decode(points)[0].mean(axis=0)
 
     def losses_at(where: Points) -> LinearLosses:
-        return _linear_losses(loss, space, where, centre, settings.fit_intercept)
+        X, y = space.decode(where)
+        if loss.link == "log":  # rounding, or an added point, may have left the loss's domain
+            y = np.maximum(y, data.y.min())
+        design = np.column_stack([X - centre, np.full(len(X), settings.fit_intercept)])
+        return LinearLosses(loss, design, y)
 
     losses: AtomLosses = replace(losses_at(points), y=data.y)
     if atoms.mixer is not None:
         losses = GroupLosses(losses, atoms.mixer, smooth=loss.pieces(data.y[:1]) is None)
     start = np.zeros((loss.n_scores, n_features + 1))
     if data.classes is None:
-        start[0, -1] = settings.fit_intercept * space.target_centre
+        start[0, -1] = settings.fit_intercept * loss.scores(np.array([space.target_centre])).item()
     ridge = np.zeros_like(start)
     ridge[:, :-1] = settings.penalty.ridge
     rng = as_generator(settings.random_state)
@@ -77,10 +79,3 @@ def solve_kernel(shift: KernelSet, data: Sample, loss: Loss, settings: Settings)
             "majorant_": case.majorant,
         },
     )
-
-
-def _linear_losses(
-    loss: Loss, space: Space, points: Points, centre: Floats, fit_intercept: bool
-) -> LinearLosses:
-    X, y = space.decode(points)
-    return LinearLosses(loss, np.column_stack([X - centre, np.full(len(X), fit_intercept)]), y)
