@@ -15,6 +15,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 import shiftproof as sp
 from shiftproof._data.folds import make_folds
+from shiftproof._data.rows import Rows
 
 DEPLOYMENTS = {
     "Bank, error %": bank,
@@ -37,7 +38,7 @@ def fit(name, task, train):
     if name == "constant":
         return (DummyClassifier() if classify else DummyRegressor()).fit(X, y), None
     scheme = "rows" if name.endswith("rows") else task.cv
-    folds = make_folds(scheme, X, y, classification=classify, sample_group=group, n_splits=3)
+    folds = make_folds(scheme, Rows(X, y, sample_group=group), classification=classify, n_splits=3)
     linear, trees = sp.TableEncoder(warn=False), sp.TableEncoder(output="trees", warn=False)
     if name.startswith("auto"):
         encoders = {"linear_encoder": linear, "tree_encoder": trees}

@@ -28,6 +28,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import shiftproof as sp
 from shiftproof._data.folds import make_folds
 from shiftproof._data.periods import drift_note
+from shiftproof._data.rows import Rows
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(400, 3))
@@ -37,7 +38,9 @@ GROUP = rng.permutation(np.repeat(list("abcd"), [200, 120, 78, 2]))
 
 
 def folds(cv, **options):
-    return make_folds(cv, X, Y, classification=True, sample_group=GROUP, **options).splits
+    labels = {name: options.pop(name) for name in ("groups", "time") if name in options}
+    rows = Rows.checked(X, Y, sample_group=GROUP, **labels)
+    return make_folds(cv, rows, classification=True, **options).splits
 
 
 def test_row_folds_spread_every_group_and_class_evenly():

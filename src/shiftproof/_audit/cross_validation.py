@@ -7,15 +7,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import is_classifier
 
-from .._data.arrays import count_rows, take
+from .._data.arrays import take
 from .._data.folds import Folds, make_folds
 from .._data.groups import Groups
-from .._data.labels import as_column
+from .._data.rows import Rows
 from .._errors import InputError
 from .._losses import as_measure
 from .._losses.measure import Measure
 from .._shifts.base import Shift
-from .._typing import Floats, Labels
 from .._validation import check_number, check_weights
 from .adversary import resolve_audit
 from .audit import audit_outcomes
@@ -92,19 +91,14 @@ def cross_val_audit(
     >>> report.validation
     '5-fold validation on shuffled rows, stratified by class'
     """
-    trial = Trial.of(
+    trial = CrossValidation.of(
         estimator,
-        X,
-        y,
-        sample_group=sample_group,
-        sample_weight=sample_weight,
+        Rows.checked(X, y, sample_weight, sample_group=sample_group, groups=groups, time=time),
         shift=shift,
         by=by,
         loss=loss,
         confidence=confidence,
         cv=cv,
-        groups=groups,
-        time=time,
         random_state=random_state,
     )
     return trial.audit(
@@ -113,13 +107,10 @@ def cross_val_audit(
 
 
 @dataclass(frozen=True)
-class Trial:
+class CrossValidation:
     """Rows, their folds and the terms of an audit, settled before any model is trained."""
 
-    X: Any
-    y: Labels
-    sample_group: Any
-    weights: Floats | None
+    rows: Rows
     folds: Folds
     shift: Shift
     by: str
@@ -130,30 +121,24 @@ class Trial:
     def of(
         cls,
         estimator: Any,
-        X: Any,
-        y: Any,
+        rows: Rows,
         *,
-        sample_group: Any,
-        sample_weight: Any,
         shift: Shift | str,
         by: str,
         loss: Measure | str,
         confidence: float,
-        **splitting: Any,
+        cv: Any,
+        random_state: Any,
     ) -> Self:
-        """The arguments are `cross_val_audit`'s, and ``splitting`` goes to `make_folds`."""
+        """The arguments are `cross_val_audit`'s."""
         classification = is_classifier(estimator)
-        y = as_column(y, "y", size=count_rows(X))
         loss = as_measure(loss, classification=classification)
         shift, by = resolve_audit(
-            shift, by, classification=classification, has_groups=sample_group is not None
+            shift, by, classification=classification, has_groups=rows.sample_group is not None
         )
         confidence = check_number(confidence, "confidence", high=1.0, exclusive=True)
-        weights = check_weights(sample_weight, len(y))
-        folds = make_folds(
-            X=X, y=y, classification=classification, sample_group=sample_group, **splitting
-        )
-        return cls(X, y, sample_group, weights, folds, shift, by, loss, confidence)
+        folds = make_folds(cv, rows, classification=classification, random_state=random_state)
+        return cls(rows, folds, shift, by, loss, confidence)
 
     def audit(
         self,
@@ -165,18 +150,18 @@ class Trial:
         **options: Any,
     ) -> AuditReport:
         """Train on each fold as `out_of_fold` does, and audit with `audit`'s ``options``."""
-        rows = {"sample_group": self.sample_group, "sample_weight": self.weights}
-        training: dict[str, Any] = {"params": params, "balance": balance, "n_jobs": n_jobs}
+        held_out = out_of_fold(
+            estimator, self.rows, self.folds, params=params, balance=balance, n_jobs=n_jobs
+        )
         return audit_held_out(
-            out_of_fold(estimator, self.X, self.y, self.folds, **rows, **training),
+            held_out,
             self.folds,
-            self.y,
-            X=self.X if self.shift.needs_features else None,
+            self.rows,
+            X=self.rows.X if self.shift.needs_features else None,
             shift=self.shift,
             by=self.by,
             loss=self.loss,
             confidence=self.confidence,
-            **rows,
             **options,
         )
 
@@ -184,17 +169,15 @@ class Trial:
 def audit_held_out(
     held_out: OutOfFold,
     folds: Folds,
-    y: Any,
+    given: Rows,
     *,
     loss: Measure | str,
-    sample_group: Any = None,
-    sample_weight: Any = None,
     X: Any = None,
     cost: Any = None,
     **options: Any,
 ) -> AuditReport:
-    """Audit pooled predictions. The other arrays cover all rows; ``options`` are `audit`'s."""
-    y = as_column(y, "y")
+    """Audit pooled predictions. ``given`` and ``X`` cover all rows; ``options`` are `audit`'s."""
+    y = given.y
     rows = held_out.rows
     if as_measure(loss).reads == "probabilities" and held_out.probabilities is None:
         raise InputError(
@@ -209,10 +192,10 @@ def audit_held_out(
         probabilities=held_out.probabilities,
         cost=cost,
     )
-    weights = check_weights(take(check_weights(sample_weight, len(y)), rows), len(rows))
+    weights = check_weights(take(given.sample_weight, rows), len(rows))
     report = audit_outcomes(
         outcomes,
-        take(sample_group, rows),
+        take(given.sample_group, rows),
         weights,
         X=take(X, rows),
         counts=row_counts(rows),

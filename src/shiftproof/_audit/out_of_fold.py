@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy import sparse
 from sklearn import get_config
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
@@ -18,6 +17,7 @@ from .._data.arrays import count_rows, take
 from .._data.folds import Folds
 from .._data.groups import Groups, encode, positions
 from .._data.labels import as_column
+from .._data.rows import Rows
 from .._errors import InputError, ShiftproofWarning
 from .._progress import track
 from .._typing import Floats, Indices, Labels
@@ -40,12 +40,9 @@ class OutOfFold:
 
 def out_of_fold(
     estimator: Any,
-    X: Any,
-    y: Any,
+    given: Rows,
     folds: Folds,
     *,
-    sample_group: Any = None,
-    sample_weight: Any = None,
     params: Mapping[str, Any] | None = None,
     balance: Groups | None = None,
     n_jobs: int | None = None,
@@ -56,10 +53,11 @@ def out_of_fold(
     ``fit`` as it is, but for values with one entry per row, which are split. The groups
     ``balance`` are given equal weight in each training part.
     """
-    y = as_column(y, "y", size=count_rows(X))
-    X = X.tocsr() if sparse.issparse(X) else X
+    X, y = given.X, given.y
     classes = encode(y, "y").labels if is_classifier(estimator) else None
-    keywords = fit_keywords(estimator, sample_group=sample_group, sample_weight=sample_weight)
+    keywords = fit_keywords(
+        estimator, sample_group=given.sample_group, sample_weight=given.sample_weight
+    )
     keywords |= params or {}
 
     def run(train: Indices, test: Indices) -> tuple[Labels, Floats | None]:
@@ -68,7 +66,7 @@ def out_of_fold(
             for key, value in keywords.items()
         }
         if balance is not None:
-            weights = balance.take(train).balanced(take(sample_weight, train))
+            weights = balance.take(train).balanced(take(given.sample_weight, train))
             split |= fit_keywords(estimator, sample_weight=weights)
         model = clone(estimator).fit(take(X, train), y[train], **split)
         held_out = take(X, test)

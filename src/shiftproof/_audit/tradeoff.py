@@ -11,13 +11,14 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
 
 from .._data.groups import Groups, encode, make_groups
+from .._data.rows import Rows
 from .._errors import CollapseWarning, ConcentrationWarning, InputError
 from .._losses.measure import Measure
 from .._progress import track
 from .._shifts.base import Shift
 from .._shifts.text import resolve_shift
 from .._validation import check_vector
-from .cross_validation import Trial
+from .cross_validation import CrossValidation
 from .out_of_fold import fit_keyword
 from .presentation import Presentable, jsonable
 from .report import AuditReport
@@ -126,19 +127,14 @@ def tradeoff(
         by = own_by if by == "auto" else by
     radii = family.default_radii() if radii is None else check_vector(radii, "radii").tolist()
     shifts = {str(each): each for each in map(family.with_radius, radii)}
-    trial = Trial.of(
+    trial = CrossValidation.of(
         estimator,
-        X,
-        y,
-        sample_group=sample_group,
-        sample_weight=sample_weight,
+        Rows.checked(X, y, sample_weight, sample_group=sample_group, groups=groups, time=time),
         shift=shift,
         by=by,
         loss=loss,
         confidence=confidence,
         cv=cv,
-        groups=groups,
-        time=time,
         random_state=random_state,
     )
     estimator = _requesting_weights(estimator, key)
@@ -153,8 +149,11 @@ def tradeoff(
 
     plans: dict[str, tuple[Shift | str, Groups | None]] = {"plain": ("kl:0", None)}
     if trial.by != "sample" and fit_keyword(estimator, "sample_weight"):
-        classes = encode(trial.y, "y") if classification else None
-        plans["reweighted"] = "kl:0", make_groups(trial.by, classes, sample_group, len(trial.y))
+        classes = encode(trial.rows.y, "y") if classification else None
+        plans["reweighted"] = (
+            "kl:0",
+            make_groups(trial.by, classes, sample_group, len(trial.rows.y)),
+        )
     plans |= {name: (training, None) for name, training in shifts.items()}
     return Tradeoff({name: validate(*plans[name]) for name in track(plans, "Training")}, shifts)
 

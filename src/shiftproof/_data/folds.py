@@ -1,7 +1,7 @@
 """Which rows train and which are judged: by rows, by group or forward in time."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -10,12 +10,14 @@ from sklearn.model_selection import GroupKFold
 from sklearn.utils import check_random_state
 
 from .._errors import InputError
+from .._spelling import option
 from .._text import counted
-from .._typing import Indices
+from .._typing import Indices, Targets
 from .._validation import check_choice, check_count
 from .groups import encode, encode_columns
 from .labels import as_column
-from .periods import drift_note, equal_blocks, time_order
+from .periods import drift_note, equal_blocks
+from .rows import Rows
 
 Splits: TypeAlias = Sequence[tuple[Indices, Indices]]
 
@@ -45,22 +47,13 @@ class Folds:
 
 
 def make_folds(
-    cv: Any,
-    X: Any,
-    y: Any,
-    *,
-    classification: bool,
-    sample_group: Any = None,
-    groups: Any = None,
-    time: Any = None,
-    n_splits: int = 5,
-    random_state: Any = 0,
+    cv: Any, rows: Rows, *, classification: bool, n_splits: int = 5, random_state: Any = 0
 ) -> Folds:
     """Resolve ``cv``, as described for `shiftproof.cross_val_audit`.
 
     A scheme given by name makes ``n_splits`` folds.
     """
-    y = as_column(y, "y")
+    time, groups = rows.time, rows.groups
     if isinstance(cv, Folds):
         return cv
     if cv is None or isinstance(cv, Integral):
@@ -77,35 +70,72 @@ def make_folds(
             f"Validation by {scheme} would ignore groups=, which are held out whole under "
             "cv='group'. Pass the groups whose mix may change as sample_group=."
         )
-    if scheme is None:
-        return _given(cv, X, y, groups)
+    if scheme == "rows":
+        return _by_rows(rows, classification, n_splits, random_state)
     if scheme == "time":
-        return _forward_in_time(len(y) if time is None else time, len(y), n_splits)
-    if cv == "group":
-        return _by_group(sample_group if groups is None else groups, len(y), n_splits)
-    return _by_rows(y, classification, sample_group, n_splits, random_state)
+        folds = _forward_in_time(rows, n_splits)
+    elif scheme == "group":
+        folds = _by_group(rows.sample_group if groups is None else groups, len(rows), n_splits)
+    else:
+        folds = _given(cv, rows.X, rows.y, groups)
+    return without_seen_units(folds, rows)
 
 
-def _by_rows(
-    y: Any, classification: bool, sample_group: Any, n_splits: int, random_state: Any
-) -> Folds:
-    """Deal the shuffled rows of each class and group to the folds in turn, like cards."""
-    if len(y) < n_splits:
-        raise InputError(f"{len(y)} rows cannot make {n_splits} folds. Pass a smaller cv.")
-    keys = [check_random_state(random_state).permutation(len(y))]
+def without_seen_units(folds: Folds, rows: Rows) -> Folds:
+    """The folds, testing only the rows whose ``sample_unit`` is not among the training rows."""
+    if rows.sample_unit is None:
+        return folds
+    units = encode_columns(rows.sample_unit, len(rows), "sample_unit").codes
+    unseen = [(train, test[~np.isin(units[test], units[train])]) for train, test in folds.splits]
+    if not (splits := tuple(pair for pair in unseen if len(pair[1]))):
+        raise InputError(
+            f"Under {folds.description}, every held-out row's unit also has training rows. To "
+            "judge the model on known units, name none. To judge it on new ones, use "
+            f"{option('cv', 'rows')}."
+        )
+    return replace(folds, splits=splits, description=f"{folds.description}, on unseen units")
+
+
+def usable_splits(splits: Splits, classes: Targets | None) -> Splits:
+    """The splits that have rows to judge, and rows to learn from of two ``classes`` or more."""
+    usable = [
+        (train, test)
+        for train, test in splits
+        if len(train) and len(test) and (classes is None or np.ptp(classes[train]))
+    ]
+    if not usable:
+        raise InputError(
+            f"Every split of {option('cv').rstrip('=')} trains on one class, or has a part whose "
+            "weights are all zero. Use other splits, or add rows."
+        )
+    return usable
+
+
+def _by_rows(rows: Rows, classification: bool, n_splits: int, random_state: Any) -> Folds:
+    """Deal the shuffled rows of each class and group to the folds in turn, like cards.
+
+    The rows of a unit follow its first one. Units of like size are dealt together.
+    """
+    units = np.arange(len(rows)) if rows.units is None else rows.units
+    _, first, sizes = np.unique(units, return_index=True, return_counts=True)
+    if len(first) < n_splits:
+        what = "rows" if rows.units is None else "units or distinct rows"
+        raise InputError(f"{len(first)} {what} cannot make {n_splits} folds. Pass a smaller cv.")
+    keys = [check_random_state(random_state).permutation(len(first)), np.log2(sizes).astype(int)]
     strata = []
-    if sample_group is not None:
-        keys.append(encode_columns(sample_group, len(y)).codes)
+    if rows.sample_group is not None:
+        keys.append(encode_columns(rows.sample_group, len(rows)).codes[first])
         strata.append("group")
     if classification:
-        keys.append(encode(y, "y").codes)
+        keys.append(encode(rows.y, "y").codes[first])
         strata.append("class")
-    fold = np.empty(len(y), dtype=np.intp)
-    fold[np.lexsort(keys)] = np.arange(len(y)) % n_splits
-    description = f"{n_splits}-fold validation on shuffled rows"
+    fold = np.empty(len(first), dtype=np.intp)
+    fold[np.lexsort(keys)] = np.arange(len(first)) % n_splits
+    description = f"{n_splits}-fold validation on shuffled "
+    description += "rows" if rows.sample_unit is None else "units"
     description += f", stratified by {' and '.join(strata)}" if strata else ""
-    note = drift_note(y, classification=classification)
-    return Folds(_partition(fold, n_splits), "rows", description, (note,) if note else ())
+    note = drift_note(rows.y, classification=classification)
+    return Folds(_partition(fold[units], n_splits), "rows", description, (note,) if note else ())
 
 
 def _by_group(labels: Any, n_rows: int, n_splits: int) -> Folds:
@@ -119,9 +149,9 @@ def _by_group(labels: Any, n_rows: int, n_splits: int) -> Folds:
     return Folds(splits, "group", f"{len(splits)}-fold validation on groups unseen in training")
 
 
-def _forward_in_time(time: Any, n_rows: int, n_splits: int) -> Folds:
+def _forward_in_time(rows: Rows, n_splits: int) -> Folds:
     """Test each block after the first on all earlier ones. Rows of one instant stay together."""
-    instants = time_order(time, n_rows)
+    instants = rows.instants
     if len(instants) < 2:
         raise InputError("All rows have the same time, so none is later. Use cv='rows'.")
     block = equal_blocks(instants, n_splits + 1)[instants.codes]
@@ -129,7 +159,7 @@ def _forward_in_time(time: Any, n_rows: int, n_splits: int) -> Folds:
         (np.flatnonzero(block < step), np.flatnonzero(block == step))
         for step in range(1, block.max() + 1)
     )
-    order = " (row order)" if isinstance(time, Integral) else ""
+    order = " (row order)" if isinstance(rows.time, Integral | None) else ""
     steps = counted(len(splits), "step")
     return Folds(splits, "time", f"validation forward in time{order}, in {steps}")
 

@@ -14,6 +14,7 @@ from .arrays import count_rows, take
 from .groups import Groups
 from .labels import as_column
 from .periods import time_order
+from .units import find_units
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Rows:
     sample_group: Any = None
     groups: Any = None
     time: Any = None
+    sample_unit: Any = None
 
     @classmethod
     def checked(cls, X: Any, y: Any, sample_weight: Any = None, **labels: Any) -> Self:
@@ -53,6 +55,11 @@ class Rows:
     def instants(self) -> Groups:
         """The distinct times, earliest first. Without ``time``, the rows are in time order."""
         return time_order(len(self) if self.time is None else self.time, len(self))
+
+    @cached_property
+    def units(self) -> Indices | None:
+        """A code for each row, shared by the rows of a ``sample_unit`` and by copies of a row."""
+        return find_units(self.X, self.sample_unit, len(self))
 
     def take(self, rows: Indices) -> Self:
         """Some of the rows."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._data.arrays import take
-from .._data.folds import Splits, make_folds
+from .._data.folds import Splits, make_folds, usable_splits
 from .._data.groups import Groups, warn_if_too_fine
 from .._data.rows import Rows
 from .._data.targets import label_rows, require_two_classes
@@ -84,30 +84,18 @@ class TrainingData:
             count = min(max(n_splits, min(n_rows // _LARGE_FOLD, 10)), n_rows) if cv is None else cv
             strata = None if self.groups is None else self.groups.codes
             pairs = list(
-                make_folds(count, None, self.target, sample_group=strata, **options).splits
+                make_folds(
+                    count, replace(self.rows(), y=self.target, sample_group=strata), **options
+                ).splits
             )
         else:
             position = np.full(len(self.given), -1)
             position[self.kept] = np.arange(n_rows)
-            labels = {
-                "sample_group": given.sample_group,
-                "groups": given.groups,
-                "time": given.time,
-            }
-            folds = make_folds(cv, given.X, given.y, **options, **labels)
+            folds = make_folds(cv, given, **options)
             pairs = [(position[train], position[test]) for train, test in folds.splits]
             pairs = [(train[train >= 0], test[test >= 0]) for train, test in pairs]
-        pairs = [
-            (train, test)
-            for train, test in pairs
-            if len(train) and len(test) and not (classification and np.ptp(self.target[train]) == 0)
-        ]
-        if not pairs:
-            raise InputError(
-                "Every split of cv trains on one class, or has a part whose weights are all zero. "
-                "Use other splits, or add rows."
-            )
-        return self._enough(pairs[: n_splits + 1]) if dealt and cv is None else pairs
+        usable = usable_splits(pairs, self.target if classification else None)
+        return self._enough(usable[: n_splits + 1]) if dealt and cv is None else usable
 
     def _enough(self, splits: Splits) -> Splits:
         groups = self.partition()

@@ -103,16 +103,10 @@ class PenaltySearch(RobustLinear):
         features, y = check_X_y(
             X, y, accept_sparse="csr", dtype=[np.float64, np.float32], ensure_min_samples=2
         )
-        rows = Rows.checked(features, y, sample_weight, sample_group=sample_group)
+        labels = {"sample_group": sample_group, "groups": groups, "time": time}
+        rows = Rows.checked(features, y, sample_weight, **labels)
         folds = make_folds(
-            self.cv,
-            features,
-            y,
-            classification=classification,
-            sample_group=sample_group,
-            groups=groups,
-            time=time,
-            random_state=self.random_state,
+            self.cv, rows, classification=classification, random_state=self.random_state
         )
         held_out = np.concatenate([test for _, test in folds.splits])
         scorer = _AuditScorer(

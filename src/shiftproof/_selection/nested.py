@@ -101,11 +101,8 @@ def _resolve(search: Search, data: Rows) -> tuple[Shift, str]:
 def _folds(search: Search, data: Rows, n_splits: int) -> Folds:
     return make_folds(
         search.scheme,
-        None,
-        data.y,
+        data if search.scheme == "time" else replace(data, time=None),
         classification=search.classification,
-        sample_group=data.sample_group,
-        time=data.time if search.scheme == "time" else None,
         n_splits=n_splits,
         random_state=search.random_state,
     )
@@ -199,9 +196,8 @@ def _audit(
     return audit_held_out(
         held_out,
         folds,
-        judged.y,
+        judged,
         loss=as_measure("auto", classification=search.classification),
-        sample_group=judged.sample_group,
         X=points,
         shift=shift,
         by=by,

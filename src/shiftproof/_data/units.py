@@ -1,0 +1,85 @@
+"""Rows that belong together, and so must not be split between training and testing."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from .._typing import Indices
+from .groups import encode, encode_columns
+
+# Equal rows are copies if independent columns would repeat them by chance less often than this.
+_CHANCE = 0.01
+_RARE = 0.02
+# A sparse row with so many entries is not repeated by chance.
+_MANY_ENTRIES = 5
+
+
+def find_units(X: Any, sample_unit: Any, n_rows: int) -> Indices | None:
+    """A code for each row, shared by a unit's rows and by copies. None if all rows stand alone."""
+    named = (
+        None if sample_unit is None else encode_columns(sample_unit, n_rows, "sample_unit").codes
+    )
+    copies = find_copies(X)
+    if named is None or copies is None:
+        return copies if named is None else named
+    edges = sparse.coo_array((np.ones(n_rows), (named, n_rows + copies)), shape=(2 * n_rows,) * 2)
+    return encode(connected_components(edges, directed=False)[1][named]).codes
+
+
+def find_copies(X: Any) -> Indices | None:
+    """A code that copies of one row share, or None if there are none.
+
+    A table of a few coarse columns repeats its rows by chance, and so will new data. Those rows
+    are no copies: keeping them together would hide every combination from training.
+    """
+    if sparse.issparse(X):
+        X = sparse.csr_array(X).sorted_indices()
+        keys = X @ np.random.default_rng(0).random(X.shape[1])
+        distinctive = np.diff(X.indptr) >= _MANY_ENTRIES
+    else:
+        table = _comparable(X)
+        if table is None or len(np.unique(keys := table.hash_rows().to_numpy())) == len(table):
+            return None
+        distinctive = _is_distinctive(table)
+    equal = np.unique(keys, return_inverse=True)[1]
+    found = encode(np.where(distinctive, equal, len(equal) + np.arange(len(equal))))
+    return found.codes if len(found) < len(equal) else None
+
+
+def _is_distinctive(table: pl.DataFrame) -> Any:
+    """Whether chance would hardly repeat each row: its values are rare, together or alone."""
+    counts = table.select(pl.len().over(name).alias(name) for name in table.columns)
+    log_chance = counts.select(pl.sum_horizontal((pl.all() / len(table)).log())).to_series()
+    repeats = table.select(pl.len().over(table.columns)).to_series()
+    # A measurement that occurs nowhere else, unlike a category, does not recur by chance.
+    measured = [n for n in table.columns if table[n].dtype.is_float() and (table[n] % 1 > 0).any()]
+    has_own_value = (repeats < _RARE * len(table)) & bool(measured)
+    if measured:
+        has_own_value &= counts[measured].min_horizontal() == repeats
+    return (has_own_value | (log_chance < np.log(_CHANCE / len(table)))).to_numpy()
+
+
+def _comparable(X: Any) -> pl.DataFrame | None:
+    """X with one plain column for each of its own, in which equal values stay equal."""
+    if isinstance(X, pl.DataFrame):
+        columns = [column.hash() if column.dtype.is_nested() else column for column in X]
+    elif hasattr(X, "iloc") and X.ndim == 2:
+        columns = [_plain(X.iloc[:, j].to_numpy()) for j in range(X.shape[1])]
+    elif isinstance(X, np.ndarray | list) and np.asarray(X, dtype=_dtype(X)).ndim == 2:
+        columns = list(map(_plain, np.asarray(X, dtype=_dtype(X)).T))
+    else:
+        return None
+    return pl.DataFrame({str(j): column for j, column in enumerate(columns)}) if columns else None
+
+
+def _dtype(X: Any) -> Any:
+    return getattr(X, "dtype", object)
+
+
+def _plain(column: Any) -> pl.Series:
+    return pl.Series(
+        np.ascontiguousarray(column if column.dtype.kind in "biuf" else column.astype(str))
+    )
