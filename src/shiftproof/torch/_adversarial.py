@@ -29,6 +29,15 @@ PerExample: TypeAlias = Callable[[Tensor], Tensor]
 _LONGEST_STEP = 2.0
 
 
+def _search_precision(x: Tensor) -> torch.autocast:
+    """The caller's autocast, without its cache, and not to float16, where gradients underflow."""
+    device = x.device.type if torch.amp.is_autocast_available(x.device.type) else "cpu"
+    dtype = torch.get_autocast_dtype(device)
+    enabled = torch.is_autocast_enabled(device) and (dtype != torch.float16 or x.dtype == dtype)
+    # The cache would keep casts of the weights that were made without their gradients.
+    return torch.autocast(device, dtype, enabled=enabled, cache_enabled=False)
+
+
 class Adversarial(nn.Module, ABC):
     """Search for each example's worst input with the model frozen, then take the loss there."""
 
@@ -51,16 +60,11 @@ class Adversarial(nn.Module, ABC):
     def perturb(self, model: Model, x: Tensor, y: Tensor) -> Tensor:
         """The worst inputs found, detached. No statistic, mode or gradient of the model changes."""
         check_batch(x, y)
-        # Autocast would cache casts of the weights made here, without their gradients.
-        device = x.device.type if torch.amp.is_autocast_available(x.device.type) else "cpu"
-        uncached = torch.autocast(
-            device,
-            torch.get_autocast_dtype(device),
-            enabled=torch.is_autocast_enabled(device),
-            cache_enabled=False,
-        )
-        with evaluating(model) as frozen, torch.no_grad(), uncached:
-            return self._search(frozen, x.detach(), y, self.bounds.around(x))
+        # The search needs gradients, which no tensor made in inference mode can give.
+        with torch.inference_mode(False), torch.no_grad(), _search_precision(x):
+            x, y = (each.clone() if each.is_inference() else each.detach() for each in (x, y))
+            with evaluating(model) as frozen:
+                return self._search(frozen, x, y, self.bounds.around(x))
 
     @abstractmethod
     def _search(self, model: Model, x: Tensor, y: Tensor, project: PerExample) -> Tensor: ...

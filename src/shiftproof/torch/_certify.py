@@ -86,10 +86,13 @@ def certify(  # type: ignore[misc]
     """
     costs = check_costs(cost)
     arks = ARKS(bandwidth, steps=steps, bounds=bounds, loss_fn=loss_fn, reduction="none")
-    if isinstance(lipschitz, str) and lipschitz == "auto":
-        lipschitz = _cross_entropy_constant(model, loss_fn)
-    constant = None if lipschitz is None else check_number(lipschitz, "lipschitz")
-    with evaluating(model) as frozen, torch.no_grad():
+    inputs, _ = next(batches(model, x, y, batch_size))
+    # A limit on the loss must not rest on losses that autocast has rounded.
+    exact = torch.autocast(inputs.device.type, enabled=False)
+    with evaluating(model) as frozen, torch.no_grad(), exact:
+        if isinstance(lipschitz, str) and lipschitz == "auto":
+            lipschitz = _cross_entropy_constant(frozen, loss_fn, inputs)
+        constant = None if lipschitz is None else check_number(lipschitz, "lipschitz")
         pieces = [
             torch.stack([example_losses(loss_fn, frozen(a), b), arks(frozen, a, b)]).cpu()
             for a, b in batches(model, x, y, batch_size)
@@ -136,17 +139,35 @@ def _upper_bound(
     return limits
 
 
-def _cross_entropy_constant(model: Model, loss_fn: LossFunction | None) -> float:
+def _cross_entropy_constant(model: Model, loss_fn: LossFunction | None, x: Tensor) -> float:
     """ln softplus has slope at most 1, and its argument has slope at most √2 in the logits."""
     if loss_fn is not None:
         raise InputError("lipschitz='auto' knows only cross-entropy. With loss_fn, pass a number.")
-    return math.sqrt(2) * _lipschitz_constant(model)
+    return math.sqrt(2) * _lipschitz_constant(model, x)[0]
 
 
-def _lipschitz_constant(layer: Any) -> float:
-    # Exact types: a subclass may compute anything.
+def _lipschitz_constant(layer: Any, x: Tensor) -> tuple[float, Tensor]:
+    """The layer's constant, and its output on ``x``."""
+    # The call lets hooks, such as pruning's, bring the weights up to date.
+    output = layer(x.clone())
     if type(layer) is nn.Sequential:
-        return math.prod(map(_lipschitz_constant, layer))
+        constant = 1.0
+        for part in layer:
+            factor, x = _lipschitz_constant(part, x)
+            constant *= factor
+    else:
+        constant = _layer_constant(layer)
+        x = type(layer).forward(layer, x.clone())
+    if not torch.equal(output, x):
+        raise InputError(
+            f"lipschitz='auto' cannot follow the hook that changes the output of "
+            f"{type(layer).__name__}. Pass a number, or leave it out for an estimate."
+        )
+    return constant, output
+
+
+def _layer_constant(layer: Any) -> float:
+    # Exact types: a subclass may compute anything.
     if type(layer) is nn.Linear:
         return float(torch.linalg.matrix_norm(layer.weight.detach().cpu().double(), 2))
     if type(layer) is nn.ELU:

@@ -11,6 +11,12 @@ def on_host(tensor: Tensor) -> bool:
     return tensor.device.type == "cpu" and not torch.compiler.is_compiling()
 
 
+def move_buffers(module: torch.nn.Module, device: torch.device) -> None:
+    """Move a module's state. Made in inference mode, it could never be updated again."""
+    with torch.inference_mode(False):
+        module.to(device)
+
+
 def check_tensor(value: object, name: str) -> None:
     """Refuse arrays and frames."""
     if not isinstance(value, Tensor):

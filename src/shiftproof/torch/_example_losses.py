@@ -85,8 +85,7 @@ def value_and_gradient(function: Callable[[Tensor], Tensor], z: Tensor) -> tuple
         values = function(z)
         if not values.requires_grad:
             raise InputError(
-                "The loss has no gradient in the inputs. Use a differentiable model and loss, "
-                "and torch.no_grad() rather than torch.inference_mode()."
+                "The loss has no gradient in the inputs. Use a differentiable model and loss."
             )
         (gradient,) = torch.autograd.grad(values.sum(), z)
     return values.detach(), gradient.nan_to_num(0, 0, 0)
@@ -107,8 +106,10 @@ def evaluating(model: Model) -> Iterator[Model]:
             inner.eval()
         yield inner
     finally:
+        # A layer may do more in train() than set its flag. Parents come first, and set all below.
         for layer, mode in modes:
-            layer.training = mode
+            if layer.training != mode:
+                layer.train(mode)
 
 
 def batches(model: Model, x: Tensor, y: Tensor, size: int) -> Iterator[tuple[Tensor, Tensor]]:

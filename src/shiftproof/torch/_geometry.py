@@ -36,7 +36,7 @@ class Bounds:
 
     def __init__(self, bounds: Any) -> None:
         self._ends = None
-        self._checked = False
+        self._converted: dict[tuple[torch.device, torch.dtype], tuple[Tensor, Tensor]] = {}
         if bounds is None:
             return
         try:
@@ -56,10 +56,12 @@ class Bounds:
         if self._ends is None:
             return lambda z: z
         # Keeping the converted ends avoids a transfer in every step.
-        low, high = self._ends = self._ends[0].to(x), self._ends[1].to(x)
-        if not self._checked:
+        key = x.device, x.dtype
+        if key not in self._converted:
+            low, high = (end.to(x) for end in self._ends)
             _check_inside(x, low, high)
-        self._checked = True
+            self._converted[key] = low, high
+        low, high = self._converted[key]
         return lambda z: z.clamp(low, high)
 
 

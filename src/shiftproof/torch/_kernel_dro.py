@@ -11,7 +11,7 @@ from .._kernels.fourier import fourier_basis
 from .._kernels.kernels import Gaussian
 from .._kernels.points import as_generator
 from .._validation import check_count, check_number
-from ._checks import check_batch, check_tensor
+from ._checks import check_batch, check_tensor, move_buffers
 from ._example_losses import LossFunction, Model, example_losses
 from ._geometry import Bounds
 from ._ranks import total, with_value, world_size
@@ -118,7 +118,7 @@ class KernelDRO(nn.Module):
                 "Pass a sample of the inputs that the model sees."
             )
         if self.level.device != x.device:
-            self.to(x.device)
+            move_buffers(self, x.device)
         copies = x.detach().repeat(self.copies, *[1] * (x.ndim - 1))
         moved = self.bounds.around(x)(copies + self.noise * (2 * torch.rand_like(copies) - 1))
         points = torch.cat([x, moved])

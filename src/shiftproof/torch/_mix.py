@@ -16,18 +16,18 @@ class WorstMix:
 
     def __init__(self, shift: Reweighting) -> None:
         self.shift = shift
-        try:
-            self._text = str(shift) if type(as_shift(str(shift))) is type(shift) else None
-        except InputError:
-            self._text = None
+        self._family = _family_of(shift)
+        # As a tensor, the radius is an input of a compiled graph, which a schedule can change.
+        with torch.inference_mode(False):
+            self._radius = torch.tensor(shift.size or 0.0, dtype=torch.float64, device="cpu")
 
     def __call__(self, losses: Tensor, p: Tensor) -> Tensor:
         if not torch.compiler.is_compiling():
             return _worst_mix(self.shift, losses, p)
         mix: Tensor = (
             _uncompiled(self.shift, losses, p)
-            if self._text is None
-            else _operator(self._text, losses, p)
+            if self._family is None
+            else _operator(self._family, self._radius, losses, p)
         )
         return mix
 
@@ -35,6 +35,15 @@ class WorstMix:
         """The same for NumPy arrays."""
         mix: Floats = self.shift.worst_mix(np, losses, p)
         return mix
+
+
+def _family_of(shift: Reweighting) -> str | None:
+    """The text of the shift with ``{}`` for its radius, if text can describe it."""
+    family = str(shift) if shift.size is None else f"{shift.name}:{{}}"
+    try:
+        return family if as_shift(family.format(shift.size)) == shift else None
+    except InputError:
+        return None
 
 
 def _worst_mix(shift: Reweighting, losses: Tensor, p: Tensor) -> Tensor:
@@ -49,11 +58,12 @@ _uncompiled = torch.compiler.disable(_worst_mix)
 
 
 @torch.library.custom_op("shiftproof::worst_mix", mutates_args=())
-def _operator(shift: str, losses: Tensor, p: Tensor) -> Tensor:
+def _operator(family: str, radius: Tensor, losses: Tensor, p: Tensor) -> Tensor:
     """One node in a compiled graph, instead of an unrolled root search."""
-    return _worst_mix(as_shift(shift).as_reweighting("RobustLoss"), losses, p)
+    shift = as_shift(family.format(radius.item())).as_reweighting("RobustLoss")
+    return _worst_mix(shift, losses, p)
 
 
 @_operator.register_fake
-def _(shift: str, losses: Tensor, p: Tensor) -> Tensor:
+def _(family: str, radius: Tensor, losses: Tensor, p: Tensor) -> Tensor:
     return torch.empty_like(losses)

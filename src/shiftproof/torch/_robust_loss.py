@@ -10,7 +10,7 @@ from .._errors import InputError
 from .._shifts.base import Reweighting, Shift
 from .._shifts.text import resolve_shift
 from .._validation import check_number, check_weights
-from ._checks import check_tensor, on_host
+from ._checks import check_tensor, move_buffers, on_host
 from ._group_adversary import State, respond
 from ._mix import WorstMix
 from ._ranks import pooled, total, with_value, world_size
@@ -133,7 +133,7 @@ class RobustLoss(nn.Module):
         self, losses: Tensor, weights: Tensor, groups: Tensor, ranks: int
     ) -> tuple[Tensor, Tensor]:
         if self.group_counts.device != losses.device:
-            self.to(losses.device)
+            move_buffers(self, losses.device)
         sums = losses.new_zeros(2, len(self.group_counts))
         sums = total(sums.index_add(1, groups, torch.stack([weights * losses, weights])), ranks)
         state = State(*[getattr(self, name) for name in State._fields])
