@@ -183,8 +183,8 @@ def _encode_objects(column: Labels, name: str) -> Groups:
     """Hash instead of sorting, so that only the distinct values are compared."""
     values = column.tolist()
     distinct = set(values)
-    if any(map(_is_missing, distinct)):
-        _refuse_missing(sum(map(_is_missing, values)), name)
+    if any(map(is_missing, distinct)):
+        _refuse_missing(sum(map(is_missing, values)), name)
     try:
         labels = sorted(distinct)
     except TypeError as error:
@@ -195,7 +195,8 @@ def _encode_objects(column: Labels, name: str) -> Groups:
     return Groups(label_array(labels), codes)
 
 
-def _is_missing(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
+    """Whether a value is None, NaN, NaT or pandas' NA."""
     # pandas' NA compares to NA, which is neither true nor false.
     return value is None or not isinstance(same := value == value, bool | np.bool_) or not same
 

@@ -1,6 +1,5 @@
-"""Time order and periods, from dates, an ordered column or the order of the rows."""
+"""Periods, from dates, an ordered column or the order of the rows."""
 
-import re
 from numbers import Integral
 from typing import Any
 
@@ -12,7 +11,8 @@ from .._errors import InputError
 from .._spelling import option
 from .._typing import Indices, Labels
 from .._validation import check_choice, check_count
-from .groups import Groups, encode, label_array
+from .groups import Groups, encode
+from .instants import numbered, time_order
 from .labels import as_column, label_text
 
 UNITS = ("day", "week", "month", "quarter", "year")
@@ -26,9 +26,10 @@ def periods(time: Any, *, every: str | int = "auto") -> Labels:
     Parameters
     ----------
     time : array-like of shape (n_rows,), or int
-        Dates (ISO text too), numbers, an ordered categorical, or numbered text such as
-        ``"2024-Q1"`` or ``"week 7"``. Other text, such as month names, must come in consecutive
-        runs of rows. An integer is a number of rows that are already in time order.
+        Dates, numbers, an ordered categorical, or text such as ``"2024-01-31T09:00+09:00"``,
+        ``"June 2024"``, ``"2024-Q1"`` or ``"week 7"``. Other text must come in runs of rows,
+        earliest first. An integer is a number of rows that are already in time order. Days are
+        those of the column's time zone, or of UTC if it mixes several.
     every : {"auto", "day", "week", "month", "quarter", "year"} or int
         A calendar unit, or a number of periods of about equal size. ``"auto"`` takes the finest
         unit that gives at most 36 periods. Other columns keep their own values, but row positions
@@ -57,8 +58,9 @@ def make_periods(
     if not isinstance(every, str):
         return _equal_periods(instants, check_count(every, "every", low=2))
     check_choice(every, "every", ("auto", *UNITS))
-    if instants.labels.dtype.kind == "M":
-        days = instants.labels.astype("datetime64[D]")
+    # Months, and a few days, that are given as text keep their own labels unless a unit is named.
+    keeps_labels = every == "auto" and instants.labels.dtype.kind != "M"
+    if (days := instants.days) is not None and not (keeps_labels and _is_coarse(days)):
         for unit in UNITS if every == "auto" else (every,):
             spans = encode(_calendar_labels(days, unit))
             if len(spans) <= _MOST_PERIODS:
@@ -73,33 +75,6 @@ def make_periods(
     if isinstance(time, Integral) or (instants.labels.dtype.kind in "iuf" and too_fine):
         return _equal_periods(instants, _DEFAULT_PERIODS)
     return instants
-
-
-def time_order(time: Any, n_rows: int | None = None, *, name: str = "time") -> Groups:
-    """The distinct instants of a column, earliest first."""
-    if isinstance(time, Integral):
-        if n_rows not in (None, time):
-            raise InputError(
-                f"{name}={time} is not the number of rows. Pass {n_rows}, or a column."
-            )
-        rows = np.arange(check_count(time, name))
-        return Groups(rows + 1, rows)
-    column = as_column(time, name, size=n_rows)
-    found = encode(column, name)
-    if column.dtype.kind not in "OUS":
-        return found
-    values = found.labels.tolist()
-    if (declared := _declared_order(time)) is not None:
-        return _reordered(found, [declared.index(value) for value in values])
-    if not isinstance(values[0], str):
-        if hasattr(values[0], "isoformat"):
-            return _dates(found, [value.isoformat() for value in values])
-        return Groups(np.array(values), found.codes) if np.ndim(values[0]) == 0 else found
-    if all(re.match(r"\d{4}-\d\d-\d\d", value) for value in values):
-        return _dates(found, values)
-    if (keys := _numbering(values)) is not None:
-        return _reordered(found, keys)
-    return _runs(found, name)
 
 
 def equal_blocks(instants: Groups, count: int) -> Indices:
@@ -141,69 +116,9 @@ def drift_note(y: Any, *, classification: bool) -> str | None:
     return None
 
 
-def _declared_order(time: Any) -> list[Any] | None:
-    dtype = getattr(time, "dtype", None)
-    if isinstance(dtype, pl.Enum):
-        return dtype.categories.to_list()
-    return list(getattr(dtype, "categories", ())) if getattr(dtype, "ordered", False) else None
-
-
-def _reordered(found: Groups, keys: list[Any]) -> Groups:
-    """Order the labels by ``keys``, and number them if they would not sort that way."""
-    order = np.array(sorted(range(len(keys)), key=keys.__getitem__))
-    if (np.diff(order) > 0).all():
-        return found
-    return Groups(_numbered(found.labels[order].tolist()), np.argsort(order)[found.codes])
-
-
-def _numbered(labels: list[Any]) -> Labels:
-    width = len(str(len(labels)))
-    return label_array([f"{i:0{width}}: {label_text(x)}" for i, x in enumerate(labels, start=1)])
-
-
-def _numbering(values: list[str]) -> list[Any] | None:
-    """Sort keys for text whose numbers run from the most significant to the least."""
-    numbers = [[int(part) for part in re.findall(r"\d+", value)] for value in values]
-    if all(re.match(r"\d+: ", value) for value in values):
-        return numbers
-    if len({re.sub(r"\d+", "0", value) for value in values}) > 1 or not numbers[0]:
-        return None
-    return numbers if len(numbers[0]) == 1 or all(n[0] > 999 for n in numbers) else None
-
-
-def _dates(found: Groups, texts: list[str]) -> Groups:
-    """Parse ISO dates. A time zone is dropped, so that days are the local ones."""
-    local = [re.sub(r"(?<=:\d\d)(\.\d+)?\s*(Z|UTC|[+-]\d\d(:?\d\d)?)$", "", t) for t in texts]
-    try:
-        dates = encode(np.array(local, dtype="datetime64"))
-    except ValueError as error:
-        raise InputError(f"{error}. Write dates as 2024-12-31 or 2024-12-31 23:59.") from error
-    return Groups(dates.labels, dates.codes[found.codes])
-
-
-def _runs(found: Groups, name: str) -> Groups:
-    changes = np.r_[True, np.diff(found.codes) != 0]
-    runs = found.labels[found.codes[changes]].tolist()
-    if len(runs) > max(len(found), len(changes) / 20) or _goes_back(runs):
-        raise InputError(
-            f"{name} holds text such as {found.labels[0]!r}, whose order in time is not known. "
-            "Use dates written as 2024-12-31, numbers or an ordered categorical, or sort the rows "
-            "by time."
-        )
-    return Groups(_numbered(runs), np.cumsum(changes) - 1)
-
-
-def _goes_back(texts: list[str]) -> bool:
-    """Whether dates are out of order, whichever of their day and month comes first."""
-    dates = [re.match(r"(\d\d?)[/.-](\d\d?)[/.-](\d{4}|\d\d)\b", text) for text in texts]
-    years = [re.search(r"\b(19|20)\d\d\b", text) for text in texts]
-    if all(dates):
-        orders = (3, 2, 1), (3, 1, 2)
-        readings = [[[int(d[i]) for i in order] for d in dates if d] for order in orders]
-        readings = [keys for keys in readings if all(month <= 12 for _, month, _ in keys)]
-    else:
-        readings = [[[int(year[0])] for year in years if year]]
-    return all(keys != sorted(keys) for keys in readings)
+def _is_coarse(days: Labels) -> bool:
+    are_months = (days == days.astype("datetime64[M]")).all()
+    return len(np.unique(days)) == len(days) and bool(are_months or len(days) <= _MOST_PERIODS)
 
 
 def _calendar_labels(days: Labels, unit: str) -> Labels:
@@ -219,7 +134,7 @@ def _equal_periods(instants: Groups, count: int) -> Groups:
     starts = np.flatnonzero(np.r_[True, np.diff(blocks) > 0])
     first, last = instants.labels[starts], instants.labels[np.r_[starts[1:], len(blocks)] - 1]
     spans = [f"{_brief(a)} to {_brief(b)}" for a, b in zip(first, last, strict=True)]
-    return Groups(_numbered(spans), blocks[instants.codes])
+    return Groups(numbered(spans), blocks[instants.codes])
 
 
 def _brief(instant: Any) -> str:

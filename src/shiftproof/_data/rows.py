@@ -12,8 +12,8 @@ from .._typing import Floats, Indices, Labels
 from .._validation import check_weights
 from .arrays import count_rows, take
 from .groups import Groups
+from .instants import time_order
 from .labels import as_column
-from .periods import time_order
 from .units import find_units
 
 

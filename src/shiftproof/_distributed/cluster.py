@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
+from numbers import Real
 from operator import add
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ import numpy as np
 import psutil
 from distributed import get_client
 
+from .._data.alignment import index_mismatch
 from .._errors import InputError
 from .._solvers.data import Held, is_dask
 from .._spelling import spelling_as_here
@@ -76,14 +78,18 @@ def align(**columns: Any) -> list[Held | None]:
     name, first = next(item for item in columns.items() if is_dask(item[1]))
     count = _count(first)
     sizes = first.chunks[0] if isinstance(first, da.Array) and _is_sized(first) else None
+    reference = _split(first)
     aligned: list[Held | None] = []
     for other, column in columns.items():
         if column is None:
             aligned.append(None)
             continue
+        if isinstance(column, Real):  # one weight for all rows
+            aligned.append(ClusterData().plan(_repeated, column, reference))
+            continue
         sized = not is_dask(column) or (isinstance(column, da.Array) and _is_sized(column))
         if sized:
-            sizes = sizes or ClusterData().collect(_length, _split(first))
+            sizes = sizes or ClusterData().collect(_length, reference)
             if _length(column) != sum(sizes):
                 raise InputError(
                     f"{other} has {_length(column)} rows, but {name} has {sum(sizes)}."
@@ -95,7 +101,16 @@ def align(**columns: Any) -> list[Held | None]:
                 f"{other} has {_count(column)} partitions, but {name} has {count}. Take both from "
                 "one frame, or convert them with to_dask_array(lengths=True)."
             )
-        aligned.append(_split(column))
+        parts = _split(column)
+        if _shuffles(parts) != _shuffles(reference):
+            raise InputError(
+                f"{other} and {name} do not come from the same shuffle or merge, which orders rows "
+                "differently each time it runs. Take both from one frame without converting them, "
+                "or persist that frame first."
+            )
+        if column is not first and hasattr(column, "index") and hasattr(first, "index"):
+            parts = ClusterData().plan(_in_same_order, other, name, parts, reference)
+        aligned.append(parts)
     return aligned
 
 
@@ -128,6 +143,22 @@ def _split(collection: Any) -> Held:
         return Held(list(whole_rows.to_delayed().ravel()))
     # Optimising would fuse the files of a narrow column into fewer partitions than a wide one's.
     return Held(list(collection.to_delayed(optimize_graph=False)))
+
+
+def _shuffles(parts: Held) -> set[str]:
+    """The shuffles behind a collection that order rows by arrival. Each waits at a barrier task."""
+    keys = parts.parts[0].__dask_graph__()
+    return {key for key in keys if isinstance(key, str) and "barrier-" in key}
+
+
+def _in_same_order(name: str, other_name: str, part: Any, other_part: Any) -> Any:
+    if (problem := index_mismatch(**{other_name: other_part, name: part})) is not None:
+        raise InputError(problem)
+    return part
+
+
+def _repeated(value: float, rows: Any) -> Any:
+    return np.full(_length(rows), value)
 
 
 def _count(collection: Any) -> int:

@@ -5,7 +5,10 @@ import inspect
 import io
 import math
 from collections.abc import Mapping
+from decimal import Decimal
+from importlib.util import find_spec
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -33,6 +36,12 @@ def encode(value: Any, members: dict[str, bytes], where: str = "model") -> Any:
         return {"dict": encode([list(pair) for pair in value.items()], members, where)}
     if isinstance(value, datetime.date):
         return {"datetime" if isinstance(value, datetime.datetime) else "date": value.isoformat()}
+    if (label := _encode_label(value)) is not None:
+        return {label[0]: encode(label[1], members, where)}
+    if hasattr(value, "__array__") and np.ndim(value) == 1:  # a series or an index
+        value = np.asarray(value)
+    if isinstance(value, range):
+        return list(value)
     if isinstance(value, np.ndarray):
         if value.dtype == object:
             items = encode(value.ravel().tolist(), members, where)
@@ -45,7 +54,8 @@ def encode(value: Any, members: dict[str, bytes], where: str = "model") -> Any:
     name = _stored_name(value, where)
     parameters = _parameters(value, SAVED[name])
     state = _state(value, SAVED[name])
-    return {
+    container = _output_container(value)
+    return ({"output": container} if container else {}) | {
         "class": name,
         "parameters": {k: encode(v, members, f"{where}.{k}") for k, v in parameters.items()},
         "state": {k: encode(v, members, f"{where}.{k}") for k, v in state.items()},
@@ -67,6 +77,20 @@ def decode(value: Any, members: Mapping[str, bytes]) -> Any:
             return datetime.date.fromisoformat(text)
         case {"datetime": text}:
             return datetime.datetime.fromisoformat(text)
+        case {"duration": microseconds}:
+            return datetime.timedelta(microseconds=microseconds)
+        case {"time": text}:
+            return datetime.time.fromisoformat(text)
+        case {"decimal": text}:
+            return Decimal(text)
+        case {"uuid": text}:
+            return UUID(text)
+        case {"bytes": text}:
+            return bytes.fromhex(text)
+        case {"interval": [text, *arguments]}:
+            return _from_pandas("Interval", decode(arguments, members), text)
+        case {"period": [text, frequency]}:
+            return _from_pandas("Period", [text, frequency], text)
         case {"objects": items, "shape": shape}:
             return np.fromiter(decode(items, members), object, len(items)).reshape(shape)
         case {"array": name}:
@@ -78,10 +102,42 @@ def decode(value: Any, members: Mapping[str, bytes]) -> Any:
         case {"class": name, "parameters": parameters, "state": state}:
             parameters = {key: decode(item, members) for key, item in parameters.items()}
             state = {key: decode(item, members) for key, item in state.items()}
-            return _build(name, parameters, state)
+            built = _build(name, parameters, state)
+            return built.set_output(transform=value["output"]) if "output" in value else built
         case dict():
             raise ValueError(f"unknown entry {sorted(value)}")
     return value
+
+
+def _encode_label(value: Any) -> tuple[str, Any] | None:
+    """The tag and content of a group or class that JSON has no type for."""
+    match value:
+        case datetime.timedelta():
+            return "duration", value // datetime.timedelta(microseconds=1)
+        case datetime.time():
+            return "time", value.isoformat()
+        case Decimal():
+            return "decimal", str(value)
+        case UUID():
+            return "uuid", str(value)
+        case bytes():
+            return "bytes", value.hex()
+        case object(left=left, right=right, closed=closed):
+            return "interval", [str(value), left, right, closed]
+        case object(freqstr=frequency, ordinal=int()):
+            return "period", [str(value), frequency]
+    return None
+
+
+def _from_pandas(class_name: str, arguments: list[Any], text: str) -> Any:
+    """One of pandas' labels, or its text where pandas is not installed."""
+    if find_spec("pandas") is None:
+        return text
+    import pandas as pd
+
+    arguments = [pd.Timestamp(a) if isinstance(a, datetime.datetime) else a for a in arguments]
+    arguments = [pd.Timedelta(a) if isinstance(a, datetime.timedelta) else a for a in arguments]
+    return getattr(pd, class_name)(*arguments)
 
 
 def _add(members: dict[str, bytes], suffix: str, content: bytes) -> str:
@@ -125,6 +181,12 @@ def _state(value: Any, saved: Saved) -> dict[str, Any]:
     if state.get("by_") == "sample":
         state |= {name: None for name in _PER_GROUP if name in state}
     return state
+
+
+def _output_container(value: Any) -> str | None:
+    """What ``set_output`` chose. scikit-learn has no public way to ask."""
+    chosen: str | None = vars(value).get("_sklearn_output_config", {}).get("transform")
+    return chosen
 
 
 def _build(name: str, parameters: dict[str, Any], state: dict[str, Any]) -> Any:

@@ -1,4 +1,4 @@
-"""Spellings of gaps, truth values, dates and labels."""
+"""Spellings of gaps, truth values and labels."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -24,14 +24,6 @@ TRUTH = {
 }
 _TYPESET = str.maketrans("’–", "'-")
 PADDING = " \t\r\n\0\x1a\xa0\u2009\u202f\u3000\ufeff\u200b"
-
-_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[[:alpha:]]*"
-_DAY = (
-    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
-    rf"|\d\d?\.?[- ]{_MONTH}[- ]\d\d(?:\d\d)?|{_MONTH} \d\d?,? \d{{4}}"
-)
-_CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?(?i:[ap]m))?"
-DATE = rf"^({_DAY})(?:(?:T|,? )({_CLOCK}) ?(Z|UTC|[-+]\d\d(?::?\d\d)?)?)?$"
 
 
 def repeats(column: pl.Series) -> bool:

@@ -1,14 +1,19 @@
 """Any table in memory as a polars frame."""
 
+from datetime import date, time, timedelta
+from numbers import Number
 from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
+from .._data.groups import is_missing
 from .._errors import InputError
 from .kinds import plain_types
 from .names import unique_names
+
+_KNOWN = (Number, date, time, timedelta, bytes, list, tuple, dict, np.ndarray)
 
 
 def as_frame(table: Any) -> pl.DataFrame:
@@ -33,10 +38,21 @@ def as_frame(table: Any) -> pl.DataFrame:
     return plain_types(pl.DataFrame(list(map(_from_numpy, names, array.T))))
 
 
+def offsets_in(table: Any) -> dict[str, pl.Series]:
+    """The minutes east of UTC of each zoned column of a pandas frame, which `as_frame` drops."""
+    columns = table.items() if hasattr(table, "iloc") else ()
+    zoned = {str(name): c.dt for name, c in columns if getattr(c.dtype, "tz", None)}
+    shifts = {name: dt.tz_localize(None) - dt.tz_convert(None) for name, dt in zoned.items()}
+    return {name: pl.Series(shift.to_numpy()).dt.total_minutes() for name, shift in shifts.items()}
+
+
 def _from_pandas(name: str, column: Any) -> pl.Series:
     """By way of NumPy, since polars' own conversion needs pyarrow."""
+    if column.dtype.name.startswith("period"):
+        column = column.dt.start_time
     if column.dtype.kind in "mM":
-        return pl.Series(name, np.asarray(column, dtype=f"{column.dtype.kind}8[us]"))
+        unit = f"{column.dtype.kind}8[us]"
+        return pl.Series(name, column.to_numpy(unit, na_value=np.array("NaT", unit)[()]))
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
         return pl.Series(name, column.to_numpy())
     values = _from_numpy(name, np.where(column.isna(), None, column.astype(object)))
@@ -46,6 +62,15 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
 def _from_numpy(name: str, column: Any) -> pl.Series:
     if column.dtype != object:
         return pl.Series(name, np.ascontiguousarray(column))
-    cells = (cell.item() if isinstance(cell, np.generic) else cell for cell in column)
-    values = [None if isinstance(cell, float) and cell != cell else cell for cell in cells]
-    return pl.Series(name, values, strict=False)
+    return pl.Series(name, list(map(_plain_cell, column)), strict=False)
+
+
+def _plain_cell(cell: Any) -> Any:
+    """A value that polars knows. Others, such as the intervals of ``pandas.cut``, become text."""
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, np.generic):
+        cell = cell.item()
+    if isinstance(cell, _KNOWN):
+        return cell if isinstance(cell, np.ndarray) or cell == cell else None
+    return None if is_missing(cell) else str(cell)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from .._data.dates import offsets_of, with_offsets
 from .._errors import InputError
 from .._spelling import option
 from .._text import listing
 from .column_types.convert import Converter
-from .column_types.dates import offsets_of, with_offsets
 from .find.dialect import find_dialect
 from .kinds import in_one_zone, kind_of
 from .locate import Paths, Source, find_sources

@@ -9,7 +9,7 @@ import polars as pl
 
 from .._errors import InputError
 from .._spelling import option
-from .._tables.frames import as_frame
+from .._tables.frames import as_frame, offsets_in
 from .._tables.options import ReadOptions, Schema
 from .._tables.tables import Table, load_table, rename_like
 
@@ -70,7 +70,7 @@ def read(
     if frame.is_empty():
         raise InputError("The frame has no rows. Pass one that has.")
     frame = rename_like(frame, like.names if like else ())
-    return Table(frame, Schema(names=tuple(frame.columns)))
+    return Table(frame, Schema(names=tuple(frame.columns)), offsets=offsets_in(data))
 
 
 def files_for_cluster(data: Data) -> list[Any]:

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from ..._data.dates import DATE, doubtful_century, iso_dates, parse_dates
 from ..._errors import InputError
 from ..._spelling import option
 from ..._text import listing
-from ..cells import DATE, GAPS, PADDING, TRUTH, TYPED_GAPS, as_text, repeats
+from ..cells import GAPS, PADDING, TRUTH, TYPED_GAPS, as_text, repeats
 from ..kinds import kind_of
 from ..options import DATE_ORDERS, Kind, ReadOptions, Schema, log
-from .dates import doubtful_century, iso_dates, parse_dates
 from .numbers import (
     is_code,
     lookalikes,

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from ..._data.dates import DATE
 from ..._errors import InputError
 from ..._spelling import option
 from ..._text import counted, listing
 from .. import limits
-from ..cells import DATE, TYPED_GAPS
+from ..cells import TYPED_GAPS
 from ..names import name_key, unique_names
 from ..options import ReadOptions, Schema, log
 
