@@ -2,6 +2,8 @@ from ._audit.audit import audit as audit
 from ._audit.cross_validation import cross_val_audit as cross_val_audit
 from ._audit.report import AuditReport as AuditReport
 from ._audit.scorer import worst_case_scorer as worst_case_scorer
+from ._audit.slices import Slice as Slice
+from ._audit.slices import find_slices as find_slices
 from ._audit.tradeoff import Tradeoff as Tradeoff
 from ._audit.tradeoff import tradeoff as tradeoff
 from ._data.periods import periods as periods
