@@ -112,7 +112,9 @@ def adult(folder):
         default = sp.find_slices(X[seen], errors[seen])[0].mask(X[fresh])
         for name, theirs in peers.items():
             ours = sp.find_slices(X[seen], errors[seen], min_share=theirs.mean())[0].mask(X[fresh])
-            figures = [[mask.mean(), errors[fresh][mask].mean()] for mask in (theirs, ours, default)]
+            figures = [
+                [mask.mean(), errors[fresh][mask].mean()] for mask in (theirs, ours, default)
+            ]
             results.setdefault(name, []).append(figures)
     rows = [
         [name, *(f"{risk:.1%} on {share:.1%}" for share, risk in np.mean(figures, axis=0))]

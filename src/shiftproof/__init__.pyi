@@ -1,5 +1,6 @@
 from ._audit.audit import audit as audit
 from ._audit.cross_validation import cross_val_audit as cross_val_audit
+from ._audit.paired import Difference as Difference
 from ._audit.report import AuditReport as AuditReport
 from ._audit.scorer import worst_case_scorer as worst_case_scorer
 from ._audit.slices import Slice as Slice
@@ -16,6 +17,8 @@ from ._deployment.backtest import monitor as monitor
 from ._deployment.class_mix import ClassMix as ClassMix
 from ._deployment.class_mix import estimate_class_mix as estimate_class_mix
 from ._deployment.comparison import Comparison as Comparison
+from ._deployment.decomposition import RiskChange as RiskChange
+from ._deployment.decomposition import explain_change as explain_change
 from ._deployment.radius import SuggestedRadius as SuggestedRadius
 from ._deployment.radius import suggest_radius as suggest_radius
 from ._deployment.table_audit import TableAudit as TableAudit

@@ -4,8 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from .._data.groups import Groups, encode, make_groups
+from .._data.arrays import count_rows, take
+from .._data.groups import Groups, encode, group_rows, make_groups
 from .._data.labels import is_table
 from .._errors import InputError
 from .._losses import as_measure
@@ -14,12 +16,16 @@ from .._shifts.adversary import Adversary
 from .._shifts.base import Shift
 from .._solvers.data import is_dask
 from .._solvers.sample import Sample
+from .._spelling import option
 from .._typing import Floats
-from .._validation import check_number, check_weights
+from .._validation import check_number, check_vector, check_weights
 from .adversary import resolve_audit
+from .diagnostics import diagnose
 from .metrics import group_auc, positive_class
 from .outcomes import Outcomes, evaluate
+from .paired import paired_difference
 from .report import AuditReport, check_limit
+from .slices import Slice, find_slices
 from .tally import Tally, cells_of, tally_rows
 
 
@@ -40,11 +46,12 @@ def audit(
     limit: float | None = None,
     X: Any = None,
     sample_weight: Any = None,
+    against: Any = None,
 ) -> AuditReport:
     """Find how bad a model's predictions can get if the mix of the data changes.
 
     The per-row arguments may be Dask collections, which stay on their workers. The report then
-    has no AUC.
+    has no AUC, curves or slices.
 
     Parameters
     ----------
@@ -78,9 +85,13 @@ def audit(
     limit : float, optional
         A risk that is unacceptable. The report gives the smallest shift that reaches it.
     X : array-like of shape (n_rows, n_features), optional
-        The features, which only kernel shifts such as `MMD` need.
+        The features. The report then has the ``slices`` of `find_slices`, unless they are sparse.
+        Kernel shifts such as `MMD` need them.
     sample_weight : array-like of shape (n_rows,), optional
         Weights. Intervals use the effective number of rows, whatever the weights' scale.
+    against : array-like, optional
+        Another model's predictions of the same rows, in the form of ``y_pred`` or of ``losses``.
+        The report's ``difference`` compares the two.
 
     Returns
     -------
@@ -103,6 +114,8 @@ def audit(
     if any(map(is_dask, columns.values())):
         from .partitioned import tally_partitions
 
+        if against is not None:
+            raise InputError(f"{option('against')} needs all rows in memory. Compute them first.")
         tally = tally_partitions(columns, loss=loss, labels=labels, cost=cost, shift=shift, by=by)
         report = report_from_tally(
             tally, shift=shift, by=by, confidence=confidence, limit=limit, pos_label=pos_label
@@ -117,6 +130,9 @@ def audit(
         cost=cost,
         losses=losses,
     )
+    other = None
+    if against is not None:
+        other = _other_losses(against, y_true, outcomes, loss, labels, cost)
     report = audit_outcomes(
         outcomes,
         sample_group,
@@ -127,6 +143,7 @@ def audit(
         limit=limit,
         pos_label=pos_label,
         X=X,
+        other_losses=other,
     )
     return _unambiguous(report, unnamed)
 
@@ -143,8 +160,11 @@ def audit_outcomes(
     pos_label: Any = None,
     X: Any = None,
     counts: Floats | None = None,
+    other_losses: Floats | None = None,
 ) -> AuditReport:
     """`audit` for checked predictions. ``counts`` is that of `tally_rows`."""
+    if X is not None and count_rows(X) != outcomes.n_rows:
+        raise InputError(f"X has {count_rows(X)} rows, but y_true has {outcomes.n_rows}.")
     shift, by = resolve_audit(
         shift, by, classification=outcomes.classes is not None, has_groups=sample_group is not None
     )
@@ -163,8 +183,24 @@ def audit_outcomes(
         report = report_from_tally(
             tally, shift=shift, by=by, confidence=confidence, limit=limit, pos_label=pos_label
         )
-    auc = group_auc(outcomes, groups, mass, positive_class(tally.classes, pos_label))
-    return replace(report, _auc=auc, group_name=column_name(sample_group))
+    difference = None
+    if other_losses is not None:
+        classes = None if outcomes.true is None else encode(outcomes.true)
+        cells = group_rows(by, classes, sample_group, outcomes.n_rows)
+        reweighting = shift.as_reweighting("A comparison of two models")
+        difference = paired_difference(
+            outcomes.losses, other_losses, cells, weights, reweighting, confidence
+        )
+    positive = positive_class(tally.classes, pos_label)
+    return replace(
+        report,
+        group_name=column_name(sample_group),
+        # A row that was predicted twice could both find a rule and confirm it.
+        slices=_slices(X, outcomes, weights, confidence) if counts is None else None,
+        difference=difference,
+        diagnostics=diagnose(outcomes, mass, positive, constant),
+        _auc=group_auc(outcomes, groups, mass, positive),
+    )
 
 
 def report_from_tally(
@@ -197,6 +233,28 @@ def column_name(sample_group: Any) -> str | None:
     name = None if hasattr(sample_group, "chunks") else getattr(sample_group, "name", None)
     names = getattr(sample_group, "columns", [name])
     return " / ".join(names) if all(isinstance(name, str) and name for name in names) else None
+
+
+def _other_losses(
+    against: Any, y_true: Any, ours: Outcomes, loss: Measure, labels: Any, cost: Any
+) -> Floats:
+    """The loss of each row under the model that is compared with."""
+    if ours.measure.is_given:
+        return check_vector(against, "against", size=ours.n_rows)
+    try:
+        return evaluate(y_true, against, loss=loss, labels=labels, cost=cost).losses
+    except InputError as error:
+        raise InputError(f"{option('against')} is read as y_pred is: {error}") from error
+
+
+def _slices(
+    X: Any, outcomes: Outcomes, weights: Floats | None, confidence: float
+) -> tuple[Slice, ...] | None:
+    """The weak slices, if the features are a dense table."""
+    shape = () if X is None or sparse.issparse(X) else np.shape(X)
+    if len(shape) != 2 or not shape[1]:
+        return None
+    return tuple(find_slices(X, outcomes.losses, sample_weight=weights, confidence=confidence))
 
 
 def _unambiguous(report: AuditReport, unnamed_column: bool) -> AuditReport:
@@ -232,7 +290,7 @@ def _row_report(
     X: Any,
 ) -> AuditReport:
     """The report under a shift that needs more of the rows than their sums."""
-    from .._data.arrays import count_rows, take  # these load scikit-learn, which takes a second
+    from .._data.arrays import count_rows  # these load scikit-learn, which takes a second
 
     if X is not None and count_rows(X) != outcomes.n_rows:
         raise InputError(f"X has {count_rows(X)} rows, but y_true has {outcomes.n_rows}.")

@@ -21,8 +21,8 @@ class Outcomes:
     """Checked predictions, one entry per row.
 
     ``true`` and ``predicted`` index ``classes``, as do the columns of ``probabilities``.
-    ``target`` is the truth of a regression. ``values`` holds the losses unless they follow from
-    the two classes.
+    ``target`` and ``fitted`` are the truth and the prediction of a regression. ``values`` holds
+    the losses unless they follow from the two classes.
     """
 
     measure: Measure
@@ -33,6 +33,7 @@ class Outcomes:
     predicted: Indices | None = None
     probabilities: Floats | None = None
     target: Floats | None = None
+    fitted: Floats | None = None
 
     @property
     def losses(self) -> Floats:
@@ -45,7 +46,7 @@ class Outcomes:
 
     def take(self, rows: Indices) -> "Outcomes":
         """The outcomes of some rows."""
-        names = ("values", "true", "predicted", "probabilities", "target")
+        names = ("values", "true", "predicted", "probabilities", "target", "fitted")
         kept = {name: value[rows] for name in names if (value := getattr(self, name)) is not None}
         return replace(self, n_rows=len(rows), **kept)
 
@@ -81,7 +82,7 @@ def evaluate(
         fitted = check_vector(as_column(y_pred, "y_pred"), "y_pred", size=len(target))
         measure.check_targets(target, "y_true")
         values = measure.judge(measure.check_predictions(fitted), target)
-        return Outcomes(measure, len(target), values, target=target)
+        return Outcomes(measure, len(target), values, target=target, fitted=fitted)
     return _classify(y_true, y_pred, measure, labels, probabilities, cost, classes)
 
 

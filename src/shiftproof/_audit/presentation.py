@@ -17,9 +17,13 @@ class Presentable:
     """A result that prints in a terminal and shows in a notebook."""
 
     def __repr__(self) -> str:
+        return self.to_text()
+
+    def to_text(self, *, details: bool = False) -> str:
+        """Return what is printed: the verdict and main figures, or with ``details`` every table."""
         from .._report import to_text
 
-        return to_text(self)
+        return to_text(self, details=details)
 
     def _repr_html_(self) -> str:
         from .._report import to_frame

@@ -1,6 +1,7 @@
 """The result of an audit."""
 
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -14,14 +15,19 @@ from .._errors import InputError
 from .._losses.measure import Measure
 from .._shifts.adversary import Adversary
 from .._shifts.base import Shift
+from .._shifts.text import as_shift
 from .._spelling import option
 from .._typing import Floats, Labels
 from .._validation import check_choice, check_number
 from . import intervals
 from .baselines import Constant, constant_model, shuffled_worst_case
+from .diagnostics import Diagnostics
 from .intervals import Evidence, Interval
 from .metrics import group_metrics
+from .paired import Difference
 from .presentation import Presentable, jsonable
+from .skill import has_skill, mean_auc
+from .slices import Slice
 from .tally import Cells, Tally, cells_of
 
 
@@ -45,6 +51,10 @@ class AuditReport(Presentable):
         Advice that belongs with the figures.
     group_name : str or None
         What the groups are, such as ``"job"``.
+    slices : tuple of Slice, or None
+        Where the model is weak, as `find_slices` gives it, if the features were passed.
+    difference : Difference or None
+        The paired comparison with the predictions ``against``.
     """
 
     _tally: Tally
@@ -55,6 +65,9 @@ class AuditReport(Presentable):
     validation: str | None = None
     notes: tuple[str, ...] = ()
     group_name: str | None = None
+    slices: tuple[Slice, ...] | None = None
+    difference: Difference | None = None
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
     _positive: int | None = None
     _auc: Floats | None = None
     _row_losses: Floats | None = None  # only for a kernel shift over rows
@@ -197,6 +210,49 @@ class AuditReport(Presentable):
             return None
         return shuffled_worst_case(self._tally, self.by, self._cells, self._adversary)
 
+    @property
+    def auc(self) -> float | None:
+        """The AUC over all rows, averaged over three or more classes. It needs probabilities."""
+        if self.metrics is not None and len(self.metrics) == 1:
+            exact: float | None = self.metrics["auc"][0]
+            return exact
+        return mean_auc(self.diagnostics, self._positive)
+
+    @cached_property
+    def skill(self) -> str | None:
+        """Whether the model does better than one that ignores its input, beyond chance.
+
+        It is ``"clear"`` if its risk is lower, ``"ranking"`` if it only tells the classes apart,
+        ``"none"`` if it does neither, and ``None`` if there is no constant to compare with.
+        """
+        if self.constant is None:
+            return None
+        gain = self.constant.ordinary_risk - self.ordinary_risk
+        margin = self.ordinary_interval[1] - self.ordinary_risk
+        return has_skill(self._tally, self.diagnostics, gain, margin, self.confidence)
+
+    def compare_shifts(self, shifts: Sequence[Shift | str] | None = None) -> pl.DataFrame:
+        """The ``worst_case_risk`` of the same rows under each ``shift``, with its interval.
+
+        The interval runs from ``low`` to ``high``, and ``moved`` is the share of the data that the
+        worst mix moves. By default the shifts are the smallest of four families that allow this
+        report's worst mix, so their sizes are comparable.
+        """
+        self.shift.as_reweighting("A comparison of shifts")
+        shares = self._adversary.shares
+        if shifts is None:
+            families = (as_shift(f"{name}:0.5") for name in ("kl", "chi2", "tv", "cvar"))
+            shifts = [f.as_reweighting("This").covering(self._mix, shares) for f in families]
+        rows = []
+        for shift in [shifts] if isinstance(shifts, Shift | str) else shifts:
+            adversary = Adversary(as_shift(shift).as_reweighting("A comparison of shifts"), shares)
+            other = replace(self, _adversary=adversary)
+            moved = float(np.abs(other._mix - shares).sum() / 2)
+            rows.append((str(other.shift), other.worst_case_risk, *other.interval, moved))
+        return pl.DataFrame(
+            rows, ["shift", "worst_case_risk", "low", "high", "moved"], orient="row"
+        )
+
     def curve(self, radii: Any = None) -> pl.DataFrame:
         """The ``worst_case_risk`` at each ``radius``, by default from no shift to any mix.
 
@@ -258,6 +314,7 @@ class AuditReport(Presentable):
         names = ["rows", "loss", "shift", "by", "group_name", "confidence", "validation"]
         names += ("ordinary_risk", "ordinary_interval", "worst_case_risk", "interval")
         names += ("sensitivity", "worst_case_by", "shuffled_risk", "notes")
+        names += ("auc", "skill", "difference")
         result = {name: getattr(self, name) for name in names}
         result |= {"classes": self.classes, "costs": self._tally.measure.costs}
         result["constant"] = self.constant and asdict(self.constant)
@@ -265,6 +322,7 @@ class AuditReport(Presentable):
             result |= {"limit": self.limit, "breaking_point": self.breaking_point(self.limit)}
         result["groups"] = self.groups.to_dicts()
         result["metrics"] = None if self.metrics is None else self.metrics.to_dicts()
+        result["slices"] = [each.to_dict() for each in self.slices or ()]
         return dict(jsonable(result))
 
     @cached_property

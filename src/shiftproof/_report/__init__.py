@@ -10,6 +10,8 @@ from .._deployment.backtest import Backtest
 from .._deployment.comparison import Comparison
 from .._deployment.table_audit import TableAudit
 from .._selection.table_fit import TableFit
+from .._deployment.decomposition import RiskChange
+from .risk_change import risk_change_document
 from .audit import audit_document
 from .backtest import backtest_document
 from .comparison import comparison_document
@@ -26,6 +28,7 @@ _DOCUMENTS: dict[type, Callable[[Any], Document]] = {
     AuditReport: audit_document,
     Backtest: backtest_document,
     Comparison: comparison_document,
+    RiskChange: risk_change_document,
     TableAudit: table_audit_document,
     TableFit: fit_document,
     Tradeoff: tradeoff_document,
@@ -34,14 +37,14 @@ _DOCUMENTS: dict[type, Callable[[Any], Document]] = {
 
 def describe(result: Any) -> Document:
     """Put a result into words, tables and charts."""
-    return result if isinstance(result, Document) else _DOCUMENTS[type(result)](result)
+    return _DOCUMENTS[type(result)](result)
 
 
-def to_text(result: Any) -> str:
-    """The summary and main tables, for a terminal."""
+def to_text(result: Any, *, details: bool = False) -> str:
+    """The verdict and main figures, and with ``details`` every table."""
     from .text import render
 
-    return render(describe(result))
+    return render(describe(result), details=details)
 
 
 def to_page(
@@ -62,8 +65,11 @@ def to_frame(result: Any) -> str:
     """The page in a frame, so that its styles stay out of a notebook's."""
     from html import escape
 
-    page = escape(to_page(result))
-    style = "width: 100%; height: 640px; border: 0"
+    from .page import render
+
+    # In a frame, a link to a section would load the notebook itself.
+    page = escape(render(describe(result), None, contents=False))
+    style = "width: 100%; height: 760px; border: 0"
     return f'<iframe sandbox title="Report" style="{style}" srcdoc="{page}"></iframe>'
 
 
@@ -71,4 +77,4 @@ def to_figure(result: Any) -> "Figure":
     """All the charts in one pyplot figure."""
     from .drawing import stack
 
-    return stack([part.chart for part in describe(result).sections if part.chart])
+    return stack([chart for part in describe(result).sections() for chart in part.charts])

@@ -8,8 +8,9 @@ import polars as pl
 
 from .._deployment.backtest import BATCH, Backtest
 from .._text import counted
-from . import charts
-from .document import Chart, Document, Headline, Section, Table
+from .charts import change as charts
+from .verdict import NEXT_STEP, Advice
+from .document import Chart, Document, Headline, Section, Table, Verdict
 from .wording import Words, number, percent, quoted, shift_text
 
 _EFFECTS = ("mix_effect", "within_effect", "unseen_effect")
@@ -19,65 +20,98 @@ def backtest_document(result: Backtest) -> Document:
     """The verdict first, then the periods and the groups behind the worst of them."""
     reference = result.reference
     periods = result.periods
-    words = Words(reference.measure, reference.by, reference.group_name)
-    level = f"{100 * result.confidence:g}%"
-    breaches = periods.filter(pl.col("verdict") == "breached")
-    # The lower end picks the period that is most surely bad, not a tiny unlucky one.
-    focus = (breaches if len(breaches) else periods).sort("low").row(-1, named=True)
-    verdict = (
-        "Breached" if len(breaches) else "Unclear" if "unclear" in periods["verdict"] else "Held"
-    )
-    alone = len(periods) == 1
+    words = _words(result)
+    focus = _focus(result)
+    advice = backtest_advice(result)
+    sentences = {
+        "What happened": backtest_outcome(result),
+        "Why": _explanation(result, focus, words),
+        NEXT_STEP: advice.step,
+    }
+    verdicts = periods["verdict"].to_list()
+    outcome = "Breached" if result.breached else "Unclear" if "unclear" in verdicts else "Held"
+    count = f"{verdicts.count('breached')} of {len(periods)} periods above it"
     headlines = [
         Headline(
-            f"Reference worst case, {shift_text(reference.shift)}",
+            "Expected at worst",
             words.risk(reference.worst_case_risk),
-            f"{level} interval {words.span(*reference.interval)}",
+            words.interval(reference.interval, result.confidence),
+            f"The worst case of {reference.name}, if only {words.mix} changed.",
             "warn",
         ),
         Headline(
-            f"{words.title} in {_period(focus)}",
+            "Weakest period" if len(periods) > 1 else f"{words.title} now",
             words.risk(focus["risk"]),
-            f"{level} interval {words.span(focus['low'], focus['high'])}",
+            words.interval((focus["low"], focus["high"]), result.confidence),
+            f"The {words.noun} in {_period(focus)}.",
         ),
         Headline(
-            "The worst case",
-            verdict,
-            "allowing for noise"
-            if alone
-            else f"{len(breaches)} of {len(periods)} periods breached",
-            {"Breached": "bad", "Unclear": "warn", "Held": "good"}[verdict],
+            "That worst case",
+            outcome,
+            count if len(periods) > 1 else "allowing for noise",
+            "It is breached only by more than chance would explain.",
+            advice.tone,
         ),
     ]
     subtitle = counted(int(periods["rows"].sum()), "row")
-    subtitle += f" in {len(periods)} periods" * (not alone) + f", against {reference.name}"
-    summary = [_verdict(result, words), _explanation(result, focus, words)]
-    cautions = list(_failed_assumptions(result, words))
-    sections = list(_sections(result, focus, words))
-    return Document("Backtest", subtitle, headlines, summary, cautions, sections)
-
-
-def _verdict(result: Backtest, words: Words) -> str:
-    reference = result.reference
-    verdicts = result.periods["verdict"].to_list()
-    text = (
-        f"In {reference.name}, the {words.noun} was {words.risk(reference.ordinary_risk)}, with a "
-        f"worst case of {words.risk(reference.worst_case_risk)} if only {words.mix} changed. "
+    if len(periods) > 1:
+        subtitle += f" in {len(periods)} periods"
+    return Document(
+        title="Backtest",
+        subtitle=f"{subtitle}, against {reference.name}",
+        verdict=Verdict(advice.conclusion, advice.tone, sentences),
+        headlines=headlines,
+        cautions=list(_failed_assumptions(result, words)),
+        brief=[],
+        sections=partial(_sections, result, focus, words),
     )
+
+
+def backtest_outcome(result: Backtest) -> str:
+    """One sentence on whether the worst case held."""
+    reference = result.reference
+    words = _words(result)
+    focus = _focus(result)
+    verdicts = result.periods["verdict"].to_list()
+    worst = f"the worst case of {words.risk(reference.worst_case_risk)} set by {reference.name}"
+    text = f"The {words.noun} reached {words.risk(focus['risk'])} in {_period(focus)}"
     if result.breached:
-        return f"{text}That worst case was breached{_among(verdicts.count('breached'), result)}."
-    if unclear := verdicts.count("unclear"):
-        return (
-            f"{text}The {words.noun} was above that{_among(unclear, result)}, but by no more than "
-            "noise can explain."
-        )
-    return f"{text}That worst case held{' in every period' * (len(verdicts) > 1)}."
+        return f"{text}, and was above {worst}{_among(verdicts.count('breached'), result)}."
+    if "unclear" in verdicts:
+        return f"{text}, and was never above {worst} by more than chance would explain."
+    return f"{text}, and stayed within {worst}."
+
+
+def backtest_advice(result: Backtest) -> Advice:
+    """What the outcome, and its main cause, call for."""
+    if not result.breached:
+        step = "Keep the model, and judge each new batch in the same way."
+        if "unclear" in result.periods["verdict"]:
+            return Advice("The worst case may have held", "warn", step)
+        return Advice("The worst case held", "good", step)
+    focus = _focus(result)
+    steps = {
+        "mix_effect": "Train against a larger change of the mix, or on rows with the new mix.",
+        "within_effect": "Train again on recent rows, because the model fails on rows it once knew.",
+        "unseen_effect": "Add training rows from the new groups, and train again.",
+    }
+    step = steps[max(_EFFECTS, key=focus.__getitem__)]
+    return Advice("Retrain: the model did worse than its worst case", "bad", step)
+
+
+def _words(result: Backtest) -> Words:
+    return Words(result.reference.measure, result.reference.by, result.reference.group_name)
+
+
+def _focus(result: Backtest) -> dict[str, Any]:
+    """The period that is most surely bad, which a tiny unlucky one is not."""
+    breaches = result.periods.filter(pl.col("verdict") == "breached")
+    return (breaches if len(breaches) else result.periods).sort("low").row(-1, named=True)
 
 
 def _explanation(result: Backtest, focus: dict[str, Any], words: Words) -> str:
-    risk = words.risk(focus["risk"])
-    change = words.effect(focus["change"])
-    text = f"In {_period(focus)} it was {risk}, a change of {change}."
+    before = words.risk(result.reference.ordinary_risk)
+    text = f"In {_period(focus)} it changed by {words.effect(focus['change'])} from {before}."
     if result.reference.by == "sample":
         return f"{text} Name groups to see how much of that comes from their mix."
     mix, within, unseen = (words.effect(focus[key]) for key in _EFFECTS)
@@ -101,18 +135,17 @@ def _failed_assumptions(result: Backtest, words: Words) -> Iterator[str]:
     if len(worse) and result.reference.by != "sample":
         yield (
             f"The assumption behind the worst case has failed{_among(len(worse), result)}: the "
-            f"groups themselves changed, and the model does worse within them. No radius over "
-            f"{words.mix} covers that. Retrain on recent data, and validate forward in time."
+            f"groups themselves changed, and the model does worse within them."
         )
     elif result.breached and result.reference.by == "sample":
         yield (
-            "The assumption behind the worst case has failed: the new rows are no reweighting of "
-            "the old ones within the radius."
+            "The assumption behind the worst case has failed: the new rows are not just another "
+            "mix of the old ones."
         )
     if outside := len(periods.filter(~pl.col("mix_allowed"))):
         yield (
-            f"The mix moved farther than {shift_text(result.reference.shift)} allows"
-            f"{_among(outside, result)}, beyond the worst case. A batch with few rows per "
+            f"The mix moved farther than the worst case allows for"
+            f"{_among(outside, result)}. A batch with few rows per "
             "group can do that by chance."
         )
     unseen = result.drivers.filter("unseen").group_by("group").agg(pl.col("share").sum())
@@ -122,7 +155,7 @@ def _failed_assumptions(result: Backtest, words: Words) -> Iterator[str]:
             f"The reference never saw {counted(len(unseen), 'group')} "
             f"({', '.join(map(quoted, names))}{', ...' * (len(unseen) > 3)}), making up as much as "
             f"{percent(periods['unseen_share'].to_numpy().max())} of the rows. They count in the "
-            f"{words.noun}, but no radius covers them."
+            f"{words.noun}, but no worst case covers them."
         )
 
 
@@ -135,13 +168,14 @@ def _among(count: int, result: Backtest) -> str:
 
 
 def _sections(result: Backtest, focus: dict[str, Any], words: Words) -> Iterator[Section]:
-    text = (
-        f"Each mark is a period's {words.noun}, with its interval. The worst case is breached "
-        "where the mark is above the line by more than the noise of both figures."
+    note = (
+        f"Each mark is a period's {words.noun}, with its interval. A triangle is above the worst "
+        "case by more than chance would explain."
     )
     draw = partial(charts.risk_over_time, result, words)
-    yield Section("Did the promise hold?", [text], Chart(f"{words.title} over time", 3.6, draw))
-
+    chart = Chart(f"{words.title} over time", note, draw, 3.6, wide=True)
+    gap = (pl.col("share") - pl.col("reference_share")).abs()
+    moved = dict(result.drivers.group_by("period").agg(gap.sum() / 2).rows())
     grouped = result.reference.by != "sample"
     effects = _EFFECTS[: (2 + result.drivers["unseen"].any()) * grouped]
     headings = ["Mix", "Within", "New"][: len(effects)]
@@ -152,24 +186,26 @@ def _sections(result: Backtest, focus: dict[str, Any], words: Words) -> Iterator
             words.risk(period["risk"]),
             words.span(period["low"], period["high"]),
             period["verdict"],
-            *[number(period["radius_used"])] * grouped,
+            *[percent(moved[period["period"]])] * grouped,
             *(words.change(period[key]) for key in effects),
         ]
         for period in result.periods.to_dicts()
     ]
-    header = ["Period", "Rows", words.column, "Interval", "Verdict", *["Radius used"] * grouped]
-    table = Table([*header, *headings], rows, words=(0, 4), text_rows=60)
-    if not grouped:
-        yield Section("All periods", table=table, in_text=True)
-        return
-    text = (
-        "The change from the reference splits exactly by cause. “Mix” is what the new shares alone "
-        "would have done, and is all that a worst case covers. “Within” is the model doing better "
-        "or worse inside the same groups. “Radius used” is how far the mix really moved."
+    header = ["Period", "Rows", words.column, "Interval", "Verdict", *["Mix moved"] * grouped]
+    note = (
+        "“Mix moved” is the share of the rows by which the mix differs from before. The last "
+        f"columns split the change in the {words.noun} by its cause."
     )
-    chart = Chart("Change by cause", 3.3, partial(charts.causes, result, words))
-    yield Section("What changed", [text], chart, table, in_text=True)
+    table = Table([*header, *headings], rows, (0, 4), text_rows=60, note=note if grouped else "")
+    yield Section("Did the worst case hold?", charts=[chart], tables=[table])
+    if not grouped:
+        return
 
+    note = (
+        "A worst case covers only what the new shares of the groups do. The rest is the model "
+        "doing better or worse within the same groups."
+    )
+    chart = Chart("Change by cause", note, partial(charts.causes, result, words), 3.3, wide=True)
     size = pl.sum_horizontal(pl.col(*_EFFECTS).abs())
     groups = result.drivers.filter(pl.col("period") == focus["period"]).sort(size, descending=True)
     rows = [
@@ -182,5 +218,5 @@ def _sections(result: Backtest, focus: dict[str, Any], words: Words) -> Iterator
         for group in groups.to_dicts()
     ]
     header = [words.heading, "Share before", "after", f"{words.column} before", "after", *headings]
-    table = Table(header, rows, text_rows=8)
-    yield Section(f"The groups behind {_period(focus)}", table=table, in_text=True)
+    table = Table(header, rows, text_rows=8, note=f"The groups behind {_period(focus)}.")
+    yield Section("What changed", [_explanation(result, focus, words)], [chart], [table])

@@ -1,88 +1,221 @@
 """A comparison of two tables in words."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 
-from .._deployment.comparison import Comparison
-from .document import Document, Section, Table
-from .wording import percent
+from .._deployment.comparison import ColumnChange, Comparison
+from .._spelling import option
+from .charts import change as charts
+from .charts.axes import paired_bars
+from .document import Chart, Document, Headline, Section, Table, Tone, Verdict
+from .risk_change import change_headlines, change_sections, change_step, change_words, why
+from .verdict import NEXT_STEP
+from .wording import joined, percent, quoted
 
 _SHOWN = 10
+_BRIEF_ROWS = 5
+_MOST_CHARTED = 60
 
 
 def comparison_document(result: Comparison) -> Document:
-    """The verdict, then the columns, groups and classes that moved."""
-    subtitle = f"{result.old_rows:,} old and {result.new_rows:,} new rows"
-    sections = [*_columns(result), *_groups(result), *_class_mix(result)]
-    return Document("Comparison", subtitle, [], list(_verdict(result)), [], sections)
+    """The verdict, then the risk, columns, groups and classes that moved."""
+    brief = [*_columns(result), *_groups(result), *_class_mix(result)]
 
+    def sections() -> Iterator[Section]:
+        risk = change_sections(result.risk_change) if result.risk_change else ()
+        moved = chain(_columns(result), _groups(result), _class_mix(result))
+        return chain(risk, moved, _distributions(result), [_method(result)])
 
-def _verdict(result: Comparison) -> Iterator[str]:
-    if result.matters:
-        yield "The data has shifted, by enough to matter."
-    elif result.shifted:
-        yield "The data has shifted, but by too little to matter."
-    else:
-        yield "No shift was found."
-    sampled = ""
-    if result.tested_rows < result.old_rows + result.new_rows:
-        sampled = f", of which {result.tested_rows:,} drawn at random"
-    yield (
-        f"Effect size {result.effect_size:.2f} (threshold {result.threshold:g}), "
-        f"p = {result.pvalue:.3f} (level {result.level:g}), from an MMD test of "
-        f"{result.old_rows:,} old and {result.new_rows:,} new rows{sampled}."
-    )
+    cautions = []
     if not result.shifted and min(result.old_rows, result.new_rows) < 200:
-        yield "So few rows can hide a shift that matters."
+        cautions.append("So few rows can hide a shift that matters.")
+    if unseen := [group for group in result.groups if group.old_share == 0]:
+        count = round(result.new_rows * sum(group.new_share for group in unseen))
+        cautions.append(
+            f"New rows in groups that the old table lacks, such as {quoted(unseen[0].group)}: "
+            f"{count:,}. No worst case covers those. Train on rows from them, or merge them with "
+            "a known group."
+        )
+    return Document(
+        title="Comparison of two tables",
+        subtitle=f"{result.old_rows:,} old and {result.new_rows:,} new rows",
+        verdict=_verdict(result),
+        headlines=list(_headlines(result)),
+        cautions=cautions,
+        brief=[_shortened(section) for section in brief if section.tables],
+        sections=sections,
+    )
+
+
+def _shortened(section: Section) -> Section:
+    return Section("", tables=[replace(table, text_rows=_BRIEF_ROWS) for table in section.tables])
+
+
+def _changed(result: Comparison) -> list[ColumnChange]:
+    return [each for each in result.changes if each.pvalue <= result.level]
+
+
+def _verdict(result: Comparison) -> Verdict:
+    tone: Tone = "good"
+    conclusion = "No shift was found"
+    step = "Nothing needs doing; compare again when more data arrives."
+    if result.matters:
+        tone = "warn"
+        conclusion = "The data has shifted, by enough to matter"
+        step = (
+            "Check these columns for a fault in the data; if the change is real, label some new "
+            "rows and audit the model on them."
+        )
+    elif result.shifted:
+        conclusion = "The data has shifted, but by too little to matter"
+    sentences = {"What moved": _what_moved(result), "The model": _effect_on_model(result)}
+    change = result.risk_change
+    if change is not None and change.change_interval[0] > 0:
+        words = change_words(change)
+        conclusion += f"{', and' if result.matters else ', yet'} the {words.noun} has risen"
+        tone = "bad"
+    if change is not None and (result.matters or tone == "bad"):
+        step = change_step(change)
+    return Verdict(conclusion, tone, sentences | {NEXT_STEP: step})
+
+
+def _what_moved(result: Comparison) -> str:
+    if not result.shifted:
+        return "The tables differ by no more than two random samples of the same data would."
+    changed = sorted(_changed(result), key=lambda each: -each.effect_size)
+    if not changed:
+        return "No column changed clearly by itself: the shift is in how they go together."
+    most = changed[0]
+    detail = f" ({most.change})" if most.change else ""
+    return (
+        f"{len(changed)} of {len(result.changes)} columns changed, most of all "
+        f"{quoted(most.column)}{detail}."
+    )
+
+
+def _effect_on_model(result: Comparison) -> str:
+    if result.risk_change is not None:
+        return why(result.risk_change)
+    if all(each.importance is None for each in result.changes):
+        return f"Pass one with {option('model')} to see whether it depends on what moved."
+    large = [each for each in _changed(result) if each.effect_size >= result.threshold]
+    used = [each for each in large if each.importance]
+    if not used:
+        return "No column that it relies on has moved much."
+    share = sum(each.importance or 0.0 for each in used)
+    names = joined(quoted(each.column) for each in used[:3])
+    return f"Columns that moved, such as {names}, account for {share:.0%} of what it relies on."
+
+
+def _headlines(result: Comparison) -> Iterator[Headline]:
+    yield Headline(
+        "Size of the shift",
+        f"{result.effect_size:.2f}",
+        f"it matters from {result.threshold:g}",
+        "0 is no change, 0.1 small, 0.3 medium, 0.5 large, and 1 has nothing in common.",
+        "warn" if result.matters else "plain",
+    )
+    yield Headline(
+        "Columns that changed",
+        str(len(_changed(result))),
+        f"of {len(result.changes)} compared",
+        "Those that differ by more than chance would explain.",
+    )
+    if result.risk_change is not None:
+        yield from change_headlines(result.risk_change)
 
 
 def _columns(result: Comparison) -> Iterator[Section]:
-    if not result.shifted:
-        return
-    changed = [each for each in result.changes if each.pvalue <= result.level]
-    rows = [(each.column, each.change, f"{each.effect_size:.2f}") for each in changed]
-    table = Table(("column", "change", "effect size"), rows, (0, 1), _SHOWN) if rows else None
-    texts = []
+    changed = _changed(result)
     if not changed:
-        texts.append("No column changed clearly by itself: the shift is in how they go together.")
+        return
+    header = ["Column", "Change", "Size"]
+    rows = [[each.column, each.change, f"{each.effect_size:.2f}"] for each in changed]
+    note = "The size runs from 0, for no change, to 1, for values with nothing in common."
+    if changed[0].importance is not None:
+        header.append("Importance")
+        note += (
+            " Importance is the column's share of what moves the model's predictions, and sets the "
+            "order."
+        )
+        for row, each in zip(rows, changed, strict=True):
+            row.append(percent(each.importance) if each.importance else "unused")
+    bars = [each.effect_size for each in changed]
+    table = Table(header, rows, (0, 1), text_rows=len(rows), bars=bars, note=note)
     numbers = ", ".join(str(each.row) for each in result.shifted_rows[:5])
-    texts.append(
-        f"The rows of NEW most typical of the shift, counting from 1, are {numbers}. The tables "
-        f"are about mmd:{result.radius:.2g} apart in their standardised columns."
-    )
-    yield Section("Columns", table=table, in_text=True, findings=texts)
+    finding = f"The new rows most typical of the shift, counting from 1, are {numbers}."
+    yield Section("Columns that changed", [finding], tables=[table])
+
+
+def _distributions(result: Comparison) -> Iterator[Section]:
+    drawn = []
+    for each in result.changes[:_MOST_CHARTED]:
+        if (shares := each.distribution) is not None:
+            note = f"Changed: {each.change}." if each.pvalue <= result.level else "No clear change."
+            if shares.edges and (shares.old_missing or shares.new_missing):
+                note += f" Gaps: {percent(shares.old_missing)} → {percent(shares.new_missing)}."
+            if each.importance == 0:
+                note += " The model does not use it."
+            height = max(0.7 + 0.3 * len(shares.labels), 2.2)
+            drawn.append(Chart(each.column, note, partial(charts.distribution, shares), height))
+    findings = []
+    if len(result.changes) > _MOST_CHARTED:
+        findings.append(f"These are the first {_MOST_CHARTED} of {len(result.changes):,} columns.")
+    if drawn:
+        yield Section("Each column, old and new", findings, drawn)
 
 
 def _groups(result: Comparison) -> Iterator[Section]:
     if not result.groups:
         return
+    name = " × ".join(result.group_columns)
     rows = [(g.group, percent(g.old_share), percent(g.new_share)) for g in result.groups]
-    table = Table((" × ".join(result.group_columns), "old", "new"), rows, text_rows=_SHOWN)
-    if unseen := [group for group in result.groups if group.old_share == 0]:
-        count = round(result.new_rows * sum(group.new_share for group in unseen))
-        text = (
-            f"Rows of NEW in groups that OLD lacks, such as {unseen[0].group!r}: {count:,}. No "
-            "radius reaches those. Train on rows from them, or merge them with a known group."
-        )
-    else:
-        text = f"The new mix of groups is covered by {_any_of(result.covering_shifts)}."
-    yield Section("Groups", table=table, in_text=True, findings=[text])
+    moved = sum(abs(g.new_share - g.old_share) for g in result.groups) / 2
+    finding = f"The new mix differs from the old one in {percent(moved)} of the rows."
+    finding += _covering(result.covering_shifts)
+    shown = result.groups[:_SHOWN]
+    shares = {"Old": [g.old_share for g in shown], "New": [g.new_share for g in shown]}
+    chart = Chart(
+        "Share of each group",
+        "The groups whose share changed most come first.",
+        lambda ax: paired_bars(ax, [g.group for g in shown], shares),
+        1.1 + 0.34 * len(shown),
+        wide=True,
+    )
+    table = Table((name, "Old", "New"), rows, text_rows=_SHOWN)
+    yield Section(f"The mix by {name}", [finding], [chart], [table])
 
 
 def _class_mix(result: Comparison) -> Iterator[Section]:
     mix = result.class_mix
     if mix is None:
         return
-    texts = [mix.reason]
-    table = None
+    tables = []
     if mix.estimated is not None and mix.margins is not None:
         rows = [
             (str(label), percent(share), f"{mix.estimated[label]:.1%} ± {mix.margins[label]:.1%}")
             for label, share in mix.observed.items()
         ]
-        table = Table(("class", "old", "new, estimated"), rows, text_rows=len(rows))
-        texts.append(f"That mix of classes is covered by {_any_of(result.class_shifts)}.")
-    yield Section("Classes", table=table, in_text=True, findings=texts)
+        note = "The estimate comes from the model's probabilities, and uses no new labels."
+        tables.append(Table(("Class", "Old", "New, estimated"), rows, note=note))
+    yield Section("The mix of classes", [mix.reason + _covering(result.class_shifts)], tables=tables)
 
 
-def _any_of(shifts: Sequence[str]) -> str:
-    return f"{', '.join(shifts[:-1])} or {shifts[-1]}"
+def _covering(shifts: Sequence[str]) -> str:
+    if not shifts:
+        return ""
+    return f" To audit or train against a change of that size, pass {option('shift', shifts[0])}."
+
+
+def _method(result: Comparison) -> Section:
+    rows = "All rows"
+    if result.tested_rows < result.old_rows + result.new_rows:
+        rows = f"{result.tested_rows:,} rows, drawn at random,"
+    finding = (
+        f"{rows} were dealt into two tables many times over. The chance that such a deal differs "
+        f"as much as the real tables is {result.pvalue:.1%}, and up to {result.level:.1%} counts "
+        "as a shift. That chance allows for looking at many columns."
+    )
+    return Section("How this was measured", [finding])

@@ -1,21 +1,33 @@
 """The content of a report, whatever it is shown on."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+Tone = Literal["plain", "good", "warn", "bad"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A conclusion in a few words, and the sentences behind it under their labels."""
+
+    conclusion: str
+    tone: Tone
+    sentences: dict[str, str]
+
 
 @dataclass(frozen=True)
 class Headline:
-    """A large figure. ``tone`` is "plain", "warn", "bad" or "good"."""
+    """A large figure, with its interval or comparison, and one line on what it means."""
 
     label: str
     value: str
     detail: str
-    tone: str = "plain"
+    meaning: str = ""
+    tone: Tone = "plain"
 
 
 @dataclass(frozen=True)
@@ -26,45 +38,46 @@ class Table:
     rows: Sequence[Sequence[str]]
     words: tuple[int, ...] = (0,)
     text_rows: int = 15  # how many a terminal shows
+    bars: Sequence[float] = ()  # a size for each row, which a page draws under its first cell
+    note: str = ""  # what the columns mean
 
 
 @dataclass(frozen=True)
 class Chart:
-    """A drawing, with its height in inches. The title also serves screen readers."""
+    """A drawing, with one line on how to read it and its height in inches.
+
+    Charts that are not ``wide`` stand two abreast.
+    """
 
     title: str
-    height: float
+    note: str
     draw: Callable[["Axes"], None]
+    height: float = 3.2
+    wide: bool = False
 
 
 @dataclass(frozen=True)
 class Section:
-    """A heading and what stands under it.
-
-    The ``paragraphs`` explain the chart and the table, and the ``findings`` say what they show.
-    A terminal shows the table and the findings of a section that is ``in_text``.
-    """
+    """A heading, what was found, and the evidence. A terminal leaves out the charts."""
 
     heading: str
-    paragraphs: Sequence[str] = ()
-    chart: Chart | None = None
-    table: Table | None = None
-    in_text: bool = False
     findings: Sequence[str] = ()
+    charts: Sequence[Chart] = ()
+    tables: Sequence[Table] = ()
 
 
 @dataclass(frozen=True)
 class Document:
-    """A summary in plain words, then the details. ``cautions`` qualify the summary."""
+    """A verdict, the figures behind it, the ``cautions`` that qualify it, and the details.
+
+    ``brief`` is the little detail that fits on a terminal's first screen. ``sections`` is called
+    only when all detail is wanted, so it may do costly work.
+    """
 
     title: str
     subtitle: str
+    verdict: Verdict
     headlines: Sequence[Headline]
-    summary: Sequence[str]
     cautions: Sequence[str]
-    sections: Sequence[Section]
-
-    def followed_by(self, other: "Document") -> "Document":
-        """This document, with the other as its last sections."""
-        opening = Section(other.title, in_text=True, findings=[*other.summary, *other.cautions])
-        return replace(self, sections=[*self.sections, opening, *other.sections])
+    brief: Sequence[Section]
+    sections: Callable[[], Iterable[Section]]

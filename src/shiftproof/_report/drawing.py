@@ -12,8 +12,9 @@ from .._errors import InputError
 from .document import Chart
 
 _WIDTH = 8.6
+_NARROW_WIDTH = 4.1
 _STYLE: dict[str, Any] = {
-    "font.size": 10,
+    "font.size": 9.5,
     "font.sans-serif": ["DejaVu Sans", "Verdana"],
     "text.color": "#1d2733",
     "text.parse_math": False,
@@ -29,20 +30,22 @@ _STYLE: dict[str, Any] = {
     "xtick.labelcolor": "#39454f",
     "ytick.labelcolor": "#39454f",
     "legend.frameon": False,
+    "legend.fontsize": 9,
+    "hatch.linewidth": 0.7,
     # Text stays text, so that the browser supplies the glyphs of every script.
     "svg.fonttype": "none",
 }
 
 
-def svg(chart: Chart) -> str:
+def svg(chart: Chart, *, narrow: bool) -> str:
     """One ``<svg>`` element, the same whatever the user's matplotlib settings."""
     stream = io.StringIO()
     with (
-        style.context(["default", _STYLE | {"svg.hashsalt": chart.title}]),
+        style.context(["default", _STYLE | {"svg.hashsalt": f"{chart.title} {narrow}"}]),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = Figure((_WIDTH, chart.height), layout="constrained")
+        figure = Figure((_NARROW_WIDTH if narrow else _WIDTH, chart.height), layout="constrained")
         chart.draw(figure.subplots())
         metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         figure.savefig(stream, format="svg", metadata=metadata)

@@ -15,11 +15,13 @@ from .drawing import svg
 _MOST_ROWS = 2000
 
 
-def render(document: Document, title: str | None) -> str:
+def render(document: Document, title: str | None, *, contents: bool = True) -> str:
     """Fill the template. Only the charts, which matplotlib has escaped, go in as markup."""
     return _template().render(
         document=replace(document, title=title or document.title),
-        svg=lambda chart: Markup(svg(chart)),
+        sections=list(document.sections()),
+        contents=contents,
+        svg=lambda chart, narrow: Markup(svg(chart, narrow=narrow)),
         most_rows=_MOST_ROWS,
         version=version("shiftproof"),
     )

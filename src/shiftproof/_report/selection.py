@@ -15,8 +15,11 @@ _MOST_GROUPS = 10
 def fit_document(result: TableFit) -> Document:
     """The audit of the model, then how it was chosen."""
     document = audit_document(result.report)
-    sections = [*document.sections, selection_section(result.selection)]
-    return replace(document, title=f"Model for {result.columns['target']}", sections=sections)
+    return replace(
+        document,
+        title=f"Model for {result.columns['target']}",
+        sections=lambda: [*document.sections(), selection_section(result.selection)],
+    )
 
 
 def selection_section(selection: Selection) -> Section:
@@ -47,10 +50,4 @@ def selection_section(selection: Selection) -> Section:
         for each in selection.candidates
     ]
     table = Table(("Model", "Ordinary", "Worst case"), rows)
-    return Section(
-        "How the model was chosen",
-        paragraphs[:2],
-        table=table,
-        in_text=True,
-        findings=paragraphs[2:],
-    )
+    return Section("How the model was chosen", paragraphs, tables=[table])

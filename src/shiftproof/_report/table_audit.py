@@ -1,13 +1,16 @@
-"""The audit of a table in words: what the gate and the monitor said, the backtest and the audit."""
+"""The audit of a table in words: the audit, with the backtest and the gate if there are any."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 from .._deployment.table_audit import TableAudit
 from .._spelling import option
-from .audit import audit_document
-from .backtest import backtest_document
-from .document import Document
-from .wording import Words
+from .audit import audit_document, words_of
+from .backtest import backtest_advice, backtest_document, backtest_outcome
+from .document import Document, Section
+from .importance import importance_sections
+from .verdict import HOW_BAD, Advice, audit_verdict
 
 _TESTED = {
     "lower": "the lower end of the worst case's interval",
@@ -17,13 +20,40 @@ _TESTED = {
 
 
 def table_audit_document(result: TableAudit) -> Document:
-    """A backtest comes before the audit, because it is what happened."""
-    document = audit_document(result.report)
-    if result.backtest is not None:
-        whole = replace(document, title="Audit of all these rows")
-        document = backtest_document(result.backtest).followed_by(whole)
-    title = f"{document.title}: {result.columns['target']}"
-    return replace(document, title=title, summary=[*alarms(result), *document.summary])
+    """A backtest takes the place of the worst case in the verdict, because it is what happened."""
+    report = result.report
+    words = words_of(report)
+
+    def columns() -> Iterator[Section]:
+        return importance_sections(result.importance, result.environment)
+
+    whole = audit_document(report, columns)
+    advice = []
+    if result.gate is not None and result.gate.failed:
+        step = "Decide whether such a change can happen; if so, train against it before release."
+        advice.append(Advice("Do not release: the worst case fails the gate", "bad", step))
+    if result.backtest is not None and result.backtest.breached:
+        advice.append(backtest_advice(result.backtest))
+    document = replace(
+        whole,
+        title=f"Audit of the model for {result.columns['target']}",
+        verdict=audit_verdict(report, words, advice=advice),
+        cautions=[*alarms(result), *whole.cautions],
+    )
+    if result.backtest is None:
+        return document
+    later = backtest_document(result.backtest)
+    sentences = document.verdict.sentences | {HOW_BAD: backtest_outcome(result.backtest)}
+    others = [each for each in whole.headlines if each.label != "Worst case"]
+    return replace(
+        document,
+        subtitle=later.subtitle,
+        verdict=replace(document.verdict, sentences=sentences),
+        headlines=[*([] if result.monitored else others[:1]), *later.headlines],
+        cautions=[*document.cautions, *later.cautions],
+        brief=later.brief,
+        sections=lambda: chain(later.sections(), whole.sections()),
+    )
 
 
 def alarms(result: TableAudit) -> list[str]:
@@ -33,7 +63,7 @@ def alarms(result: TableAudit) -> list[str]:
         outcome = "breached" if result.backtest.breached else "not breached"
         sentences.append(f"Monitor: the worst case was {outcome}.")
     if gate := result.gate:
-        words = Words(result.report.measure, result.report.by, None)
+        words = words_of(result.report)
         sentences.append(
             f"Gate {'failed' if gate.failed else 'passed'}: {_TESTED[gate.tested]}, "
             f"{words.risk(gate.value)}, is {'above' if gate.failed else 'not above'} "

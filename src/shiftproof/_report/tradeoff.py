@@ -4,53 +4,67 @@ from functools import partial
 
 from .._audit.tradeoff import Tradeoff
 from .._text import counted
-from . import charts
-from .document import Chart, Document, Headline, Section, Table
+from .charts import mix
+from .verdict import NEXT_STEP
+from .document import Chart, Document, Headline, Section, Table, Verdict
 from .wording import Words, shift_text
+
+_MEANINGS = {
+    "plain": "Trained on the rows as they come.",
+    "reweighted": "Trained with equal weight on each group.",
+}
 
 
 def tradeoff_document(result: Tradeoff) -> Document:
     """The best model against the plain one, then all of them."""
     plain = result.reports["plain"]
-    best = result.reports[result.best]
     words = Words(plain.measure, plain.by, plain.group_name)
     headlines = [
         Headline(
-            f"Worst case, {name}",
+            f"Worst case, {name if name in _MEANINGS else 'best robust'}",
             words.risk(report.worst_case_risk),
-            f"{words.risk(report.ordinary_risk)} on the observed mix",
-            "warn" if name == result.best else "plain",
+            f"{words.risk(report.ordinary_risk)} if nothing changes",
+            _MEANINGS.get(name, "Trained against the worst mix."),
+            "good" if name == result.best else "plain",
         )
         for name, report in result.reports.items()
-        if name in ("plain", "reweighted", result.best)
+        if name in (*_MEANINGS, result.best)
     ]
-    summary = (
-        f"Every model is judged by its {words.noun} if only {words.mix} changes, within "
-        f"{shift_text(plain.shift)}. "
-    )
-    cautions = list(plain.notes)
-    if best is plain:
-        summary += "None has a lower worst case than the plain fit."
-    else:
-        summary += (
-            f"Against the plain fit, the best ({result.best}) changes the worst case by "
-            f"{words.effect(best.worst_case_risk - plain.worst_case_risk)}, and the {words.noun} "
-            f"on the observed mix by {words.effect(best.ordinary_risk - plain.ordinary_risk)}."
-        )
-        if best.worst_case_risk > plain.interval[0]:
-            cautions.insert(
-                0, "That gain lies inside the plain fit's interval, so it may be noise."
-            )
     rows = [
         (name, *map(words.risk, (r.ordinary_risk, r.worst_case_risk)), words.span(*r.interval))
         for name, r in result.reports.items()
     ]
-    section = Section(
-        "All models",
-        ["Lower is safer, and farther left is better if nothing changes."],
-        Chart("Worst-case against ordinary risk", 4.2, partial(charts.frontier, result, words)),
-        Table(("Training", "Observed mix", "Worst case", "Interval"), rows, text_rows=len(rows)),
-        in_text=True,
+    note = "Lower is safer, and farther left is better if nothing changes. Numbers mark the setting."
+    draw = partial(mix.frontier, result, words)
+    chart = Chart("Worst case against average", note, draw, 4.2, wide=True)
+    header = ("Training", "No change", "Worst case", "Interval")
+    note = "A robust model is named by the size of the change that it was trained against."
+    section = Section("All models", (), [chart], [Table(header, rows, text_rows=len(rows), note=note)])
+    return Document(
+        title="The price of robustness",
+        subtitle=f"{counted(plain.rows, 'row')}, judged by {plain.validation}",
+        verdict=_verdict(result, words),
+        headlines=headlines,
+        cautions=plain.notes,
+        brief=[section],
+        sections=lambda: [section],
     )
-    subtitle = f"{counted(plain.rows, 'row')}, judged by {plain.validation}"
-    return Document("The price of robustness", subtitle, headlines, [summary], cautions, [section])
+
+
+def _verdict(result: Tradeoff, words: Words) -> Verdict:
+    plain = result.reports["plain"]
+    best = result.reports[result.best]
+    if best is plain:
+        gain = f"No model has a lower worst case than the plain one if {words.mix} changes."
+        sentences = {"Gain": gain, NEXT_STEP: "Keep the plain model."}
+        return Verdict("Robust training does not pay here", "plain", sentences)
+    sentences = {
+        "Gain": f"If {words.mix} changes, the best model ({result.best}) changes the worst case "
+        f"by {words.effect(best.worst_case_risk - plain.worst_case_risk)} against the plain one.",
+        "Price": f"If nothing changes, it changes the {words.noun} by "
+        f"{words.effect(best.ordinary_risk - plain.ordinary_risk)}.",
+        NEXT_STEP: "Use it if such a change is likely enough to be worth that.",
+    }
+    if best.worst_case_risk > plain.interval[0]:
+        return Verdict("The gain in the worst case may be noise", "plain", sentences)
+    return Verdict("The worst case can be lowered", "good", sentences)

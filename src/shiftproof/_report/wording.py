@@ -1,6 +1,7 @@
 """Figures and names in plain words."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +33,17 @@ class Words:
         """A short noun, for the head of a column."""
         return self.loss.column
 
+    @property
+    def meaning(self) -> str:
+        """A sentence on what the risk measures."""
+        if self.loss.is_rate:
+            return "The share of the rows that get a wrong answer."
+        if self.loss.reads == "probabilities":
+            return "How far the probabilities are from what happened."
+        if self.loss.reads == "labels":
+            return "What the mistakes cost, for each row."
+        return "How far a prediction misses, averaged over the rows."
+
     def risk(self, value: float | None) -> str:
         """A risk: an error rate in percent, and any other to three or four digits."""
         return percent(value) if self.loss.is_rate else number(value)
@@ -51,6 +63,14 @@ class Words:
             return f"{self.risk(low)} or more"
         return f"{self.risk(low)} to {self.risk(high)}"
 
+    def interval(self, span: tuple[float, float], confidence: float) -> str:
+        """An interval with its level."""
+        return f"{100 * confidence:g}% interval {self.span(*span)}"
+
+    def changes(self, span: tuple[float, float]) -> str:
+        """The interval of a difference."""
+        return f"{self.change(span[0])} to {self.change(span[1])}"
+
     def parts(self, by: str | None = None) -> str:
         """What a grouping tells apart, as in "the mix of job and class"."""
         group = self.group_name or "group"
@@ -61,7 +81,7 @@ class Words:
     def mix(self) -> str:
         """What is allowed to change."""
         if self.by == "sample":
-            return "the mix of individual rows"
+            return "the mix of easy and hard rows"
         return f"the mix by {self.parts()}"
 
     @property
@@ -84,7 +104,14 @@ def quoted(label: Any) -> str:
 
 def shortened(text: str, width: int) -> str:
     """Cut out the middle, since crossed names differ at both ends."""
-    return text if len(text) <= width else f"{text[: width - 12]}…{text[-11:]}"
+    tail = min(width // 3, 11)
+    return text if len(text) <= width else f"{text[: width - tail - 1]}…{text[-tail:]}"
+
+
+def joined(items: Iterable[str]) -> str:
+    """A list inside a sentence: "a, b and c"."""
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def percent(value: float | None) -> str:

@@ -1,0 +1,45 @@
+"""Whether a model does better, beyond chance, than one that ignores its input."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from .diagnostics import Diagnostics
+from .tally import Tally
+
+
+def has_skill(
+    tally: Tally, diagnostics: Diagnostics, gain: float, margin: float, confidence: float
+) -> str:
+    """`AuditReport.skill`, given the ``gain`` over the best constant and the risk's ``margin``."""
+    z = -ndtri((1 - confidence) / 2)
+    if diagnostics.residuals is not None:
+        # Both losses are large on the same rows, so their difference is surer than either.
+        margin = z * diagnostics.residuals.gain_error
+    if gain > max(margin, 0.0):
+        return "clear"
+    return "ranking" if _separation(tally, diagnostics) > z else "none"
+
+
+def mean_auc(diagnostics: Diagnostics, positive: int | None) -> float | None:
+    """The AUC of the ``positive`` class against the rest, or the mean over the classes."""
+    areas = [table.auc for code, table in diagnostics.scores.items() if positive in (None, code)]
+    return float(np.mean(areas)) if areas else None
+
+
+def _separation(tally: Tally, diagnostics: Diagnostics) -> float:
+    """By how many standard errors the mean AUC of the classes exceeds that of guessing."""
+    sums = tally.sums
+    weight = sums.w.sum(axis=0)
+    present = np.flatnonzero(weight)
+    if len(present) < 2:
+        return 0.0
+    weight = weight[present]
+    correct = sums.correct.sum(axis=0)[present]
+    false_alarms = sums.predicted.sum(axis=0)[present] - correct
+    # Labels alone are scores of 0 and 1, whose AUC is the balanced accuracy.
+    auc = (1 + correct / weight - false_alarms / (weight.sum() - weight)).mean() / 2
+    rows = weight**2 / sums.ww.sum(axis=0)[present]
+    # Mann and Whitney's variance, for each class against the rest.
+    variances = (rows.sum() + 1) / (12 * rows * (rows.sum() - rows))
+    best = max(auc, mean_auc(diagnostics, None) or 0.0)
+    return float((best - 0.5) / np.sqrt(variances.mean() / (len(present) - 1)))

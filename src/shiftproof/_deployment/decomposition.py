@@ -1,0 +1,227 @@
+"""Split a change in risk into what moved inputs explain, and what a changed relation does.
+
+This is the decomposition of Cai, Namkoong and Yadlowsky (DISDE). Old and new rows are compared on
+the inputs that both tables share, with density ∝ pq/(p + q). With D = 1 for a new row, π(x) its
+probability between tables of equal weight, and m(x) the mean loss, the difference there is
+
+    relation = E[(D − π)(loss − m)] / E[(D − π)²].
+
+Errors in π and m enter only as a product, unlike in reweighting by π alone.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtri
+
+from .._audit.intervals import Interval
+from .._audit.presentation import Presentable, jsonable
+from .._audit.slices import Slice, find_slices, split_rows
+from .._errors import InputError
+from .._features.encoder import TableEncoder
+from .._losses.measure import Given, Measure
+from .._tables.frames import as_frame
+from .._tables.names import require_columns
+from .._typing import Floats, Indices
+from .._validation import check_number, check_vector
+
+_FEWEST_ROWS = 50
+_MOST_ROWS = 25_000  # of each table
+_FOLDS = 3
+# With less in common than this, the tables say too little about the same inputs.
+_LEAST_OVERLAP = 0.1
+
+
+@dataclass(frozen=True)
+class Region:
+    """Rows that meet a ``rule``, with their share of each table and their risk in it."""
+
+    rule: str
+    old_share: float
+    new_share: float
+    old_risk: float | None
+    new_risk: float | None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RiskChange(Presentable):
+    """Why a model's mean loss differs between old and new rows.
+
+    Attributes
+    ----------
+    old_risk, new_risk : float
+    change, change_interval
+        Their difference, and its interval.
+    inputs, inputs_interval
+        The part that comes from the features' distribution having moved.
+    relation, relation_interval
+        The part that remains between rows with the same features: the target now depends on them
+        differently. The two parts add up to ``change``. Both are ``None`` if the tables have too
+        little in common to tell.
+    overlap : float
+        1 if the features cannot tell the tables apart, and 0 if they always can.
+    changed_regions : tuple
+        Where the relation changed most for the worse. Each has a ``rule``, an ``old_share``, a
+        ``new_share``, an ``old_risk`` and a ``new_risk``, from rows that did not find the rule.
+    grown_regions : tuple
+        The same, for the inputs that became more common.
+    """
+
+    old_risk: float
+    new_risk: float
+    change: float
+    change_interval: Interval
+    overlap: float
+    grown_regions: tuple[Region, ...]
+    inputs: float | None = None
+    inputs_interval: Interval | None = None
+    relation: float | None = None
+    relation_interval: Interval | None = None
+    changed_regions: tuple[Region, ...] = ()
+    confidence: float = 0.95
+    measure: Measure = Given()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures as JSON types."""
+        figures = {name: value for name, value in vars(self).items() if name != "measure"}
+        return dict(jsonable(figures | {"loss": self.measure.name}))
+
+
+def explain_change(
+    old: Any, old_losses: Any, new: Any, new_losses: Any, *, confidence: float = 0.95
+) -> RiskChange:
+    """Say whether a model got worse because its inputs moved or because the relation changed.
+
+    No groups need be named. Moved inputs call for more training rows like the new ones. A changed
+    relation calls for new labels, or for a feature that is missing.
+
+    Parameters
+    ----------
+    old, new : DataFrame or array of shape (n_rows, n_columns)
+        The features of both tables. Leave out the target, and any date or counter that tells the
+        tables apart by itself.
+    old_losses, new_losses : array-like of shape (n_rows,)
+        The model's loss on each row. No row should have trained it.
+    confidence : float
+        The level of the intervals, which are asymptotic.
+
+    Returns
+    -------
+    RiskChange
+
+    Examples
+    --------
+    >>> import numpy as np, shiftproof as sp
+    >>> old, new = np.random.default_rng(0).uniform(size=(2, 2000, 1))
+    >>> found = sp.explain_change(old, old[:, 0], new, new[:, 0] + 0.5)
+    >>> round(found.relation, 1), round(abs(found.inputs), 1)
+    (0.5, 0.0)
+    """
+    z = float(-ndtri((1 - check_number(confidence, "confidence", high=1.0, exclusive=True)) / 2))
+    before = as_frame(old)
+    after = as_frame(new)
+    after = after[require_columns(after.columns, before.columns)]
+    after.columns = before.columns
+    old_losses = check_vector(old_losses, "old_losses", size=len(before))
+    new_losses = check_vector(new_losses, "new_losses", size=len(after))
+    if min(len(before), len(after)) < _FEWEST_ROWS:
+        raise InputError(
+            f"The tables have {len(before):,} and {len(after):,} rows. Pass at least "
+            f"{_FEWEST_ROWS} of each."
+        )
+    rng = np.random.default_rng(0)
+    old_rows = rng.permutation(len(before))[:_MOST_ROWS]
+    new_rows = rng.permutation(len(after))[:_MOST_ROWS]
+    frame = pl.concat([before[old_rows], after[new_rows]], how="vertical_relaxed")
+    losses = np.concatenate([old_losses[old_rows], new_losses[new_rows]])
+    is_new = np.arange(len(frame)) >= len(old_rows)
+    weights = np.where(is_new, 0.5 / len(new_rows), 0.5 / len(old_rows))
+
+    X = TableEncoder(output="trees", warn=False).fit_transform(frame)
+    surprise = is_new - _cross_fitted(X, 1.0 * is_new, weights, "binary")
+    excess = losses - _cross_fitted(X, losses, weights, "regression")
+    information = float(weights @ surprise**2)
+    change = float(new_losses.mean() - old_losses.mean())
+    change_error = np.sqrt(old_losses.var() / len(before) + new_losses.var() / len(after))
+
+    def regions(slices: list[Slice]) -> tuple[Region, ...]:
+        measured = split_rows(weights)[1]
+        rows = frame[measured]
+        return tuple(_region(each, rows, losses[measured], is_new[measured]) for each in slices)
+
+    figures: dict[str, Any] = {
+        "old_risk": float(old_losses.mean()),
+        "new_risk": float(new_losses.mean()),
+        "change": change,
+        "change_interval": _around(change, z * change_error),
+        "overlap": min(4 * information, 1.0),
+        "grown_regions": regions(find_slices(frame, is_new, sample_weight=weights, max_slices=3)),
+        "confidence": confidence,
+    }
+    if figures["overlap"] < _LEAST_OVERLAP:
+        return RiskChange(**figures)
+
+    relation = float(weights @ (surprise * excess)) / information
+    # Each row's influence on the two estimates gives their standard errors.
+    on_relation = weights * surprise * (excess - relation * surprise) / information
+    centred = np.where(is_new, losses - new_losses.mean(), old_losses.mean() - losses)
+    on_change = centred / np.where(is_new, len(after), len(before))
+    unsampled = max(change_error**2 - on_change @ on_change, 0.0)
+    inputs_error = np.sqrt(np.sum((on_change - on_relation) ** 2) + unsampled)
+    worse = find_slices(frame, surprise * excess, sample_weight=weights, max_slices=3)
+    return RiskChange(
+        inputs=change - relation,
+        inputs_interval=_around(change - relation, z * inputs_error),
+        relation=relation,
+        relation_interval=_around(relation, z * np.linalg.norm(on_relation)),
+        changed_regions=regions([each for each in worse if each.interval[0] > 0]),
+        **figures,
+    )
+
+
+def _cross_fitted(X: Any, y: Floats, weights: Floats, objective: str) -> Floats:
+    """Each row's expected ``y``, from boosted trees that did not see the row."""
+    import lightgbm
+
+    folds = np.arange(len(y)) % _FOLDS  # the rows are in random order
+    scale = y.std() if objective == "regression" else 1.0
+    if np.ptp(y) == 0:
+        return y
+    settings = {
+        "objective": objective,
+        "num_leaves": 15,
+        "feature_fraction": 0.8,
+        "early_stopping_round": 10,
+        "deterministic": True,
+        "force_col_wise": True,
+        "verbose": -1,
+    }
+    data = lightgbm.Dataset(X, y / scale, weight=weights * len(y), params=settings)
+    expected = np.empty(len(y))
+    for fold in range(_FOLDS):
+        held_out = np.flatnonzero(folds == fold)
+        rest = np.flatnonzero(folds != fold)
+        stopping = np.arange(len(rest)) % 5 == 0
+        parts = [data.subset(rest[part].tolist()) for part in (~stopping, stopping)]
+        trees = lightgbm.train(settings, parts[0], 300, valid_sets=parts[1:])
+        expected[held_out] = trees.predict(X[held_out])
+    return np.asarray(expected * scale)
+
+
+def _region(found: Slice, frame: pl.DataFrame, losses: Floats, is_new: Indices) -> Region:
+    inside = found.mask(frame)
+    old = losses[inside & ~is_new]
+    new = losses[inside & is_new]
+    return Region(
+        found.rule,
+        old_share=len(old) / int(np.count_nonzero(~is_new)),
+        new_share=len(new) / int(np.count_nonzero(is_new)),
+        old_risk=float(old.mean()) if len(old) else None,
+        new_risk=float(new.mean()) if len(new) else None,
+    )
+
+
+def _around(estimate: float, margin: Any) -> Interval:
+    return estimate - float(margin), estimate + float(margin)

@@ -1,0 +1,63 @@
+"""Which columns a model relies on, and whether they help in every environment."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from .charts import scores
+from .document import Chart, Section, Table
+from .wording import joined, quoted, shortened
+
+_CHARTED = 12
+
+
+def importance_sections(importance: pl.DataFrame | None, part: str) -> Iterator[Section]:
+    """The result of `feature_importance`. ``part`` is what an environment is, such as "month"."""
+    if importance is None:
+        return
+    part = shortened(part, 24)
+    count = len(importance["environments"][0])
+    used = importance.filter(pl.col("importance") > pl.col("margin"))
+    finding = "No column clearly helps the model on these rows."
+    if len(used):
+        finding = f"The model relies most on {joined(map(quoted, used['column'].head(3)))}."
+        if idle := len(importance) - len(used):
+            finding += f" Of its {len(importance)} columns, {idle} add nothing measurable."
+    harmful = importance.filter(pl.col("hurts") > 0)["column"]
+    if len(harmful):
+        finding += (
+            f" In at least one {part}, it would do better without what it learned from "
+            f"{joined(map(quoted, harmful.head(3)))}: such an effect may not last."
+        )
+    shown = importance.head(_CHARTED)
+    parts = np.array(shown["by_environment"].to_list())
+    note = "How much worse the model does on unseen rows when a column's values are shuffled."
+    if count:
+        note += " Marks far apart mean that the column's worth is unstable."
+    draw = partial(
+        scores.importance, shown["column"].to_list(), shown["importance"].to_numpy(), parts, part
+    )
+    chart = Chart("Importance of each column", note, draw, 1.1 + 0.27 * len(shown), wide=True)
+    header = ["Column", "Importance"]
+    rows = [[each["column"], f"{each['importance']:+.1%}"] for each in importance.to_dicts()]
+    note = "Columns that carry the same information hide each other's importance."
+    if count:
+        header.append(f"From one {part} to another")
+        for row, each in zip(rows, importance.to_dicts(), strict=True):
+            row.append(_stability(each, count))
+    table = Table(header, rows, words=(0, 2), text_rows=_CHARTED, note=note)
+    yield Section("Which columns matter", [finding], [chart], [table])
+
+
+def _stability(column: dict[str, Any], count: int) -> str:
+    if column["hurts"]:
+        return f"Unstable: helps in {column['helps']} of {count}, hurts in {column['hurts']}"
+    if column["importance"] <= column["margin"]:
+        return "No clear effect"
+    values = np.array(column["by_environment"])
+    # Small environments rarely show a clear effect, so the estimates' signs and spread decide.
+    steady = np.mean(values > 0) >= 0.8 and values.std() < values.mean()
+    return f"{'Steady' if steady else 'Uneven'}: helps clearly in {column['helps']} of {count}"

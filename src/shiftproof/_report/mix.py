@@ -1,0 +1,81 @@
+"""The worst case in words: which mix brings it about, and what it stands beside."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import polars as pl
+
+from .._audit.report import AuditReport
+from .charts import mix
+from .charts.axes import paired_bars
+from .document import Chart, Section, Table
+from .verdict import doing_nothing, how_bad
+from .wording import Words, percent
+
+
+def mix_sections(report: AuditReport, words: Words) -> Iterator[Section]:
+    """The worst mix, the worst case at other sizes of shift, and other worst cases for scale."""
+    findings = [f"The {words.noun} is {words.risk(report.ordinary_risk)} now. "]
+    findings[0] += how_bad(report, words)
+    charts = []
+    if report.by != "sample" and len(report.labels) > 1:
+        findings[0] += " Ask whether that could happen where the model will be used."
+        charts.append(_shares(report))
+    if report.shift.has_curve:
+        note = "The flatter the curve, the less the model depends on the mix."
+        draw = partial(mix.growing_shift, report, words)
+        charts.append(Chart("If the change is smaller or larger", note, draw, wide=not charts))
+        if report.limit is not None:
+            findings.append(_breaking_point(report, report.limit, words))
+    yield Section("If the mix changes", findings, charts, _scale(report, words))
+
+
+def _breaking_point(report: AuditReport, limit: float, words: Words) -> str:
+    shift = report.breaking_point(limit)
+    if shift is None:
+        return f"No change of this mix takes the {words.noun} to the limit of {words.risk(limit)}."
+    if report.ordinary_risk >= limit:
+        return f"The limit of {words.risk(limit)} is reached already, without any change."
+    moved = report.curve([shift.size])["moved"][0]
+    return (
+        f"The limit of {words.risk(limit)} is reached once {percent(moved)} of the rows are "
+        "replaced by harder ones."
+    )
+
+
+def _shares(report: AuditReport) -> Chart:
+    gain = pl.col("worst_case_share") - pl.col("share")
+    shown = report.groups.sort(gain, descending=True).select("group", "share", "worst_case_share")
+    if len(shown) > 8:
+        rest = shown.slice(6)
+        others = [
+            part.sum().with_columns(group=pl.lit(f"{len(part):,} more that {verb}"))
+            for part, verb in ((rest.filter(gain > 0), "grow"), (rest.filter(gain <= 0), "shrink"))
+            if len(part)
+        ]
+        shown = pl.concat([shown.head(6), *others])
+    shares = {"Now": shown["share"], "Worst mix": shown["worst_case_share"]}
+    return Chart(
+        "What the worst case looks like",
+        "Groups that the model finds hard grow at the expense of easy ones.",
+        lambda ax: paired_bars(ax, shown["group"].to_list(), shares),
+        max(1.0 + 0.34 * len(shown), 3.2),
+    )
+
+
+def _scale(report: AuditReport, words: Words) -> list[Table]:
+    ordinary = words.risk(report.ordinary_risk)
+    rows: list[tuple[str, ...]] = [
+        (f"This model, if the mix by {words.parts(by)} changes", ordinary, words.risk(risk))
+        for by, risk in report.worst_case_by.items()
+    ]
+    note = "Each line allows a change of the same size."
+    if report.shuffled_risk is not None:
+        rows.append(("This model, with random groups", ordinary, words.risk(report.shuffled_risk)))
+        note += " Random groups differ only by chance, so they show what noise alone gives."
+        if report.by == "group_and_class":
+            note += " Rows keep their class."
+    if constant := report.constant:
+        risks = map(words.risk, (constant.ordinary_risk, constant.worst_case_risk))
+        rows.append((f"No model, {doing_nothing(report)}", *risks))
+    return [Table((words.title, "Now", "Worst case"), rows, note=note)] if len(rows) > 1 else []

@@ -1,0 +1,122 @@
+"""Why a model's risk changed between two tables, in words."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from .._deployment.decomposition import Region, RiskChange
+from .charts import change as charts
+from .document import Chart, Document, Headline, Section, Table, Tone, Verdict
+from .verdict import NEXT_STEP
+from .wording import Words, percent, shortened
+
+
+def risk_change_document(change: RiskChange) -> Document:
+    """The cause first, then where it lies."""
+    tone: Tone = "good"
+    conclusion = "The model does no worse on the new rows"
+    if change.change_interval[0] > 0:
+        tone = "bad"
+        conclusion = "The model does worse on the new rows"
+    return Document(
+        title="Why the risk changed",
+        subtitle="old against new rows",
+        verdict=Verdict(conclusion, tone, {"Why": why(change), NEXT_STEP: change_step(change)}),
+        headlines=list(change_headlines(change)),
+        cautions=[],
+        brief=[],
+        sections=partial(change_sections, change),
+    )
+
+
+def change_words(change: RiskChange) -> Words:
+    """The vocabulary of the loss."""
+    return Words(change.measure, "sample", None)
+
+
+def why(change: RiskChange) -> str:
+    """One sentence on the change and its two parts."""
+    words = change_words(change)
+    text = f"Its {words.noun} went from {words.risk(change.old_risk)} to {words.risk(change.new_risk)}"
+    if change.inputs is None or change.relation is None:
+        return f"{text}, but the new rows are too unlike the old ones to say why."
+    return (
+        f"{text}: {words.effect(change.inputs)} because the inputs moved, and "
+        f"{words.effect(change.relation)} because the same inputs now lead to other outcomes."
+    )
+
+
+def change_step(change: RiskChange) -> str:
+    """What the cause calls for."""
+    if change.change_interval[0] <= 0:
+        return "Keep the model, and compare again when more labelled rows arrive."
+    if change.inputs is None or change.relation is None:
+        return (
+            "Train again on recent rows; to learn the cause, leave out the columns that tell the "
+            "tables apart by themselves."
+        )
+    if change.relation > change.inputs:
+        return (
+            "Old labels now mislead, so train again on recent rows and look for a missing column"
+            f"{_above_all(change.changed_regions)}."
+        )
+    return f"Add training rows that are like the new ones{_above_all(change.grown_regions)}."
+
+
+def change_headlines(change: RiskChange) -> Iterator[Headline]:
+    """The new risk beside the old one."""
+    words = change_words(change)
+    yield Headline(
+        f"{words.title} on new rows",
+        words.risk(change.new_risk),
+        f"{words.risk(change.old_risk)} on old rows",
+        f"{words.meaning} Lower is better.",
+        "bad" if change.change_interval[0] > 0 else "plain",
+    )
+
+
+def change_sections(change: RiskChange) -> Iterator[Section]:
+    """The two causes, and the regions of each."""
+    words = change_words(change)
+    parts = {
+        "The inputs moved": (change.inputs, change.inputs_interval),
+        "The relation changed": (change.relation, change.relation_interval),
+        "Both together": (change.change, change.change_interval),
+    }
+    rows = [
+        (name, words.change(value), words.changes(span))
+        for name, (value, span) in parts.items()
+        if value is not None and span is not None
+    ]
+    if change.relation is not None:
+        note = "A cause is beyond chance if its interval leaves out zero."
+        table = Table(("Cause", f"Change in {words.noun}", "Interval"), rows, note=note)
+        note = (
+            "Moved inputs make hard rows more or less common. A changed relation makes the model "
+            "do differently on rows that look the same."
+        )
+        draw = partial(charts.waterfall, change, words)
+        chart = Chart("From the old rows to the new", note, draw, 2.1, wide=True)
+        yield Section(f"Why the {words.noun} changed", charts=[chart], tables=[table])
+    for heading, regions in (
+        ("Where the relation changed", change.changed_regions),
+        ("Which rows became more common", change.grown_regions),
+    ):
+        if regions:
+            yield Section(heading, tables=[_region_table(regions, words)])
+
+
+def _region_table(regions: Sequence[Region], words: Words) -> Table:
+    rows = [
+        (
+            each.rule,
+            f"{percent(each.old_share)} → {percent(each.new_share)}",
+            f"{words.risk(each.old_risk)} → {words.risk(each.new_risk)}",
+        )
+        for each in regions
+    ]
+    note = "Each figure goes from the old rows to the new, among rows that did not find the rule."
+    return Table(("Rows where", "Share of rows", words.column), rows, note=note)
+
+
+def _above_all(regions: Sequence[Region]) -> str:
+    return f", above all where {shortened(regions[0].rule, 120)}" if regions else ""

@@ -1,0 +1,193 @@
+"""The verdict on a model: how good it is, how bad it may get, and what to do next."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .._audit.report import AuditReport
+from .._text import counted
+from .document import Tone, Verdict
+from .wording import Words, joined, number, percent, quoted, shortened
+
+HOW_GOOD = "How good"
+HOW_BAD = "How bad"
+NEXT_STEP = "Next step"
+
+# A part of the data is called weak if its risk is surely this many times the overall one.
+_WEAK = 1.25
+
+
+@dataclass(frozen=True)
+class Advice:
+    """A conclusion, and the step that follows from it."""
+
+    conclusion: str
+    tone: Tone
+    step: str
+
+
+def audit_verdict(
+    report: AuditReport, words: Words, *, plain_risk: float | None = None, advice: Sequence[Advice] = ()
+) -> Verdict:
+    """The three sentences. ``advice`` from elsewhere yields only to a lack of skill."""
+    first = next(_advice(report, words, advice))
+    sentences = {
+        HOW_GOOD: how_good(report, words, plain_risk),
+        HOW_BAD: how_bad(report, words),
+        NEXT_STEP: first.step,
+    }
+    return Verdict(first.conclusion, first.tone, sentences)
+
+
+def how_good(report: AuditReport, words: Words, plain_risk: float | None) -> str:
+    """The risk, beside those of doing nothing and of any other model."""
+    text = f"The model's {words.noun} is {words.risk(report.ordinary_risk)}"
+    if report.measure.root_noun:
+        text += f" (a typical miss of {number(math.sqrt(report.ordinary_risk))})"
+    rivals = []
+    if report.constant is not None:
+        rivals.append(f"{words.risk(report.constant.ordinary_risk)} for {doing_nothing(report)}")
+    if plain_risk is not None:
+        rivals.append(f"{words.risk(plain_risk)} for a plain model")
+    if report.difference is not None:
+        rivals.append(f"{words.risk(report.difference.other_ordinary_risk)} for the other model")
+    if rivals:
+        text += f", against {joined(rivals)}"
+    if report.skill == "none":
+        text += ", so it shows no skill"
+    elif report.skill == "ranking":
+        text += ", yet it tells the classes apart better than chance"
+    return f"{text}."
+
+
+def doing_nothing(report: AuditReport) -> str:
+    """What the best constant model does, as in "always predicting “no”"."""
+    assert report.constant is not None
+    answer = report.constant.prediction
+    if answer is None:
+        return "always predicting the class shares"
+    return f"always predicting {number(answer) if report.classes is None else quoted(answer)}"
+
+
+def how_bad(report: AuditReport, words: Words) -> str:
+    """The worst case, and the change that would bring it about."""
+    if report.by != "sample" and len(report.labels) == 1:
+        return "All rows are in one group, so there is no mix that could change."
+    worst = words.risk(report.worst_case_risk)
+    if worst == words.risk(report.ordinary_risk):
+        return f"It stays at {worst} under the changes in {words.mix} that were tested."
+    return f"It could reach {worst} if {worst_change(report, words)}."
+
+
+def worst_change(report: AuditReport, words: Words) -> str:
+    """The worst case's mix, by its largest moves, as the clause after "if"."""
+    if report.by == "sample":
+        if not report.shift.reweights:
+            return "the data drifted toward the rows that it finds hard"
+        tenth = report.shift.as_reweighting("This figure").worst_case([1, 0], [0.1, 0.9]).risk
+        return f"hard rows became more common, with no tenth of the rows growing past {tenth:.0%}"
+    labels = report.labels.tolist()
+    axes = {report.by: labels}
+    if report.by == "group_and_class":
+        axes = {"class": [x[-1] for x in labels], "group": [x[:-1] for x in labels]}
+    moves = []
+    for by, names in axes.items():
+        label, before, after = _largest_growth(report, names)
+        name = Words(words.loss, by, words.group_name).name(label)
+        moves.append((after - before, name, f"from {_share(before)} to {_share(after)}"))
+    (_, name, span), *others = sorted(moves, reverse=True)
+    text = f"{name} grew {span} of the rows"
+    for growth, name, span in others:
+        if growth >= 0.01:
+            text += f" and {name} {span}"
+    return text if len(labels) == 2 else f"{text}, along with other changes in the mix"
+
+
+def weakest_part(report: AuditReport, words: Words) -> str | None:
+    """The slice or group that is most surely weak, with its risk."""
+    parts = [
+        (each.interval[0], f"rows where {shortened(each.rule, 120)}", each.risk, each.rows)
+        for each in report.slices or ()
+    ]
+    # Groups say where to act. A class does so only if nothing else is known.
+    if report.by != "sample" and not parts:
+        index = int(report.groups["low"].to_numpy().argmax())
+        group = report.groups.row(index, named=True)
+        parts.append((group["low"], words.name(report.labels[index]), group["risk"], group["rows"]))
+    if not parts:
+        return None
+    low, name, risk, rows = max(parts)
+    if low <= report.ordinary_risk + (_WEAK - 1) * abs(report.ordinary_risk):
+        return None
+    return f"{name} ({words.noun} {words.risk(risk)} on {counted(rows, 'row')})"
+
+
+def _advice(report: AuditReport, words: Words, given: Sequence[Advice]) -> Iterator[Advice]:
+    """All that applies, the most pressing first."""
+    if report.skill == "none":
+        yield Advice(
+            "Do not deploy: the model shows no skill",
+            "bad",
+            "Add columns that say more about the target, or more rows, and train again.",
+        )
+    yield from given
+    if report.limit is not None and report.exceeds(report.limit):
+        yield Advice(
+            "Not safe enough: the worst case is over the limit",
+            "bad",
+            f"Decide whether such a change can happen; if so, train against it until the worst "
+            f"case is below {words.risk(report.limit)}.",
+        )
+    if report.difference is not None:
+        yield _choice(report, words)
+    if report.skill == "ranking":
+        yield Advice(
+            "Useful for ranking, but its answers do not beat a constant",
+            "warn",
+            "Use it to put cases in order, or state what each kind of mistake costs and judge it "
+            "by that.",
+        )
+    subject = "No baseline to compare with" if report.skill is None else "Fit for a trial"
+    if weak := weakest_part(report, words):
+        step = f"Add data or a manual check for {weak}, then try it on later data."
+        yield Advice(f"{subject}, but weak in places" if report.skill else "Weak in places", "warn", step)
+    step = "Try it on later data, and keep this audit to monitor each new batch against."
+    yield Advice(subject, "good" if report.skill else "plain", step)
+
+
+def _choice(report: AuditReport, words: Words) -> Advice:
+    """Which of two models to use."""
+    difference = report.difference
+    assert difference is not None
+    spans = {"on average": difference.ordinary_interval, "at worst": difference.worst_case_interval}
+    wins = [name for name, (_, high) in spans.items() if high < 0]
+    defeats = [name for name, (low, _) in spans.items() if low > 0]
+    if wins and defeats:
+        conclusion = f"Better than the other model {wins[0]}, but worse {defeats[0]}"
+        keep = "this model" if wins[0] == "at worst" else "the other model"
+        return Advice(conclusion, "warn", f"Choose {keep} if {words.mix} is likely to change.")
+    if wins:
+        step = "Prefer this model, and try it on later data."
+        return Advice(f"Better than the other model {joined(wins)}", "good", step)
+    if defeats:
+        return Advice(f"Worse than the other model {joined(defeats)}", "bad", "Keep the other model.")
+    step = "Keep whichever is simpler to run, or compare them on more rows."
+    return Advice("No clear difference from the other model", "plain", step)
+
+
+def _largest_growth(report: AuditReport, names: list[Any]) -> tuple[Any, float, float]:
+    """Among the groups pooled by ``names``, the one that grows most, and both of its shares."""
+    before: dict[Any, float] = defaultdict(float)
+    after: dict[Any, float] = defaultdict(float)
+    shares = report.groups.select("share", "worst_case_share").iter_rows()
+    for name, (share, worst_share) in zip(names, shares, strict=True):
+        before[name] += share
+        after[name] += worst_share
+    name = max(before, key=lambda each: after[each] - before[each])
+    return name, before[name], after[name]
+
+
+def _share(value: float) -> str:
+    return f"{value:.0%}" if 0.02 <= value <= 0.98 else percent(value)

@@ -1,0 +1,122 @@
+"""Where a model is weak: the slices that were found, and the groups that were named."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import polars as pl
+
+from .._audit.report import AuditReport
+from .._spelling import option
+from .charts import mix
+from .document import Chart, Section, Table
+from .wording import Words, percent, quoted
+
+_MOST_CHARTED = 24
+_BRIEF_ROWS = 3
+
+
+def brief_weak_spots(report: AuditReport, words: Words) -> Iterator[Section]:
+    """The few weakest slices or, without any, groups."""
+    spots = [(each.risk, each.share, each.rule) for each in report.slices or ()]
+    title = "Weak where"
+    if not spots and report.by != "sample" and len(report.labels) > 1:
+        surest = report.groups.sort("low", descending=True, maintain_order=True).head(_BRIEF_ROWS)
+        spots = surest.sort("risk", descending=True).select("risk", "share", "group").rows()
+        title = f"Weakest by {words.parts()}"
+    rows = [(words.risk(risk), percent(share), name) for risk, share, name in spots[:_BRIEF_ROWS]]
+    if rows:
+        yield Section("", tables=[Table((words.column, "Of rows", title), rows, words=(2,))])
+
+
+def slice_sections(report: AuditReport, words: Words) -> Iterator[Section]:
+    """The slices, if they were looked for."""
+    heading = "Where it is weak"
+    if report.slices is None:
+        return
+    if not report.slices:
+        finding = (
+            f"A search of the columns found no simple rule that picks rows with a clearly higher "
+            f"{words.noun}. With few rows, a weak spot can stay hidden."
+        )
+        yield Section(heading, [finding])
+        return
+    rows = [
+        (each.rule, words.risk(each.risk), percent(each.share), words.span(*each.interval))
+        for each in report.slices
+    ]
+    overall = words.risk(report.ordinary_risk)
+    rows.append(("All rows", overall, "100%", words.span(*report.ordinary_interval)))
+    finding = (
+        f"A search of the columns found these kinds of row, on which the {words.noun} is clearly "
+        f"above the overall {overall}."
+    )
+    note = (
+        "Each rule was found on some rows and measured on others, so the search does not inflate "
+        f"its figure. To follow a rule or to train against it, pass it to {option('group')}."
+    )
+    bars = [*(each.risk for each in report.slices), report.ordinary_risk]
+    header = ("Rows where", words.column, "Of rows", "Interval")
+    yield Section(heading, [finding], tables=[Table(header, rows, bars=bars, note=note)])
+
+
+def group_sections(report: AuditReport, words: Words) -> Iterator[Section]:
+    """The risk of each group that shifts, and a classifier's rates in each group."""
+    if report.by == "sample":
+        if rates := _rates(report, words):
+            yield Section("How often it finds each class", tables=rates)
+        return
+    many = len(report.labels) > _MOST_CHARTED
+    # Among many groups, the highest estimates are mostly small groups with bad luck.
+    ranked = report.groups.sort("low" if many else "risk", descending=True, maintain_order=True)
+    shown = ranked.head(15).sort("risk", descending=True) if many else ranked
+    note = f"Each dot is a group's {words.noun}. The longer its bar, the less sure the figure."
+    if many:
+        note += f" These are the 15 of {len(ranked):,} groups that are most surely weak."
+    draw = partial(mix.group_risks, report, shown, words)
+    charts = [Chart(f"{words.title} of each group", note, draw, 1.1 + 0.25 * len(shown), wide=True)]
+    if many:
+        note = "Small groups scatter widely by chance. Triangles are weak beyond chance."
+        draw = partial(mix.all_groups, report, words)
+        charts.append(Chart("All groups by size", note, draw, wide=True))
+    tables = [_group_table(ranked, words), *_rates(report, words)]
+    yield Section(f"Results by {words.parts()}", charts=charts, tables=tables)
+
+
+def _group_table(ranked: pl.DataFrame, words: Words) -> Table:
+    rows = [
+        (
+            group["group"],
+            f"{group['rows']:,}",
+            words.risk(group["risk"]),
+            words.span(group["low"], group["high"]),
+            *(percent(group[key]) for key in ("share", "worst_case_share", "largest_share")),
+        )
+        for group in ranked.iter_rows(named=True)
+    ]
+    header = (words.heading, "Rows", words.column, "Interval", "Share", "Worst mix", "Can reach")
+    note = (
+        "“Share” is a group's part of the rows now, “worst mix” its part in the worst case, and "
+        "“can reach” the most that was allowed for it, if it alone grows."
+    )
+    return Table(header, rows, text_rows=_MOST_CHARTED, note=note)
+
+
+def _rates(report: AuditReport, words: Words) -> list[Table]:
+    if report.metrics is None:
+        return []
+    with_auc = report.metrics["auc"].is_not_null().any()
+    header = [report.group_name or "Group", "Rows", words.column, "Found", "False alarms", "Right"]
+    rows = []
+    for group in report.metrics.sort("rows", descending=True, maintain_order=True).to_dicts():
+        rates = [percent(group[key]) for key in ("recall", "false_positive_rate", "precision")]
+        rows.append([group["group"], f"{group['rows']:,}", words.risk(group["risk"]), *rates])
+        if with_auc:
+            rows[-1].append("–" if group["auc"] is None else f"{group['auc']:.3f}")
+    name = "a class" if report.pos_label is None else quoted(report.pos_label)
+    note = (
+        f"“Found” is the share of the rows of {name} that get that label (recall), “false alarms” "
+        "the share of other rows that do, and “right” how often the label is correct (precision)."
+    )
+    if report.pos_label is None:
+        note += " All are averaged over the classes."
+    return [Table([*header, "AUC"] if with_auc else header, rows, note=note)]
