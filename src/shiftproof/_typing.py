@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
 Labels: TypeAlias = NDArray[Any]
 # Floats for regression, and class codes 0, 1, … for classification.
 Targets: TypeAlias = NDArray[Any]

@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 from scipy import sparse
 
-from .._data.arrays import count_rows, take
 from .._data.groups import Groups, encode, group_rows, make_groups
-from .._data.labels import is_table
+from .._data.labels import as_column, is_continuous, is_table
 from .._errors import InputError
 from .._losses import as_measure
 from .._losses.measure import Measure
@@ -17,6 +17,7 @@ from .._shifts.base import Shift
 from .._solvers.data import is_dask
 from .._solvers.sample import Sample
 from .._spelling import option
+from .._tables.derived_groups import range_labels, ranges_of
 from .._typing import Floats
 from .._validation import check_number, check_vector, check_weights
 from .adversary import resolve_audit
@@ -61,7 +62,8 @@ def audit(
         Predicted labels or values, or the output of ``predict_proba``. Under log and Brier loss,
         one column is the probability of the second of two classes.
     sample_group : array-like of shape (n_rows,) or (n_rows, n_columns), optional
-        Each row's group. Several columns are crossed.
+        Each row's group. Several columns are crossed. One column of many fractional numbers is cut
+        into ranges.
     shift : Shift or str
         What may change. ``"auto"`` is ``"kl:0.5"``, or ``"chi2:0.1"`` over single rows.
     by : {"auto", "class", "group", "group_and_class", "sample"}
@@ -130,6 +132,7 @@ def audit(
         cost=cost,
         losses=losses,
     )
+    sample_group, notes = _with_ranges(sample_group)
     other = None
     if against is not None:
         other = _other_losses(against, y_true, outcomes, loss, labels, cost)
@@ -145,7 +148,7 @@ def audit(
         X=X,
         other_losses=other,
     )
-    return _unambiguous(report, unnamed)
+    return _unambiguous(replace(report, notes=notes), unnamed)
 
 
 def audit_outcomes(
@@ -163,8 +166,8 @@ def audit_outcomes(
     other_losses: Floats | None = None,
 ) -> AuditReport:
     """`audit` for checked predictions. ``counts`` is that of `tally_rows`."""
-    if X is not None and count_rows(X) != outcomes.n_rows:
-        raise InputError(f"X has {count_rows(X)} rows, but y_true has {outcomes.n_rows}.")
+    if X is not None and np.shape(X)[:1] != (outcomes.n_rows,):
+        raise InputError(f"X has {np.shape(X)[0]} rows, but y_true has {outcomes.n_rows}.")
     shift, by = resolve_audit(
         shift, by, classification=outcomes.classes is not None, has_groups=sample_group is not None
     )
@@ -196,7 +199,7 @@ def audit_outcomes(
         report,
         group_name=column_name(sample_group),
         # A row that was predicted twice could both find a rule and confirm it.
-        slices=_slices(X, outcomes, weights, confidence) if counts is None else None,
+        slices=weak_slices(X, outcomes, weights, confidence) if counts is None else None,
         difference=difference,
         diagnostics=diagnose(outcomes, mass, positive, constant),
         _auc=group_auc(outcomes, groups, mass, positive),
@@ -235,6 +238,21 @@ def column_name(sample_group: Any) -> str | None:
     return " / ".join(names) if all(isinstance(name, str) and name for name in names) else None
 
 
+def _with_ranges(sample_group: Any) -> tuple[Any, tuple[str, ...]]:
+    """The groups, with measurements cut into ranges, and a note if they were."""
+    if sample_group is None or is_table(sample_group):
+        return sample_group, ()
+    values = as_column(sample_group, "sample_group")
+    if not is_continuous(values):
+        return sample_group, ()
+    column = pl.Series(column_name(sample_group) or "", values)
+    ranges = ranges_of(column)
+    if ranges is None:
+        return sample_group, ()
+    note = f"The groups are {len(ranges)} ranges of the {column.n_unique():,} numbers given."
+    return range_labels(column, ranges), (note,)
+
+
 def _other_losses(
     against: Any, y_true: Any, ours: Outcomes, loss: Measure, labels: Any, cost: Any
 ) -> Floats:
@@ -247,12 +265,11 @@ def _other_losses(
         raise InputError(f"{option('against')} is read as y_pred is: {error}") from error
 
 
-def _slices(
+def weak_slices(
     X: Any, outcomes: Outcomes, weights: Floats | None, confidence: float
 ) -> tuple[Slice, ...] | None:
     """The weak slices, if the features are a dense table."""
-    shape = () if X is None or sparse.issparse(X) else np.shape(X)
-    if len(shape) != 2 or not shape[1]:
+    if sparse.issparse(X) or len(np.shape(X)) != 2 or 0 in np.shape(X):
         return None
     return tuple(find_slices(X, outcomes.losses, sample_weight=weights, confidence=confidence))
 
@@ -290,10 +307,10 @@ def _row_report(
     X: Any,
 ) -> AuditReport:
     """The report under a shift that needs more of the rows than their sums."""
-    from .._data.arrays import count_rows  # these load scikit-learn, which takes a second
+    from .._data.arrays import take  # it loads scikit-learn, which takes a second
 
-    if X is not None and count_rows(X) != outcomes.n_rows:
-        raise InputError(f"X has {count_rows(X)} rows, but y_true has {outcomes.n_rows}.")
+    if X is not None and np.shape(X)[:1] != (outcomes.n_rows,):
+        raise InputError(f"X has {np.shape(X)[0]} rows, but y_true has {outcomes.n_rows}.")
     rows = np.arange(outcomes.n_rows) if weights is None else np.flatnonzero(weights)
     weights = take(weights, rows)
     classes = None if outcomes.true is None else encode(outcomes.true[rows])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.linalg import norm
 
-from .._typing import Floats, Indices
+from .._typing import Floats, Indices, Mask
 from .outcomes import Outcomes
 
 MOST_CLASSES = 30  # that get a curve of their own
@@ -27,13 +27,12 @@ class ScoreTable:
     expected: Floats
 
     @classmethod
-    def of(cls, scores: Floats, is_positive: Indices, weights: Floats) -> "ScoreTable":
+    def of(cls, scores: Floats, is_positive: Mask, weights: Floats) -> "ScoreTable":
         """Bin the scores so finely that a rare class is resolved too."""
         edges = np.union1d(_spaced(scores), _spaced(scores[is_positive]))
         bins = len(edges) - np.searchsorted(edges, scores, side="right")
-        positives = np.bincount(bins, weights * is_positive)
-        negatives = np.bincount(bins, weights * ~is_positive)
-        return cls(edges[::-1], positives, negatives, np.bincount(bins, weights * scores))
+        values = (weights * is_positive, weights * ~is_positive, weights * scores)
+        return cls(edges[::-1], *(np.bincount(bins, each).astype(np.float64) for each in values))
 
     @property
     def base_rate(self) -> float:

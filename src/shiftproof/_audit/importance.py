@@ -10,8 +10,9 @@ from scipy.special import ndtri
 from .._data.arrays import take
 from .._data.groups import Groups, encode_columns
 from .._data.labels import label_texts
+from .._losses.measure import Measure
 from .._progress import track
-from .._typing import Floats, Indices
+from .._typing import Floats, Indices, Labels
 
 # Each row's loss, given some rows of a table, perhaps altered, and their places in it.
 RowLosses = Callable[[pl.DataFrame, Indices], Floats]
@@ -84,7 +85,7 @@ def feature_importance(
 
 def _by_environment(rises: Floats, w: Floats, groups: Groups) -> tuple[list[str], Floats, Floats]:
     """The larger environments, each column's mean rise in them, and that in standard errors."""
-    sizes = groups.sums(1.0 * (w > 0))
+    sizes = groups.sums(np.sign(w))
     largest = np.argsort(-sizes, kind="stable")[:_MOST_ENVIRONMENTS]
     kept = np.sort(largest[sizes[largest] >= _FEWEST_ROWS])
     if len(kept) < 2:
@@ -101,3 +102,15 @@ def _mean_and_error(rises: Floats, w: Floats) -> tuple[Floats, Floats]:
     shares = w / w.sum()
     means = rises @ shares
     return means, np.linalg.norm((rises - means[:, None]) * shares, axis=1)
+
+
+def smooth_losses(scores: Any, y: Labels, classes: Labels | None, measure: Measure) -> Floats:
+    """The losses that importance is measured by.
+
+    They are Brier's where there are probabilities, because labels hide all but large changes.
+    """
+    if classes is None:
+        return measure.judge(np.asarray(scores, dtype=np.float64), y)
+    if np.ndim(scores) == 1:
+        return np.asarray(scores != y, dtype=np.float64)
+    return np.asarray(((scores - (y[:, None] == classes)) ** 2).sum(axis=1))

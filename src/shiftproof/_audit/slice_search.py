@@ -7,13 +7,14 @@ for each bound or value that it names. The penalty keeps out conditions that onl
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from .._tables.bins import Categories, Ranges, can_bin, make_bins
 from .._tables.rules import Condition, Rule
-from .._typing import Floats, Indices
+from .._typing import Floats, Mask
 
 _BINS = 48
 _BEAM = 6
@@ -28,7 +29,7 @@ class _Test:
     """Conditions on one column, and whether each of its bins passes them."""
 
     column: "_Column"
-    passing: Indices
+    passing: Mask
     conditions: tuple[Condition, ...]
 
     @property
@@ -67,7 +68,7 @@ class _Column:
         terms = np.r_[1, worst.sum(axis=1), best.sum(axis=1), 1]
         return np.vstack([gaps, worst, 1 - best, 1 - gaps]), terms
 
-    def test(self, passing: Indices) -> _Test:
+    def test(self, passing: Mask) -> _Test:
         """The conditions that say one of the `options`."""
         inside = np.flatnonzero(passing)
         if inside[0] == self.size - 1:
@@ -76,7 +77,9 @@ class _Column:
             conditions = [Condition(self.name, "is not missing")]
         elif isinstance(self.bins, Categories):
             negated = bool(passing[-1])
-            values = sorted(self.bins.values[i] for i in np.flatnonzero(passing != negated))
+            values = sorted(
+                self.bins.values[i] for i in np.flatnonzero(passing != negated).tolist()
+            )
             conditions = [Condition(self.name, "not in" if negated else "in", tuple(values))]
         else:
             conditions = list(self._bounds(self.bins, inside[0], inside[-1]))
@@ -106,7 +109,7 @@ class _Search:
             strongest = self.extensions(())[:_MOST_COLUMNS]
             self.columns = [candidate.tests[0].column for candidate in strongest]
 
-    def mask(self, tests: tuple[_Test, ...]) -> Indices:
+    def mask(self, tests: tuple[_Test, ...]) -> Mask:
         inside = np.ones(len(self.excess), dtype=bool)
         for test in tests:
             inside &= test.passing[test.column.codes]
@@ -124,8 +127,8 @@ class _Search:
             if column in used:
                 continue
             codes = column.codes[rows].astype(np.intp)
-            excess = np.bincount(codes, row_excess, column.size)
-            variance = np.bincount(codes, row_variance, column.size)
+            excess: Any = np.bincount(codes, row_excess, column.size)
+            variance: Any = np.bincount(codes, row_variance, column.size)
             counts = np.bincount(codes, minlength=column.size)
             sets, terms = column.options(excess, variance)
             sizes = sets @ counts
@@ -173,7 +176,7 @@ def search_rules(
     excess = weights * centred / np.sqrt(np.average(centred**2, weights=weights))
     search = _Search(frame, excess, weights, fewest_rows)
     rules: list[Rule] = []
-    masks: list[Indices] = []
+    masks: list[Mask] = []
     while len(rules) < count:
         promising = (each for each in search.candidates(depth) if each.score > 0)
         best = next((each for each in promising if _apart(search.mask(each.tests), masks)), None)
@@ -204,7 +207,7 @@ def _ranked(candidates: list[_Candidate]) -> list[_Candidate]:
     return sorted(distinct.values(), key=lambda candidate: -candidate.score)
 
 
-def _apart(mask: Indices, others: list[Indices]) -> bool:
+def _apart(mask: Mask, others: list[Mask]) -> bool:
     return all(
         np.count_nonzero(mask & other) <= _MOST_OVERLAP * min(mask.sum(), other.sum())
         for other in others

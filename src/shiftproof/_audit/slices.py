@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.utils import check_random_state
 
 from .._errors import InputError
 from .._tables.frames import as_frame
 from .._tables.rules import Rule
-from .._typing import Floats, Indices
+from .._typing import Floats, Indices, Mask
 from .._validation import check_count, check_number, check_vector, check_weights
 from .intervals import Interval, mean_interval
 from .outcomes import evaluate
@@ -48,7 +47,7 @@ class Slice:
     interval: Interval
     _rule: Rule = field(repr=False)
 
-    def mask(self, frame: Any) -> Any:
+    def mask(self, frame: Any) -> Mask:
         """Whether each row of a frame meets the rule. It can serve as ``sample_group``."""
         return self._rule.mask(frame)
 
@@ -132,6 +131,8 @@ def find_slices(
 
 def split_rows(weights: Floats, random_state: Any = 0) -> tuple[Indices, Indices]:
     """The rows that find the rules, and those that measure them. Neither has a weight of zero."""
+    from sklearn.utils import check_random_state  # slow to import, and most audits need none of it
+
     rows = check_random_state(random_state).permutation(np.flatnonzero(weights))
     size = min((len(rows) + 1) // 2, _MOST_SEARCHED)
     return np.sort(rows[:size]), np.sort(rows[size:])

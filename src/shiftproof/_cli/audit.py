@@ -7,6 +7,7 @@ import click
 
 from .options import (
     by_option,
+    details_option,
     group_option,
     json_option,
     reading_flags,
@@ -14,14 +15,19 @@ from .options import (
     scheduler_option,
     shift_option,
 )
-from .terminal import echo, echo_json, note
+from .terminal import note, show
 
 
 @click.command(short_help="Find how bad a model can get, and check that against later data.")
 @click.argument("data", nargs=-1, required=True)
 @click.option("--target", metavar="COL", help="The true values. Default: the model's target.")
 @click.option("--model", metavar="MODEL", help="Predict with this saved model.")
-@click.option("--prediction", metavar="COL", help="Or judge this column, from any model.")
+@click.option(
+    "--against",
+    metavar="MODEL",
+    help="Compare with this saved model, or with this column of predictions, on the same rows.",
+)
+@click.option("--prediction", metavar="COL", help="Judge this column, in place of --model.")
 @click.option(
     "--probability",
     metavar="COL",
@@ -86,10 +92,11 @@ from .terminal import echo, echo_json, note
     help="What --fail-above tests. Default: the interval's lower end, which noise does not trip.",
 )
 @report_option
+@details_option
 @json_option
 @scheduler_option
 @reading_flags
-def audit(groups: tuple[str, ...], as_json: bool, **options: Any) -> None:
+def audit(groups: tuple[str, ...], as_json: bool, details: bool, **options: Any) -> None:
     """Judge a model on DATA: its risk now, and at worst if the mix of groups and classes changes.
 
     DATA should hold rows that did not train the model. With --model or --reference, the target and
@@ -99,13 +106,9 @@ def audit(groups: tuple[str, ...], as_json: bool, **options: Any) -> None:
     from .._workflows.audit import audit_table
 
     result = audit_table(group=groups, **options)
-    if options["report"]:
-        note(f"Wrote the report to {options['report']}.")
     if as_json:
         for line in (*result.report.notes, *alarms(result)):
             note(line)
-        echo_json(result.to_dict())
-    else:
-        echo(str(result))
+    show(result, as_json=as_json, details=details, report=options["report"])
     if result.failed:
         sys.exit(1)

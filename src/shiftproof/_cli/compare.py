@@ -5,8 +5,15 @@ from typing import Any
 
 import click
 
-from .options import drop_option, group_option, json_option, reading_flags
-from .terminal import echo, echo_json
+from .options import (
+    details_option,
+    drop_option,
+    group_option,
+    json_option,
+    reading_flags,
+    report_option,
+)
+from .terminal import show
 
 
 @click.command(short_help="Has the data shifted, where, and by enough to matter?")
@@ -16,9 +23,11 @@ from .terminal import echo, echo_json
 @click.option(
     "--model",
     metavar="MODEL",
-    help="Estimate NEW's class mix without its labels. OLD must have the target, and should be "
-    "rows that the model was not trained on.",
+    help="Rank the columns by how much this model relies on them, estimate NEW's class mix, and if "
+    "NEW has the target, explain the change in risk. OLD should be labelled rows that did not "
+    "train it.",
 )
+@click.option("--target", metavar="COL", help="The true values. Default: the model's target.")
 @drop_option
 @click.option("--keep", metavar="COL", multiple=True, help="Compare this counter or date too.")
 @click.option(
@@ -37,9 +46,13 @@ from .terminal import echo, echo_json
     help="The chance of reporting a shift when there is none. Default: 0.01.",
 )
 @click.option("--fail-on-shift", is_flag=True, help="Exit with status 1 if a shift matters.")
+@report_option
+@details_option
 @json_option
 @reading_flags
-def compare(groups: tuple[str, ...], fail_on_shift: bool, as_json: bool, **options: Any) -> None:
+def compare(
+    groups: tuple[str, ...], fail_on_shift: bool, as_json: bool, details: bool, **options: Any
+) -> None:
     """Test whether the table NEW differs from OLD, and say which columns, rows and groups do.
 
     A shift matters when it is beyond chance and its effect size reaches the threshold, because
@@ -48,9 +61,6 @@ def compare(groups: tuple[str, ...], fail_on_shift: bool, as_json: bool, **optio
     from .._workflows.compare import compare
 
     result = compare(group=groups, **options)
-    if as_json:
-        echo_json(result.to_dict())
-    else:
-        echo(str(result))
+    show(result, as_json=as_json, details=details, report=options["report"])
     if fail_on_shift and result.matters:
         sys.exit(1)

@@ -22,12 +22,15 @@ _READING = (
 )
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+details_option = click.option(
+    "--details", is_flag=True, help="Print every table, and not only the verdict."
+)
 group_option = click.option(
     "--group",
     "groups",
     metavar="COL",
     multiple=True,
-    help="A column whose mix may change. Repeat it to cross several.",
+    help='A column whose mix may change, or a rule such as "age > 60". Repeat it to cross several.',
 )
 drop_option = click.option("--drop", metavar="COL", multiple=True, help="Leave this column out.")
 report_option = click.option("--report", metavar="FILE.html", help="Also write a report to share.")

@@ -34,6 +34,18 @@ def echo_json(value: object) -> None:
     echo(json.dumps(value, indent=2, allow_nan=False))
 
 
+def show(result: Any, *, as_json: bool, details: bool, report: str | None) -> None:
+    """Print a result in the form that the flags ask for, and say where there is more."""
+    if as_json:
+        echo(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+    else:
+        echo(result.to_text(details=details))
+    if report:
+        note(f"Wrote the report to {report}.")
+    elif not (as_json or details) and sys.stdout.isatty():
+        note("\nFor more, add --details, or --report FILE.html for a page with charts.")
+
+
 def _write(text: str, stream: Any) -> None:
     if stream is None:  # it was closed, as by 2>&-
         return

@@ -5,6 +5,19 @@ from typing import Any
 
 from .._audit.presentation import Presentable, jsonable
 from .class_mix import ClassMix
+from .decomposition import RiskChange
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """A column's share of each table in bins: between ``edges``, or else under ``labels``."""
+
+    old: list[float]
+    new: list[float]
+    old_missing: float
+    new_missing: float
+    edges: tuple[float, ...] = ()
+    labels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -15,6 +28,8 @@ class ColumnChange:
     effect_size: float
     pvalue: float
     change: str
+    distribution: Distribution | None = None
+    importance: float | None = None
 
 
 @dataclass(frozen=True)
@@ -52,7 +67,9 @@ class Comparison(Presentable):
     radius : float
         The MMD between the tables, in their standardised columns.
     changes : tuple
-        Each ``column`` with its ``effect_size``, ``pvalue`` and ``change``, the largest first.
+        Each ``column`` with its ``effect_size``, ``pvalue`` and ``change``, the largest first,
+        and its ``distribution``. With a model they are in order of ``importance``: the column's
+        share of what moves the predictions. Those that it does not use come last.
     shifted_rows : tuple
         Each ``row`` of the new table, counted from 1, that is most typical of the shift.
     group_columns : tuple of str
@@ -64,6 +81,8 @@ class Comparison(Presentable):
         With a model, the estimated classes of the new rows.
     class_shifts : tuple of str
         The smallest shifts that allow that mix of classes.
+    risk_change : RiskChange or None
+        With a model and labels in both tables, why its risk changed.
     """
 
     old_rows: int
@@ -82,6 +101,7 @@ class Comparison(Presentable):
     covering_shifts: tuple[str, ...] = ()
     class_mix: ClassMix | None = None
     class_shifts: tuple[str, ...] = ()
+    risk_change: RiskChange | None = None
 
     @property
     def shifted(self) -> bool:
@@ -105,4 +125,5 @@ class Comparison(Presentable):
         class_shifts = figures.pop("class_shifts")
         if self.class_mix is not None:
             figures["class_mix"] = self.class_mix.to_dict() | {"covering_shifts": class_shifts}
+        figures["risk_change"] = self.risk_change and self.risk_change.to_dict()
         return dict(jsonable(figures))

@@ -9,7 +9,7 @@ probability between tables of equal weight, and m(x) the mean loss, the differen
 Errors in π and m enter only as a product, unlike in reweighting by π alone.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,10 +24,10 @@ from .._features.encoder import TableEncoder
 from .._losses.measure import Given, Measure
 from .._tables.frames import as_frame
 from .._tables.names import require_columns
-from .._typing import Floats, Indices
+from .._typing import Floats, Mask
 from .._validation import check_number, check_vector
 
-_FEWEST_ROWS = 50
+FEWEST_ROWS = 50
 _MOST_ROWS = 25_000  # of each table
 _FOLDS = 3
 # With less in common than this, the tables say too little about the same inputs.
@@ -81,7 +81,7 @@ class RiskChange(Presentable):
     relation_interval: Interval | None = None
     changed_regions: tuple[Region, ...] = ()
     confidence: float = 0.95
-    measure: Measure = Given()
+    measure: Measure = field(default_factory=Given)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON types."""
@@ -126,10 +126,10 @@ def explain_change(
     after.columns = before.columns
     old_losses = check_vector(old_losses, "old_losses", size=len(before))
     new_losses = check_vector(new_losses, "new_losses", size=len(after))
-    if min(len(before), len(after)) < _FEWEST_ROWS:
+    if min(len(before), len(after)) < FEWEST_ROWS:
         raise InputError(
             f"The tables have {len(before):,} and {len(after):,} rows. Pass at least "
-            f"{_FEWEST_ROWS} of each."
+            f"{FEWEST_ROWS} of each."
         )
     rng = np.random.default_rng(0)
     old_rows = rng.permutation(len(before))[:_MOST_ROWS]
@@ -140,7 +140,7 @@ def explain_change(
     weights = np.where(is_new, 0.5 / len(new_rows), 0.5 / len(old_rows))
 
     X = TableEncoder(output="trees", warn=False).fit_transform(frame)
-    surprise = is_new - _cross_fitted(X, 1.0 * is_new, weights, "binary")
+    surprise = is_new - _cross_fitted(X, is_new.astype(np.float64), weights, "binary")
     excess = losses - _cross_fitted(X, losses, weights, "regression")
     information = float(weights @ surprise**2)
     change = float(new_losses.mean() - old_losses.mean())
@@ -210,7 +210,7 @@ def _cross_fitted(X: Any, y: Floats, weights: Floats, objective: str) -> Floats:
     return np.asarray(expected * scale)
 
 
-def _region(found: Slice, frame: pl.DataFrame, losses: Floats, is_new: Indices) -> Region:
+def _region(found: Slice, frame: pl.DataFrame, losses: Floats, is_new: Mask) -> Region:
     inside = found.mask(frame)
     old = losses[inside & ~is_new]
     new = losses[inside & is_new]

@@ -1,7 +1,11 @@
 """The result of auditing a table: the audit, and the backtest and gate if they were asked for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
+
+import polars as pl
 
 from .._audit.presentation import Presentable, jsonable
 from .._audit.report import AuditReport
@@ -41,6 +45,19 @@ class TableAudit(Presentable):
     backtest: Backtest | None = None
     monitored: bool = False
     gate: Gate | None = None
+    environment: str = "group"
+    measure_importance: Callable[[], pl.DataFrame | None] | None = None
+
+    @cached_property
+    def importance(self) -> pl.DataFrame | None:
+        """How much a model relies on each ``column``, worked out when it is first read.
+
+        ``importance`` is the rise in loss, as a share of it, when the column is shuffled, and
+        ``margin`` its margin of error. ``by_environment`` lists it for each of the
+        ``environments``, which are periods or else groups. ``helps`` and ``hurts`` count those
+        in which it is clearly above and below zero.
+        """
+        return self.measure_importance() if self.measure_importance else None
 
     @property
     def failed(self) -> bool:

@@ -8,14 +8,14 @@ from .._audit.report import AuditReport
 from .._audit.tradeoff import Tradeoff
 from .._deployment.backtest import Backtest
 from .._deployment.comparison import Comparison
+from .._deployment.decomposition import RiskChange
 from .._deployment.table_audit import TableAudit
 from .._selection.table_fit import TableFit
-from .._deployment.decomposition import RiskChange
-from .risk_change import risk_change_document
 from .audit import audit_document
 from .backtest import backtest_document
 from .comparison import comparison_document
 from .document import Document
+from .risk_change import risk_change_document
 from .selection import fit_document
 from .table_audit import table_audit_document
 from .tradeoff import tradeoff_document

@@ -124,13 +124,19 @@ def _difference(report: AuditReport, words: Words) -> Iterator[Section]:
         ),
     }
     rows = [
-        (name, words.risk(ours), words.risk(theirs), words.change(ours - theirs), words.changes(span))
+        (
+            name,
+            words.risk(ours),
+            words.risk(theirs),
+            words.change(ours - theirs),
+            words.changes(span),
+        )
         for name, (ours, theirs, span) in figures.items()
     ]
     header = (words.title, "This model", "The other", "Difference", "Interval")
     note = (
-        "A difference below zero favours this model, and is beyond chance if its whole interval is. "
-        "Both models are judged on the same rows, which makes the comparison sharper."
+        "A difference below zero favours this model, and is beyond chance if its whole interval "
+        "is. Both models are judged on the same rows, which makes the comparison sharper."
     )
     yield Section("Against the other model", tables=[Table(header, rows, note=note)])
 
@@ -150,5 +156,7 @@ def _method(report: AuditReport, words: Words) -> Section:
     elif math.isinf(report.loss_ceiling):
         few = report.groups.filter(pl.col("rows") < SMALL_GROUP)["worst_case_share"].sum()
         if report.by == "sample" or few > 0.1:
-            findings.append("This loss has no ceiling, so rare large misses can exceed the interval.")
+            findings.append(
+                "This loss has no ceiling, so rare large misses can exceed the interval."
+            )
     return Section("How this was measured", findings)

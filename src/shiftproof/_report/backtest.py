@@ -9,9 +9,9 @@ import polars as pl
 from .._deployment.backtest import BATCH, Backtest
 from .._text import counted
 from .charts import change as charts
-from .verdict import NEXT_STEP, Advice
 from .document import Chart, Document, Headline, Section, Table, Verdict
-from .wording import Words, number, percent, quoted, shift_text
+from .verdict import NEXT_STEP, Advice
+from .wording import Words, percent, quoted
 
 _EFFECTS = ("mix_effect", "within_effect", "unseen_effect")
 
@@ -92,7 +92,7 @@ def backtest_advice(result: Backtest) -> Advice:
     focus = _focus(result)
     steps = {
         "mix_effect": "Train against a larger change of the mix, or on rows with the new mix.",
-        "within_effect": "Train again on recent rows, because the model fails on rows it once knew.",
+        "within_effect": "Train again on recent rows, since the groups themselves have changed.",
         "unseen_effect": "Add training rows from the new groups, and train again.",
     }
     step = steps[max(_EFFECTS, key=focus.__getitem__)]

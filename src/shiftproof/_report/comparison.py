@@ -7,6 +7,7 @@ from itertools import chain
 
 from .._deployment.comparison import ColumnChange, Comparison
 from .._spelling import option
+from .._tables.derived_groups import short_name
 from .charts import change as charts
 from .charts.axes import paired_bars
 from .document import Chart, Document, Headline, Section, Table, Tone, Verdict
@@ -134,14 +135,14 @@ def _columns(result: Comparison) -> Iterator[Section]:
     header = ["Column", "Change", "Size"]
     rows = [[each.column, each.change, f"{each.effect_size:.2f}"] for each in changed]
     note = "The size runs from 0, for no change, to 1, for values with nothing in common."
-    if changed[0].importance is not None:
+    if any(each.importance is not None for each in result.changes):
         header.append("Importance")
         note += (
             " Importance is the column's share of what moves the model's predictions, and sets the "
             "order."
         )
         for row, each in zip(rows, changed, strict=True):
-            row.append(percent(each.importance) if each.importance else "unused")
+            row.append("unused" if each.importance == 0 else percent(each.importance))
     bars = [each.effect_size for each in changed]
     table = Table(header, rows, (0, 1), text_rows=len(rows), bars=bars, note=note)
     numbers = ", ".join(str(each.row) for each in result.shifted_rows[:5])
@@ -170,7 +171,7 @@ def _distributions(result: Comparison) -> Iterator[Section]:
 def _groups(result: Comparison) -> Iterator[Section]:
     if not result.groups:
         return
-    name = " × ".join(result.group_columns)
+    name = " × ".join(map(short_name, result.group_columns))
     rows = [(g.group, percent(g.old_share), percent(g.new_share)) for g in result.groups]
     moved = sum(abs(g.new_share - g.old_share) for g in result.groups) / 2
     finding = f"The new mix differs from the old one in {percent(moved)} of the rows."
@@ -200,7 +201,9 @@ def _class_mix(result: Comparison) -> Iterator[Section]:
         ]
         note = "The estimate comes from the model's probabilities, and uses no new labels."
         tables.append(Table(("Class", "Old", "New, estimated"), rows, note=note))
-    yield Section("The mix of classes", [mix.reason + _covering(result.class_shifts)], tables=tables)
+    yield Section(
+        "The mix of classes", [mix.reason + _covering(result.class_shifts)], tables=tables
+    )
 
 
 def _covering(shifts: Sequence[str]) -> str:

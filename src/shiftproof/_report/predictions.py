@@ -22,7 +22,9 @@ def prediction_sections(report: AuditReport, words: Words) -> Iterator[Section]:
     classes = [] if report.classes is None else report.classes.tolist()
     if found.confusion is not None:
         yield _classes(report, found.confusion)
-    if report.pos_label is not None and (table := found.scores.get(classes.index(report.pos_label))):
+    if report.pos_label is not None and (
+        table := found.scores.get(classes.index(report.pos_label))
+    ):
         yield _ranking(table, quoted(report.pos_label))
         if len(classes) == 2:
             yield _thresholds(report, table, words)
@@ -63,7 +65,7 @@ def _calibration_finding(table: ScoreTable, subject: str) -> str:
     expected, observed, shares = table.calibration()
     gap = 100 * shares @ np.abs(expected - observed)
     return (
-        f"The probability {subject} averages {percent(shares @ expected)}, where the true share is "
+        f"The probability {subject} averages {percent(float(shares @ expected))}, where the true share is "
         f"{percent(table.base_rate)}, and is typically off by {gap:.1f} points."
     )
 
@@ -104,7 +106,9 @@ def _thresholds(report: AuditReport, table: ScoreTable, words: Words) -> Section
     chart = Chart(
         "The cost of each threshold",
         "A lower threshold misses fewer rows and raises more false alarms.",
-        partial(scores.threshold_costs, thresholds, misses, alarms, words.title if priced else None),
+        partial(
+            scores.threshold_costs, thresholds, misses, alarms, words.title if priced else None
+        ),
         wide=True,
     )
     tables = [Table(header, rows, words=(), note=note)] if rows else []

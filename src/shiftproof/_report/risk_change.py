@@ -36,7 +36,9 @@ def change_words(change: RiskChange) -> Words:
 def why(change: RiskChange) -> str:
     """One sentence on the change and its two parts."""
     words = change_words(change)
-    text = f"Its {words.noun} went from {words.risk(change.old_risk)} to {words.risk(change.new_risk)}"
+    text = (
+        f"Its {words.noun} went from {words.risk(change.old_risk)} to {words.risk(change.new_risk)}"
+    )
     if change.inputs is None or change.relation is None:
         return f"{text}, but the new rows are too unlike the old ones to say why."
     return (

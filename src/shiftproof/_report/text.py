@@ -40,8 +40,13 @@ def _section(section: Section, *, notes: bool) -> Iterator[str]:
 def _prose(text: str, lead: str = "") -> str:
     width = min(max(shutil.get_terminal_size((100, 24)).columns, 60), 100)
     hanging = " " * len(lead)
-    return textwrap.fill(printable(text), width, initial_indent=lead, subsequent_indent=hanging,
-                         break_on_hyphens=False)
+    return textwrap.fill(
+        printable(text),
+        width,
+        initial_indent=lead,
+        subsequent_indent=hanging,
+        break_on_hyphens=False,
+    )
 
 
 def _table(table: Table) -> str:

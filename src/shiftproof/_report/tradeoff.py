@@ -5,9 +5,9 @@ from functools import partial
 from .._audit.tradeoff import Tradeoff
 from .._text import counted
 from .charts import mix
-from .verdict import NEXT_STEP
 from .document import Chart, Document, Headline, Section, Table, Verdict
-from .wording import Words, shift_text
+from .verdict import NEXT_STEP
+from .wording import Words
 
 _MEANINGS = {
     "plain": "Trained on the rows as they come.",
@@ -34,12 +34,16 @@ def tradeoff_document(result: Tradeoff) -> Document:
         (name, *map(words.risk, (r.ordinary_risk, r.worst_case_risk)), words.span(*r.interval))
         for name, r in result.reports.items()
     ]
-    note = "Lower is safer, and farther left is better if nothing changes. Numbers mark the setting."
+    note = (
+        "Lower is safer, and farther left is better if nothing changes. Numbers mark the setting."
+    )
     draw = partial(mix.frontier, result, words)
     chart = Chart("Worst case against average", note, draw, 4.2, wide=True)
     header = ("Training", "No change", "Worst case", "Interval")
     note = "A robust model is named by the size of the change that it was trained against."
-    section = Section("All models", (), [chart], [Table(header, rows, text_rows=len(rows), note=note)])
+    section = Section(
+        "All models", (), [chart], [Table(header, rows, text_rows=len(rows), note=note)]
+    )
     return Document(
         title="The price of robustness",
         subtitle=f"{counted(plain.rows, 'row')}, judged by {plain.validation}",

@@ -29,7 +29,11 @@ class Advice:
 
 
 def audit_verdict(
-    report: AuditReport, words: Words, *, plain_risk: float | None = None, advice: Sequence[Advice] = ()
+    report: AuditReport,
+    words: Words,
+    *,
+    plain_risk: float | None = None,
+    advice: Sequence[Advice] = (),
 ) -> Verdict:
     """The three sentences. ``advice`` from elsewhere yields only to a lack of skill."""
     first = next(_advice(report, words, advice))
@@ -152,7 +156,9 @@ def _advice(report: AuditReport, words: Words, given: Sequence[Advice]) -> Itera
     subject = "No baseline to compare with" if report.skill is None else "Fit for a trial"
     if weak := weakest_part(report, words):
         step = f"Add data or a manual check for {weak}, then try it on later data."
-        yield Advice(f"{subject}, but weak in places" if report.skill else "Weak in places", "warn", step)
+        yield Advice(
+            f"{subject}, but weak in places" if report.skill else "Weak in places", "warn", step
+        )
     step = "Try it on later data, and keep this audit to monitor each new batch against."
     yield Advice(subject, "good" if report.skill else "plain", step)
 
@@ -172,7 +178,9 @@ def _choice(report: AuditReport, words: Words) -> Advice:
         step = "Prefer this model, and try it on later data."
         return Advice(f"Better than the other model {joined(wins)}", "good", step)
     if defeats:
-        return Advice(f"Worse than the other model {joined(defeats)}", "bad", "Keep the other model.")
+        return Advice(
+            f"Worse than the other model {joined(defeats)}", "bad", "Keep the other model."
+        )
     step = "Keep whichever is simpler to run, or compare them on more rows."
     return Advice("No clear difference from the other model", "plain", step)
 

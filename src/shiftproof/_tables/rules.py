@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 import polars as pl
 
 from .._errors import InputError
+from .._typing import Mask
 from .cells import as_text
 from .frames import as_frame
 from .names import find_column
@@ -77,7 +77,7 @@ class Rule:
     def __str__(self) -> str:
         return " and ".join(map(str, self.conditions))
 
-    def mask(self, table: Any) -> npt.NDArray[np.bool_]:
+    def mask(self, table: Any) -> Mask:
         """Whether each row of a frame or array passes."""
         frame = as_frame(table)
         passes = [condition.holds(frame).to_numpy() for condition in self.conditions]

@@ -1,13 +1,21 @@
 """Audit a model on a table: read, predict, audit, backtest and test the gate."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any, Unpack
 
-from .._audit.audit import audit
+import polars as pl
+
+from .._audit.audit import audit, weak_slices
+from .._audit.importance import feature_importance, smooth_losses
+from .._audit.outcomes import evaluate
 from .._audit.report import AuditReport
 from .._data.labels import sorted_union
 from .._data.periods import drift_note
+from .._data.periods import periods as periods_of
 from .._deployment.backtest import Backtest, backtest, monitor
 from .._deployment.reference import Reference, as_reference, read_saved
 from .._deployment.table_audit import Gate, TableAudit
@@ -19,13 +27,23 @@ from .._losses.measure import Measure, ZeroOne
 from .._shifts.base import Shift
 from .._shifts.text import as_shift
 from .._spelling import option
+from .._tables.derived_groups import source_columns
 from .._tables.locate import PathLike
 from .._tables.names import match_columns
 from .._text import listing
+from .._typing import Floats, Indices
 from .._validation import check_choice
-from .audit_inputs import Request, Rows, parse_costs, positive_class, read_rows
+from .audit_inputs import (
+    Request,
+    Rows,
+    features_of,
+    other_predictions,
+    parse_costs,
+    positive_class,
+    read_rows,
+)
 from .inputs import Data, Names, Reading, names, paths_of, read_options
-from .shared import check_by, check_report, check_shift, period_unit
+from .shared import check_by, check_report, check_shift, period_unit, with_group_names
 
 
 def audit_table(
@@ -33,6 +51,7 @@ def audit_table(
     *,
     target: str | None = None,
     model: Any = None,
+    against: Any = None,
     prediction: str | None = None,
     probability: Names = (),
     group: Names = (),
@@ -64,12 +83,15 @@ def audit_table(
         The column of true values. By default that of the model or the reference.
     model : estimator or path, optional
         A fitted model, or its file.
+    against : estimator, path or str, optional
+        Another model, its file, or the column of its predictions, to compare with.
     prediction : str, optional
         In place of a model, the column that holds its predictions.
     probability : str or list of str
         The column of the second class's probability, or one for each class in sorted order.
     group : str or list of str
-        The columns whose mix may change. By default those of the model or the reference.
+        The columns whose mix may change. By default those of the model or the reference. A
+        column of many numbers is cut into ranges, and the rule of a `Slice` is a group too.
     by, shift, confidence
         As in `audit`.
     loss : str, optional
@@ -117,6 +139,7 @@ def audit_table(
         data=data,
         target=target,
         model=model,
+        against=against,
         prediction=prediction,
         probability=names(probability),
         group=names(group),
@@ -135,6 +158,8 @@ def audit_table(
         reading=read_options(reading),
     )
     check_report(report, paths_of(data, model, reference))
+    if isinstance(against, str | os.PathLike) and Path(against).exists():
+        check_report(report, [against])
     _check(request, gate, has_reference=reference is not None)
     if scheduler is None:
         result = _audit_in_memory(request, reference)
@@ -175,12 +200,19 @@ def _audit_in_memory(request: Request, earlier: Any) -> TableAudit:
     if earlier is not None:
         reference, saved_columns = _read_reference(earlier)
         request = _inherit(request, reference, saved_columns)
-    rows = read_rows(request, reference.classes if reference else None)
+    rows = read_rows(request, reference)
     schema = rows.data.schema
     _check_groups(request.by, schema.groups, saved_columns.get("groups"))
     report, history = _judge(request, rows, reference)
     columns = {"target": schema.target, "groups": schema.groups, "weight": request.weight}
-    return TableAudit(report, columns, history, monitored=reference is not None)
+    return TableAudit(
+        report,
+        columns,
+        history,
+        monitored=reference is not None,
+        environment="period" if request.time or request.periods else report.group_name or "group",
+        measure_importance=partial(_importance, request, rows, report.measure),
+    )
 
 
 def _read_reference(earlier: Any) -> tuple[Reference, dict[str, Any]]:
@@ -264,11 +296,16 @@ def _judge(
         pos_label=positive_class(request.positive, classes),
         limit=request.fail_above,
         X=_points(request, rows) if kernel else None,
+        against=other_predictions(request, rows, loss),
         **shared,
         **settings,
     )
-    soft = loss.reads == "probabilities" or rows.predicted is None
-    predicted = rows.probabilities if soft else rows.predicted
+    predicted = rows.judged(loss)
+    judged = evaluate(data.target, predicted, loss=loss, labels=rows.labels, cost=cost)
+    report = replace(
+        with_group_names(report, data.schema.groups),
+        slices=weak_slices(_described(request, rows), judged, rows.weights, request.confidence),
+    )
     if request.time or request.periods:
         return report, backtest(
             data.target,
@@ -290,11 +327,38 @@ def _judge(
     return report, monitor(reference, data.target, predicted, **shared)
 
 
+def _described(request: Request, rows: Rows) -> pl.DataFrame:
+    """The columns in which slices are sought: the model's inputs, and those of the groups."""
+    features = features_of(request, rows)
+    if rows.model is not None and rows.model.features:
+        features = rows.model.inputs(rows.frame)
+    columns = rows.frame.columns
+    sources = (name for group in rows.data.schema.groups for name in source_columns(columns, group))
+    grouping = set(match_columns(columns, sources).values()) - {rows.data.schema.target}
+    return rows.frame[[name for name in columns if name in grouping or name in features.columns]]
+
+
+def _importance(request: Request, rows: Rows, measure: Measure) -> pl.DataFrame | None:
+    """What the model relies on, over all rows and in each period or group."""
+    model = rows.model
+    data = rows.data
+    if model is None:
+        return None
+    environments: Any = data.groups
+    if request.time or request.periods:
+        time = len(data) if data.time is None else data.time
+        environments = periods_of(time, every=period_unit(request.periods, request.time))
+
+    def losses_of(frame: pl.DataFrame, places: Indices) -> Floats:
+        return smooth_losses(model.scores(frame), data.target[places], model.classes, measure)
+
+    features = model.inputs(rows.frame if model.features else data.features)
+    return feature_importance(features, losses_of, environments, rows.weights)
+
+
 def _points(request: Request, rows: Rows) -> Any:
     """The encoded features, without the columns that hold the model's output."""
-    features = rows.data.features
-    outputs = [name for name in (request.prediction, request.weight, *request.probability) if name]
-    features = features.drop(match_columns(features.columns, outputs).values())
+    features = features_of(request, rows)
     if not features.width:
         raise InputError(
             f"{option('shift', str(request.shift))} compares rows by their features, and the "

@@ -22,6 +22,7 @@ def audit_on_cluster(request: Request, *, has_reference: bool) -> TableAudit:
         {
             option("time"): request.time,
             option("periods"): request.periods,
+            option("against"): request.against is not None,
             option("reference"): has_reference,
         }
     )

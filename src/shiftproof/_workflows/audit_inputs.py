@@ -1,19 +1,23 @@
 """From the options of `audit_table` to the rows and predictions that are judged."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from .._audit.outcomes import check_probabilities
 from .._data.labels import is_continuous, label_text
+from .._deployment.reference import Reference
 from .._errors import InputError
 from .._losses.measure import Measure
 from .._shifts.base import Shift
 from .._spelling import option
-from .._tables.dataset import ColumnFlags, Dataset, labels_of, make_dataset
-from .._tables.names import find_column
+from .._tables.dataset import ColumnFlags, Dataset, labels_of
+from .._tables.derived_groups import make_grouped_dataset
+from .._tables.names import find_column, match_columns
 from .._tables.options import ReadOptions, Schema
 from .._text import counted, listing
 from .._typing import Floats, Labels
@@ -28,6 +32,7 @@ class Request:
     data: Data
     target: str | None
     model: Any
+    against: Any
     prediction: str | None
     probability: tuple[str, ...]
     group: tuple[str, ...]
@@ -69,15 +74,24 @@ class Rows:
     probabilities: Floats | None
     labels: Labels | None
     weights: Floats | None
+    frame: pl.DataFrame  # all their columns
+    model: TableModel | None = None
+
+    def judged(self, loss: Measure) -> Labels | None:
+        """The labels, values or probabilities: whichever ``loss`` reads."""
+        soft = loss.reads == "probabilities" or self.predicted is None
+        return self.probabilities if soft else self.predicted
 
 
-def read_rows(request: Request, classes: list[Any] | None = None) -> Rows:
-    """Read the table, and predict or take the named columns. ``classes`` are a reference's."""
+def read_rows(request: Request, reference: Reference | None) -> Rows:
+    """Read the table, and predict or take the named columns."""
+    classes = reference.classes if reference else None
     subject = find_subject(request, classes)
     table = read(request.data, request.reading, like=subject.like)
-    data = make_dataset(
+    data = make_grouped_dataset(
         table,
         subject.columns,
+        cut_numbers=bool(request.group) and reference is None,
         task=subject.task,
         classes=subject.classes,
         match_case=request.reading.match_case,
@@ -123,6 +137,47 @@ def predictions_of(
     return _from_columns(request, data, frame, classes, weights)
 
 
+def other_predictions(request: Request, rows: Rows, loss: Measure) -> Labels | None:
+    """The predictions of ``against``, which is a model, its file, or a column."""
+    against = request.against
+    if against is None:
+        return None
+    if column := _other_column(request, rows):
+        fractions = rows.frame[column].dtype.is_float() and is_continuous(
+            rows.frame[column].to_numpy()
+        )
+        if rows.data.classification and fractions:
+            return check_probabilities(_numbers(rows.frame, column, option("against")), column)
+        other = replace(request, prediction=column, probability=())
+        return _from_columns(other, rows.data, rows.frame, None, None).judged(loss)
+    model = as_table_model(against)
+    if (model.classes is not None) != rows.data.classification:
+        raise InputError(f"The model of {option('against')} is for another task. Pass a like one.")
+    if loss.reads == "probabilities" and not model.has_probabilities:
+        raise InputError(f"The model of {option('against')} gives no probabilities for {loss}.")
+    return _from_model(model, rows.data, rows.frame, None).judged(loss)
+
+
+def features_of(request: Request, rows: Rows) -> pl.DataFrame:
+    """The columns that describe a row, without those that hold a model's output or a weight."""
+    features = rows.data.features
+    outputs = [
+        request.prediction,
+        request.weight,
+        _other_column(request, rows),
+        *request.probability,
+    ]
+    return features.drop(match_columns(features.columns, filter(None, outputs)).values())
+
+
+def _other_column(request: Request, rows: Rows) -> str | None:
+    """The column that ``against`` names, if it names no file."""
+    name = request.against
+    if not isinstance(name, str) or Path(name).exists():
+        return None
+    return match_columns(rows.frame.columns, [name]).get(name)
+
+
 def positive_class(positive: Any, classes: list[Any]) -> Any:
     """The class that the option ``positive`` names, if it is given."""
     return None if positive is None else _class_named(positive, classes, "positive")
@@ -162,7 +217,7 @@ def _from_model(
     # A model without column names takes the columns that have no other role.
     features = frame if model.features else data.features
     table = model.predict_proba(features) if model.has_probabilities else None
-    return Rows(data, model.predict(features), table, model.classes, weights)
+    return Rows(data, model.predict(features), table, model.classes, weights, frame, model)
 
 
 def _from_columns(
@@ -183,7 +238,7 @@ def _from_columns(
         predicted = _numbers(frame, request.prediction, option("prediction"))
     columns = [_numbers(frame, name, option("probability")) for name in scores]
     table = np.column_stack(columns) if columns else None
-    return Rows(data, predicted, table, labels, weights)
+    return Rows(data, predicted, table, labels, weights, frame)
 
 
 def _predicted_labels(frame: pl.DataFrame, request: Request, data: Dataset) -> Labels:

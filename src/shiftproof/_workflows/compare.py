@@ -9,7 +9,6 @@ import polars as pl
 
 from .._data.groups import encode_columns
 from .._data.labels import label_texts
-from .._deployment.class_mix import ClassMix, estimate_class_mix
 from .._deployment.comparison import ColumnChange, Comparison, GroupMove, ShiftedRow
 from .._deployment.radius import suggest_radius
 from .._deployment.table_test import TableTest, compare_tables
@@ -18,16 +17,16 @@ from .._features.codings import learn_coding
 from .._features.encoder import TableEncoder
 from .._kernels.points import check_points
 from .._spelling import option
-from .._tables.dataset import ColumnFlags, group_columns, make_dataset
-from .._tables.kinds import kind_of
-from .._tables.names import find_column
+from .._tables.derived_groups import cut_if_numeric, derive_groups, source_columns
+from .._tables.locate import PathLike
 from .._tables.options import ReadOptions, log
-from .._tables.tables import Table
 from .._text import listing
 from .._validation import check_number
-from .compare_columns import choose_columns, describe_change, pooled_column
-from .inputs import Data, Names, Reading, names, read, read_options
-from .table_model import TableModel, as_table_model
+from .compare_columns import choose_columns, describe_change, distribution_of, pooled_column
+from .compare_model import class_mix, find_target, ranked_by_importance, risk_change
+from .inputs import Data, Names, Reading, names, paths_of, read, read_options
+from .shared import check_report
+from .table_model import as_table_model
 
 _FEWEST_ROWS = 5
 _MOST_ROWS = 25_000  # a side; enough to detect an effect size of 0.02
@@ -40,11 +39,13 @@ def compare(
     new: Data,
     model: Any = None,
     *,
+    target: str | None = None,
     group: Names = (),
     drop: Names = (),
     keep: Names = (),
     threshold: float = 0.1,
     level: float = 0.01,
+    report: PathLike | None = None,
     **reading: Unpack[Reading],
 ) -> Comparison:
     """Test whether a new table differs from an old one, as ``shiftproof compare`` does.
@@ -53,8 +54,11 @@ def compare(
     ----------
     old, new : path, list of paths or DataFrame
     model : estimator or path, optional
-        A fitted classifier, to estimate the new class mix without labels. ``old`` must then have
-        the target, and should be rows that did not train the model.
+        A fitted model. Columns are then ranked by how much it relies on them, a classifier
+        estimates the new class mix, and if both tables have the target, the change in its risk is
+        explained. ``old`` should be labelled rows that did not train it.
+    target : str, optional
+        The column of true values, for a model that does not know it.
     group : str or list of str
         The columns whose mix is compared. By default those of the model.
     drop : str or list of str
@@ -65,6 +69,8 @@ def compare(
         The effect size from which a shift matters: 0.1 is small, 0.3 medium and 0.5 large.
     level : float
         The chance of reporting a shift when there is none.
+    report : path, optional
+        Where to write the page.
     **reading
         The keywords of `read_table`, and ``match_case``.
 
@@ -83,6 +89,11 @@ def compare(
     threshold = check_number(threshold, option("threshold"), high=1.0)
     level = check_number(level, option("level"), low=0.001, high=0.5)
     options = read_options(reading)
+    check_report(report, paths_of(old, new, model))
+    if target is not None and model is None:
+        raise InputError(
+            f"{option('target')} is what a model predicts. Pass {option('model')} too."
+        )
     predictor = None if model is None else as_table_model(model)
     before = read(old, options, like=predictor.schema if predictor else None, unused=names(drop))
     after = read(new, options, like=before.schema, unused=names(drop))
@@ -91,19 +102,28 @@ def compare(
             raise InputError(f"{name} has {len(table.frame)} rows. Pass at least {_FEWEST_ROWS}.")
     shared = [name for name in before.frame.columns if name in after.frame.columns]
     if predictor is not None and not group:
-        group = [name for name in predictor.schema.groups if name in shared]
-    groups = tuple(dict.fromkeys(find_column(shared, g, option("group")) for g in names(group)))
+        trained = predictor.schema.groups
+        group = [name for name in trained if set(source_columns(shared, name)) <= set(shared)]
     columns = choose_columns(before, after, names(drop), names(keep))
     compared = pl.DataFrame([pooled_column(before.frame[c], after.frame[c]) for c in columns])
     size = len(before.frame)
     result = _test(compared[:size], compared[size:], level, threshold, options)
-    if groups:
-        both = pl.concat([t.frame.select(groups) for t in (before, after)], how="vertical_relaxed")
-        result = _with_groups(result, both, options)
+    if group:
+        both = pl.concat([t.frame.select(shared) for t in (before, after)], how="vertical_relaxed")
+        cut = [cut_if_numeric(before.frame, name) for name in names(group)]
+        result = _with_groups(result, derive_groups(both, cut, match_case=options.match_case))
     if predictor is not None:
-        mix = _class_mix(predictor, before, after, options)
-        shifts = () if mix.estimated is None else _covering(mix.observed, mix.estimated)
-        result = replace(result, class_mix=mix, class_shifts=shifts)
+        target = find_target(predictor, before, after, target)
+        mix = class_mix(predictor, before, after, target, options)
+        result = replace(
+            result,
+            changes=ranked_by_importance(result.changes, predictor, before, target),
+            class_mix=mix,
+            class_shifts=() if mix.estimated is None else _covering(mix.observed, mix.estimated),
+            risk_change=risk_change(predictor, before, after, target, options),
+        )
+    if report is not None:
+        result.to_html(report)
     return result
 
 
@@ -145,7 +165,13 @@ def _test(
     features = [check_points(encoder.transform(side), "The table") for side in samples]
     found = compare_tables(features[0], features[1], encoder.feature_columns_, rng)
     changes = tuple(
-        ColumnChange(name, each.effect_size, each.pvalue, describe_change(old[name], new[name]))
+        ColumnChange(
+            name,
+            each.effect_size,
+            each.pvalue,
+            describe_change(old[name], new[name]),
+            distribution_of(old[name], new[name]),
+        )
         for name, each in found.columns.items()
     )
     return replace(
@@ -169,10 +195,9 @@ def _shifted_rows(
     return tuple(ShiftedRow(int(row) + 1, float(gains[row])) for row in rows)
 
 
-def _with_groups(result: Comparison, both: pl.DataFrame, reading: ReadOptions) -> Comparison:
+def _with_groups(result: Comparison, both: pl.DataFrame) -> Comparison:
     """Add each group's share of the tables, and the shifts that allow the new mix."""
-    columns = group_columns(both, both.columns, match_case=reading.match_case)
-    groups = encode_columns(columns, len(both))
+    groups = encode_columns(both, len(both))
     is_old = np.repeat([1.0, 0.0], [result.old_rows, result.new_rows])
     before = groups.shares(is_old)
     after = groups.shares(1 - is_old)
@@ -189,39 +214,4 @@ def _covering(observed: dict[Any, float], target: dict[Any, float]) -> tuple[str
     found = (suggest_radius(observed, target=target, family=name) for name in ("kl", "chi2", "tv"))
     return tuple(
         str(one.shift.with_radius(float(upward.create_decimal(one.radius)))) for one in found
-    )
-
-
-def _class_mix(model: TableModel, old: Table, new: Table, reading: ReadOptions) -> ClassMix:
-    if model.classes is None or not model.has_probabilities:
-        reason = "The model gives no class probabilities, so no class mix is estimated."
-        return ClassMix({}, None, None, reason)
-    target = model.schema.target
-    if target is None:
-        # A model saved from Python does not know its target, but NEW usually lacks only that.
-        spare = [c for c in old.frame.columns if c not in {*new.frame.columns, *model.features}]
-        target = spare[0] if len(spare) == 1 else None
-    if target not in old.frame.columns:
-        raise InputError(
-            f"{option('model')} calibrates on the labels of OLD, which "
-            + (f"has no column {target!r}." if target else "must be the one column that NEW lacks.")
-            + " Pass labelled rows as OLD."
-        )
-    data = make_dataset(
-        old,
-        ColumnFlags(target),
-        task="classification",
-        classes=model.classes.tolist(),
-        match_case=reading.match_case,
-    )
-    labelled = old.frame[data.rows]
-    frames = [frame.select(model.features or pl.exclude(target)) for frame in (labelled, new.frame)]
-    dense = all(kind_of(dtype) != "sparse" for dtype in frames[0].dtypes)
-    return estimate_class_mix(
-        data.target,
-        model.predict_proba(frames[0]),
-        model.predict_proba(frames[1]),
-        labels=model.classes,
-        X=frames[0] if dense else None,
-        new_X=frames[1] if dense else None,
     )

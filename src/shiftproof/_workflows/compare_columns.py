@@ -5,14 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from .._deployment.comparison import Distribution
 from .._errors import InputError
 from .._spelling import option
-from .._tables.cells import as_text
+from .._tables.bins import can_bin, make_bins
+from .._tables.cells import MISSING, as_text
 from .._tables.kinds import kind_of
 from .._tables.names import find_column
 from .._tables.options import log
+from .._tables.rules import comparable
 from .._tables.tables import Table
 from .._text import listing
+from .._typing import Floats
+
+_MOST_BARS = 8
 
 
 def pooled_column(before: pl.Series, after: pl.Series) -> pl.Series:
@@ -95,3 +101,42 @@ def describe_change(before: pl.Series, after: pl.Series) -> str:
     )
     label = max(sorted(old | new), key=lambda value: abs(new.get(value, 0) - old.get(value, 0)))
     return f"{label[:30]!r} {old.get(label, 0):.1%} → {new.get(label, 0):.1%}"
+
+
+def distribution_of(before: pl.Series, after: pl.Series) -> Distribution | None:
+    """A column in both tables: a histogram of many numbers, or else its most common values."""
+    if not can_bin(before):
+        return None
+    sides = [comparable(column) for column in (before, after)]
+    missing = [side.null_count() / len(side) for side in sides]
+    # Equal samples of both choose the bins, so that a small table is resolved too.
+    size = min(len(before), len(after), 10_000)
+    both = pl.concat([side.sample(size, seed=0) for side in sides])
+    if both.dtype == pl.Float64 and len(edges := _histogram_edges(both)) > 1:
+        values = [side.drop_nulls().to_numpy().clip(edges[0], edges[-1]) for side in sides]
+        old = np.histogram(values[0], edges)[0] / len(before)
+        new = np.histogram(values[1], edges)[0] / len(after)
+        return Distribution(
+            old.tolist(), new.tolist(), missing[0], missing[1], edges=tuple(edges.tolist())
+        )
+    bins = make_bins(both, _MOST_BARS)
+    labels = np.array([*bins.labels, MISSING], dtype=object)
+    old, new = (np.bincount(bins.codes(side), minlength=len(labels)) / len(side) for side in sides)
+    kept = old + new > 0
+    return Distribution(
+        old[kept].tolist(), new[kept].tolist(), missing[0], missing[1], labels=tuple(labels[kept])
+    )
+
+
+def _histogram_edges(column: pl.Series) -> Floats:
+    """Even bins over all but the outer 1% of the values. None if bars show them better."""
+    values = column.filter(column.is_finite()).to_numpy()
+    if len(np.unique(values)) <= _MOST_BARS:
+        return np.zeros(0)
+    low, high = np.quantile(values, [0.005, 0.995], method="nearest")
+    count = int(np.clip(np.sqrt(len(values)) / 2, 8, 30))
+    if np.all(values % 1 == 0):
+        # Each bin must span equally many whole numbers, or the histogram would zigzag.
+        step = np.ceil((high - low + 1) / count)
+        return np.unique(low - 0.5 + step * np.arange(np.ceil((high - low + 1) / step) + 1))
+    return np.unique(np.linspace(low, high, count + 1))

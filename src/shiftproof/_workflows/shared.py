@@ -9,6 +9,7 @@ from .._errors import InputError
 from .._shifts.base import Shift
 from .._shifts.text import as_shift
 from .._spelling import option
+from .._tables.derived_groups import short_name
 from .._tables.locate import PathLike, check_outputs
 from .._tables.options import log
 from .._validation import check_choice, check_count
@@ -51,7 +52,7 @@ def check_by(by: str, *, has_groups: bool) -> None:
 
 def with_group_names(report: AuditReport, names: Sequence[str]) -> AuditReport:
     """The report, calling its groups by the columns that they came from."""
-    return replace(report, group_name=" × ".join(names) or None)
+    return replace(report, group_name=" × ".join(map(short_name, names)) or None)
 
 
 def refuse(options: Mapping[str, object]) -> None:

@@ -61,6 +61,15 @@ class TableModel:
         probabilities: Floats = self.estimator.predict_proba(self._select(frame))
         return probabilities
 
+    def scores(self, frame: pl.DataFrame) -> Labels:
+        """Probabilities if the model gives any, and else predictions. Nothing is noted."""
+        method = self.estimator.predict_proba if self.has_probabilities else self.estimator.predict
+        return np.asarray(method(self._select(frame)))
+
+    def inputs(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The columns that the model takes. Without names, it takes all."""
+        return frame[require_columns(frame.columns, self.features)] if self.features else frame
+
     @property
     def feature_schema(self) -> Schema:
         """The schema of a table to predict for, which need not have the target."""
@@ -82,7 +91,7 @@ class TableModel:
 
     def _select(self, frame: pl.DataFrame) -> Any:
         if self.features:
-            selected = frame[require_columns(frame.columns, self.features)]
+            selected = self.inputs(frame)
             return selected.rename(dict(zip(selected.columns, self.features, strict=True)))
         expected = self.estimator.n_features_in_
         if frame.width != expected or not all(dtype.is_numeric() for dtype in frame.dtypes):

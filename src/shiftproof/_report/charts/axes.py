@@ -26,11 +26,13 @@ def is_narrow(ax: "Axes") -> bool:
     return bool(ax.figure.bbox.width / ax.figure.dpi < 6)
 
 
-def dot(ax: "Axes", x: float, y: float, span: tuple[float, float], **style: Any) -> None:
+def dot(
+    ax: "Axes", x: float, y: float, span: tuple[float, float], marker: str = "o", **style: Any
+) -> None:
     """A mark with its interval."""
     top = span[1] if np.isfinite(span[1]) else y
     ax.vlines(x, span[0], top, color=style["color"], alpha=0.35, linewidth=5)
-    ax.plot(x, y, linestyle="", markersize=8, markeredgecolor="white", **{"marker": "o"} | style)
+    ax.plot(x, y, marker, markersize=8, markeredgecolor="white", **style)
 
 
 def paired_bars(ax: "Axes", names: Sequence[str], shares: dict[str, Any]) -> None:

@@ -9,7 +9,22 @@ from ..._deployment.backtest import Backtest
 from ..._deployment.comparison import Distribution
 from ..._deployment.decomposition import RiskChange
 from ..wording import Words
-from .axes import BLUE, GREY, ORANGE, PALE, PURPLE, RED, STRIPED, legend, name_columns, name_rows, number_axis, paired_bars, percent_axis, risk_axis
+from .axes import (
+    BLUE,
+    GREY,
+    ORANGE,
+    PALE,
+    PURPLE,
+    RED,
+    STRIPED,
+    legend,
+    name_columns,
+    name_rows,
+    number_axis,
+    paired_bars,
+    percent_axis,
+    risk_axis,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,7 +61,11 @@ def causes(result: Backtest, words: Words, ax: "Axes") -> None:
     for column, style, label in (
         ("mix_effect", {"color": BLUE}, "The mix"),
         ("within_effect", STRIPED, "Within groups"),
-        ("unseen_effect", {"facecolor": "white", "edgecolor": PURPLE, "hatch": "..."}, "New groups"),
+        (
+            "unseen_effect",
+            {"facecolor": "white", "edgecolor": PURPLE, "hatch": "..."},
+            "New groups",
+        ),
     ):
         effect = periods[column].to_numpy()
         if effect.any() or column != "unseen_effect":

@@ -39,7 +39,9 @@ def all_groups(report: AuditReport, words: Words, ax: "Axes") -> None:
         (groups.filter(~worse), BLUE, "o", "Group"),
         (groups.filter(worse), ORANGE, "^", "Clearly weak"),
     ):
-        ax.scatter(part["rows"], part["risk"], 18, color, marker, alpha=0.6, lw=0, label=label)
+        ax.scatter(
+            part["rows"], part["risk"], 18, color, marker=marker, alpha=0.6, lw=0, label=label
+        )
     ax.axhline(report.ordinary_risk, color=GREY, linestyle="--", label="All rows")
     if np.ptp(np.log10(np.maximum(groups["rows"].to_numpy(), 1))) > 1.5:
         ax.set_xscale("log")
@@ -57,7 +59,9 @@ def growing_shift(report: AuditReport, words: Words, ax: "Axes") -> None:
     here = None if report.shift.size is None else report.curve([report.shift.size])["moved"][0]
     if here:
         # The far end, where a few rows make up all the data, would flatten the rest.
-        end = max(2.5 * here, 0.0 if report.limit is None else np.interp(report.limit, risks, moved))
+        end = max(
+            2.5 * here, 0.0 if report.limit is None else np.interp(report.limit, risks, moved)
+        )
         last = min(int(np.searchsorted(moved, end)), len(moved) - 1)
         radii = curve["radius"].to_numpy()
         steps = np.linspace(0, 1, 12 if report.shift.needs_features else 50) ** 2

@@ -9,7 +9,19 @@ from ..._audit.diagnostics import Residuals, ScoreTable
 from ..._text import printable
 from ..._typing import Floats
 from ..wording import shortened
-from .axes import BLUE, GREY, ORANGE, PALE, RED, is_narrow, legend, name_columns, name_rows, number_axis, percent_axis
+from .axes import (
+    BLUE,
+    GREY,
+    ORANGE,
+    PALE,
+    RED,
+    is_narrow,
+    legend,
+    name_columns,
+    name_rows,
+    number_axis,
+    percent_axis,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
