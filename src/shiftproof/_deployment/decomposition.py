@@ -20,6 +20,7 @@ from .._audit.intervals import Interval
 from .._audit.presentation import Presentable, jsonable
 from .._audit.slices import Slice, find_slices, split_rows
 from .._errors import InputError
+from .._estimators.boosting.features import categorical_positions, find_categories, to_matrix
 from .._features.encoder import TableEncoder
 from .._losses.measure import Given, Measure
 from .._tables.frames import as_frame
@@ -139,9 +140,9 @@ def explain_change(
     is_new = np.arange(len(frame)) >= len(old_rows)
     weights = np.where(is_new, 0.5 / len(new_rows), 0.5 / len(old_rows))
 
-    X = TableEncoder(output="trees", warn=False).fit_transform(frame)
-    surprise = is_new - _cross_fitted(X, is_new.astype(np.float64), weights, "binary")
-    excess = losses - _cross_fitted(X, losses, weights, "regression")
+    encoded = TableEncoder(output="trees", warn=False).fit_transform(frame)
+    surprise = is_new - _cross_fitted(encoded, is_new.astype(np.float64), weights, "binary")
+    excess = losses - _cross_fitted(encoded, losses, weights, "regression")
     information = float(weights @ surprise**2)
     change = float(new_losses.mean() - old_losses.mean())
     change_error = np.sqrt(old_losses.var() / len(before) + new_losses.var() / len(after))
@@ -181,7 +182,7 @@ def explain_change(
     )
 
 
-def _cross_fitted(X: Any, y: Floats, weights: Floats, objective: str) -> Floats:
+def _cross_fitted(table: Any, y: Floats, weights: Floats, objective: str) -> Floats:
     """Each row's expected ``y``, from boosted trees that did not see the row."""
     import lightgbm
 
@@ -198,7 +199,9 @@ def _cross_fitted(X: Any, y: Floats, weights: Floats, objective: str) -> Floats:
         "force_col_wise": True,
         "verbose": -1,
     }
-    data = lightgbm.Dataset(X, y / scale, weight=weights * len(y), params=settings)
+    categories = find_categories(table, None)
+    X = to_matrix(table, categories)
+    data = lightgbm.Dataset(X, y / scale, weight=weights * len(y), categorical_feature=categorical_positions(categories), params=settings)
     expected = np.empty(len(y))
     for fold in range(_FOLDS):
         held_out = np.flatnonzero(folds == fold)

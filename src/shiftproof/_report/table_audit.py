@@ -32,7 +32,8 @@ def table_audit_document(result: TableAudit) -> Document:
     if result.gate is not None and result.gate.failed:
         step = "Decide whether such a change can happen; if so, train against it before release."
         advice.append(Advice("Do not release: the worst case fails the gate", "bad", step))
-    if result.backtest is not None and result.backtest.breached:
+    settled = report.skill == "clear" and report.difference is None
+    if result.backtest is not None and (result.backtest.breached or settled):
         advice.append(backtest_advice(result.backtest))
     document = replace(
         whole,
