@@ -51,8 +51,8 @@ def feature_importance(
 
     The result has a row for each ``column``, the most important first. ``importance`` is the rise
     in mean loss as a share of that loss, and ``margin`` is its 95% margin of error.
-    ``by_environment`` lists the same rise in each of the ``environments``, and ``helps`` and
-    ``hurts`` count those in which it is clearly above and below zero. There is no result for very
+    ``by_environment`` lists the same rise in each of the ``environments``, and ``hurts`` counts
+    those in which it is clearly below zero. There is no result for very
     wide tables.
     """
     if not 0 < frame.width <= MOST_COLUMNS:
@@ -77,7 +77,6 @@ def feature_importance(
         "margin": ndtri(0.975) * errors,
         "environments": pl.Series([names] * frame.width, dtype=pl.List(pl.String)),
         "by_environment": pl.Series(means.tolist(), dtype=pl.List(pl.Float64)),
-        "helps": (scores > ndtri(0.95)).sum(axis=1),
         "hurts": (scores < -z_hurts).sum(axis=1),
     }
     return pl.DataFrame(table).sort("importance", descending=True, maintain_order=True)

@@ -1,7 +1,8 @@
 """Beam search for short rules that pick rows of high loss.
 
 A rule scores z², where z is the summed excess loss of its rows in standard errors, less a penalty
-for each bound or value that it names. The penalty keeps out conditions that only fit noise.
+for each bound or value that it names. The penalty keeps out conditions that only fit noise, so it
+grows with the variance of the rule's own rows.
 """
 
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ from .._typing import Floats, Mask
 
 _BINS = 48
 _BEAM = 6
-_PENALTY = 8.0
+_PENALTY = 6.0
 _MOST_VALUES = 4  # that one condition lists
 _MOST_COLUMNS = 40  # that are combined; all are tried alone
 _MOST_OVERLAP = 1 / 3  # the share of the smaller of two slices that may lie in the other
@@ -120,6 +121,7 @@ class _Search:
         rows = np.flatnonzero(self.mask(tests))
         row_excess = self.excess[rows]
         row_variance = self.squared_weights[rows]
+        row_squares = row_excess**2
         used = [test.column for test in tests]
         terms_used = sum(test.terms for test in tests)
         found = []
@@ -132,8 +134,10 @@ class _Search:
             counts = np.bincount(codes, minlength=column.size)
             sets, terms = column.options(excess, variance)
             sizes = sets @ counts
-            squared_z = np.maximum(sets @ excess, 0) ** 2 / np.maximum(sets @ variance, 1e-300)
-            scores = squared_z - _PENALTY * (terms + terms_used)
+            variances = np.maximum(sets @ variance, 1e-300)
+            squared_z = np.maximum(sets @ excess, 0) ** 2 / variances
+            noise = (sets @ np.bincount(codes, row_squares, column.size) - squared_z) / variances
+            scores = squared_z - _PENALTY * np.maximum(noise, 1) * (terms + terms_used)
             scores[(sizes < self.fewest_rows) | (sizes == len(rows)) | (squared_z == 0)] = -np.inf
             best = int(scores.argmax())
             if np.isfinite(scores[best]):

@@ -133,7 +133,7 @@ def backtest(
     names = _reference_periods(reference, list(later))
     early = rows.tally(np.concatenate([later.pop(name) for name in names]), per_row=by == "sample")
     report = report_from_tally(early, shift=shift, by=by, confidence=confidence)
-    name = f"“{names[0]}”" if len(names) == 1 else f"{len(names)} periods from “{names[0]}”"
+    name = f"period “{names[0]}”" if len(names) == 1 else f"{len(names)} periods from “{names[0]}”"
     earlier = replace(as_reference(report), name=name, group_name=column_name(sample_group))
     return _judge(earlier, rows, later, confidence)
 

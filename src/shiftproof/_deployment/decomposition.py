@@ -201,7 +201,13 @@ def _cross_fitted(table: Any, y: Floats, weights: Floats, objective: str) -> Flo
     }
     categories = find_categories(table, None)
     X = to_matrix(table, categories)
-    data = lightgbm.Dataset(X, y / scale, weight=weights * len(y), categorical_feature=categorical_positions(categories), params=settings)
+    data = lightgbm.Dataset(
+        X,
+        y / scale,
+        weight=weights * len(y),
+        categorical_feature=categorical_positions(categories),
+        params=settings,
+    )
     expected = np.empty(len(y))
     for fold in range(_FOLDS):
         held_out = np.flatnonzero(folds == fold)

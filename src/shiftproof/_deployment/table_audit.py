@@ -54,8 +54,8 @@ class TableAudit(Presentable):
 
         ``importance`` is the rise in loss, as a share of it, when the column is shuffled, and
         ``margin`` its margin of error. ``by_environment`` lists it for each of the
-        ``environments``, which are periods or else groups. ``helps`` and ``hurts`` count those
-        in which it is clearly above and below zero.
+        ``environments``, which are periods or else groups. ``hurts`` counts those in which it is
+        clearly below zero.
         """
         return self.measure_importance() if self.measure_importance else None
 

@@ -145,8 +145,8 @@ def _method(report: AuditReport, words: Words) -> Section:
     unchanged = "new rows resemble these" if report.by == "sample" else "each group stays as it is"
     findings = [
         f"The worst case is the highest {words.noun} among all mixes within a set distance of the "
-        f"present one. That distance is a choice, made with {option('shift')}"
-        f"; here it is {shift_text(report.shift)}. The worst case assumes that {unchanged}. If "
+        f"present one. That distance is a setting, here "
+        f"{option('shift', shift_text(report.shift))}. The worst case assumes that {unchanged}. If "
         f"that fails, the {words.noun} can be higher, so check it against later data.",
         f"An interval shows how far a figure may be off because only so many rows were seen. It "
         f"holds the true value about {100 * report.confidence:g} times in 100.",

@@ -160,7 +160,7 @@ def _failed_assumptions(result: Backtest, words: Words) -> Iterator[str]:
 
 
 def _period(period: dict[str, Any]) -> str:
-    return "the new batch" if period["period"] == BATCH else quoted(period["period"])
+    return "the new batch" if period["period"] == BATCH else f"period {quoted(period['period'])}"
 
 
 def _among(count: int, result: Backtest) -> str:

@@ -155,8 +155,9 @@ def _distributions(result: Comparison) -> Iterator[Section]:
     for each in result.changes[:_MOST_CHARTED]:
         if (shares := each.distribution) is not None:
             note = f"Changed: {each.change}." if each.pvalue <= result.level else "No clear change."
-            if shares.edges and (shares.old_missing or shares.new_missing):
-                note += f" Gaps: {percent(shares.old_missing)} → {percent(shares.new_missing)}."
+            gaps = shares.old_missing or shares.new_missing
+            if shares.edges and gaps and "missing" not in note:
+                note += f" Missing: {percent(shares.old_missing)} → {percent(shares.new_missing)}."
             if each.importance == 0:
                 note += " The model does not use it."
             height = max(0.7 + 0.3 * len(shares.labels), 2.2)
@@ -191,7 +192,7 @@ def _groups(result: Comparison) -> Iterator[Section]:
 
 def _class_mix(result: Comparison) -> Iterator[Section]:
     mix = result.class_mix
-    if mix is None:
+    if mix is None or not mix.observed or result.risk_change is not None:
         return
     tables = []
     if mix.estimated is not None and mix.margins is not None:

@@ -29,7 +29,7 @@ def importance_sections(importance: pl.DataFrame | None, part: str) -> Iterator[
     harmful = importance.filter(pl.col("hurts") > 0)["column"]
     if len(harmful):
         finding += (
-            f" In at least one {part}, it would do better without what it learned from "
+            f" In at least one {part}, it does better without "
             f"{joined(map(quoted, harmful.head(3)))}: such an effect may not last."
         )
     shown = importance.head(_CHARTED)
@@ -42,7 +42,7 @@ def importance_sections(importance: pl.DataFrame | None, part: str) -> Iterator[
     )
     chart = Chart("Importance of each column", note, draw, 1.1 + 0.27 * len(shown), wide=True)
     header = ["Column", "Importance"]
-    rows = [[each["column"], f"{each['importance']:+.1%}"] for each in importance.to_dicts()]
+    rows = [[each["column"], f"{each['importance']:+z.1%}"] for each in importance.to_dicts()]
     note = "Columns that carry the same information hide each other's importance."
     if count:
         header.append(f"From one {part} to another")
@@ -53,11 +53,11 @@ def importance_sections(importance: pl.DataFrame | None, part: str) -> Iterator[
 
 
 def _stability(column: dict[str, Any], count: int) -> str:
+    values = np.array(column["by_environment"])
+    helps = f"helps in {np.count_nonzero(values > 0)} of {count}"
     if column["hurts"]:
-        return f"Unstable: helps in {column['helps']} of {count}, hurts in {column['hurts']}"
+        return f"Unstable: {helps}, clearly hurts in {column['hurts']}"
     if column["importance"] <= column["margin"]:
         return "No clear effect"
-    values = np.array(column["by_environment"])
-    # Small environments rarely show a clear effect, so the estimates' signs and spread decide.
     steady = np.mean(values > 0) >= 0.8 and values.std() < values.mean()
-    return f"{'Steady' if steady else 'Uneven'}: helps clearly in {column['helps']} of {count}"
+    return f"{'Steady' if steady else 'Uneven'}: {helps}"

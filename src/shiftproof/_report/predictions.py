@@ -65,8 +65,8 @@ def _calibration_finding(table: ScoreTable, subject: str) -> str:
     expected, observed, shares = table.calibration()
     gap = 100 * shares @ np.abs(expected - observed)
     return (
-        f"The probability {subject} averages {percent(float(shares @ expected))}, where the true share is "
-        f"{percent(table.base_rate)}, and is typically off by {gap:.1f} points."
+        f"The probability {subject} averages {percent(float(shares @ expected))}, where the true "
+        f"share is {percent(table.base_rate)}, and is typically off by {gap:.1f} points."
     )
 
 

@@ -68,10 +68,10 @@ def change_headlines(change: RiskChange) -> Iterator[Headline]:
     """The new risk beside the old one."""
     words = change_words(change)
     yield Headline(
-        f"{words.title} on new rows",
+        "On the new rows",
         words.risk(change.new_risk),
         f"{words.risk(change.old_risk)} on old rows",
-        f"{words.meaning} Lower is better.",
+        f"The model's {words.noun}. Lower is better.",
         "bad" if change.change_interval[0] > 0 else "plain",
     )
 
@@ -116,8 +116,13 @@ def _region_table(regions: Sequence[Region], words: Words) -> Table:
         )
         for each in regions
     ]
-    note = "Each figure goes from the old rows to the new, among rows that did not find the rule."
-    return Table(("Rows where", "Share of rows", words.column), rows, note=note)
+    note = "Each figure goes from the old rows to the new, among rows that did not find the rule. The bar is the new share."
+    return Table(
+        ("Rows where", "Share of rows", words.column),
+        rows,
+        bars=[each.new_share for each in regions],
+        note=note,
+    )
 
 
 def _above_all(regions: Sequence[Region]) -> str:

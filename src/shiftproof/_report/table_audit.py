@@ -51,7 +51,7 @@ def table_audit_document(result: TableAudit) -> Document:
         subtitle=later.subtitle,
         verdict=replace(document.verdict, sentences=sentences),
         headlines=[*([] if result.monitored else others[:1]), *later.headlines],
-        cautions=[*document.cautions, *later.cautions],
+        cautions=[*alarms(result), *report.notes, *later.cautions],
         brief=later.brief,
         sections=lambda: chain(later.sections(), whole.sections()),
     )

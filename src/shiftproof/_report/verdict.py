@@ -104,7 +104,7 @@ def worst_change(report: AuditReport, words: Words) -> str:
     (_, name, span), *others = sorted(moves, reverse=True)
     text = f"{name} grew {span} of the rows"
     for growth, name, span in others:
-        if growth >= 0.01:
+        if growth >= 0.03:
             text += f" and {name} {span}"
     return text if len(labels) == 2 else f"{text}, along with other changes in the mix"
 

@@ -6,7 +6,6 @@ from functools import partial
 import polars as pl
 
 from .._audit.report import AuditReport
-from .._spelling import option
 from .charts import mix
 from .document import Chart, Section, Table
 from .wording import Words, percent, quoted
@@ -52,7 +51,7 @@ def slice_sections(report: AuditReport, words: Words) -> Iterator[Section]:
     )
     note = (
         "Each rule was found on some rows and measured on others, so the search does not inflate "
-        f"its figure. To follow a rule or to train against it, pass it to {option('group')}."
+        "its figure. To follow a rule or to train against it, give it as a group."
     )
     bars = [*(each.risk for each in report.slices), report.ordinary_risk]
     header = ("Rows where", words.column, "Of rows", "Interval")

@@ -4,6 +4,7 @@ import json
 import operator
 import re
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -16,16 +17,16 @@ from .frames import as_frame
 from .names import find_column
 
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_KEYWORDS = ("and", "in", "is", "not")
+_KEYWORDS = ("and", "in", "is", "missing", "not")
 
 # A name or a value is a plain word, or else is quoted as in JSON.
 _PLAIN = r"[\w.+\-]+"
 _WORD = rf'(?:{_PLAIN}|"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{{4}})*")'
 _CONDITION = re.compile(
-    rf"\s*(?P<column>{_WORD})(?:"
-    rf"\s*(?P<sign><=|>=|!=|<|>|=)\s*(?P<value>{_WORD})"
+    rf"\s*(?:(?P<low>{_WORD})\s*(?P<low_sign><=|<)\s*)?(?P<column>{_WORD})(?:"
+    r"\s+(?P<gap>is missing|is not missing)"
+    rf"|\s*(?P<sign><=|>=|!=|<|>|=|(?<=\s)is not\s)\s*(?P<value>{_WORD})"
     rf"|\s+(?P<member>in|not in)\s*\((?P<values>\s*{_WORD}(?:\s*,\s*{_WORD})*\s*)\)"
-    r"|\s+(?P<gap>is missing|is not missing)"
     r")(?:\s+and\s+(?=\S)|\s*\Z)"
 )
 
@@ -47,7 +48,7 @@ class Condition:
         values = ", ".join(map(_written, self.values))
         if len(self.values) > 1:
             return f"{name} {self.test} ({values})"
-        sign = {"in": "=", "not in": "!="}.get(self.test, self.test)
+        sign = {"in": "=", "not in": "is not"}.get(self.test, self.test)
         return f"{name} {sign} {values}".rstrip()
 
     def holds(self, frame: pl.DataFrame) -> pl.Series:
@@ -75,7 +76,14 @@ class Rule:
     conditions: tuple[Condition, ...]
 
     def __str__(self) -> str:
-        return " and ".join(map(str, self.conditions))
+        parts = []
+        for _, run in groupby(self.conditions, key=lambda condition: condition.column):
+            tests = list(run)
+            if [each.test for each in tests] == [">", "<="]:
+                parts.append(f"{_written(tests[0].values[0])} < {tests[1]}")
+            else:
+                parts += map(str, tests)
+        return " and ".join(parts)
 
     def mask(self, table: Any) -> Mask:
         """Whether each row of a frame or array passes."""
@@ -93,7 +101,10 @@ def parse_rule(text: str) -> Rule | None:
         if match is None:
             return None
         test = match["sign"] or match["member"] or match["gap"]
-        test = {"=": "in", "!=": "not in"}.get(test, test)
+        test = {"=": "in", "!=": "not in", "is not": "not in"}.get(test.strip(), test)
+        if match["low"]:
+            sign = match["low_sign"].replace("<", ">")
+            conditions.append(Condition(_read(match["column"]), sign, (_read(match["low"]),)))
         words = re.findall(_WORD, match["value"] or match["values"] or "")
         conditions.append(Condition(_read(match["column"]), test, tuple(map(_read, words))))
         position = match.end()

@@ -95,12 +95,16 @@ def describe_change(before: pl.Series, after: pl.Series) -> str:
         return f"median {before.median()!s:.10} → {after.median()!s:.10}"
     if kind == "sparse":
         return ""
-    old, new = (
-        dict(as_text(column).drop_nulls().alias("value").value_counts(normalize=True).iter_rows())
-        for column in (before, after)
-    )
+    old = _shares(before)
+    new = _shares(after)
     label = max(sorted(old | new), key=lambda value: abs(new.get(value, 0) - old.get(value, 0)))
     return f"{label[:30]!r} {old.get(label, 0):.1%} → {new.get(label, 0):.1%}"
+
+
+def _shares(column: pl.Series) -> dict[str, float]:
+    """Each value's share of all rows, gaps included."""
+    counts = as_text(column).drop_nulls().alias("value").value_counts()
+    return {value: count / len(column) for value, count in counts.iter_rows()}
 
 
 def distribution_of(before: pl.Series, after: pl.Series) -> Distribution | None:
@@ -131,12 +135,12 @@ def distribution_of(before: pl.Series, after: pl.Series) -> Distribution | None:
 def _histogram_edges(column: pl.Series) -> Floats:
     """Even bins over all but the outer 1% of the values. None if bars show them better."""
     values = column.filter(column.is_finite()).to_numpy()
-    if len(np.unique(values)) <= _MOST_BARS:
+    distinct = np.unique(values)
+    if len(distinct) <= _MOST_BARS:
         return np.zeros(0)
     low, high = np.quantile(values, [0.005, 0.995], method="nearest")
-    count = int(np.clip(np.sqrt(len(values)) / 2, 8, 30))
-    if np.all(values % 1 == 0):
-        # Each bin must span equally many whole numbers, or the histogram would zigzag.
-        step = np.ceil((high - low + 1) / count)
-        return np.unique(low - 0.5 + step * np.arange(np.ceil((high - low + 1) / step) + 1))
-    return np.unique(np.linspace(low, high, count + 1))
+    count = int(np.clip(np.sqrt(len(values)) / 2, 8, 24))
+    # Each bin spans equally many steps between rounded values, or the histogram would zigzag.
+    unit = np.median(np.diff(distinct))
+    width = unit * np.ceil((high - low + unit) / count / unit)
+    return np.unique(low - unit / 2 + width * np.arange(np.ceil((high - low + unit) / width) + 1))

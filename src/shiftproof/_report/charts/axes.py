@@ -57,7 +57,7 @@ def percent_axis(axis: Any, label: str) -> None:
 
 def number_axis(axis: Any, label: str) -> None:
     """Show numbers without an offset, and large ones short."""
-    axis.set_major_formatter(lambda value, _: _short(value))
+    axis.set_major_formatter(lambda value, _: _short(value, np.abs(axis.get_view_interval()).max()))
     axis.set_label_text(label)
     _few_ticks(axis)
 
@@ -108,8 +108,9 @@ def _few_ticks(axis: Any) -> None:
         axis.axes.locator_params(axis="x", nbins=4)
 
 
-def _short(value: float) -> str:
+def _short(value: float, largest: float) -> str:
+    """A tick's label, in the unit that suits the ``largest`` of its axis."""
     for size, letter in ((1e9, "bn"), (1e6, "m"), (1e3, "k")):
-        if max(size, 1e4) <= abs(value) < 1e12:
+        if value and max(size, 1e4) <= largest < 1e12:
             return f"{value / size:.6g}{letter}"
     return f"{value + 0:,.8g}"
