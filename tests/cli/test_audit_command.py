@@ -98,7 +98,7 @@ def test_a_date_column_gives_a_backtest():
     periods = json.loads(run(line).stdout)["backtest"]["periods"]
     verdicts = {period["period"]: period["verdict"] == "breached" for period in periods}
     assert verdicts == {"2024-Q2": False, "2024-Q3": True}
-    assert "Did the promise hold?" in Path("page.html").read_text(encoding="utf-8")
+    assert "Did the worst case hold?" in Path("page.html").read_text(encoding="utf-8")
     assert (
         len(
             json.loads(run(f"{line} --baseline 2024-Q1 --baseline 2024-Q2").stdout)["backtest"][

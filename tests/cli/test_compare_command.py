@@ -81,7 +81,7 @@ def test_group_mix_and_the_radius_that_covers_it(run):
 
 def test_no_radius_reaches_a_new_group(run):
     new = table(200, 1).with_columns(pl.col("region").replace("south", None))
-    assert "No radius reaches those" in run(table(200, 0), new, "--group", "region")
+    assert "No worst case covers those" in run(table(200, 0), new, "--group", "region")
 
 
 def test_counters_and_dates_are_left_out_unless_kept(run):

@@ -24,12 +24,12 @@ def audit_of(names, n_rows=6000):
     return sp.audit(y, y ^ wrong, sample_group=np.array(names)[code], by="group", limit=0.35)
 
 
-def test_the_text_states_the_assumption_and_what_the_radius_allows():
+def test_the_text_states_the_assumption_and_the_change_behind_the_worst_case():
     report = audit_of(["north", "south", "east", "west"])
     text = " ".join(str(report).split())
-    assert f"If only the mix by group changes, it can rise to {report.worst_case_risk:.1%}" in text
-    largest = report.groups.filter(group="north")["largest_share"].item()
-    assert f"“north” grow from 25.0% to {largest:.1%}" in text
+    assert f"If only the mix changes, it could reach {report.worst_case_risk:.1%}" in text
+    largest = report.groups.filter(group="north")["worst_case_share"].item()
+    assert f"“north” growing from 25% to {largest:.0%}" in text
 
 
 def test_names_cannot_drive_a_terminal():

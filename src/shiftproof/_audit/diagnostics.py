@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import norm
 
 from .._typing import Floats, Indices, Mask
+from .metrics import auc_by_group
 from .outcomes import Outcomes
 
 MOST_CLASSES = 30  # that get a curve of their own
@@ -25,6 +26,7 @@ class ScoreTable:
     positives: Floats
     negatives: Floats
     expected: Floats
+    auc: float
 
     @classmethod
     def of(cls, scores: Floats, is_positive: Mask, weights: Floats) -> "ScoreTable":
@@ -32,7 +34,9 @@ class ScoreTable:
         edges = np.union1d(_spaced(scores), _spaced(scores[is_positive]))
         bins = len(edges) - np.searchsorted(edges, scores, side="right")
         values = (weights * is_positive, weights * ~is_positive, weights * scores)
-        return cls(edges[::-1], *(np.bincount(bins, each).astype(np.float64) for each in values))
+        positives, negatives, expected = (np.bincount(bins, x).astype(np.float64) for x in values)
+        auc = auc_by_group(scores, is_positive, np.zeros_like(bins), weights, 1)[0]
+        return cls(edges[::-1], positives, negatives, expected, float(auc))
 
     @property
     def base_rate(self) -> float:
@@ -58,11 +62,6 @@ class ScoreTable:
     def precision(self) -> Floats:
         """The share of the rows at or above each threshold that are positive."""
         return np.asarray(np.cumsum(self.positives) / np.cumsum(self._totals))
-
-    @property
-    def auc(self) -> float:
-        """The area under the ROC curve."""
-        return float(np.trapezoid(np.r_[0, self.recall], np.r_[0, self.false_positive_rate]))
 
     @property
     def average_precision(self) -> float:

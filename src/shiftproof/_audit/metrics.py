@@ -58,11 +58,13 @@ def group_auc(
     w = np.ones(outcomes.n_rows) if weights is None else weights
     auc = np.full((1 if groups is None else len(groups), scores.shape[1]), np.nan)
     for code in range(scores.shape[1]) if positive is None else [positive]:
-        auc[:, code] = _auc(scores[:, code], outcomes.true == code, codes, w, len(auc))
+        auc[:, code] = auc_by_group(scores[:, code], outcomes.true == code, codes, w, len(auc))
     return auc
 
 
-def _auc(score: Floats, is_positive: Any, codes: Indices, w: Floats, n_groups: int) -> Floats:
+def auc_by_group(
+    score: Floats, is_positive: Any, codes: Indices, w: Floats, n_groups: int
+) -> Floats:
     """The chance that a positive row outscores a negative one of its group; a tie counts half."""
     order = np.argsort(score)
     # NumPy sorts short integers by radix, in linear time.

@@ -25,7 +25,7 @@ def audit_document(
     """The verdict, the weak spots, the predictions, any ``columns``, and the worst case."""
     words = words_of(report)
     subtitle = counted(report.rows, "row")
-    if "group" in report.by:
+    if "group" in report.by and report.group_name:
         subtitle += f", grouped by {words.parts()}"
     if report.validation:
         subtitle += f", judged by {report.validation}"

@@ -186,7 +186,7 @@ def _groups(result: Comparison) -> Iterator[Section]:
         1.1 + 0.34 * len(shown),
         wide=True,
     )
-    table = Table((name, "Old", "New"), rows, text_rows=_SHOWN)
+    table = Table((name, "old", "new"), rows, text_rows=_SHOWN)
     yield Section(f"The mix by {name}", [finding], [chart], [table])
 
 
@@ -201,7 +201,7 @@ def _class_mix(result: Comparison) -> Iterator[Section]:
             for label, share in mix.observed.items()
         ]
         note = "The estimate comes from the model's probabilities, and uses no new labels."
-        tables.append(Table(("Class", "Old", "New, estimated"), rows, note=note))
+        tables.append(Table(("class", "old", "new, estimated"), rows, note=note))
     yield Section(
         "The mix of classes", [mix.reason + _covering(result.class_shifts)], tables=tables
     )

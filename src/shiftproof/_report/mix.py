@@ -15,8 +15,8 @@ from .wording import Words, percent
 
 def mix_sections(report: AuditReport, words: Words) -> Iterator[Section]:
     """The worst mix, the worst case at other sizes of shift, and other worst cases for scale."""
-    findings = [f"The {words.noun} is {words.risk(report.ordinary_risk)} now. "]
-    findings[0] += how_bad(report, words)
+    now = f"The {words.noun} is {words.risk(report.ordinary_risk)} now."
+    findings = [f"{now} {how_bad(report, words)}"]
     charts = []
     if report.by != "sample" and len(report.labels) > 1:
         findings[0] += " Ask whether that could happen where the model will be used."

@@ -116,7 +116,7 @@ def _region_table(regions: Sequence[Region], words: Words) -> Table:
         )
         for each in regions
     ]
-    note = "Each figure goes from the old rows to the new, among rows that did not find the rule. The bar is the new share."
+    note = "Each figure goes from old to new, on rows that did not find the rule. Bars are shares."
     return Table(
         ("Rows where", "Share of rows", words.column),
         rows,

@@ -82,16 +82,16 @@ def how_bad(report: AuditReport, words: Words) -> str:
     worst = words.risk(report.worst_case_risk)
     if worst == words.risk(report.ordinary_risk):
         return f"It stays at {worst} under the changes in {words.mix} that were tested."
-    return f"It could reach {worst} if {worst_change(report, words)}."
+    return f"If only the mix changes, it could reach {worst}, with {_worst_change(report, words)}."
 
 
-def worst_change(report: AuditReport, words: Words) -> str:
-    """The worst case's mix, by its largest moves, as the clause after "if"."""
+def _worst_change(report: AuditReport, words: Words) -> str:
+    """The worst case's mix, by its largest moves, as the words after "with"."""
     if report.by == "sample":
         if not report.shift.reweights:
-            return "the data drifted toward the rows that it finds hard"
+            return "the data drifting toward the rows that it finds hard"
         tenth = report.shift.as_reweighting("This figure").worst_case([1, 0], [0.1, 0.9]).risk
-        return f"hard rows became more common, with no tenth of the rows growing past {tenth:.0%}"
+        return f"hard rows more common but no tenth of the rows growing past {tenth:.0%}"
     labels = report.labels.tolist()
     axes = {report.by: labels}
     if report.by == "group_and_class":
@@ -102,11 +102,11 @@ def worst_change(report: AuditReport, words: Words) -> str:
         name = Words(words.loss, by, words.group_name).name(label)
         moves.append((after - before, name, f"from {_share(before)} to {_share(after)}"))
     (_, name, span), *others = sorted(moves, reverse=True)
-    text = f"{name} grew {span} of the rows"
+    text = f"{name} growing {span} of the rows"
     for growth, name, span in others:
         if growth >= 0.03:
             text += f" and {name} {span}"
-    return text if len(labels) == 2 else f"{text}, along with other changes in the mix"
+    return text if len(labels) == 2 else f"{text}, among other moves"
 
 
 def weakest_part(report: AuditReport, words: Words) -> str | None:

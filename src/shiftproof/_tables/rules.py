@@ -56,7 +56,10 @@ class Condition:
         column = comparable(frame[find_column(frame.columns, self.column, "In the rule,")])
         if not self.values:
             return column.is_null() if self.test == "is missing" else column.is_not_null()
-        values = pl.Series(self.values).cast(column.dtype, strict=False)
+        values = pl.Series(self.values)
+        if column.dtype == pl.Date:
+            values = values.str.to_date("%Y-%m-%d", strict=False)
+        values = values.cast(column.dtype, strict=False)
         if values.has_nulls() or (self.test in _ORDER and column.dtype == pl.String):
             raise InputError(
                 f"The rule {str(self)!r} does not fit {column.name!r}, which holds "
