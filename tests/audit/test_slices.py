@@ -67,7 +67,7 @@ def test_slices_are_apart_and_the_worst_comes_first():
         + 2 * (table["x"] > 1.5).to_numpy()
     )
     first, second, *_ = sp.find_slices(table, losses)
-    assert (first.rule, second.rule) == ("x > 1.5", "shop = a")
+    assert (first.rule, second.rule) == ("x > 1.5", "x <= 1.5 and shop = a")
     assert first.risk == pytest.approx(2.2, abs=0.15)
 
 

@@ -8,18 +8,18 @@ grows with the variance of the rule's own rows.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from .._tables.bins import Categories, Ranges, can_bin, make_bins
 from .._tables.rules import Condition, Rule
-from .._typing import Floats, Mask
+from .._typing import Floats, Indices, Mask
 
-_BINS = 48
+_BINS = 80
 _BEAM = 6
 _PENALTY = 6.0
+_LEAST_GAIN = 0.015  # the share of z² that a term must add, which keeps rules on large tables short
 _MOST_VALUES = 4  # that one condition lists
 _MOST_COLUMNS = 40  # that are combined; all are tried alone
 _MOST_OVERLAP = 1 / 3  # the share of the smaller of two slices that may lie in the other
@@ -48,6 +48,37 @@ class _Candidate:
         return frozenset(condition for test in self.tests for condition in test.conditions)
 
 
+@dataclass(frozen=True)
+class _Sets:
+    """Sets of bins, as rows of zeros and ones, and how many bounds or values name each."""
+
+    members: Floats
+    terms: Floats
+
+    def totals(self, bins: Floats) -> Floats:
+        return bins @ self.members.T
+
+    def passing(self, choice: int, size: int) -> Mask:
+        return np.asarray(self.members[choice] > 0)
+
+
+@dataclass(frozen=True)
+class _Runs:
+    """Like `_Sets`, for the many runs of neighbouring bins."""
+
+    first: Indices
+    last: Indices
+    terms: Floats
+
+    def totals(self, bins: Floats) -> Floats:
+        through = bins.cumsum(axis=1)
+        return through.take(self.last, axis=1) - (through - bins).take(self.first, axis=1)
+
+    def passing(self, choice: int, size: int) -> Mask:
+        places = np.arange(size)
+        return np.asarray((places >= self.first[choice]) & (places <= self.last[choice]))
+
+
 class _Column:
     """A binned column, which proposes tests of itself."""
 
@@ -57,17 +88,17 @@ class _Column:
         self.codes = self.bins.codes(series).astype(np.uint8)
         self.size = len(self.bins) + 1  # the last bin holds the gaps
 
-    def options(self, excess: Floats, weight: Floats) -> tuple[Floats, Floats]:
-        """The sets of bins worth trying, as rows of zeros and ones, and the terms of each."""
+    def options(self, excess: Floats, variance: Floats) -> _Runs | _Sets:
+        """The sets of bins that are worth trying, given each bin's sums."""
         if isinstance(self.bins, Ranges):
-            return _all_ranges(len(self.bins), single_values=self.bins.values is not None)
-        gaps = np.eye(self.size)[-1:]
-        named = np.flatnonzero(weight[: len(self.bins.values)])
-        ranked = named[np.argsort(-excess[named] / np.sqrt(weight[named]), kind="stable")]
-        worst = np.cumsum(np.eye(self.size)[ranked[:_MOST_VALUES]], axis=0)
-        best = np.cumsum(np.eye(self.size)[ranked[::-1][:_MOST_VALUES]], axis=0)
+            return _all_runs(len(self.bins), single_values=self.bins.values is not None)
+        named = np.flatnonzero(variance[: len(self.bins.values)])
+        ranked = named[np.argsort(-excess[named] / np.sqrt(variance[named]), kind="stable")]
+        single = np.eye(self.size)
+        worst = np.cumsum(single[ranked[:_MOST_VALUES]], axis=0)
+        best = np.cumsum(single[ranked[::-1][:_MOST_VALUES]], axis=0)
         terms = np.r_[1, worst.sum(axis=1), best.sum(axis=1), 1]
-        return np.vstack([gaps, worst, 1 - best, 1 - gaps]), terms
+        return _Sets(np.vstack([single[-1], worst, 1 - best, 1 - single[-1]]), terms)
 
     def test(self, passing: Mask) -> _Test:
         """The conditions that say one of the `options`."""
@@ -129,19 +160,20 @@ class _Search:
             if column in used:
                 continue
             codes = column.codes[rows].astype(np.intp)
-            excess: Any = np.bincount(codes, row_excess, column.size)
-            variance: Any = np.bincount(codes, row_variance, column.size)
-            counts = np.bincount(codes, minlength=column.size)
-            sets, terms = column.options(excess, variance)
-            sizes = sets @ counts
-            variances = np.maximum(sets @ variance, 1e-300)
-            squared_z = np.maximum(sets @ excess, 0) ** 2 / variances
-            noise = (sets @ np.bincount(codes, row_squares, column.size) - squared_z) / variances
-            scores = squared_z - _PENALTY * np.maximum(noise, 1) * (terms + terms_used)
-            scores[(sizes < self.fewest_rows) | (sizes == len(rows)) | (squared_z == 0)] = -np.inf
+            values = (row_excess, row_variance, row_squares, None)
+            bins = np.array([np.bincount(codes, each, column.size) for each in values])
+            options = column.options(bins[0], bins[1])
+            excess, variance, squares, sizes = options.totals(bins)
+            variance = np.maximum(variance, 1e-12)
+            squared_z = excess**2 / variance
+            noise = np.maximum((squares - squared_z) / variance, 1)
+            price = _PENALTY * noise + _LEAST_GAIN * squared_z
+            scores = squared_z - price * (options.terms + terms_used)
+            scores[(sizes < self.fewest_rows) | (sizes == len(rows)) | (excess <= 0)] = -np.inf
             best = int(scores.argmax())
             if np.isfinite(scores[best]):
-                found.append(_Candidate((*tests, column.test(sets[best] > 0)), scores[best]))
+                test = column.test(options.passing(best, column.size))
+                found.append(_Candidate((*tests, test), scores[best]))
         return _ranked(found)
 
     def candidates(self, depth: int) -> list[_Candidate]:
@@ -195,15 +227,13 @@ def search_rules(
 
 
 @cache
-def _all_ranges(count: int, *, single_values: bool) -> tuple[Floats, Floats]:
-    """`_Column.options` for ordered bins: the gaps, and each run of neighbours."""
+def _all_runs(count: int, *, single_values: bool) -> _Runs:
+    """The gaps, and each run of ``count`` ordered bins."""
     first, last = np.triu_indices(count)
-    places = np.arange(count + 1)
-    runs = (places >= first[:, None]) & (places <= last[:, None])
     terms = np.maximum(1.0 * (first > 0) + (last < count - 1), 1)
     if single_values:
         terms[first == last] = 1
-    return np.vstack([places == count, runs]).astype(np.float64), np.r_[1, terms]
+    return _Runs(np.r_[count, first], np.r_[count, last], np.r_[1, terms])
 
 
 def _ranked(candidates: list[_Candidate]) -> list[_Candidate]:

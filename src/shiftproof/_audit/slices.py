@@ -63,7 +63,7 @@ def find_slices(
     *,
     sample_weight: Any = None,
     max_slices: int = 5,
-    max_columns: int = 3,
+    max_columns: int = 4,
     min_share: float = 0.01,
     confidence: float = 0.95,
     random_state: Any = 0,

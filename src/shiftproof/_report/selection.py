@@ -18,6 +18,7 @@ def fit_document(result: TableFit) -> Document:
     return replace(
         document,
         title=f"Model for {result.columns['target']}",
+        brief=[*document.brief, replace(selection_section(result.selection), findings=())],
         sections=lambda: [*document.sections(), selection_section(result.selection)],
     )
 
