@@ -31,6 +31,8 @@ python auto.py "$data"
 python paper.py "$data/paper"
 python torch_accuracy.py "$data"
 python audit_coverage.py
+python slices.py "$data/tables"
+python differences.py
 python trees_scale.py "$data" rows
 python deployments.py "$data/tables"
 python monitoring.py "$data/tables"

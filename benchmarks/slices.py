@@ -19,7 +19,7 @@ from table_data import ADULT
 
 import shiftproof as sp
 
-RUNS = 200
+RUNS = 150
 # Each holds 5% of the rows.
 PLANTED = {
     "a number and a category": (pl.col("x0") > 0.6745) & (pl.col("c0") == "a"),
@@ -42,7 +42,7 @@ def mean_loss(table, planted):
 
 def simulation():
     rng = np.random.default_rng(0)
-    population = draw(400_000, rng)
+    population = draw(200_000, rng)
     rows = []
     for name, planted in PLANTED.items():
         truth = mean_loss(population, planted)
@@ -105,7 +105,7 @@ def adult(folder):
         errors = 1.0 * (model.fit(X[train], y[train]).predict(X) != y)
         encoded = model[0].transform(X)
         peers = {"Tree of depth three": tree_slice(encoded[seen], errors[seen], encoded[fresh])}
-        for alpha in (0.9, 0.99):
+        for alpha in (0.95, 0.99):
             peers[f"sliceline, α = {alpha}"] = sliceline_slice(
                 X[seen], errors[seen], X[fresh], alpha
             )

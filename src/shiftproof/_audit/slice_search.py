@@ -72,7 +72,8 @@ class _Runs:
 
     def totals(self, bins: Floats) -> Floats:
         through = bins.cumsum(axis=1)
-        return through.take(self.last, axis=1) - (through - bins).take(self.first, axis=1)
+        before = through - bins
+        return np.asarray(through.take(self.last, axis=1) - before.take(self.first, axis=1))
 
     def passing(self, choice: int, size: int) -> Mask:
         places = np.arange(size)
@@ -161,7 +162,7 @@ class _Search:
                 continue
             codes = column.codes[rows].astype(np.intp)
             values = (row_excess, row_variance, row_squares, None)
-            bins = np.array([np.bincount(codes, each, column.size) for each in values])
+            bins = np.array([np.bincount(codes, each, column.size) for each in values], float)
             options = column.options(bins[0], bins[1])
             excess, variance, squares, sizes = options.totals(bins)
             variance = np.maximum(variance, 1e-12)
