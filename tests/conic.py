@@ -101,7 +101,20 @@ def row_losses(loss, scores, y, *, epsilon=1.35, quantile=0.5, power=1.5):
     }[loss]
 
 
-def linear_problem(X, y, groups, *, shift, loss, alpha, weights=None, fit_intercept=True, **shape):
+def linear_problem(
+    X,
+    y,
+    groups,
+    *,
+    shift,
+    loss,
+    alpha,
+    weights=None,
+    fit_intercept=True,
+    l1_ratio=0,
+    signs=None,
+    **shape,
+):
     """The estimators' objective. ``groups`` holds codes, or is None for one group per row."""
     n_scores = y.max() + 1 if loss in ("log_loss", "hinge") and y.max() > 1 else 1
     coef = cp.Variable((X.shape[1], n_scores))
@@ -115,4 +128,9 @@ def linear_problem(X, y, groups, *, shift, loss, alpha, weights=None, fit_interc
         p = members.sum(axis=1)
         losses = (members / p[:, None]) @ losses
     risk, rules = dual_risk(shift, losses, p / p.sum())
-    return cp.Problem(cp.Minimize(risk + alpha / 2 * cp.sum_squares(coef)), rules)
+    penalty = alpha * (1 - l1_ratio) / 2 * cp.sum_squares(coef)
+    if l1_ratio:
+        penalty += alpha * l1_ratio * cp.sum(cp.abs(coef))
+    if signs is not None:
+        rules = [*rules, cp.multiply(signs, coef[:, 0]) >= 0]
+    return cp.Problem(cp.Minimize(risk + penalty), rules)

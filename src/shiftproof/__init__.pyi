@@ -31,6 +31,7 @@ from ._estimators.boosting.models import RobustBoostingClassifier as RobustBoost
 from ._estimators.boosting.models import RobustBoostingRegressor as RobustBoostingRegressor
 from ._estimators.learner import Learner as Learner
 from ._estimators.learner import Trial as Trial
+from ._estimators.linear.coefficients import coefficients as coefficients
 from ._estimators.linear.models import RobustClassifier as RobustClassifier
 from ._estimators.linear.models import RobustRegressor as RobustRegressor
 from ._estimators.linear.path import fit_path as fit_path

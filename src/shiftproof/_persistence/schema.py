@@ -43,7 +43,7 @@ class Saved:
 _FEATURES = "n_features_in_ feature_names_in_"
 _WORST_CASE = "shift_ by_ groups_ group_losses_ worst_case_probabilities_"
 _KERNEL_FIT = "fitted_shift_ rank_ bracket_ stretch_ violation_"
-_LINEAR_OPTIONS = "shift by loss fit_intercept tol max_iter random_state"
+_LINEAR_OPTIONS = "shift by loss l1_ratio signs fit_intercept tol max_iter random_state"
 _LINEAR = (
     f"coef_ intercept_ objective_ optimality_gap_ n_iter_ {_WORST_CASE} {_FEATURES} {_KERNEL_FIT}"
 )

@@ -182,6 +182,8 @@ class RobustClassifierCV(PenaltySearch, RobustClassifier):
         alphas: Any = ALPHAS,
         cv: Any = 5,
         criterion: Measure | str = "zero_one",
+        l1_ratio: float = 0.0,
+        signs: Any = None,
         fit_intercept: bool = True,
         tol: float = 1e-6,
         max_iter: int = 1000,
@@ -194,6 +196,8 @@ class RobustClassifierCV(PenaltySearch, RobustClassifier):
         self.alphas = alphas
         self.cv = cv
         self.criterion = criterion
+        self.l1_ratio = l1_ratio
+        self.signs = signs
         self.fit_intercept = fit_intercept
         self.tol = tol
         self.max_iter = max_iter
@@ -239,6 +243,8 @@ class RobustRegressorCV(PenaltySearch, RobustRegressor):
         epsilon: float = 1.35,
         quantile: float = 0.5,
         power: float = 1.5,
+        l1_ratio: float = 0.0,
+        signs: Any = None,
         fit_intercept: bool = True,
         tol: float = 1e-6,
         max_iter: int = 1000,
@@ -253,6 +259,8 @@ class RobustRegressorCV(PenaltySearch, RobustRegressor):
         self.epsilon = epsilon
         self.quantile = quantile
         self.power = power
+        self.l1_ratio = l1_ratio
+        self.signs = signs
         self.fit_intercept = fit_intercept
         self.tol = tol
         self.max_iter = max_iter

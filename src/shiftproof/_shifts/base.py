@@ -36,6 +36,7 @@ class Shift:
     size_field: ClassVar[str] = "radius"  # the field that the text form's number fills
     size_falls: ClassVar[bool] = False  # whether a smaller number is a larger shift
     reweights: ClassVar[bool] = False  # whether losses and their mix alone give the worst case
+    takes_sparse_penalty: ClassVar[bool] = False  # whether `fit_linear` takes L1 and signs
     needs_features: ClassVar[bool] = False  # whether it also takes the rows' features
     needs_model: ClassVar[bool] = False  # whether it takes the model, so that audits cannot show it
 
@@ -106,6 +107,7 @@ class Reweighting(Shift, ABC):
 
     kind = "reweighting"
     reweights = True
+    takes_sparse_penalty = True
     is_vectorised: ClassVar[bool] = True  # whether `worst_mix` is fast for many rows of losses
 
     def bind(self, rows: Sample) -> Adversary:

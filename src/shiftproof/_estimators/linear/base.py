@@ -24,6 +24,7 @@ from ..._solvers.linear.results import LinearFit, Settings
 from ..._solvers.linear.rows import linear_scores
 from ..._typing import Floats, Labels
 from ..._validation import check_count, check_number, check_weights
+from .coefficients import check_signs
 from .diagnosis import diagnose
 from .training_set import FEATURES, Summary, training_set
 
@@ -42,6 +43,8 @@ class RobustLinear(BaseEstimator):
     by: str
     loss: Loss | str
     alpha: float
+    l1_ratio: float
+    signs: Any
     fit_intercept: bool
     tol: float
     max_iter: int
@@ -104,8 +107,9 @@ class RobustLinear(BaseEstimator):
             summary = Summary.of(rows)
         if summary.groups is not None and "group" in by:
             warn_if_too_fine(len(summary.groups), int(summary.sizes.sum()))
-        loss, settings = self._task(summary)
-        path = [replace(settings, penalty=model._penalty()) for model in models]
+        loss, settings = self._task(summary, shift)
+        alphas = [check_number(model.alpha, "alpha") for model in models]
+        path = [replace(settings, penalty=replace(settings.penalty, alpha=a)) for a in alphas]
         if rows is None:
             fits = partitions.fit_linear(loss, path)
         else:
@@ -114,15 +118,31 @@ class RobustLinear(BaseEstimator):
         columns = {name: getattr(self, name) for name in _COLUMNS if hasattr(self, name)}
         for model, fit in zip(models, fits, strict=True):
             model._store(fit, summary, {"shift_": shift, "by_": by, **columns, **fit.extras})
-            diagnose(fit, summary, rows, loss=loss, shift=shift, by=by, settings=settings)
+            # The strong end of a lasso path is meant to be empty.
+            if len(models) == 1 or fit.coef.any() or not self.l1_ratio:
+                diagnose(fit, summary, rows, loss=loss, shift=shift, by=by, settings=settings)
 
     def _loss(self, classes: Labels | None) -> Loss:
         raise NotImplementedError
 
-    def _penalty(self) -> Penalty:
-        return Penalty(check_number(self.alpha, "alpha"))
+    def _penalty(self, shift: Shift, loss: Loss) -> Penalty:
+        l1_ratio = check_number(self.l1_ratio, "l1_ratio", high=1.0)
+        penalty = Penalty(
+            check_number(self.alpha, "alpha"), l1_ratio, check_signs(self.signs, self)
+        )
+        if penalty.signs is not None and loss.n_scores > 1:
+            raise InputError(
+                "signs means nothing with more than two classes, whose scores count only through "
+                "their differences. Wrap the classifier in OneVsRestClassifier."
+            )
+        if (l1_ratio or penalty.signs is not None) and not shift.takes_sparse_penalty:
+            raise InputError(
+                f"shift='{shift}' takes a ridge penalty only. Leave out l1_ratio and signs, or use "
+                "a shift of the mix such as 'kl:0.5'."
+            )
+        return penalty
 
-    def _task(self, summary: Summary) -> tuple[Loss, Settings]:
+    def _task(self, summary: Summary, shift: Shift) -> tuple[Loss, Settings]:
         require_two_classes(summary.classes)
         for name in ("fit_intercept", "warm_start"):
             if not isinstance(value := getattr(self, name), bool | np.bool_):
@@ -134,7 +154,7 @@ class RobustLinear(BaseEstimator):
             if coef.shape == (loss.n_scores, self.n_features_in_):
                 start = coef, np.atleast_1d(self.intercept_)
         return loss, Settings(
-            penalty=self._penalty(),
+            penalty=self._penalty(shift, loss),
             fit_intercept=bool(self.fit_intercept),
             tol=check_number(self.tol, "tol", high=1.0, exclusive=True),
             max_iter=check_count(self.max_iter, "max_iter"),

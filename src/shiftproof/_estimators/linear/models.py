@@ -21,7 +21,9 @@ class RobustClassifier(ClassifierMixin, RobustLinear):
 
     It minimises, over the coefficients and an unpenalised intercept::
 
-        max over allowed mixes q of  Σ q_s · (mean loss of group s)  +  alpha/2 · ‖coef‖²
+        max over allowed mixes q of  Σ q_s · (mean loss of group s)  +  penalty
+
+    The penalty is alpha·(l1_ratio·‖coef‖₁ + (1 − l1_ratio)/2·‖coef‖²).
 
     Parameters
     ----------
@@ -34,7 +36,13 @@ class RobustClassifier(ClassifierMixin, RobustLinear):
     loss : {"log_loss", "hinge"} or Loss, default="log_loss"
         With more than two classes, softmax or Crammer and Singer's hinge.
     alpha : float, default=1e-4
-        The strength of the ridge penalty. It may be zero.
+        The strength of the penalty. It may be zero.
+    l1_ratio : float, default=0
+        0 is the ridge, 1 the lasso, and anything between the elastic net. Above 0, some
+        coefficients are exactly zero. Like ``signs``, it needs a shift of the mix.
+    signs : {1, -1}, array or dict, optional
+        1 keeps a coefficient from being negative, -1 from being positive, and 0 leaves it free.
+        Give one for all features, one for each, or a dict by name. Not for over two classes.
     fit_intercept : bool, default=True
         Whether to fit an intercept.
     tol : float, default=1e-6
@@ -54,7 +62,8 @@ class RobustClassifier(ClassifierMixin, RobustLinear):
     shift_, by_ : Shift, str
         What "auto" chose.
     objective_, optimality_gap_ : float
-        The objective, and an estimate of how far it is above its minimum.
+        The objective, and an estimate of how far it is above its minimum. With ``l1_ratio``
+        or ``signs`` and a positive ``alpha``, the gap is certified by duality.
     n_iter_ : int
     groups_ : array or None
         The groups' labels, tuples if crossed. None when ``by_`` is "sample".
@@ -78,6 +87,8 @@ class RobustClassifier(ClassifierMixin, RobustLinear):
         by: str = "auto",
         loss: Loss | str = "log_loss",
         alpha: float = 1e-4,
+        l1_ratio: float = 0.0,
+        signs: Any = None,
         fit_intercept: bool = True,
         tol: float = 1e-6,
         max_iter: int = 1000,
@@ -88,6 +99,8 @@ class RobustClassifier(ClassifierMixin, RobustLinear):
         self.by = by
         self.loss = loss
         self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.signs = signs
         self.fit_intercept = fit_intercept
         self.tol = tol
         self.max_iter = max_iter
@@ -176,6 +189,8 @@ class RobustRegressor(RegressorMixin, RobustLinear):
         epsilon: float = 1.35,
         quantile: float = 0.5,
         power: float = 1.5,
+        l1_ratio: float = 0.0,
+        signs: Any = None,
         fit_intercept: bool = True,
         tol: float = 1e-6,
         max_iter: int = 1000,
@@ -189,6 +204,8 @@ class RobustRegressor(RegressorMixin, RobustLinear):
         self.epsilon = epsilon
         self.quantile = quantile
         self.power = power
+        self.l1_ratio = l1_ratio
+        self.signs = signs
         self.fit_intercept = fit_intercept
         self.tol = tol
         self.max_iter = max_iter

@@ -5,11 +5,14 @@ diagonal. The full matrix starts from a sample of rows in single precision. Poor
 choice toward the exact Hessian, so a cheap start costs time at worst, never accuracy.
 """
 
+from functools import partial
+
 import numpy as np
 
 from ..._typing import Floats
 from ..data import Held
 from ..newton.metric import Factor, Metric, Solve
+from ..newton.quadratic import Quadratic, factor_blocks
 from ..smoothing import Smoothed
 from . import hessian
 from .objective import Objective
@@ -27,7 +30,7 @@ _SINGLE_PIVOT = 1e-4  # below this, single precision hides real curvature
 class Curvature:
     """Keeps ``metric``, an approximate inverse Hessian, fit for the next step."""
 
-    metric: Metric
+    metric: Metric | Quadratic
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
@@ -89,21 +92,37 @@ class Curvature:
         self._builds = self._builds + 1
         if self._builds % 12 == 0:
             self._draws = min(2 * self._draws, self._all)
+        memory = int(np.clip(2e7 // self._objective.size, 5, 15))
+        rescale = self.form != "full"
         solve: Solve
+        if self._objective.kinks is not None:
+            self.metric = Quadratic(self._base(scored, ratios), memory=memory, rescale=rescale)
+            return
         if self.form == "full":
             self.factor = Factor(self._full(scored, ratios))
             if self._single and self.factor.pivot < _SINGLE_PIVOT:
                 self._single = False
                 self.factor = Factor(self._full(scored, ratios))
             solve = self.factor
+        elif self.form == "blocks":
+            solve = factor_blocks(self._blocks(scored, ratios))
         else:
-            solve = (self._blocks if self.form == "blocks" else self._diagonal)(scored, ratios)
+            solve = partial(np.multiply, 1 / self._diagonal(scored, ratios))
         centred = self._objective.without_common_score
         self.metric = Metric(
-            lambda vectors: centred(solve(centred(vectors))),
-            memory=int(np.clip(2e7 // self._objective.size, 5, 15)),
-            rescale=self.form != "full",
+            lambda vectors: centred(solve(centred(vectors))), memory=memory, rescale=rescale
         )
+
+    def _base(self, scored: Held, ratios: Ratios) -> Floats:
+        """The matrix as `Quadratic` takes it."""
+        if self.form == "diagonal":
+            return self._diagonal(scored, ratios)
+        if self.form == "blocks":
+            return self._blocks(scored, ratios)
+        matrix = self._full(scored, ratios).astype(np.float64, copy=False)
+        # Collinear columns would leave it indefinite by as much as its rounding error.
+        matrix.flat[:: len(matrix) + 1] *= 1 + (1e-5 if self._single else 1e-12)
+        return matrix[None]
 
     def _full(self, scored: Held, ratios: Ratios) -> Floats:
         objective = self._objective
@@ -117,33 +136,27 @@ class Curvature:
         if (n_scores := objective.n_scores) > 1:
             # Raising all scores alike changes no loss. Steps avoid it, so any curvature will do.
             common = matrix.diagonal().reshape(n_scores, -1).min(axis=0) / n_scores
+            if objective.kinks is not None:  # only the intercepts are free to rise alike
+                common[:-1] = 0
             features = np.arange(objective.width)
             blocks = matrix.reshape(n_scores, objective.width, n_scores, objective.width)
             blocks[:, features, :, features] += common[:, None, None]
         return matrix.astype(np.float32 if self._single else np.float64, copy=False)
 
-    def _blocks(self, scored: Held, ratios: Ratios) -> Solve:
+    def _blocks(self, scored: Held, ratios: Ratios) -> Floats:
         objective = self._objective
         width = self._objective.width
         self._single = False
         blocks = objective.data.total(
             hessian.score_hessians, objective.rows, scored, ratios, *self._sampling()
         )
-        ridge = np.diag(self._ridge[:width])
-        factors = [Factor(block / objective.total_weight + ridge) for block in blocks]
+        return np.asarray(blocks / objective.total_weight + np.diag(self._ridge[:width]))
 
-        def solve(vectors: Floats) -> Floats:
-            parts = np.hsplit(vectors, len(factors))
-            return np.hstack([factor(part) for factor, part in zip(factors, parts, strict=True)])
-
-        return solve
-
-    def _diagonal(self, scored: Held, ratios: Ratios) -> Solve:
+    def _diagonal(self, scored: Held, ratios: Ratios) -> Floats:
         objective = self._objective
         sums = objective.data.total(hessian.mean_curvatures, objective.rows, scored, ratios)
         means = np.repeat(sums / objective.total_weight + 1e-12, objective.width)
-        inverse = 1 / (means + self._ridge)
-        return lambda vectors: vectors * inverse
+        return np.asarray(means + self._ridge)
 
     def _sampling(self) -> tuple[Held | None, hessian.Sampling]:
         share = None if self._is_exact() else self._draws / self._objective.n_rows

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._losses.base import Loss
-from ..._penalties import Penalty
+from ..._penalties import Kinks, Penalty
 from ..._typing import Floats
 from ..data import Data, Held
 from ..smoothing import MixSet
@@ -101,6 +101,20 @@ class Objective(Shape):
         diagonal = np.append(self.penalty.ridge * gain[:-1] ** 2, 0.0) + (gain == 0)
         return np.tile(diagonal, self.n_scores)
 
+    @cached_property
+    def kinks(self) -> Kinks | None:
+        """The part of the penalty that is not smooth, if there is any."""
+        if self.penalty.is_smooth:
+            return None
+        sides = self.penalty.kinks(self.scaling.gain[:-1])
+        return Kinks(*(np.tile(np.append(side, 0.0), self.n_scores) for side in sides))
+
+    def allowed(self, x: Floats) -> Floats:
+        """A start near ``x`` that the solver can take."""
+        if self.kinks is None:
+            return self.without_common_score(x)
+        return np.where(np.isfinite(self.kinks.slopes(x)), x, 0.0)
+
     @property
     def leverages(self) -> Held:
         """Each row's squared length. Samples favour long rows: outliers and rare features."""
@@ -109,7 +123,13 @@ class Objective(Shape):
         return self.memory.leverages
 
     def penalty_at(self, x: Floats) -> float:
-        return float(x @ (self.penalty_hessian * x)) / 2
+        ridge = float(x @ (self.penalty_hessian * x)) / 2
+        return ridge if self.kinks is None else ridge + float(self.kinks.terms(x).sum())
+
+    def ridge_conjugate(self, pull: Floats) -> float:
+        """The most that a linear ``pull`` on the coefficients can gain against the ridge."""
+        held = self.penalty_hessian > 0
+        return float(pull[held] @ (pull[held] / self.penalty_hessian[held])) / 2
 
     def score(self, x: Floats, smoothing: float) -> Held:
         """Each partition's ``Scored`` at ``x``."""

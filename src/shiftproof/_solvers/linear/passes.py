@@ -91,14 +91,20 @@ def adversarial_weights(rows: Rows, scored: Scored, ratios: Ratios) -> Floats:
     return weights
 
 
+def chain(rows: Rows, slopes: Floats, weights: Floats) -> Floats:
+    """The weighted sum of the rows' slopes in the scores, as a gradient (K, d + 1)."""
+    gradient = np.zeros((len(slopes), rows.X.shape[1] + 1))
+    for block in rows.blocks:
+        weighted = slopes[:, block.rows] * weights[block.rows]
+        gradient[:, :-1] += weighted @ block.features()
+        gradient[:, -1] += weighted.sum(axis=1)
+    return gradient
+
+
 def weighted_gradient(rows: Rows, scored: Scored, ratios: Ratios) -> Floats:
     """The gradient (K, d + 1) of the reweighted sum of losses, flat, and then its slack."""
     weights = adversarial_weights(rows, scored, ratios)
-    gradient = np.zeros((len(scored.slopes), rows.X.shape[1] + 1))
-    for block in rows.blocks:
-        slopes = scored.slopes[:, block.rows] * weights[block.rows]
-        gradient[:, :-1] += slopes @ block.features()
-        gradient[:, -1] += slopes.sum(axis=1)
+    gradient = chain(rows, scored.slopes, weights)
     return np.append(gradient, 0.0 if scored.slacks is None else weights @ scored.slacks)
 
 

@@ -10,12 +10,15 @@ import numpy as np
 from ..._typing import Floats
 from ..data import Held, LocalData
 from ..newton.descent import Step
+from ..newton.lasso import solve_lasso
+from ..newton.quadratic import Quadratic
 from ..smoothing import LocalSample, LossSample, Smoothed, worst_case
 from . import passes
 from .curvature import Curvature
 from .group_step import GroupStepper
 from .objective import Baseline, Objective
 from .rows import Rows
+from .sparse_step import SparseStepper
 
 # A Newton model's gain is exact for a quadratic, but only half the gap on an exponential tail.
 # The Hessian is approximate too.
@@ -51,6 +54,15 @@ class Outcome(NamedTuple):
     mix: Floats
 
 
+class LastStep(NamedTuple):
+    """A step's start, the gradient there, its direction and the metric's curvature along that."""
+
+    x: Floats
+    gradient: Floats
+    direction: Floats
+    curvature: float
+
+
 E = TypeVar("E", bound=Evaluated)
 
 
@@ -63,8 +75,7 @@ class LinearProblem(ABC, Generic[E]):
         self.baseline = baseline
         self._curvature = Curvature(objective)
         self._values: list[float] = []
-        # The last step's start, the gradient there, and the metric's curvature along it.
-        self._previous: tuple[Floats, Floats, float] | None = None
+        self.last: LastStep | None = None
 
     @abstractmethod
     def evaluate(self, x: Floats, temperature: float, near: E | None) -> E: ...
@@ -86,19 +97,16 @@ class LinearProblem(ABC, Generic[E]):
             sums = objective.data.total(passes.group_sums, objective.rows, held, objective.n_groups)
             losses = sums / (objective.mix * objective.total_weight)
         risk = worst_case(objective.shift, losses, objective.mix).risk
-        return Outcome(
-            point.x, risk + objective.penalty_at(point.x), losses, self._group_mix(point)
-        )
-
-    @abstractmethod
-    def _group_mix(self, point: E) -> Floats:
-        """Of all the worst mixes, the one to which the model is the best answer."""
+        ratios = self.ratios(point)
+        assert not isinstance(ratios, Smoothed)
+        mix = objective.mix * ratios
+        return Outcome(point.x, risk + objective.penalty_at(point.x), losses, mix / mix.sum())
 
     def _update_metric(
         self, point: E, taken: float | None, gradient: Floats, ratios: passes.Ratios
     ) -> None:
-        if taken is not None and self._previous is not None:
-            x, before, expected = self._previous
+        if taken is not None and self.last is not None:
+            x, before, _, expected = self.last
             lesson = point.x - x, gradient - before, taken**2 * expected
             if not self._curvature.revise(*lesson, taken, point.value):
                 return
@@ -113,6 +121,10 @@ class LinearProblem(ABC, Generic[E]):
             return scored, np.empty((2, 0))
         sums = objective.data.total(attrgetter("group_sums"), scored)
         return scored, sums / objective.group_weights
+
+    @abstractmethod
+    def ratios(self, point: E) -> passes.Ratios:
+        """The adversary's q/p in the mix to which the model is the best answer."""
 
     def _gap(self, point: E, taken: float | None, gain: float) -> float:
         """Estimate the gap from the model's predicted ``gain``."""
@@ -134,6 +146,8 @@ class GroupProblem(LinearProblem[GroupPoint]):
     ) -> None:
         super().__init__(objective, tol, baseline)
         self._stepper = GroupStepper(objective.shift, objective.mix)
+        if objective.kinks is not None:
+            self._sparse_stepper = SparseStepper(objective.shift, objective.mix, objective.kinks)
         self.mix = objective.mix if mix is None else mix
 
     def evaluate(self, x: Floats, temperature: float, near: GroupPoint | None) -> GroupPoint:
@@ -152,16 +166,24 @@ class GroupProblem(LinearProblem[GroupPoint]):
         self._update_metric(point, taken, self.mix @ gradients, self.mix / objective.mix + 1e-3)
         losses, slacks = point.group_sums
         accuracy = self.tolerance(point) * (0.02 if objective.loss.smooth else 2e-4)
-        step = self._stepper.step(
-            losses, point.risk, gradients, curvature.metric, curvature.factor, accuracy
-        )
+        metric = curvature.metric
+        if isinstance(metric, Quadratic):
+            step = self._sparse_stepper.step(
+                point.x, losses, point.risk, gradients, metric, accuracy
+            )
+        else:
+            step = self._stepper.step(
+                losses, point.risk, gradients, metric, curvature.factor, accuracy
+            )
         self.mix = step.mix
-        self._previous = point.x, step.mix @ gradients, step.curvature
+        gradient = step.mix @ gradients
+        self.last = LastStep(point.x, gradient, step.direction, step.curvature)
         gap = self._gap(point, taken, step.gap)
-        return Step(step.direction, step.decrease, gap, float(step.mix @ slacks))
+        slack = float(step.mix @ slacks)
+        return Step(step.direction, step.decrease, gap, slack)
 
-    def _group_mix(self, point: GroupPoint) -> Floats:
-        return self.mix
+    def ratios(self, point: GroupPoint) -> passes.Ratios:
+        return self.mix / self.objective.mix
 
 
 class SmoothedProblem(LinearProblem[SmoothedPoint]):
@@ -194,17 +216,28 @@ class SmoothedProblem(LinearProblem[SmoothedPoint]):
         objective = self.objective
         curvature = self._curvature
         adversary = point.adversary
-        ratios = adversary.ratios(point.group_sums[0]) if objective.n_groups else adversary
+        ratios = self.ratios(point)
         sums = objective.data.total(passes.weighted_gradient, objective.rows, point.scored, ratios)
         sums /= objective.total_weight
         gradient = objective.scaling.gradient(sums[:-1].reshape(objective.n_scores, -1))
         gradient += objective.penalty_hessian * point.x
         self._update_metric(point, taken, gradient, ratios)
-        direction = -curvature.metric(gradient[None])[0]
-        decrease = -float(gradient @ direction)
-        self._previous = point.x, gradient, decrease
+        metric = curvature.metric
+        if isinstance(metric, Quadratic):
+            kinks = objective.kinks
+            assert kinks is not None
+            target = solve_lasso(metric, gradient, point.x, kinks)
+            direction = target - point.x
+            rise = np.sum(kinks.terms(target) - kinks.terms(point.x))
+            decrease = -float(gradient @ direction + rise)
+            bend = float(direction @ metric.times(direction))
+        else:
+            direction = -metric(gradient[None])[0]
+            decrease = bend = -float(gradient @ direction)
+        self.last = LastStep(point.x, gradient, direction, bend)
         slack = max(adversary.bound - adversary.risk, 0.0) + float(sums[-1])
-        return Step(direction, decrease, self._gap(point, taken, abs(decrease) / 2), slack)
+        gap = self._gap(point, taken, abs(decrease - bend / 2))
+        return Step(direction, decrease, gap, slack)
 
     def exact(self, point: SmoothedPoint) -> Outcome:
         objective = self.objective
@@ -230,9 +263,9 @@ class SmoothedProblem(LinearProblem[SmoothedPoint]):
         mix = p * adversary.ratios(smoothed.parts[0])
         return Outcome(point.x, risk + penalty, values, mix / mix.sum())
 
-    def _group_mix(self, point: SmoothedPoint) -> Floats:
-        mix = self.objective.mix * point.adversary.ratios(point.group_sums[0])
-        return mix / float(mix.sum())
+    def ratios(self, point: SmoothedPoint) -> passes.Ratios:
+        adversary = point.adversary
+        return adversary.ratios(point.group_sums[0]) if self.objective.n_groups else adversary
 
 
 def _shares(rows: Rows, total_weight: float) -> Floats:

@@ -14,6 +14,7 @@ from ..data import Data, Held
 from ..newton.descent import Descent, minimise
 from ..smoothing import MixSet
 from ..threads import one_blas_pool
+from .duality import certify
 from .objective import Objective, Shape
 from .problems import GroupProblem, LinearProblem, Outcome, SmoothedProblem
 from .results import LinearFit, Settings
@@ -41,7 +42,7 @@ def solve_linear(
     start = None
     mix = None
     if first.start is not None:
-        start = prepared.without_common_score(prepared.scaling.from_model(*first.start))
+        start = prepared.allowed(prepared.scaling.from_model(*first.start))
     for settings in path:
         problem, descent = _descend(
             replace(prepared, penalty=settings.penalty), settings, start, mix
@@ -49,10 +50,13 @@ def solve_linear(
         outcome = _prefer_constant(problem, descent)
         start = descent.point.x
         mix = outcome.mix
+        gap = descent.gap
+        if not settings.penalty.is_smooth:
+            outcome, gap = certify(problem, descent, outcome)
         yield LinearFit(
             *prepared.scaling.to_model(outcome.x),
             objective=outcome.value,
-            gap=descent.gap,
+            gap=gap,
             n_iter=descent.n_iter,
             converged=descent.converged,
             group_losses=outcome.losses,
@@ -87,7 +91,11 @@ def _prepare(
 
 @one_blas_pool()
 def _descend(
-    objective: Objective, settings: Settings, start: Floats | None, mix: Floats | None
+    objective: Objective,
+    settings: Settings,
+    start: Floats | None,
+    mix: Floats | None,
+    *,
 ) -> tuple[LinearProblem[Any], Descent[Any]]:
     """``start`` and ``mix`` are guesses of the minimiser and its worst mix."""
     baseline = objective.baseline()
