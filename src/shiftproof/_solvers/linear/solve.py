@@ -91,11 +91,7 @@ def _prepare(
 
 @one_blas_pool()
 def _descend(
-    objective: Objective,
-    settings: Settings,
-    start: Floats | None,
-    mix: Floats | None,
-    *,
+    objective: Objective, settings: Settings, start: Floats | None, mix: Floats | None
 ) -> tuple[LinearProblem[Any], Descent[Any]]:
     """``start`` and ``mix`` are guesses of the minimiser and its worst mix."""
     baseline = objective.baseline()
