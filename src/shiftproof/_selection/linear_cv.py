@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.utils.validation import check_X_y
+from sklearn.utils.validation import check_X_y, validate_data
 
 from .._audit.audit import audit_outcomes
 from .._audit.out_of_fold import class_probabilities, row_counts
@@ -18,6 +18,7 @@ from .._data.rows import Rows
 from .._errors import InputError
 from .._estimators.learner import Fold, Trial
 from .._estimators.linear.base import RobustLinear
+from .._estimators.linear.coefficients import check_signs
 from .._estimators.linear.models import RobustClassifier, RobustRegressor
 from .._losses import as_measure
 from .._losses.base import Loss
@@ -112,7 +113,10 @@ class PenaltySearch(RobustLinear):
         scorer = _AuditScorer(
             self._losses, rows.take(held_out), held_out, shift, by, classification
         )
-        learner = LinearLearner(self._unfitted(), alphas.tolist(), n_jobs=self.n_jobs)
+        validate_data(self, X, skip_check_array=True)
+        # The folds have no column names, so signs are given to them by position.
+        unfitted = self._unfitted().set_params(signs=check_signs(self.signs, self))
+        learner = LinearLearner(unfitted, alphas.tolist(), n_jobs=self.n_jobs)
         (best,) = search(learner, Validation.of(rows, folds.splits), [scorer])
         final = learner.fit(replace(rows, X=X), best.trial.setting)  # X has the columns' names
         for name in [name for name in vars(self) if name.endswith("_")]:

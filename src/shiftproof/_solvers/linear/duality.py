@@ -18,7 +18,7 @@ from .objective import Objective
 from .problems import LinearProblem, Outcome
 from .rows import Rows, linear_scores
 
-_MAX_POLISHING_STEPS = 12
+_POLISHING_STEPS = 12  # plus twice those of the descent, which are many under a crude Hessian
 
 
 def certify(
@@ -34,7 +34,8 @@ def certify(
     point = descent.point
     tolerance = problem.tolerance(point)
     bound = 0.0
-    for remaining in reversed(range(_MAX_POLISHING_STEPS if descent.converged else 1)):
+    steps = _POLISHING_STEPS + 2 * descent.n_iter if descent.converged else 1
+    for remaining in reversed(range(steps)):
         assert problem.last is not None
         x, gradient, direction, _ = problem.last
         settled = np.array_equal(x == 0, x + direction == 0)
