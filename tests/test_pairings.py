@@ -64,6 +64,8 @@ def use(name, shift, by):
         return judge(name, options)
     if name.endswith("CV"):
         options |= {"alphas": [0.1], "cv": 2}
+    elif "Auto" in name:
+        options |= {"learners": "linear", "alpha": 0.1, "cv": 2}
     elif "Threshold" in name:
         options |= {"estimator": LogisticRegression(), "cv": 2}
     elif "Boosting" in name:

@@ -7,6 +7,9 @@ from ._audit.slices import Slice as Slice
 from ._audit.slices import find_slices as find_slices
 from ._audit.tradeoff import Tradeoff as Tradeoff
 from ._audit.tradeoff import tradeoff as tradeoff
+from ._automatic.estimators import RobustAutoClassifier as RobustAutoClassifier
+from ._automatic.estimators import RobustAutoRegressor as RobustAutoRegressor
+from ._automatic.table_fit import TableFit as TableFit
 from ._data.periods import periods as periods
 from ._decisions.certify import certify as certify
 from ._decisions.minimize import RobustDecision as RobustDecision
@@ -19,6 +22,7 @@ from ._deployment.class_mix import estimate_class_mix as estimate_class_mix
 from ._deployment.comparison import Comparison as Comparison
 from ._deployment.decomposition import RiskChange as RiskChange
 from ._deployment.decomposition import explain_change as explain_change
+from ._deployment.forecast import Forecast as Forecast
 from ._deployment.radius import SuggestedRadius as SuggestedRadius
 from ._deployment.radius import suggest_radius as suggest_radius
 from ._deployment.table_audit import TableAudit as TableAudit
@@ -56,7 +60,6 @@ from ._selection.linear_cv import RobustClassifierCV as RobustClassifierCV
 from ._selection.linear_cv import RobustRegressorCV as RobustRegressorCV
 from ._selection.result import Selection as Selection
 from ._selection.select import select_model as select_model
-from ._selection.table_fit import TableFit as TableFit
 from ._shifts.base import Reweighting as Reweighting
 from ._shifts.base import Shift as Shift
 from ._shifts.base import WorstCase as WorstCase

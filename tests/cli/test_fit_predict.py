@@ -80,7 +80,7 @@ def model(trained):
 
 def test_fit_prints_the_comparison_and_held_out_figures(trained):
     folder, result = trained
-    for text in ("plain linear", "robust boosting", "shuffled rows", "NA / no", "Worst case"):
+    for text in ("plain linear", "plain blend", "shuffled rows", "NA / no", "Worst case"):
         assert text in result.stdout.replace("\n", " ")
     assert "classification (--task)" in result.stderr
     assert "'region' (--keep)" in result.stderr

@@ -17,6 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import shiftproof as sp
+from shiftproof._automatic.pipeline import TablePipeline
 from shiftproof._tables.kinds import SPARSE
 from shiftproof._tables.options import Schema
 from shiftproof._workflows.table_model import remember_table
@@ -44,6 +45,10 @@ def _table(output, model):
     return make_pipeline(sp.TableEncoder(output=output, warn=False), model)
 
 
+def _automatic(model):
+    return TablePipeline([("model", model)])
+
+
 def _frozen():
     X = inputs(40)["matrix"]
     y = np.where(X @ [2, 1, 1] > 0.5, "high", "low")
@@ -53,6 +58,10 @@ def _frozen():
 _MMD = sp.MMD(0.05, kernel=0.5 * sp.Gaussian(2.0) + sp.Polynomial(2) * sp.Matern(1.0))
 # Each kind's input, number of classes (0 for regression) and estimator.
 KINDS = {
+    "auto-classifier": ("table", 3, lambda: _automatic(sp.RobustAutoClassifier(cost={"top": 2}))),
+    "auto-regressor": ("matrix", 0, lambda: sp.RobustAutoRegressor(cv="time")),
+    "auto-kernel": ("matrix", 2, lambda: sp.RobustAutoClassifier(learners="kernel")),
+    "auto-own": ("matrix", 2, lambda: sp.RobustAutoClassifier(learners=[LogisticRegression()])),
     "classifier": ("matrix", 2, lambda: sp.RobustClassifier("kl:0.1")),
     "softmax": ("matrix", 3, lambda: sp.RobustClassifier(sp.CVaR(0.8))),
     "regressor": ("matrix", 0, lambda: sp.RobustRegressor(loss="huber", by="sample")),

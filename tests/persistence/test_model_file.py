@@ -54,7 +54,16 @@ def test_loading_gives_identical_predictions(path, kind):
     assert path.read_bytes() == first
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind.startswith("auto")])
+def test_a_blend_saves_no_list_as_long_as_its_rows(path, kind):
+    sp.save(fitted(kind, 400), path)
+    members = members_of(path)
+    shapes = [np.load(io.BytesIO(members[name])).shape for name in members if name.endswith(".npy")]
+    assert max(max(shape) for shape in shapes) < 110
+    assert members["model.json"].count(b"\n") < 4000
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if not kind.startswith("auto")])
 def test_nothing_is_saved_per_training_row(path, kind):
     sp.save(fitted(kind), path)
     arrays = [content for name, content in members_of(path).items() if name.endswith(".npy")]

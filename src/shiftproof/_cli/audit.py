@@ -7,13 +7,17 @@ import click
 
 from .options import (
     by_option,
+    confidence_option,
+    cost_option,
     details_option,
     group_option,
     json_option,
+    positive_option,
     reading_flags,
     report_option,
     scheduler_option,
     shift_option,
+    weight_option,
 )
 from .terminal import note, show
 
@@ -48,21 +52,10 @@ from .terminal import note, show
     type=click.Choice(["classification", "regression"]),
     help="Default: inferred from the model, the loss or the target.",
 )
-@click.option(
-    "--cost",
-    metavar="TRUE[:PREDICTED]=COST",
-    multiple=True,
-    help="The cost of one kind of error, as in yes=5. Other errors cost 1.",
-)
-@click.option("--positive", metavar="LABEL", help="The class of recall and precision.")
-@click.option("--weight", metavar="COL", help="A column of row weights.")
-@click.option(
-    "--confidence",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
-    default=0.95,
-    metavar="LEVEL",
-    help="Of the intervals. Default: 0.95.",
-)
+@cost_option
+@positive_option
+@weight_option
+@confidence_option
 @click.option("--time", metavar="COL", help="Backtest each period of this column.")
 @click.option(
     "--periods",

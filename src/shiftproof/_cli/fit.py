@@ -7,13 +7,18 @@ import click
 from .._text import counted
 from .options import (
     by_option,
+    confidence_option,
+    cost_option,
     drop_option,
     group_option,
     json_option,
+    positive_option,
     reading_flags,
     report_option,
     scheduler_option,
     shift_option,
+    unit_option,
+    weight_option,
 )
 from .terminal import echo, echo_json, note
 
@@ -29,7 +34,7 @@ from .terminal import echo, echo_json, note
     "--learner",
     type=click.Choice(["auto", "linear", "boosting"]),
     default="auto",
-    help="Which models to compare. Default: both kinds.",
+    help="Save one linear model, or one booster. Default: a blend of several learners.",
 )
 @click.option(
     "--alpha",
@@ -41,6 +46,23 @@ from .terminal import echo, echo_json, note
     "--task",
     type=click.Choice(["classification", "regression"]),
     help="Default: inferred from the target.",
+)
+@click.option(
+    "--loss",
+    metavar="LOSS",
+    help="For classes zero_one (default), brier or log_loss. For numbers squared_error (default), "
+    "absolute_error, huber, poisson, gamma or tweedie.",
+)
+@cost_option
+@positive_option
+@weight_option
+@unit_option
+@confidence_option
+@click.option(
+    "--time-limit",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="Finish in about this time, with the best model so far.",
 )
 @drop_option
 @click.option(
@@ -67,7 +89,7 @@ from .terminal import echo, echo_json, note
     "--folds",
     type=click.IntRange(2),
     metavar="N",
-    help="Folds for the final figures. Default: by the size of the table.",
+    help="The number of folds. Default: by the size of the table.",
 )
 @click.option(
     "--test", metavar="FILE", multiple=True, help="Take the final figures from this table."
@@ -80,10 +102,11 @@ from .terminal import echo, echo_json, note
 @scheduler_option
 @reading_flags
 def fit(groups: tuple[str, ...], as_json: bool, **options: Any) -> None:
-    """Train the model with the lowest worst-case risk on DATA, and save it.
+    """Train a model on DATA that holds up when the data changes, and save it.
 
-    Robust, plain and reweighted models are compared, and the best is fitted on all rows. The final
-    figures come from rows that neither trained nor tuned the model that predicted them.
+    Several learners are validated and blended. With --time, or --group and --cv group, whole
+    periods or groups are held out, and the risk in the next one is forecast. The figures come from
+    rows that did not train the model that predicted them.
 
     DATA is one or more files, folders or patterns, or "-" for standard input. Several files are the
     groups, unless --group names others. COL is a name, a position such as 3 or -1, first or last.

@@ -45,7 +45,30 @@ shift_option = click.option(
     default="auto",
     metavar="SHIFT",
     help="How far the mix may move: kl:0.5, chi2:0.1, cvar:0.2, tv:0.2, worst, ... "
-    "Default: kl:0.5 over groups or classes, chi2:0.1 over rows.",
+    "Default: kl:0.5 over groups or classes, chi2:0.1 over rows; but fit learns the radius from "
+    "past periods or domains.",
+)
+cost_option = click.option(
+    "--cost",
+    metavar="TRUE[:PREDICTED]=COST",
+    multiple=True,
+    help="The cost of one kind of error, as in yes=5. Other errors cost 1.",
+)
+positive_option = click.option(
+    "--positive", metavar="LABEL", help="The class of recall and precision."
+)
+weight_option = click.option("--weight", metavar="COL", help="A column of row weights.")
+unit_option = click.option(
+    "--unit",
+    metavar="COL",
+    help="A column that names rows which belong together, such as a patient.",
+)
+confidence_option = click.option(
+    "--confidence",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.95,
+    metavar="LEVEL",
+    help="Of the intervals. Default: 0.95.",
 )
 scheduler_option = click.option(
     "--scheduler",

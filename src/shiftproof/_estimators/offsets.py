@@ -3,6 +3,8 @@
 Scores have shape (classes, rows), and the prediction is the class of the largest score + offset.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
@@ -15,6 +17,7 @@ from .adversary import HeldOutAdversary
 _LEVELS = (0.0, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97, 0.99, 1.0)
 _BANDWIDTH = 0.7
 _CHANCE = 0.7
+_PARTS = 5
 # With more than two classes, an offset of one spread must save a row's worth of worst-case error.
 _RIDGE = 2.0
 
@@ -36,10 +39,18 @@ class SmoothedErrors:
 
     A class of m rows gets the bandwidth 0.7·σ·m^(−1/3), where σ is the spread of the margins within
     classes. That is the best rate for estimating a distribution function; it also keeps the
-    boundary well clear of a class known from only a few rows.
+    boundary well clear of a class known from only a few rows. With ``costs``, each error
+    counts by its share of the largest cost.
     """
 
-    def __init__(self, scores: Floats, classes: Indices, adversary: HeldOutAdversary) -> None:
+    def __init__(
+        self,
+        scores: Floats,
+        classes: Indices,
+        adversary: HeldOutAdversary,
+        costs: Floats | None = None,
+    ) -> None:
+        self.costs = None if costs is None else costs / (costs.max() or 1.0)
         self.classes = classes
         self.adversary = adversary
         self.n_classes = len(scores)
@@ -69,8 +80,12 @@ class SmoothedErrors:
 
     def errors(self, offsets: Floats, widen: float = 1.0) -> Floats:
         """The smoothed errors."""
-        errors: Floats = expit(-self.margins(offsets)[0] / (widen * self.bandwidths))
+        margins, rival = self.margins(offsets)
+        errors: Floats = self._prices(rival) * expit(-margins / (widen * self.bandwidths))
         return errors
+
+    def _prices(self, rival: Indices) -> Floats | float:
+        return 1.0 if self.costs is None else self.costs[self.classes, rival]
 
     def best_of(self, candidates: Floats) -> Floats:
         """The line of ``candidates`` with the lowest worst case."""
@@ -121,9 +136,10 @@ class SmoothedErrors:
         def objective(point: Floats) -> tuple[float, Floats]:
             margins, rival = self.margins(point * unit)
             errors = expit(-margins / bandwidths)
-            case = adversary.respond(adversary.means(errors), noise)
+            prices = self._prices(rival)
+            case = adversary.respond(adversary.means(prices * errors), noise)
             pull = case.probabilities[adversary.groups.codes] * adversary.parts
-            pull *= errors * (1 - errors) * (unit / bandwidths)
+            pull *= prices * errors * (1 - errors) * (unit / bandwidths)
             gradient = np.bincount(rival, pull, self.n_classes)
             gradient -= np.bincount(self.classes, pull, self.n_classes)
             value = case.risk + ridge * (point @ point) / 2 + 1 / len(errors)
@@ -136,14 +152,37 @@ class SmoothedErrors:
         return offsets
 
 
-def tune_offsets(scores: Floats, classes: Indices, adversary: HeldOutAdversary) -> Floats:
+def tune_offsets(
+    scores: Floats, classes: Indices, adversary: HeldOutAdversary, costs: Floats | None = None
+) -> Floats:
     """The offsets, summing to zero, that minimise worst-case error on these held-out scores."""
-    smoothed = SmoothedErrors(scores, classes, adversary)
+    smoothed = SmoothedErrors(scores, classes, adversary, costs)
     offsets = smoothed.best_of(_starts(scores, classes))
     # With more classes the starts are sparse, and a wide bandwidth sees past the 0-1 loss's bumps.
     for widen in (1.0,) if len(scores) == 2 else (4.0, 1.0):
         offsets = smoothed.descend(offsets, widen=widen)
     return smoothed.shrink(offsets - offsets.mean())
+
+
+def cross_fitted_offsets(
+    scores: Floats,
+    classes: Indices,
+    adversary_of: Callable[[Indices], HeldOutAdversary],
+    start: Floats,
+    costs: Floats | None = None,
+) -> Floats:
+    """Offsets for each row, shaped like ``scores``, that are tuned on other rows from ``start``."""
+    positions = np.arange(len(classes))
+    part = np.empty_like(positions)
+    part[np.argsort(adversary_of(positions).groups.codes, kind="stable")] = positions % _PARTS
+    offsets = np.zeros_like(scores)
+    for judged in (part == k for k in np.unique(part)):
+        if len(others := positions[~judged]):
+            smoothed = SmoothedErrors(
+                scores[:, others], classes[others], adversary_of(others), costs
+            )
+            offsets[:, judged] = smoothed.shrink(smoothed.descend(start))[:, None]
+    return offsets
 
 
 def _starts(scores: Floats, classes: Indices) -> Floats:

@@ -54,6 +54,12 @@ _BOOSTING_OPTIONS = (
 )
 _BOOSTING = f"booster_ intercept_ categories_ n_iter_ validation_risks_ {_WORST_CASE} {_FEATURES}"
 
+_AUTO_OPTIONS = "shift by loss learners time_limit alpha cv encoder confidence n_jobs random_state"
+_AUTO = (
+    "blend_ shift_ by_ candidates_ forecast_ environment_risks_ notes_ figures_ shuffled_figures_ "
+    + _FEATURES
+)
+
 SAVED = {
     # Estimators
     "RobustClassifier": Saved(
@@ -88,6 +94,40 @@ SAVED = {
         "shiftproof:RobustThresholdClassifier",
         "estimator shift by cv n_jobs random_state",
         f"estimator_ offsets_ classes_ {_WORST_CASE}",
+    ),
+    # The automatic estimators and their parts
+    "RobustAutoClassifier": Saved(
+        "shiftproof:RobustAutoClassifier",
+        f"{_AUTO_OPTIONS} cost pos_label",
+        f"{_AUTO} classes_ decision_",
+    ),
+    "RobustAutoRegressor": Saved("shiftproof:RobustAutoRegressor", _AUTO_OPTIONS, _AUTO),
+    "TablePipeline": Saved(
+        "shiftproof._automatic.pipeline:TablePipeline",
+        "steps transform_input memory verbose",
+        "schema_",
+    ),
+    "Blend": Saved("shiftproof._automatic.model:Blend", "encoding members weights calibration"),
+    "Encoding": Saved(
+        "shiftproof._automatic.features:Encoding", "for_linear for_trees categories in_time"
+    ),
+    "AdditiveModel": Saved(
+        "shiftproof._automatic.members:AdditiveModel", "link intercept terms ceiling slope"
+    ),
+    "OwnModel": Saved("shiftproof._automatic.members:OwnModel", "estimator classes"),
+    "FeatureRange": Saved("shiftproof._automatic.members:FeatureRange", "low high"),
+    "LinearTerm": Saved("shiftproof._automatic.members:LinearTerm", "limits coef"),
+    "KernelTerm": Saved("shiftproof._automatic.members:KernelTerm", "centres gamma coef"),
+    "TreeTerm": Saved("shiftproof._automatic.members:TreeTerm", "booster rounds"),
+    "Calibration": Saved("shiftproof._automatic.calibration:Calibration", "scale bias"),
+    "Decision": Saved("shiftproof._automatic.decision:Decision", "costs offsets"),
+    "Candidate": Saved(
+        "shiftproof._selection.result:Candidate",
+        "learner training offsets alpha ordinary_risk worst_case_risk group_risks "
+        "proper_risk weight",
+    ),
+    "Forecast": Saved(
+        "shiftproof:Forecast", "expected upper level environment environments horizon"
     ),
     # Shifts
     "KL": Saved("shiftproof:KL", "radius"),

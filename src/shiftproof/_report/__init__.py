@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from .._audit.report import AuditReport
 from .._audit.tradeoff import Tradeoff
+from .._automatic.table_fit import TableFit
 from .._deployment.backtest import Backtest
 from .._deployment.comparison import Comparison
 from .._deployment.decomposition import RiskChange
 from .._deployment.table_audit import TableAudit
-from .._selection.table_fit import TableFit
 from .audit import audit_document
 from .backtest import backtest_document
 from .comparison import comparison_document

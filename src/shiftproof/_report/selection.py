@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
+from .._automatic.table_fit import TableFit
 from .._data.labels import label_text
-from .._losses import as_measure
 from .._selection.result import Selection
-from .._selection.table_fit import TableFit
 from .audit import audit_document
 from .document import Document, Section, Table
 
@@ -27,7 +26,7 @@ def selection_section(selection: Selection) -> Section:
     """What was compared, and what the choice cost and bought."""
     best = selection.best
     plain = selection.plain
-    text = ("{:.1%}" if as_measure(selection.loss).is_rate else "{:.4g}").format
+    text = ("{:.1%}" if selection.is_rate else "{:.4g}").format
     paragraphs = [
         f"Of the ways to train below, {best.name} had the lowest worst case on "
         f"{selection.held_out_rows:,} validation rows. These figures chose the model, so they "

@@ -1,4 +1,4 @@
-"""Choose a model, and judge the whole act of choosing on rows that had no part in it."""
+"""Choose a model, and judge that choice by training it anew without each fold."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -22,42 +22,33 @@ from .._progress import progress
 from .._shifts.base import Shift
 from .._shifts.text import resolve_shift
 from .._typing import Indices, Labels
-from .result import Selection
-from .select import select_model
+from .result import Candidate, Selection
+from .select import Search, select_rows
 
 FEWEST_ROWS, FEWEST_PER_CLASS = 20, 4
 # Past this many rows times scores per row, one held-out fifth gives steady enough figures.
 _LARGE = 150_000
 _FOLDS = 3
-# Up to this many rows, `select_model` would take five folds, which cost twice as much as three.
-_SMALL = 3000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Search:
-    """The options of `select_model`, and the ``scheme`` that holds rows out at both levels."""
+class AuditedSearch(Search):
+    """A search, the ``scheme`` that holds rows out at both levels, and the terms of its audit."""
 
-    classification: bool
-    linear_encoder: Any
-    tree_encoder: Any
-    shift: Shift | str = "auto"
-    by: str = "auto"
-    learner: str = "auto"
-    alpha: float | None = None
-    scheme: str = "rows"
-    n_splits: int | None = None
-    random_state: int = 0
+    scheme: str
+    n_splits: int | None
+    confidence: float
+    pos_label: Any
 
 
 def select_and_audit(
-    search: Search, data: Rows, test: Rows | None = None
+    search: AuditedSearch, data: Rows, test: Rows | None = None
 ) -> tuple[Selection, AuditReport]:
-    """The choice made on all of ``data``, and an audit free of the optimism of choosing.
+    """The choice made on all of ``data``, and an audit of that choice.
 
-    The audit is of the chosen model on ``test``. Without one, each fold repeats the encoding, the
-    comparison and the fit on its own training rows, and the folds' predictions are pooled.
+    The audit is of the chosen model on ``test``. Without one, each fold repeats the encoding and
+    the chosen way of training on its own rows, and the folds' predictions are pooled.
     """
-    _check_size(data.y, search.classification)
     _resolve(search, data)  # refuse a bad shift before any work
     if test is not None:
         selection = _select(search, data, show_progress=True)
@@ -70,11 +61,12 @@ def select_and_audit(
         selection = _select(search, data)
         for train, _ in folds.splits:
             advance()
-            models.append(_fold_model(search, data.take(train)))
+            models.append(_fold_model(search, data.take(train), selection.best))
     return selection, _audit(search, data, folds, models, data)
 
 
-def _check_size(y: Labels, classification: bool) -> None:
+def check_size(y: Labels, classification: bool) -> None:
+    """Refuse a table that is too small to choose a model on."""
     if len(y) < FEWEST_ROWS:
         raise InputError(
             f"There are {len(y)} rows with a target. Choosing a model and judging it on other "
@@ -91,14 +83,14 @@ def _check_size(y: Labels, classification: bool) -> None:
         )
 
 
-def _resolve(search: Search, data: Rows) -> tuple[Shift, str]:
+def _resolve(search: AuditedSearch, data: Rows) -> tuple[Shift, str]:
     has_groups = data.sample_group is not None
     return resolve_shift(
         search.shift, search.by, classification=search.classification, has_groups=has_groups
     )
 
 
-def _folds(search: Search, data: Rows, n_splits: int) -> Folds:
+def _folds(search: AuditedSearch, data: Rows, n_splits: int) -> Folds:
     return make_folds(
         search.scheme,
         data if search.scheme == "time" else replace(data, time=None),
@@ -108,7 +100,7 @@ def _folds(search: Search, data: Rows, n_splits: int) -> Folds:
     )
 
 
-def _outer_folds(search: Search, data: Rows) -> Folds:
+def _outer_folds(search: AuditedSearch, data: Rows) -> Folds:
     n_rows = len(data.y)
     n_classes = len(encode(data.y, "y")) if search.classification else 1
     large = n_rows * (n_classes if n_classes > 2 else 1) > _LARGE
@@ -119,7 +111,7 @@ def _outer_folds(search: Search, data: Rows) -> Folds:
     return _folds(search, data, search.n_splits or _FOLDS)
 
 
-def _inner_splits(search: Search, data: Rows) -> list[tuple[Indices, Indices]] | None:
+def _inner_splits(search: AuditedSearch, data: Rows) -> list[tuple[Indices, Indices]] | None:
     """``None`` leaves the choice to shuffled rows, where the scheme cannot split these rows."""
     if search.scheme == "rows":
         return None
@@ -132,30 +124,18 @@ def _inner_splits(search: Search, data: Rows) -> list[tuple[Indices, Indices]] |
     ] or None
 
 
-def _can_learn(search: Search, y: Labels, fewest: int) -> bool:
+def _can_learn(search: AuditedSearch, y: Labels, fewest: int) -> bool:
     if len(y) < fewest:
         return False
     return not search.classification or int(np.count_nonzero(encode(y, "y").sums() >= 2)) >= 2
 
 
 def _select(
-    search: Search, data: Rows, *, n_splits: int | None = None, show_progress: bool = False
+    search: AuditedSearch, data: Rows, *, like: Candidate | None = None, show_progress: bool = False
 ) -> Selection:
     splits = _inner_splits(search, data)
-    selection = select_model(
-        data.X,
-        data.y,
-        classification=search.classification,
-        sample_group=data.sample_group,
-        shift=search.shift,
-        by=search.by,
-        learner=search.learner,
-        alpha=search.alpha,
-        cv=splits or n_splits,
-        linear_encoder=search.linear_encoder,
-        tree_encoder=search.tree_encoder,
-        random_state=search.random_state,
-        progress=show_progress,
+    selection = select_rows(
+        search, replace(data, time=None), splits, like=like, progress=show_progress
     )
     if splits is None and search.scheme != "rows":
         note = f"Too few rows to split by {search.scheme}, so shuffled rows chose the model."
@@ -163,18 +143,18 @@ def _select(
     return selection
 
 
-def _fold_model(search: Search, train: Rows) -> Any:
+def _fold_model(search: AuditedSearch, train: Rows, chosen: Candidate) -> Any:
     if search.classification and not _can_learn(search, train.y, 0):
         return DummyClassifier().fit(train.X, train.y)  # an early period may know one class only
     with warnings.catch_warnings():
         # These would speak of models that the user never gets.
         warnings.simplefilter("ignore", ShiftproofWarning)
         warnings.simplefilter("ignore", ConvergenceWarning)
-        return _select(search, train, n_splits=_FOLDS if len(train.y) <= _SMALL else None).model
+        return _select(search, train, like=chosen).model
 
 
 def _audit(
-    search: Search, judged: Rows, folds: Folds, models: list[Any], data: Rows
+    search: AuditedSearch, judged: Rows, folds: Folds, models: list[Any], data: Rows
 ) -> AuditReport:
     parts = [
         (model, take(judged.X, test)) for model, (_, test) in zip(models, folds.splits, strict=True)
@@ -190,7 +170,7 @@ def _audit(
         note = f"The model was trained against {shift}, but an audit judges shifts of the mix."
         folds = replace(folds, notes=(*folds.notes, note))
         shift, by = _resolve(replace(search, shift="auto", by="auto"), judged)
-    points = None
+    points = judged.X
     if shift.needs_features:
         points = clone(search.linear_encoder).fit(data.X).transform(judged.X)
     return audit_held_out(
@@ -201,4 +181,6 @@ def _audit(
         X=points,
         shift=shift,
         by=by,
+        confidence=search.confidence,
+        pos_label=search.pos_label,
     )

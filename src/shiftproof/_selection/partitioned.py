@@ -29,7 +29,7 @@ from .._shifts.text import resolve_shift
 from .._solvers.data import Held
 from .._typing import Floats
 from .linear import LinearLearner
-from .nested import Search
+from .nested import AuditedSearch
 from .result import Candidate, Selection
 from .search import Risks, Scorer, Validation, search
 
@@ -81,9 +81,11 @@ class _PartitionScorer(Scorer):
     by: str
     loss: Measure
 
-    def audit(self, model: Any, rows: Rows) -> AuditReport:
+    def audit(self, model: Any, rows: Rows, **terms: Any) -> AuditReport:
         options: dict[str, Any] = {"shift": self.shift, "by": self.by, "loss": self.loss}
-        return audit(rows.y, model.predict(rows.X), sample_group=rows.sample_group, **options)
+        return audit(
+            rows.y, model.predict(rows.X), sample_group=rows.sample_group, **options, **terms
+        )
 
     def risks(self, trial: Trial, folds: Sequence[Fold]) -> Risks:
         report = self.audit(trial.models[0], folds[0].test)
@@ -92,7 +94,7 @@ class _PartitionScorer(Scorer):
 
 
 def select_and_audit_partitions(
-    options: Search, shares: Shares, pieces: Held, *, has_groups: bool
+    options: AuditedSearch, shares: Shares, pieces: Held, *, has_groups: bool
 ) -> tuple[Selection, AuditReport]:
     """`select_and_audit` for robust, plain and reweighted linear models."""
     cluster = ClusterData()
@@ -131,7 +133,12 @@ def select_and_audit_partitions(
     tried.sort(key=lambda pair: pair[0].worst_case_risk)
     best = tried[0][1]
     chosen = scorer.audit(best.trial.models[0], held_out)
-    report = scorer.audit(best.trial.models[0], arrays(_TEST, keep=True))
+    report = scorer.audit(
+        best.trial.models[0],
+        arrays(_TEST, keep=True),
+        confidence=options.confidence,
+        pos_label=options.pos_label,
+    )
     selection = Selection(
         Pipeline([("encoder", encoder), ("model", best.refit())]),
         tuple(candidate for candidate, _ in tried),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._data.labels import label_text
-from .._losses import as_measure
+from .._losses import MEASURES
 from .._shifts.base import Shift
 from .._typing import Floats, Labels
 
@@ -30,6 +30,8 @@ class Candidate:
     ordinary_risk, worst_case_risk : float
     group_risks : array or None
         In the order of `Selection.groups`.
+    proper_risk, weight : float or None
+        In a blend, the held-out proper loss by which learners are compared, and the weight.
     """
 
     learner: str
@@ -39,6 +41,8 @@ class Candidate:
     ordinary_risk: float
     worst_case_risk: float
     group_risks: Floats | None
+    proper_risk: float | None = None
+    weight: float | None = None
 
     @property
     def name(self) -> str:
@@ -88,9 +92,10 @@ class Selection:
 
     @property
     def plain(self) -> Candidate:
-        """The plain candidate without offsets that has the lowest ordinary risk."""
-        plain = (each for each in self.candidates if each.training == "plain" and not each.offsets)
-        return min(plain, key=lambda each: each.ordinary_risk)
+        """The plain learner without offsets that has the lowest ordinary risk."""
+        single = [each for each in self.candidates if each.learner != "blend"]
+        plain = [each for each in single if each.training == "plain" and not each.offsets]
+        return min(plain or single, key=lambda each: each.ordinary_risk)
 
     def worse_groups(self) -> list[tuple[Any, float, float]]:
         """(group, risk under ``plain``, risk under ``best``) where it rose, largest rise first."""
@@ -117,8 +122,7 @@ class Selection:
         }
 
     def __repr__(self) -> str:
-        measure = as_measure(self.loss)
-        loss = measure.column if measure.is_rate else self.loss.replace("_", " ").capitalize()
+        loss = "Error" if self.is_rate else self.loss.replace("_", " ").capitalize()
         lines = [
             f"{loss} on {self.held_out_rows:,} held-out rows, under {self.shift} "
             f"by {self.by.replace('_', ' ')}:",
@@ -158,5 +162,10 @@ class Selection:
         old, new = self._text(before), self._text(after)
         return f"stays at {new}" if old == new else f"goes from {old} to {new}"
 
+    @property
+    def is_rate(self) -> bool:
+        """Whether the risks are shown in percent."""
+        return self.loss in MEASURES and MEASURES[self.loss].is_rate
+
     def _text(self, risk: float) -> str:
-        return f"{risk:.1%}" if as_measure(self.loss).is_rate else f"{risk:.4g}"
+        return f"{risk:.1%}" if self.is_rate else f"{risk:.4g}"

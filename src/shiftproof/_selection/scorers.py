@@ -13,7 +13,13 @@ from .._data.rows import Rows
 from .._estimators.adversary import HeldOutAdversary
 from .._estimators.learner import Fold, Trial
 from .._estimators.linear.models import RobustClassifier
-from .._estimators.offsets import SmoothedErrors, among_all_classes, per_class, tune_offsets
+from .._estimators.offsets import (
+    SmoothedErrors,
+    among_all_classes,
+    cross_fitted_offsets,
+    per_class,
+    tune_offsets,
+)
 from .._estimators.threshold import class_scores, with_offsets
 from .._estimators.training_data import TrainingData
 from .._losses import as_measure, make_loss
@@ -24,8 +30,6 @@ from .._shifts.adversary import Adversary
 from .._solvers.sample import Sample
 from .._typing import Floats, Indices, Matrix
 from .search import Result, Risks, Scorer
-
-_OFFSET_FOLDS = 5
 
 
 class WorstCaseScorer(Scorer):
@@ -104,16 +108,10 @@ class OffsetScorer(WorstCaseScorer):
         """Judge each row under offsets tuned on other rows, so that tuning earns no credit."""
         scores = self.scores(trial, folds)
         overall = tune_offsets(scores, self.target, self.adversary)
-        shifted = scores.copy()
-        part = np.empty(len(self.rows), dtype=np.intp)
-        order = np.argsort(self.adversary.groups.codes, kind="stable")
-        part[order] = np.arange(len(order)) % _OFFSET_FOLDS
-        for judged in (part == k for k in np.unique(part)):
-            if (others := ~judged).any():
-                adversary = self._adversary(self.rows[others])
-                smoothed = SmoothedErrors(scores[:, others], self.target[others], adversary)
-                shifted[:, judged] += smoothed.shrink(smoothed.descend(overall))[:, None]
-        return self._of_scores(shifted)
+        offsets = cross_fitted_offsets(
+            scores, self.target, lambda some: self._adversary(self.rows[some]), overall
+        )
+        return self._of_scores(scores + offsets)
 
     def refit(self, result: Result, rows: Rows) -> Any:
         def wrap(model: Any) -> Any:

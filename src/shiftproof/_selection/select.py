@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,20 @@ _SMALL = 3000
 _NEARLY_EVEN = 0.05
 
 
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """The options of `select_model`."""
+
+    classification: bool
+    linear_encoder: Any
+    tree_encoder: Any
+    shift: Shift | str
+    by: str
+    learner: str | Sequence[Any]
+    alpha: float | None
+    random_state: Any
+
+
 def select_model(
     X: Any,
     y: Any,
@@ -42,6 +57,7 @@ def select_model(
     cv: Any = None,
     groups: Any = None,
     time: Any = None,
+    sample_unit: Any = None,
     linear_encoder: Any = None,
     tree_encoder: Any = None,
     random_state: Any = 0,
@@ -73,6 +89,8 @@ def select_model(
         which large data uses only as many as it takes to hold out 6,000 rows and 20 of each group.
     groups, time : array of shape (n_samples,), optional
         Hold out whole groups, or validate forward in time, as in `cross_val_audit`.
+    sample_unit : array of shape (n_samples,), optional
+        Rows that belong together, such as one patient's visits. They are held out as one.
     linear_encoder, tree_encoder : transformer, optional
         What turns X into each learner's features. It is cloned and learned inside the folds.
     random_state : int or RandomState, default=0
@@ -92,24 +110,50 @@ def select_model(
     >>> selection.best.learner, len(selection.candidates)
     ('linear', 6)
     """
-    data = training_data(
-        Rows.checked(X, y, sample_weight, sample_group=sample_group, groups=groups, time=time),
+    labels = {"sample_group": sample_group, "groups": groups, "time": time}
+    rows = Rows.checked(X, y, sample_weight, sample_unit=sample_unit, **labels)
+    options = Search(
+        classification=classification,
+        linear_encoder=linear_encoder,
+        tree_encoder=tree_encoder,
         shift=shift,
         by=by,
-        classification=classification,
-        only_reweighting="learner='boosting'" if learner == "boosting" else None,
+        learner=learner,
+        alpha=alpha,
+        random_state=random_state,
     )
+    return select_rows(options, rows, cv, progress=progress)
+
+
+def select_rows(
+    options: Search, given: Rows, cv: Any, *, like: Candidate | None = None, progress: bool = False
+) -> Selection:
+    """`select_model` for checked rows. With ``like``, only that way of training is tried."""
+    data = training_data(
+        given,
+        shift=options.shift,
+        by=options.by,
+        classification=options.classification,
+        only_reweighting="learner='boosting'" if options.learner == "boosting" else None,
+    )
+    alpha = options.alpha if like is None else like.alpha
     alphas = ALPHAS if alpha is None else (check_number(alpha, "alpha"),)
-    random = check_random_state(random_state)
+    random = check_random_state(options.random_state)
     n_splits = 5 if len(data.kept) <= _SMALL else 3
     splits = data.splits(cv, n_splits=n_splits, random_state=random)
     seed = int(random.randint(2**30))
     rows = data.rows()
     notes: list[str] = []
-    kinds = _kinds(learner, data, rows.X if linear_encoder is None else None, notes)
+    kinds = _kinds(options.learner, data, rows.X if options.linear_encoder is None else None, notes)
     trainings = _trainings(data, notes)
-    encoders: dict[object, Any] = {"linear": linear_encoder, "boosting": tree_encoder}
-    scorers = _scorers(data, splits, linear_encoder)
+    encoders: dict[object, Any] = {
+        "linear": options.linear_encoder,
+        "boosting": options.tree_encoder,
+    }
+    scorers = _scorers(data, splits, options.linear_encoder)
+    if like is not None:
+        trainings = [like.training]
+        scorers = [scorers[like.offsets]]
 
     tried: list[tuple[Candidate, Result]] = []
     steps = len(kinds) * len(trainings) + 1

@@ -131,7 +131,7 @@ def predictions_of(
     classes: list[Any] | None,
 ) -> Rows:
     """``frame`` has all columns of the rows of ``data``."""
-    weights = _numbers(frame, request.weight, option("weight")) if request.weight else None
+    weights = numbers_in(frame, request.weight, option("weight")) if request.weight else None
     if model is not None:
         return _from_model(model, data, frame, weights)
     return _from_columns(request, data, frame, classes, weights)
@@ -147,7 +147,7 @@ def other_predictions(request: Request, rows: Rows, loss: Measure) -> Labels | N
             rows.frame[column].to_numpy()
         )
         if rows.data.classification and fractions:
-            return check_probabilities(_numbers(rows.frame, column, option("against")), column)
+            return check_probabilities(numbers_in(rows.frame, column, option("against")), column)
         other = replace(request, prediction=column, probability=())
         return _from_columns(other, rows.data, rows.frame, None, None).judged(loss)
     model = as_table_model(against)
@@ -235,8 +235,8 @@ def _from_columns(
     elif request.prediction and data.classification:
         predicted = _predicted_labels(frame, request, data)
     elif request.prediction:
-        predicted = _numbers(frame, request.prediction, option("prediction"))
-    columns = [_numbers(frame, name, option("probability")) for name in scores]
+        predicted = numbers_in(frame, request.prediction, option("prediction"))
+    columns = [numbers_in(frame, name, option("probability")) for name in scores]
     table = np.column_stack(columns) if columns else None
     return Rows(data, predicted, table, labels, weights, frame)
 
@@ -257,7 +257,8 @@ def _predicted_labels(frame: pl.DataFrame, request: Request, data: Dataset) -> L
     return _complete(spelled, option("prediction")).to_numpy()
 
 
-def _numbers(frame: pl.DataFrame, name: str, given_as: str) -> Floats:
+def numbers_in(frame: pl.DataFrame, name: str, given_as: str) -> Floats:
+    """The column of numbers that the option ``given_as`` names. It may have no gaps."""
     column = frame[find_column(frame.columns, name, given_as)]
     if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
         raise InputError(f"{given_as} needs numbers, but {column.name!r} holds {column.dtype}.")

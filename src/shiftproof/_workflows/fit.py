@@ -1,22 +1,26 @@
 """Fit a model to a table: read, choose, judge and save."""
 
-from typing import Unpack
+from collections.abc import Mapping
+from time import monotonic
+from typing import Any, Unpack
 
 from .._atomic import atomic_write
+from .._automatic.table_fit import TableFit
 from .._distributed.connection import connect
 from .._errors import InputError
+from .._losses.measure import Measure
 from .._persistence.model_file import save
 from .._selection.nested import select_and_audit
-from .._selection.table_fit import TableFit
 from .._shifts.base import Shift
 from .._spelling import option
 from .._tables.dataset import ColumnFlags
 from .._tables.locate import PathLike, check_outputs
 from .._tables.options import log
-from .._validation import check_choice, check_count
+from .._validation import check_choice, check_count, check_number
+from .fit_automatic import fit_automatic
 from .fit_inputs import Request, describe_fit, make_search, read_training
 from .inputs import Data, Names, Reading, names, paths_of, read_options
-from .shared import check_shift, period_unit, with_group_names
+from .shared import check_shift, period_unit
 
 
 def fit_table(
@@ -30,6 +34,13 @@ def fit_table(
     learner: str = "auto",
     alpha: float | None = None,
     task: str | None = None,
+    loss: Measure | str | None = None,
+    cost: Mapping[Any, float] | Names = (),
+    weight: str | None = None,
+    unit: str | None = None,
+    positive: Any = None,
+    confidence: float = 0.95,
+    time_limit: float | None = None,
     drop: Names = (),
     keep: Names = (),
     cv: str | None = None,
@@ -54,8 +65,17 @@ def fit_table(
         Where to save the model, and where to write the page.
     group : str or list of str
         The columns whose mix may change.
-    by, shift, learner, alpha
-        As in `select_model`.
+    learner : {"auto", "linear", "boosting"}
+        "auto" is `RobustAutoClassifier` or `RobustAutoRegressor`. The others choose one model of
+        that family, as `select_model` does.
+    by, shift, alpha, loss, confidence, time_limit
+        As for `RobustAutoClassifier` and `RobustAutoRegressor`.
+    cost : dict, str or list of str
+        The cost of each kind of error: as in `audit`, or as text such as ``"yes=5"``.
+    weight, unit : str, optional
+        A column of row weights, and one that names the rows which belong together.
+    positive : optional
+        The class of recall and precision.
     task : {"classification", "regression"}, optional
         By default it is inferred from the target.
     drop, keep : str or list of str
@@ -88,6 +108,7 @@ def fit_table(
     >>> result.model.predict(pl.DataFrame({"size": [7]})).tolist(), result.report.ordinary_risk
     (['yes'], 0.0)
     """
+    start = monotonic()
     request = Request(
         data=data,
         columns=ColumnFlags(target, names(group), names(drop), names(keep), time),
@@ -102,13 +123,20 @@ def fit_table(
         test=None if isinstance(test, tuple | list) and not test else test,
         seed=seed,
         reading=read_options(reading),
+        loss=loss,
+        cost=cost,
+        weight=weight,
+        unit=unit,
+        positive=positive,
+        confidence=confidence,
+        time_limit=time_limit,
     )
     if "-" in (output, report):
         raise InputError("A model or a report cannot go to standard output. Name a file.")
     check_outputs([output, report], paths_of(data, test))
     _check(request)
     if scheduler is None:
-        result = _fit_in_memory(request)
+        result = _fit_in_memory(request, start)
     else:
         with connect(scheduler):
             from .fit_cluster import fit_on_cluster
@@ -128,6 +156,13 @@ def _check(request: Request) -> None:
     """Refuse what can be refused before reading anything."""
     check_shift(request.shift)
     period_unit(request.periods, request.columns.time)
+    check_choice(request.learner, "learner", ("auto", "linear", "boosting"))
+    check_number(request.confidence, "confidence", high=1.0, exclusive=True)
+    if request.time_limit is not None:
+        check_number(request.time_limit, "time_limit", exclusive=True)
+    for name, value in request.automatic_options().items():
+        if value and request.learner != "auto":
+            raise InputError(f"{name} needs the default learner. Leave out {option('learner')}.")
     if request.task is not None:
         check_choice(request.task, "task", ("classification", "regression"))
     if request.cv is not None:
@@ -136,14 +171,14 @@ def _check(request: Request) -> None:
         log.info(f"{option('alpha')} has no effect on boosting.")
     if request.folds is not None:
         check_count(request.folds, "folds", low=2)
-        if request.test is not None:
+        if request.test is not None and request.learner != "auto":
             log.info(f"{option('folds')} has no effect with {option('test')}.")
 
 
-def _fit_in_memory(request: Request) -> TableFit:
+def _fit_in_memory(request: Request, start: float) -> TableFit:
     training = read_training(request)
-    search = make_search(request, training.classification)
+    if request.learner == "auto":
+        return fit_automatic(request, training, monotonic() - start)
+    search = make_search(request, training.classes)
     selection, report = select_and_audit(search, training.rows, training.test)
-    groups = training.rows.sample_group
-    report = with_group_names(report, [] if groups is None else groups.columns)
-    return describe_fit(training.schema, len(training.rows), selection, report, training.doubts)
+    return describe_fit(training, selection, report)

@@ -2,18 +2,18 @@
 
 from functools import partial
 
+from .._automatic.table_fit import TableFit
 from .._data.rows import Rows
 from .._distributed.cluster import ClusterData
 from .._features.encoder import TableEncoder
 from .._features.summary import TableSummary
 from .._selection.partitioned import Shares, select_and_audit_partitions
-from .._selection.table_fit import TableFit
 from .._spelling import option
 from .._tables.parse.parquet import Piece
 from .._tables.partitions import PieceReader, open_partitions
-from .fit_inputs import Request, check_groups, describe_fit, make_search, screen
+from .fit_inputs import Request, Training, check_groups, describe_fit, make_search, screen
 from .inputs import files_for_cluster
-from .shared import refuse, with_group_names
+from .shared import refuse
 
 
 def fit_on_cluster(request: Request) -> TableFit:
@@ -26,13 +26,16 @@ def fit_on_cluster(request: Request) -> TableFit:
             option("periods"): request.periods,
             option("folds"): request.folds,
             option("test"): request.test is not None,
+            option("weight"): request.weight,
+            option("unit"): request.unit,
+            **request.automatic_options(),
         }
     )
     paths = files_for_cluster(request.data)
     table = open_partitions(paths, request.reading, request.columns, task=request.task)
     has_groups = bool(table.roles.groups)
     check_groups(request, has_groups=has_groups)
-    search = make_search(request, classification=table.classes is not None)
+    search = make_search(request, None if table.classes is None else list(table.classes))
     _, sample = table.read(table.pieces.parts[0])
     summary = ClusterData().total(_summarise, table.read, search.linear_encoder, table.pieces)
     _, doubts = screen(search.linear_encoder, summary, sample)
@@ -40,8 +43,9 @@ def fit_on_cluster(request: Request) -> TableFit:
     selection, report = select_and_audit_partitions(
         search, shares, table.pieces, has_groups=has_groups
     )
-    report = with_group_names(report, table.roles.groups)
-    return describe_fit(sample.schema, table.rows, selection, report, doubts)
+    rows = Rows(sample.features, sample.target, sample_group=sample.groups)
+    training = Training(rows, table.rows, None, sample.schema, doubts)
+    return describe_fit(training, selection, report)
 
 
 def _summarise(read: PieceReader, encoder: TableEncoder, piece: Piece) -> TableSummary:

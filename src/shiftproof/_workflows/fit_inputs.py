@@ -1,30 +1,35 @@
 """From the options and tables of `fit_table` to the rows and the search that it runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import polars as pl
 from sklearn.base import clone
 
 from .._audit.report import AuditReport
+from .._automatic.held_out import HeldOut
+from .._automatic.table_fit import TableFit
 from .._data.periods import periods
 from .._data.rows import Rows
 from .._errors import InputError
 from .._features.encoder import TableEncoder
 from .._features.screening import identifier_remarks, leak_remarks
 from .._features.summary import TableSummary
-from .._selection.nested import Search
+from .._losses.measure import Measure
+from .._selection.nested import AuditedSearch, check_size
 from .._selection.result import Selection
-from .._selection.table_fit import TableFit
 from .._shifts.base import Shift
 from .._spelling import option
-from .._tables.dataset import ColumnFlags, Dataset, make_dataset
-from .._tables.names import unique_names
+from .._tables.dataset import ColumnFlags, Dataset, group_columns, make_dataset
+from .._tables.names import find_column, unique_names
 from .._tables.options import ReadOptions, Schema, log
 from .._tables.tables import Table
 from .._text import listing
-from .inputs import Data, read
-from .shared import check_by, period_unit
+from .._validation import check_weights
+from .audit_inputs import numbers_in, positive_class
+from .inputs import Data, Names, read
+from .shared import check_by, period_unit, with_group_names
 from .table_model import remember_table
 
 
@@ -45,74 +50,125 @@ class Request:
     test: Data
     seed: int
     reading: ReadOptions
+    loss: Measure | str | None
+    cost: Mapping[Any, float] | Names
+    weight: str | None
+    unit: str | None
+    positive: Any
+    confidence: float
+    time_limit: float | None
+
+    @property
+    def scheme(self) -> str:
+        """What is held out: shuffled "rows", each "group", or later "time"."""
+        return self.cv or ("rows" if self.columns.time is None else "time")
+
+    def automatic_options(self) -> dict[str, object]:
+        """The options that only the automatic estimators take, by their spelling."""
+        return {option(name): getattr(self, name) for name in ("loss", "cost", "time_limit")}
 
 
 @dataclass(frozen=True)
 class Training:
-    """The rows to train on, perhaps a separate ``test``, and the ``doubts`` about columns."""
+    """The rows to train on, perhaps a separate ``test``, and the ``doubts`` about columns.
+
+    ``rows`` may be a sample of the ``n_rows``. ``weight`` is the name of the weights' column.
+    """
 
     rows: Rows
-    test: Rows | None
-    classification: bool
+    n_rows: int
+    classes: list[Any] | None
     schema: Schema
     doubts: list[str]
+    test: Rows | None = None
+    weight: str | None = None
 
 
 def read_training(request: Request) -> Training:
     """Read the tables, and refuse now what the model would refuse later."""
     columns = request.columns
-    unused = [name for name in columns.drop if name not in (*columns.groups, columns.time)]
+    needed = (*columns.groups, columns.time, request.weight, request.unit)
+    unused = [name for name in columns.drop if name not in needed]
     table = read(request.data, request.reading, unused=unused)
-    data = make_dataset(table, columns, task=request.task, match_case=request.reading.match_case)
+    request = _with_own_columns(request, table)
+    data = make_dataset(
+        table, request.columns, task=request.task, match_case=request.reading.match_case
+    )
     if not data.features.width:
         raise InputError(
             f"No column is left as a feature. Check {option('drop')}, {option('keep')} and "
             f"{option('separator')}."
         )
-    rows = _rows(data, request)
+    rows = _rows(table, data, request)
     check_groups(request, has_groups=rows.sample_group is not None)
-    prototype = make_search(request, data.classification).linear_encoder
+    prototype = make_encoder(request, "linear")
     encoder, doubts = screen(prototype, prototype.summarise(data.features), data)
-    test = None
-    if request.test is not None:
-        test = _rows(_read_test(request, table, data, encoder), request)
-    return Training(rows, test, data.classification, data.schema, doubts)
+    test = None if request.test is None else _read_test(request, table, data, encoder)
+    check_size(rows.y, data.classification)
+    classes = sorted(set(data.target.tolist())) if data.classification else None
+    for name in ("cost", "positive"):
+        if classes is None and getattr(request, name) not in (None, ()):
+            raise InputError(f"{option(name)} needs classes, but this is regression. Leave it out.")
+    return Training(rows, len(rows), classes, data.schema, doubts, test, request.weight)
 
 
-def make_search(request: Request, classification: bool) -> Search:
-    """What to compare, and how."""
+def make_encoder(request: Request, output: str) -> TableEncoder:
+    """An encoder that reads gaps and labels as the table was read."""
     reading = request.reading
-    linear, trees = (
-        TableEncoder(
-            output=output, missing=reading.missing, match_case=reading.match_case, warn=False
-        )
-        for output in ("linear", "trees")
+    return TableEncoder(
+        output=output, missing=reading.missing, match_case=reading.match_case, warn=False
     )
-    return Search(
-        classification=classification,
-        linear_encoder=linear,
-        tree_encoder=trees,
+
+
+def make_search(request: Request, classes: list[Any] | None) -> AuditedSearch:
+    """What to compare within one family of models, and how."""
+    return AuditedSearch(
+        classification=classes is not None,
+        linear_encoder=make_encoder(request, "linear"),
+        tree_encoder=make_encoder(request, "trees"),
         shift=request.shift,
         by=request.by,
         learner=request.learner,
         alpha=request.alpha,
-        scheme=request.cv or ("rows" if request.columns.time is None else "time"),
-        n_splits=request.folds,
         random_state=request.seed,
+        scheme=request.scheme,
+        n_splits=request.folds,
+        confidence=request.confidence,
+        pos_label=positive_class(request.positive, classes or []),
     )
 
 
 def describe_fit(
-    schema: Schema, rows: int, selection: Selection, report: AuditReport, doubts: Sequence[str]
+    training: Training, selection: Selection, report: AuditReport, held_out: HeldOut | None = None
 ) -> TableFit:
-    """The result. The ``doubts`` were logged early, and also go wherever the figures go."""
+    """The result. The doubts were logged early, and also go wherever the figures go."""
+    schema, groups = training.schema, training.rows.sample_group
     remember_table(selection.model, schema)
-    report = replace(report, notes=(*doubts, *report.notes))
-    columns = {"target": schema.target, "groups": schema.groups, "weight": None}
-    return TableFit(selection.model, report, selection, rows, columns, tuple(doubts))
+    report = with_group_names(report, [] if groups is None else groups.columns)
+    report = replace(report, notes=(*training.doubts, *report.notes))
+    columns = {"target": schema.target, "groups": schema.groups, "weight": training.weight}
+    doubts = tuple(training.doubts)
+    return TableFit(selection.model, report, selection, training.n_rows, columns, doubts, held_out)
 
 
-def _rows(data: Dataset, request: Request) -> Rows:
+def _with_own_columns(request: Request, table: Table) -> Request:
+    """The request with the real names of its weight and unit columns, which are no features."""
+    columns, names = request.columns, table.frame.columns
+    found = {
+        role: find_column(names, typed, option(role))
+        for role in ("weight", "unit")
+        if (typed := getattr(request, role)) is not None
+    }
+    kept = {find_column(names, typed, option("keep")) for typed in columns.keep}
+    for role, name in found.items():
+        if columns.target and name == find_column(names, columns.target, option("target")):
+            raise InputError(f"{name!r} is the target, so it cannot be given to {option(role)}.")
+    drop = [*columns.drop, *(name for name in found.values() if name not in kept)]
+    columns = replace(columns, drop=drop)
+    return replace(request, columns=columns, weight=found.get("weight"), unit=found.get("unit"))
+
+
+def _rows(table: Table, data: Dataset, request: Request) -> Rows:
     """The arrays for the library. Periods stand in for a time column that is also a group."""
     columns = [] if data.groups is None else data.groups.get_columns()
     others = [c for c in columns if data.time is None or c.name != data.time.name]
@@ -122,7 +178,23 @@ def _rows(data: Dataset, request: Request) -> Rows:
         name = unique_names([*(column.name for column in others), "period"])[-1]
         columns = [*others, pl.Series(name, labels.tolist())]
     groups = pl.DataFrame(columns) if columns else None
-    return Rows(data.features, data.target, sample_group=groups, time=data.time)
+    frame = table.frame[data.rows]
+    weights = None
+    if request.weight is not None:
+        weights = numbers_in(frame, request.weight, option("weight"))
+    units = (
+        group_columns(frame, [request.unit])
+        if request.unit and request.unit in frame.columns
+        else None
+    )
+    return Rows(
+        data.features,
+        data.target,
+        check_weights(weights, len(data), option("weight")),
+        groups,
+        time=data.time,
+        sample_unit=units,
+    )
 
 
 def check_groups(request: Request, *, has_groups: bool) -> None:
@@ -154,16 +226,20 @@ def screen(
     return encoder, doubts
 
 
-def _read_test(request: Request, table: Table, data: Dataset, encoder: TableEncoder) -> Dataset:
+def _read_test(request: Request, table: Table, data: Dataset, encoder: TableEncoder) -> Rows:
     """Read the test table like the training one, and refuse it now if the model would later."""
     others = [name for name in table.schema.names if name not in data.schema.kinds]
     # Test rows are not split by time, so they need that column only for periods.
     periodic = data.time is not None and (request.periods or data.time.name in data.schema.groups)
     time = data.time.name if data.time is not None and periodic else None
-    unused = [name for name in others if name not in (*data.schema.groups, time)]
+    unused = [
+        name
+        for name in others
+        if name not in (*data.schema.groups, time, request.weight, request.unit)
+    ]
     classes = sorted(set(data.target.tolist())) if data.classification else None
     later = read(request.test, request.reading, like=data.schema, unused=unused)
-    needed = [*filter(None, [data.schema.target, *data.schema.groups, time])]
+    needed = [*filter(None, [data.schema.target, *data.schema.groups, time, request.weight])]
     if absent := [name for name in needed if name not in later.frame.columns]:
         raise InputError(
             f"The table of {option('test')} lacks {listing(absent)}. "
@@ -183,7 +259,7 @@ def _read_test(request: Request, table: Table, data: Dataset, encoder: TableEnco
             f"The labels of {option('test')}, {listing(sorted(set(test.target.tolist())))}, "
             f"are not those of the training table, {listing(classes)}. Spell them alike."
         )
-    return test
+    return _rows(later, test, request)
 
 
 def _roles(data: Dataset) -> list[str]:

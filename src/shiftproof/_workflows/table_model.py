@@ -148,6 +148,8 @@ def _note_far(coding: NumberCoding, column: pl.Series) -> None:
 
 
 def _encoder_of(estimator: Any) -> TableEncoder | None:
+    if isinstance(encoder := getattr(estimator, "encoder_", None), TableEncoder):
+        return encoder
     first = (
         estimator[0] if isinstance(estimator, Pipeline) else getattr(estimator, "estimator_", None)
     )

@@ -23,7 +23,7 @@ from ..adversary import HeldOutAdversary
 from ..training_data import TRAININGS, TrainingData, training_data
 from .features import as_table, categorical_positions, find_categories, to_matrix
 from .stopping import StoppingCriterion
-from .trees import GrowingBooster, TreeOptions, WeightedTargets
+from .trees import GrowingBooster, TreeOptions, WeightedTargets, bin_rows
 from .validation import BoostingRun, MatrixFold, boost_on_folds
 
 # Random split points generalise better at first. Data that is still being learned after this many
@@ -131,13 +131,18 @@ class BaseRobustBoosting(BaseEstimator, ABC):
         self, data: TrainingData, folds: Iterable[MatrixFold], seed: int
     ) -> BoostingRun:
         options = self._tree_options(data, seed)
+        boosters = []
+        tests = []
+        for fold in folds:
+            train = bin_rows(options, fold.X_train, fold.categorical)
+            boosters.append(GrowingBooster(options, train, self._rows(data).take(fold.train)))
+            boosters[-1].watch(train.create_valid(fold.X_test, params=train.get_params()))
+            tests.append(fold.test)
+        rows = np.concatenate(tests)
         return boost_on_folds(
-            options,
-            self._rows(data),
-            folds,
-            lambda rows: self._stopping_criterion(
-                data.reweighting("Boosting"), data, rows, options.loss
-            ),
+            boosters,
+            rows,
+            self._stopping_criterion(data.reweighting("Boosting"), data, rows, options.loss),
             max_rounds=check_count(self.n_estimators, "n_estimators"),
             patience=check_count(self.n_iter_no_change, "n_iter_no_change"),
             adapt=self.training == "robust",
@@ -145,9 +150,8 @@ class BaseRobustBoosting(BaseEstimator, ABC):
 
     def _refit(self, matrix: Any, data: TrainingData, run: BoostingRun, seed: int) -> Self:
         categorical = categorical_positions(self.categories_)
-        booster = GrowingBooster(
-            self._tree_options(data, seed), matrix, categorical, self._rows(data)
-        )
+        options = self._tree_options(data, seed)
+        booster = GrowingBooster(options, bin_rows(options, matrix, categorical), self._rows(data))
         for rounds, factors in run.schedule:
             booster.grow(rounds, factors)
         # Going through text lets go of the training rows.
@@ -209,11 +213,11 @@ class BaseRobustBoosting(BaseEstimator, ABC):
             "seed": seed,
         }
         splits = n_rows >= _MIN_ROWS_FOR_EXACT_SPLITS and "extra_trees" not in extra
-        changes = partial(_changes, seed=seed, rate=automatic, splits=splits)
-        return TreeOptions(self._training_loss(data), is_classifier(self), params | extra, changes)
+        changes = partial(round_changes, seed=seed, rate=automatic, splits=splits)
+        return TreeOptions(self._training_loss(data), params | extra, changes)
 
 
-def _changes(round_: int, *, seed: int, rate: bool, splits: bool) -> dict[str, Any]:
+def round_changes(round_: int, *, seed: int, rate: bool, splits: bool) -> dict[str, Any]:
     """After the smooth rounds, the rate doubles and every third tree searches for its splits."""
     changes: dict[str, Any] = {}
     if round_ == _SMOOTH_ROUNDS and rate:

@@ -16,16 +16,21 @@ _MAX_LOGIT_STEP = 2.0
 
 @dataclass(frozen=True)
 class WeightedTargets:
-    """What is known of each row besides its features. ``weights`` have mean one."""
+    """What is known of each row besides its features. ``weights`` have mean one.
+
+    ``offset`` holds scores of shape (K, n) that the trees add to.
+    """
 
     target: Targets
     weights: Floats
     group: Indices | None
+    offset: Floats | None = None
 
     def take(self, rows: Indices) -> "WeightedTargets":
         """Some of the rows."""
         group = None if self.group is None else self.group[rows]
-        return WeightedTargets(self.target[rows], self.weights[rows], group)
+        offset = None if self.offset is None else self.offset[:, rows]
+        return WeightedTargets(self.target[rows], self.weights[rows], group, offset)
 
 
 class WeightFactors(NamedTuple):
@@ -43,35 +48,41 @@ class TreeOptions:
     """How trees are grown: ``params`` go to LightGBM, and ``changes(round)`` before a round."""
 
     loss: Loss
-    classification: bool
     params: dict[str, Any]
     changes: Callable[[int], dict[str, Any]]
+
+
+def bin_rows(options: TreeOptions, X: Matrix, categorical: list[int]) -> lgb.Dataset:
+    """The rows as LightGBM takes them."""
+    return lgb.Dataset(X, categorical_feature=categorical, params=options.params)
 
 
 class GrowingBooster:
     """A booster on its training rows. It owns the intercept, which LightGBM never sees."""
 
-    def __init__(
-        self, options: TreeOptions, X: Matrix, categorical: list[int], rows: WeightedTargets
-    ) -> None:
+    def __init__(self, options: TreeOptions, data: lgb.Dataset, rows: WeightedTargets) -> None:
         self.options = options
         self.rows = rows
-        params = {"objective": "none", "metric": "none", "num_class": options.loss.n_scores}
-        params |= {"max_delta_step": _MAX_LOGIT_STEP * options.classification, **options.params}
-        self._data = lgb.Dataset(X, categorical_feature=categorical, params=params)
-        self.trees = lgb.Booster(params, self._data)
+        loss = options.loss
+        params = {"objective": "none", "metric": "none", "num_class": loss.n_scores}
+        params["max_delta_step"] = _MAX_LOGIT_STEP * (loss.link != "identity")
+        self.trees = lgb.Booster(params | options.params, data)
         self.rounds = 0
         self._weights = rows.weights
-        self.intercept = self._class_logits() if options.classification else self._best_constant()
+        self._offset = 0.0 if rows.offset is None else rows.offset
+        if rows.offset is not None:
+            self.intercept = np.zeros(loss.n_scores)
+        else:
+            self.intercept = self._class_logits() if loss.for_classes else self._best_constant()
 
-    def watch(self, X: Matrix) -> None:
-        """Keep the scores of these held-out rows up to date."""
-        held_out = self._data.create_valid(X, params=self._data.get_params())
+    def watch(self, held_out: lgb.Dataset, offset: Floats | None = None) -> None:
+        """Keep the scores of these rows up to date. They must be binned like the training rows."""
         self.trees.add_valid(held_out, "held out")
+        self._held_out_offset = 0.0 if offset is None else offset
 
     def held_out_scores(self) -> Floats:
-        """The trees' scores of the watched rows, without the intercept."""
-        return self._scores(self.trees.eval_valid)
+        """The scores of the watched rows."""
+        return self._scores(self.trees.eval_valid) + self._held_out_offset + self.intercept[:, None]
 
     def grow(self, rounds: int, update: WeightFactors | None) -> None:
         """Add rounds of trees under the weights that ``update`` gives."""
@@ -87,12 +98,12 @@ class GrowingBooster:
         if update.knots is None:
             factors = update.factors[self.rows.group]
         else:
-            scores = self._scores(self.trees.eval_train) + self.intercept[:, None]
+            scores = self._scores(self.trees.eval_train) + self._offset + self.intercept[:, None]
             losses = self.options.loss.value(scores, self.rows.target)
             factors = np.interp(losses, update.knots, update.factors)
         weights = self.rows.weights * factors
         self._weights = weights / weights.mean()
-        if self.options.classification and update.knots is None:
+        if self.options.loss.for_classes and update.knots is None:
             # By Bayes' rule a new class mix moves only the intercept, not the trees.
             self.intercept = self._class_logits()
 
@@ -100,8 +111,14 @@ class GrowingBooster:
         loss = self.options.loss
         weights = self._weights
         scores = np.add(np.atleast_2d(predictions.T), self.intercept[:, None], order="C")
+        if self.rows.offset is not None:
+            scores += self.rows.offset
         _value, gradient, curvature, _slack = loss.expand(scores, self.rows.target, 1e-100)
-        if not self.options.classification:
+        if loss.link == "log":
+            # Curvature of mean one makes the penalty on leaves independent of the target's unit.
+            weights = weights / np.average(curvature[0], weights=weights)
+            return self._centred(gradient[0] * weights, curvature[0] * weights)
+        if not loss.for_classes:
             # One curvature for all rows: exact for squared error, and for losses with a kink a
             # step that shrinks with the residuals.
             weighted = weights * gradient[0]

@@ -1,13 +1,13 @@
 """Boosting against the adversary on folds, which finds the rounds and weights of the refit."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..._typing import Floats, Indices, Matrix
 from .stopping import StoppingCriterion
-from .trees import GrowingBooster, TreeOptions, WeightedTargets, WeightFactors
+from .trees import GrowingBooster, WeightFactors
 
 # The risk is checked every few rounds at first, and then each time the model has grown by a share.
 _MIN_STRIDE = 5
@@ -35,40 +35,37 @@ class BoostingRun:
 
     ``schedule`` lists how many rounds to grow under which weights. ``scores`` are those of the
     held-out ``rows`` after them, fold after fold, with the intercept and no ``temperature``.
-    ``risks`` has one line (round, risk) for every check, later ones included.
+    ``intercepts`` are
+    the folds' own, and ``risks`` has one line (round, risk) for every check, later ones included.
     """
 
     schedule: list[tuple[int, WeightFactors | None]]
     rows: Indices
     scores: Floats
     temperature: float
+    intercepts: list[Floats]
     risks: Floats
+
+    @property
+    def rounds(self) -> int:
+        return sum(rounds for rounds, _ in self.schedule)
 
 
 def boost_on_folds(
-    options: TreeOptions,
-    rows: WeightedTargets,
-    folds: Iterable[MatrixFold],
-    criterion_of: Callable[[Indices], StoppingCriterion],
+    boosters: Sequence[GrowingBooster],
+    held_out: Indices,
+    criterion: StoppingCriterion,
     *,
     max_rounds: int,
     patience: int,
     adapt: bool,
+    give_up: Callable[[Sequence[tuple[int, float]]], bool] | None = None,
 ) -> BoostingRun:
-    """Grow one booster per fold in step, under one criterion that sees their pooled scores.
+    """Grow the folds' boosters in step, under one criterion that sees their pooled scores.
 
-    Without ``adapt``, the criterion only decides when to stop.
+    Without ``adapt``, the criterion only decides when to stop. ``give_up`` sees each (round, risk)
+    so far, and may stop sooner.
     """
-    boosters = []
-    tests = []
-    for fold in folds:
-        boosters.append(
-            GrowingBooster(options, fold.X_train, fold.categorical, rows.take(fold.train))
-        )
-        boosters[-1].watch(fold.X_test)
-        tests.append(fold.test)
-    held_out = np.concatenate(tests)
-    criterion = criterion_of(held_out)
     schedule: list[tuple[int, WeightFactors | None]] = []
     risks: list[tuple[int, float]] = []
     factors = None
@@ -80,13 +77,16 @@ def boost_on_folds(
             booster.grow(stride, factors)
         schedule.append((stride, factors))
         done += stride
-        scores = np.hstack([each.held_out_scores() + each.intercept[:, None] for each in boosters])
+        scores = np.hstack([each.held_out_scores() for each in boosters])
         risk, answer = criterion.evaluate(scores, boosters[0].intercept)
         factors = answer if adapt else None
         if risk < lowest or not risks:
             lowest = risk
-            best = (schedule.copy(), held_out, scores, criterion.temperature)
+            intercepts = [each.intercept for each in boosters]
+            best = (schedule.copy(), held_out, scores, criterion.temperature, intercepts)
         if risk < (1 - min(_GAIN_PER_ROUND * done, _MAX_GAIN)) * gain_risk:
             gain_round, gain_risk = done, risk
         risks.append((done, risk))
+        if give_up is not None and give_up(risks):
+            break
     return BoostingRun(*best, np.array(risks))

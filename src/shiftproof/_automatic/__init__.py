@@ -1,0 +1,1 @@
+"""The automatic estimators: several learners, validated on whole environments and blended."""

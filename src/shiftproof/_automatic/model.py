@@ -1,0 +1,36 @@
+"""A fitted blend: all that predicting needs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .._losses.links import LINKS
+from .._typing import Floats
+from .blend import mix
+from .calibration import Calibration
+from .features import EncodedRows, Encoding, Features
+from .members import Member
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """A weighted mean of the members' predictions, then perhaps a calibration of probabilities."""
+
+    encoding: Encoding
+    members: tuple[Member, ...]
+    weights: Floats
+    calibration: Calibration | None = None
+
+    def predict(self, X: Any) -> Floats:
+        """A value for each row of a raw table, or a row of probabilities."""
+        return self.predictions(Features(X, self.encoding))
+
+    def predictions(self, features: Features | EncodedRows) -> Floats:
+        blended = mix([member.predictions(features) for member in self.members], self.weights)
+        return calibrated(blended, self.calibration)
+
+
+def calibrated(predictions: Floats, calibration: Calibration | None) -> Floats:
+    """Probabilities after a calibration of their logits, if there is one."""
+    if calibration is None:
+        return predictions
+    return LINKS["logit"].predictions(calibration.apply(LINKS["logit"].scores(predictions)))
