@@ -70,7 +70,8 @@ def shuffled_worst_case(tally: Tally, by: str, cells: Cells, adversary: Adversar
 
     # A loss that is either 0 or `size` has that mean and variance, and is exact for errors.
     size = mean + variance / mean
-    rows = np.rint(cells.sums.w**2 / cells.sums.ww).astype(np.int64)
+    effective = cells.sums.w**2 / cells.sums.ww / tally.design_effect(by).risk
+    rows = np.rint(effective).clip(min=1).astype(np.int64)
     draws = 20 if adversary.is_costly else int(np.clip(20_000 / len(rows), 20, 400))
     risks = rng.binomial(rows, mean / size, (draws, len(rows))) * (size / rows)
     # A shuffle keeps each pool's total loss.

@@ -8,13 +8,14 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from .._data.arrays import take
-from .._data.folds import Folds, make_folds
-from .._data.groups import Groups
+from .._data.folds import Folds, make_folds, usable_splits
+from .._data.groups import Groups, encode
 from .._data.rows import Rows
 from .._errors import InputError
 from .._losses import as_measure
 from .._losses.measure import Measure
 from .._shifts.base import Shift
+from .._text import counted
 from .._validation import check_number, check_weights
 from .adversary import resolve_audit
 from .audit import audit_outcomes
@@ -35,6 +36,7 @@ def cross_val_audit(
     cv: Any = 5,
     groups: Any = None,
     time: Any = None,
+    sample_unit: Any = None,
     params: Mapping[str, Any] | None = None,
     sample_weight: Any = None,
     cost: Any = None,
@@ -69,6 +71,10 @@ def cross_val_audit(
         Labels for the splitter.
     time : array-like, optional
         Each row's date or other place in time, as for `periods`.
+    sample_unit : array-like, optional
+        Names the rows that belong together, such as one patient's visits. A unit is never both
+        trained on and judged, and the intervals count it as one draw. Shuffled folds also keep
+        exact copies of a row together.
     params : dict, optional
         Further arguments of ``fit``. Those with one entry per row are split, so
         ``{"time": time}`` makes a CV estimator tune forward in time too.
@@ -93,7 +99,15 @@ def cross_val_audit(
     """
     trial = CrossValidation.of(
         estimator,
-        Rows.checked(X, y, sample_weight, sample_group=sample_group, groups=groups, time=time),
+        Rows.checked(
+            X,
+            y,
+            sample_weight,
+            sample_group=sample_group,
+            groups=groups,
+            time=time,
+            sample_unit=sample_unit,
+        ),
         shift=shift,
         by=by,
         loss=loss,
@@ -138,6 +152,8 @@ class CrossValidation:
         )
         confidence = check_number(confidence, "confidence", high=1.0, exclusive=True)
         folds = make_folds(cv, rows, classification=classification, random_state=random_state)
+        if classification:
+            folds = _with_two_classes(folds, rows)
         return cls(rows, folds, shift, by, loss, confidence)
 
     def audit(
@@ -164,6 +180,15 @@ class CrossValidation:
             confidence=self.confidence,
             **options,
         )
+
+
+def _with_two_classes(folds: Folds, rows: Rows) -> Folds:
+    """Leave out the splits whose training rows have one class, as the first period's may."""
+    usable = tuple(usable_splits(folds.splits, encode(rows.y, "y").codes))
+    if not (skipped := len(folds.splits) - len(usable)):
+        return folds
+    note = f"Skipped {counted(skipped, 'split')} whose training rows have only one class."
+    return replace(folds, splits=usable, notes=(*folds.notes, note))
 
 
 def audit_held_out(

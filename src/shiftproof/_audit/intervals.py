@@ -37,6 +37,7 @@ class Evidence:
     rate: Floats
     trials: Floats
     effective_rows: Floats
+    effective_units: Floats
     unscaled: bool
 
     @property
@@ -76,7 +77,9 @@ def weigh_evidence(tally: Tally, cells: Cells) -> Evidence:
     weighted_variance = (sums.wwll - 2 * mean * sums.wwl) / sums.ww + mean**2
     noticeable = weighted_variance > variance + 1e-9 * mean**2
     rows *= np.divide(variance, weighted_variance, out=np.ones_like(rows), where=noticeable)
-    rows = np.maximum(rows, 1.0)
+    effects = tally.design_effect(cells.by)
+    units = np.maximum(rows / effects.share, 1.0)
+    rows = np.maximum(rows / effects.risk, 1.0)
 
     # The size of a typical loss, by its share of the total: 1 for errors.
     height = float(total.wl[0] - floor * total.w[0])
@@ -94,7 +97,7 @@ def weigh_evidence(tally: Tally, cells: Cells) -> Evidence:
     second = (rows * (variance / span**2 + rate**2) + extra**2) / (rows + 2)
     dispersion = np.clip((second - first**2) / (first * (1 - first)), 1e-15, 1.0)
     unscaled = tally.highest <= floor and math.isinf(ceilings.max())
-    return Evidence(floor, span * possible, rate, rows / dispersion, rows, unscaled)
+    return Evidence(floor, span * possible, rate, rows / dispersion, rows, units, unscaled)
 
 
 def loss_range(tally: Tally) -> tuple[float, Floats]:
@@ -129,7 +132,7 @@ def group_interval(adversary: Adversary, evidence: Evidence, confidence: float) 
     high = _upper_end(adversary, evidence, z)
 
     # The observed mix is a sample too, and its noise is independent of the groups' risks.
-    rows = evidence.effective_rows
+    rows = evidence.effective_units
     # Wilson and Hilferty's cube turns Gaussian draws into gamma ones, which make a Dirichlet mix.
     roots = 1 - 1 / (9 * rows) + _gaussian(max(draws // 4, 30), len(rows)) / (3 * np.sqrt(rows))
     mixes = adversary.shares * np.maximum(roots, 0.01) ** 3
@@ -159,9 +162,10 @@ def row_interval(adversary: Adversary, tally: Tally, confidence: float) -> Inter
     estimate = float(adversary.risk(tally.atoms.values))
     lost = estimate - float(adversary.risk(atoms.values, atoms.shares))
     values = np.r_[floor, atoms.values, ceiling if ceiling < math.inf else _beyond(tally.atoms)]
-    unit = atoms.ww.sum() / atoms.w.sum()
-    shape = np.r_[1, atoms.w**2 / atoms.ww, 1]
-    scale = np.r_[unit, atoms.ww / atoms.w, unit]
+    ww = atoms.ww * tally.design_effect("all").risk
+    unit = ww.sum() / atoms.w.sum()
+    shape = np.r_[1, atoms.w**2 / ww, 1]
+    scale = np.r_[unit, ww / atoms.w, unit]
     mixes = rng.standard_gamma(shape, (400, len(shape))) * scale
     bounds = []
     for kept, level in ((np.s_[:-1], tail), (np.s_[1:], 1 - tail)):
@@ -174,11 +178,36 @@ def row_interval(adversary: Adversary, tally: Tally, confidence: float) -> Inter
     )
 
 
-def reweighted_interval(losses: Floats, mix: Floats, confidence: float) -> Interval:
+def reweighted_interval(
+    losses: Floats, mix: Floats, confidence: float, design_effect: float = 1.0
+) -> Interval:
     """The sampling error of one fixed reweighting of the rows."""
     risk = float(mix @ losses)
     margin = float(-ndtri((1 - confidence) / 2) * np.linalg.norm(mix * (losses - risk)))
+    margin *= math.sqrt(design_effect)
     return max(risk - margin, float(losses.min())), risk + margin
+
+
+def heavy_tail_note(tally: Tally) -> str | None:
+    """A caution if one loss is far beyond an exponential tail, and holds much of the variance.
+
+    Intervals then miss more often than they say, as the sample lacks the still larger losses.
+    """
+    floor, ceilings = loss_range(tally)
+    sums = cells_of(tally, "all").sums
+    rows = float(sums.w[0] ** 2 / sums.ww[0])
+    mean = float(sums.wl[0] / sums.w[0]) - floor
+    square = float(sums.wll[0] / sums.w[0]) - floor * (floor + 2 * mean)
+    largest = tally.highest - floor
+    if np.isfinite(ceilings.max()) or mean <= 0 or rows < 10:
+        return None
+    if largest <= 3.5 * mean * math.log(rows) or largest**2 <= 0.1 * rows * square:
+        return None
+    return (
+        f"The losses have a heavy tail: the largest is {largest / mean:,.0f} times their mean. So "
+        "a few rows decide these figures, and the intervals may be too narrow. Check those rows, "
+        "or use a loss that grows more slowly."
+    )
 
 
 def _gaussian(draws: int, size: int) -> Floats:

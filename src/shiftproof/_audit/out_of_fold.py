@@ -1,16 +1,15 @@
 """Pooled predictions of rows that the predicting model never saw."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from sklearn import get_config
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
-from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
 from .._data.arrays import count_rows, take
@@ -19,10 +18,8 @@ from .._data.groups import Groups, encode, positions
 from .._data.labels import as_column
 from .._data.rows import Rows
 from .._errors import InputError, ShiftproofWarning
-from .._progress import track
+from .._parallel import map_folds
 from .._typing import Floats, Indices, Labels
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -49,14 +46,17 @@ def out_of_fold(
 ) -> OutOfFold:
     """Fit a clone on each training part, and predict its test part.
 
-    ``sample_group`` and ``sample_weight`` reach ``fit`` where it takes them. ``params`` goes to
+    The groups, weights and units reach ``fit`` where it takes them. ``params`` goes to
     ``fit`` as it is, but for values with one entry per row, which are split. The groups
     ``balance`` are given equal weight in each training part.
     """
     X, y = given.X, given.y
     classes = encode(y, "y").labels if is_classifier(estimator) else None
     keywords = fit_keywords(
-        estimator, sample_group=given.sample_group, sample_weight=given.sample_weight
+        estimator,
+        sample_group=given.sample_group,
+        sample_weight=given.sample_weight,
+        sample_unit=given.sample_unit,
     )
     keywords |= params or {}
 
@@ -75,7 +75,7 @@ def out_of_fold(
             table = class_probabilities(model, held_out, classes)
         return as_column(model.predict(held_out), "The prediction", size=len(test)), table
 
-    predictions, tables = zip(*map_folds(run, folds, n_jobs=n_jobs), strict=True)
+    predictions, tables = zip(*map_folds(run, folds.splits, n_jobs=n_jobs), strict=True)
     rows = np.concatenate([test for _, test in folds.splits])
     table = None if tables[0] is None else np.concatenate(tables)
     return OutOfFold(rows, np.concatenate(predictions), table, classes)
@@ -87,15 +87,6 @@ def class_probabilities(model: Any, X: Any, classes: Labels) -> Floats:
     table = np.zeros((len(known), len(classes)))
     table[:, positions(model.classes_, classes)] = known
     return table
-
-
-def map_folds(
-    run: Callable[[Indices, Indices], Result], folds: Folds, *, n_jobs: int | None = None
-) -> list[Result]:
-    """Call ``run(train, test)`` on each fold, under a progress bar."""
-    calls = (delayed(run)(train, test) for train, test in folds.splits)
-    results = Parallel(n_jobs=n_jobs, return_as="generator")(calls)
-    return list(track(results, "Validating", len(folds.splits)))
 
 
 def fit_keywords(estimator: Any, **metadata: Any) -> dict[str, Any]:

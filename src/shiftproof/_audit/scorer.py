@@ -1,12 +1,14 @@
 """The worst case as a scikit-learn scorer."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
+import numpy as np
 from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from .._data.alignment import check_indexes
 from .._data.groups import BY, encode
 from .._data.labels import as_column, sorted_union
 from .._errors import InputError
@@ -24,8 +26,8 @@ def worst_case_scorer(
     """Make a scorer for searches: the negated worst-case risk, so that greater is better.
 
     A search averages it over folds, which is biased upward and noisy when groups are small.
-    `cross_val_audit` and the CV estimators pool the folds instead. To tune a decision threshold,
-    use `RobustThresholdClassifier`: `TunedThresholdClassifierCV` takes only its own scorers.
+    `cross_val_audit` and the CV estimators pool the folds instead. With a loss on labels, it also
+    serves `TunedThresholdClassifierCV`.
 
     Parameters
     ----------
@@ -66,29 +68,35 @@ class WorstCaseScorer:
     def __call__(
         self, estimator: Any, X: Any, y: Any, *, sample_group: Any = None, sample_weight: Any = None
     ) -> float:
-        if "group" in self.by and sample_group is None:
+        loss = as_measure(self.loss, classification=is_classifier(estimator))
+        predict = estimator.predict_proba if loss.reads == "probabilities" else estimator.predict
+        rows = {"sample_group": sample_group, "sample_weight": sample_weight}
+        check_indexes(X=X, y=y)
+        features = X if self.shift.needs_features else None
+        classes = getattr(estimator, "classes_", None)
+        return -self._risk(y, predict(X), loss, classes, X=features, **rows)
+
+    # TunedThresholdClassifierCV has no public protocol: it reads these three from its scorer.
+    _sign: ClassVar = -1
+    _kwargs: ClassVar[dict[str, Any]] = {}
+
+    def _score_func(self, y_true: Any, y_pred: Any, **rows: Any) -> float:
+        loss = as_measure(self.loss, classification=True)
+        if loss.reads != "labels":
+            raise InputError(f"No threshold changes loss='{loss}'. Use loss='zero_one' or cost=.")
+        return self._risk(y_true, y_pred, loss, np.unique(y_pred), **rows)
+
+    def _risk(self, y: Any, predicted: Any, loss: Measure, classes: Any, **rows: Any) -> float:
+        if "group" in self.by and rows.get("sample_group") is None:
             raise InputError(
                 f"The scorer's by={self.by!r} needs sample_group. Pass it to the search's fit, or "
                 "in params= to cross_validate, with metadata routing on."
             )
-        loss = as_measure(self.loss, classification=is_classifier(estimator))
-        labels = getattr(estimator, "classes_", None)
-        if loss.reads == "labels" and labels is not None:
+        if loss.reads == "labels" and classes is not None:
             # A fold may hold a class that its training rows lacked.
-            labels = sorted_union(list(labels), list(encode(as_column(y, "y"), "y").labels))
-        report = audit(
-            y,
-            estimator.predict_proba(X) if loss.reads == "probabilities" else estimator.predict(X),
-            sample_group=sample_group,
-            shift=self.shift,
-            by=self.by,
-            loss=loss,
-            labels=labels,
-            cost=self.cost,
-            X=X,
-            sample_weight=sample_weight,
-        )
-        return -report.worst_case_risk
+            classes = sorted_union(list(classes), list(encode(as_column(y, "y"), "y").labels))
+        terms: dict[str, Any] = {"shift": self.shift, "by": self.by, "cost": self.cost}
+        return audit(y, predicted, loss=loss, labels=classes, **terms, **rows).worst_case_risk
 
     def get_metadata_routing(self) -> MetadataRequest:
         """Ask for the groups and the weights."""

@@ -35,6 +35,13 @@ class Sums(NamedTuple):
     predicted: Floats  # w of the group's rows that are *predicted* to be in the cell's class
 
 
+class DesignEffects(NamedTuple):
+    """For each cell, the factors by which units raise the variance of its risk and its share."""
+
+    risk: Floats
+    share: Floats
+
+
 @dataclass(frozen=True)
 class Atoms:
     """The distribution of the loss over rows: distinct values, their weight and squared weight."""
@@ -75,6 +82,7 @@ class Tally:
 
     Without groups or classes that axis has length 1. ``constant`` is the prediction behind the
     baseline. ``atoms`` and ``baseline_atoms`` are kept only for an audit by sample.
+    ``design_effects`` has an entry for each way to pool the cells, if rows come in units.
     """
 
     measure: Measure
@@ -86,6 +94,13 @@ class Tally:
     constant: float | None = None
     atoms: Atoms | None = None
     baseline_atoms: Atoms | None = None
+    design_effects: dict[str, DesignEffects] | None = None
+
+    def design_effect(self, by: str) -> DesignEffects:
+        """The design effects of the cells of `cells_of`, which are 1 for independent rows."""
+        if self.design_effects is None:
+            return DesignEffects(np.ones(1), np.ones(1))
+        return self.design_effects.get(by, self.design_effects["all"])
 
     @property
     def sums(self) -> Sums:

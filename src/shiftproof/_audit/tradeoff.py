@@ -81,6 +81,7 @@ def tradeoff(
     cv: Any = 5,
     groups: Any = None,
     time: Any = None,
+    sample_unit: Any = None,
     params: Mapping[str, Any] | None = None,
     sample_weight: Any = None,
     cost: Any = None,
@@ -129,7 +130,15 @@ def tradeoff(
     shifts = {str(each): each for each in map(family.with_radius, radii)}
     trial = CrossValidation.of(
         estimator,
-        Rows.checked(X, y, sample_weight, sample_group=sample_group, groups=groups, time=time),
+        Rows.checked(
+            X,
+            y,
+            sample_weight,
+            sample_group=sample_group,
+            groups=groups,
+            time=time,
+            sample_unit=sample_unit,
+        ),
         shift=shift,
         by=by,
         loss=loss,

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._errors import InputError, ShiftproofWarning
 from .._text import listing
-from .labels import label_text
+from .labels import as_column, label_text
 
 
 def check_indexes(**arguments: Any) -> None:
@@ -50,7 +50,27 @@ def in_column_order(table: Any, like: Any, name: str) -> Any:
     return table[wanted]
 
 
-def named_classes(table: Any, classes: Sequence[Any]) -> list[Any] | None:
+def column_classes(table: Any, present: Sequence[Any], labels: Any) -> Any:
+    """The class of each column of probabilities: as their names say, or else ``labels``.
+
+    One column stands for the second of two classes. ``present`` has the classes of the rows.
+    """
+    listed = None if labels is None else as_column(labels, "labels").tolist()
+    classes = present if listed is None else listed
+    named = _named_classes(table, classes)
+    if named is not None and len(named) == 1:
+        named = [*(c for c in classes if c != named[0]), *named] if len(classes) == 2 else None
+    if named is None or named == listed:
+        return labels
+    if listed is not None:
+        raise InputError(
+            f"The columns of probabilities are named for {listing(named)}, but labels= has the "
+            f"order {listing(listed)}. Leave out labels=, or pass an array."
+        )
+    return named
+
+
+def _named_classes(table: Any, classes: Sequence[Any]) -> list[Any] | None:
     """The class that each column of probabilities is named for, as in ``p_yes``.
 
     A column may name a class that is not among ``classes``. The result is ``None`` unless the

@@ -10,6 +10,7 @@ from sklearn.utils import column_or_1d, indexable
 from .._errors import InputError
 from .._typing import Floats, Indices, Labels
 from .._validation import check_weights
+from .alignment import check_indexes
 from .arrays import count_rows, take
 from .groups import Groups
 from .instants import time_order
@@ -34,6 +35,7 @@ class Rows:
         """Check a caller's arguments. ``labels`` are the other fields."""
         if y is None:
             raise InputError("fit requires y to be passed, but the target y is None.")
+        check_indexes(X=X, y=y, sample_weight=sample_weight, **labels)
         (X,) = indexable(X)
         if np.asarray(y).ndim == 2:
             y = column_or_1d(y, warn=True)

@@ -1,6 +1,7 @@
 """The targets, weights and groups of training rows, as every estimator encodes them."""
 
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,9 @@ def label_rows(
         groups = group_rows(by, None, sample_group, len(y))
         return Labelled(check_vector(y, "y"), weights, groups, None), kept
     classes = encode(y, "y")
-    if y.dtype.kind in "fO" or len(classes) > _FEW_CLASSES:
+    # scikit-learn knows no classes but text and numbers, such as the intervals of pandas.cut.
+    is_plain = y.dtype.kind != "O" or isinstance(classes.labels[0], str | Number)
+    if is_plain and (y.dtype.kind in "fO" or len(classes) > _FEW_CLASSES):
         check_classification_targets(classes.labels if len(classes) <= _FEW_CLASSES else y)
     groups = group_rows(by, classes, sample_group, len(y))
     return Labelled(classes.codes, weights, groups, classes.labels), kept

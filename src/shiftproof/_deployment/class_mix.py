@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 
 from .._audit.outcomes import check_probabilities
 from .._audit.presentation import jsonable
+from .._data.alignment import check_indexes, column_classes, in_column_order
 from .._data.groups import encode
 from .._data.labels import align_classes, as_column
 from .._errors import InputError
@@ -77,6 +78,12 @@ def estimate_class_mix(
     -------
     ClassMix
     """
+    check_indexes(y_true=y_true, probabilities=probabilities, X=X)
+    check_indexes(new_probabilities=new_probabilities, new_X=new_X)
+    new_probabilities = in_column_order(new_probabilities, probabilities, "new_probabilities")
+    if y_true is not None:
+        present = encode(as_column(y_true, "y_true"), "y_true").labels.tolist()
+        labels = column_classes(probabilities, present, labels)
     old = check_probabilities(probabilities, "probabilities")
     new = check_probabilities(new_probabilities, "new_probabilities")
     names = list(range(old.shape[1])) if labels is None else as_column(labels, "labels").tolist()

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._audit.presentation import jsonable
+from .._data.alignment import check_indexes
 from .._data.groups import encode_columns
 from .._data.labels import label_text, label_texts
 from .._data.periods import make_periods
@@ -129,6 +130,13 @@ def suggest_radius(
         given[0], "period", ["every"] * (every != "auto") + ["coverage"] * (coverage != 1)
     )
     shift = _family(family)
+    check_indexes(
+        observed=observed,
+        period=period,
+        probabilities=probabilities,
+        X=X,
+        sample_weight=sample_weight,
+    )
     if isinstance(observed, Mapping) and (period is not None or new_probabilities is not None):
         raise InputError(f"{given[0]}= needs the label of each row as observed, not a dict.")
     if period is not None:

@@ -91,6 +91,9 @@ class EstimatorLearner(Learner):
 
     def fit(self, rows: Rows, setting: Any) -> Any:
         keywords = fit_keywords(
-            self.estimator, sample_weight=rows.sample_weight, sample_group=rows.sample_group
+            self.estimator,
+            sample_weight=rows.sample_weight,
+            sample_group=rows.sample_group,
+            sample_unit=rows.sample_unit,
         )
         return clone(self.estimator).fit(rows.X, rows.y, **keywords)

@@ -10,12 +10,11 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._audit.out_of_fold import map_folds
 from .._data.arrays import take
-from .._data.folds import Folds
 from .._data.groups import positions
 from .._data.rows import Rows
 from .._errors import InputError
+from .._parallel import map_folds
 from .._shifts.base import Shift
 from .._typing import Floats, Indices, Labels
 from .adversary import HeldOutAdversary
@@ -77,7 +76,7 @@ class RobustThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
     True
     """
 
-    __metadata_request__fit: ClassVar = {"sample_group": True}
+    __metadata_request__fit: ClassVar = {"sample_group": True, "sample_unit": True}
 
     def __init__(
         self,
@@ -96,8 +95,19 @@ class RobustThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sample_group: Any = None) -> Self:
-        """Fit the estimator, unless it is fitted already, and tune the offsets."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        sample_group: Any = None,
+        sample_unit: Any = None,
+    ) -> Self:
+        """Fit the estimator, unless it is fitted already, and tune the offsets.
+
+        The rows of one ``sample_unit`` are held out together.
+        """
         if not any(
             hasattr(self.estimator, name) for name in ("predict_proba", "decision_function")
         ):
@@ -105,7 +115,9 @@ class RobustThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
                 f"estimator={self.estimator!r:.60} gives no scores. "
                 "Pass a classifier with predict_proba or decision_function."
             )
-        given = Rows.checked(X, y, sample_weight, sample_group=sample_group)
+        given = Rows.checked(
+            X, y, sample_weight, sample_group=sample_group, sample_unit=sample_unit
+        )
         data = training_data(
             given,
             shift=self.shift,
@@ -128,7 +140,7 @@ class RobustThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             return class_scores(fitted, take(given.X, data.kept[test]), model.classes_)
 
         splits = data.splits(self.cv, n_splits=5, random_state=self.random_state)
-        scores = np.hstack(map_folds(score, Folds(tuple(splits), "custom", ""), n_jobs=self.n_jobs))
+        scores = np.hstack(map_folds(score, splits, n_jobs=self.n_jobs))
         return self._tune(model, data, np.concatenate([test for _, test in splits]), scores)
 
     def decision_function(self, X: Any) -> Floats:

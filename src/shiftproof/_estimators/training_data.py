@@ -1,5 +1,6 @@
 """The encoded rows of an estimator that learns from held-out rows, and their folds."""
 
+import warnings
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -11,7 +12,7 @@ from .._data.folds import Splits, make_folds, usable_splits
 from .._data.groups import Groups, warn_if_too_fine
 from .._data.rows import Rows
 from .._data.targets import label_rows, require_two_classes
-from .._errors import InputError
+from .._errors import ConcentrationWarning, InputError
 from .._shifts.base import Reweighting, Shift
 from .._shifts.text import as_shift, resolve_shift
 from .._typing import Floats, Indices, Labels, Targets
@@ -24,6 +25,7 @@ _ENOUGH_ROWS = 6_000
 _ENOUGH_PER_GROUP = 20
 # On large data a fold holds out about this many rows, but at least a tenth.
 _LARGE_FOLD = 30_000
+_FEW_EFFECTIVE_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -133,5 +135,18 @@ def training_data(
     if rows.groups is not None and "group" in by:
         warn_if_too_fine(len(rows.groups), len(rows.y))
     weights = np.ones(n_rows) if rows.weights is None else rows.weights / rows.weights.mean()
+    _warn_if_concentrated(weights)
     kept = np.arange(n_rows) if kept is None else kept
     return TrainingData(chosen, by, rows.classes, rows.y, weights, rows.groups, kept, given)
+
+
+def _warn_if_concentrated(weights: Floats) -> None:
+    """Stopping and tuning on held-out rows follow the weights, and so may follow a few rows."""
+    effective = weights.sum() ** 2 / (weights @ weights)
+    if effective < min(len(weights) / 20, _FEW_EFFECTIVE_ROWS):
+        warnings.warn(
+            f"The weights make {len(weights):,} rows count like {effective:.0f}, so the model may "
+            "ignore the light ones. Check the largest weights, or cap them.",
+            ConcentrationWarning,
+            stacklevel=4,
+        )

@@ -49,7 +49,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     match_case : bool, default False
         Keep categories apart that differ only in letter case.
     warn : bool, default True
-        Warn of columns that look like identifiers or give the target away.
+        Warn of columns that look like identifiers, give the target away or hold a few far values.
 
     Attributes
     ----------
@@ -93,7 +93,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """Learn the coding of each column. ``y`` only serves the warning about giving it away."""
         frame = as_frame(X)
         self.fit_summary(self.summarise(frame))
-        for remark in leak_remarks(frame, y) if self.warn and y is not None else ():
+        for remark in leak_remarks(self._without_missing(frame), y) if self.warn else ():
             warnings.warn(remark, ShiftproofWarning, stacklevel=2)
         return self
 
@@ -101,10 +101,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """Summarise one partition of a table. Summaries add up with ``+``."""
         frame = as_frame(X)
         limits.COLUMNS.check(frame.width, "X")
-        if self.missing:
-            kinds = {c.name: kind for c in frame if (kind := kind_of(c.dtype))}
-            frame = self._read(frame, kinds)
-        return summarise(frame)
+        return summarise(self._without_missing(frame))
 
     def fit_summary(self, summary: TableSummary) -> Self:
         """Learn from the sum of the partitions' summaries, as `fit` would from the whole table."""
@@ -186,6 +183,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def _names(self, coding: Any) -> list[str]:
         names: list[str] = coding.tree_names() if self._gives_frame else coding.linear_names()
         return names
+
+    def _without_missing(self, frame: pl.DataFrame) -> pl.DataFrame:
+        kinds = {column.name: kind for column in frame if (kind := kind_of(column.dtype))}
+        return self._read(frame, kinds) if self.missing else frame
 
     def _read(self, frame: pl.DataFrame, kinds: dict[str, Kind]) -> pl.DataFrame:
         missing = (self.missing,) if isinstance(self.missing, str) else map(str, self.missing)

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from .._data.alignment import in_column_order
 from .._errors import InputError
 from .._typing import Floats
 from .._validation import check_count, check_number, check_weights
@@ -50,7 +51,7 @@ class Kernel(ABC):
         left = check_points(A, "A")
         if B is None:
             return self.fit(left).matrix(left, left)
-        right = check_points(B, "B", columns=left.shape[1])
+        right = check_points(in_column_order(B, A, "B"), "B", columns=left.shape[1])
         return self.fit(np.concatenate([left, right])).matrix(left, right)
 
     def __add__(self, other: "Kernel") -> "Kernel":

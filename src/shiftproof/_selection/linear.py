@@ -8,13 +8,12 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.parallel import Parallel, delayed
 
 from .._data.rows import Rows
 from .._errors import CollapseWarning, ConcentrationWarning
 from .._estimators.learner import Fold, Learner, Trial
 from .._estimators.linear.path import fit_path
-from .._progress import track
+from .._parallel import map_folds
 from .._solvers.data import is_dask
 
 ALPHAS = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
@@ -51,9 +50,8 @@ class LinearLearner(Learner):
     def cross_validate(self, folds: Sequence[Fold]) -> Iterator[Trial]:
         first, rest = self.settings[: self.always_tried], self.settings[self.always_tried :]
         for alphas in filter(len, (first, rest)):
-            calls = (delayed(self._path)(fold.train, alphas) for fold in folds)
-            results = Parallel(n_jobs=self.n_jobs, return_as="generator")(calls)
-            paths = list(track(results, "Validating", len(folds)))
+            arguments = [(fold.train, alphas) for fold in folds]
+            paths = map_folds(self._path, arguments, n_jobs=self.n_jobs)
             for alpha, *models in zip(alphas, *paths, strict=True):
                 yield Trial(alpha, models, may_stop=alpha == first[-1])
 

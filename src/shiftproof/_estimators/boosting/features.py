@@ -9,6 +9,7 @@ import polars as pl
 from scipy import sparse
 from sklearn.utils import check_array
 
+from ..._data.arrays import as_csr
 from ..._errors import InputError
 from ..._typing import Floats, Matrix
 
@@ -28,6 +29,7 @@ def as_table(X: Any) -> Any:
         if 0 in X.shape:
             raise InputError(f"X has shape {X.shape}. Pass at least one row and one column.")
         return X
+    X = as_csr(X) if sparse.issparse(X) else X
     holds_objects = not sparse.issparse(X) and np.asarray(X).dtype.kind in "OU"
     return check_array(
         np.asarray(X, dtype=object) if holds_objects else X,

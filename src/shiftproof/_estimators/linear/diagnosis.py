@@ -3,9 +3,11 @@
 import warnings
 
 import numpy as np
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from ..._errors import CollapseWarning, ConcentrationWarning
+from ..._data.outliers import far_value_remark
+from ..._errors import CollapseWarning, ConcentrationWarning, ShiftproofWarning
 from ..._losses.base import Loss
 from ..._shifts.base import Shift
 from ..._solvers.linear.results import LinearFit, Settings
@@ -15,6 +17,7 @@ from ..._typing import Floats
 from .training_set import Summary
 
 _FEW_ROWS = 10
+_LARGE_UNIT = 100
 _CALLER = 4  # the stack level of the call to fit
 
 
@@ -37,6 +40,8 @@ def diagnose(
             f"tol={settings.tol:g} allows. Raise {remedy}."
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=_CALLER)
+    if rows is not None and (doubt := _doubt_about_scales(fit, rows, loss, settings)):
+        warnings.warn(doubt, ShiftproofWarning, stacklevel=_CALLER)
     if shift.is_plain:
         return
     if not fit.coef.any() or (rows is not None and _is_constant(fit, rows, loss)):
@@ -54,6 +59,29 @@ def diagnose(
             f"slowly, or {coarser}."
         )
         warnings.warn(message, ConcentrationWarning, stacklevel=_CALLER)
+
+
+def _doubt_about_scales(fit: LinearFit, rows: Sample, loss: Loss, settings: Settings) -> str | None:
+    """Say if the target's unit, or a few far values, have flattened the model."""
+    every = slice(None, None, 1 + len(rows.y) // 2048)
+    y = rows.y[every]
+    scores = linear_scores(rows.X[every], fit.coef, fit.intercept)
+    unit = float(np.std(y)) if loss.link == "identity" else 1.0
+    if unit > _LARGE_UNIT and (spread := float(scores.std())) > 0:
+        # At the optimum, the penalty's slope along the coefficients equals that of the loss.
+        slope = np.abs(loss.expand(scores, y, 1e-100).gradient).mean()
+        is_bounded = slope < 0.01 * np.abs(scores[0] - y).mean()
+        if is_bounded and settings.penalty.alpha * np.square(fit.coef).sum() > 0.1 * slope * spread:
+            return (
+                f"The target varies by about {unit:.2g}. In such units the penalty outweighs "
+                f"loss='{loss}', and flattens the model. Divide alpha or the target by that number."
+            )
+    if np.ptp(np.percentile(scores, [25, 75], axis=1), axis=0).max() > 0.01 * unit:
+        return None
+    for j in range(0 if sparse.issparse(rows.X) else rows.X.shape[1]):
+        if remark := far_value_remark(rows.X[:, j], f"Feature {j}"):
+            return f"{remark} That flattens the model. Correct those rows, or drop them."
+    return None
 
 
 def _is_constant(fit: LinearFit, rows: Sample, loss: Loss) -> bool:
