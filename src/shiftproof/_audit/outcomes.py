@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.alignment import column_classes
 from .._data.groups import Groups, encode
 from .._data.labels import align_classes, as_column, is_continuous, is_table
 from .._errors import InputError
@@ -133,6 +134,9 @@ def _classify(
         probabilities = y_pred
         y_pred = None
     guesses = None if y_pred is None else hard_labels(y_pred, "y_pred", n_rows)
+    if probabilities is not None:
+        present = truth.labels.tolist() if known is None else known.tolist()
+        labels = column_classes(probabilities, present, labels)
     classes, true, predicted, listed = align_classes(truth, guesses, labels, known)
 
     table = None
@@ -142,7 +146,7 @@ def _classify(
             raise InputError(
                 f"{name} has {len(given)} rows and covers {given.shape[1]} classes, but y_true has "
                 f"{n_rows} rows and the classes are {classes[listed].tolist()[:10]}. Pass one row "
-                "each, and name the columns with labels=model.classes_."
+                f"each, and name the columns' classes with {option('labels')}."
             )
         table = np.zeros((n_rows, len(classes)))
         table[:, listed] = given
@@ -169,6 +173,10 @@ def hard_labels(values: Any, name: str, size: int | None) -> Groups:
 def _costs(cost: Any, classes: Labels, listed: Indices) -> tuple[tuple[Any, Any, float], ...]:
     """Read a matrix over the listed classes, or a mapping from pairs or from true labels."""
     known = classes.tolist()
+    if hasattr(cost, "iloc") and set(cost.index) == set(known) == set(
+        getattr(cost, "columns", known)
+    ):
+        cost = (cost.stack() if cost.ndim == 2 else cost).to_dict()
     if not isinstance(cost, Mapping):
         order = classes[listed].tolist()
         if np.shape(cost) != (len(order), len(order)):

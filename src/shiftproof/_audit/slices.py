@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from .._data.alignment import check_indexes
 from .._errors import InputError
 from .._tables.frames import as_frame
 from .._tables.rules import Rule
 from .._typing import Floats, Indices, Mask
 from .._validation import check_count, check_number, check_vector, check_weights
+from .clustering import unit_codes, with_units
 from .intervals import Interval, mean_interval
 from .outcomes import evaluate
 from .presentation import jsonable
@@ -62,6 +64,7 @@ def find_slices(
     losses: Any,
     *,
     sample_weight: Any = None,
+    sample_unit: Any = None,
     max_slices: int = 5,
     max_columns: int = 4,
     min_share: float = 0.01,
@@ -81,6 +84,8 @@ def find_slices(
     losses : array-like of shape (n_rows,)
         The loss of each row, such as ``y_true != y_pred``. No row should have trained the model.
     sample_weight : array-like of shape (n_rows,), optional
+    sample_unit : array-like of shape (n_rows,), optional
+        As in `audit`. A unit serves either to find the rules or to measure them.
     max_slices : int
         The most slices to return. At most about a third of one lies within another.
     max_columns : int
@@ -107,7 +112,9 @@ def find_slices(
     >>> sp.find_slices(table, errors)[0].rule
     'age > 50 and shop = c'
     """
+    check_indexes(frame=frame, losses=losses, sample_weight=sample_weight, sample_unit=sample_unit)
     table = as_frame(frame)
+    units = unit_codes(sample_unit, len(table))
     losses = check_vector(losses, "losses", size=len(table))
     weights = check_weights(sample_weight, len(table))
     if weights is None:
@@ -115,7 +122,7 @@ def find_slices(
     confidence = check_number(confidence, "confidence", high=1.0, exclusive=True)
     if not table.width:
         raise InputError("The frame has no columns. Pass the features.")
-    searched, measured = split_rows(weights, random_state)
+    searched, measured = split_rows(weights, random_state, units)
     fewest_rows = check_number(min_share, "min_share", high=1.0) * len(searched)
     rules = search_rules(
         table[searched],
@@ -125,17 +132,24 @@ def find_slices(
         depth=check_count(max_columns, "max_columns"),
         fewest_rows=max(fewest_rows, _FEWEST_ROWS),
     )
-    found = _confirmed(rules, table, losses, weights, measured, confidence)
+    found = _confirmed(rules, table, losses, weights, units, measured, confidence)
     return sorted(found, key=lambda each: -each.risk)
 
 
-def split_rows(weights: Floats, random_state: Any = 0) -> tuple[Indices, Indices]:
+def split_rows(
+    weights: Floats, random_state: Any = 0, units: Indices | None = None
+) -> tuple[Indices, Indices]:
     """The rows that find the rules, and those that measure them. Neither has a weight of zero."""
     from sklearn.utils import check_random_state  # slow to import, and most audits need none of it
 
     rows = check_random_state(random_state).permutation(np.flatnonzero(weights))
     size = min((len(rows) + 1) // 2, _MOST_SEARCHED)
-    return np.sort(rows[:size]), np.sort(rows[size:])
+    if units is None:
+        return np.sort(rows[:size]), np.sort(rows[size:])
+    rows = np.sort(rows)
+    share = check_random_state(random_state).permutation(units.max() + 1) / (units.max() + 1)
+    is_searched = share[units[rows]] < size / len(rows)
+    return rows[is_searched], rows[~is_searched]
 
 
 def _confirmed(
@@ -143,6 +157,7 @@ def _confirmed(
     table: pl.DataFrame,
     losses: Floats,
     weights: Floats,
+    units: Indices | None,
     measured: Indices,
     confidence: float,
 ) -> list[Slice]:
@@ -152,7 +167,10 @@ def _confirmed(
         return float(np.average(losses[rows], weights=weights[rows]))
 
     def interval(rows: Indices, alpha: float) -> Interval:
-        tally = tally_rows(evaluate(None, None, losses=losses[rows]), None, weights[rows])
+        outcomes = evaluate(None, None, losses=losses[rows])
+        tally = tally_rows(outcomes, None, weights[rows])
+        if units is not None:
+            tally = with_units(tally, outcomes, None, weights[rows], units[rows])
         return mean_interval(tally, 1 - alpha)
 
     alpha = (1 - confidence) / max(len(rules), 1)  # Bonferroni's correction

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._errors import InputError, ShiftproofWarning
 from .._text import listing
-from .labels import as_column, label_text
+from .labels import as_column, both_classes, label_text
 
 
 def check_indexes(**arguments: Any) -> None:
@@ -57,6 +57,9 @@ def column_classes(table: Any, present: Sequence[Any], labels: Any) -> Any:
     """
     listed = None if labels is None else as_column(labels, "labels").tolist()
     classes = present if listed is None else listed
+    if listed is None and len(present) == 1 and np.shape(table)[1:] in ((), (1,), (2,)):
+        labels = both_classes(classes[0])
+        classes = labels or classes
     named = _named_classes(table, classes)
     if named is not None and len(named) == 1:
         named = [*(c for c in classes if c != named[0]), *named] if len(classes) == 2 else None
@@ -64,8 +67,8 @@ def column_classes(table: Any, present: Sequence[Any], labels: Any) -> Any:
         return labels
     if listed is not None:
         raise InputError(
-            f"The columns of probabilities are named for {listing(named)}, but labels= has the "
-            f"order {listing(listed)}. Leave out labels=, or pass an array."
+            f"The columns of probabilities are named for {listing(named)}, but the classes were "
+            f"listed as {listing(listed)}. Put both in one order."
         )
     return named
 

@@ -5,9 +5,13 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError
+from .._spelling import option
 from .._text import listing
 from .._typing import Indices, Labels
 from .groups import Groups, as_labels, label_array, positions
+
+_OPPOSITES = (("no", "yes"), ("false", "true"), ("n", "y"), ("negative", "positive"))
+_CASES = (str.lower, str.title, str.upper)
 
 
 def as_column(values: Any, name: str, *, size: int | None = None) -> Labels:
@@ -44,6 +48,15 @@ def sorted_union(*collections: list[Any]) -> Labels:
         return label_array(sorted(distinct))
     except TypeError:
         return label_array(sorted(distinct, key=str))
+
+
+def both_classes(label: Any) -> list[Any] | None:
+    """The sorted pair to which a label such as 0, True or "yes" belongs."""
+    if isinstance(label, bool):
+        return [False, True]
+    pairs: list[list[Any]] = [[0, 1], [-1, 1]]
+    pairs += ([spell(no), spell(yes)] for no, yes in _OPPOSITES for spell in _CASES)
+    return next((pair for pair in pairs if label in pair), None)
 
 
 def label_text(label: Any) -> str:
@@ -93,13 +106,15 @@ def _refuse_mismatch(true: list[Any], predictable: list[Any], *, declared: bool)
     missed, stray = set(true) - set(predictable), set(predictable) - set(true)
     if not (missed and stray):
         return
+    if {*true, *predictable} == set(both_classes(true[0]) or ()):  # every prediction is wrong
+        return
     alike = set(map(_plain, missed)) & set(map(_plain, stray))
     if alike or not declared or 2 * len(missed) >= len(true):
         theirs, ours = (listing(sorted(labels, key=repr)) for labels in (stray, missed))
         raise InputError(
             f"The predictions use {theirs}, which the target never has; the target has {ours} "
             "instead. Spell the classes alike in both. If they really are different classes, list "
-            "all of them in labels=."
+            f"all of them in {option('labels')}."
         )
 
 

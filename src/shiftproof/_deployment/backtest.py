@@ -10,12 +10,14 @@ import polars as pl
 
 from .._audit.adversary import resolve_audit
 from .._audit.audit import column_name, report_from_tally
+from .._audit.clustering import unit_codes, with_units
 from .._audit.outcomes import Outcomes, evaluate
 from .._audit.presentation import Presentable, jsonable
 from .._audit.report import AuditReport
 from .._audit.tally import Tally, tally_rows
+from .._data.alignment import check_indexes, column_classes
 from .._data.groups import Groups, encode_columns, resolve_by
-from .._data.labels import label_text, label_texts
+from .._data.labels import is_table, label_text, label_texts
 from .._data.periods import make_periods
 from .._errors import InputError
 from .._losses.measure import Measure
@@ -87,6 +89,7 @@ def backtest(
     losses: Any = None,
     cost: Any = None,
     sample_weight: Any = None,
+    sample_unit: Any = None,
 ) -> Backtest:
     """Check each period against the worst case of a reference, and explain the difference.
 
@@ -116,11 +119,17 @@ def backtest(
     >>> result.periods.select("period", "verdict", "mix_effect", "within_effect").row(0)
     ('2024', 'breached', 0.0, 0.5)
     """
+    columns = {
+        "sample_group": sample_group,
+        "sample_weight": sample_weight,
+        "sample_unit": sample_unit,
+    }
+    check_indexes(y_true=y_true, y_pred=y_pred, losses=losses, period=period, **columns)
     if isinstance(reference, AuditReport | Reference | Mapping | PathLike):
         earlier = as_reference(reference)
         _refuse_other_settings(earlier, shift=shift, by=by, loss=loss, cost=cost)
         outcomes = _evaluate_like(earlier, y_true, y_pred, labels, losses)
-        rows = _Rows.of(outcomes, sample_group, sample_weight, earlier.by)
+        rows = _Rows.of(outcomes, earlier.by, **columns)
         return _judge(earlier, rows, rows.by_period(period, every), confidence)
 
     outcomes = evaluate(y_true, y_pred, loss=loss, labels=labels, cost=cost, losses=losses)
@@ -128,7 +137,7 @@ def backtest(
         shift, by, classification=outcomes.classes is not None, has_groups=sample_group is not None
     )
     shift.as_reweighting("A backtest")
-    rows = _Rows.of(outcomes, sample_group, sample_weight, by)
+    rows = _Rows.of(outcomes, by, **columns)
     later = rows.by_period(period, every)
     names = _reference_periods(reference, list(later))
     early = rows.tally(np.concatenate([later.pop(name) for name in names]), per_row=by == "sample")
@@ -148,6 +157,7 @@ def monitor(
     labels: Any = None,
     losses: Any = None,
     sample_weight: Any = None,
+    sample_unit: Any = None,
 ) -> Backtest:
     """Judge a new batch against an earlier audit. The alarm is the result's ``breached``.
 
@@ -171,9 +181,15 @@ def monitor(
     >>> sp.monitor(saved, [0, 1] * 50, [0, 0] * 50).breached
     True
     """
+    columns = {
+        "sample_group": sample_group,
+        "sample_weight": sample_weight,
+        "sample_unit": sample_unit,
+    }
+    check_indexes(y_true=y_true, y_pred=y_pred, losses=losses, **columns)
     earlier = as_reference(reference)
     outcomes = _evaluate_like(earlier, y_true, y_pred, labels, losses)
-    rows = _Rows.of(outcomes, sample_group, sample_weight, earlier.by)
+    rows = _Rows.of(outcomes, earlier.by, **columns)
     return _judge(earlier, rows, {BATCH: np.arange(outcomes.n_rows)}, confidence)
 
 
@@ -182,15 +198,19 @@ class _Rows:
     outcomes: Outcomes
     groups: Groups | None
     weights: Floats | None
+    units: Indices | None
 
     @classmethod
-    def of(cls, outcomes: Outcomes, sample_group: Any, sample_weight: Any, by: str) -> "_Rows":
+    def of(
+        cls, outcomes: Outcomes, by: str, sample_group: Any, sample_weight: Any, sample_unit: Any
+    ) -> "_Rows":
         if "group" in by and sample_group is None:
             raise InputError(f"The reference's by={by!r} needs sample_group. Pass its groups.")
         classification = outcomes.classes is not None
         resolve_by(by, classification=classification, has_groups=sample_group is not None)
         groups = encode_columns(sample_group, outcomes.n_rows) if "group" in by else None
-        return cls(outcomes, groups, check_weights(sample_weight, outcomes.n_rows))
+        weights = check_weights(sample_weight, outcomes.n_rows)
+        return cls(outcomes, groups, weights, unit_codes(sample_unit, outcomes.n_rows))
 
     def by_period(self, period: Any, every: str | int) -> dict[str, Indices]:
         """The rows of each period that has any weight, earliest first."""
@@ -203,7 +223,10 @@ class _Rows:
     def tally(self, rows: Indices, *, per_row: bool = False) -> Tally:
         groups = None if self.groups is None else self.groups.take(rows)
         weights = None if self.weights is None else self.weights[rows]
-        return tally_rows(self.outcomes.take(rows), groups, weights, per_row=per_row)
+        units = None if self.units is None else self.units[rows]
+        outcomes = self.outcomes.take(rows)
+        tally = tally_rows(outcomes, groups, weights, per_row=per_row)
+        return with_units(tally, outcomes, groups, weights, units)
 
 
 def _judge(
@@ -226,6 +249,8 @@ def _evaluate_like(
     if reference.measure.is_given != (losses is not None):
         remedy = "Pass losses= again." if losses is None else "Pass predictions, not losses=."
         raise InputError(f"The reference measured the loss {reference.loss!r}. {remedy}")
+    if labels is None and reference.classes is not None:
+        labels = column_classes(y_pred, list(reference.classes), None) if is_table(y_pred) else None
     return evaluate(
         y_true,
         y_pred,

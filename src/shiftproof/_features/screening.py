@@ -180,7 +180,7 @@ def _explains(bins: Indices, target: Floats) -> str | None:
 
 
 def _classifies(bins: Indices, target: Indices) -> str | None:
-    """What the bins achieve, if they remove nine tenths of the errors or of the misranked pairs.
+    """What the bins achieve, if they remove nine tenths of the errors or rank almost perfectly.
 
     A rare class can be ranked almost perfectly without being the majority of any bin.
     """
@@ -196,4 +196,4 @@ def _classifies(bins: Indices, target: Indices) -> str | None:
     if len(prior) != 2 or np.bincount(held_out, minlength=2).min() < _FEWEST_OF_A_CLASS:
         return None
     auc = roc_auc_score(held_out, shares[:, 1])
-    return f"ranks the classes with an AUC of {auc:.3f}" if auc > 0.95 else None
+    return f"ranks the classes with an AUC of {auc:.3f}" if auc > 0.97 else None

@@ -172,7 +172,7 @@ SAVED = {
     ),
     "Schema": Saved(
         "shiftproof._tables.options:Schema",
-        "kinds names target groups missing decimal dates percent",
+        "kinds names target groups missing decimal dates percent match_case",
     ),
     # scikit-learn
     "Pipeline": Saved(

@@ -147,7 +147,7 @@ def _columns(result: Comparison) -> Iterator[Section]:
     table = Table(header, rows, (0, 1), text_rows=len(rows), bars=bars, note=note)
     numbers = ", ".join(str(each.row) for each in result.shifted_rows[:5])
     finding = f"The new rows most typical of the shift, counting from 1, are {numbers}."
-    yield Section("Columns that changed", [finding], tables=[table])
+    yield Section("Columns that changed", [finding] if numbers else [], tables=[table])
 
 
 def _distributions(result: Comparison) -> Iterator[Section]:

@@ -65,6 +65,17 @@ def find_column(columns: Sequence[str], wanted: str, flag: str) -> str:
     )
 
 
+def mentioned(columns: Sequence[str], texts: Iterable[str]) -> set[str]:
+    """The columns that options mean: each is a name or position, or a rule that holds names."""
+    found = set()
+    for text in texts:
+        try:
+            found.add(find_column(columns, text, ""))
+        except InputError:
+            found.update(column for column in columns if name_key(column) in name_key(text))
+    return found
+
+
 def literal(name: str) -> str:
     """A name that polars will not take for a pattern. `name_key` ignores the difference."""
     return f"{name}_" if name == "*" or (name[:1], name[-1:]) == ("^", "$") else name

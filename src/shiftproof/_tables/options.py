@@ -64,6 +64,7 @@ class Schema:
     ``kinds`` has the columns that must be read as they were before. ``names`` has all columns in
     order, for files without a header. ``decimal`` and ``dates`` settle what a later file leaves
     ambiguous. ``percent`` has the columns whose numbers were written with a percent sign.
+    With ``match_case``, labels that differ only in letter case stay apart.
     """
 
     kinds: dict[str, Kind] = field(default_factory=dict)
@@ -74,3 +75,4 @@ class Schema:
     decimal: str | None = None
     dates: str | None = None
     percent: tuple[str, ...] = ()
+    match_case: bool = False

@@ -96,11 +96,12 @@ def open_partitions(
     """`load_table` and `make_dataset` for a cluster."""
     held = Held(_find(paths))
     like = like or Schema()
+    options = replace(options, match_case=options.match_case or like.match_case)
     survey = ClusterData().merge(_add_surveys, _survey, options, like, held)
     kinds = {name: kind for name in survey.stored if (kind := survey.kind(name))}
     kinds |= {name: like.kinds[name] for name in kinds if name in like.kinds}
     schema = replace(like, kinds=kinds, names=tuple(survey.stored), missing=survey.missing)
-    schema = replace(schema, percent=tuple(sorted(survey.percent)))
+    schema = replace(schema, percent=tuple(sorted(survey.percent)), match_case=options.match_case)
     roles = assign_roles(Table(pl.DataFrame(schema=list(kinds)), schema), flags)
 
     reader = _Reader(options, schema, {})

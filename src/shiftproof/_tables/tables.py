@@ -14,7 +14,7 @@ from .column_types.convert import Converter
 from .find.dialect import find_dialect
 from .kinds import in_one_zone, kind_of
 from .locate import Paths, Source, find_sources
-from .names import find_column, match_columns, require_columns
+from .names import find_column, match_columns, mentioned, require_columns
 from .options import Kind, ReadOptions, Schema, log
 from .parse import arff, delimited
 from .parse.excel import read_workbook
@@ -120,11 +120,17 @@ def read_table(
 
 
 def load_table(
-    paths: Paths, options: ReadOptions, *, like: Schema | None = None, unused: Sequence[str] = ()
+    paths: Paths,
+    options: ReadOptions,
+    *,
+    like: Schema | None = None,
+    unused: Sequence[str] = (),
+    needed: Sequence[str] | None = None,
 ) -> Table:
     """Read files whole. Columns that ``like`` knows take its names and kinds.
 
     Columns in ``unused`` are not interpreted, so that nothing in them can stop the reading.
+    If the ``needed`` columns are named, any other that can be read in two ways stays text.
     """
     sources = find_sources(paths)
     raw: list[pl.DataFrame] = []
@@ -147,6 +153,8 @@ def load_table(
             del known[name]
     known |= dict.fromkeys(match_columns(columns, unused).values(), "text")
     known |= text_kinds(columns, options, like or Schema())
+    for converter in converters if needed is not None else ():
+        converter.optional = set(columns) - {*known, *mentioned(columns, needed or ())}
     frames = _convert_alike(raw, converters, [kinds | known for kinds in declared])
     frame = _drop_unnamed(pl.concat(frames, how="vertical_relaxed"), known, sources[0].name)
     schema = Schema(
@@ -155,6 +163,7 @@ def load_table(
         decimal=converters[0].convention("decimal"),
         dates=converters[0].convention("dates"),
         percent=tuple(sorted({name for each in converters for name in each.percent})),
+        match_case=options.match_case or (like is not None and like.match_case),
     )
     times = (column.name for column in frame if column.dtype == pl.Datetime)
     offsets = {name: pl.concat([offsets_of(each[name]) for each in raw]) for name in times}

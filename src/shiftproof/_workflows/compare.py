@@ -1,6 +1,7 @@
 """Compare two tables: read them, test them, and find the groups and classes that moved."""
 
 import decimal
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -9,9 +10,10 @@ import polars as pl
 
 from .._data.groups import encode_columns
 from .._data.labels import label_texts
+from .._deployment.category_test import compare_categories
 from .._deployment.comparison import ColumnChange, Comparison, GroupMove, ShiftedRow
 from .._deployment.radius import suggest_radius
-from .._deployment.table_test import TableTest, compare_tables
+from .._deployment.table_test import Difference, TableTest, compare_tables
 from .._errors import InputError
 from .._features.codings import learn_coding
 from .._features.encoder import TableEncoder
@@ -19,14 +21,24 @@ from .._kernels.points import check_points
 from .._spelling import option
 from .._tables.derived_groups import cut_if_numeric, derive_groups, source_columns
 from .._tables.locate import PathLike
+from .._tables.names import find_column
 from .._tables.options import ReadOptions, log
+from .._tables.tables import Table
 from .._text import listing
 from .._validation import check_number
-from .compare_columns import choose_columns, describe_change, distribution_of, pooled_column
+from .compare_columns import (
+    choose_columns,
+    clipped,
+    describe_change,
+    distribution_of,
+    fences,
+    pooled_column,
+    with_one_spelling,
+)
 from .compare_model import class_mix, find_target, ranked_by_importance, risk_change
 from .inputs import Data, Names, Reading, names, paths_of, read, read_options
 from .shared import check_report
-from .table_model import as_table_model
+from .table_model import TableModel, as_table_model
 
 _FEWEST_ROWS = 5
 _MOST_ROWS = 25_000  # a side; enough to detect an effect size of 0.02
@@ -58,7 +70,7 @@ def compare(
         estimates the new class mix, and if both tables have the target, the change in its risk is
         explained. ``old`` should be labelled rows that did not train it.
     target : str, optional
-        The column of true values, for a model that does not know it.
+        The column of true values, which ``new`` may lack. A model knows its own.
     group : str or list of str
         The columns whose mix is compared. By default those of the model.
     drop : str or list of str
@@ -90,12 +102,9 @@ def compare(
     level = check_number(level, option("level"), low=0.001, high=0.5)
     options = read_options(reading)
     check_report(report, paths_of(old, new, model))
-    if target is not None and model is None:
-        raise InputError(
-            f"{option('target')} is what a model predicts. Pass {option('model')} too."
-        )
     predictor = None if model is None else as_table_model(model)
     before = read(old, options, like=predictor.schema if predictor else None, unused=names(drop))
+    options = replace(options, match_case=before.schema.match_case)
     after = read(new, options, like=before.schema, unused=names(drop))
     for name, table in (("OLD", before), ("NEW", after)):
         if len(table.frame) < _FEWEST_ROWS:
@@ -108,6 +117,7 @@ def compare(
     compared = pl.DataFrame([pooled_column(before.frame[c], after.frame[c]) for c in columns])
     size = len(before.frame)
     result = _test(compared[:size], compared[size:], level, threshold, options)
+    result = _with_changes(result, _lost_columns(before, after, predictor, target, names(drop)))
     if group:
         both = pl.concat([t.frame.select(shared) for t in (before, after)], how="vertical_relaxed")
         cut = [cut_if_numeric(before.frame, name) for name in names(group)]
@@ -135,6 +145,10 @@ def _test(
     samples = [side[rng.permutation(len(side))[:most]] for side in (old, new)]
     # The coding is learned from both alike, which keeps the permutation test exact.
     both = pl.concat(samples)
+    categories = compare_categories(with_one_spelling(both, reading), len(samples[0]), level, rng)
+    replaced = {name: _change(name, each, old, new) for name, each in categories.items()}
+    limits = {column.name: fences(column) for column in both}
+    both = clipped(both, limits)
     encoder = TableEncoder(
         min_count=max(3, len(both) // 500), match_case=reading.match_case, warn=False
     )
@@ -153,36 +167,74 @@ def _test(
             name, column, len(both), encoder.min_count, match_case=reading.match_case
         )
     ]
-    if unused:
-        log.info(f"Not compared, as constant or never repeating: {listing(unused)}.")
+    if ignored := [name for name in unused if name not in replaced]:
+        log.info(f"Not compared, as constant or never repeating: {listing(ignored)}.")
     if len(unused) == both.width:
-        if any(column.n_unique() > 1 for column in both):
+        if not replaced and any(column.n_unique() > 1 for column in both):
             raise InputError(
                 "No column is left to compare. Pass tables with numbers or categories."
             )
-        return same
+        return _with_changes(same, replaced.values())
     encoder.fit_summary(summary)
-    features = [check_points(encoder.transform(side), "The table") for side in samples]
+    features = [
+        check_points(encoder.transform(clipped(side, limits)), "The table") for side in samples
+    ]
     found = compare_tables(features[0], features[1], encoder.feature_columns_, rng)
-    changes = tuple(
-        ColumnChange(
-            name,
-            each.effect_size,
-            each.pvalue,
-            describe_change(old[name], new[name]),
-            distribution_of(old[name], new[name]),
-        )
-        for name, each in found.columns.items()
-    )
-    return replace(
+    changes = tuple(_change(name, each, old, new) for name, each in found.columns.items())
+    result = replace(
         same,
         pvalue=found.pvalue,
         effect_size=found.effect_size(level),
         table_effect_size=found.table.effect_size,
         radius=found.radius,
         changes=changes,
-        shifted_rows=_shifted_rows(found, encoder, new) if found.pvalue <= level else (),
+        shifted_rows=_shifted_rows(found, encoder, clipped(new, limits))
+        if found.pvalue <= level
+        else (),
     )
+    return _with_changes(result, replaced.values())
+
+
+def _change(name: str, found: Difference, old: pl.DataFrame, new: pl.DataFrame) -> ColumnChange:
+    sides = old[name], new[name]
+    return ColumnChange(
+        name, found.effect_size, found.pvalue, describe_change(*sides), distribution_of(*sides)
+    )
+
+
+def _with_changes(result: Comparison, clear: Iterable[ColumnChange]) -> Comparison:
+    """Add changes that are beyond chance, where they are larger than what was found before."""
+    changes = {each.column: each for each in result.changes}
+    for change in clear:
+        known = changes.get(change.column)
+        if known is None or known.pvalue > result.level or known.effect_size < change.effect_size:
+            changes[change.column] = change
+            result = replace(
+                result,
+                pvalue=min(result.pvalue, change.pvalue),
+                effect_size=max(result.effect_size, change.effect_size),
+            )
+    return replace(result, changes=tuple(sorted(changes.values(), key=lambda c: -c.effect_size)))
+
+
+def _lost_columns(
+    old: Table, new: Table, model: TableModel | None, target: str | None, drop: Sequence[str]
+) -> list[ColumnChange]:
+    """The columns that NEW lacks, but for the target and those that a model does not read."""
+    columns = [name for name in old.frame.columns if name != old.file_column]
+    every = list(dict.fromkeys(columns + new.frame.columns))
+    excused = {find_column(every, name, option("drop")) for name in drop}
+    if target is not None:
+        excused.add(find_column(every, target, option("target")))
+    lost = [name for name in columns if name not in (*new.frame.columns, *excused)]
+    if model is not None:
+        lost = [name for name in lost if name in model.features]
+    if lost:
+        log.warning(
+            f"NEW lacks {listing(lost)}, which counts as a shift. If that is as it should be, name "
+            f"it with {option('target')} or {option('drop')}."
+        )
+    return [ColumnChange(name, 1.0, 0.0, "the column is gone") for name in lost]
 
 
 def _shifted_rows(

@@ -1,6 +1,7 @@
 """Which columns of two tables are compared, and a summary of how each one moved."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from math import asin
 
 import numpy as np
 import polars as pl
@@ -9,16 +10,17 @@ from .._deployment.comparison import Distribution
 from .._errors import InputError
 from .._spelling import option
 from .._tables.bins import can_bin, make_bins
-from .._tables.cells import MISSING, as_text
+from .._tables.cells import MISSING, as_text, unify
 from .._tables.kinds import kind_of
 from .._tables.names import find_column
-from .._tables.options import log
+from .._tables.options import ReadOptions, log
 from .._tables.rules import comparable
 from .._tables.tables import Table
 from .._text import listing
 from .._typing import Floats
 
 _MOST_BARS = 8
+_FENCE = 10
 
 
 def pooled_column(before: pl.Series, after: pl.Series) -> pl.Series:
@@ -76,29 +78,91 @@ def _runs_on(before: pl.Series, after: pl.Series) -> bool:
     return bool(apart and (dated or counts))
 
 
+def with_one_spelling(frame: pl.DataFrame, reading: ReadOptions) -> pl.DataFrame:
+    """The frame, in which labels that differ only in letter case or spacing are the same."""
+    texts = [column for column in frame if column.dtype == pl.String]
+    spellings = (
+        unify(
+            c.drop_nulls().alias("label").value_counts().iter_rows(), match_case=reading.match_case
+        )
+        for c in texts
+    )
+    return frame.with_columns(map(pl.Series.replace, texts, spellings))
+
+
+def fences(column: pl.Series) -> tuple[float, float] | None:
+    """The limits beyond which a number is an outlier, if the column has any."""
+    if not column.dtype.is_numeric():
+        return None
+    # Distinct values, so that a column of mostly zeros has a spread, and a frequent code has none.
+    values = np.unique(column.filter(column.is_finite()).to_numpy()).astype(np.float64)
+    if len(values) < _MOST_BARS:
+        return None
+    low, high = np.quantile(values, [0.1, 0.9], method="nearest")
+    reach = _FENCE * (high - low)
+    return (
+        (low - reach, high + reach)
+        if values[0] < low - reach or values[-1] > high + reach
+        else None
+    )
+
+
+def clipped(frame: pl.DataFrame, limits: Mapping[str, tuple[float, float] | None]) -> pl.DataFrame:
+    """The frame with outliers at their `fences`, where they cannot flatten the other values."""
+    return frame.with_columns(
+        frame[name].cast(pl.Float64).clip(*ends) for name, ends in limits.items() if ends
+    )
+
+
 def describe_change(before: pl.Series, after: pl.Series) -> str:
     """The plainest summary of a column that moved: its gaps, a category, its mean or its spread."""
     kind = kind_of(before.dtype)
     if kind == "number":
         before, after = (c.cast(pl.Float64).fill_nan(None) for c in (before, after))
     gaps = [column.null_count() / len(column) for column in (before, after)]
-    if abs(gaps[0] - gaps[1]) > 0.05 or max(gaps) == 1:
+    if _moved_much(*gaps) or max(gaps) == 1:
         return f"missing {gaps[0]:.1%} → {gaps[1]:.1%}"
     if kind == "number":
-        values = [column.filter(column.is_finite()).to_numpy() for column in (before, after)]
-        means = [np.mean(side) if len(side) else np.nan for side in values]
-        spreads = [np.std(side) if len(side) else np.nan for side in values]
-        if abs(means[0] - means[1]) >= abs(spreads[0] - spreads[1]) / 2:
-            return f"mean {means[0]:.4g} → {means[1]:.4g}"
-        return f"standard deviation {spreads[0]:.4g} → {spreads[1]:.4g}"
+        both = pl.concat([before, after])
+        if (
+            both.filter(both.is_finite()).n_unique() != 2
+            or max(before.n_unique(), after.n_unique()) == 1
+        ):
+            return _describe_numbers(before, after, fences(both))
     if kind == "date":
         return f"median {before.median()!s:.10} → {after.median()!s:.10}"
     if kind == "sparse":
         return ""
     old = _shares(before)
     new = _shares(after)
-    label = max(sorted(old | new), key=lambda value: abs(new.get(value, 0) - old.get(value, 0)))
+    unseen = sum(share for value, share in new.items() if value not in old)
+    moves = {value: abs(new.get(value, 0) - old.get(value, 0)) for value in sorted(old | new)}
+    if unseen > 2 * max(moves.values()):
+        return f"{unseen:.1%} of rows have new values"
+    # On the arcsine scale, a rare value that multiplies outweighs the common one that gives way.
+    angles = {v: abs(asin(new.get(v, 0) ** 0.5) - asin(old.get(v, 0) ** 0.5)) for v in moves}
+    label = min(moves, key=lambda value: (-round(angles[value], 9), old.get(value, 0)))
     return f"{label[:30]!r} {old.get(label, 0):.1%} → {new.get(label, 0):.1%}"
+
+
+def _moved_much(old: float, new: float) -> bool:
+    return abs(new - old) > 0.05 or max(old, new) > 0.01 + 5 * min(old, new)
+
+
+def _describe_numbers(before: pl.Series, after: pl.Series, ends: tuple[float, float] | None) -> str:
+    sides = [column.drop_nulls().to_numpy() for column in (before, after)]
+    low, high = ends or (-np.inf, np.inf)
+    values = [side[(low < side) & (side < high)] for side in sides]
+    outside = [1 - len(kept) / len(side) for kept, side in zip(values, sides, strict=True)]
+    means = [np.mean(side) if len(side) else np.nan for side in values]
+    spreads = [np.std(side) if len(side) else np.nan for side in values]
+    barely_moved = np.ptp(means) + np.ptp(spreads) < 0.25 * max(spreads)
+    if max(outside) == 1 or (_moved_much(*outside) and barely_moved):
+        return f"{'extreme' if ends else 'infinite'} values {outside[0]:.1%} → {outside[1]:.1%}"
+    remark = ", without outliers" if ends else ""
+    if abs(means[0] - means[1]) >= abs(spreads[0] - spreads[1]) / 2:
+        return f"mean {means[0]:.4g} → {means[1]:.4g}{remark}"
+    return f"standard deviation {spreads[0]:.4g} → {spreads[1]:.4g}{remark}"
 
 
 def _shares(column: pl.Series) -> dict[str, float]:

@@ -57,11 +57,16 @@ def paths_of(*inputs: object) -> list[Any]:
 
 
 def read(
-    data: Data, options: ReadOptions, *, like: Schema | None = None, unused: Sequence[str] = ()
+    data: Data,
+    options: ReadOptions,
+    *,
+    like: Schema | None = None,
+    unused: Sequence[str] = (),
+    needed: Sequence[str] | None = None,
 ) -> Table:
     """Read files as `load_table` does, or take a frame as it is."""
     if paths_of(data):
-        return load_table(data, options, like=like, unused=unused)
+        return load_table(data, options, like=like, unused=unused, needed=needed)
     defaults = asdict(ReadOptions(match_case=options.match_case))
     for name, value in asdict(options).items():
         if value != defaults[name]:
@@ -70,7 +75,10 @@ def read(
     if frame.is_empty():
         raise InputError("The frame has no rows. Pass one that has.")
     frame = rename_like(frame, like.names if like else ())
-    return Table(frame, Schema(names=tuple(frame.columns)), offsets=offsets_in(data))
+    match_case = options.match_case or (like is not None and like.match_case)
+    return Table(
+        frame, Schema(names=tuple(frame.columns), match_case=match_case), offsets=offsets_in(data)
+    )
 
 
 def files_for_cluster(data: Data) -> list[Any]:

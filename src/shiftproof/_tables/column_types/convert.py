@@ -67,6 +67,7 @@ class Converter:
         self.rows_before = 0
         self.missing = tuple(dict.fromkeys((*like.missing, *options.missing)))
         self.percent = set(like.percent)
+        self.optional: set[str] = set()  # columns that stay text if they are ambiguous
         self._expects_point = expects_point
         self._stored = pl.Series(list(stored), dtype=pl.String)
         self._hints = {"decimal": "." if expects_point else like.decimal, "dates": like.dates}
@@ -99,7 +100,10 @@ class Converter:
             )
             read[column.name] = self._read(column, raw.alias(column.name), kinds.get(column.name))
         for name, result in read.items():
-            columns[name] = self._decide(name, result) if isinstance(result, _Ambiguous) else result
+            if not isinstance(result, _Ambiguous):
+                columns[name] = result
+            elif name not in self.optional or self._convention_for(name, result):
+                columns[name] = self._decide(name, result)
         for guess, names in self._guesses.items():
             log.info(f"{self.name}: {listing(names, 4)}: {guess}.")
         self._guesses.clear()
@@ -230,10 +234,16 @@ class Converter:
         usual = None if not points else "." if setting == "decimal" else "day-first"
         return _Ambiguous(setting, readings, str(differing.min()), usual)
 
+    def _convention_for(self, name: str, column: _Ambiguous) -> str | None:
+        shown = self._assumed.get(name) or self.convention(column.setting)
+        if shown or self._shown[column.setting]:
+            return shown
+        return self._hints[column.setting] or column.usual
+
     def _decide(self, name: str, column: _Ambiguous) -> pl.Series:
         setting = column.setting
         shown = self._assumed.get(name) or self.convention(setting)
-        key = shown or (None if self._shown[setting] else self._hints[setting] or column.usual)
+        key = self._convention_for(name, column)
         if key is None:
             choices = " or ".join(option(setting, key) for key in column.readings)
             raise InputError(
