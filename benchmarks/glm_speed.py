@@ -110,7 +110,7 @@ def measure(folder, name, kind):
                 break
             if spent > limit:  # already far slower than another peer, and not yet accurate
                 break
-    rounds = [{method: seconds(run)[0] for method, run in runs.items()} for _ in range(3)]
+    rounds = [{method: seconds(run)[0] for method, run in runs.items()} for _ in range(7)]
     fitted = runs["ours"]()
     return {
         "times": {method: min(each[method] for each in rounds) for method in runs},
@@ -124,9 +124,9 @@ def main():
     folder = parser.parse_args().folder
     header = ["Model", "Dataset", "Our ms", "÷ the fastest peer", "That peer", "Our relative error"]
     rows = []
-    for kind in L1_RATIOS:
+    for kind, names in [*((kind, paper_data.LARGE) for kind in L1_RATIOS), ("poisson", COUNTS)]:
         ratios = []
-        for name in paper_data.LARGE + (COUNTS if kind == "poisson" else []):
+        for name in names:
             with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
                 result = remembered("glm", f"{kind}-{name}", partial(measure, folder, name, kind))
             own = result["times"].pop("ours")

@@ -75,7 +75,11 @@ class Poisson(Tweedie):
     def expand(self, scores: Floats, y: Targets, smoothing: float) -> Expansion:
         mean = _exp(scores)
         excess = mean - y
-        value = y * (np.log(np.maximum(y, SMALLEST_MEAN)) - scores[0]) + excess[0]
+        value = np.maximum(y, SMALLEST_MEAN)
+        np.log(value, out=value)
+        value -= scores[0]
+        value *= y
+        value += excess[0]
         return _doubled(value, excess, mean)
 
 
@@ -103,9 +107,13 @@ class Gamma(Tweedie):
 
 
 def _exp(exponent: Floats) -> Floats:
-    return np.exp(np.clip(exponent, -2 * _MAX_EXPONENT, _MAX_EXPONENT))
+    capped: Floats = exponent.clip(-2 * _MAX_EXPONENT, _MAX_EXPONENT)
+    return np.exp(capped, out=capped)
 
 
 def _doubled(value: Floats, gradient: Floats, curvature: Floats) -> Expansion:
-    """From half the deviance, which rounding may have left just below zero."""
-    return Expansion(2 * np.maximum(value, 0.0), 2 * gradient, 2 * curvature)
+    """From half the deviance, in place. Rounding may have left its value just below zero."""
+    np.abs(value, out=value)
+    for term in (value, gradient, curvature):
+        term *= 2
+    return Expansion(value, gradient, curvature)

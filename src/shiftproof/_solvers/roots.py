@@ -1,7 +1,8 @@
 """One root search for every shift, free of branches so that it runs in batches and on a GPU."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from types import SimpleNamespace
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,6 +12,11 @@ State = TypeVar("State")
 
 _NEWTON_STEPS = 12
 _MAX_STEPS = 200
+
+# The array namespace of single numbers, on which NumPy's own functions are ten times slower.
+SCALARS: Any = SimpleNamespace(
+    where=lambda condition, a, b: a if condition else b, abs=abs, log=np.log, all=bool
+)
 
 
 def find_root(
@@ -31,6 +37,8 @@ def find_root(
     x = start
     low, high = bracket
     eager = xp is np
+    if eager and np.ndim(start) == 0:
+        xp = SCALARS
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         for count in range(1, 1 + (_MAX_STEPS if eager else _NEWTON_STEPS)):
             value, slope, state = equation(x)
@@ -41,7 +49,7 @@ def find_root(
             step = xp.where(step < max_step, step, max_step)
             newton = xp.where(below, x + step, x - step)
             done = (value == 0) | (step <= tolerance) | (high - low <= tolerance)
-            if eager and done.all():
+            if eager and xp.all(done):
                 break
             # Newton's method creeps along exponential tails, so later steps alternate.
             trusted = (newton > low) & (newton < high) & (count < _NEWTON_STEPS or count % 2 == 0)

@@ -19,7 +19,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import rel_entr
 
-from ..._solvers.roots import find_root
+from ..._solvers.roots import SCALARS, find_root
 from ..._solvers.smoothing import LossSample, Observed, Sensitivity, Smoothed
 from ..._typing import Array, Floats, Namespace
 from ..base import Ball, top_loss
@@ -49,11 +49,12 @@ class PowerBall(Ball):
         span = -xp.min(below, axis=-1, keepdims=True)
         below = below / xp.where(span > 0, span, 1.0)
         noise = 8 * xp.finfo(losses.dtype).eps
+        for_numbers = SCALARS if xp is np and below.ndim == 1 else xp
 
         def equation(log_tilt: Array) -> tuple[Array, Array, Array]:
             moments = self._moments(xp, xp.exp(log_tilt)[..., None] * below, p)
             divergence, slope = self._divergence(xp, moments)
-            return *self._excess(xp, divergence, slope, noise), divergence
+            return *self._excess(for_numbers, divergence, slope, noise), divergence
 
         low, high = (xp.full_like(span[..., 0], end) for end in _LOG_TILTS)
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -82,7 +83,7 @@ class PowerBall(Ball):
             divergence, slope = self._divergence(np, moments)
             mass, first, second = moments[:3]
             multiplier = mass ** (self.power - 1) / (self.scale * tilt)
-            excess, slope = self._excess(np, divergence, slope, 2e-15)
+            excess, slope = self._excess(SCALARS, divergence, slope, 2e-15)
             too_cold = np.log(temperature / multiplier)
             binding = bool(excess >= too_cold)
             risk = top + first / (mass * tilt)

@@ -46,7 +46,10 @@ def certify(
             if objective.penalty.alpha == 0:
                 break
             ratios = problem.ratios(point)
-            bound = max(bound, lower_bound(objective, x, ratios, descent.temperature))
+            bound = max(
+                bound,
+                lower_bound(objective, x, ratios, descent.temperature, best.value - tolerance),
+            )
             if not remaining or best.value - bound <= tolerance:
                 break
         for length in (1.0, 0.3, 0.1, 0.01, 0.0):
@@ -127,8 +130,13 @@ class _Tangents:
             return np.where((part >= 0) & (part <= 1) & np.isfinite(mixed), mixed, np.nan)
 
 
-def lower_bound(objective: Objective, x: Floats, ratios: passes.Ratios, smoothing: float) -> float:
-    """A number that no model's objective is below. It is tight if ``x`` and the mix are optimal."""
+def lower_bound(
+    objective: Objective, x: Floats, ratios: passes.Ratios, smoothing: float, enough: float
+) -> float:
+    """A number that no model's objective is below.
+
+    It is tight if ``x`` and the mix are optimal, but no work is spent to raise it above ``enough``.
+    """
     data = objective.data
     kinks = objective.kinks
     assert kinks is not None
@@ -149,7 +157,7 @@ def lower_bound(objective: Objective, x: Floats, ratios: passes.Ratios, smoothin
     bounds = [0.0]
     if objective.penalty.ridge > 0:
         bounds.append(offset(1.0) - objective.ridge_conjugate(kinks.excess(pull)))
-    if objective.penalty.lasso > 0:
+    if objective.penalty.lasso > 0 and max(bounds) < enough:
         bounds.append(offset(kinks.reach(pull)))
     return max(bounds)
 

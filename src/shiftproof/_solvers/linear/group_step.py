@@ -60,8 +60,12 @@ class GroupStepper:
         solve: Solve,
         factor: Factor | None,
         accuracy: float,
+        guess: Floats,
     ) -> GroupStep:
-        """Solve to a hundredth of the gain, or to ``accuracy``. ``factor`` is near H, if known."""
+        """Solve to a hundredth of the gain, or to ``accuracy``.
+
+        ``factor`` is near H, if known, and ``guess`` is a mix near the answer.
+        """
         if self._ends is not None:
             return _step_on_segment(self._ends, losses, gradients, solve)
         tall = factor is not None and len(gradients) > gradients.shape[1]
@@ -70,8 +74,15 @@ class GroupStepper:
         slopes = gradients @ basis.T
         model = _Model(self._shift, self._p, losses - risk, slopes, accuracy)
         temperature = max(min(0.1 * risk, self._last_gap), accuracy, 1e-300)
-        start = np.zeros(len(basis))
-        result = minimise(model, start, temperature, max_iter=300, near=self._last)
+        start = -guess @ slopes
+        near = model.evaluate(start, temperature, self._last)
+        # The guess's duality gap says how cold the search may begin.
+        regret = near.adversary.bound - float(guess @ near.losses)
+        if regret < temperature:
+            temperature = max(regret, accuracy, 1e-300)
+        elif near.value > 0:
+            start = np.zeros(len(basis))
+        result = minimise(model, start, temperature, max_iter=300, near=near)
         self._last = point = result.point
         curvature = float(point.x @ point.x)
         decrease = -point.adversary.bound

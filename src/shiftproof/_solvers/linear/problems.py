@@ -173,7 +173,7 @@ class GroupProblem(LinearProblem[GroupPoint]):
             )
         else:
             step = self._stepper.step(
-                losses, point.risk, gradients, metric, curvature.factor, accuracy
+                losses, point.risk, gradients, metric, curvature.factor, accuracy, self.mix
             )
         self.mix = step.mix
         gradient = step.mix @ gradients

@@ -23,6 +23,7 @@ from .scaling import Scaling, choose_scaling
 
 _FIRST_TEMPERATURE = 0.2  # as a share of a constant model's loss
 _BY_LEVERAGE = 0.8  # the share of a subsample that is drawn by leverage rather than evenly
+_SEED = 7_340_033  # a common seed would repeat the very draws that made simulated data
 
 
 def solve_linear(
@@ -144,7 +145,7 @@ def _subsample(objective: Objective, settings: Settings) -> Objective | None:
 def _thin(rows: Rows, chances: Floats, leverage: Floats, typical: float) -> Part:
     chance = leverage * (_BY_LEVERAGE / typical) + (1 - _BY_LEVERAGE)
     chance *= chances if rows.codes is None else chances[rows.codes]
-    kept = np.flatnonzero(np.random.default_rng(0).random(len(rows)) < chance)
+    kept = np.flatnonzero(np.random.default_rng(_SEED).random(len(rows)) < chance)
     weights = rows.weights[kept] / np.minimum(chance[kept], 1)
     return Part(
         rows.X[kept], rows.y[kept], weights, None if rows.codes is None else rows.codes[kept]

@@ -13,7 +13,7 @@ from .quadratic import Quadratic
 _MAX_FACES = 100
 _FEWEST_ENTERING = 100  # beyond this the face at most doubles, which keeps its system small
 _ENOUGH = 1e-3  # stop when a new face adds this small a part of the gain so far
-_TRIAL_LENGTHS = 8
+_EXPONENTS = np.linspace(1, 0, 8)[:, None]  # trial lengths run from the first zero to the full step
 
 
 def solve_lasso(
@@ -66,7 +66,7 @@ def _projected_search(
 ) -> tuple[Floats, float]:
     """The best move along ``direction`` in which each variable stops at zero, and its gain."""
     first = limits[limits > 0].min(initial=1.0)
-    lengths = np.geomspace(first, 1.0, _TRIAL_LENGTHS)[:, None]
+    lengths = first**_EXPONENTS
     moves = np.where(limits <= lengths, -z, lengths * direction)
     falls = -np.vecdot(moves, residual + hessian.times(moves) / 2)
     return moves[falls.argmax()], float(falls.max())

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import LinAlgError, cholesky, get_lapack_funcs
+from scipy.linalg import LinAlgError, get_lapack_funcs
 
 from ..._typing import Floats
 
@@ -26,15 +26,15 @@ class Factor:
         matrix *= gain
         matrix *= gain[:, None]
         jitter = 50 * np.finfo(matrix.dtype).eps
+        (factorise,) = get_lapack_funcs(("potrf",), (matrix,))
         while True:
             np.fill_diagonal(matrix, 1 + jitter)
-            try:
-                upper = cholesky(matrix.T, check_finite=False)
+            upper, failed = factorise(matrix.T)
+            if not failed:
                 break
-            except LinAlgError:
-                if jitter > len(matrix):
-                    raise
-                jitter *= 30
+            if jitter > len(matrix):
+                raise LinAlgError("The Hessian is not positive semidefinite.")
+            jitter *= 30
         # Steps at a tie are small differences of large solutions, so solving is always in double.
         self._upper = upper.astype(np.float64, copy=False)
         self.pivot = float(self._upper.diagonal().min()) ** 2

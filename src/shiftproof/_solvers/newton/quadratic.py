@@ -26,7 +26,9 @@ class Quadratic:
         self._free = np.ones(base.size if base.ndim == 1 else base.shape[0] * base.shape[1], bool)
         self._vectors = np.empty((0, len(self._free)))
         self._signs = np.empty(0)
-        self._base_solves: dict[bytes, Solve] = {}  # for the latest subset only
+        # Both hold the latest subset alone. The base's is shared with the results of `plus`.
+        self._solves: dict[bytes, Solve] = {}
+        self._base_solves: dict[bytes, Solve] = {}
 
     def learn(self, step: Floats, change: Floats) -> None:
         """Take in that moving by ``step`` changed the gradient by ``change``."""
@@ -47,12 +49,14 @@ class Quadratic:
             vectors[2 * k] = image / np.sqrt(bend) if bend > 0 else 0.0
             vectors[2 * k + 1] = changed / np.sqrt(moved @ changed)
         self._vectors = vectors
+        self._solves = {}
 
     def plus(self, root: Floats) -> "Quadratic":
         """This matrix plus rootᵀ·root."""
         larger = copy(self)
         larger._vectors = np.vstack([self._vectors, root])
         larger._signs = np.append(self._signs, np.ones(len(root)))
+        larger._solves = {}
         return larger
 
     def times(self, vectors: Floats) -> Floats:
@@ -67,25 +71,35 @@ class Quadratic:
         solution = np.zeros(len(vector))
         if not free.any():
             return solution
-        vectors = self._vectors[:, free]
-        if len(vectors) and self._base.shape[:-2] == (1,):
-            matrix = self._size * self._base[0][np.ix_(free, free)]
-            matrix += (vectors.T * self._signs) @ vectors
-            solution[free] = Factor(matrix)(vector[None, free])[0]
-            return solution
-        # Woodbury's identity spares forming a large matrix.
-        solved = self._base_solve(free)(np.vstack([vector[free], vectors])) / self._size
-        core = np.diag(self._signs) + vectors @ solved[1:].T
-        solution[free] = solved[0] - np.linalg.solve(core, vectors @ solved[0]) @ solved[1:]
+        if (key := free.tobytes()) not in self._solves:
+            self._solves = {key: self._factor(free)}
+        solution[free] = self._solves[key](vector[None, free])[0]
         return solution
 
     def __call__(self, vectors: Floats) -> Floats:
         """`solve` for each row, on the variables that were free last."""
         return np.array([self.solve(self._free, vector) for vector in vectors])
 
+    def _factor(self, free: Any) -> Solve:
+        vectors = self._vectors[:, free]
+        if self._base.shape[:-2] == (1,):
+            matrix = self._size * self._base[0][free][:, free]
+            return Factor(matrix + (vectors.T * self._signs) @ vectors)
+        # Woodbury's identity spares forming a large matrix.
+        base_solve = self._base_solve(free)
+        images = base_solve(vectors) / self._size if len(vectors) else vectors
+        core = np.diag(self._signs) + vectors @ images.T
+
+        def solve(rows: Floats) -> Floats:
+            return base_solve(rows) / self._size - np.linalg.solve(core, images @ rows.T).T @ images
+
+        return solve
+
     def _base_times(self, vectors: Floats) -> Floats:
         if self._base.ndim == 1:
             return vectors * self._base
+        if len(self._base) == 1:
+            return np.asarray(vectors @ self._base[0])
         parts = np.split(vectors, len(self._base), axis=-1)
         return np.hstack([part @ block for part, block in zip(parts, self._base, strict=True)])
 
