@@ -42,6 +42,7 @@ nav:
       - guides/trees.md
       - guides/auditing.md
       - guides/monitoring.md
+      - guides/comparing.md
       - guides/kernels.md
       - guides/pytorch.md
       - guides/dask.md
@@ -64,6 +65,7 @@ nav:
       - benchmarks/trees.md
       - benchmarks/deployments.md
       - benchmarks/audit.md
+      - benchmarks/findings.md
       - benchmarks/kernels.md
       - benchmarks/pytorch.md
       - benchmarks/files.md

@@ -24,13 +24,13 @@ def report_picture(bank):
     train, test = table[:TRAINING_ROWS], table[TRAINING_ROWS:]
     model = make_pipeline(sp.TableEncoder(), HistGradientBoostingClassifier(random_state=0))
     model.fit(train.drop("y"), train["y"])
-    report = sp.audit(test["y"], model.predict(test.drop("y")), sample_group=test[["contact"]])
+    report = sp.audit_table(test, target="y", model=model, group="job", by="group")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 920, "height": 2000}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 940, "height": 2400}, device_scale_factor=1.5)
         page.set_content(report.to_html(title="Who will subscribe? A model of bank calls"))
-        chart = page.locator("svg, img").first.bounding_box()
-        top = {"x": 0, "y": 0, "width": 920, "height": chart["y"] + chart["height"] + 10}
+        chart = page.locator("svg").first.bounding_box()
+        top = {"x": 0, "y": 0, "width": 940, "height": chart["y"] + chart["height"] + 10}
         page.screenshot(path=HERE.parent / "docs" / "images" / "report.png", clip=top)
 
 

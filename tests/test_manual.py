@@ -35,7 +35,7 @@ def test_every_public_name_is_in_the_reference():
 
 
 def test_the_example_of_compare_is_an_excerpt_of_a_real_run():
-    guide = (ROOT / "docs/guides/kernels.md").read_text(encoding="utf-8")
+    guide = (ROOT / "docs/guides/comparing.md").read_text(encoding="utf-8")
     excerpt = guide.split("```text\n")[1].split("```")[0]
     real = " ".join((ROOT / "benchmarks/results/compare.txt").read_text(encoding="utf-8").split())
     assert [line for line in excerpt.splitlines() if " ".join(line.split()) not in real] == []

@@ -240,7 +240,9 @@ def column_name(sample_group: Any) -> str | None:
 
 def _with_ranges(sample_group: Any) -> tuple[Any, tuple[str, ...]]:
     """The groups, with measurements cut into ranges, and a note if they were."""
-    if sample_group is None or is_table(sample_group):
+    # A column of text is slow to convert, so its declared type is asked first.
+    declared = str(getattr(sample_group, "dtype", "float")).lower()
+    if sample_group is None or "float" not in declared or is_table(sample_group):
         return sample_group, ()
     values = as_column(sample_group, "sample_group")
     if not is_continuous(values):

@@ -18,6 +18,8 @@ from .intervals import Interval
 
 _DRAWS = 400
 _BLOCKS = 1000  # rows are reweighted in so many random blocks, which bounds the cost
+# Among tied groups the bias is proportional to the noise, which a draw raises by a factor of √2.
+_TIED = 1 / (math.sqrt(2) - 1)
 _LEVELS = 100  # of the loss, by rank and by height, that stand for rows that shift alone
 
 
@@ -108,9 +110,12 @@ def _contrast(
     # One more imagined disagreement keeps a handful of real ones from looking sure.
     imagined = typical_gap * max(ours.heaviest, theirs.heaviest)
     margin = float(-ndtri((1 - confidence) / 2)) * math.hypot(deviations.std(), imagined)
-    # Noise inflates each worst case, and not equally. The draws show only part of that.
-    bias = 2 * float(deviations.mean())
-    return difference, (difference - max(bias, 0) - margin, difference - min(bias, 0) + margin)
+    # Noise inflates each worst case, by between one and `_TIED` times what the draws show.
+    our_bias = max(float(ours.draws.mean()), 0.0) if typical_gap else 0.0
+    their_bias = max(float(theirs.draws.mean()), 0.0) if typical_gap else 0.0
+    low = difference - margin - max(_TIED * our_bias - their_bias, 0.0)
+    high = difference + margin + max(_TIED * their_bias - our_bias, 0.0)
+    return difference, (low, high)
 
 
 def _block_sums(values: Floats, blocks: Indices, codes: Indices) -> sparse.csc_array:

@@ -82,7 +82,8 @@ def how_bad(report: AuditReport, words: Words) -> str:
     worst = words.risk(report.worst_case_risk)
     if worst == words.risk(report.ordinary_risk):
         return f"It stays at {worst} under the changes in {words.mix} that were tested."
-    return f"If only the mix changes, it could reach {worst}, with {_worst_change(report, words)}."
+    change = _worst_change(report, words)
+    return f"If only the mix of rows changes, it could reach {worst}, with {change}."
 
 
 def _worst_change(report: AuditReport, words: Words) -> str:
