@@ -19,6 +19,8 @@ from .._typing import Floats, Indices
 # The weights move this far toward equal ones among the members that are nearly the best alone.
 _SHRINKAGE = 0.3
 _NEARLY_BEST = 1.05
+# Over environments, so is one that lies within this many standard errors of the best.
+_STANDARD_ERRORS = 1.25
 # A member with less is not worth refitting and storing.
 _SMALLEST_WEIGHT = 0.04
 
@@ -84,13 +86,25 @@ def best_weights(risks: BlendRisks, shift: Reweighting | None = None) -> Floats:
     return weights if objective(weights)[0] <= objective(start)[0] else start
 
 
-def blend_weights(risks: BlendRisks, shift: Reweighting | None = None) -> Floats:
-    """`best_weights`, shrunk against the noise of validation, and without the negligible ones."""
+def blend_weights(
+    risks: BlendRisks, shift: Reweighting | None = None, prior: Floats | None = None
+) -> Floats:
+    """`best_weights`, shrunk against the noise of validation, and without the negligible ones.
+
+    ``prior`` is given where the groups are a sample of environments. It holds weights that sum to
+    less than one, and validation shares out the rest.
+    """
     shares = risks.masses / risks.masses.sum()
     each = np.diagonal(risks.forms, axis1=1, axis2=2).T
     alone = each @ shares if shift is None else np.vecdot(shift.worst_mix(np, each, shares), each)
     good = alone <= alone.min() + (_NEARLY_BEST - 1) * abs(alone.min())
+    if prior is not None:
+        gaps = each - each[alone.argmin()]
+        errors = np.linalg.norm((gaps - (gaps @ shares)[:, None]) * shares, axis=1)
+        good |= gaps @ shares <= _STANDARD_ERRORS * errors
     weights = (1 - _SHRINKAGE) * best_weights(risks, shift) + _SHRINKAGE * good / good.sum()
+    if prior is not None:
+        weights = prior + (1 - prior.sum()) * weights
     weights[weights < min(_SMALLEST_WEIGHT, weights.max())] = 0.0
     return np.asarray(weights / weights.sum())
 

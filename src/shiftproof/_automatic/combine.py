@@ -28,11 +28,13 @@ class Combination:
     robust: bool
 
 
-def combine(task: Task, predictions: Sequence[Floats], *, against_shift: bool) -> list[Combination]:
+def combine(
+    task: Task, predictions: Sequence[Floats], usual: Sequence[bool], *, against_shift: bool
+) -> list[Combination]:
     """The blend with the lowest mean risk and, where there is one, that with the lowest worst case.
 
     The worst case is over the task's own groups with ``against_shift``, and else over the held-out
-    environments.
+    environments. Those are few, so the ``usual`` learners get the say of one more.
     """
     plan = task.plan
     weights = task.held_out_weights
@@ -50,16 +52,19 @@ def combine(task: Task, predictions: Sequence[Floats], *, against_shift: bool) -
     pieces = groups.cross(encode(plan.parts))
     group_of, part_of = np.array(pieces.labels.tolist()).T
     risks = blend_risks(predictions, task.losses, pieces, weights)
-    if plan.cells is not None and not against_shift:
+    prior = None
+    if plan.environments is not None and not against_shift:
         risks = risks.relative()
+        count = len(np.unique(plan.environments.codes[plan.rows]))
+        prior = np.array(usual) / max(sum(usual), 1) / (count + 1)
 
     def blend(worst_case: Reweighting | None) -> Combination:
-        final = blend_weights(risks.pooled(group_of, part_of >= 0), worst_case)
+        final = blend_weights(risks.pooled(group_of, part_of >= 0), worst_case, prior)
         blended = mix(predictions, final)
         for part in np.unique(part_of):
             if (others := part_of != part).any():
                 own = plan.parts == part
-                tuned = blend_weights(risks.pooled(group_of, others), worst_case)
+                tuned = blend_weights(risks.pooled(group_of, others), worst_case, prior)
                 blended[own] = mix([each[own] for each in predictions], tuned)
         return Combination(final, blended, robust=worst_case is not None)
 

@@ -23,6 +23,8 @@ from .trees import Bins, TreeMember, TreeStyle
 from .validation import LARGE
 
 FAMILIES = LINEAR, KERNEL, BOOSTING = "linear", "kernel", "boosting"
+# The learners that assume least about how environments differ.
+USUAL = ("random trees", "deep trees")
 
 _SMALL = {"num_leaves": 8, "min_data_in_leaf": 40, "feature_fraction": 0.5, "lambda_l2": 10.0}
 _RANDOM = {"num_leaves": 31, "min_data_in_leaf": 5, "extra_trees": True, "lambda_l2": 1.0}
@@ -149,9 +151,12 @@ class Portfolio:
             return styles  # much data and a strong signal, where regularisation gains nothing
         if linear is not None:
             styles["linear + random trees"] = TreeStyle(_RANDOM, start=linear)
-        for name in ("linear with trend", "log-linear", "log-linear with trend"):
+        # In a classification a trend mostly fits a passing swing, which trees would build upon.
+        starts = () if task.loss.for_classes else ("linear with trend",)
+        for name in ("log-linear with trend", "log-linear", *starts):
             if name in first:
                 styles[f"{name} + small trees"] = replace(small, start=first[name])
+                break
         if plan.environments is None:
             return styles | {"small trees": small}
         if plan.in_time:

@@ -22,6 +22,8 @@ from .validation import Plan
 
 # Of a time limit, this share goes to validation. The rest is for blending, refitting and judging.
 _VALIDATION_SHARE = 0.55
+# In time, the last fold weighs so many times the first.
+_LAST_FOLD = 4.0
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,15 @@ class Task(Scorer):
 
     @cached_property
     def held_out_weights(self) -> Floats:
-        """The weights of held-out rows. An environment counts by the root of its size."""
+        """The weights of held-out rows. An environment counts by the root of its size.
+
+        In time, later folds count more, since they are more like the final fit.
+        """
         weights = self.data.weights[self.plan.rows]
         if (cells := self.plan.cells) is not None:
             weights = weights / np.sqrt(cells.sums())[cells.codes]
+        if self.plan.in_time:
+            weights = weights * _LAST_FOLD ** (self.plan.fold / max(self.plan.fold.max(), 1))
         return np.asarray(weights / weights.sum())
 
     def losses(self, predictions: Floats) -> Floats:

@@ -22,7 +22,7 @@ from .decision import Decision, tune_decision
 from .figures import Judge, out_of_fold
 from .linear import LinearMember
 from .model import Blend, calibrated
-from .portfolio import Portfolio
+from .portfolio import USUAL, Portfolio
 from .schedule import Scheduler, Tried
 from .setup import Setup
 from .validation import held_out_fifth
@@ -81,7 +81,8 @@ class _Training:
             rest = f", before these learners: {'; '.join(skipped)}" if skipped else ""
             self.notes.append(f"The time limit ended validation early{rest}.")
         each = [task.predictions(t.result.trial, t.result.validation.folds) for t in tried]
-        blends = combine(task, each, against_shift=self.setup.trains_robustly)
+        usual = [one.name in USUAL for one in tried]
+        blends = combine(task, each, usual, against_shift=self.setup.trains_robustly)
         best = min(reversed(blends), key=self._blend_criterion)  # a tie keeps the robust one
         calibration = self._calibration(best.predictions)
         predictions = calibrated(best.predictions, calibration)
