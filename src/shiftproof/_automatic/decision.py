@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._estimators.adversary import HeldOutAdversary
-from .._estimators.offsets import cross_fitted_offsets, tune_offsets
+from .._estimators.offsets import Smoothing, cross_fitted_offsets, tune_offsets
 from .._losses.links import SMALLEST_PROBABILITY
 from .._typing import Floats, Indices
 from .task import Task
+
+# In logits. The worst case is flat near its minimum, where finer detail only follows the seed.
+_LEAST_BANDWIDTH = 0.18
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,7 @@ def tune_decision(task: Task, plain: Decision, probabilities: Floats) -> tuple[D
         return HeldOutAdversary(shift, data.partition(), data.weights, rows[some])
 
     target, everyone = data.target[rows], adversary(np.arange(len(rows)))
-    offsets = tune_offsets(scores, target, everyone, plain.costs)
-    shifts = cross_fitted_offsets(scores, target, adversary, offsets, plain.costs)
+    smoothing = Smoothing(plain.costs, _LEAST_BANDWIDTH)
+    offsets = tune_offsets(scores, target, everyone, smoothing)
+    shifts = cross_fitted_offsets(scores, target, adversary, offsets, smoothing)
     return Decision(plain.costs, offsets), (scores + shifts).argmax(axis=0)

@@ -113,7 +113,8 @@ class Portfolio:
 
     def _linear(self) -> list[Learner]:
         task, alpha = self.task, self.alpha
-        trend = task.plan.in_time
+        # A trend in the log-odds mostly fits a passing swing, and would tilt the probabilities.
+        trend = task.plan.in_time and not task.loss.for_classes
         learners: list[Learner] = [LinearMember("linear", task, task.loss, alpha)]
         if trend:
             learners.append(LinearMember("linear with trend", task, task.loss, alpha, trend=True))
@@ -151,9 +152,7 @@ class Portfolio:
             return styles  # much data and a strong signal, where regularisation gains nothing
         if linear is not None:
             styles["linear + random trees"] = TreeStyle(_RANDOM, start=linear)
-        # In a classification a trend mostly fits a passing swing, which trees would build upon.
-        starts = () if task.loss.for_classes else ("linear with trend",)
-        for name in ("log-linear with trend", "log-linear", *starts):
+        for name in ("log-linear with trend", "log-linear", "linear with trend"):
             if name in first:
                 styles[f"{name} + small trees"] = replace(small, start=first[name])
                 break

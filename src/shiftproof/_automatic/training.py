@@ -12,8 +12,9 @@ from .._audit.report import AuditReport
 from .._data.groups import encode
 from .._data.rows import Rows
 from .._deployment.forecast import Forecast
-from .._errors import CollapseWarning, ConcentrationWarning
+from .._errors import ShiftproofWarning
 from .._losses.links import LINKS
+from .._selection import linear
 from .._selection.result import Candidate
 from .._typing import Floats, Indices, Labels
 from .calibration import Calibration, fit_calibration
@@ -54,9 +55,9 @@ class Outcome:
 def train(setup: Setup) -> Outcome:
     """Run the automatic fit."""
     with threadpool_limits(setup.task.threads), warnings.catch_warnings():
-        # These would speak of single learners, which the blend may well outweigh.
-        for category in (CollapseWarning, ConcentrationWarning, ConvergenceWarning):
-            warnings.simplefilter("ignore", category)
+        # These would speak of single linear members, in the encoder's coordinates.
+        warnings.filterwarnings("ignore", category=ShiftproofWarning, module=linear.__name__)
+        warnings.simplefilter("ignore", ConvergenceWarning)
         return _Training(setup, list(setup.notes)).run()
 
 

@@ -4,6 +4,7 @@ Scores have shape (classes, rows), and the prediction is the class of the larges
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -34,6 +35,16 @@ def among_all_classes(scores: Floats, known: Indices, n_classes: int) -> Floats:
     return complete
 
 
+class Smoothing(NamedTuple):
+    """A matrix of ``costs`` for the errors, and the least bandwidth in the units of the scores."""
+
+    costs: Floats | None = None
+    least_bandwidth: float = 0.0
+
+
+_PLAIN = Smoothing()
+
+
 class SmoothedErrors:
     """Each held-out row's error, with the step at zero margin smoothed into a sigmoid.
 
@@ -48,8 +59,9 @@ class SmoothedErrors:
         scores: Floats,
         classes: Indices,
         adversary: HeldOutAdversary,
-        costs: Floats | None = None,
+        smoothing: Smoothing = _PLAIN,
     ) -> None:
+        costs = smoothing.costs
         self.costs = None if costs is None else costs / (costs.max() or 1.0)
         self.classes = classes
         self.adversary = adversary
@@ -65,7 +77,8 @@ class SmoothedErrors:
         margins, _ = self.margins(np.zeros(self.n_classes))
         centres = np.bincount(classes, margins, self.n_classes) / np.maximum(self.counts, 1)
         self.spread = _spread(margins - centres[classes]) or float(np.abs(margins).mean()) or 1.0
-        self.bandwidths = _BANDWIDTH * self.spread / np.cbrt(self.counts[classes])
+        bandwidths = _BANDWIDTH * self.spread / np.cbrt(self.counts[classes])
+        self.bandwidths = np.maximum(bandwidths, smoothing.least_bandwidth)
 
     def margins(self, offsets: Floats) -> tuple[Floats, Indices]:
         """Each row's lead over its strongest rival class, and that class."""
@@ -153,10 +166,10 @@ class SmoothedErrors:
 
 
 def tune_offsets(
-    scores: Floats, classes: Indices, adversary: HeldOutAdversary, costs: Floats | None = None
+    scores: Floats, classes: Indices, adversary: HeldOutAdversary, smoothing: Smoothing = _PLAIN
 ) -> Floats:
     """The offsets, summing to zero, that minimise worst-case error on these held-out scores."""
-    smoothed = SmoothedErrors(scores, classes, adversary, costs)
+    smoothed = SmoothedErrors(scores, classes, adversary, smoothing)
     offsets = smoothed.best_of(_starts(scores, classes))
     # With more classes the starts are sparse, and a wide bandwidth sees past the 0-1 loss's bumps.
     for widen in (1.0,) if len(scores) == 2 else (4.0, 1.0):
@@ -169,7 +182,7 @@ def cross_fitted_offsets(
     classes: Indices,
     adversary_of: Callable[[Indices], HeldOutAdversary],
     start: Floats,
-    costs: Floats | None = None,
+    smoothing: Smoothing = _PLAIN,
 ) -> Floats:
     """Offsets for each row, shaped like ``scores``, that are tuned on other rows from ``start``."""
     positions = np.arange(len(classes))
@@ -179,7 +192,7 @@ def cross_fitted_offsets(
     for judged in (part == k for k in np.unique(part)):
         if len(others := positions[~judged]):
             smoothed = SmoothedErrors(
-                scores[:, others], classes[others], adversary_of(others), costs
+                scores[:, others], classes[others], adversary_of(others), smoothing
             )
             offsets[:, judged] = smoothed.shrink(smoothed.descend(start))[:, None]
     return offsets
