@@ -49,7 +49,8 @@ def tune_decision(task: Task, plain: Decision, probabilities: Floats) -> tuple[D
         return HeldOutAdversary(shift, data.partition(), data.weights, rows[some])
 
     target, everyone = data.target[rows], adversary(np.arange(len(rows)))
-    smoothing = Smoothing(plain.costs, _LEAST_BANDWIDTH)
+    # One threshold on calibrated probabilities is sure enough that shrinking it only adds bias.
+    smoothing = Smoothing(plain.costs, _LEAST_BANDWIDTH, shrinks=len(scores) > 2)
     offsets = tune_offsets(scores, target, everyone, smoothing)
     shifts = cross_fitted_offsets(scores, target, adversary, offsets, smoothing)
     return Decision(plain.costs, offsets), (scores + shifts).argmax(axis=0)

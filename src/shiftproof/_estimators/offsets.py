@@ -36,10 +36,11 @@ def among_all_classes(scores: Floats, known: Indices, n_classes: int) -> Floats:
 
 
 class Smoothing(NamedTuple):
-    """A matrix of ``costs`` for the errors, and the least bandwidth in the units of the scores."""
+    """The errors' ``costs``, the least bandwidth in scores' units, and whether offsets shrink."""
 
     costs: Floats | None = None
     least_bandwidth: float = 0.0
+    shrinks: bool = True
 
 
 _PLAIN = Smoothing()
@@ -61,6 +62,7 @@ class SmoothedErrors:
         adversary: HeldOutAdversary,
         smoothing: Smoothing = _PLAIN,
     ) -> None:
+        self.shrinks = smoothing.shrinks
         costs = smoothing.costs
         self.costs = None if costs is None else costs / (costs.max() or 1.0)
         self.classes = classes
@@ -113,6 +115,8 @@ class SmoothedErrors:
 
         Both the move of the classes' errors and the gain in worst-case error must stand out.
         """
+        if not self.shrinks:
+            return offsets
         before, after = self.errors(np.zeros(self.n_classes)), self.errors(offsets)
         evidence = min(self._move_evidence(before, after), self._gain_evidence(before, after))
         return offsets * (1 - 1 / evidence if evidence > 1 else 0.0)
