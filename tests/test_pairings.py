@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import sklearn
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.multiclass import OneVsRestClassifier
 
 import shiftproof as sp
@@ -68,6 +68,9 @@ def use(name, shift, by):
         options |= {"learners": "linear", "alpha": 0.1, "cv": 2}
     elif "Threshold" in name:
         options |= {"estimator": LogisticRegression(), "cv": 2}
+    elif "Meta" in name:
+        inner = Ridge() if "Regressor" in name else LogisticRegression()
+        options |= {"estimator": inner, "cv": 2, "n_rounds": 2}
     elif "Boosting" in name:
         options |= {"n_estimators": 3}
     return getattr(sp, name)(**options).fit(X, y, sample_group=GROUP).score(X, y)

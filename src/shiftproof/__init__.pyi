@@ -6,7 +6,6 @@ from ._audit.scorer import worst_case_scorer as worst_case_scorer
 from ._audit.slices import Slice as Slice
 from ._audit.slices import find_slices as find_slices
 from ._audit.tradeoff import Tradeoff as Tradeoff
-from ._audit.tradeoff import tradeoff as tradeoff
 from ._automatic.estimators import RobustAutoClassifier as RobustAutoClassifier
 from ._automatic.estimators import RobustAutoRegressor as RobustAutoRegressor
 from ._automatic.table_fit import TableFit as TableFit
@@ -39,6 +38,8 @@ from ._estimators.linear.coefficients import coefficients as coefficients
 from ._estimators.linear.models import RobustClassifier as RobustClassifier
 from ._estimators.linear.models import RobustRegressor as RobustRegressor
 from ._estimators.linear.path import fit_path as fit_path
+from ._estimators.meta import RobustMetaClassifier as RobustMetaClassifier
+from ._estimators.meta import RobustMetaRegressor as RobustMetaRegressor
 from ._estimators.threshold import RobustThresholdClassifier as RobustThresholdClassifier
 from ._features.encoder import TableEncoder as TableEncoder
 from ._kernels.discrepancy import Discrepancy as Discrepancy
@@ -60,6 +61,7 @@ from ._selection.linear_cv import RobustClassifierCV as RobustClassifierCV
 from ._selection.linear_cv import RobustRegressorCV as RobustRegressorCV
 from ._selection.result import Selection as Selection
 from ._selection.select import select_model as select_model
+from ._selection.tradeoff import tradeoff as tradeoff
 from ._shifts.base import Reweighting as Reweighting
 from ._shifts.base import Shift as Shift
 from ._shifts.base import WorstCase as WorstCase

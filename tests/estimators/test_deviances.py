@@ -90,7 +90,17 @@ def test_splitting_a_policy_in_two_changes_nothing():
     assert_allclose(split.coef_, whole.coef_, atol=1e-5)
 
 
-@pytest.mark.parametrize("family", [sp.RobustRegressor])
+@every_deviance
+def test_trees_learn_positive_rates(loss):
+    X, y, _, years = counts(loss, 1500)
+    model = sp.RobustBoostingRegressor("kl:0", loss=loss).fit(X, y, exposure=years)
+    rates = model.predict(X)
+    assert rates.min() > 0
+    assert np.corrcoef(np.log(rates), X @ [0.5, -0.3, 0.15])[0, 1] > 0.85
+    assert model.predict(X, exposure=years).sum() == pytest.approx(y.sum(), rel=0.06)
+
+
+@pytest.mark.parametrize("family", [sp.RobustRegressor, sp.RobustBoostingRegressor])
 def test_the_units_of_the_target_do_not_matter(family):
     X, y, _, _ = counts(n=300)
     options = {"alpha": 0} if family is sp.RobustRegressor else {}
@@ -99,7 +109,7 @@ def test_the_units_of_the_target_do_not_matter(family):
 
 
 @pytest.mark.filterwarnings("ignore::shiftproof.CollapseWarning")
-@pytest.mark.parametrize("family", [sp.RobustRegressor])
+@pytest.mark.parametrize("family", [sp.RobustRegressor, sp.RobustBoostingRegressor])
 @pytest.mark.parametrize("loss", ["poisson", "tweedie"])
 def test_targets_that_are_all_zero_predict_zero(family, loss):
     X = counts()[0]
@@ -115,7 +125,7 @@ def test_rows_without_exposure_are_left_out():
     )
 
 
-@pytest.mark.parametrize("family", [sp.RobustRegressor])
+@pytest.mark.parametrize("family", [sp.RobustRegressor, sp.RobustBoostingRegressor])
 def test_bad_input_is_refused(family):
     X, y, _, years = counts()
     for options, target, exposure, message in [

@@ -80,6 +80,9 @@ KINDS = {
         lambda: _table("trees", sp.RobustBoostingRegressor(n_estimators=4)),
     ),
     "table-sparse": ("sparse", 2, lambda: _table("linear", sp.RobustClassifier("kl:0.05"))),
+    "lasso": ("matrix", 0, lambda: sp.RobustRegressor(alpha=0.3, l1_ratio=1, signs={0: 1})),
+    "meta-classifier": ("matrix", 3, lambda: sp.RobustMetaClassifier(LogisticRegression())),
+    "meta-regressor": ("matrix", 0, lambda: sp.RobustMetaRegressor(sp.RobustRegressor("kl:0"))),
     "frozen": ("matrix", 2, lambda: sp.RobustThresholdClassifier(_frozen())),
 }
 # A shift or kernel is saved inside a regressor. Its description is among the expected results.

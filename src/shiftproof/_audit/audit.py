@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from .._data.exposure import as_rates, per_unit
 from .._data.groups import Groups, encode, group_rows, make_groups
 from .._data.labels import as_column, is_continuous, is_table
 from .._errors import InputError
@@ -47,6 +48,7 @@ def audit(
     limit: float | None = None,
     X: Any = None,
     sample_weight: Any = None,
+    exposure: Any = None,
     against: Any = None,
 ) -> AuditReport:
     """Find how bad a model's predictions can get if the mix of the data changes.
@@ -68,8 +70,10 @@ def audit(
         What may change. ``"auto"`` is ``"kl:0.5"``, or ``"chi2:0.1"`` over single rows.
     by : {"auto", "class", "group", "group_and_class", "sample"}
         Which rows shift together. ``"auto"`` uses the groups and classes that there are.
-    loss : {"zero_one", "log_loss", "brier", "squared_error", "absolute_error"} or Loss
-        What a prediction costs.
+    loss : str or Loss
+        What a prediction costs. For classes "zero_one", "log_loss" or "brier". For numbers
+        "squared_error", "absolute_error", or a deviance: "poisson", "gamma" or "tweedie", whose
+        power of 1.5 can be changed as in "tweedie:1.2".
     confidence : float
         The level of the intervals.
     labels : array-like, optional
@@ -91,6 +95,9 @@ def audit(
         Kernel shifts such as `MMD` need them.
     sample_weight : array-like of shape (n_rows,), optional
         Weights. Intervals use the effective number of rows, whatever the weights' scale.
+    exposure : array-like of shape (n_rows,), optional
+        The years or other units over which ``y_true`` was collected and ``y_pred`` predicted.
+        Rates are then compared, and risks are per unit of exposure.
     against : array-like, optional
         Another model's predictions of the same rows, in the form of ``y_pred`` or of ``losses``.
         The report's ``difference`` compares the two.
@@ -109,6 +116,17 @@ def audit(
     (0.05, 0.248)
     """
     loss = as_measure(loss)
+    if exposure is not None:
+        if losses is not None or is_dask(y_true):
+            raise InputError(
+                "exposure= needs predictions in memory. Pass rates, with the exposure as weight."
+            )
+        classification = loss.for_classes
+        y_true, sample_weight = as_rates(
+            y_true, sample_weight, exposure, classification=classification
+        )
+        y_pred = per_unit(y_pred, exposure, "y_pred")
+        against = None if against is None else per_unit(against, exposure, "against")
     scores = y_pred if probabilities is None and loss.reads == "probabilities" else probabilities
     unnamed = scores is not None and losses is None and labels is None and not is_table(scores)
     columns = {"y_true": y_true, "y_pred": y_pred, "probabilities": probabilities, "losses": losses}

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from .._data.arrays import take
+from .._data.exposure import as_rates
 from .._data.folds import Folds, make_folds, usable_splits
 from .._data.groups import Groups, encode
 from .._data.rows import Rows
@@ -39,6 +40,7 @@ def cross_val_audit(
     sample_unit: Any = None,
     params: Mapping[str, Any] | None = None,
     sample_weight: Any = None,
+    exposure: Any = None,
     cost: Any = None,
     pos_label: Any = None,
     limit: float | None = None,
@@ -59,6 +61,8 @@ def cross_val_audit(
         Features and target.
     sample_group : array-like, optional
         The groups of the audit. Like ``sample_weight``, they reach ``fit`` where it takes them.
+    exposure : array-like, optional
+        The estimator is then fitted to rates, with the exposure as weight.
     loss : str or Loss
         ``"auto"`` is ``"zero_one"`` for a classifier and ``"squared_error"`` otherwise.
     cv : int, {"rows", "group", "time"}, splitter, pairs of row indices, or boolean array
@@ -97,6 +101,7 @@ def cross_val_audit(
     >>> report.validation
     '5-fold validation on shuffled rows, stratified by class'
     """
+    y, sample_weight = as_rates(y, sample_weight, exposure, classification=is_classifier(estimator))
     trial = CrossValidation.of(
         estimator,
         Rows.checked(

@@ -5,16 +5,18 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._audit.report import AuditReport
 from .._audit.saved import SavedAudit
+from .._data.exposure import as_rates, as_totals
 from .._data.folds import Folds
 from .._data.rows import Rows
 from .._estimators.boosting.features import as_table
 from .._features.encoder import TableEncoder
+from .._losses import has_log_link
 from .._losses.base import Loss
 from .._losses.measure import Measure
 from .._shifts.base import Shift
@@ -27,7 +29,7 @@ from .training import Outcome, train
 class RobustAuto(BaseEstimator):
     """What the automatic classifier and regressor share."""
 
-    __metadata_request__fit: ClassVar = {"sample_group": True}
+    __metadata_request__fit: ClassVar = {"sample_group": True, "exposure": True}
 
     def fit(
         self,
@@ -39,6 +41,7 @@ class RobustAuto(BaseEstimator):
         groups: Any = None,
         time: Any = None,
         sample_unit: Any = None,
+        exposure: Any = None,
     ) -> Self:
         """Validate the learners, blend them, and refit those that have weight.
 
@@ -58,7 +61,10 @@ class RobustAuto(BaseEstimator):
             predicts for the time that follows the last one.
         sample_unit : array of shape (n_samples,), optional
             Rows that belong together, such as one patient's visits. They are held out as one.
+        exposure : array of shape (n_samples,), optional
+            For regression, as in `RobustRegressor.fit`.
         """
+        y, sample_weight = as_rates(y, sample_weight, exposure, classification=is_classifier(self))
         labels = {"sample_group": sample_group, "groups": groups, "time": time}
         fit_rows(
             self, Rows.checked(as_table(X), y, sample_weight, sample_unit=sample_unit, **labels)
@@ -105,6 +111,7 @@ class RobustAuto(BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.target_tags.positive_only = has_log_link(self.loss)
         tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
@@ -310,6 +317,6 @@ class RobustAutoRegressor(RegressorMixin, RobustAuto):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def predict(self, X: Any) -> Floats:
-        """The predicted targets."""
-        return self._predictions(X)
+    def predict(self, X: Any, *, exposure: Any = None) -> Floats:
+        """The predicted targets over ``exposure``, or else per unit of it."""
+        return as_totals(self._predictions(X), exposure)

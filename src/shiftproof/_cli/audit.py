@@ -10,6 +10,7 @@ from .options import (
     confidence_option,
     cost_option,
     details_option,
+    exposure_option,
     group_option,
     json_option,
     positive_option,
@@ -44,8 +45,9 @@ from .terminal import note, show
 @shift_option
 @click.option(
     "--loss",
-    type=click.Choice(["zero_one", "log_loss", "brier", "squared_error", "absolute_error"]),
-    help="Default: zero_one for classes, else squared_error.",
+    metavar="LOSS",
+    help="For classes zero_one (default), brier or log_loss. For numbers squared_error (default), "
+    "absolute_error, poisson, gamma or tweedie.",
 )
 @click.option(
     "--task",
@@ -55,6 +57,7 @@ from .terminal import note, show
 @cost_option
 @positive_option
 @weight_option
+@exposure_option
 @confidence_option
 @click.option("--time", metavar="COL", help="Backtest each period of this column.")
 @click.option(

@@ -74,9 +74,9 @@ def _patients() -> "pl.DataFrame":
 def _compare(table: "pl.DataFrame", target: str, group: str) -> None:
     from sklearn.pipeline import make_pipeline
 
-    from .._audit.tradeoff import tradeoff
     from .._estimators.linear.models import RobustClassifier
     from .._features.encoder import TableEncoder
+    from .._selection.tradeoff import tradeoff
 
     model = make_pipeline(TableEncoder(warn=False), RobustClassifier(SHIFT, alpha=0.01))
     X, y = table.drop(target, group), table[target].to_numpy()

@@ -10,6 +10,7 @@ from .options import (
     confidence_option,
     cost_option,
     drop_option,
+    exposure_option,
     group_option,
     json_option,
     positive_option,
@@ -56,6 +57,7 @@ from .terminal import echo, echo_json, note
 @cost_option
 @positive_option
 @weight_option
+@exposure_option
 @unit_option
 @confidence_option
 @click.option(

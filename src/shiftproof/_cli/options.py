@@ -58,6 +58,12 @@ positive_option = click.option(
     "--positive", metavar="LABEL", help="The class of recall and precision."
 )
 weight_option = click.option("--weight", metavar="COL", help="A column of row weights.")
+exposure_option = click.option(
+    "--exposure",
+    metavar="COL",
+    help="The years or other units over which each target was collected. Models learn rates, and "
+    "remember this column.",
+)
 unit_option = click.option(
     "--unit",
     metavar="COL",

@@ -20,6 +20,11 @@ from .terminal import note
 )
 @click.option("--id", metavar="COL", multiple=True, help="Copy this column to the output.")
 @click.option("--probabilities", is_flag=True, help="Add a column for each class.")
+@click.option(
+    "--exposure",
+    metavar="COL",
+    help="Multiply predicted rates by this column. Default: the model's.",
+)
 @scheduler_option
 @reading_flags
 def predict(output: str | None, **options: Any) -> None:

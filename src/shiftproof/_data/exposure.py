@@ -15,10 +15,17 @@ from .._validation import check_vector, check_weights
 from .labels import as_column
 
 
-def as_rates(y: Any, sample_weight: Any, exposure: Any) -> tuple[Any, Any]:
+def as_rates(
+    y: Any, sample_weight: Any, exposure: Any, *, classification: bool = False
+) -> tuple[Any, Any]:
     """The targets per unit of exposure, and their weights. Without an exposure nothing changes."""
     if exposure is None:
         return y, sample_weight
+    if classification:
+        raise InputError(
+            f"{option('exposure')} is for regression, with a loss such as 'poisson'. "
+            "For classes, weight the rows instead."
+        )
     totals = check_vector(as_column(y, "y"), "With an exposure, the target")
     units = check_exposure(exposure, len(totals))
     if impossible := np.count_nonzero(totals[units == 0]):
@@ -27,9 +34,14 @@ def as_rates(y: Any, sample_weight: Any, exposure: Any) -> tuple[Any, Any]:
             "drop those rows."
         )
     weights = check_weights(sample_weight, len(totals))
-    # A row without exposure has no weight, so any rate that the loss accepts will do.
-    rates = np.divide(totals, units, out=np.ones(len(totals)), where=units > 0)
-    return rates, units if weights is None else weights * units
+    return per_unit(totals, units, "y"), units if weights is None else weights * units
+
+
+def per_unit(totals: Any, exposure: Any, name: str) -> Floats:
+    """Totals as rates. A row without exposure has no weight, so it gets the harmless rate 1."""
+    values = check_vector(as_column(totals, name), name)
+    units = check_exposure(exposure, len(values))
+    return np.divide(values, units, out=np.ones(len(values)), where=units > 0)
 
 
 def as_totals(rates: Floats, exposure: Any) -> Floats:
@@ -37,12 +49,6 @@ def as_totals(rates: Floats, exposure: Any) -> Floats:
     if exposure is None:
         return rates
     return (rates.T * check_exposure(exposure, len(rates))).T
-
-
-def refuse_exposure(exposure: Any, *, classification: bool) -> None:
-    """Classes have no rate."""
-    if classification and exposure is not None:
-        raise InputError(f"{option('exposure')} is for regression. Weight the rows instead.")
 
 
 def check_exposure(exposure: Any, n_rows: int) -> Floats:

@@ -11,6 +11,8 @@ from .._shifts.base import Reweighting, WorstCase
 from .._solvers.linear.group_step import segment_ends
 from .._typing import Floats, Indices
 
+# In training, the observed mix keeps this share, so that no row drops out.
+KEPT_SHARE = 0.2
 # Antithetic pairs of noise draws. With many groups the noise averages out within one draw.
 # A user's own divergence is solved one draw at a time, so it gets fewer.
 _MAX_PAIRS = 16

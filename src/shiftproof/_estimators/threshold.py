@@ -108,13 +108,7 @@ class RobustThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
 
         The rows of one ``sample_unit`` are held out together.
         """
-        if not any(
-            hasattr(self.estimator, name) for name in ("predict_proba", "decision_function")
-        ):
-            raise InputError(
-                f"estimator={self.estimator!r:.60} gives no scores. "
-                "Pass a classifier with predict_proba or decision_function."
-            )
+        check_scores(self.estimator)
         given = Rows.checked(
             X, y, sample_weight, sample_group=sample_group, sample_unit=sample_unit
         )
@@ -207,6 +201,15 @@ def with_offsets(model: Any, data: TrainingData, rows: Indices, scores: Floats) 
     """A fitted classifier with offsets that are tuned on its held-out ``scores`` of ``rows``."""
     wrapper = RobustThresholdClassifier(clone(model), shift=data.shift, by=data.by)
     return wrapper._tune(model, data, rows, scores)
+
+
+def check_scores(estimator: Any) -> None:
+    """Refuse a classifier whose decision cannot be offset."""
+    if not any(hasattr(estimator, name) for name in ("predict_proba", "decision_function")):
+        raise InputError(
+            f"estimator={estimator!r:.60} gives no scores. "
+            "Pass a classifier with predict_proba or decision_function."
+        )
 
 
 def class_scores(model: Any, X: Any, classes: Labels) -> Floats:

@@ -23,7 +23,7 @@ MEASURES = {each.name: each for each in _JUDGES}
 
 
 def make_loss(
-    loss: Loss | str,
+    loss: Measure | str,
     *,
     n_classes: int | None = None,
     epsilon: float = 1.35,
@@ -73,7 +73,7 @@ def has_probabilities(loss: Loss | str) -> bool:
     return loss.reads == "probabilities" if isinstance(loss, Loss) else loss == Logistic.name
 
 
-def has_log_link(loss: Loss | str) -> bool:
+def has_log_link(loss: Measure | str) -> bool:
     """Whether a regression that is trained with this loss predicts positive values."""
     known = MEASURES.get(loss.partition(":")[0]) if isinstance(loss, str) else loss
     return isinstance(known, Loss) and known.link == "log"

@@ -59,6 +59,7 @@ _AUTO = (
     "blend_ shift_ by_ candidates_ forecast_ environment_risks_ notes_ figures_ shuffled_figures_ "
     + _FEATURES
 )
+_META_OPTIONS = "estimator shift by loss n_rounds cv n_jobs random_state"
 
 SAVED = {
     # Estimators
@@ -129,6 +130,16 @@ SAVED = {
     "Forecast": Saved(
         "shiftproof:Forecast", "expected upper level environment environments horizon"
     ),
+    "RobustMetaClassifier": Saved(
+        "shiftproof:RobustMetaClassifier",
+        _META_OPTIONS,
+        f"estimator_ offsets_ classes_ validation_risks_ {_WORST_CASE}",
+    ),
+    "RobustMetaRegressor": Saved(
+        "shiftproof:RobustMetaRegressor",
+        _META_OPTIONS,
+        f"estimator_ validation_risks_ {_WORST_CASE}",
+    ),
     # Shifts
     "KL": Saved("shiftproof:KL", "radius"),
     "ChiSquare": Saved("shiftproof:ChiSquare", "radius"),
@@ -172,7 +183,7 @@ SAVED = {
     ),
     "Schema": Saved(
         "shiftproof._tables.options:Schema",
-        "kinds names target groups missing decimal dates percent match_case",
+        "kinds names target groups missing decimal dates percent exposure match_case",
     ),
     # scikit-learn
     "Pipeline": Saved(

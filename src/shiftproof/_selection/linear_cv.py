@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_X_y, validate_data
 from .._audit.audit import audit_outcomes
 from .._audit.out_of_fold import class_probabilities, row_counts
 from .._audit.outcomes import evaluate
-from .._data.exposure import as_rates, refuse_exposure
+from .._data.exposure import as_rates
 from .._data.folds import make_folds
 from .._data.groups import encode, positions
 from .._data.rows import Rows
@@ -99,8 +99,7 @@ class PenaltySearch(RobustLinear):
         shift, by = resolve_shift(
             self.shift, self.by, classification=classification, has_groups=sample_group is not None
         )
-        refuse_exposure(exposure, classification=classification)
-        y, sample_weight = as_rates(y, sample_weight, exposure)
+        y, sample_weight = as_rates(y, sample_weight, exposure, classification=classification)
         features, y = check_X_y(
             X, y, accept_sparse="csr", dtype=[np.float64, np.float32], ensure_min_samples=2
         )

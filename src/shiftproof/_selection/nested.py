@@ -17,7 +17,6 @@ from .._data.folds import Folds, make_folds
 from .._data.groups import encode, encode_columns
 from .._data.rows import Rows
 from .._errors import InputError, ShiftproofWarning
-from .._losses import as_measure
 from .._progress import progress
 from .._shifts.base import Shift
 from .._shifts.text import resolve_shift
@@ -177,7 +176,7 @@ def _audit(
         held_out,
         folds,
         judged,
-        loss=as_measure("auto", classification=search.classification),
+        loss=search.measure,
         X=points,
         shift=shift,
         by=by,

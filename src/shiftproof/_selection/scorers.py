@@ -22,10 +22,9 @@ from .._estimators.offsets import (
 )
 from .._estimators.threshold import class_scores, with_offsets
 from .._estimators.training_data import TrainingData
-from .._losses import as_measure, make_loss
-from .._losses.base import Loss
+from .._losses import make_loss
 from .._losses.classification import Logistic
-from .._losses.regression import Squared
+from .._losses.measure import Measure
 from .._shifts.adversary import Adversary
 from .._solvers.sample import Sample
 from .._typing import Floats, Indices, Matrix
@@ -33,16 +32,18 @@ from .search import Result, Risks, Scorer
 
 
 class WorstCaseScorer(Scorer):
-    """Judges error or squared error. Only a kernel shift needs ``points``, the rows' features."""
+    """Judges by ``loss``. Only a kernel shift needs ``points``, the rows' features."""
 
-    def __init__(self, data: TrainingData, splits: Splits, points: Matrix | None = None) -> None:
+    def __init__(
+        self, data: TrainingData, splits: Splits, loss: Measure, points: Matrix | None = None
+    ) -> None:
         self.data = data
         self.points = points
         self.rows: Indices = np.concatenate([test for _, test in splits])
         self.target = data.target[self.rows]
         self.weights = data.weights[self.rows]
         self.groups = None if data.groups is None else data.groups.take(self.rows)
-        self.loss = as_measure("auto", classification=data.classes is not None)
+        self.loss = loss
 
     def risks(self, trial: Trial, folds: Sequence[Fold]) -> Risks:
         return self._of_scores(self.scores(trial, folds))
@@ -124,9 +125,8 @@ class OffsetScorer(WorstCaseScorer):
 class TransportScorer(WorstCaseScorer):
     """Judges linear models whose features may move. That worst case is known for convex losses."""
 
-    def __init__(self, data: TrainingData, splits: Splits) -> None:
-        super().__init__(data, splits)
-        self.loss: Loss = Squared() if data.classes is None else Logistic()
+    def __init__(self, data: TrainingData, splits: Splits, loss: Measure) -> None:
+        super().__init__(data, splits, loss if data.classes is None else Logistic())
 
     def risks(self, trial: Trial, folds: Sequence[Fold]) -> Risks:
         data = self.data

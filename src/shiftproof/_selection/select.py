@@ -9,14 +9,20 @@ import numpy as np
 from sklearn.utils import check_array, check_random_state
 
 from .. import _progress
+from .._audit.out_of_fold import fit_keyword
+from .._data.exposure import as_rates
 from .._data.folds import Splits
 from .._data.rows import Rows
 from .._errors import InputError
 from .._estimators.boosting.learner import BoostingLearner
 from .._estimators.learner import EstimatorLearner, Learner
 from .._estimators.linear.models import RobustClassifier, RobustRegressor
+from .._estimators.meta import hardened
 from .._estimators.training_data import TrainingData, training_data
+from .._losses import as_measure, make_loss
+from .._losses.measure import Measure
 from .._shifts.base import Shift
+from .._spelling import option
 from .._validation import check_choice, check_number
 from .linear import ALPHAS, LinearLearner
 from .result import Candidate, Selection
@@ -39,8 +45,22 @@ class Search:
     shift: Shift | str
     by: str
     learner: str | Sequence[Any]
+    loss: Measure | str = "auto"
     alpha: float | None
     random_state: Any
+
+    @property
+    def measure(self) -> Measure:
+        """The loss that judges, and in a regression also trains."""
+        default = as_measure("auto", classification=self.classification)
+        if self.loss in ("auto", default, str(default)):
+            return default
+        if self.classification:
+            raise InputError(
+                f"{option('loss', str(self.loss))} is not taken here: classifiers are chosen by "
+                "their error rate. Leave it out, or use the automatic estimator."
+            )
+        return make_loss(self.loss)
 
 
 def select_model(
@@ -53,6 +73,8 @@ def select_model(
     shift: Shift | str = "auto",
     by: str = "auto",
     learner: str | Sequence[Any] = "auto",
+    loss: Measure | str = "auto",
+    exposure: Any = None,
     alpha: float | None = None,
     cv: Any = None,
     groups: Any = None,
@@ -80,7 +102,12 @@ def select_model(
         and under a transport shift classifiers are judged by log loss.
     learner : {"auto", "linear", "boosting"} or list, default="auto"
         A list may hold those names, scikit-learn estimators and `Learner` objects. Your own take X
-        as it is, and are trained plainly and with equal group weights.
+        as it is, and are trained plainly and with equal group weights. An estimator that takes
+        ``sample_weight`` is also trained robustly, as `RobustMetaClassifier` does.
+    loss : str or Loss, default="auto"
+        For regression, any of `RobustRegressor`'s, to train and judge by. "auto" is squared error.
+    exposure : array of shape (n_samples,), optional
+        As in `RobustRegressor.fit`.
     alpha : float, optional
         The linear models' penalty. By default each takes the best power of ten from 1 to 1e-6,
         which suits standardised features.
@@ -110,6 +137,7 @@ def select_model(
     >>> selection.best.learner, len(selection.candidates)
     ('linear', 6)
     """
+    y, sample_weight = as_rates(y, sample_weight, exposure, classification=classification)
     labels = {"sample_group": sample_group, "groups": groups, "time": time}
     rows = Rows.checked(X, y, sample_weight, sample_unit=sample_unit, **labels)
     options = Search(
@@ -119,6 +147,7 @@ def select_model(
         shift=shift,
         by=by,
         learner=learner,
+        loss=loss,
         alpha=alpha,
         random_state=random_state,
     )
@@ -150,7 +179,7 @@ def select_rows(
         "linear": options.linear_encoder,
         "boosting": options.tree_encoder,
     }
-    scorers = _scorers(data, splits, options.linear_encoder)
+    scorers = _scorers(data, splits, options.linear_encoder, options.measure)
     if like is not None:
         trainings = [like.training]
         scorers = [scorers[like.offsets]]
@@ -162,7 +191,7 @@ def select_rows(
         for kind in kinds:
             plain = Validation.of(rows, splits, encoders.get(kind))
             for training in trainings:
-                if trained := _learner(kind, training, data, alphas, seed):
+                if trained := _learner(kind, training, data, options.loss, alphas, seed):
                     balance = training == "reweighted"
                     validation = plain.weighted(data.balanced_weights()) if balance else plain
                     results = search(trained, validation, scorers)
@@ -209,30 +238,50 @@ def _kinds(learner: Any, data: TrainingData, raw: Any, notes: list[str]) -> list
 
 
 def _learner(
-    kind: str | Learner, training: str, data: TrainingData, alphas: Sequence[float], seed: int
+    kind: str | Learner,
+    training: str,
+    data: TrainingData,
+    loss: Measure | str,
+    alphas: Sequence[float],
+    seed: int,
 ) -> Learner | None:
     """The learner of this kind for this way of training, if there is one."""
+    own: dict[str, Any] = {} if loss == "auto" or data.classes is not None else {"loss": loss}
     if isinstance(kind, Learner):
-        return None if training == "robust" else kind
+        return _robust_form(kind, data, seed, **own) if training == "robust" else kind
     if kind == "boosting":
-        return BoostingLearner(data, training, seed)
+        return BoostingLearner(data, training, seed, **own)
     family = RobustRegressor if data.classes is None else RobustClassifier
     if training == "robust":
-        estimator = family(data.shift, by=data.by, random_state=seed)
+        estimator = family(data.shift, by=data.by, random_state=seed, **own)
     else:
-        estimator = family("kl:0", by="sample" if data.classes is None else "class")
+        estimator = family("kl:0", by="sample" if data.classes is None else "class", **own)
     return LinearLearner(estimator, alphas, always_tried=4, tol=1e-4)
 
 
-def _scorers(data: TrainingData, splits: Splits, encoder: Any) -> list[WorstCaseScorer]:
+def _robust_form(learner: Learner, data: TrainingData, seed: int, **options: Any) -> Learner | None:
+    """A user's estimator inside the meta-estimator, if it takes weights and has no shift itself."""
+    if not isinstance(learner, EstimatorLearner) or hasattr(learner.estimator, "shift"):
+        return None
+    if fit_keyword(learner.estimator, "sample_weight") is None:
+        return None
+    meta = hardened(learner.estimator, data.shift, by=data.by, random_state=seed, **options)
+    robust = EstimatorLearner(meta)
+    robust.name = learner.name
+    return robust
+
+
+def _scorers(
+    data: TrainingData, splits: Splits, encoder: Any, loss: Measure
+) -> list[WorstCaseScorer]:
     if data.shift.needs_model:
-        return [TransportScorer(data, splits)]
+        return [TransportScorer(data, splits, loss)]
     if data.shift.needs_features:
         rows = data.rows() if encoder is None else encode_features(encoder, data.rows())[1]
-        return [WorstCaseScorer(data, splits, check_array(rows.X, accept_sparse="csr"))]
+        return [WorstCaseScorer(data, splits, loss, check_array(rows.X, accept_sparse="csr"))]
     if data.classes is None:
-        return [WorstCaseScorer(data, splits)]
-    return [WorstCaseScorer(data, splits), OffsetScorer(data, splits)]
+        return [WorstCaseScorer(data, splits, loss)]
+    return [WorstCaseScorer(data, splits, loss), OffsetScorer(data, splits, loss)]
 
 
 def _candidate(result: Result, training: str) -> Candidate:

@@ -193,13 +193,19 @@ def stream_table(
 
 
 def known_columns(written: pl.DataFrame, converter: Converter, like: Schema) -> pl.DataFrame:
-    """The columns in ``like.kinds`` as those kinds. If it names none, all columns."""
+    """The columns in ``like.kinds`` as those kinds. If it names none, all columns.
+
+    Its column of exposure is included if the table has it.
+    """
     known = rename_like(written, like.names)
     text = text_kinds(known.columns, converter.options, like)
-    if like.kinds:
-        present = require_columns(known.columns, like.kinds)
-        known = known[present].rename(dict(zip(present, like.kinds, strict=True)))
-    return converter.convert(known, like.kinds | text)
+    kinds = dict(like.kinds)
+    if kinds:
+        if like.exposure and match_columns(known.columns, [like.exposure]):
+            kinds[like.exposure] = "number"
+        present = require_columns(known.columns, kinds)
+        known = known[present].rename(dict(zip(present, kinds, strict=True)))
+    return converter.convert(known, kinds | text)
 
 
 def text_kinds(columns: Sequence[str], options: ReadOptions, like: Schema) -> dict[str, Kind]:

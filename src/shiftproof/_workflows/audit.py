@@ -36,6 +36,7 @@ from .._validation import check_choice
 from .audit_inputs import (
     Request,
     Rows,
+    exposure_column,
     features_of,
     other_predictions,
     parse_costs,
@@ -62,6 +63,7 @@ def audit_table(
     cost: Mapping[Any, float] | Names = (),
     positive: Any = None,
     weight: str | None = None,
+    exposure: str | None = None,
     confidence: float = 0.95,
     time: str | None = None,
     periods: str | int | None = None,
@@ -104,6 +106,8 @@ def audit_table(
         The class of recall and precision.
     weight : str, optional
         A column of row weights.
+    exposure : str, optional
+        The column of exposure, as in `audit`. By default that of the model or the reference.
     time : str, optional
         Backtest each period of this column.
     periods : str or int, optional
@@ -150,6 +154,7 @@ def audit_table(
         cost=cost,
         positive=positive,
         weight=weight,
+        exposure=exposure,
         confidence=confidence,
         time=time,
         periods=periods,
@@ -205,6 +210,8 @@ def _audit_in_memory(request: Request, earlier: Any) -> TableAudit:
     _check_groups(request.by, schema.groups, saved_columns.get("groups"))
     report, history = _judge(request, rows, reference)
     columns = {"target": schema.target, "groups": schema.groups, "weight": request.weight}
+    if exposure := exposure_column(request, rows.model):
+        columns["exposure"] = exposure
     return TableAudit(
         report,
         columns,
@@ -249,6 +256,7 @@ def _inherit(request: Request, reference: Reference, columns: dict[str, Any]) ->
         target=request.target or columns.get("target"),
         group=request.group or tuple(columns.get("groups", ())),
         weight=request.weight or columns.get("weight"),
+        exposure=request.exposure or columns.get("exposure"),
         shift=reference.shift,
         by=reference.by,
         loss=loss,

@@ -10,7 +10,14 @@ from .._losses import as_measure
 from .._spelling import option
 from .._tables.parse.parquet import Piece
 from .._tables.partitions import PieceReader, open_partitions
-from .audit_inputs import Request, find_subject, parse_costs, positive_class, predictions_of
+from .audit_inputs import (
+    Request,
+    exposure_column,
+    find_subject,
+    parse_costs,
+    positive_class,
+    predictions_of,
+)
 from .inputs import files_for_cluster
 from .shared import check_by, refuse, with_group_names
 from .table_model import TableModel
@@ -58,6 +65,8 @@ def audit_on_cluster(request: Request, *, has_reference: bool) -> TableAudit:
     )
     roles = table.roles
     columns = {"target": roles.target, "groups": roles.groups, "weight": request.weight}
+    if exposure := exposure_column(request, subject.model):
+        columns["exposure"] = exposure
     return TableAudit(with_group_names(report, roles.groups), columns)
 
 
@@ -69,7 +78,7 @@ def _arrays(
         return {}
     rows = predictions_of(request, model, table.frame[data.rows], data, None)
     arrays = {
-        "y_true": data.target,
+        "y_true": rows.data.target,
         "y_pred": rows.predicted,
         "probabilities": rows.probabilities,
         "sample_group": None if data.groups is None else data.groups.to_numpy(),

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from .._audit.outcomes import check_probabilities
+from .._data.exposure import as_rates, per_unit
 from .._data.labels import is_continuous, label_text
 from .._deployment.reference import Reference
 from .._errors import InputError
@@ -19,9 +20,9 @@ from .._tables.dataset import ColumnFlags, Dataset, labels_of
 from .._tables.derived_groups import make_grouped_dataset
 from .._tables.names import find_column, match_columns
 from .._tables.options import ReadOptions, Schema
-from .._text import counted, listing
+from .._text import listing
 from .._typing import Floats, Labels
-from .inputs import Data, Names, names, read
+from .inputs import Data, Names, complete, names, numbers_in, read
 from .table_model import TableModel, as_table_model
 
 
@@ -43,6 +44,7 @@ class Request:
     cost: Mapping[Any, float] | Names
     positive: Any
     weight: str | None
+    exposure: str | None
     confidence: float
     time: str | None
     periods: str | int | None
@@ -76,6 +78,7 @@ class Rows:
     weights: Floats | None
     frame: pl.DataFrame  # all their columns
     model: TableModel | None = None
+    exposure: Floats | None = None  # with it, the target and the predictions are rates
 
     def judged(self, loss: Measure) -> Labels | None:
         """The labels, values or probabilities: whichever ``loss`` reads."""
@@ -103,8 +106,12 @@ def find_subject(request: Request, classes: list[Any] | None = None) -> Subject:
     """What is to be judged."""
     if (request.model is not None) == bool(request.prediction or request.probability):
         raise InputError(f"Say what to judge: either {option('model')} or {option('prediction')}.")
-    model = None if request.model is None else as_table_model(request.model)
-    task = request.task
+    model = (
+        None
+        if request.model is None
+        else as_table_model(request.model).with_exposure(request.exposure)
+    )
+    task = request.task or (request.exposure and "regression")
     if request.loss or request.probability or request.cost:
         by_loss = request.loss is None or request.loss.for_classes
         task = task or ("classification" if by_loss else "regression")
@@ -133,15 +140,36 @@ def predictions_of(
     """``frame`` has all columns of the rows of ``data``."""
     weights = numbers_in(frame, request.weight, option("weight")) if request.weight else None
     if model is not None:
-        return _from_model(model, data, frame, weights)
-    return _from_columns(request, data, frame, classes, weights)
+        rows = _from_model(model, data, frame, weights)
+    else:
+        rows = _from_columns(request, data, frame, classes, weights)
+    if (column := exposure_column(request, model)) is None:
+        return rows
+    exposure = numbers_in(frame, column, option("exposure"))
+    rates, weights = as_rates(data.target, weights, exposure, classification=data.classification)
+    return replace(
+        rows,
+        data=replace(data, target=rates),
+        predicted=per_unit(rows.predicted, exposure, option("prediction")),
+        weights=weights,
+        exposure=exposure,
+    )
+
+
+def exposure_column(request: Request, model: TableModel | None) -> str | None:
+    """The column of exposure: the one that was named, or else the model's."""
+    return request.exposure or (None if model is None else model.schema.exposure)
 
 
 def other_predictions(request: Request, rows: Rows, loss: Measure) -> Labels | None:
     """The predictions of ``against``, which is a model, its file, or a column."""
-    against = request.against
-    if against is None:
+    if request.against is None:
         return None
+    predicted = _other_totals(request, rows, loss)
+    return predicted if rows.exposure is None else per_unit(predicted, rows.exposure, "against")
+
+
+def _other_totals(request: Request, rows: Rows, loss: Measure) -> Labels | None:
     if column := _other_column(request, rows):
         fractions = rows.frame[column].dtype.is_float() and is_continuous(
             rows.frame[column].to_numpy()
@@ -150,7 +178,7 @@ def other_predictions(request: Request, rows: Rows, loss: Measure) -> Labels | N
             return check_probabilities(numbers_in(rows.frame, column, option("against")), column)
         other = replace(request, prediction=column, probability=())
         return _from_columns(other, rows.data, rows.frame, None, None).judged(loss)
-    model = as_table_model(against)
+    model = as_table_model(request.against).with_exposure(request.exposure)
     if (model.classes is not None) != rows.data.classification:
         raise InputError(f"The model of {option('against')} is for another task. Pass a like one.")
     if loss.reads == "probabilities" and not model.has_probabilities:
@@ -164,6 +192,7 @@ def features_of(request: Request, rows: Rows) -> pl.DataFrame:
     outputs = [
         request.prediction,
         request.weight,
+        request.exposure,
         _other_column(request, rows),
         *request.probability,
     ]
@@ -254,21 +283,4 @@ def _predicted_labels(frame: pl.DataFrame, request: Request, data: Dataset) -> L
     spelled = labels_of(
         column, None if as_written else known, match_case=request.reading.match_case
     )
-    return _complete(spelled, option("prediction")).to_numpy()
-
-
-def numbers_in(frame: pl.DataFrame, name: str, given_as: str) -> Floats:
-    """The column of numbers that the option ``given_as`` names. It may have no gaps."""
-    column = frame[find_column(frame.columns, name, given_as)]
-    if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
-        raise InputError(f"{given_as} needs numbers, but {column.name!r} holds {column.dtype}.")
-    return _complete(column.cast(pl.Float64).fill_nan(None), given_as).to_numpy()
-
-
-def _complete(column: pl.Series, given_as: str) -> pl.Series:
-    if gaps := column.null_count():
-        raise InputError(
-            f"{column.name!r} ({given_as}) is missing in {counted(gaps, 'row')}. Leaving them out "
-            "could flatter the model, so fill them or remove them yourself."
-        )
-    return column
+    return complete(spelled, option("prediction")).to_numpy()

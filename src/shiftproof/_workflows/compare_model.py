@@ -61,7 +61,8 @@ def class_mix(
             f"{option('model')} calibrates on the labels of OLD, which {lack}. "
             "Pass labelled rows as OLD."
         )
-    before, y = _labelled(model, old, target, reading)
+    labelled, y = _labelled(model, old, target, reading)
+    before = _features(model, labelled, target)
     after = _features(model, new.frame, target)
     dense = all(kind_of(dtype) != "sparse" for dtype in before.dtypes)
     return estimate_class_mix(
@@ -86,8 +87,10 @@ def risk_change(
     measure = as_measure("auto", classification=model.classes is not None)
 
     def judged(table: Table) -> tuple[pl.DataFrame, Floats]:
-        features, y = _labelled(model, table, target, reading)
-        return features, evaluate(y, model.predict(features), loss=measure).losses
+        frame, y = _labelled(model, table, target, reading)
+        features = _features(model, frame, target)
+        predicted = model.predict(frame if model.features else features)  # with any exposure
+        return features, evaluate(y, predicted, loss=measure).losses
 
     return replace(explain_change(*judged(old), *judged(new)), measure=measure)
 
@@ -111,7 +114,7 @@ def _shares_of_movement(model: TableModel, features: pl.DataFrame) -> dict[str, 
 def _labelled(
     model: TableModel, table: Table, target: str | None, reading: ReadOptions
 ) -> tuple[pl.DataFrame, Labels]:
-    """The features and targets of the rows that have a target."""
+    """The rows that have a target, and those targets."""
     data = make_dataset(
         table,
         ColumnFlags(target),
@@ -119,7 +122,7 @@ def _labelled(
         classes=None if model.classes is None else model.classes.tolist(),
         match_case=reading.match_case,
     )
-    return _features(model, table.frame[data.rows], target), data.target
+    return table.frame[data.rows], data.target
 
 
 def _features(model: TableModel, frame: pl.DataFrame, target: str | None) -> pl.DataFrame:

@@ -8,6 +8,7 @@ from .._atomic import atomic_write
 from .._automatic.table_fit import TableFit
 from .._distributed.connection import connect
 from .._errors import InputError
+from .._losses import has_log_link
 from .._losses.measure import Measure
 from .._persistence.model_file import save
 from .._selection.nested import select_and_audit
@@ -37,6 +38,7 @@ def fit_table(
     loss: Measure | str | None = None,
     cost: Mapping[Any, float] | Names = (),
     weight: str | None = None,
+    exposure: str | None = None,
     unit: str | None = None,
     positive: Any = None,
     confidence: float = 0.95,
@@ -74,6 +76,8 @@ def fit_table(
         The cost of each kind of error: as in `audit`, or as text such as ``"yes=5"``.
     weight, unit : str, optional
         A column of row weights, and one that names the rows which belong together.
+    exposure : str, optional
+        The column of exposure, as in `RobustRegressor.fit`. `predict_table` multiplies by it.
     positive : optional
         The class of recall and precision.
     task : {"classification", "regression"}, optional
@@ -116,7 +120,7 @@ def fit_table(
         shift=shift,
         learner=learner,
         alpha=alpha,
-        task=task,
+        task=task or _implied_task(loss, exposure),
         cv=cv,
         periods=periods,
         folds=folds,
@@ -126,6 +130,7 @@ def fit_table(
         loss=loss,
         cost=cost,
         weight=weight,
+        exposure=exposure,
         unit=unit,
         positive=positive,
         confidence=confidence,
@@ -150,6 +155,11 @@ def fit_table(
         with atomic_write(report) as stream:
             stream.write(page.encode())
     return result
+
+
+def _implied_task(loss: Measure | str | None, exposure: str | None) -> str | None:
+    """Small counts look like classes, so these options decide the task."""
+    return "regression" if exposure is not None or (loss and has_log_link(loss)) else None
 
 
 def _check(request: Request) -> None:

@@ -27,6 +27,8 @@ def fit_on_cluster(request: Request) -> TableFit:
             option("folds"): request.folds,
             option("test"): request.test is not None,
             option("weight"): request.weight,
+            option("exposure"): request.exposure,
+            option("loss"): request.loss,
             option("unit"): request.unit,
             **request.automatic_options(),
         }

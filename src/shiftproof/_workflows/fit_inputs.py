@@ -10,6 +10,7 @@ from sklearn.base import clone
 from .._audit.report import AuditReport
 from .._automatic.held_out import HeldOut
 from .._automatic.table_fit import TableFit
+from .._data.exposure import as_rates
 from .._data.periods import periods
 from .._data.rows import Rows
 from .._errors import InputError
@@ -27,8 +28,8 @@ from .._tables.options import ReadOptions, Schema, log
 from .._tables.tables import Table
 from .._text import listing
 from .._validation import check_weights
-from .audit_inputs import numbers_in, positive_class
-from .inputs import Data, Names, read
+from .audit_inputs import positive_class
+from .inputs import Data, Names, numbers_in, read
 from .shared import check_by, period_unit, with_group_names
 from .table_model import remember_table
 
@@ -53,6 +54,7 @@ class Request:
     loss: Measure | str | None
     cost: Mapping[Any, float] | Names
     weight: str | None
+    exposure: str | None
     unit: str | None
     positive: Any
     confidence: float
@@ -65,7 +67,7 @@ class Request:
 
     def automatic_options(self) -> dict[str, object]:
         """The options that only the automatic estimators take, by their spelling."""
-        return {option(name): getattr(self, name) for name in ("loss", "cost", "time_limit")}
+        return {option(name): getattr(self, name) for name in ("cost", "time_limit")}
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class Training:
 def read_training(request: Request) -> Training:
     """Read the tables, and refuse now what the model would refuse later."""
     columns = request.columns
-    needed = (*columns.groups, columns.time, request.weight, request.unit)
+    needed = (*columns.groups, columns.time, request.weight, request.exposure, request.unit)
     unused = [name for name in columns.drop if name not in needed]
     table = read(request.data, request.reading, unused=unused)
     request = _with_own_columns(request, table)
@@ -109,7 +111,8 @@ def read_training(request: Request) -> Training:
     for name in ("cost", "positive"):
         if classes is None and getattr(request, name) not in (None, ()):
             raise InputError(f"{option(name)} needs classes, but this is regression. Leave it out.")
-    return Training(rows, len(rows), classes, data.schema, doubts, test, request.weight)
+    schema = replace(data.schema, exposure=request.exposure)
+    return Training(rows, len(rows), classes, schema, doubts, test, request.weight)
 
 
 def make_encoder(request: Request, output: str) -> TableEncoder:
@@ -129,6 +132,7 @@ def make_search(request: Request, classes: list[Any] | None) -> AuditedSearch:
         shift=request.shift,
         by=request.by,
         learner=request.learner,
+        loss=request.loss or "auto",
         alpha=request.alpha,
         random_state=request.seed,
         scheme=request.scheme,
@@ -147,16 +151,18 @@ def describe_fit(
     report = with_group_names(report, [] if groups is None else groups.columns)
     report = replace(report, notes=(*training.doubts, *report.notes))
     columns = {"target": schema.target, "groups": schema.groups, "weight": training.weight}
+    if schema.exposure is not None:
+        columns["exposure"] = schema.exposure
     doubts = tuple(training.doubts)
     return TableFit(selection.model, report, selection, training.n_rows, columns, doubts, held_out)
 
 
 def _with_own_columns(request: Request, table: Table) -> Request:
-    """The request with the real names of its weight and unit columns, which are no features."""
+    """The request with the real names of its own columns, which are no features."""
     columns, names = request.columns, table.frame.columns
     found = {
         role: find_column(names, typed, option(role))
-        for role in ("weight", "unit")
+        for role in ("weight", "exposure", "unit")
         if (typed := getattr(request, role)) is not None
     }
     kept = {find_column(names, typed, option("keep")) for typed in columns.keep}
@@ -165,7 +171,13 @@ def _with_own_columns(request: Request, table: Table) -> Request:
             raise InputError(f"{name!r} is the target, so it cannot be given to {option(role)}.")
     drop = [*columns.drop, *(name for name in found.values() if name not in kept)]
     columns = replace(columns, drop=drop)
-    return replace(request, columns=columns, weight=found.get("weight"), unit=found.get("unit"))
+    return replace(
+        request,
+        columns=columns,
+        weight=found.get("weight"),
+        exposure=found.get("exposure"),
+        unit=found.get("unit"),
+    )
 
 
 def _rows(table: Table, data: Dataset, request: Request) -> Rows:
@@ -182,6 +194,10 @@ def _rows(table: Table, data: Dataset, request: Request) -> Rows:
     weights = None
     if request.weight is not None:
         weights = numbers_in(frame, request.weight, option("weight"))
+    target = data.target
+    if request.exposure is not None:
+        exposure = numbers_in(frame, request.exposure, option("exposure"))
+        target, weights = as_rates(target, weights, exposure, classification=data.classification)
     units = (
         group_columns(frame, [request.unit])
         if request.unit and request.unit in frame.columns
@@ -189,7 +205,7 @@ def _rows(table: Table, data: Dataset, request: Request) -> Rows:
     )
     return Rows(
         data.features,
-        data.target,
+        target,
         check_weights(weights, len(data), option("weight")),
         groups,
         time=data.time,
@@ -235,11 +251,15 @@ def _read_test(request: Request, table: Table, data: Dataset, encoder: TableEnco
     unused = [
         name
         for name in others
-        if name not in (*data.schema.groups, time, request.weight, request.unit)
+        if name not in (*data.schema.groups, time, request.weight, request.exposure, request.unit)
     ]
     classes = sorted(set(data.target.tolist())) if data.classification else None
     later = read(request.test, request.reading, like=data.schema, unused=unused)
-    needed = [*filter(None, [data.schema.target, *data.schema.groups, time, request.weight])]
+    needed = [
+        *filter(
+            None, [data.schema.target, *data.schema.groups, time, request.weight, request.exposure]
+        )
+    ]
     if absent := [name for name in needed if name not in later.frame.columns]:
         raise InputError(
             f"The table of {option('test')} lacks {listing(absent)}. "

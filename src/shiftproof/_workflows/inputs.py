@@ -10,8 +10,11 @@ import polars as pl
 from .._errors import InputError
 from .._spelling import option
 from .._tables.frames import as_frame, offsets_in
+from .._tables.names import find_column
 from .._tables.options import ReadOptions, Schema
 from .._tables.tables import Table, load_table, rename_like
+from .._text import counted
+from .._typing import Floats
 
 # A path, a list of paths, or a polars or pandas frame.
 Data: TypeAlias = Any
@@ -86,3 +89,21 @@ def files_for_cluster(data: Data) -> list[Any]:
     if paths := paths_of(data):
         return paths
     raise InputError(f"{option('scheduler')} reads Parquet files, not a frame. Pass their paths.")
+
+
+def numbers_in(frame: pl.DataFrame, name: str, given_as: str) -> Floats:
+    """The column of numbers that the option ``given_as`` names. It may have no gaps."""
+    column = frame[find_column(frame.columns, name, given_as)]
+    if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
+        raise InputError(f"{given_as} needs numbers, but {column.name!r} holds {column.dtype}.")
+    return complete(column.cast(pl.Float64).fill_nan(None), given_as).to_numpy()
+
+
+def complete(column: pl.Series, given_as: str) -> pl.Series:
+    """The column, which may have no gaps."""
+    if gaps := column.null_count():
+        raise InputError(
+            f"{column.name!r} ({given_as}) is missing in {counted(gaps, 'row')}. Leaving them out "
+            "could flatter the model, so fill them or remove them yourself."
+        )
+    return column

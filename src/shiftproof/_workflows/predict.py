@@ -57,6 +57,7 @@ def predict_table(
     output: PathLike | None = None,
     id: Names = (),
     probabilities: bool = False,
+    exposure: str | None = None,
     scheduler: str | None = None,
     **reading: Unpack[Reading],
 ) -> Predictions:
@@ -75,6 +76,8 @@ def predict_table(
         Columns to copy to the result.
     probabilities : bool
         Add a column for each class.
+    exposure : str, optional
+        The column by which predicted rates are multiplied. By default that of training.
     scheduler : str, optional
         Work on Parquet files with Dask: a scheduler's address, or ``"local"``.
     **reading
@@ -94,7 +97,9 @@ def predict_table(
     """
     options = read_options(reading)
     check_outputs([output], paths_of(model, data))
-    predictor = as_table_model(model)
+    predictor = as_table_model(model).with_exposure(exposure)
+    if exposure is not None and not predictor.may_predict_rates:
+        raise InputError(f"This model was not trained with {option('exposure')}. Leave it out.")
     if probabilities and not predictor.has_probabilities:
         raise InputError(f"This model gives no probabilities. Leave out {option('probabilities')}.")
     if options.match_case:

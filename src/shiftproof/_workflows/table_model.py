@@ -10,16 +10,18 @@ import polars as pl
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
+from .._data.exposure import as_totals
 from .._errors import InputError
 from .._features.codings import NumberCoding, TextCoding
 from .._features.encoder import TableEncoder
 from .._features.summary import as_floats
 from .._persistence.model_file import load
 from .._spelling import option
-from .._tables.names import find_column, require_columns, unique_names
+from .._tables.names import find_column, match_columns, require_columns, unique_names
 from .._tables.options import Kind, Schema, log
 from .._text import listing
 from .._typing import Floats, Labels
+from .inputs import numbers_in
 
 # In standard deviations. By Chebyshev's inequality, at most 1% of the training rows lie farther.
 _FAR = 10
@@ -31,6 +33,32 @@ class TableModel:
 
     estimator: Any
     schema: Schema
+    needs_exposure: bool = False
+
+    @property
+    def may_predict_rates(self) -> bool:
+        """Whether it is a regression that is not known to have been trained without exposure."""
+        from_table = self.schema.target is not None
+        return self.classes is None and (self.schema.exposure is not None or not from_table)
+
+    def with_exposure(self, column: str | None) -> "TableModel":
+        """A model of rates with this column of exposure, which tables must then have."""
+        if column is None or not self.may_predict_rates:
+            return self
+        return TableModel(self.estimator, replace(self.schema, exposure=column), True)
+
+    def exposure(self, frame: pl.DataFrame) -> Floats | None:
+        """Each row's exposure, if the model has such a column and the table too."""
+        name = self.schema.exposure
+        if name is None:
+            return None
+        if not self.needs_exposure and not match_columns(frame.columns, [name]):
+            log.warning(
+                f"The table has no column {name!r}, so predictions are per unit of exposure.",
+                extra={"topic": "exposure"},
+            )
+            return None
+        return numbers_in(frame, name, option("exposure"))
 
     @property
     def classes(self) -> Labels | None:
@@ -45,9 +73,9 @@ class TableModel:
         return [name for name in self.schema.kinds if name != self.schema.target]
 
     def predict(self, frame: pl.DataFrame) -> Labels:
-        """One prediction per row. Values unlike those of training are noted."""
+        """One prediction per row, over its exposure. Values unlike those of training are noted."""
         X = self._select(frame)
-        predictions: Labels = self.estimator.predict(X)
+        predictions: Labels = as_totals(self.estimator.predict(X), self.exposure(frame))
         if encoder := _encoder_of(self.estimator):
             for coding in encoder.codings_:
                 if isinstance(coding, TextCoding):
@@ -62,7 +90,7 @@ class TableModel:
         return probabilities
 
     def scores(self, frame: pl.DataFrame) -> Labels:
-        """Probabilities if the model gives any, and else predictions. Nothing is noted."""
+        """Probabilities if the model gives any, and else predictions per unit. Nothing is noted."""
         method = self.estimator.predict_proba if self.has_probabilities else self.estimator.predict
         return np.asarray(method(self._select(frame)))
 
@@ -94,6 +122,8 @@ class TableModel:
             selected = self.inputs(frame)
             return selected.rename(dict(zip(selected.columns, self.features, strict=True)))
         expected = self.estimator.n_features_in_
+        if self.schema.exposure and frame.width > expected:
+            frame = frame.drop(match_columns(frame.columns, [self.schema.exposure]).values())
         if frame.width != expected or not all(dtype.is_numeric() for dtype in frame.dtypes):
             raise InputError(
                 f"The model was trained on {expected} columns of numbers without names, but the "

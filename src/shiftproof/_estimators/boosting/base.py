@@ -13,8 +13,10 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._data.arrays import take
+from ..._data.exposure import as_rates
 from ..._data.rows import Rows
 from ..._errors import InputError
+from ..._losses import has_log_link
 from ..._losses.base import Loss
 from ..._shifts.base import Reweighting
 from ..._typing import Floats, Indices
@@ -59,9 +61,17 @@ _MAIN_NAMES = {
 class BaseRobustBoosting(BaseEstimator, ABC):
     """Cross-validation finds the rounds and group weights, which then train on all rows."""
 
-    __metadata_request__fit: ClassVar = {"sample_group": True}
+    __metadata_request__fit: ClassVar = {"sample_group": True, "exposure": True}
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sample_group: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        sample_group: Any = None,
+        exposure: Any = None,
+    ) -> Self:
         """Fit the trees.
 
         Parameters
@@ -73,7 +83,10 @@ class BaseRobustBoosting(BaseEstimator, ABC):
             Only the ratios matter. Rows of zero weight are dropped.
         sample_group : array of shape (n_samples,) or (n_samples, n_columns), optional
             The rows that shift together. Several columns are crossed.
+        exposure : array of shape (n_samples,), optional
+            For regression, as in `RobustRegressor.fit`.
         """
+        y, sample_weight = as_rates(y, sample_weight, exposure, classification=is_classifier(self))
         table = as_table(X)
         data = training_data(
             Rows.checked(table, y, sample_weight, sample_group=sample_group),
@@ -106,6 +119,7 @@ class BaseRobustBoosting(BaseEstimator, ABC):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.target_tags.positive_only = has_log_link(self.loss)
         return tags
 
     @abstractmethod

@@ -18,15 +18,20 @@ class BoostingLearner(Learner):
 
     name = "boosting"
 
-    def __init__(self, data: TrainingData, training: str, seed: int) -> None:
+    def __init__(self, data: TrainingData, training: str, seed: int, **options: Any) -> None:
         family = RobustBoostingRegressor if data.classes is None else RobustBoostingClassifier
-        self.estimator = family(data.shift, by=data.by, training=training, random_state=seed)
+        self.estimator = family(
+            data.shift, by=data.by, training=training, random_state=seed, **options
+        )
         self.data = data
         self.seed = seed
 
     def cross_validate(self, folds: Sequence[Fold]) -> Iterator[Trial]:
         run = self.estimator._cross_validate(self.data, map(_as_matrices, folds), self.seed)
-        yield Trial(run, scores=run.scores)
+        scores = run.scores
+        if self.data.classes is None:  # a regression is judged by its predictions
+            scores = self.estimator._training_loss(self.data).predictions(scores)[None]
+        yield Trial(run, scores=scores)
 
     def fit(self, rows: Rows, setting: BoostingRun) -> Any:
         model = clone(self.estimator)

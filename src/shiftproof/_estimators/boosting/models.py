@@ -256,8 +256,6 @@ class RobustBoostingRegressor(RegressorMixin, BaseRobustBoosting):
 
     def _training_loss(self, data: TrainingData) -> Loss:
         loss = self._loss()
-        if loss.link == "log":
-            raise InputError(f"Trees do not take loss='{loss}'. Use RobustRegressor.")
         loss.check_targets(data.target)
         return loss
 

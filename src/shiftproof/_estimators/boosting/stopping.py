@@ -8,14 +8,12 @@ from scipy.special import softmax
 from ..._losses.base import Loss
 from ..._shifts.base import Reweighting, WorstCase
 from ..._typing import Floats, Indices
-from ..adversary import HeldOutAdversary
+from ..adversary import KEPT_SHARE, HeldOutAdversary
 from ..offsets import SmoothedErrors, per_class
 from ..training_data import TrainingData
 from .trees import WeightFactors
 
 _KNOTS = 65
-# The observed mix keeps this share, so that no row drops out of training.
-_KEPT_SHARE = 0.2
 _MAX_TEMPERATURE = 10.0
 
 
@@ -48,7 +46,7 @@ class RowCriterion:
         # Knots are spaced evenly in the mean of both mixes, to resolve the tail that matters.
         levels = np.cumsum((mix + self._shares)[order])
         knots = order[np.searchsorted(levels, np.linspace(0, levels[-1], _KNOTS))]
-        factors = _KEPT_SHARE + (1 - _KEPT_SHARE) * mix[knots] / self._shares[knots]
+        factors = KEPT_SHARE + (1 - KEPT_SHARE) * mix[knots] / self._shares[knots]
         return float(mix @ losses), WeightFactors(factors, losses[knots])
 
 
@@ -76,7 +74,7 @@ class GroupCriterion:
         factors[self._adversary.present] = case.probabilities / self._adversary.shares
         self._total += factors
         self._answers += 1
-        return WeightFactors(_KEPT_SHARE + (1 - _KEPT_SHARE) * self._total / self._answers)
+        return WeightFactors(KEPT_SHARE + (1 - KEPT_SHARE) * self._total / self._answers)
 
 
 class ErrorCriterion(GroupCriterion):

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..._data.exposure import as_rates, refuse_exposure
+from ..._data.exposure import as_rates
 from ..._data.groups import warn_if_too_fine
 from ..._data.targets import require_two_classes
 from ..._errors import InputError
@@ -87,7 +87,6 @@ class RobustLinear(BaseEstimator):
     ) -> None:
         """Fit ``models``, which differ from this one in ``alpha`` alone, to the same rows."""
         classification = is_classifier(self)
-        refuse_exposure(exposure, classification=classification)
         rows = None
         shift, by = resolve_shift(
             self.shift, self.by, classification=classification, has_groups=group is not None
@@ -102,7 +101,9 @@ class RobustLinear(BaseEstimator):
             summary = partitions.summary
         else:
             X, y = validate_data(self, X, y, **FEATURES)
-            y, weights = as_rates(y, check_weights(weights, len(y)), exposure)
+            y, weights = as_rates(
+                y, check_weights(weights, len(y)), exposure, classification=classification
+            )
             rows = training_set(X, y, weights, group, by, classification=classification)
             summary = Summary.of(rows)
         if summary.groups is not None and "group" in by:

@@ -39,7 +39,9 @@ class _Reader:
         if _is_weightless(X, y, weights) or _is_weightless(X, y, exposure):
             return None
         X, y = check_X_y(X, y, **FEATURES)
-        y, weights = as_rates(y, check_weights(weights, len(y)), exposure)
+        y, weights = as_rates(
+            y, check_weights(weights, len(y)), exposure, classification=self.classification
+        )
         return training_set(
             X, y, weights, sample_group, self.by, classification=self.classification
         )
