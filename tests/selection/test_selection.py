@@ -24,7 +24,7 @@ def test_the_choice_comes_near_the_best_possible_and_says_what_it_cost(imbalance
     assert selection.best.worst_case_risk == min(c.worst_case_risk for c in selection.candidates)
     assert selection.best.ordinary_risk > selection.plain.ordinary_risk
     assert [label for label, *_ in selection.worse_groups()] == ["well"]
-    assert "1 of 2 groups got worse:\n  well: " in str(selection)
+    assert "1 of 2 groups got worse: well (" in str(selection)
     assert json.loads(json.dumps(selection.to_dict()))["best"] == selection.best.name
 
 
@@ -55,7 +55,7 @@ def test_a_plain_model_wins_when_robustness_buys_nothing():
     X = np.repeat([[-1.0], [1.0]], [150, 50], axis=0)
     selection = sp.select_model(X, X[:, 0] > 0, classification=True, learner="linear")
     assert selection.best is selection.plain
-    assert "Chose plain linear: no other" in str(selection)
+    assert "Chose plain linear. Effect No other" in " ".join(str(selection).split())
 
 
 def test_encoders_never_learn_from_the_rows_that_they_are_judged_on():

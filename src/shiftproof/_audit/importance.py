@@ -18,7 +18,8 @@ from .._typing import Floats, Indices, Labels
 RowLosses = Callable[[pl.DataFrame, Indices], Floats]
 
 MOST_COLUMNS = 300  # the cost grows with the square of their number
-_CELLS = 200_000  # rows times columns, which sets how many rows are scored
+_CELLS = 80_000  # rows times columns, which sets how many rows are scored
+_BATCH_CELLS = 1_000_000
 _FEWEST_ROWS = 30  # of an environment that gets a figure of its own
 _MOST_ENVIRONMENTS = 40
 
@@ -34,11 +35,15 @@ def shuffled_losses(frame: pl.DataFrame, losses_of: RowLosses) -> tuple[Indices,
     sample = frame[repeated]
     losses = losses_of(frame[rows], rows)
     rises = []
-    for column in track(sample.get_columns(), "Shuffling columns"):
-        shuffled = sample.with_columns(column[rng.permutation(len(sample))])
-        after = losses_of(shuffled, repeated).reshape(len(rows), repeats)
-        rises.append((after - losses[:, None]).mean(axis=1))
-    return rows, losses, np.array(rises)
+    # Several columns share one call, because a model spends much of a small call on overhead.
+    step = max(_BATCH_CELLS // (len(sample) * frame.width), 1)
+    for start in track(range(0, frame.width, step), "Shuffling columns"):
+        columns = sample.get_columns()[start : start + step]
+        copies = [sample.with_columns(each[rng.permutation(len(sample))]) for each in columns]
+        after = losses_of(pl.concat(copies), np.tile(repeated, len(copies)))
+        after = after.reshape(len(copies), len(rows), repeats)
+        rises.append((after - losses[:, None]).mean(axis=2))
+    return rows, losses, np.concatenate(rises)
 
 
 def feature_importance(

@@ -223,9 +223,9 @@ class AuditReport(Presentable):
         """Whether the model does better than one that ignores its input, beyond chance.
 
         It is ``"clear"`` if its risk is lower, ``"ranking"`` if it only tells the classes apart,
-        ``"none"`` if it does neither, and ``None`` if there is no constant to compare with.
+        ``"none"`` if it does neither, and ``None`` if no constant is known or it is perfect.
         """
-        if self.constant is None:
+        if self.constant is None or self.constant.ordinary_risk == 0:
             return None
         gain = self.constant.ordinary_risk - self.ordinary_risk
         margin = self.ordinary_interval[1] - self.ordinary_risk

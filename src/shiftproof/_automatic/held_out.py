@@ -25,6 +25,7 @@ class HeldOut:
     target: Targets
     weights: Floats
     environment: Labels | None
+    groups: Any
     predictions: Floats
     measure: Measure
     fold: Indices
@@ -42,6 +43,7 @@ class HeldOut:
             task.data.target[rows],
             task.data.weights[rows],
             environment,
+            take(task.rows.sample_group, rows),
             outcome.predictions[plan.judged],
             task.measure,
             plan.fold[plan.judged],

@@ -36,8 +36,8 @@ def shift_from_history(data: TrainingData, plan: Plan) -> tuple[Reweighting, str
     shift = family.with_radius(float(f"{max(covered, _SMALLEST_RADIUS):.2g}"))
     count = int(np.count_nonzero(np.array(distances) <= max(covered, _SMALLEST_RADIUS)))
     reason = (
-        f"History set the shift: {shift} covers how far the mix of {what} moved in {count} of "
-        f"{len(distances)} past {plan.noun}s."
+        f"The worst case is sized by history: it covers how far the mix of {what} moved in "
+        f"{count} of {len(distances)} past {plan.noun}s."
     )
     return shift, reason
 

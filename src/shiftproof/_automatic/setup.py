@@ -87,7 +87,8 @@ def set_up(model: Any, given: Rows) -> Setup:
         notes.append(reason)
     elif _is_auto(model.shift):
         notes.append(
-            f"There are no periods or domains to learn from, so the shift is {data.shift}."
+            "There are no periods or domains to learn from, so the worst case is for the default "
+            "change in the mix."
         )
     cautions = []
     if data.shift.needs_model:

@@ -1,15 +1,19 @@
 """The result of fitting a table: the model, its audit, and how it was chosen."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from .._audit.importance import feature_importance, smooth_losses
 from .._audit.presentation import Presentable
 from .._audit.report import AuditReport
 from .._deployment.forecast import Forecast
 from .._deployment.table_audit import TableAudit
 from .._selection.result import Selection
+from .._typing import Floats, Indices
 from .held_out import HeldOut
 
 
@@ -57,6 +61,22 @@ class TableFit(Presentable):
     def environments(self) -> pl.DataFrame | None:
         """The ``rows`` and ``risk`` of each held-out ``environment``."""
         return getattr(self.model, "environments_", None)
+
+    @cached_property
+    def importance(self) -> pl.DataFrame | None:
+        """As `TableAudit.importance`, on the held-out rows. Only the default learner has it."""
+        held_out = self.held_out
+        if held_out is None or not isinstance(held_out.X, pl.DataFrame):
+            return None
+        shape = held_out.predictions.shape
+        codes = np.arange(shape[1]) if len(shape) == 2 else None
+
+        def losses_of(frame: pl.DataFrame, rows: Indices) -> Floats:
+            scores = held_out.predict(frame, rows)
+            return smooth_losses(scores, held_out.target[rows], codes, held_out.measure)
+
+        parts = held_out.groups if held_out.environment is None else held_out.environment
+        return feature_importance(held_out.X, losses_of, parts, held_out.weights)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON types."""

@@ -9,6 +9,7 @@ from .options import (
     by_option,
     confidence_option,
     cost_option,
+    details_option,
     drop_option,
     exposure_option,
     group_option,
@@ -21,7 +22,7 @@ from .options import (
     unit_option,
     weight_option,
 )
-from .terminal import echo, echo_json, note
+from .terminal import note, show
 
 
 @click.command(short_help="Train a model on a table, and judge it on held-out rows.")
@@ -100,10 +101,11 @@ from .terminal import echo, echo_json, note
 @click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Default: 0."
 )
+@details_option
 @json_option
 @scheduler_option
 @reading_flags
-def fit(groups: tuple[str, ...], as_json: bool, **options: Any) -> None:
+def fit(groups: tuple[str, ...], as_json: bool, details: bool, **options: Any) -> None:
     """Train a model on DATA that holds up when the data changes, and save it.
 
     Several learners are validated and blended. With --time, or --group and --cv group, whole
@@ -117,12 +119,8 @@ def fit(groups: tuple[str, ...], as_json: bool, **options: Any) -> None:
 
     result = fit_table(group=groups, **options)
     rows = counted(result.training_rows, "row")
-    note(f"Saved {result.selection.best.name}, fitted on {rows}, to {options['output']}.")
-    if options["report"]:
-        note(f"Wrote the report to {options['report']}.")
-    if not as_json:
-        echo(str(result))
-        return
-    remarks = [remark for remark in result.report.notes if remark not in result.doubts]
-    note("\n".join([f"Judged by {result.report.validation}.", *remarks]))
-    echo_json(result.to_dict())
+    note(f"Saved the model, fitted on {rows}, to {options['output']}.")
+    if as_json:
+        remarks = [remark for remark in result.report.notes if remark not in result.doubts]
+        note("\n".join([f"Judged by {result.report.validation}.", *remarks]))
+    show(result, as_json=as_json, details=details, report=options["report"])

@@ -29,11 +29,6 @@ def echo_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left:
     echo("\n".join(aligned([header, *rows], range(left))))
 
 
-def echo_json(value: object) -> None:
-    """Print one strict JSON value."""
-    echo(json.dumps(value, indent=2, allow_nan=False))
-
-
 def show(result: Any, *, as_json: bool, details: bool, report: str | None) -> None:
     """Print a result in the form that the flags ask for, and say where there is more."""
     if as_json:

@@ -11,12 +11,14 @@ from .._deployment.backtest import Backtest
 from .._deployment.comparison import Comparison
 from .._deployment.decomposition import RiskChange
 from .._deployment.table_audit import TableAudit
+from .._selection.result import Selection
 from .audit import audit_document
 from .backtest import backtest_document
 from .comparison import comparison_document
 from .document import Document
+from .fit import fit_document
 from .risk_change import risk_change_document
-from .selection import fit_document
+from .selection import selection_document
 from .table_audit import table_audit_document
 from .tradeoff import tradeoff_document
 
@@ -29,6 +31,7 @@ _DOCUMENTS: dict[type, Callable[[Any], Document]] = {
     Backtest: backtest_document,
     Comparison: comparison_document,
     RiskChange: risk_change_document,
+    Selection: selection_document,
     TableAudit: table_audit_document,
     TableFit: fit_document,
     Tradeoff: tradeoff_document,

@@ -72,17 +72,19 @@ def _headlines(report: AuditReport, words: Words) -> Iterator[Headline]:
             doing_nothing(report),
             "The best that can be done by ignoring every column.",
         )
-    yield Headline(
-        "Worst case",
-        words.risk(report.worst_case_risk),
-        words.interval(report.interval, report.confidence),
-        f"If {words.mix} changes for the worse.",
-        "warn",
-    )
+    if not report.shift.is_plain:
+        yield Headline(
+            "Worst case",
+            words.risk(report.worst_case_risk),
+            words.interval(report.interval, report.confidence),
+            f"If {words.mix} changes for the worse.",
+            "warn",
+        )
     residuals = report.diagnostics.residuals
     if report.auc is not None:
         meaning = "How often a row of a class scores above a row that is not of it."
-        yield Headline("AUC", f"{report.auc:.3f}", "0.5 is guessing, 1 is perfect", meaning)
+        value = ">0.999" if 0.9995 <= report.auc < 1 else f"{report.auc:.3f}"
+        yield Headline("AUC", value, "0.5 is guessing, 1 is perfect", meaning)
     elif residuals is not None and residuals.explained is not None:
         meaning = "The share of the target's variation that the model explains."
         yield Headline("R²", f"{residuals.explained:.3f}", "0 is no model, 1 is perfect", meaning)

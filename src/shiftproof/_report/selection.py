@@ -1,53 +1,108 @@
-"""A fitted table in words: its audit, and the comparison of models."""
+"""The models that were compared, in words."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 
-from .._automatic.table_fit import TableFit
 from .._data.labels import label_text
-from .._selection.result import Selection
-from .audit import audit_document
-from .document import Document, Section, Table
+from .._losses import MEASURES
+from .._losses.measure import Given
+from .._selection.result import Candidate, Selection
+from .document import Document, Section, Table, Verdict
+from .wording import Words, joined
 
-_MOST_GROUPS = 10
+_MOST_GROUPS = 5
+_TRAININGS = {"robust": "trained against the worst mix", "reweighted": "with equal group weights"}
 
 
-def fit_document(result: TableFit) -> Document:
-    """The audit of the model, then how it was chosen."""
-    document = audit_document(result.report)
-    return replace(
-        document,
-        title=f"Model for {result.columns['target']}",
-        brief=[*document.brief, replace(selection_section(result.selection), findings=())],
-        sections=lambda: [*document.sections(), selection_section(result.selection)],
+def selection_document(selection: Selection) -> Document:
+    """The choice, what it cost and bought, and all candidates."""
+    words = Words(MEASURES.get(selection.loss, Given()), selection.by, None)
+    sentences = {"Effect": _effect(selection, words)}
+    if worse := _worse_groups(selection, words):
+        sentences["Groups"] = worse
+    section = Section("All models", tables=[_leaderboard(selection, words)])
+    return Document(
+        title="Choice of model",
+        subtitle=f"{words.noun} on {selection.held_out_rows:,} held-out rows",
+        verdict=Verdict(f"Chose {_name(selection.best)}", "plain", sentences),
+        headlines=[],
+        cautions=selection.notes,
+        brief=[section],
+        sections=lambda: [section],
     )
 
 
-def selection_section(selection: Selection) -> Section:
+def selection_sections(selection: Selection, words: Words) -> Iterator[Section]:
     """What was compared, and what the choice cost and bought."""
+    if selection.best.proper_risk is None:
+        how = (
+            f"The model with the lowest worst case on {selection.held_out_rows:,} validation rows "
+            "was chosen, so these figures flatter it a little. Those above come from rows that had "
+            "no part in the choice."
+        )
+    else:
+        how = (
+            f"Each learner was judged on {selection.held_out_rows:,} rows that did not train it. "
+            "The saved model blends their predictions with the weights shown."
+        )
+    findings = [f"{how} {_effect(selection, words)}", _worse_groups(selection, words)]
+    table = _leaderboard(selection, words)
+    yield Section("How the model was chosen", list(filter(None, findings)), tables=[table])
+
+
+def _name(candidate: Candidate) -> str:
+    parts = [candidate.learner]
+    if candidate.training in _TRAININGS:
+        parts.append(_TRAININGS[candidate.training])
+    if candidate.offsets:
+        parts.append("thresholds tuned")
+    return ", ".join(parts) if len(parts) > 1 else f"plain {candidate.learner}"
+
+
+def _leaderboard(selection: Selection, words: Words) -> Table:
+    header = ["Model", words.column, "Worst case"]
+    note = "A plain model takes the rows as they come."
+    blended = selection.best.proper_risk is not None
+    if blended:
+        header.append("Weight")
+    if any(each.offsets for each in selection.candidates):
+        note += " Tuned thresholds make more errors now, to make fewer in the worst case."
+    rows = []
+    for each in selection.candidates:
+        name = _name(each) + " (chosen)" * (each is selection.best)
+        rows.append([name, words.risk(each.ordinary_risk), words.risk(each.worst_case_risk)])
+        if blended:
+            rows[-1].append("" if each.weight is None else f"{each.weight:.0%}")
+    bars = [each.ordinary_risk for each in selection.candidates]
+    return Table(header, rows, text_rows=len(rows), bars=bars, note=note)
+
+
+def _effect(selection: Selection, words: Words) -> str:
     best = selection.best
     plain = selection.plain
-    text = ("{:.1%}" if selection.is_rate else "{:.4g}").format
-    paragraphs = [
-        f"Of the ways to train below, {best.name} had the lowest worst case on "
-        f"{selection.held_out_rows:,} validation rows. These figures chose the model, so they "
-        "flatter it a little. Those above come from rows that had no part in the choice.",
-        "A plain model takes the rows as they come, a reweighted one gives each group equal "
-        "weight, and a robust one is trained against the worst mix.",
-        *selection.notes,
+    if best is plain:
+        return "No other model had a lower worst case."
+
+    def change(before: float, after: float) -> str:
+        old = words.risk(before)
+        new = words.risk(after)
+        return f"stays at {new}" if old == new else f"goes from {old} to {new}"
+
+    return (
+        f"Against {_name(plain)}, the best plain model, the {words.noun} "
+        f"{change(plain.ordinary_risk, best.ordinary_risk)} and the worst case "
+        f"{change(plain.worst_case_risk, best.worst_case_risk)}."
+    )
+
+
+def _worse_groups(selection: Selection, words: Words) -> str | None:
+    # A rise that rounding hides is not worth naming.
+    worse = [
+        f"{label_text(group)} ({words.span(before, after)})"
+        for group, before, after in selection.worse_groups()
+        if words.risk(before) != words.risk(after)
     ]
-    if worse := selection.worse_groups():
-        changes = (f"{label_text(g)} ({text(a)} to {text(b)})" for g, a, b in worse[:_MOST_GROUPS])
-        rest = f", and {len(worse) - _MOST_GROUPS} more" if worse[_MOST_GROUPS:] else ""
-        paragraphs.append(
-            f"Groups that do worse than with {plain.name}: {', '.join(changes)}{rest}."
-        )
-    rows = [
-        (
-            each.name + " (chosen)" * (each is best),
-            text(each.ordinary_risk),
-            text(each.worst_case_risk),
-        )
-        for each in selection.candidates
-    ]
-    table = Table(("Model", "Ordinary", "Worst case"), rows)
-    return Section("How the model was chosen", paragraphs, tables=[table])
+    if not worse or selection.groups is None:
+        return None
+    most = ", most of all" if len(worse) > _MOST_GROUPS else ":"
+    named = joined(worse[:_MOST_GROUPS])
+    return f"{len(worse)} of {len(selection.groups)} groups got worse{most} {named}."

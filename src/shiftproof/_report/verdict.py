@@ -32,20 +32,19 @@ def audit_verdict(
     report: AuditReport,
     words: Words,
     *,
-    plain_risk: float | None = None,
     advice: Sequence[Advice] = (),
 ) -> Verdict:
     """The three sentences. ``advice`` from elsewhere yields only to a lack of skill."""
     first = next(_advice(report, words, advice))
     sentences = {
-        HOW_GOOD: how_good(report, words, plain_risk),
+        HOW_GOOD: how_good(report, words),
         HOW_BAD: how_bad(report, words),
         NEXT_STEP: first.step,
     }
     return Verdict(first.conclusion, first.tone, sentences)
 
 
-def how_good(report: AuditReport, words: Words, plain_risk: float | None) -> str:
+def how_good(report: AuditReport, words: Words, plain_risk: float | None = None) -> str:
     """The risk, beside those of doing nothing and of any other model."""
     text = f"The model's {words.noun} is {words.risk(report.ordinary_risk)}"
     if report.measure.root_noun:
@@ -79,6 +78,8 @@ def how_bad(report: AuditReport, words: Words) -> str:
     """The worst case, and the change that would bring it about."""
     if report.by != "sample" and len(report.labels) == 1:
         return "All rows are in one group, so there is no mix that could change."
+    if report.shift.is_plain:
+        return "No change in the mix of rows was allowed for."
     worst = words.risk(report.worst_case_risk)
     if worst == words.risk(report.ordinary_risk):
         return f"It stays at {worst} under the changes in {words.mix} that were tested."
@@ -110,23 +111,22 @@ def _worst_change(report: AuditReport, words: Words) -> str:
     return text if len(labels) == 2 else f"{text}, among other moves"
 
 
-def weakest_part(report: AuditReport, words: Words) -> str | None:
-    """The slice or group that is most surely weak, with its risk."""
-    parts = [
-        (each.interval[0], f"rows where {shortened(each.rule, 120)}", each.risk, each.rows)
-        for each in report.slices or ()
-    ]
-    # Groups say where to act. A class does so only if nothing else is known.
-    if report.by != "sample" and not parts:
+def _remedy(report: AuditReport, words: Words) -> str | None:
+    """What to do about the slice or, without any, the group that is most surely weak."""
+    if report.slices:
+        found = max(report.slices, key=lambda each: each.interval[0])
+        step = f"Add data or a manual check for rows where {shortened(found.rule, 120)}"
+        part = {"low": found.interval[0], "risk": found.risk, "rows": found.rows}
+    elif report.by != "sample":
         index = int(report.groups["low"].to_numpy().argmax())
-        group = report.groups.row(index, named=True)
-        parts.append((group["low"], words.name(report.labels[index]), group["risk"], group["rows"]))
-    if not parts:
+        step = f"Add training rows for {words.name(report.labels[index])}"
+        part = report.groups.row(index, named=True)
+    else:
         return None
-    low, name, risk, rows = max(parts)
-    if low <= report.ordinary_risk + (_WEAK - 1) * abs(report.ordinary_risk):
+    if part["low"] <= report.ordinary_risk + (_WEAK - 1) * abs(report.ordinary_risk):
         return None
-    return f"{name} ({words.noun} {words.risk(risk)} on {counted(rows, 'row')})"
+    size = counted(int(part["rows"]), "row")
+    return f"{step} ({words.noun} {words.risk(part['risk'])} on {size})"
 
 
 def _advice(report: AuditReport, words: Words, given: Sequence[Advice]) -> Iterator[Advice]:
@@ -151,12 +151,12 @@ def _advice(report: AuditReport, words: Words, given: Sequence[Advice]) -> Itera
         yield Advice(
             "Useful for ranking, but its answers do not beat a constant",
             "warn",
-            "Use it to put cases in order, or state what each kind of mistake costs and judge it "
-            "by that.",
+            "Use it to put cases in order, or set its threshold by what each kind of mistake "
+            "costs.",
         )
     subject = "No baseline to compare with" if report.skill is None else "Fit for a trial"
-    if weak := weakest_part(report, words):
-        step = f"Add data or a manual check for {weak}, then try it on later data."
+    if remedy := _remedy(report, words):
+        step = f"{remedy}, then try it on later data."
         yield Advice(
             f"{subject}, but weak in places" if report.skill else "Weak in places", "warn", step
         )

@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from .._audit.presentation import Presentable
 from .._data.labels import label_text
-from .._losses import MEASURES
 from .._shifts.base import Shift
 from .._typing import Floats, Labels
-
-_MAX_NAMED_GROUPS = 5
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ class Candidate:
 
 
 @dataclass(frozen=True, repr=False)
-class Selection:
+class Selection(Presentable):
     """The result of `select_model`. Print it to see what robustness cost and bought.
 
     The risks chose the model, so the best is a little optimistic: judge ``model`` on other rows.
@@ -120,52 +118,3 @@ class Selection:
             "candidates": [each.to_dict() for each in self.candidates],
             "notes": list(self.notes),
         }
-
-    def __repr__(self) -> str:
-        loss = "Error" if self.is_rate else self.loss.replace("_", " ").capitalize()
-        lines = [
-            f"{loss} on {self.held_out_rows:,} held-out rows, under {self.shift} "
-            f"by {self.by.replace('_', ' ')}:",
-            "",
-            f"  {'candidate':<33}{'alpha':>7}{'ordinary':>11}{'worst case':>12}",
-        ]
-        for each in self.candidates:
-            alpha = "" if each.alpha is None else f"{each.alpha:g}"
-            lines.append(
-                f"{'*' if each is self.best else ' '} {each.name:<33}{alpha:>7}"
-                f"{self._text(each.ordinary_risk):>11}{self._text(each.worst_case_risk):>12}"
-            )
-        return "\n".join([*lines, "", *self._verdict(), *self.notes])
-
-    def _verdict(self) -> list[str]:
-        best, plain, text = self.best, self.plain, self._text
-        if best is plain:
-            return [f"Chose {best.name}: no other candidate had a lower worst case."]
-        worst = self._change(plain.worst_case_risk, best.worst_case_risk)
-        ordinary = self._change(plain.ordinary_risk, best.ordinary_risk)
-        lines = [
-            f"Chose {best.name}. Against {plain.name}, the worst case {worst} and the ordinary "
-            f"risk {ordinary}."
-        ]
-        if self.groups is None:
-            return lines
-        # A rise that rounding hides is not worth naming.
-        worse = [each for each in self.worse_groups() if text(each[1]) != text(each[2])]
-        lines.append(f"{len(worse)} of {len(self.groups)} groups got worse{':' if worse else '.'}")
-        for label, before, after in worse[:_MAX_NAMED_GROUPS]:
-            lines.append(f"  {label_text(label)}: {text(before)} to {text(after)}")
-        if len(worse) > _MAX_NAMED_GROUPS:
-            lines.append(f"  and {len(worse) - _MAX_NAMED_GROUPS} more, by less")
-        return lines
-
-    def _change(self, before: float, after: float) -> str:
-        old, new = self._text(before), self._text(after)
-        return f"stays at {new}" if old == new else f"goes from {old} to {new}"
-
-    @property
-    def is_rate(self) -> bool:
-        """Whether the risks are shown in percent."""
-        return self.loss in MEASURES and MEASURES[self.loss].is_rate
-
-    def _text(self, risk: float) -> str:
-        return f"{risk:.1%}" if self.is_rate else f"{risk:.4g}"

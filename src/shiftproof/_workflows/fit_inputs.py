@@ -22,9 +22,11 @@ from .._selection.nested import AuditedSearch, check_size
 from .._selection.result import Selection
 from .._shifts.base import Shift
 from .._spelling import option
-from .._tables.dataset import ColumnFlags, Dataset, group_columns, make_dataset
+from .._tables.dataset import ColumnFlags, Dataset, group_columns
+from .._tables.derived_groups import make_grouped_dataset, short_name, source_columns
 from .._tables.names import find_column, unique_names
 from .._tables.options import ReadOptions, Schema, log
+from .._tables.rules import parse_rule
 from .._tables.tables import Table
 from .._text import listing
 from .._validation import check_weights
@@ -89,12 +91,17 @@ class Training:
 def read_training(request: Request) -> Training:
     """Read the tables, and refuse now what the model would refuse later."""
     columns = request.columns
-    needed = (*columns.groups, columns.time, request.weight, request.exposure, request.unit)
+    grouping = [name for group in columns.groups for name in (group, *source_columns([], group))]
+    needed = (*grouping, columns.time, request.weight, request.exposure, request.unit)
     unused = [name for name in columns.drop if name not in needed]
     table = read(request.data, request.reading, unused=unused)
     request = _with_own_columns(request, table)
-    data = make_dataset(
-        table, request.columns, task=request.task, match_case=request.reading.match_case
+    data = make_grouped_dataset(
+        table,
+        request.columns,
+        cut_numbers=request.scheme != "group",
+        task=request.task,
+        match_case=request.reading.match_case,
     )
     if not data.features.width:
         raise InputError(
@@ -244,31 +251,27 @@ def screen(
 
 def _read_test(request: Request, table: Table, data: Dataset, encoder: TableEncoder) -> Rows:
     """Read the test table like the training one, and refuse it now if the model would later."""
+    names = table.frame.columns
+    grouping = [name for group in data.schema.groups for name in source_columns(names, group)]
     others = [name for name in table.schema.names if name not in data.schema.kinds]
     # Test rows are not split by time, so they need that column only for periods.
     periodic = data.time is not None and (request.periods or data.time.name in data.schema.groups)
     time = data.time.name if data.time is not None and periodic else None
-    unused = [
-        name
-        for name in others
-        if name not in (*data.schema.groups, time, request.weight, request.exposure, request.unit)
-    ]
+    roles = [*grouping, time, request.weight, request.exposure]
+    unused = [name for name in others if name not in (*roles, request.unit)]
     classes = sorted(set(data.target.tolist())) if data.classification else None
     later = read(request.test, request.reading, like=data.schema, unused=unused)
-    needed = [
-        *filter(
-            None, [data.schema.target, *data.schema.groups, time, request.weight, request.exposure]
-        )
-    ]
+    needed = [*filter(None, [data.schema.target, *roles])]
     if absent := [name for name in needed if name not in later.frame.columns]:
         raise InputError(
             f"The table of {option('test')} lacks {listing(absent)}. "
             f"Its columns are {listing(later.frame.columns, 40)}. Add or rename them."
         )
     keep = [name for name in _roles(data) if name in data.features.columns]
-    test = make_dataset(
+    test = make_grouped_dataset(
         later,
         ColumnFlags(data.schema.target, data.schema.groups, keep=keep, time=time),
+        cut_numbers=False,
         task="classification" if data.classification else "regression",
         classes=classes,
         match_case=request.reading.match_case,
@@ -285,4 +288,5 @@ def _read_test(request: Request, table: Table, data: Dataset, encoder: TableEnco
 def _roles(data: Dataset) -> list[str]:
     """The group and time columns."""
     time = [] if data.time is None else [data.time.name]
-    return list(dict.fromkeys([*data.schema.groups, *time]))
+    groups = [short_name(name) for name in data.schema.groups if parse_rule(name) is None]
+    return list(dict.fromkeys([*groups, *time]))

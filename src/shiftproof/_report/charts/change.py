@@ -8,6 +8,7 @@ import polars as pl
 from ..._deployment.backtest import Backtest
 from ..._deployment.comparison import Distribution
 from ..._deployment.decomposition import RiskChange
+from ..._deployment.forecast import Forecast
 from ..wording import Words
 from .axes import (
     BLUE,
@@ -17,6 +18,7 @@ from .axes import (
     PURPLE,
     RED,
     STRIPED,
+    dot,
     legend,
     name_columns,
     name_rows,
@@ -49,6 +51,30 @@ def risk_over_time(result: Backtest, words: Words, ax: "Axes") -> None:
             ax.plot(part["x"], part["risk"], marker, color=color, label=verdict.capitalize())
     ax.set_ylim(bottom=min(ax.get_ylim()[0], 0) if reference.measure.is_given else 0)
     name_columns(ax, periods["period"].to_list())
+    risk_axis(ax.yaxis, words)
+    legend(ax)
+
+
+def environments(
+    table: pl.DataFrame, forecast: Forecast, familiar: float | None, words: Words, ax: "Axes"
+) -> None:
+    """Each held-out environment's risk, and the forecast for the next."""
+    x = np.arange(len(table))
+    sizes = table["rows"].to_numpy()
+    if forecast.horizon is not None:
+        ax.plot(x, table["risk"], color=PALE, linewidth=1, zorder=1)
+    ax.scatter(x, table["risk"], 15 + 70 * sizes / sizes.max(), BLUE, label="Held out", zorder=2)
+    if familiar is not None:
+        ax.axhline(familiar, color=GREY, linestyle="--", label="Familiar rows")
+    spare = 0
+    if forecast.upper is not None:
+        spare = 1 + len(table) // 12
+        place = len(table) + spare - 1
+        span = (forecast.expected, forecast.upper)
+        dot(ax, place, forecast.expected, span, "D", color=ORANGE, label="Forecast")
+        ax.plot(place, forecast.upper, "_", color=ORANGE, ms=14, mew=2, label="Its upper limit")
+    ax.set_ylim(0, 1.05 * ax.get_ylim()[1])
+    name_columns(ax, table["environment"].to_list(), spare=spare)
     risk_axis(ax.yaxis, words)
     legend(ax)
 

@@ -1,0 +1,137 @@
+"""A fitted table in words: its audit, the forecast, and how the model was chosen."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+
+from .._automatic.table_fit import TableFit
+from .._deployment.forecast import Forecast
+from .._text import counted
+from .audit import audit_document, words_of
+from .charts import change as charts
+from .document import Chart, Document, Headline, Section, Table, Verdict
+from .importance import importance_sections
+from .selection import selection_sections
+from .verdict import HOW_BAD, HOW_GOOD, Advice, audit_verdict, how_good
+from .wording import Words, quoted
+
+
+def fit_document(result: TableFit) -> Document:
+    """The audit of the model, led by the forecast if whole environments were held out."""
+    words = words_of(result.report)
+    forecast = result.forecast
+
+    def middle() -> Iterator[Section]:
+        columns = importance_sections(result.importance, _environment(result))
+        return chain(columns, selection_sections(result.selection, words))
+
+    audit = audit_document(result.report, middle)
+    headlines = list(audit.headlines)
+    cautions = [*audit.cautions, *result.selection.notes]
+    if forecast is not None and forecast.note:
+        cautions.append(forecast.note)
+    elif forecast is not None:
+        # What happened from one environment to another says more than a constant model does.
+        headlines[1:2] = [_forecast_headline(result, forecast, words)]
+    return replace(
+        audit,
+        title=f"Model for {result.columns['target']}",
+        verdict=_verdict(result, words),
+        headlines=headlines,
+        cautions=cautions,
+        sections=lambda: chain(_environments(result, words), audit.sections()),
+    )
+
+
+def _verdict(result: TableFit, words: Words) -> Verdict:
+    report = result.report
+    advice = []
+    if result.doubts:
+        step = "Check the columns that the notes name, and train again without any that is unfair."
+        advice.append(Advice("Check some columns before trusting these figures", "warn", step))
+    verdict = audit_verdict(report, words, advice=advice)
+    sentences = dict(verdict.sentences)
+    best = result.selection.best
+    plain = result.selection.plain
+    if math.isclose(best.ordinary_risk, report.ordinary_risk):
+        sentences[HOW_GOOD] = how_good(report, words, plain.ordinary_risk)
+    elif best is not plain:
+        # The plain model was not judged on the rows of the report.
+        sentences[HOW_GOOD] = (
+            f"{sentences[HOW_GOOD].removesuffix('.')}; in validation it had "
+            f"{words.risk(best.ordinary_risk)}, and a plain model "
+            f"{words.risk(plain.ordinary_risk)}."
+        )
+    if (outlook := _outlook(result, words)) and report.shift.is_plain:
+        sentences[HOW_BAD] = f"{outlook}."
+    elif outlook:
+        mix = sentences[HOW_BAD]
+        sentences[HOW_BAD] = f"{outlook}; {mix[0].lower()}{mix[1:]}"
+    return replace(verdict, sentences=sentences)
+
+
+def _outlook(result: TableFit, words: Words) -> str | None:
+    """The forecast or, without one, the weakest environment, as the start of a sentence."""
+    forecast = result.forecast
+    if forecast is None or result.environments is None:
+        return None
+    if forecast.upper is None:
+        weakest = result.environments.sort("risk").row(-1, named=True)
+        name = f"{_environment(result)} {quoted(weakest['environment'])}"
+        return f"It reached {words.risk(weakest['risk'])} in the unseen {name}"
+    return (
+        f"In {_next(result, forecast)}, expect about {words.risk(forecast.expected)}, with a "
+        f"{1 - forecast.level:.0%} chance of over {words.risk(forecast.upper)}"
+    )
+
+
+def _forecast_headline(result: TableFit, forecast: Forecast, words: Words) -> Headline:
+    return Headline(
+        "Forecast",
+        words.risk(forecast.expected),
+        f"up to {words.risk(forecast.upper)}, {forecast.level:.0%} of the time",
+        f"What to expect in {_next(result, forecast)}, judging by those held out.",
+        "warn",
+    )
+
+
+def _environments(result: TableFit, words: Words) -> Iterator[Section]:
+    forecast = result.forecast
+    table = result.environments
+    if forecast is None or table is None:
+        return
+    noun = _environment(result)
+    finding = f"Each {noun} was predicted by a model that had not seen it."
+    familiar = None
+    if result.shuffled_report is not None:
+        familiar = result.shuffled_report.ordinary_risk
+        finding += (
+            f" On random rows like those of training, the {words.noun} is {words.risk(familiar)}; "
+            f"on an unseen {noun} it is {words.risk(result.selection.best.ordinary_risk)}. The "
+            "second is the one to plan with."
+        )
+    if forecast.horizon is not None and forecast.upper is not None:
+        finding += f" The forecast is for up to {counted(forecast.horizon, noun)} after training."
+    note = f"Each dot is a {noun} that was held out, and larger dots have more rows."
+    if forecast.upper is not None:
+        note += " The forecast is an estimate from these, and no guarantee."
+    if forecast.horizon is None:
+        table = table.sort("risk")
+    draw = partial(charts.environments, table, forecast, familiar, words)
+    chart = Chart(f"{words.title} in each {noun}", note, draw, 3.4, wide=True)
+    rows = [(name, f"{size:,}", words.risk(risk)) for name, size, risk in table.iter_rows()]
+    listing = Table((noun.capitalize(), "Rows", words.column), rows)
+    yield Section(f"From one {noun} to the next", [finding], [chart], [listing])
+
+
+def _environment(result: TableFit) -> str:
+    """What the parts of the data are called, in which the model is judged one by one."""
+    if result.forecast is not None and result.forecast.horizon is not None:
+        return "period"
+    return result.report.group_name or "group"
+
+
+def _next(result: TableFit, forecast: Forecast) -> str:
+    return f"a new {_environment(result)}" if forecast.horizon is None else "a coming period"
