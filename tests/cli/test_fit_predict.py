@@ -80,11 +80,13 @@ def model(trained):
 
 def test_fit_prints_the_comparison_and_held_out_figures(trained):
     folder, result = trained
-    for text in ("plain linear", "plain blend", "shuffled rows", "NA / no", "Worst case"):
+    for text in ("the best plain model", "shuffled rows", "NA / no", "Worst case"):
         assert text in result.stdout.replace("\n", " ")
     assert "classification (--task)" in result.stderr
     assert "'region' (--keep)" in result.stderr
-    assert "How the model was chosen" in (folder / "r.html").read_text()
+    page = (folder / "r.html").read_text(encoding="utf-8")
+    for text in ("How the model was chosen", "plain blend", "Which columns matter"):
+        assert text in page
 
 
 def test_the_model_predicts_alike_in_python_and_at_the_command_line(model):

@@ -51,6 +51,9 @@ MAKERS = {
     "two classes": lambda: audited("two", group=CATEGORY, against=TARGET),
     "three classes": lambda: audited("three", group=NUMBER),
     "backtest": lambda: audited("number", group=CATEGORY, time="day", periods="month"),
+    "fit": lambda: sp.fit_table(
+        table(1, "two"), target=TARGET, group=CATEGORY, keep=CATEGORY, time="day", periods="month"
+    ),
     "comparison": lambda: sp.compare(
         table(1, "number"), table(2, "number", 0.5), model("number"), target=TARGET, group=CATEGORY
     ),

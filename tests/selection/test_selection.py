@@ -24,7 +24,7 @@ def test_the_choice_comes_near_the_best_possible_and_says_what_it_cost(imbalance
     assert selection.best.worst_case_risk == min(c.worst_case_risk for c in selection.candidates)
     assert selection.best.ordinary_risk > selection.plain.ordinary_risk
     assert [label for label, *_ in selection.worse_groups()] == ["well"]
-    assert "1 of 2 groups got worse: well (" in str(selection)
+    assert "1 of 2 groups got worse: “well” (" in str(selection)
     assert json.loads(json.dumps(selection.to_dict()))["best"] == selection.best.name
 
 

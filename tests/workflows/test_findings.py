@@ -97,3 +97,18 @@ def test_compare_ranks_columns_by_the_model_and_explains_its_risk():
     assert change["inputs"] == pytest.approx(0.4 * 10 / 60, abs=0.02)
     assert change["relation_interval"][0] < 0 < change["relation_interval"][1]
     assert "The model does not use it" in Path("page.html").read_text(encoding="utf-8")
+
+
+def test_fit_takes_derived_groups_and_finds_slices():
+    groups = ("--group", "note > 0", "--group", "age", "--keep", "age")
+    flags = ("--target", "paid", *groups, "--test", "new.csv", "-o", "fitted")
+    found = figures("fit", "old.csv", *flags)
+    rule, cut = found["columns"]["groups"]
+    assert (rule, cut[:10]) == ("note > 0", "age cut at")
+    assert any("age" in each["rule"] for each in found["slices"])
+    assert figures("audit", "new.csv", "--model", "fitted")["groups"] == found["groups"]
+
+
+def test_the_hardest_tenth_grows_as_far_as_the_shift_allows():
+    report = sp.audit(losses=np.arange(1000.0), shift="cvar:0.25")
+    assert "the hardest tenth of the rows growing to 40%" in " ".join(str(report).split())

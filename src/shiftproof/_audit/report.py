@@ -211,6 +211,14 @@ class AuditReport(Presentable):
         return shuffled_worst_case(self._tally, self.by, self._cells, self._adversary)
 
     @property
+    def hardest_tenth(self) -> float:
+        """The share of the worst mix that falls on the tenth of the data with the highest loss."""
+        order = np.argsort(-self._losses, kind="stable")
+        before = np.r_[0, np.cumsum(self._adversary.shares[order])]
+        after = np.r_[0, np.cumsum(self._mix[order])]
+        return float(np.interp(0.1, before, after))
+
+    @property
     def auc(self) -> float | None:
         """The AUC over all rows, averaged over three or more classes. It needs probabilities."""
         if self.metrics is not None and len(self.metrics) == 1:

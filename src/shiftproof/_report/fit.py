@@ -28,6 +28,7 @@ def fit_document(result: TableFit) -> Document:
         return chain(columns, selection_sections(result.selection, words))
 
     audit = audit_document(result.report, middle)
+    rows = counted(result.training_rows, "row")
     headlines = list(audit.headlines)
     cautions = [*audit.cautions, *result.selection.notes]
     if forecast is not None and forecast.note:
@@ -38,6 +39,7 @@ def fit_document(result: TableFit) -> Document:
     return replace(
         audit,
         title=f"Model for {result.columns['target']}",
+        subtitle=f"trained on {rows}, and judged by {result.report.validation}",
         verdict=_verdict(result, words),
         headlines=headlines,
         cautions=cautions,
@@ -114,7 +116,7 @@ def _environments(result: TableFit, words: Words) -> Iterator[Section]:
         )
     if forecast.horizon is not None and forecast.upper is not None:
         finding += f" The forecast is for up to {counted(forecast.horizon, noun)} after training."
-    note = f"Each dot is a {noun} that was held out, and larger dots have more rows."
+    note = f"Each dot is one {noun} that was held out, and larger dots have more rows."
     if forecast.upper is not None:
         note += " The forecast is an estimate from these, and no guarantee."
     if forecast.horizon is None:
@@ -122,7 +124,7 @@ def _environments(result: TableFit, words: Words) -> Iterator[Section]:
     draw = partial(charts.environments, table, forecast, familiar, words)
     chart = Chart(f"{words.title} in each {noun}", note, draw, 3.4, wide=True)
     rows = [(name, f"{size:,}", words.risk(risk)) for name, size, risk in table.iter_rows()]
-    listing = Table((noun.capitalize(), "Rows", words.column), rows)
+    listing = Table((noun.capitalize(), "Rows", words.column), rows, bars=table["risk"].to_list())
     yield Section(f"From one {noun} to the next", [finding], [chart], [listing])
 
 

@@ -25,7 +25,7 @@ def importance_sections(importance: pl.DataFrame | None, part: str) -> Iterator[
     if len(used):
         finding = f"The model relies most on {joined(map(quoted, used['column'].head(3)))}."
         if idle := len(importance) - len(used):
-            finding += f" Of its {len(importance)} columns, {idle} add nothing measurable."
+            finding += f" There is no measurable gain from {idle} of its {len(importance)} columns."
     harmful = importance.filter(pl.col("hurts") > 0)["column"]
     if len(harmful):
         finding += (

@@ -1,6 +1,7 @@
 """The worst case in words: which mix brings it about, and what it stands beside."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import polars as pl
@@ -66,7 +67,7 @@ def _shares(report: AuditReport) -> Chart:
 def _scale(report: AuditReport, words: Words) -> list[Table]:
     ordinary = words.risk(report.ordinary_risk)
     rows: list[tuple[str, ...]] = [
-        (f"This model, if the mix by {words.parts(by)} changes", ordinary, words.risk(risk))
+        (f"This model, if {replace(words, by=by).mix} changes", ordinary, words.risk(risk))
         for by, risk in report.worst_case_by.items()
     ]
     note = "Each line allows a change of the same size."

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from .._data.labels import label_text
 from .._losses import MEASURES
 from .._losses.measure import Given
 from .._selection.result import Candidate, Selection
 from .document import Document, Section, Table, Verdict
-from .wording import Words, joined
+from .wording import Words, joined, quoted
 
 _MOST_GROUPS = 5
 _TRAININGS = {"robust": "trained against the worst mix", "reweighted": "with equal group weights"}
@@ -42,7 +41,8 @@ def selection_sections(selection: Selection, words: Words) -> Iterator[Section]:
     else:
         how = (
             f"Each learner was judged on {selection.held_out_rows:,} rows that did not train it. "
-            "The saved model blends their predictions with the weights shown."
+            "The saved model blends their predictions with the weights shown, which is usually "
+            "safer than picking the one that happened to do best."
         )
     findings = [f"{how} {_effect(selection, words)}", _worse_groups(selection, words)]
     table = _leaderboard(selection, words)
@@ -55,7 +55,9 @@ def _name(candidate: Candidate) -> str:
         parts.append(_TRAININGS[candidate.training])
     if candidate.offsets:
         parts.append("thresholds tuned")
-    return ", ".join(parts) if len(parts) > 1 else f"plain {candidate.learner}"
+    # The members of a blend have names of their own.
+    named = len(parts) > 1 or candidate.weight is not None
+    return ", ".join(parts) if named else f"plain {candidate.learner}"
 
 
 def _leaderboard(selection: Selection, words: Words) -> Table:
@@ -65,7 +67,7 @@ def _leaderboard(selection: Selection, words: Words) -> Table:
     if blended:
         header.append("Weight")
     if any(each.offsets for each in selection.candidates):
-        note += " Tuned thresholds make more errors now, to make fewer in the worst case."
+        note += " Tuned thresholds accept more errors now, in order to lower the worst case."
     rows = []
     for each in selection.candidates:
         name = _name(each) + " (chosen)" * (each is selection.best)
@@ -88,7 +90,7 @@ def _effect(selection: Selection, words: Words) -> str:
         return f"stays at {new}" if old == new else f"goes from {old} to {new}"
 
     return (
-        f"Against {_name(plain)}, the best plain model, the {words.noun} "
+        f"Against the best plain model ({plain.learner}), the {words.noun} "
         f"{change(plain.ordinary_risk, best.ordinary_risk)} and the worst case "
         f"{change(plain.worst_case_risk, best.worst_case_risk)}."
     )
@@ -97,7 +99,7 @@ def _effect(selection: Selection, words: Words) -> str:
 def _worse_groups(selection: Selection, words: Words) -> str | None:
     # A rise that rounding hides is not worth naming.
     worse = [
-        f"{label_text(group)} ({words.span(before, after)})"
+        f"{quoted(group)} ({words.span(before, after)})"
         for group, before, after in selection.worse_groups()
         if words.risk(before) != words.risk(after)
     ]

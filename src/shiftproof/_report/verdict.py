@@ -53,7 +53,7 @@ def how_good(report: AuditReport, words: Words, plain_risk: float | None = None)
     if report.constant is not None:
         rivals.append(f"{words.risk(report.constant.ordinary_risk)} for {doing_nothing(report)}")
     if plain_risk is not None:
-        rivals.append(f"{words.risk(plain_risk)} for a plain model")
+        rivals.append(f"{words.risk(plain_risk)} for the best plain model")
     if report.difference is not None:
         rivals.append(f"{words.risk(report.difference.other_ordinary_risk)} for the other model")
     if rivals:
@@ -90,10 +90,7 @@ def how_bad(report: AuditReport, words: Words) -> str:
 def _worst_change(report: AuditReport, words: Words) -> str:
     """The worst case's mix, by its largest moves, as the words after "with"."""
     if report.by == "sample":
-        if not report.shift.reweights:
-            return "the data drifting toward the rows that it finds hard"
-        tenth = report.shift.as_reweighting("This figure").worst_case([1, 0], [0.1, 0.9]).risk
-        return f"hard rows more common but no tenth of the rows growing past {tenth:.0%}"
+        return f"the hardest tenth of the rows growing to {report.hardest_tenth:.0%}"
     labels = report.labels.tolist()
     axes = {report.by: labels}
     if report.by == "group_and_class":
