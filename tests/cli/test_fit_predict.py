@@ -370,7 +370,7 @@ def test_impossible_periods_are_refused_by_their_flag(readings, periods):
 
 def test_folds_do_not_repeat_a_warning_with_other_figures(readings):
     readings.with_columns(pl.col("level").round(2)).write_csv("readings.csv")
-    result = fit("readings.csv", "--target", "y", "--group", "level")
+    result = fit("readings.csv", "--target", "y", "--group", "level", "--text", "level")
     assert result.stderr.count("nearly every row is its own group") == 1
 
 
