@@ -37,7 +37,7 @@ def demo(save: str | None) -> None:
     )
     _compare(patients, "progression", "age_group")
     echo_paragraph(
-        "A worst case holds only if nothing but the mix changes, and it costs ordinary error. "
+        "A worst case holds only if nothing but the mix changes, and it costs accuracy now. "
         "Which training serves best depends on the data, so fit compares them on yours:"
     )
     echo("\n  shiftproof demo --save patients.csv")
@@ -84,7 +84,7 @@ def _compare(table: "pl.DataFrame", target: str, group: str) -> None:
     reports = {"robust" if name == SHIFT else name: report for name, report in found.items()}
     echo()
     echo_table(
-        ["training", "ordinary error", "worst-case error", "its 95% interval", "worst group"],
+        ["training", "error now", "worst-case error", "its 95% interval", "worst group"],
         [
             [
                 name,
@@ -99,7 +99,7 @@ def _compare(table: "pl.DataFrame", target: str, group: str) -> None:
     hardest = reports["plain"].groups.sort("risk").row(-1, named=True)
     best = min(reports, key=lambda name: reports[name].worst_case_risk)
     echo_paragraph(
-        f'The shift {SHIFT} lets the plain model\'s worst group, "{hardest["group"]}", grow from '
+        f'The change lets the plain model\'s worst group, "{hardest["group"]}", grow from '
         f"{hardest['share']:.0%} to {hardest['largest_share']:.0%} of the rows. "
         f"Here {best} training has the lowest worst case."
     )
