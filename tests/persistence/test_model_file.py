@@ -182,12 +182,16 @@ def test_offsets_around_a_scikit_learn_pipeline(path):
     np.testing.assert_array_equal(sp.load(path).predict_proba(X), model.predict_proba(X))
 
 
+class OwnForest(RandomForestClassifier):
+    pass
+
+
 def test_what_cannot_be_stored_is_refused_and_the_earlier_file_kept(path):
     path.write_bytes(b"earlier")
     own = sp.RobustClassifier(sp.FDivergence(0.01, f=lambda t: (t - 1) ** 2)).fit(X, POSITIVE)
     for model, message in [
         (own, "model.shift holds a function of your own"),
-        (RandomForestClassifier(2).fit(X, POSITIVE), "is a RandomForestClassifier"),
+        (OwnForest(2).fit(X, POSITIVE), "is a OwnForest"),
         (sp.RobustClassifier(), "not a fitted estimator"),
     ]:
         with pytest.raises(sp.InputError, match=message):

@@ -1,4 +1,4 @@
-"""Estimators as JSON and arrays. Only the classes in `SAVED` can be written or built."""
+"""Estimators as JSON and arrays. Only the classes in `SAVED` and `foreign` can be stored."""
 
 import datetime
 import inspect
@@ -13,6 +13,7 @@ from uuid import UUID
 import numpy as np
 
 from .._errors import InputError
+from . import foreign
 from .schema import SAVED, Saved
 
 # Without groups, these hold a number for each training row.
@@ -51,7 +52,12 @@ def encode(value: Any, members: dict[str, bytes], where: str = "model") -> Any:
         return {"array": _add(members, "npy", content.getvalue())}
     if type(value).__name__ == "Booster" and type(value).__module__.startswith("lightgbm"):
         return {"booster": _add(members, "txt", value.model_to_string().encode())}
-    name = _stored_name(value, where)
+    name = _stored_name(value)
+    if name is None and foreign.is_foreign(value):
+        archive, parts = foreign.dump(value, where)
+        return {"skops": _add(members, "skops", archive), "parts": encode(parts, members, where)}
+    if name is None:
+        raise _cannot_store(value, where)
     parameters = _parameters(value, SAVED[name])
     state = _state(value, SAVED[name])
     container = _output_container(value)
@@ -99,6 +105,8 @@ def decode(value: Any, members: Mapping[str, bytes]) -> Any:
             import lightgbm
 
             return lightgbm.Booster(model_str=members[name].decode())
+        case {"skops": name, "parts": parts}:
+            return foreign.restore(members[name], decode(parts, members))
         case {"class": name, "parameters": parameters, "state": state}:
             parameters = {key: decode(item, members) for key, item in parameters.items()}
             state = {key: decode(item, members) for key, item in state.items()}
@@ -146,18 +154,23 @@ def _add(members: dict[str, bytes], suffix: str, content: bytes) -> str:
     return name
 
 
-def _stored_name(value: Any, where: str) -> str:
-    """The name of the value's class in a model file."""
+def _stored_name(value: Any) -> str | None:
+    """The name of the value's class in a model file, if it has one."""
     class_name = type(value).__name__
     for name, saved in SAVED.items():
         # Comparing the names first avoids importing every class.
         if saved.location.endswith(f":{class_name}") and type(value) is saved.find_class():
             return name
+    return None
+
+
+def _cannot_store(value: Any, where: str) -> InputError:
+    class_name = type(value).__name__
     own_code = inspect.isroutine(value) or class_name in ("FDivergence", "Custom")
     what = "holds a function of your own" if own_code else f"is a {class_name}"
-    raise InputError(
+    return InputError(
         f"{where} {what}, which a model file cannot store, since loading one never runs code. "
-        "Use shiftproof's own estimators, shifts and kernels, or save with joblib.dump."
+        "Use the parts of shiftproof and scikit-learn, or save with joblib.dump."
     )
 
 

@@ -12,21 +12,24 @@ from .._errors import InputError
 from .._tables import limits
 from .._tables.locate import PathLike
 from .codec import decode, encode
+from .foreign import UntrustedTypeError
 
 FORMAT, VERSION = "shiftproof model", 1
 _MANIFEST, _CHECKSUMS = "model.json", "SHA256SUMS"
+_PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
+_PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".pkl.gz", ".joblib.gz")  # perhaps compressed
 
 
 def save(model: Any, path: PathLike) -> None:
-    """Write a fitted model to one file, without pickle and without training rows.
+    """Write a fitted model to one file, without pickle.
 
     An earlier file at ``path`` stays whole until the new one is complete.
 
     Parameters
     ----------
     model : estimator
-        Any of shiftproof's estimators, a `TableEncoder`, or a pipeline of them. scikit-learn's
-        ``StandardScaler`` and ``LogisticRegression`` may be among the parts.
+        Any of shiftproof's or scikit-learn's estimators, or a pipeline of them. No training rows
+        are written, unless the model is made of them, as kernel and nearest-neighbour models are.
     path : path
 
     Examples
@@ -73,6 +76,11 @@ def load(path: PathLike) -> Any:
     with Path(path).open("rb") as stream:
         try:
             return _read(stream, str(path))
+        except UntrustedTypeError as error:
+            raise InputError(
+                f"{path} names {error}, which is not among the trusted types, so it was not "
+                "loaded. Train the model again from the parts of shiftproof and scikit-learn."
+            ) from None
         except _Refusal as refusal:
             raise InputError(str(refusal)) from None
         except Exception as error:  # zipfile, zlib, json and NumPy each fail in their own ways
@@ -89,7 +97,15 @@ def _read(stream: IO[bytes], name: str) -> Any:
     foreign = _Refusal(
         f"{name} is not a shiftproof model. Pass a file written by shiftproof fit or save."
     )
-    if stream.read(4) != b"PK\x03\x04":
+    start = stream.read(4)
+    if start.startswith(_PICKLES) or (start[:2] != b"PK" and name.endswith(_PICKLE_SUFFIXES)):
+        raise _Refusal(
+            f"{name} is a pickle and not a shiftproof model. Opening a pickle can run any code, so "
+            "it is never done here. If you trust the file, convert it in Python:\n"
+            "    import joblib, shiftproof\n"
+            f"    shiftproof.save(joblib.load({name!r}), {name + '.model'!r})"
+        )
+    if start != b"PK\x03\x04":
         raise foreign
     with zipfile.ZipFile(stream) as archive:
         entries = archive.infolist()

@@ -13,14 +13,14 @@ from sklearn.pipeline import Pipeline
 from .._data.exposure import as_totals
 from .._errors import InputError
 from .._features.codings import NumberCoding, TextCoding
-from .._features.encoder import TableEncoder
 from .._features.summary import as_floats
 from .._persistence.model_file import load
 from .._spelling import option
 from .._tables.names import find_column, match_columns, require_columns, unique_names
-from .._tables.options import Kind, Schema, log
+from .._tables.options import Schema, log
 from .._text import listing
 from .._typing import Floats, Labels
+from .column_kinds import column_kinds, encoder_of, reads_nan
 from .inputs import numbers_in
 
 # In standard deviations. By Chebyshev's inequality, at most 1% of the training rows lie farther.
@@ -76,7 +76,7 @@ class TableModel:
         """One prediction per row, over its exposure. Values unlike those of training are noted."""
         X = self._select(frame)
         predictions: Labels = as_totals(self.estimator.predict(X), self.exposure(frame))
-        if encoder := _encoder_of(self.estimator):
+        if encoder := encoder_of(self.estimator):
             for coding in encoder.codings_:
                 if isinstance(coding, TextCoding):
                     _note_unseen(coding, X[coding.column])
@@ -120,7 +120,8 @@ class TableModel:
     def _select(self, frame: pl.DataFrame) -> Any:
         if self.features:
             selected = self.inputs(frame)
-            return selected.rename(dict(zip(selected.columns, self.features, strict=True)))
+            selected = selected.rename(dict(zip(selected.columns, self.features, strict=True)))
+            return _with_nan(selected) if reads_nan(self.estimator) else selected
         expected = self.estimator.n_features_in_
         if self.schema.exposure and frame.width > expected:
             frame = frame.drop(match_columns(frame.columns, [self.schema.exposure]).values())
@@ -142,13 +143,22 @@ def as_table_model(model: Any) -> TableModel:
     if isinstance(estimator, Pipeline) and hasattr(estimator, "schema_"):
         return TableModel(estimator, estimator.schema_)
     names = tuple(getattr(estimator, "feature_names_in_", ()))
-    return TableModel(estimator, Schema(kinds=_kinds(estimator), names=names))
+    return TableModel(estimator, Schema(kinds=column_kinds(estimator), names=names))
 
 
 def remember_table(pipeline: Pipeline, schema: Schema) -> None:
     """Store in a fitted pipeline how its table was read, so that later ones are read alike."""
     target = {name: kind for name, kind in schema.kinds.items() if name == schema.target}
-    pipeline.schema_ = replace(schema, kinds=_kinds(pipeline) | target)
+    pipeline.schema_ = replace(schema, kinds=column_kinds(pipeline) | target)
+
+
+def _with_nan(frame: pl.DataFrame) -> pl.DataFrame:
+    """Gaps in text as NaN, which is what scikit-learn's imputers and encoders learn from pandas."""
+    return frame.with_columns(
+        pl.Series(column.name, [np.nan if x is None else x for x in column], dtype=pl.Object)
+        for column in frame
+        if column.dtype == pl.String and column.has_nulls()
+    )
 
 
 def _note_unseen(coding: TextCoding, column: pl.Series) -> None:
@@ -175,22 +185,3 @@ def _note_far(coding: NumberCoding, column: pl.Series) -> None:
             f"of {coding.mean:.3g}. Check its unit.",
             extra={"topic": ("far", column.name)},
         )
-
-
-def _encoder_of(estimator: Any) -> TableEncoder | None:
-    if isinstance(encoder := getattr(estimator, "encoder_", None), TableEncoder):
-        return encoder
-    first = (
-        estimator[0] if isinstance(estimator, Pipeline) else getattr(estimator, "estimator_", None)
-    )
-    return first if first is None or isinstance(first, TableEncoder) else _encoder_of(first)
-
-
-def _kinds(estimator: Any) -> dict[str, Kind]:
-    if encoder := _encoder_of(estimator):
-        return {coding.column: coding.kind for coding in encoder.codings_}
-    if isinstance(estimator, Pipeline) or hasattr(estimator, "estimator_"):
-        return _kinds(estimator[0] if isinstance(estimator, Pipeline) else estimator.estimator_)
-    names = getattr(estimator, "feature_names_in_", ())
-    categories = getattr(estimator, "categories_", [None] * len(names))
-    return {n: "number" if c is None else "text" for n, c in zip(names, categories, strict=False)}

@@ -1,0 +1,127 @@
+"""scikit-learn's estimators inside a model file, stored by skops from a fixed list of types.
+
+Any of shiftproof's objects inside them are taken out first and stored in their own way, so that
+they keep their stable names and their promise to hold no rows.
+"""
+
+import copy
+import io
+import zipfile
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .._errors import InputError
+from .._tables import limits
+from .._text import listing
+
+# Beyond what skops trusts by itself: scikit-learn's public estimators, arrays and NumPy's ufuncs.
+_TRUSTED = {
+    "collections": "OrderedDict defaultdict",
+    "functools": "partial",
+    "lightgbm.basic": "Booster",
+    "lightgbm.sklearn": "LGBMClassifier LGBMRegressor",
+    "numpy": "dtype",
+    "scipy._lib.array_api_compat.numpy._aliases": "asarray",
+    "scipy.interpolate._bsplines": "BSpline",
+    "sklearn._loss.loss": "HalfTweedieLoss HalfTweedieLossIdentity",
+    "sklearn.calibration": "_CalibratedClassifier _SigmoidCalibration _TemperatureScaling",
+    "sklearn.compose._column_transformer": "make_column_selector _RemainderColsList",
+    "sklearn.ensemble._hist_gradient_boosting.predictor": "TreePredictor",
+    "sklearn.feature_selection._mutual_info": "mutual_info_classif mutual_info_regression",
+    "sklearn.feature_selection._univariate_selection": "chi2 f_classif f_regression",
+    "sklearn.metrics._classification": "accuracy_score balanced_accuracy_score brier_score_loss "
+    "f1_score log_loss precision_score recall_score",
+    "sklearn.metrics._dist_metrics": "EuclideanDistance64 ManhattanDistance64",
+    "sklearn.metrics._ranking": "average_precision_score roc_auc_score",
+    "sklearn.metrics._regression": "mean_absolute_error mean_gamma_deviance mean_poisson_deviance "
+    "mean_squared_error r2_score root_mean_squared_error",
+    "sklearn.metrics._scorer": "_CurveScorer _PassthroughScorer _Scorer",
+    "sklearn.model_selection._split": "GroupKFold KFold ShuffleSplit StratifiedGroupKFold "
+    "StratifiedKFold StratifiedShuffleSplit TimeSeriesSplit",
+    "sklearn.neighbors._ball_tree": "BallTree",
+    "sklearn.neighbors._kd_tree": "KDTree",
+    "sklearn.neural_network._stochastic_optimizers": "AdamOptimizer SGDOptimizer",
+    "sklearn.tree._tree": "Tree",
+    "sklearn.utils._bunch": "Bunch",
+    "sklearn.utils._metadata_requests": "MetadataRequest MethodMetadataRequest",
+    "sklearn.utils.validation": "check_array",
+}
+TRUSTED = {f"{module}.{name}" for module, names in _TRUSTED.items() for name in names.split()}
+_PLACE = "shiftproof part"
+
+
+class UntrustedTypeError(InputError):
+    """A model names a type that is not on the list."""
+
+
+def is_foreign(value: Any) -> bool:
+    """Whether it comes from scikit-learn, or is one of LightGBM's estimators."""
+    return type(value).__module__.startswith(("sklearn.", "lightgbm.sklearn"))
+
+
+def dump(estimator: Any, where: str) -> tuple[bytes, list[Any]]:
+    """The estimator in skops' format, and the parts that were taken out of it."""
+    import skops.io
+
+    parts = list(_find(estimator, lambda each: type(each).__module__.startswith("shiftproof.")))
+    places = {id(part): {_PLACE: number} for number, part in enumerate(parts)}
+    content: bytes = skops.io.dumps(_swapped(estimator, places) if parts else estimator)
+    if untrusted := _untrusted(content):
+        raise InputError(
+            f"{where} holds {listing(untrusted)}, which a model file cannot store, since loading "
+            "one never runs your code. Use scikit-learn's own parts, or save with joblib.dump."
+        )
+    return content, parts
+
+
+def restore(content: bytes, parts: list[Any]) -> Any:
+    """The inverse of `dump`. The types are checked before any object is built."""
+    import skops.io
+
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        unpacked = sum(entry.file_size for entry in archive.infolist())
+    limits.check_unpacked(unpacked, len(content), limits.UNPACKED_MODEL, "A part of the model")
+    if untrusted := _untrusted(content):
+        raise UntrustedTypeError(listing(untrusted))
+    estimator = skops.io.loads(content, trusted=sorted(TRUSTED))
+    if not parts:
+        return estimator
+    places = _find(estimator, lambda each: isinstance(each, dict) and _PLACE in each)
+    return _swapped(estimator, {id(place): parts[place[_PLACE]] for place in places})
+
+
+def _untrusted(content: bytes) -> list[str]:
+    import skops.io
+
+    return sorted(set(skops.io.get_untrusted_types(data=content)) - TRUSTED)
+
+
+def _swapped(root: Any, swaps: dict[int, Any]) -> Any:
+    """A deep copy in which the objects with the ids in ``swaps`` are replaced."""
+    # A search's results are masked arrays, whose own deep copy ignores the swaps.
+    for masked in _find(root, np.ma.isMaskedArray):
+        swaps[id(masked)] = np.ma.array(copy.deepcopy(masked.data, swaps), mask=masked.mask)
+    return copy.deepcopy(root, swaps)
+
+
+def _find(root: Any, is_wanted: Callable[[Any], bool]) -> Iterator[Any]:
+    """Each wanted object inside ``root``, once."""
+    seen = {}  # holding each object keeps its id from being used again
+    waiting = [root]
+    while waiting:
+        value = waiting.pop()
+        if id(value) in seen:
+            continue
+        seen[id(value)] = value
+        if is_wanted(value):
+            yield value
+        elif isinstance(value, dict):
+            waiting += value.values()
+        elif isinstance(value, list | tuple):
+            waiting += value
+        elif isinstance(value, np.ndarray) and value.dtype == object:
+            waiting += list(np.asarray(value).flat)
+        elif is_foreign(value):
+            waiting += getattr(value, "__dict__", {}).values()
