@@ -1,6 +1,7 @@
 """Slices, derived groups, a second model and the reasons for a change, at the command line."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -112,3 +113,17 @@ def test_fit_takes_derived_groups_and_finds_slices():
 def test_the_hardest_tenth_grows_as_far_as_the_shift_allows():
     report = sp.audit(losses=np.arange(1000.0), shift="cvar:0.25")
     assert "the hardest tenth of the rows growing to 40%" in " ".join(str(report).split())
+
+
+def test_stated_costs_bring_advice_on_the_threshold():
+    rng = np.random.default_rng(0)
+    p = rng.random(20_000)
+    table = pl.DataFrame(
+        {"y": 1 * (rng.random(20_000) < p), "p": p, "code": np.arange(20_000) % 40}
+    )
+    result = sp.audit_table(
+        table, target="y", probability="p", cost={1: 4}, group="code", text="code"
+    )
+    threshold = re.search(r"from a probability of ([\d.]+)%", " ".join(str(result).split()))
+    assert float(threshold[1]) == pytest.approx(100 / (1 + 4), abs=4)
+    assert len(result.report.metrics) == 40

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from .._deployment.backtest import BATCH, Backtest
+from .._tables.derived_groups import short_name
 from .._text import counted
 from .charts import change as charts
 from .document import Chart, Document, Headline, Section, Table, Verdict
@@ -100,7 +101,9 @@ def backtest_advice(result: Backtest) -> Advice:
 
 
 def _words(result: Backtest) -> Words:
-    return Words(result.reference.measure, result.reference.by, result.reference.group_name)
+    reference = result.reference
+    columns = (reference.group_name or "").split(" / ")
+    return Words(reference.measure, reference.by, " / ".join(map(short_name, columns)))
 
 
 def _focus(result: Backtest) -> dict[str, Any]:

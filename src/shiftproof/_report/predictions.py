@@ -11,6 +11,7 @@ from .._data.labels import label_texts
 from .._typing import Floats
 from .charts import scores
 from .document import Chart, Section, Table
+from .verdict import Advice
 from .wording import Words, number, percent, quoted
 
 
@@ -70,15 +71,45 @@ def _calibration_finding(table: ScoreTable, subject: str) -> str:
     )
 
 
-def _thresholds(report: AuditReport, table: ScoreTable, words: Words) -> Section:
-    positive = report.pos_label
+def threshold_advice(report: AuditReport, words: Words) -> Iterator[Advice]:
+    """Where costs were stated, a threshold that would clearly lower them."""
+    tables = list(report.diagnostics.scores.values())
+    two_classes = report.classes is not None and len(report.classes) == 2
+    if not (tables and two_classes and report.measure.costs):
+        return
+    thresholds, misses, alarms = _threshold_costs(report, tables[0])
+    best = int((misses + alarms).argmin())
+    cost = misses[best] + alarms[best]
+    if best and cost < 0.95 * report.ordinary_interval[0]:
+        yield Advice(
+            "Move the threshold before deploying",
+            "warn",
+            f"Predict {quoted(report.pos_label)} from a probability of "
+            f"{percent(thresholds[best])}, which lowers the {words.noun} on these rows to "
+            f"{words.risk(cost)}.",
+        )
+
+
+def _prices(report: AuditReport) -> tuple[float, float]:
+    """The cost of a miss and of a false alarm, with two classes."""
     prices = {true: cost for true, guess, cost in report.measure.costs if true != guess}
-    miss_price = prices.pop(positive, 1.0)
-    alarm_price = next(iter(prices.values()), 1.0)
+    miss = prices.pop(report.pos_label, 1.0)
+    return miss, next(iter(prices.values()), 1.0)
+
+
+def _threshold_costs(report: AuditReport, table: ScoreTable) -> tuple[Floats, Floats, Floats]:
+    """The thresholds, and the mean cost of misses and of false alarms at each."""
+    miss_price, alarm_price = _prices(report)
     # The first threshold is above every score, and flags nothing.
-    thresholds = np.r_[1.0, table.thresholds]
     misses = miss_price * table.base_rate * (1 - np.r_[0, table.recall])
     alarms = alarm_price * (1 - table.base_rate) * np.r_[0, table.false_positive_rate]
+    return np.r_[1.0, table.thresholds], misses, alarms
+
+
+def _thresholds(report: AuditReport, table: ScoreTable, words: Words) -> Section:
+    positive = report.pos_label
+    miss_price, alarm_price = _prices(report)
+    thresholds, misses, alarms = _threshold_costs(report, table)
     costs = misses + alarms
     priced = bool(report.measure.costs)
     noun = words.noun if priced else "error rate"

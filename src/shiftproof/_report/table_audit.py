@@ -10,6 +10,7 @@ from .audit import audit_document, words_of
 from .backtest import backtest_advice, backtest_document, backtest_outcome
 from .document import Document, Section
 from .importance import importance_sections
+from .predictions import threshold_advice
 from .verdict import HOW_BAD, Advice, audit_verdict
 
 _TESTED = {
@@ -32,6 +33,8 @@ def table_audit_document(result: TableAudit) -> Document:
     if result.gate is not None and result.gate.failed:
         step = "Decide whether such a change can happen; if so, train against it before release."
         advice.append(Advice("Do not release: the worst case fails the gate", "bad", step))
+    if report.difference is None and result.backtest is None:
+        advice += threshold_advice(report, words)
     settled = report.skill == "clear" and report.difference is None
     if result.backtest is not None and (result.backtest.breached or settled):
         advice.append(backtest_advice(result.backtest))

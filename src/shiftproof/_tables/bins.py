@@ -96,9 +96,10 @@ def make_bins(column: pl.Series, count: int) -> Ranges | Categories:
 def _quantile_edges(ordered: Floats, count: int, *, exact: bool) -> Floats:
     """A round number near each quantile of sorted values."""
     edges = set()
+    slack = min(0.3 / count, 0.03)  # the share of the rows by which an edge may move
     for step in range(1, count if len(ordered) else 0):
-        low = ordered[int((step - 0.3) / count * len(ordered))]
-        high = ordered[int((step + 0.3) / count * len(ordered))]
+        low = ordered[int((step / count - slack) * len(ordered))]
+        high = ordered[int((step / count + slack) * len(ordered))]
         if low == ordered[-1]:
             # Many rows share the largest value, so the edge goes just below it.
             low = high = ordered[max(np.searchsorted(ordered, low) - 1, 0)]

@@ -83,7 +83,11 @@ class Rows:
     def judged(self, loss: Measure) -> Labels | None:
         """The labels, values or probabilities: whichever ``loss`` reads."""
         soft = loss.reads == "probabilities" or self.predicted is None
-        return self.probabilities if soft else self.predicted
+        return (
+            check_probabilities(self.probabilities, option("probability"))
+            if soft
+            else self.predicted
+        )
 
 
 def read_rows(request: Request, reference: Reference | None) -> Rows:

@@ -9,6 +9,7 @@ import polars as pl
 
 from .._errors import InputError
 from .._spelling import option
+from .._tables.cells import as_text
 from .._tables.frames import as_frame, offsets_in
 from .._tables.names import find_column
 from .._tables.options import ReadOptions, Schema
@@ -70,7 +71,7 @@ def read(
     """Read files as `load_table` does, or take a frame as it is."""
     if paths_of(data):
         return load_table(data, options, like=like, unused=unused, needed=needed)
-    defaults = asdict(ReadOptions(match_case=options.match_case))
+    defaults = asdict(ReadOptions(match_case=options.match_case, text=options.text))
     for name, value in asdict(options).items():
         if value != defaults[name]:
             raise InputError(f"{option(name)} is for files, but a frame was given. Leave it out.")
@@ -78,6 +79,8 @@ def read(
     if frame.is_empty():
         raise InputError("The frame has no rows. Pass one that has.")
     frame = rename_like(frame, like.names if like else ())
+    texts = [find_column(frame.columns, name, option("text")) for name in options.text]
+    frame = frame.with_columns(as_text(frame[name]) for name in dict.fromkeys(texts))
     match_case = options.match_case or (like is not None and like.match_case)
     return Table(
         frame, Schema(names=tuple(frame.columns), match_case=match_case), offsets=offsets_in(data)
