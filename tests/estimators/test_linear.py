@@ -266,3 +266,11 @@ def test_predictions_repeat_and_refuse_gaps():
 def test_bad_options_are_named_with_their_remedy(model, message):
     with pytest.raises(sp.InputError, match=message):
         model.fit(X, Y)
+
+
+def test_far_values_are_sought_only_if_the_model_is_flat():
+    stray = np.where(np.arange(200) == 0, 1e9, X[:, 0])[:, None]
+    with pytest.warns(sp.ShiftproofWarning, match="flattens the model"):
+        sp.RobustRegressor("kl:0").fit(stray, TARGET)
+    both = np.hstack([X, stray])
+    assert sp.RobustRegressor("kl:0").fit(both, TARGET).score(both, TARGET) > 0.8

@@ -65,7 +65,7 @@ def _doubt_about_scales(fit: LinearFit, rows: Sample, loss: Loss, settings: Sett
     """Say if the target's unit, or a few far values, have flattened the model."""
     every = slice(None, None, 1 + len(rows.y) // 2048)
     y = rows.y[every]
-    scores = linear_scores(rows.X[every], fit.coef, fit.intercept)
+    scores = linear_scores(rows.X[every], fit.coef, fit.intercept).T
     unit = float(np.std(y)) if loss.link == "identity" else 1.0
     if unit > _LARGE_UNIT and (spread := float(scores.std())) > 0:
         # At the optimum, the penalty's slope along the coefficients equals that of the loss.

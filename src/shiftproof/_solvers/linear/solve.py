@@ -100,9 +100,10 @@ def _descend(
     near = None
     if start is None and (sample := _subsample(objective, settings)) is not None:
         # Solving the subsample beyond its own sampling error would gain nothing.
-        rough = replace(settings, tol=0.3 * sample.size / sample.n_rows, max_iter=30)
+        rough = replace(settings, tol=3 * sample.size / sample.n_rows, max_iter=30)
         coarse, first = _descend(sample, rough, None, None)
-        start = first.point.x
+        assert coarse.last is not None
+        start = first.point.x + first.converged * coarse.last.direction  # that step is already paid
         temperature = first.temperature
         mix, near = (coarse.mix, None) if isinstance(coarse, GroupProblem) else (None, first.point)
     problem: LinearProblem[Any]
