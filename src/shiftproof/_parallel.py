@@ -1,5 +1,6 @@
 """Running folds side by side, under any of joblib's backends."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -20,5 +21,5 @@ def map_folds(
     streams = get_active_backend()[0].supports_return_generator
     function = run if streams else wrap_non_picklable_objects(run)
     parallel = Parallel(n_jobs=n_jobs, return_as="generator" if streams else "list")
-    results = parallel(delayed(function)(*each) for each in arguments)
+    results = parallel(delayed(operator.call)(function, *each) for each in arguments)
     return list(track(results, "Validating", len(arguments)))

@@ -89,7 +89,8 @@ def test_a_slice_is_a_group_and_an_audit_with_features_has_slices():
     assert report.to_dict()["slices"][0]["rule"] == "shop = b"
     grouped = sp.audit(losses=wrong, sample_group=report.slices[0].mask(frame))
     assert grouped.groups["rows"].min() == report.slices[0].rows
-    assert sp.audit(losses=wrong, X=sparse.eye_array(4000).tocsr()).slices is None
+    with pytest.warns(sp.ShiftproofWarning, match="X has no effect"):
+        assert sp.audit(losses=wrong, X=sparse.eye_array(4000).tocsr()).slices is None
 
 
 @pytest.mark.parametrize("rows", [1, 2, 50])

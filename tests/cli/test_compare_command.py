@@ -152,3 +152,50 @@ def test_json_names_rows_columns_and_crossed_groups_as_an_audit_does(run):
     assert (found["rows"], found["old_rows"], found["new_rows"]) == (100, 60, 40)
     assert found["columns"]["groups"] == ["region", "label"]
     assert "north / yes" in [group["group"] for group in found["groups"]]
+
+
+def noise(rows, seed, **columns):
+    return pl.DataFrame({"x": np.random.default_rng(seed).normal(size=rows), **columns})
+
+
+@pytest.mark.parametrize(("count", "spell"), [(60, "S{}".format), (700, "S{}".format), (200, int)])
+def test_replaced_categories_matter(count, spell):
+    old, same, new = (
+        noise(
+            1500,
+            seed,
+            shop=[
+                spell(2 * c + odd) for c in np.random.default_rng(seed).integers(count, size=1500)
+            ],
+        )
+        for seed, odd in enumerate([0, 0, 1])
+    )
+    found = sp.compare(old, new)
+    assert (found.matters, found.changes[0].column, found.effect_size > 0.9) == (True, "shop", True)
+    assert not sp.compare(old, same).shifted
+
+
+@pytest.mark.parametrize("values", [(0, 1), (False, True), ("ok", "fraud"), (2.5, None)])
+def test_a_rare_value_that_grows_tenfold_matters(values):
+    old, new = (noise(3000, k, flag=[values[i % k == 0] for i in range(3000)]) for k in (500, 50))
+    found = sp.compare(old, new)
+    assert found.matters
+    assert found.changes[0].change.endswith("0.2% → 2.0%")
+
+
+def test_a_lost_column_matters_unless_it_is_the_target():
+    old = noise(200, 0, y=np.arange(200) % 2)
+    found = sp.compare(old, noise(200, 1))
+    assert (found.matters, found.changes[0].change) == (True, "the column is gone")
+    assert not sp.compare(old, noise(200, 1), target="y").shifted
+    assert not sp.compare(old, noise(200, 1), drop="y").shifted
+
+
+@pytest.mark.parametrize("odd", [999_999_999.0, -1e300, np.inf])
+def test_one_wild_value_does_not_take_over(odd):
+    old = noise(400, 0)
+    new = pl.concat([old + 1, pl.DataFrame({"x": [odd]})])
+    found = sp.compare(old, new)
+    mean = old["x"].mean()
+    assert found.changes[0].change.startswith(f"mean {mean:.4g} → {mean + 1:.4g}")
+    assert found.effect_size == pytest.approx(sp.compare(old, old + 1).effect_size, abs=0.03)

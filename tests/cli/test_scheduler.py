@@ -122,3 +122,14 @@ def test_a_local_cluster_listens_on_this_machine_only():
         family = [psutil.Process(), *psutil.Process().children(recursive=True)]
         sockets = [socket for process in family for socket in process.net_connections()]
     assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+
+
+def test_kinds_come_from_all_pieces(scheduler):
+    x = np.linspace(0, 10, 300)
+    days = [f"2024-01-{1 + i % 28:02}" for i in range(20)]
+    first = pl.DataFrame({"x": [None] * 20, "note": days, "y": np.full(20, 15.0)})
+    first.write_parquet("t/0.parquet", mkdir=True)
+    pl.DataFrame({"x": x, "note": ["none"] * 300, "y": 3 * x}).write_parquet("t/1.parquet")
+    run("fit", "t", "--target", "y", "--alpha", 1e-6, "--shift", "kl:0", "-o", "m", *scheduler)
+    new = pl.DataFrame({"x": [1.0, 9.0], "note": "none"})
+    np.testing.assert_allclose(sp.load("m").predict(new), [3, 27], atol=0.1)

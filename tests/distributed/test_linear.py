@@ -130,3 +130,26 @@ def test_the_score_of_partitions_is_that_of_memory(model, target):
         expected = model.score(FRAME[FEATURES], FRAME[target], weights[0])
         assert model.score(spread[FEATURES], spread[target], weights[1]) == pytest.approx(expected)
     assert model.score(spread[FEATURES], spread[[target]], spread.weight) == pytest.approx(expected)
+
+
+@pytest.mark.usefixtures("in_process")
+def test_collections_that_were_shuffled_apart_are_refused():
+    x = np.random.default_rng(0).normal(size=400)
+    frame = dd.from_pandas(pd.DataFrame({"x": x, "y": 3 * x, "key": np.arange(400) % 50}), 4)
+    shuffled = frame.shuffle("key")
+    model = sp.RobustRegressor("kl:0", alpha=0)
+    assert_allclose(model.fit(shuffled[["x"]], shuffled["y"], 2.0).coef_, 3)
+    predicted = model.predict(shuffled[["x"]])
+    assert sp.audit(shuffled["y"], predicted, loss="squared_error").ordinary_risk < 1e-9
+    both = shuffled[["x", "y"]].to_dask_array(True)
+    assert_allclose(model.fit(both[:, :1], both[:, 1]).coef_, 3)
+    apart = [
+        (shuffled[["x"]].to_dask_array(True), shuffled["y"].to_dask_array(True)),
+        (shuffled[["x"]], shuffled["y"].compute().to_numpy()),
+        (frame[["x"]], frame["y"].sample(frac=1.0, random_state=0)),
+    ]
+    for X, y in apart:
+        with pytest.raises(sp.InputError, match=r"same shuffle|different orders"):
+            model.fit(X, y)
+    with pytest.raises(sp.InputError, match="different orders"):
+        sp.audit(frame["y"], apart[2][1], loss="squared_error")

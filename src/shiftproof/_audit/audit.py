@@ -1,5 +1,6 @@
 """Audit any model's predictions."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -7,10 +8,11 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from .._data.alignment import check_indexes, column_classes
 from .._data.exposure import as_rates, per_unit
 from .._data.groups import Groups, encode, group_rows, make_groups
 from .._data.labels import as_column, is_continuous, is_table
-from .._errors import InputError
+from .._errors import InputError, ShiftproofWarning
 from .._losses import as_measure
 from .._losses.measure import Measure
 from .._shifts.adversary import Adversary
@@ -19,9 +21,10 @@ from .._solvers.data import is_dask
 from .._solvers.sample import Sample
 from .._spelling import option
 from .._tables.derived_groups import range_labels, ranges_of
-from .._typing import Floats
+from .._typing import Floats, Indices
 from .._validation import check_number, check_vector, check_weights
 from .adversary import resolve_audit
+from .clustering import unit_codes, with_units
 from .diagnostics import diagnose
 from .metrics import group_auc, positive_class
 from .outcomes import Outcomes, evaluate
@@ -50,6 +53,7 @@ def audit(
     sample_weight: Any = None,
     exposure: Any = None,
     against: Any = None,
+    sample_unit: Any = None,
 ) -> AuditReport:
     """Find how bad a model's predictions can get if the mix of the data changes.
 
@@ -77,7 +81,8 @@ def audit(
     confidence : float
         The level of the intervals.
     labels : array-like, optional
-        The classes, in the order of the probabilities' columns. By default, the sorted labels.
+        The classes, in the order of the probabilities' columns. By default those that a frame's
+        columns are named for, and else the sorted labels.
     probabilities : array-like, optional
         Probabilities beside predicted labels, for the AUC.
     pos_label : optional
@@ -101,6 +106,9 @@ def audit(
     against : array-like, optional
         Another model's predictions of the same rows, in the form of ``y_pred`` or of ``losses``.
         The report's ``difference`` compares the two.
+    sample_unit : array-like of shape (n_rows,), optional
+        Names the rows that belong together, such as one patient's visits. The intervals then allow
+        for how alike their losses are.
 
     Returns
     -------
@@ -121,6 +129,7 @@ def audit(
             raise InputError(
                 "exposure= needs predictions in memory. Pass rates, with the exposure as weight."
             )
+        check_indexes(y_true=y_true, y_pred=y_pred, sample_group=sample_group)
         classification = loss.for_classes
         y_true, sample_weight = as_rates(
             y_true, sample_weight, exposure, classification=classification
@@ -131,16 +140,19 @@ def audit(
     unnamed = scores is not None and losses is None and labels is None and not is_table(scores)
     columns = {"y_true": y_true, "y_pred": y_pred, "probabilities": probabilities, "losses": losses}
     columns |= {"sample_group": sample_group, "sample_weight": sample_weight}
+    in_memory = {"against": against, "sample_unit": sample_unit}
     if any(map(is_dask, columns.values())):
         from .partitioned import tally_partitions
 
-        if against is not None:
-            raise InputError(f"{option('against')} needs all rows in memory. Compute them first.")
+        for name in (name for name, value in in_memory.items() if value is not None):
+            raise InputError(f"{option(name)} needs all rows in memory. Compute them first.")
         tally = tally_partitions(columns, loss=loss, labels=labels, cost=cost, shift=shift, by=by)
         report = report_from_tally(
             tally, shift=shift, by=by, confidence=confidence, limit=limit, pos_label=pos_label
         )
+        _warn_if_unused(X, report)
         return _unambiguous(replace(report, group_name=column_name(sample_group)), unnamed)
+    check_indexes(X=X, **columns, **in_memory)
     outcomes = evaluate(
         y_true,
         y_pred,
@@ -165,7 +177,11 @@ def audit(
         pos_label=pos_label,
         X=X,
         other_losses=other,
+        units=unit_codes(sample_unit, outcomes.n_rows),
     )
+    _warn_if_unused(X, report)
+    if unnamed and outcomes.classes is not None:
+        unnamed = column_classes(scores, list(outcomes.classes), None) is None
     return _unambiguous(replace(report, notes=notes), unnamed)
 
 
@@ -182,6 +198,7 @@ def audit_outcomes(
     X: Any = None,
     counts: Floats | None = None,
     other_losses: Floats | None = None,
+    units: Indices | None = None,
 ) -> AuditReport:
     """`audit` for checked predictions. ``counts`` is that of `tally_rows`."""
     if X is not None and np.shape(X)[:1] != (outcomes.n_rows,):
@@ -197,6 +214,7 @@ def audit_outcomes(
     constant = None if target is None else outcomes.measure.best_constant(target, mass)
     per_row = by == "sample" and shift.reweights
     tally = tally_rows(outcomes, groups, weights, per_row=per_row, constant=constant, counts=counts)
+    tally = with_units(tally, outcomes, groups, mass, units)
     if not shift.reweights:
         report = _row_report(tally, shift, by, outcomes, groups, mass, X)
         report = _configured(report, confidence, limit, pos_label)
@@ -210,14 +228,14 @@ def audit_outcomes(
         cells = group_rows(by, classes, sample_group, outcomes.n_rows)
         reweighting = shift.as_reweighting("A comparison of two models")
         difference = paired_difference(
-            outcomes.losses, other_losses, cells, weights, reweighting, confidence
+            outcomes.losses, other_losses, cells, weights, reweighting, confidence, units
         )
     positive = positive_class(tally.classes, pos_label)
     return replace(
         report,
         group_name=column_name(sample_group),
         # A row that was predicted twice could both find a rule and confirm it.
-        slices=weak_slices(X, outcomes, weights, confidence) if counts is None else None,
+        slices=weak_slices(X, outcomes, weights, confidence, units) if counts is None else None,
         difference=difference,
         diagnostics=diagnose(outcomes, mass, positive, constant),
         _auc=group_auc(outcomes, groups, mass, positive),
@@ -286,12 +304,26 @@ def _other_losses(
 
 
 def weak_slices(
-    X: Any, outcomes: Outcomes, weights: Floats | None, confidence: float
+    X: Any, outcomes: Outcomes, weights: Floats | None, confidence: float, units: Any = None
 ) -> tuple[Slice, ...] | None:
     """The weak slices, if the features are a dense table."""
     if sparse.issparse(X) or len(np.shape(X)) != 2 or 0 in np.shape(X):
         return None
-    return tuple(find_slices(X, outcomes.losses, sample_weight=weights, confidence=confidence))
+    return tuple(
+        find_slices(
+            X, outcomes.losses, sample_weight=weights, sample_unit=units, confidence=confidence
+        )
+    )
+
+
+def _warn_if_unused(X: Any, report: AuditReport) -> None:
+    if X is not None and report.slices is None and not report.shift.needs_features:
+        warnings.warn(
+            f"X has no effect under shift='{report.shift}', since slices need a dense table in "
+            "memory. Pass one, or leave X out.",
+            ShiftproofWarning,
+            stacklevel=3,
+        )
 
 
 def _unambiguous(report: AuditReport, unnamed_column: bool) -> AuditReport:

@@ -229,6 +229,7 @@ def audit_held_out(
         weights,
         X=take(X, rows),
         counts=row_counts(rows),
+        units=take(given.units, rows),
         **options,
     )
     validation = folds.description

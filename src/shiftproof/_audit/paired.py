@@ -61,11 +61,13 @@ def paired_difference(
     weights: Floats | None,
     shift: Reweighting,
     confidence: float,
+    units: Indices | None = None,
 ) -> Difference:
     """Compare two models' losses. The ``cells`` shift together; without them, each row does."""
     w = np.ones(len(losses)) if weights is None else weights / weights.max()
     rng = np.random.default_rng(0)
-    blocks = rng.permutation(len(losses)) % _BLOCKS
+    units = np.arange(len(losses)) if units is None else units
+    blocks = rng.permutation(units.max() + 1)[units] % _BLOCKS
     # The first draw leaves the rows as they are.
     factors = rng.standard_exponential((1 + _DRAWS, blocks.max() + 1))
     factors[0] = 1.0

@@ -72,6 +72,11 @@ class AuditReport(Presentable):
     _auc: Floats | None = None
     _row_losses: Floats | None = None  # only for a kernel shift over rows
 
+    def __post_init__(self) -> None:
+        # It follows from the losses alone, so no caller that sets other notes can lose it.
+        if (note := intervals.heavy_tail_note(self._tally)) and note not in self.notes:
+            object.__setattr__(self, "notes", (*self.notes, note))
+
     @property
     def shift(self) -> Shift:
         """What may change."""
@@ -140,7 +145,10 @@ class AuditReport(Presentable):
         if one_group or self.shift.is_plain or self._evidence.unscaled:
             return self.ordinary_interval
         if self._row_losses is not None:
-            low, high = intervals.reweighted_interval(self._row_losses, self._mix, self.confidence)
+            effect = float(self._tally.design_effect("all").risk[0])
+            low, high = intervals.reweighted_interval(
+                self._row_losses, self._mix, self.confidence, effect
+            )
             high = min(high, self.loss_ceiling)
         elif self.by == "sample":
             low, high = intervals.row_interval(self._adversary, self._tally, self.confidence)

@@ -38,7 +38,7 @@ def _separation(tally: Tally, diagnostics: Diagnostics) -> float:
     false_alarms = sums.predicted.sum(axis=0)[present] - correct
     # Labels alone are scores of 0 and 1, whose AUC is the balanced accuracy.
     auc = (1 + correct / weight - false_alarms / (weight.sum() - weight)).mean() / 2
-    rows = weight**2 / sums.ww.sum(axis=0)[present]
+    rows = weight**2 / sums.ww.sum(axis=0)[present] / tally.design_effect("class").risk
     # Mann and Whitney's variance, for each class against the rest.
     variances = (rows.sum() + 1) / (12 * rows * (rows.sum() - rows))
     best = max(auc, mean_auc(diagnostics, None) or 0.0)

@@ -29,7 +29,11 @@ from .training import Outcome, train
 class RobustAuto(BaseEstimator):
     """What the automatic classifier and regressor share."""
 
-    __metadata_request__fit: ClassVar = {"sample_group": True, "exposure": True}
+    __metadata_request__fit: ClassVar = {
+        "sample_group": True,
+        "exposure": True,
+        "sample_unit": True,
+    }
 
     def fit(
         self,

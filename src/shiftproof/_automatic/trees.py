@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-import lightgbm as lgb
 import numpy as np
 from scipy import sparse
 
@@ -14,7 +13,7 @@ from .._data.rows import Rows
 from .._estimators.boosting.base import round_changes
 from .._estimators.boosting.features import categorical_positions
 from .._estimators.boosting.stopping import GroupCriterion, RowCriterion, StoppingCriterion
-from .._estimators.boosting.trees import GrowingBooster, TreeOptions, WeightedTargets
+from .._estimators.boosting.trees import GrowingBooster, TreeOptions, WeightedTargets, bin_rows
 from .._estimators.boosting.validation import BoostingRun, boost_on_folds
 from .._estimators.learner import Fold, Learner, Trial
 from .._losses.base import Loss
@@ -47,11 +46,11 @@ class Bins:
         self.params = _BINNING | {"num_threads": task.threads, "seed": task.seed}
         categorical = categorical_positions(task.encoding.categories)
         matrix = sparse.csr_matrix(matrix) if sparse.issparse(matrix) else matrix
-        self._all = lgb.Dataset(matrix, categorical_feature=categorical, params=self.params)
-        self._subsets: dict[bytes, lgb.Dataset] = {}
+        self._all = bin_rows(self.params, matrix, categorical)
+        self._subsets: dict[bytes, Any] = {}
         self._lock = threading.Lock()
 
-    def of(self, rows: Indices) -> lgb.Dataset:
+    def of(self, rows: Indices) -> Any:
         """Some of the rows, which must be in rising order."""
         with self._lock:
             key = rows.tobytes()
@@ -135,7 +134,7 @@ class TreeMember(Learner):
             give_up=self._give_up,
         )
         models = [
-            _stacked(first, TreeTerm(_detached(booster), run.rounds), intercept)
+            _stacked(first, TreeTerm(booster.detached(), run.rounds), intercept)
             for first, booster, intercept in zip(starts, boosters, run.intercepts, strict=True)
         ]
         yield self.task.trial(run, models, run.scores)
@@ -147,7 +146,7 @@ class TreeMember(Learner):
         for rounds, factors in setting.schedule:
             booster.grow(rounds, factors)
         booster.grow(round(_MORE_ROUNDS * setting.rounds), None)
-        return _stacked(first, TreeTerm(_detached(booster), booster.rounds), booster.intercept)
+        return _stacked(first, TreeTerm(booster.detached(), booster.rounds), booster.intercept)
 
     def _booster(self, rows: EncodedRows, first: AdditiveModel) -> GrowingBooster:
         data, style = self.task.data, self.style
@@ -195,11 +194,6 @@ class TreeMember(Learner):
         projected = risks.min() - _FURTHER_GAINS * gain
         hopeless = rounds[-1] > _PATIENCE and projected > _HOPELESS * self.to_beat
         return bool(hopeless) or self.task.clock.validation_is_over
-
-
-def _detached(booster: GrowingBooster) -> lgb.Booster:
-    """The trees alone. Going through text lets go of the training rows."""
-    return lgb.Booster(model_str=booster.trees.model_to_string())
 
 
 def _stacked(first: AdditiveModel, trees: TreeTerm, intercept: Floats) -> AdditiveModel:

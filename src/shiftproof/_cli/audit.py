@@ -18,6 +18,7 @@ from .options import (
     report_option,
     scheduler_option,
     shift_option,
+    unit_option,
     weight_option,
 )
 from .terminal import note, show
@@ -37,8 +38,14 @@ from .terminal import note, show
     "--probability",
     metavar="COL",
     multiple=True,
-    help="The probability of the second of two classes; or repeat it for each class, in sorted "
-    "order. It gives the AUC, and may replace --prediction.",
+    help="The probability of the second of two classes; or repeat it for each class, named for it "
+    "or in sorted order. It gives the AUC, and may replace --prediction.",
+)
+@click.option(
+    "--labels",
+    metavar="LABEL",
+    multiple=True,
+    help="If DATA lacks a class: repeat it for every class, in the order of --probability.",
 )
 @group_option
 @by_option
@@ -58,6 +65,7 @@ from .terminal import note, show
 @positive_option
 @weight_option
 @exposure_option
+@unit_option
 @confidence_option
 @click.option("--time", metavar="COL", help="Backtest each period of this column.")
 @click.option(

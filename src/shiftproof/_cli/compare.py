@@ -27,7 +27,11 @@ from .terminal import show
     "NEW has the target, explain the change in risk. OLD should be labelled rows that did not "
     "train it.",
 )
-@click.option("--target", metavar="COL", help="The true values. Default: the model's target.")
+@click.option(
+    "--target",
+    metavar="COL",
+    help="The true values, which NEW may lack. Default: the model's target.",
+)
 @drop_option
 @click.option("--keep", metavar="COL", multiple=True, help="Compare this counter or date too.")
 @click.option(

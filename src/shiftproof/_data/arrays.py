@@ -36,4 +36,5 @@ def count_rows(data: Any) -> int | None:
     """The length of an array, list or frame, and ``None`` for anything else."""
     if shape := getattr(data, "shape", None):
         return int(shape[0])
-    return len(data) if isinstance(data, list | tuple | range) else None
+    is_column = isinstance(data, list | tuple | range) or hasattr(data, "to_pylist")  # or Arrow's
+    return len(data) if is_column else None

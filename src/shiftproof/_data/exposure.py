@@ -12,6 +12,7 @@ from .._errors import InputError
 from .._spelling import option
 from .._typing import Floats
 from .._validation import check_vector, check_weights
+from .alignment import check_indexes
 from .labels import as_column
 
 
@@ -26,6 +27,7 @@ def as_rates(
             f"{option('exposure')} is for regression, with a loss such as 'poisson'. "
             "For classes, weight the rows instead."
         )
+    check_indexes(y=y, sample_weight=sample_weight, exposure=exposure)
     totals = check_vector(as_column(y, "y"), "With an exposure, the target")
     units = check_exposure(exposure, len(totals))
     if impossible := np.count_nonzero(totals[units == 0]):

@@ -77,7 +77,7 @@ def make_folds(
     elif scheme == "group":
         folds = _by_group(rows.sample_group if groups is None else groups, len(rows), n_splits)
     else:
-        folds = _given(cv, rows.X, rows.y, groups)
+        folds = _noting_copies(_given(cv, rows.X, rows.y, groups), rows)
     return without_seen_units(folds, rows)
 
 
@@ -94,6 +94,20 @@ def without_seen_units(folds: Folds, rows: Rows) -> Folds:
             f"{option('cv', 'rows')}."
         )
     return replace(folds, splits=splits, description=f"{folds.description}, on unseen units")
+
+
+def _noting_copies(folds: Folds, rows: Rows) -> Folds:
+    """The user's splits, with a note if they judge copies of their training rows."""
+    if rows.sample_unit is not None or (units := rows.units) is None:
+        return folds
+    seen = np.concatenate([np.isin(units[test], units[train]) for train, test in folds.splits])
+    if seen.mean() < 0.05:
+        return folds
+    note = (
+        f"{seen.mean():.0%} of the judged rows repeat a training row, so the figures may flatter "
+        "the model. A number of folds keeps copies together."
+    )
+    return replace(folds, notes=(*folds.notes, note))
 
 
 def usable_splits(splits: Splits, classes: Targets | None) -> Splits:

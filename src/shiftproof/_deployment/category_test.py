@@ -12,7 +12,7 @@ from .table_test import Difference
 
 _FEW_VALUES = 10
 _SHUFFLES = 60
-# These tests get a twentieth of the level, so the chance of a false alarm hardly rises.
+# Each of the two tests gets a twentieth of the level, so the chance of a false alarm hardly rises.
 _SHARE_OF_LEVEL = 0.05
 # Whole numbers may be codes, but count as replaced only if the tables share almost none.
 _REPLACED_NUMBERS = 0.8

@@ -102,7 +102,7 @@ def align(**columns: Any) -> list[Held | None]:
                 "one frame, or convert them with to_dask_array(lengths=True)."
             )
         parts = _split(column)
-        if _shuffles(parts) != _shuffles(reference):
+        if _shuffled_apart(parts, reference):
             raise InputError(
                 f"{other} and {name} do not come from the same shuffle or merge, which orders rows "
                 "differently each time it runs. Take both from one frame without converting them, "
@@ -140,15 +140,24 @@ def column_header(X: Any) -> Any:
 def _split(collection: Any) -> Held:
     if isinstance(collection, da.Array):
         whole_rows = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
-        return Held(list(whole_rows.to_delayed().ravel()))
+        # Optimising would rename a shuffle, which the other collections then could not share.
+        is_shuffled = any("shuffle" in str(key) for key in whole_rows.__dask_graph__())
+        return Held(list(whole_rows.to_delayed(optimize_graph=not is_shuffled).ravel()))
     # Optimising would fuse the files of a narrow column into fewer partitions than a wide one's.
     return Held(list(collection.to_delayed(optimize_graph=False)))
 
 
-def _shuffles(parts: Held) -> set[str]:
-    """The shuffles behind a collection that order rows by arrival. Each waits at a barrier task."""
-    keys = parts.parts[0].__dask_graph__()
-    return {key for key in keys if isinstance(key, str) and "barrier-" in key}
+def _shuffled_apart(first: Held, second: Held) -> bool:
+    """Whether only one of two collections comes out of some shuffle that orders rows by arrival.
+
+    Dask tells that only by the names of its tasks. Such a shuffle waits at a barrier. One on disk
+    gets a new barrier in each graph, but keeps the name of its output.
+    """
+    graphs = (held.parts[0].__dask_graph__() for held in (first, second))
+    ours, theirs = ({str(k[0] if isinstance(k, tuple) else k) for k in graph} for graph in graphs)
+    shares_disk_shuffle = any("diskshuffle-" in name for name in ours & theirs)
+    signs = ("diskshuffle-", "shuffle-barrier-") if shares_disk_shuffle else ("barrier-",)
+    return any(sign in name for name in ours ^ theirs for sign in signs)
 
 
 def _in_same_order(name: str, other_name: str, part: Any, other_part: Any) -> Any:

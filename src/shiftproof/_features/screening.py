@@ -1,4 +1,4 @@
-"""Doubts about columns: identifiers, codes among numbers, units, and copies of the target."""
+"""Doubts about columns: identifiers, codes among numbers, and copies of the target."""
 
 import math
 import re
@@ -18,13 +18,7 @@ from .summary import TableSummary, as_floats
 _FEWEST_ROWS = 50
 _SAMPLE = 20_000
 _FEWEST_OF_A_CLASS = 20
-_FEWEST_UNITS = 20
-_ROWS_PER_UNIT = 1.2
-_UNIT_NAME = re.compile(
-    r"(?i)^(patient|subject|person|participant|customer|client|user|member|account|household|"
-    r"student|employee|device|session)([\W_]*(name|no|nr|number|code))?$"
-)
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key))$|[a-z]I[dD]$")
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key))$|[a-z]I[dD]$")
 
 
 def identifier_remarks(summary: TableSummary) -> Iterator[str]:
@@ -37,7 +31,7 @@ def identifier_remarks(summary: TableSummary) -> Iterator[str]:
         counts_rows = numbers.high - numbers.low == size - 1 and math.isclose(
             numbers.squares, size * (size**2 - 1) / 12
         )
-        named = _ID_NAME.search(name) and numbers.high - numbers.low >= size - 1
+        named = ID_NAME.search(name) and numbers.high - numbers.low >= size - 1
         numbered = column.kind == "number" and numbers.whole and (counts_rows or named)
         if (numbered and size >= _FEWEST_ROWS) or len(labels) > max(
             0.8 * labels.total(), _FEWEST_ROWS
@@ -66,74 +60,6 @@ def leak_remarks(
             yield f"{remark} If it stands for a gap, say so ({option('missing')})."
     if has_target and len(frame) >= _FEWEST_ROWS:
         yield from _leak_remarks(frame, target, classification)
-
-
-def unit_remarks(frame: pl.DataFrame, y: Any, *, classification: bool) -> Iterator[str]:
-    """A sentence on the column that most looks as if it names units, such as patients.
-
-    Such a column has many labels that each recur, and a label's rows share their target or some
-    measurement far more often than chance would have it.
-    """
-    target = pl.Series(np.asarray(y))
-    rows = len(frame)
-    found = {}
-    for column in frame:
-        labels = column.drop_nulls().n_unique() if _may_name_units(column) else 0
-        if not _FEWEST_UNITS <= labels <= column.count() / _ROWS_PER_UNIT:
-            continue
-        first, second = _pairs_within(column)
-        traits = sum(
-            _agreement(other, first, second) > 0.95
-            for other in frame
-            if other.name != column.name and _is_fine_grained(other, labels)
-        )
-        shared = (
-            _agreement(target, first, second)
-            if classification
-            else _correlation(target, first, second)
-        )
-        is_named = _ID_NAME.search(column.name) or _UNIT_NAME.search(column.name)
-        if (is_named and (traits or shared > 0.1)) or shared > (0.3 if traits > 1 else 0.9):
-            found[column.name] = (bool(is_named), traits, labels)
-    if found:
-        name = max(found, key=found.__getitem__)
-        yield (
-            f"{name!r} looks as if it names units: its {found[name][2]:,} values recur in {rows:,} "
-            "rows, and the rows of one value resemble each other. If the model is meant for new "
-            f"ones, these figures flatter it: pass {option('unit', name)}."
-        )
-
-
-def _may_name_units(column: pl.Series) -> bool:
-    return column.dtype == pl.String or column.dtype.is_integer()
-
-
-def _is_fine_grained(column: pl.Series, labels: int) -> bool:
-    """Whether a column has enough values to help tell ``labels`` units apart."""
-    is_plain = kind_of(column.dtype) not in (None, "sparse")
-    return is_plain and column.head(_SAMPLE).n_unique() >= min(labels / 4, _FEWEST_UNITS)
-
-
-def _pairs_within(column: pl.Series) -> tuple[Indices, Indices]:
-    """Pairs of rows with the same label."""
-    shuffled = np.random.default_rng(0).permutation(np.flatnonzero(column.is_not_null()))
-    rows = shuffled[column[shuffled].arg_sort().to_numpy()]
-    same = np.flatnonzero(column[rows[1:]] == column[rows[:-1]])
-    chosen = same[:: 1 + len(same) // _SAMPLE]
-    return rows[chosen], rows[chosen + 1]
-
-
-def _agreement(column: pl.Series, first: Indices, second: Indices) -> float:
-    """Cohen's kappa: how much more often than by chance the pairs have equal values."""
-    observed = column[first].eq_missing(column[second]).to_numpy().mean()
-    chance = np.square(column[first].unique_counts().to_numpy() / len(first)).sum()
-    return float((observed - chance) / (1 - chance)) if chance < 1 else 0.0
-
-
-def _correlation(column: pl.Series, first: Indices, second: Indices) -> float:
-    ranks = column.rank().to_numpy()
-    left, right = ranks[first], ranks[second]
-    return float(np.corrcoef(left, right)[0, 1]) if np.ptp(left) and np.ptp(right) else 0.0
 
 
 def _leak_remarks(frame: pl.DataFrame, y: Labels, classification: bool) -> Iterator[str]:
@@ -195,5 +121,6 @@ def _classifies(bins: Indices, target: Indices) -> str | None:
         return f"gets {1 - error:.1%} of rows right"
     if len(prior) != 2 or np.bincount(held_out, minlength=2).min() < _FEWEST_OF_A_CLASS:
         return None
-    auc = roc_auc_score(held_out, shares[:, 1])
+    rising = roc_auc_score(held_out, bins[half:])
+    auc = max(roc_auc_score(held_out, shares[:, 1]), rising, 1 - rising)
     return f"ranks the classes with an AUC of {auc:.3f}" if auc > 0.97 else None

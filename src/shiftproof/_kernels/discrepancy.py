@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from .._data.alignment import in_column_order
 from .._errors import InputError
 from .._typing import Floats
 from .._validation import check_count, check_number
@@ -137,7 +136,7 @@ def pool(A: Any, B: Any) -> tuple[Points, int]:
             f"A has columns {names[0]}, but B has {names[1]}. Select the same, in the same order."
         )
     first = check_points(A, "A")
-    second = check_points(in_column_order(B, A, "B"), "B", columns=first.shape[1])
+    second = check_points(B, "B", columns=first.shape[1])
     return Points(np.concatenate([first, second])), len(first)
 
 

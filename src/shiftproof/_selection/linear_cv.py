@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_X_y, validate_data
 from .._audit.audit import audit_outcomes
 from .._audit.out_of_fold import class_probabilities, row_counts
 from .._audit.outcomes import evaluate
+from .._data.alignment import check_indexes
 from .._data.exposure import as_rates
 from .._data.folds import make_folds
 from .._data.groups import encode, positions
@@ -84,12 +85,13 @@ class PenaltySearch(RobustLinear):
         sample_group: Any = None,
         groups: Any = None,
         time: Any = None,
+        sample_unit: Any = None,
         exposure: Any = None,
     ) -> Self:
         """Choose ``alpha``, then fit on all rows.
 
-        ``groups`` and ``time`` go to the splitter, as in `cross_val_audit`. The other arguments
-        are those of `RobustClassifier.fit`.
+        ``groups``, ``time`` and ``sample_unit`` go to the splitter, as in `cross_val_audit`. The
+        other arguments are those of `RobustClassifier.fit`.
         """
         alphas = check_vector(self.alphas, "alphas")
         if alphas.min() < 0:
@@ -99,11 +101,17 @@ class PenaltySearch(RobustLinear):
         shift, by = resolve_shift(
             self.shift, self.by, classification=classification, has_groups=sample_group is not None
         )
+        labels = {
+            "sample_group": sample_group,
+            "groups": groups,
+            "time": time,
+            "sample_unit": sample_unit,
+        }
+        check_indexes(X=X, y=y, sample_weight=sample_weight, exposure=exposure, **labels)
         y, sample_weight = as_rates(y, sample_weight, exposure, classification=classification)
         features, y = check_X_y(
             X, y, accept_sparse="csr", dtype=[np.float64, np.float32], ensure_min_samples=2
         )
-        labels = {"sample_group": sample_group, "groups": groups, "time": time}
         rows = Rows.checked(features, y, sample_weight, **labels)
         folds = make_folds(
             self.cv, rows, classification=classification, random_state=self.random_state

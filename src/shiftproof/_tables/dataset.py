@@ -176,6 +176,13 @@ def group_columns(
     return pl.DataFrame(columns) if columns else None
 
 
+def unit_column(frame: pl.DataFrame, name: str) -> pl.Series:
+    """The named column, ready to be ``sample_unit``. A row without a value is a unit by itself."""
+    column = as_text(frame[find_column(frame.columns, name, option("unit"))])
+    alone = pl.format("{} {}", pl.lit(MISSING), pl.int_range(len(frame)))
+    return pl.select(pl.lit(column).fill_null(alone)).to_series()
+
+
 def labels_of(
     column: pl.Series, known: Sequence[Any] | None = None, *, match_case: bool = False
 ) -> pl.Series:

@@ -42,6 +42,7 @@ from .audit_inputs import (
     parse_costs,
     positive_class,
     read_rows,
+    units_of,
 )
 from .inputs import Data, Names, Reading, names, paths_of, read_options
 from .shared import check_by, check_report, check_shift, period_unit, with_group_names
@@ -55,6 +56,7 @@ def audit_table(
     against: Any = None,
     prediction: str | None = None,
     probability: Names = (),
+    labels: Names = (),
     group: Names = (),
     by: str = "auto",
     shift: Shift | str = "auto",
@@ -64,6 +66,7 @@ def audit_table(
     positive: Any = None,
     weight: str | None = None,
     exposure: str | None = None,
+    unit: str | None = None,
     confidence: float = 0.95,
     time: str | None = None,
     periods: str | int | None = None,
@@ -90,7 +93,10 @@ def audit_table(
     prediction : str, optional
         In place of a model, the column that holds its predictions.
     probability : str or list of str
-        The column of the second class's probability, or one for each class in sorted order.
+        The column of the second class's probability, or one for each class. Columns that are
+        named for their classes, such as ``p_yes``, may come in any order; others must be sorted.
+    labels : str or list of str
+        All classes, in the order of the ``probability`` columns, if the table lacks some.
     group : str or list of str
         The columns whose mix may change. By default those of the model or the reference. A
         column of many numbers is cut into ranges, and the rule of a `Slice` is a group too.
@@ -108,6 +114,8 @@ def audit_table(
         A column of row weights.
     exposure : str, optional
         The column of exposure, as in `audit`. By default that of the model or the reference.
+    unit : str, optional
+        A column that names rows which belong together. Intervals count each unit as one draw.
     time : str, optional
         Backtest each period of this column.
     periods : str or int, optional
@@ -155,6 +163,8 @@ def audit_table(
         positive=positive,
         weight=weight,
         exposure=exposure,
+        unit=unit,
+        labels=names(labels),
         confidence=confidence,
         time=time,
         periods=periods,
@@ -212,6 +222,8 @@ def _audit_in_memory(request: Request, earlier: Any) -> TableAudit:
     columns = {"target": schema.target, "groups": schema.groups, "weight": request.weight}
     if exposure := exposure_column(request, rows.model):
         columns["exposure"] = exposure
+    if request.unit is not None:
+        columns["unit"] = request.unit
     return TableAudit(
         report,
         columns,
@@ -257,6 +269,7 @@ def _inherit(request: Request, reference: Reference, columns: dict[str, Any]) ->
         group=request.group or tuple(columns.get("groups", ())),
         weight=request.weight or columns.get("weight"),
         exposure=request.exposure or columns.get("exposure"),
+        unit=request.unit or columns.get("unit"),
         shift=reference.shift,
         by=reference.by,
         loss=loss,
@@ -285,10 +298,12 @@ def _judge(
     classes = sorted_union(*(part.tolist() for part in named if part is not None)).tolist()
     cost = reference.costs if reference else parse_costs(request.cost, classes)
     kernel = request.shift != "auto" and as_shift(request.shift).needs_features
+    units = units_of(request, rows)
     shared: dict[str, Any] = {
         "sample_group": data.groups,
         "labels": rows.labels,
         "sample_weight": rows.weights,
+        "sample_unit": units,
         "confidence": request.confidence,
     }
     settings: dict[str, Any] = {
@@ -312,7 +327,9 @@ def _judge(
     judged = evaluate(data.target, predicted, loss=loss, labels=rows.labels, cost=cost)
     report = replace(
         with_group_names(report, data.schema.groups),
-        slices=weak_slices(_described(request, rows), judged, rows.weights, request.confidence),
+        slices=weak_slices(
+            _described(request, rows), judged, rows.weights, request.confidence, units
+        ),
     )
     if request.time or request.periods:
         return report, backtest(
@@ -329,7 +346,7 @@ def _judge(
             "The target drifts with the order of the rows. If that is the order in time, backtest "
             f"the worst case with {option('time', 'COL')} or {option('periods', 'auto')}."
         )
-        report = replace(report, notes=(advice,))
+        report = replace(report, notes=(*report.notes, advice))
     if reference is None:
         return report, None
     return report, monitor(reference, data.target, predicted, **shared)

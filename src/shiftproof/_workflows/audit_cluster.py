@@ -14,6 +14,7 @@ from .audit_inputs import (
     Request,
     exposure_column,
     find_subject,
+    listed_classes,
     parse_costs,
     positive_class,
     predictions_of,
@@ -28,6 +29,7 @@ def audit_on_cluster(request: Request, *, has_reference: bool) -> TableAudit:
     refuse(
         {
             option("time"): request.time,
+            option("unit"): request.unit,
             option("periods"): request.periods,
             option("against"): request.against is not None,
             option("reference"): has_reference,
@@ -44,6 +46,12 @@ def audit_on_cluster(request: Request, *, has_reference: bool) -> TableAudit:
     )
     check_by(request.by, has_groups=bool(table.roles.groups))
     classes = subject.classes or table.classes or []
+    # All pieces must agree on the classes, which one alone may lack.
+    labels = subject.classes
+    if subject.model is None and classes:
+        sample, _ = table.read(table.pieces.parts[0])
+        labels = listed_classes(request, sample.frame, classes) or labels
+        classes = labels or classes
     parts = ClusterData().keep(
         _arrays,
         request,
@@ -54,7 +62,7 @@ def audit_on_cluster(request: Request, *, has_reference: bool) -> TableAudit:
     )
     report = audit(
         **as_arrays(parts),
-        labels=subject.classes,
+        labels=labels,
         shift=request.shift,
         by=request.by,
         loss=request.loss or as_measure("auto", classification=bool(classes)),

@@ -1,6 +1,6 @@
 """From the options of `audit_table` to the rows and predictions that are judged."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,14 +9,17 @@ import numpy as np
 import polars as pl
 
 from .._audit.outcomes import check_probabilities
+from .._data.alignment import column_classes
 from .._data.exposure import as_rates, per_unit
 from .._data.labels import is_continuous, label_text
 from .._deployment.reference import Reference
 from .._errors import InputError
 from .._losses.measure import Measure
 from .._shifts.base import Shift
+from .._shifts.text import as_shift
 from .._spelling import option
-from .._tables.dataset import ColumnFlags, Dataset, labels_of
+from .._tables.cells import TRUTH, recognise
+from .._tables.dataset import ColumnFlags, Dataset, labels_of, unit_column
 from .._tables.derived_groups import make_grouped_dataset
 from .._tables.names import find_column, match_columns
 from .._tables.options import ReadOptions, Schema
@@ -45,6 +48,8 @@ class Request:
     positive: Any
     weight: str | None
     exposure: str | None
+    unit: str | None
+    labels: tuple[str, ...]
     confidence: float
     time: str | None
     periods: str | int | None
@@ -94,7 +99,8 @@ def read_rows(request: Request, reference: Reference | None) -> Rows:
     """Read the table, and predict or take the named columns."""
     classes = reference.classes if reference else None
     subject = find_subject(request, classes)
-    table = read(request.data, request.reading, like=subject.like)
+    table = read(request.data, request.reading, like=subject.like, needed=_needed(request, subject))
+    request = replace(request, reading=replace(request.reading, match_case=table.schema.match_case))
     data = make_grouped_dataset(
         table,
         subject.columns,
@@ -104,6 +110,28 @@ def read_rows(request: Request, reference: Reference | None) -> Rows:
         match_case=request.reading.match_case,
     )
     return predictions_of(request, subject.model, table.frame[data.rows], data, subject.classes)
+
+
+def _needed(request: Request, subject: Subject) -> list[str] | None:
+    """The columns to judge by, beside the model's own, or ``None`` if all are needed."""
+    is_kernel = request.shift != "auto" and as_shift(request.shift).needs_features
+    if is_kernel or (subject.model is not None and not subject.model.features):
+        return None
+    columns = subject.columns
+    named = [
+        columns.target,
+        columns.time,
+        request.prediction,
+        request.weight,
+        request.against,
+        exposure_column(request, subject.model),
+    ]
+    return [n for n in (*named, *columns.groups, *request.probability) if isinstance(n, str)]
+
+
+def units_of(request: Request, rows: Rows) -> pl.Series | None:
+    """The column that names the units."""
+    return None if request.unit is None else unit_column(rows.frame, request.unit)
 
 
 def find_subject(request: Request, classes: list[Any] | None = None) -> Subject:
@@ -127,6 +155,10 @@ def find_subject(request: Request, classes: list[Any] | None = None) -> Subject:
             )
         task = own
         classes = None if model.classes is None else model.classes.tolist()
+    if request.labels:
+        if model is not None:
+            raise InputError(f"The model knows its classes. Leave out {option('labels')}.")
+        task = "classification"
     trained = model.schema if model else Schema()
     columns = ColumnFlags(
         request.target or trained.target, request.group or trained.groups, time=request.time
@@ -191,12 +223,13 @@ def _other_totals(request: Request, rows: Rows, loss: Measure) -> Labels | None:
 
 
 def features_of(request: Request, rows: Rows) -> pl.DataFrame:
-    """The columns that describe a row, without those that hold a model's output or a weight."""
+    """The columns that describe a row: not a model's output, a weight or a unit."""
     features = rows.data.features
     outputs = [
         request.prediction,
         request.weight,
         request.exposure,
+        request.unit,
         _other_column(request, rows),
         *request.probability,
     ]
@@ -262,7 +295,6 @@ def _from_columns(
 ) -> Rows:
     scores = request.probability
     predicted = None
-    labels = None if classes is None else np.array(classes, dtype=object)
     if request.prediction and request.loss and request.loss.reads == "probabilities" and not scores:
         scores = (request.prediction,)
     elif request.prediction and data.classification:
@@ -271,7 +303,35 @@ def _from_columns(
         predicted = numbers_in(frame, request.prediction, option("prediction"))
     columns = [numbers_in(frame, name, option("probability")) for name in scores]
     table = np.column_stack(columns) if columns else None
+    if data.classification:
+        present = classes or sorted(set(data.target.tolist()))
+        classes = listed_classes(replace(request, probability=scores), frame, present) or classes
+    labels = None if classes is None else np.array(classes, dtype=object)
     return Rows(data, predicted, table, labels, weights, frame)
+
+
+def listed_classes(request: Request, frame: pl.DataFrame, present: list[Any]) -> list[Any] | None:
+    """All classes in the order of the probabilities, if ``labels`` or the columns' names say."""
+    listed = _typed_like(request.labels, present) if request.labels else None
+    if not request.probability:
+        return listed
+    names = [find_column(frame.columns, n, option("probability")) for n in request.probability]
+    classes: list[Any] | None = column_classes(frame[names], present, listed)
+    return classes
+
+
+def _typed_like(texts: Sequence[str], present: list[Any]) -> list[Any]:
+    """Classes that were given as text, in the type and spelling of the target."""
+    if isinstance(present[0], str):
+        spelled = recognise(texts, present)
+        return [spelled.get(text) or text for text in texts]
+    try:
+        return [TRUTH[t.lower()] if isinstance(present[0], bool) else int(t) for t in texts]
+    except (KeyError, ValueError):
+        raise InputError(
+            f"{option('labels')} has {listing(texts)}, but the target holds values such as "
+            f"{present[0]!r}. Spell them alike."
+        ) from None
 
 
 def _predicted_labels(frame: pl.DataFrame, request: Request, data: Dataset) -> Labels:

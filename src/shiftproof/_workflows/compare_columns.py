@@ -146,7 +146,7 @@ def describe_change(before: pl.Series, after: pl.Series) -> str:
 
 
 def _moved_much(old: float, new: float) -> bool:
-    return abs(new - old) > 0.05 or max(old, new) > 0.01 + 5 * min(old, new)
+    return abs(new - old) > 0.05 or max(old, new) > 0.005 + 4 * min(old, new)
 
 
 def _describe_numbers(before: pl.Series, after: pl.Series, ends: tuple[float, float] | None) -> str:

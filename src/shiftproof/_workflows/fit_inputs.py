@@ -14,6 +14,7 @@ from .._data.exposure import as_rates
 from .._data.periods import periods
 from .._data.rows import Rows
 from .._errors import InputError
+from .._features.dependence import repeat_remarks, unit_remarks
 from .._features.encoder import TableEncoder
 from .._features.screening import identifier_remarks, leak_remarks
 from .._features.summary import TableSummary
@@ -22,7 +23,8 @@ from .._selection.nested import AuditedSearch, check_size
 from .._selection.result import Selection
 from .._shifts.base import Shift
 from .._spelling import option
-from .._tables.dataset import ColumnFlags, Dataset, group_columns
+from .._tables.cells import MISSING
+from .._tables.dataset import ColumnFlags, Dataset, unit_column
 from .._tables.derived_groups import make_grouped_dataset, short_name, source_columns
 from .._tables.names import find_column, unique_names
 from .._tables.options import ReadOptions, Schema, log
@@ -113,6 +115,7 @@ def read_training(request: Request) -> Training:
     prototype = make_encoder(request, "linear")
     encoder, doubts = screen(prototype, prototype.summarise(data.features), data)
     test = None if request.test is None else _read_test(request, table, data, encoder)
+    doubts += _dependence(request, table, data, rows, test)
     check_size(rows.y, data.classification)
     classes = sorted(set(data.target.tolist())) if data.classification else None
     for name in ("cost", "positive"):
@@ -205,11 +208,9 @@ def _rows(table: Table, data: Dataset, request: Request) -> Rows:
     if request.exposure is not None:
         exposure = numbers_in(frame, request.exposure, option("exposure"))
         target, weights = as_rates(target, weights, exposure, classification=data.classification)
-    units = (
-        group_columns(frame, [request.unit])
-        if request.unit and request.unit in frame.columns
-        else None
-    )
+    units = None
+    if request.unit is not None and request.unit in frame.columns:
+        units = unit_column(frame, request.unit)
     return Rows(
         data.features,
         target,
@@ -247,6 +248,34 @@ def screen(
     for doubt in doubts:
         log.warning(doubt)
     return encoder, doubts
+
+
+def _dependence(
+    request: Request, table: Table, data: Dataset, rows: Rows, test: Rows | None
+) -> list[str]:
+    """The doubts that the judged rows are new to the model."""
+    doubts: list[str] = []
+    if test is not None:
+        target = str(data.schema.target)
+        features = [name for name in rows.X.columns if name in test.X.columns]
+        sides = (x.X[features].with_columns(pl.Series(target, x.y.tolist())) for x in (rows, test))
+        doubts += repeat_remarks(*sides)
+    if test is not None and test.sample_unit is not None:
+        known = rows.sample_unit.filter(~rows.sample_unit.str.starts_with(MISSING))
+        if count := test.sample_unit.is_in(known.implode()).sum():
+            doubts.append(
+                f"{count:,} rows of {option('test')} belong to units that the model trains on, so "
+                "the figures flatter it for new ones. Remove them from one table."
+            )
+    # Later periods and other groups hold the units that they will hold in use.
+    if request.unit is None and request.scheme == "rows" and test is None:
+        # Dropped columns count too: the features can identify a unit without its name.
+        roles = {data.schema.target, table.file_column, *_roles(data)}
+        columns = table.frame[data.rows][[c for c in table.frame.columns if c not in roles]]
+        doubts += unit_remarks(columns, data.target, classification=data.classification)
+    for doubt in doubts:
+        log.warning(doubt)
+    return doubts
 
 
 def _read_test(request: Request, table: Table, data: Dataset, encoder: TableEncoder) -> Rows:

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any, ClassVar, Self
 
-import lightgbm as lgb
 import numpy as np
 from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, is_classifier
@@ -15,7 +14,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ..._data.arrays import take
 from ..._data.exposure import as_rates
 from ..._data.rows import Rows
-from ..._errors import InputError
 from ..._losses import has_log_link
 from ..._losses.base import Loss
 from ..._shifts.base import Reweighting
@@ -24,6 +22,7 @@ from ..._validation import check_choice, check_count, check_number
 from ..adversary import HeldOutAdversary
 from ..training_data import TRAININGS, TrainingData, training_data
 from .features import as_table, categorical_positions, find_categories, to_matrix
+from .parameters import check_parameters, main_parameters
 from .stopping import StoppingCriterion
 from .trees import GrowingBooster, TreeOptions, WeightedTargets, bin_rows
 from .validation import BoostingRun, MatrixFold, boost_on_folds
@@ -33,35 +32,15 @@ from .validation import BoostingRun, MatrixFold, boost_on_folds
 _SMOOTH_ROUNDS = 60
 _MIN_ROWS_FOR_EXACT_SPLITS = 4000
 
-# LightGBM silently prefers one of several spellings, so all are refused in `lightgbm_params`.
-_TAKEN = {
-    "loss": "objective objective_type app application loss metric metrics num_class num_classes "
-    "is_unbalance scale_pos_weight boosting boosting_type boost",
-    "n_estimators": "num_iterations num_iteration n_iter num_tree num_trees num_round num_rounds "
-    "nrounds num_boost_round n_estimators max_iter",
-    "n_iter_no_change": "early_stopping_round early_stopping_rounds early_stopping",
-    "learning_rate": "learning_rate shrinkage_rate eta",
-    "num_leaves": "num_leaves num_leaf max_leaves max_leaf max_leaf_nodes",
-    "min_child_samples": "min_data_in_leaf min_data_per_leaf min_data min_child_samples "
-    "min_samples_leaf",
-    "reg_lambda": "lambda_l2 reg_lambda lambda l2_regularization",
-    "categorical_features": "categorical_feature cat_feature categorical_column cat_column",
-    "n_jobs": "num_threads num_thread nthread nthreads n_jobs",
-    "random_state": "seed random_seed random_state",
-}
-_MAIN_NAMES = {
-    "max_bins": "max_bin",
-    "extra_tree": "extra_trees",
-    "min_child_weight": "min_sum_hessian_in_leaf",
-    "min_hessian": "min_sum_hessian_in_leaf",
-    "verbose": "verbosity",
-}
-
 
 class BaseRobustBoosting(BaseEstimator, ABC):
     """Cross-validation finds the rounds and group weights, which then train on all rows."""
 
-    __metadata_request__fit: ClassVar = {"sample_group": True, "exposure": True}
+    __metadata_request__fit: ClassVar = {
+        "sample_group": True,
+        "exposure": True,
+        "sample_unit": True,
+    }
 
     def fit(
         self,
@@ -71,6 +50,7 @@ class BaseRobustBoosting(BaseEstimator, ABC):
         *,
         sample_group: Any = None,
         exposure: Any = None,
+        sample_unit: Any = None,
     ) -> Self:
         """Fit the trees.
 
@@ -85,11 +65,15 @@ class BaseRobustBoosting(BaseEstimator, ABC):
             The rows that shift together. Several columns are crossed.
         exposure : array of shape (n_samples,), optional
             For regression, as in `RobustRegressor.fit`.
+        sample_unit : array of shape (n_samples,), optional
+            The rows that are held out together, such as one patient's visits.
         """
         y, sample_weight = as_rates(y, sample_weight, exposure, classification=is_classifier(self))
         table = as_table(X)
         data = training_data(
-            Rows.checked(table, y, sample_weight, sample_group=sample_group),
+            Rows.checked(
+                table, y, sample_weight, sample_group=sample_group, sample_unit=sample_unit
+            ),
             shift=self.shift,
             by=self.by,
             classification=is_classifier(self),
@@ -139,6 +123,7 @@ class BaseRobustBoosting(BaseEstimator, ABC):
     def _learn_features(self, table: Any) -> Any:
         validate_data(self, table, skip_check_array=True)
         self.categories_ = find_categories(table, self.categorical_features)
+        check_parameters(self.lightgbm_params, self.categories_)
         return to_matrix(table, self.categories_)
 
     def _cross_validate(
@@ -148,7 +133,7 @@ class BaseRobustBoosting(BaseEstimator, ABC):
         boosters = []
         tests = []
         for fold in folds:
-            train = bin_rows(options, fold.X_train, fold.categorical)
+            train = bin_rows(options.params, fold.X_train, fold.categorical)
             boosters.append(GrowingBooster(options, train, self._rows(data).take(fold.train)))
             boosters[-1].watch(train.create_valid(fold.X_test, params=train.get_params()))
             tests.append(fold.test)
@@ -165,11 +150,11 @@ class BaseRobustBoosting(BaseEstimator, ABC):
     def _refit(self, matrix: Any, data: TrainingData, run: BoostingRun, seed: int) -> Self:
         categorical = categorical_positions(self.categories_)
         options = self._tree_options(data, seed)
-        booster = GrowingBooster(options, bin_rows(options, matrix, categorical), self._rows(data))
+        booster = GrowingBooster(
+            options, bin_rows(options.params, matrix, categorical), self._rows(data)
+        )
         for rounds, factors in run.schedule:
             booster.grow(rounds, factors)
-        # Going through text lets go of the training rows.
-        self.booster_ = lgb.Booster(model_str=booster.trees.model_to_string())
         self.intercept_ = booster.intercept
         self.n_iter_ = booster.rounds
         self.shift_ = data.shift
@@ -181,6 +166,11 @@ class BaseRobustBoosting(BaseEstimator, ABC):
         self.groups_, self.group_losses_, self.worst_case_probabilities_ = adversary.describe(
             losses, data.groups
         )
+        # The booster takes over the intercept and the temperature, and so predicts by itself.
+        self.booster_ = booster.detached(self.intercept_, getattr(self, "temperature_", 1.0))
+        self.intercept_ = np.zeros_like(self.intercept_)
+        if is_classifier(self):
+            self.temperature_ = 1.0
         return self
 
     def _scores(self, X: Any) -> Floats:
@@ -205,7 +195,7 @@ class BaseRobustBoosting(BaseEstimator, ABC):
 
     def _tree_options(self, data: TrainingData, seed: int) -> TreeOptions:
         n_rows = len(data.target)
-        extra = _checked(self.lightgbm_params)
+        extra = main_parameters(self.lightgbm_params)
         rate = self.learning_rate
         automatic = isinstance(rate, str) and rate == "auto"
         params = {
@@ -240,17 +230,3 @@ def round_changes(round_: int, *, seed: int, rate: bool, splits: bool) -> dict[s
         # LightGBM reseeds feature j's generator with extra_seed + j at every change.
         changes |= {"extra_trees": round_ % 3 == 1, "extra_seed": (seed + 7919 * round_) % 2**30}
     return changes
-
-
-def _checked(lightgbm_params: Any) -> dict[str, Any]:
-    if not isinstance(lightgbm_params, dict | None):
-        raise InputError(f"lightgbm_params={lightgbm_params!r} is not valid. Pass a dict.")
-    given: dict[str, Any] = lightgbm_params or {}
-    params = {_MAIN_NAMES.get(key, key): value for key, value in given.items()}
-    for option, names in _TAKEN.items():
-        if taken := params.keys() & names.split():
-            raise InputError(
-                f"lightgbm_params holds {min(taken)!r}, which the estimator sets itself. "
-                f"Remove it, and see the option {option}."
-            )
-    return params

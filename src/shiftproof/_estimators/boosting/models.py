@@ -70,10 +70,11 @@ class RobustBoostingClassifier(ClassifierMixin, BaseRobustBoosting):
     Attributes
     ----------
     booster_ : lightgbm.Booster
-        The trees. Scores are (their sum + ``intercept_``) / ``temperature_``.
-    intercept_ : array of shape (1,) or (n_classes,)
-    temperature_ : float
-        At least 1. It removes overconfidence and changes no prediction of a class.
+        The whole model. On numbers, with categories as codes, its ``predict`` gives the
+        probabilities: of the second class, if there are two.
+    intercept_, temperature_
+        Scores are (the trees' sum + ``intercept_``) / ``temperature_``. ``fit`` writes both into
+        the trees, and leaves 0 and 1. An older model file may hold other values.
     classes_ : array
     categories_ : list
         For each feature, the text of its categories in the order of their codes, or None.
@@ -190,8 +191,7 @@ class RobustBoostingRegressor(RegressorMixin, BaseRobustBoosting):
     """Boosted trees with the lowest worst-case loss under a shift of the mix of groups.
 
     It trains as `RobustBoostingClassifier` does, and shares the options and attributes that do
-    not concern classes. The prediction is the sum of ``booster_``'s trees plus ``intercept_``,
-    or its exponential under a deviance.
+    not concern classes. ``booster_.predict`` gives the predictions.
 
     Parameters
     ----------

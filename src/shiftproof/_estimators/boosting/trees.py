@@ -1,14 +1,20 @@
 """One LightGBM booster, grown a few rounds at a time under weights that change."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import lightgbm as lgb
 import numpy as np
 
+from ..._errors import InputError
 from ..._losses.base import Loss
 from ..._typing import Floats, Indices, Matrix, Targets
+from .model_text import self_contained
+
+if TYPE_CHECKING:
+    import lightgbm as lgb  # loaded on first use, as linear models must work where it cannot be
 
 # Of a round's Newton step, in logits. Without it a rare class's tiny Hessian throws scores far off.
 _MAX_LOGIT_STEP = 2.0
@@ -26,7 +32,7 @@ class WeightedTargets:
     group: Indices | None
     offset: Floats | None = None
 
-    def take(self, rows: Indices) -> "WeightedTargets":
+    def take(self, rows: Indices) -> WeightedTargets:
         """Some of the rows."""
         group = None if self.group is None else self.group[rows]
         offset = None if self.offset is None else self.offset[:, rows]
@@ -52,21 +58,29 @@ class TreeOptions:
     changes: Callable[[int], dict[str, Any]]
 
 
-def bin_rows(options: TreeOptions, X: Matrix, categorical: list[int]) -> lgb.Dataset:
+def bin_rows(params: dict[str, Any], X: Matrix, categorical: list[int]) -> lgb.Dataset:
     """The rows as LightGBM takes them."""
-    return lgb.Dataset(X, categorical_feature=categorical, params=options.params)
+    import lightgbm as lgb
+
+    return lgb.Dataset(X, categorical_feature=categorical, params=params)
 
 
 class GrowingBooster:
     """A booster on its training rows. It owns the intercept, which LightGBM never sees."""
 
     def __init__(self, options: TreeOptions, data: lgb.Dataset, rows: WeightedTargets) -> None:
+        import lightgbm as lgb
+
         self.options = options
         self.rows = rows
         loss = options.loss
         params = {"objective": "none", "metric": "none", "num_class": loss.n_scores}
         params["max_delta_step"] = _MAX_LOGIT_STEP * (loss.link != "identity")
-        self.trees = lgb.Booster(params | options.params, data)
+        try:
+            self.trees = lgb.Booster(params | options.params, data)
+        except lgb.basic.LightGBMError as error:
+            raise InputError(f"LightGBM refuses its parameters: {error}".strip()) from error
+        self._can_split = any(data.feature_num_bin(j) > 1 for j in range(data.num_feature()))
         self.rounds = 0
         self._weights = rows.weights
         self._offset = 0.0 if rows.offset is None else rows.offset
@@ -91,8 +105,22 @@ class GrowingBooster:
         for _ in range(rounds):
             if changes := self.options.changes(self.rounds):
                 self.trees.reset_parameter(changes)
-            self.trees.update(fobj=self._newton_terms)
+            if self._can_split:  # LightGBM fails on rows whose features are all constant
+                self.trees.update(fobj=self._newton_terms)
             self.rounds += 1
+
+    def detached(self, intercept: Floats | None = None, temperature: float = 1.0) -> lgb.Booster:
+        """The trees without the training rows.
+
+        With an ``intercept``, their raw scores are (sum + intercept) / temperature, and the booster
+        applies the loss's link.
+        """
+        import lightgbm as lgb
+
+        text = self.trees.model_to_string()
+        if intercept is not None:
+            text = self_contained(text, self.options.loss, intercept, temperature)
+        return lgb.Booster(model_str=text)
 
     def _reweight(self, update: WeightFactors) -> None:
         if update.knots is None:

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ..._data.alignment import check_indexes
 from ..._data.exposure import as_rates
 from ..._data.groups import warn_if_too_fine
 from ..._data.targets import require_two_classes
@@ -100,6 +101,7 @@ class RobustLinear(BaseEstimator):
             validate_data(self, partitions.header, skip_check_array=True)
             summary = partitions.summary
         else:
+            check_indexes(X=X, y=y, sample_weight=weights, sample_group=group, exposure=exposure)
             X, y = validate_data(self, X, y, **FEATURES)
             y, weights = as_rates(
                 y, check_weights(weights, len(y)), exposure, classification=classification
