@@ -104,7 +104,7 @@ def test_a_pairing_works_or_points_to_one_that_does(name, shift, allowed):
         assert allowed != "none" or "'kl:0.5'" in message
 
 
-@pytest.mark.parametrize("shift", ["wasserstein:0.01", "arks:0.1"])
+@pytest.mark.parametrize("shift", ["sinkhorn:0.01", "holistic:0,noise=0.01"])
 def test_transport_over_three_classes_points_to_one_against_the_rest(shift):
     model, y = sp.RobustClassifier(shift), np.digitize(TARGET, [-0.5, 0.5])
     with pytest.raises(sp.InputError, match="OneVsRestClassifier"):

@@ -73,6 +73,11 @@ KINDS = {
     "kernel": ("matrix", 0, lambda: sp.RobustRegressor(_MMD, by="sample")),
     "combination": ("matrix", 0, lambda: sp.RobustRegressor(sp.Intersection([_MMD, sp.KL(0.1)]))),
     "wasserstein": ("matrix", 2, lambda: sp.RobustClassifier("wasserstein:0.01")),
+    "outlier-wasserstein": (
+        "matrix",
+        0,
+        lambda: sp.RobustRegressor("outlier-wasserstein:0.02", loss="absolute_error"),
+    ),
     "table-linear": ("table", 2, lambda: _table("linear", sp.RobustClassifier("kl:0.05"))),
     "table-trees": (
         "table",
@@ -96,6 +101,18 @@ SHIFTS = {
     "convex-hull": sp.ConvexHull([_LAPLACIAN, sp.KL(0.1)]),
     "minkowski-sum": sp.MinkowskiSum([_LAPLACIAN, sp.MMD(0.02)]),
     "kernel-smoothing": sp.KernelSmoothing(0.05),
+    "extremile": sp.Extremile(2),
+    "exponential-spectral": sp.ExponentialSpectral(1),
+    "spectral": sp.Spectral([1, 2, 4]),
+    "marginal-cvar": sp.MarginalCVaR(0.5, columns=[0, 2], cells=6, lipschitz=2),
+    "conditional-cvar": sp.ConditionalCVaR(0.8, columns=[1], floor=0.5),
+    "sinkhorn": sp.Sinkhorn(0.05, blur=0.5, fixed=[2]),
+    "mot": sp.MOT(0.01, move_cost=2),
+    "holistic": sp.Holistic(0.01, noise=0.02, corruption=0.01),
+    "composed": sp.Composed(sp.Wasserstein(0.02, fixed=[0]), "kl:0.1"),
+    "trimmed": sp.Trimmed(0.05, "cvar:0.8"),
+    "bayesian": sp.Bayesian("kl:0.05", draws=2, samples=100),
+    "satisficing": sp.Satisficing(0.6, "wasserstein:0.1"),
 }
 for name, shift in SHIFTS.items():
     KINDS[name] = ("matrix", 0, functools.partial(sp.RobustRegressor, shift))

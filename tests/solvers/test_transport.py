@@ -12,8 +12,8 @@ from sklearn.svm import LinearSVC, LinearSVR
 import shiftproof as sp
 from shiftproof._losses import make_loss
 from shiftproof._losses.regression import Squared
-from shiftproof._solvers.transport import solve as transport
-from shiftproof._solvers.transport.transform import kernel_transform
+from shiftproof._solvers.program import solve as program
+from shiftproof._solvers.program.transform import kernel_transform
 from tests import conic
 from tests.conic_kernels import estimator, make_data
 
@@ -109,7 +109,7 @@ def test_wide_data_gives_the_same_fit_without_a_factorisation(monkeypatch, shift
     X = sparse.random_array((200, 300), density=0.05, rng=0, format="csr")
     y = X @ np.random.default_rng(0).normal(size=300) > 0
     direct = sp.RobustClassifier(shift=shift).fit(X, y)
-    monkeypatch.setattr(transport, "_MAX_DIRECT_COLUMNS", 0)
+    monkeypatch.setattr(program, "_MAX_DIRECT_COLUMNS", 0)
     iterative = sp.RobustClassifier(shift=shift).fit(X, y)
     assert iterative.objective_ == pytest.approx(direct.objective_, rel=1e-6)
 
@@ -117,8 +117,14 @@ def test_wide_data_gives_the_same_fit_without_a_factorisation(monkeypatch, shift
 @pytest.mark.parametrize(
     ("name", "n_classes", "shift", "remedy"),
     [
-        ("log_loss", 3, "arks:1", "shiftproof.torch.ARKS"),
-        ("hinge", 3, "wasserstein:1", "OneVsRestClassifier"),
+        ("log_loss", 3, "sinkhorn:1", "OneVsRestClassifier"),
+        ("hinge", 3, "holistic:0.1,noise=0.1", "OneVsRestClassifier"),
+        ("huber", 2, "sinkhorn:1", "absolute_error"),
+        ("log_loss", 2, "outlier-wasserstein:0.1", "hinge"),
+        ("log_loss", 2, "mot:0.1,order=2", "order=1"),
+        ("log_loss", 2, "wasserstein:0.1,fixed=0,1", "Leave one free"),
+        ("log_loss", 2, "wasserstein:0.1,fixed=age", "a data frame"),
+        ("hinge", 2, "outlier-wasserstein:0.1,spread=0.1", "allows no distribution"),
         ("squared_error", 2, sp.Wasserstein(1, order=1), "order=2"),
         ("log_loss", 2, sp.Wasserstein(1, order=2), "order=1"),
     ],

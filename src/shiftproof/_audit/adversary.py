@@ -12,7 +12,8 @@ def resolve_audit(
     """`resolve_shift` for a worst case that must follow from predictions."""
     if shift != "auto" and as_shift(shift).needs_model:
         raise InputError(
-            f"{option('shift', str(shift))} moves features, so predictions alone cannot show its "
-            "worst case. Use sp.certify with the model, or a shift of the mix such as 'kl:0.5'."
+            f"{option('shift', str(shift))} needs the model, so predictions alone cannot show its "
+            "worst case. Use sp.certify or sp.worst_case_rows, or a shift of the mix such as "
+            "'kl:0.5'."
         )
     return resolve_shift(shift, by, classification=classification, has_groups=has_groups)

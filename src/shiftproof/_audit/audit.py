@@ -206,10 +206,14 @@ def audit_outcomes(
     shift, by = resolve_audit(
         shift, by, classification=outcomes.classes is not None, has_groups=sample_group is not None
     )
-    groups = None
-    if sample_group is not None:
-        groups = make_groups("group", None, sample_group, outcomes.n_rows)
     mass = weights if counts is None else counts if weights is None else weights * counts
+    group_name = column_name(sample_group)
+    groups = shift.own_groups(Sample(X, None, mass))
+    if groups is not None:
+        by = "group"
+        group_name = "subpopulation"
+    elif sample_group is not None:
+        groups = make_groups("group", None, sample_group, outcomes.n_rows)
     target = outcomes.target
     constant = None if target is None else outcomes.measure.best_constant(target, mass)
     per_row = by == "sample" and shift.reweights
@@ -224,16 +228,16 @@ def audit_outcomes(
         )
     difference = None
     if other_losses is not None:
+        reweighting = shift.as_reweighting("A comparison of two models")
         classes = None if outcomes.true is None else encode(outcomes.true)
         cells = group_rows(by, classes, sample_group, outcomes.n_rows)
-        reweighting = shift.as_reweighting("A comparison of two models")
         difference = paired_difference(
             outcomes.losses, other_losses, cells, weights, reweighting, confidence, units
         )
     positive = positive_class(tally.classes, pos_label)
     return replace(
         report,
-        group_name=column_name(sample_group),
+        group_name=group_name,
         # A row that was predicted twice could both find a rule and confirm it.
         slices=weak_slices(X, outcomes, weights, confidence, units) if counts is None else None,
         difference=difference,

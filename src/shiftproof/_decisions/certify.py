@@ -17,7 +17,7 @@ from .._losses import certified_loss
 from .._losses.base import Loss
 from .._losses.classification import Hinge, Logistic
 from .._shifts.transport.certificate import Certificate, check_costs, make_certificate
-from .._solvers.transport.transform import TINY_NORM, kernel_transform, norm_of
+from .._solvers.program.transform import TINY_NORM, kernel_transform, norm_of
 from .._typing import Floats, Targets
 from .._validation import check_number, check_vector
 

@@ -2,25 +2,28 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from .._data.groups import encode_columns
 from .._errors import InputError, ShiftproofWarning
 from .._kernels.points import Points, as_generator, check_points
 from .._kernels.space import Space
 from .._shifts.base import Shift
 from .._shifts.text import as_shift
 from .._solvers.kernel.black_box import BlackBoxLosses
+from .._solvers.kernel.embedding import Atoms
 from .._solvers.kernel.geometry import Geometry
 from .._solvers.kernel.inputs import make_atoms
 from .._solvers.kernel.losses import Decision
 from .._solvers.kernel.sets import KernelWorstCase
 from .._solvers.kernel.solve import Options, Task, solve
+from .._solvers.sample import Sample
 from .._typing import Floats
 from .._validation import check_number, check_vector
-from .constraints import make_region
+from .constraints import Region, make_region
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,8 @@ class RobustDecision:
         An estimate of how far ``worst_case_risk`` is above its minimum.
     n_iter : int
     converged : bool
+    shift : Shift
+        The shift that was solved for: under `Satisficing`, the largest that keeps the limit.
     """
 
     x: Floats
@@ -48,6 +53,7 @@ class RobustDecision:
     optimality_gap: float
     n_iter: int
     converged: bool
+    shift: Shift | None = None
 
     @property
     def worst_case_probabilities(self) -> Floats:
@@ -86,8 +92,8 @@ def minimize(
         The observations of whatever is uncertain. The loss gets them as floats in an array, also
         from a data frame. A kernel sees every column unscaled.
     shift : Shift or str
-        Any reweighting shift, an MMD ball or a combination. ``"kl:0"`` minimises the mean loss,
-        and ``"worst"`` the largest.
+        Any reweighting shift, an MMD ball, a combination, `Bayesian` or `Satisficing`. ``"kl:0"``
+        minimises the mean loss, and ``"worst"`` the largest.
     sample_weight : array of shape (n,), optional
         The observed distribution. An MMD shift can move mass to samples of weight zero.
     sample_group : array of shape (n,), optional
@@ -128,40 +134,64 @@ def minimize(
     flat = np.reshape(samples, (len(samples), -1)) if len(sample_shape) > 1 else samples
     points = Points(check_points(flat, "samples"))
     region = make_region(check_vector(np.ravel(start), "start"), bounds, constraints)
-    atoms, weights = make_atoms(points, len(points), sample_weight, sample_group, "sample_weight")
-    ambiguity_set = chosen.for_decisions(points, weights)
     first = region.decision(region.start).reshape(shape)
     batched = _batch(loss, first, points.coordinates.reshape(-1, *sample_shape), vectorized)
 
-    def losses_at(where: Points) -> BlackBoxLosses:
+    def losses(z: Floats, where: Points) -> Floats:
         batch = where.coordinates.reshape(-1, *sample_shape)
-        return BlackBoxLosses(
-            lambda z: batched(region.decision(z).reshape(shape), batch), atoms.mixer
-        )
+        return batched(region.decision(z).reshape(shape), batch)
 
-    losses = losses_at(points)
-    ridge = np.zeros(len(region.start))
-    decision = Decision(losses, region.start, ridge, region.normals, region.limits)
-    task = Task(decision, Geometry(atoms, rng), Space(points.coordinates.shape[1]), losses_at)
-    solution = solve(ambiguity_set, task, options, rng)
-    saddle = solution.saddle
-    case = solution.case
-    if not saddle.converged:
-        warnings.warn(
-            f"minimize stopped with an estimated gap of {saddle.gap:.2g} at a risk of "
-            f"{case.risk:.6g}. Scale the decision to entries of about 1, or raise tol.",
-            ShiftproofWarning,
-            stacklevel=2,
+    atoms, weights = make_atoms(points, len(points), sample_weight, sample_group, "sample_weight")
+    groups = None if sample_group is None else encode_columns(sample_group, len(points))
+    rows = Sample(points.coordinates, None, weights, groups)
+    result: RobustDecision = chosen.decide(_Problem(rows, atoms, losses, region, options, rng))
+    return replace(result, x=result.x.reshape(shape))
+
+
+@dataclass(frozen=True)
+class _Problem:
+    """The checked arguments of `minimize`. ``losses`` takes the region's own coordinates."""
+
+    rows: Sample
+    atoms: Atoms
+    losses: Callable[[Floats, Points], Floats]
+    region: Region
+    options: Options
+    rng: np.random.Generator
+
+    def solve(self, shift: Shift, samples: Floats | None = None) -> RobustDecision:
+        region = self.region
+        observed = Points(self.rows.X)
+        points = observed if samples is None else Points(samples)
+        atoms = self.atoms if samples is None else Atoms.of(points, len(points), None, None)
+        ambiguity_set = shift.for_decisions(observed, self.rows.weights)
+
+        def losses_at(where: Points) -> BlackBoxLosses:
+            return BlackBoxLosses(lambda z: self.losses(z, where), atoms.mixer)
+
+        ridge = np.zeros(len(region.start))
+        decision = Decision(losses_at(points), region.start, ridge, region.normals, region.limits)
+        task = Task(decision, Geometry(atoms, self.rng), Space(self.rows.X.shape[1]), losses_at)
+        solution = solve(ambiguity_set, task, self.options, self.rng)
+        saddle = solution.saddle
+        case = solution.case
+        if not saddle.converged:
+            warnings.warn(
+                f"minimize stopped with an estimated gap of {saddle.gap:.2g} at a risk of "
+                f"{case.risk:.6g}. Scale the decision to entries of about 1, or raise tol.",
+                ShiftproofWarning,
+                stacklevel=4,
+            )
+        return RobustDecision(
+            x=region.final(saddle.theta),
+            worst_case_risk=case.risk,
+            ordinary_risk=float(self.atoms.mix @ losses_at(observed).values(saddle.theta)),
+            worst_case=case,
+            optimality_gap=saddle.gap,
+            n_iter=saddle.n_iter,
+            converged=saddle.converged,
+            shift=shift,
         )
-    return RobustDecision(
-        x=region.final(saddle.theta).reshape(shape),
-        worst_case_risk=case.risk,
-        ordinary_risk=float(atoms.mix @ losses.values(saddle.theta)),
-        worst_case=case,
-        optimality_gap=saddle.gap,
-        n_iter=saddle.n_iter,
-        converged=saddle.converged,
-    )
 
 
 def _batch(

@@ -74,6 +74,10 @@ class Multiclass(Loss):
     def n_scores(self) -> int:
         return self.n_classes
 
+    def branches(self, y: Targets) -> list[Branch]:
+        """Those of the two-class form, whose score is the margin over the wrong classes."""
+        return (Logistic() if self.smooth else Hinge()).branches(y)
+
 
 @dataclass(frozen=True)
 class Softmax(Multiclass):
@@ -82,6 +86,7 @@ class Softmax(Multiclass):
     name = "log_loss"
     noun = "log loss"
     link = "logit"
+    closed_form = True
 
     def expand(self, scores: Floats, y: Targets, smoothing: float) -> Expansion:
         own = y, np.arange(len(y))
@@ -98,6 +103,7 @@ class CrammerSinger(Multiclass):
     name = "hinge"
     link = "margin"
     smooth = False
+    closed_form = True
 
     def value(self, scores: Floats, y: Targets) -> Floats:
         largest: Floats = self._shortfalls(scores, y).max(axis=0)

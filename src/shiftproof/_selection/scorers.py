@@ -26,6 +26,7 @@ from .._losses import make_loss
 from .._losses.classification import Logistic
 from .._losses.measure import Measure
 from .._shifts.adversary import Adversary
+from .._shifts.reweighting.power import KL
 from .._solvers.sample import Sample
 from .._typing import Floats, Indices, Matrix
 from .search import Result, Risks, Scorer
@@ -130,7 +131,7 @@ class TransportScorer(WorstCaseScorer):
 
     def risks(self, trial: Trial, folds: Sequence[Fold]) -> Risks:
         data = self.data
-        shifts = [data.shift, data.shift.with_radius(0)]
+        shifts = [data.shift, KL(0.0)]
         totals = np.zeros(2)
         loss = make_loss(self.loss, n_classes=None if data.classes is None else len(data.classes))
         for model, fold in zip(trial.models, folds, strict=True):
@@ -139,8 +140,11 @@ class TransportScorer(WorstCaseScorer):
             y, weights = data.target[rows], data.weights[rows]
             parameters = np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)
             features = check_array(fold.test.X, accept_sparse="csr")
+            groups = None if data.groups is None else data.groups.take(rows)
+            sample = Sample(features, y, weights, groups, data.classes)
+            names = getattr(model, "feature_names_in_", None)
             totals += [
-                weights.sum() * shift.linear_risk(Sample(features, y, weights), loss, *parameters)
+                weights.sum() * shift.on_columns(names).linear_risk(sample, loss, *parameters)
                 for shift in shifts
             ]
         worst, ordinary = totals / self.weights.sum()

@@ -3,24 +3,41 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._data.groups import Groups
 from .._errors import InputError
 from .._kernels.points import Points
 from .._losses.base import Loss
 from .._solvers.data import Held, LocalData
 from .._solvers.linear.results import LinearFit, Settings
 from .._solvers.linear.rows import Part
+from .._solvers.program.linear import Task
 from .._solvers.sample import Sample
 from .._solvers.smoothing import LossSample, MixSet, Smoothed, worst_case
 from .._solvers.smoothing import WorstCase as WorstCase
 from .._typing import Array, Floats, Namespace
 from .._validation import as_mix, check_number, check_vector
 from .adversary import Adversary
+from .options import COLUMN_OPTIONS, positions_of, text_of
+
+
+class DecisionProblem(Protocol):
+    """What `minimize` was asked, as a shift sees it."""
+
+    @property
+    def rows(self) -> Sample:
+        """The samples as ``X``, with their weights and groups."""
+
+    @property
+    def rng(self) -> np.random.Generator: ...
+
+    def solve(self, shift: "Shift", samples: Floats | None = None) -> Any:
+        """The `RobustDecision` under a shift, around other ``samples`` if they are given."""
 
 
 @dataclass(frozen=True)
@@ -31,10 +48,12 @@ class Shift:
     of shifts overrides, and which otherwise refuse with a pointer to what works.
     """
 
-    kind: ClassVar[str]  # "reweighting", "kernel" or "transport"
+    kind: ClassVar[str]  # the family, as the table of pairings names it
     name: ClassVar[str]  # the text form's prefix
     size_field: ClassVar[str] = "radius"  # the field that the text form's number fills
     size_falls: ClassVar[bool] = False  # whether a smaller number is a larger shift
+    plain_size: ClassVar[float] = 0.0  # the number that allows no change
+    text_options: ClassVar[tuple[str, ...]] = ()  # the fields that the text form can also give
     reweights: ClassVar[bool] = False  # whether losses and their mix alone give the worst case
     takes_sparse_penalty: ClassVar[bool] = False  # whether `fit_linear` takes L1 and signs
     needs_features: ClassVar[bool] = False  # whether it also takes the rows' features
@@ -51,6 +70,11 @@ class Shift:
         return False
 
     @property
+    def default_by(self) -> str | None:
+        """What a classifier's ``by="auto"`` means without groups. None if it takes no groups."""
+        return "class" if self.reweights else "sample"
+
+    @property
     def has_curve(self) -> bool:
         """Whether its adversary has a path from no shift to any mix."""
         return self.reweights or self.size is not None
@@ -63,11 +87,29 @@ class Shift:
         return replace(self, **changes)
 
     def __str__(self) -> str:
-        return self.name if self.size is None else f"{self.name}:{self.size:.15g}"
+        parts = [] if self.size is None else [text_of(self.size)]
+        for field in fields(self):
+            if field.name in self.text_options and getattr(self, field.name) != field.default:
+                parts.append(f"{field.name}={text_of(getattr(self, field.name))}")
+        return f"{self.name}:{','.join(parts)}" if parts else self.name
+
+    def on_columns(self, names: Sequence[str] | None) -> Self:
+        """This shift with positions in place of column names. ``names`` has one per feature."""
+        changes: dict[str, Any] = {}
+        for name, value in vars(self).items():
+            if isinstance(value, Shift):
+                changes[name] = value.on_columns(names)
+            elif name in COLUMN_OPTIONS and value and names is not None:
+                changes[name] = positions_of(value, names)
+        return replace(self, **changes) if changes else self
 
     def default_radii(self) -> list[float]:
         """The sizes that `tradeoff` tries, from a small shift to a large one."""
         return [0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0]
+
+    def own_groups(self, rows: Sample) -> Groups | None:
+        """The groups that shift together, if the shift makes them itself."""
+        return None
 
     def bind(self, rows: Sample) -> Adversary:
         """The adversary of these rows, which finds the worst case of any losses on them."""
@@ -83,11 +125,23 @@ class Shift:
         means = losses if rows.groups is None else rows.groups.means(losses, rows.weights)
         return float(self.bind(rows).risk(means))
 
+    def moving_task(self, rows: Sample, loss: Loss) -> Task:
+        """The worst case of a linear model, as a formula that also says where the rows move."""
+        raise InputError(
+            f"shift='{self}' moves no rows. Pass one such as 'wasserstein:0.1', or read the "
+            "model's worst_case_probabilities_."
+        )
+
+    def decide(self, problem: DecisionProblem) -> Any:
+        """The decision with the lowest worst case."""
+        return problem.solve(self)
+
     def for_decisions(self, points: Points, weights: Floats | None) -> Any:
         """The set that `minimize` hands to the kernel solver, for these samples."""
         raise InputError(
-            f"minimize has no method for shift='{self}', which is for linear estimators. To let "
-            "samples move, use MMD(radius, support='perturbed') or MMD(radius, domain=(low, high))."
+            f"minimize has no method for shift='{self}', which is for linear estimators. Use "
+            "a shift of the mix such as 'kl:0.5'. To let samples move, use MMD(radius, "
+            "support='perturbed') or MMD(radius, domain=(low, high))."
         )
 
     def as_reweighting(self, task: str, remedy: str = "") -> "Reweighting":
@@ -166,7 +220,7 @@ class Reweighting(Shift, ABC):
 
     def distance(self, q: ArrayLike, p: ArrayLike) -> float:
         """The radius that the mix ``q`` uses, infinite if it has mass where ``p`` has none."""
-        supported = _on_support(q, p)
+        supported = on_support(q, p)
         return math.inf if supported is None else self._distance(*supported)
 
     def contains(self, q: ArrayLike, p: ArrayLike) -> bool:
@@ -175,7 +229,7 @@ class Reweighting(Shift, ABC):
 
     def covering(self, q: ArrayLike, p: ArrayLike) -> Self:
         """The smallest shift of this family that allows the mix ``q``."""
-        if _on_support(q, p) is None or math.isinf(radius := self.distance(q, p)):
+        if on_support(q, p) is None or math.isinf(radius := self.distance(q, p)):
             raise InputError(
                 f"No {self.name} shift reaches this mix, because a group has a share of zero in "
                 "only one of the two. Merge that group with another."
@@ -221,7 +275,8 @@ def top_loss(xp: Namespace, losses: Array, p: Array) -> Array:
     return xp.max(xp.where(p > 0, losses, -math.inf), axis=-1, keepdims=True)
 
 
-def _on_support(q: ArrayLike, p: ArrayLike) -> tuple[Floats, Floats] | None:
+def on_support(q: ArrayLike, p: ArrayLike) -> tuple[Floats, Floats] | None:
+    """Both mixes where ``p`` is positive, or None if ``q`` has mass elsewhere."""
     observed = as_mix(p, np.size(p), "p")
     shifted = as_mix(q, observed.size, "q")
     support = observed > 0

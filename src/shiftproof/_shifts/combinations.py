@@ -29,8 +29,8 @@ class Combination(KernelShift, Combined):
         for member in checked:
             if not isinstance(member, KernelShift | Reweighting):
                 raise InputError(
-                    f"{family} has no method for '{member}', which moves features. Use it alone, "
-                    "or combine MMD(radius, support='perturbed') in its place."
+                    f"{family} has no method for '{member}', which is a {member.kind} shift. Use "
+                    "it alone, or combine MMD(radius, support='perturbed') in its place."
                 )
         object.__setattr__(self, "members", checked)
 

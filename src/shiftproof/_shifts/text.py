@@ -1,58 +1,100 @@
 """Text forms of shifts, and what ``shift="auto"`` means."""
 
+import re
+from typing import Any
+
 from .._data.groups import resolve_by
 from .._errors import InputError
 from .base import Shift
+from .covariate.conditional import ConditionalCVaR
+from .covariate.marginal import MarginalCVaR
 from .kernel.mmd import MMD
+from .options import COLUMN_OPTIONS, value_of
 from .reweighting.polytopes import CVaR, TotalVariation, WorstGroup
 from .reweighting.power import KL, ChiSquare, Hellinger, ReverseKL
+from .reweighting.spectral import ExponentialSpectral, Extremile, Spectral
 from .transport.moves import KernelSmoothing, Wasserstein
+from .transport.outliers import OutlierWasserstein
+from .transport.reweighted import MOT, Holistic
+from .transport.sinkhorn import Sinkhorn
+from .wrappers.base import Wrapper
+from .wrappers.bayesian import Bayesian
+from .wrappers.composed import Composed
+from .wrappers.satisficing import Satisficing
+from .wrappers.trimmed import Trimmed
 
-_SIZED = (
-    KL,
-    ChiSquare,
-    Hellinger,
-    ReverseKL,
-    TotalVariation,
-    CVaR,
-    MMD,
-    Wasserstein,
-    KernelSmoothing,
-)
-_TEXT_FORMS = {family.name: family for family in _SIZED}
+_FAMILIES: list[type[Shift]] = [
+    *(KL, ChiSquare, Hellinger, ReverseKL, TotalVariation, CVaR, WorstGroup),
+    *(Extremile, ExponentialSpectral, Spectral, MarginalCVaR, ConditionalCVaR, MMD),
+    *(Wasserstein, KernelSmoothing, Sinkhorn, OutlierWasserstein, MOT, Holistic),
+    *(Trimmed, Bayesian, Satisficing),
+]
+_TEXT_FORMS = {family.name: family for family in _FAMILIES}
 
 
 def as_shift(shift: Shift | str) -> Shift:
     """Return a shift, given either itself or its text form.
 
+    A text form is a name, a colon and a number. Options follow after commas, and a plus sign joins
+    a shift to the one that it acts on.
+
     Examples
     --------
     >>> as_shift("chi2:0.5")
     ChiSquare(radius=0.5)
+    >>> as_shift("wasserstein:0.1,fixed=age,sex").fixed
+    ('age', 'sex')
+    >>> as_shift("trim:0.05+cvar:0.2")
+    Trimmed(fraction=0.05, shift=CVaR(fraction=0.2))
     """
     if isinstance(shift, Shift):
         return shift
-    text = shift.strip().lower() if isinstance(shift, str) else ""
-    if text == WorstGroup.name:
-        return WorstGroup()
-    name, _, size = (part.strip() for part in text.partition(":"))
-    if name not in _TEXT_FORMS:
+    # The plus sign of a number such as 1e+3 is followed by a digit.
+    head, *rest = re.split(
+        r"\+(?=\s*[a-zA-Z])", shift if isinstance(shift, str) else "", maxsplit=1
+    )
+    name, _, arguments = head.partition(":")
+    family = _TEXT_FORMS.get(name.strip().lower())
+    if family is None:
         raise InputError(
             f"shift={shift!r} is not a shift. Pass 'worst', or a name and a number as in "
             f"'kl:0.5'. The names are {', '.join(_TEXT_FORMS)}. Other shifts exist only as Python "
             "objects."
         )
+    sizes, options = _arguments(shift, family, arguments)
+    others = [as_shift(text) for text in rest]
     try:
-        number = float(size)
-    except ValueError:
-        raise InputError(
-            f"shift={shift!r} needs a number after the colon, as in '{name}:0.5'."
-        ) from None
-    try:
-        parsed: Shift = _TEXT_FORMS[name](number)
+        if issubclass(family, Wrapper):
+            if not others:
+                raise InputError(f"It needs a shift to act on, as in '{head}+kl:0.1'.")
+            return family(*sizes, *others, **options)
+        first = family(*sizes, **options)
+        return Composed(first, *others) if others else first
     except InputError as error:
         raise InputError(f"shift={shift!r}: {error}") from None
-    return parsed
+
+
+def _arguments(shift: str, family: type[Shift], text: str) -> tuple[list[Any], dict[str, Any]]:
+    """The positional arguments and the options in the text after the colon."""
+    numbers, *named = re.split(r"(?:^|,)\s*(\w+)\s*=", text)
+    options = {}
+    for name, items in zip(named[::2], named[1::2], strict=True):
+        if name not in family.text_options:
+            known = ", ".join(family.text_options) or "none"
+            raise InputError(f"shift={shift!r} has no option {name!r}. Its text form has: {known}.")
+        listed = tuple(map(value_of, items.split(",")))
+        options[name] = listed if name in COLUMN_OPTIONS else value_of(items)
+    if family in (WorstGroup, Bayesian):
+        if numbers.strip():
+            raise InputError(f"shift={shift!r} is not valid. {family.name!r} takes no number.")
+        return [], options
+    try:
+        size = list(map(float, numbers.split(","))) if family is Spectral else float(numbers)
+    except ValueError:
+        raise InputError(
+            f"shift={shift!r} needs a number after the colon, as in '{family.name}:0.5'."
+        ) from None
+    return [size], options
 
 
 def resolve_shift(
@@ -60,14 +102,14 @@ def resolve_shift(
 ) -> tuple[Shift, str]:
     """Settle ``shift="auto"`` and ``by="auto"``, each of which depends on the other."""
     chosen = None if isinstance(shift, str) and shift == "auto" else as_shift(shift)
-    if chosen is not None and chosen.needs_model:
+    if chosen is not None and chosen.default_by is None:
         if by not in ("auto", "sample"):
             raise InputError(
-                f"shift='{chosen}' moves features and takes no groups, but by={by!r}. "
-                "Use by='sample', or a shift of the mix such as 'kl:0.5'."
+                f"shift='{chosen}' takes no groups, but by={by!r}. Use by='sample', or a shift of "
+                "the mix such as 'kl:0.5' or 'wasserstein:0.1+kl:0.5'."
             )
         by = "sample"
-    reweighting = chosen is None or chosen.reweights
+    reweighting = chosen is None or chosen.default_by == "class"
     by = resolve_by(
         by, classification=classification, has_groups=has_groups, reweighting=reweighting
     )

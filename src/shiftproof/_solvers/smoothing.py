@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+from scipy import sparse
 
-from .._typing import Array, Floats, Namespace
+from .._typing import Array, Floats, Indices, Matrix, Namespace
 
 SKETCH_SIZE = 2048
 _BLOCK = 1 << 14  # losses per block, so that a statistic's temporaries stay in cache
@@ -39,6 +40,9 @@ class LossSample(Protocol):
     def sketch(self) -> tuple[Floats, Floats]:
         """A few losses and their mix, for a first guess."""
 
+    def gather(self) -> "LocalSample":
+        """All the losses in one place, for a shift that must sort them."""
+
 
 @dataclass(frozen=True)
 class LocalSample:
@@ -66,22 +70,37 @@ class LocalSample:
         every = slice(None, None, -(-self.size // SKETCH_SIZE))
         return self.losses[every], self.probabilities[every] / self.probabilities[every].sum()
 
+    def gather(self) -> "LocalSample":
+        return self
+
 
 class Sensitivity(NamedTuple):
     """One term of the worst case's Hessian in the losses: W − WU(UᵀWU)⁺UᵀW.
 
     W is the diagonal matrix of ``p * weights``. The rows of ``constraints`` (Uᵀ) are the
     quantities that the adversary holds fixed: total mass, and the divergence if it is used up.
+    If ``blocks`` numbers the losses' blocks, it holds the mass of each block fixed as well.
     """
 
     weights: Floats
     constraints: Floats
+    blocks: Indices | None = None
+
+    def block_means(self, p: Floats) -> Matrix:
+        """The matrix that averages over each block, with the weights of W."""
+        assert self.blocks is not None
+        masses = p * self.weights
+        totals = np.bincount(self.blocks, masses) + 1e-300
+        entries = masses / totals[self.blocks], (self.blocks, np.arange(len(p)))
+        return sparse.csr_array(entries)
 
     def root(self, p: Floats, slopes: Floats) -> Floats:
         """R such that RᵀR is this term for losses that move as ``slopes @ x``.
 
         Projecting before squaring avoids the cancellation that a low temperature would cause.
         """
+        if self.blocks is not None:
+            slopes = slopes - (self.block_means(p) @ slopes)[self.blocks]
         scale = np.sqrt(p * self.weights)[:, None]
         columns: Floats = scale * np.hstack([self.constraints.T, slopes])
         for _ in self.constraints:
@@ -108,9 +127,13 @@ class Smoothed(ABC):
     def ratios(self, losses: Floats) -> Floats:
         """q/p at each loss."""
 
-    @abstractmethod
     def sensitivities(self, losses: Floats) -> list[Sensitivity]:
-        """The terms of the Hessian of ``value``."""
+        """The terms of the Hessian of ``value``. One of another form overrides `roots` instead."""
+        raise NotImplementedError
+
+    def roots(self, losses: Floats, p: Floats, slopes: Floats) -> list[Floats]:
+        """The `Sensitivity.root` of each term."""
+        return [term.root(p, slopes) for term in self.sensitivities(losses)]
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,8 @@ class RobustLinear(BaseEstimator):
             fits = partitions.fit_linear(loss, path)
         else:
             loss.check_targets(rows.y)
-            fits = shift.fit_linear(rows, loss, path)
+            located = shift.on_columns(getattr(self, "feature_names_in_", None))
+            fits = located.fit_linear(rows, loss, path)
         columns = {name: getattr(self, name) for name in _COLUMNS if hasattr(self, name)}
         for model, fit in zip(models, fits, strict=True):
             model._store(fit, summary, {"shift_": shift, "by_": by, **columns, **fit.extras})

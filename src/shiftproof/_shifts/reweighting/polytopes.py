@@ -57,6 +57,7 @@ class CVaR(Reweighting):
     name = "cvar"
     size_field = "fraction"
     size_falls = True
+    plain_size = 1.0
 
     def default_radii(self) -> list[float]:
         return [0.9, 0.7, 0.5, 0.3, 0.2, 0.1]

@@ -1,73 +1,24 @@
-"""Shifts that move each row's features. Labels stay, and there are no groups."""
+"""Shifts that move each row's features, while its label stays."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, NoReturn
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
 
 from ..._errors import InputError
 from ..._losses.base import Loss
-from ..._solvers.linear.results import LinearFit, Settings
+from ..._solvers.program.expression import Node
+from ..._solvers.program.functions import log_sum_exp, maximum, root
+from ..._solvers.program.linear import Model, Task
+from ..._solvers.program.transform import TINY_NORM, kernel_transform
 from ..._solvers.sample import Sample
-from ..._solvers.smoothing import Unshifted
-from ..._solvers.transport.risks import FirstOrderRisk, MovedRisk, SecondOrderRisk, SmoothingRisk
-from ..._solvers.transport.transform import norm_of
 from ..._typing import Floats
 from ..._validation import check_number
-from ..base import Shift, fit_mixes
+from ..options import check_columns, set_fields
+from .base import Transport
 
-
-@dataclass(frozen=True)
-class Transport(Shift, ABC):
-    """A shift whose worst case depends on the model, and not only on its losses."""
-
-    kind = "transport"
-    needs_model = True
-
-    @abstractmethod
-    def moved_risk(self, rows: Sample, loss: Loss) -> MovedRisk:
-        """The worst case as a function of a linear model's scores and norm."""
-
-    def fit_linear(self, rows: Sample, loss: Loss, path: Sequence[Settings]) -> Iterator[LinearFit]:
-        from ..._solvers.transport.solve import solve_transport
-
-        self.check_loss(loss)
-        if self.size == 0:
-            return fit_mixes(Unshifted(), rows, loss, path)
-        risk = self.moved_risk(rows, loss)
-        return (solve_transport(risk, rows, loss, replace(each, tol=each.tol / 4)) for each in path)
-
-    def linear_risk(self, rows: Sample, loss: Loss, coef: Floats, intercept: Floats) -> float:
-        self.check_loss(loss)
-        scores = rows.X @ coef[0] + intercept[0]
-        if self.size == 0:
-            return float(rows.shares @ loss.value(scores[None], rows.y))
-        return self.moved_risk(rows, loss).exact(scores, norm_of(coef))
-
-    def check_loss(self, loss: Loss) -> None:
-        """Refuse a loss for which the worst case has no exact form."""
-        if loss.n_scores > 1:
-            raise InputError(
-                f"shift='{self}' has no exact form for more than two classes. Wrap the classifier "
-                "in OneVsRestClassifier, use shift=MMD(radius, support='perturbed'), or train with "
-                "shiftproof.torch.ARKS or WRM."
-            )
-        if not loss.closed_form:
-            raise InputError(
-                f"loss={loss.name!r} has no closed form when features move. Use another loss, "
-                "shift=MMD(radius, support='perturbed'), or shiftproof.torch."
-            )
-
-    def default_radii(self) -> NoReturn:
-        raise InputError(f"The radius of '{self}' is in the features' units. Pass radii=.")
-
-    def worst_case(self, *arguments: Any, **options: Any) -> NoReturn:
-        """Refuse, with a pointer to what works."""
-        raise InputError(
-            f"'{self}' moves features, so its worst case needs a model and not only losses. Fit "
-            "a linear estimator with this shift, or judge a fitted one with shiftproof.certify."
-        )
+_EXCLUDED = -1e30  # added to a value to keep it out of a maximum
 
 
 @dataclass(frozen=True)
@@ -79,13 +30,17 @@ class Wasserstein(Transport):
     - order 1, for a loss of largest slope L:  mean loss + radius·L·a;
     - order 2, for the squared error:  (root mean squared error + radius·a)².
 
+    With more than two classes, a is the largest distance between two classes' coefficients.
+
     Parameters
     ----------
     radius : float
         In feature units, so put the columns on a common scale. For order 2, the root mean square
         of the distances moved.
     order : {1, 2}, optional
-        By default the one that suits the loss. More than two classes have no exact form.
+        By default the one that suits the loss.
+    fixed : sequence of names or positions, optional
+        Columns that do not move.
 
     Examples
     --------
@@ -98,17 +53,22 @@ class Wasserstein(Transport):
     radius: float
     _: KW_ONLY
     order: int | None = None
+    fixed: Any = ()
 
     name = "wasserstein"
+    text_options = ("order", "fixed")
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "radius", check_number(self.radius, "radius"))
-        if self.order not in (None, 1, 2):
-            raise InputError(f"order={self.order!r} is not valid. Pass 1 or 2, or leave it out.")
+        check_order(self.order)
+        set_fields(
+            self,
+            radius=check_number(self.radius, "radius"),
+            fixed=check_columns(self.fixed, "fixed"),
+        )
 
-    def moved_risk(self, rows: Sample, loss: Loss) -> MovedRisk:
-        risk = SecondOrderRisk if math.isinf(loss.max_slope) else FirstOrderRisk
-        return risk(self.radius, loss, rows.y, rows.shares)
+    def task(self, rows: Sample, loss: Loss) -> Task:
+        risk = self._second_order if math.isinf(loss.max_slope) else self._first_order
+        return self._task(rows, loss, risk, self.radius)
 
     def check_loss(self, loss: Loss) -> None:
         super().check_loss(loss)
@@ -120,18 +80,35 @@ class Wasserstein(Transport):
                 f"order={order}, KernelSmoothing, or a regressor with loss={other}."
             )
 
+    def _first_order(self, model: Model) -> Node:
+        losses = model.atom(model.losses(), lambda mass: steepest_move(model, mass, self.radius))
+        return model.mean(losses) + model.norm * (self.radius * model.loss.max_slope)
+
+    def _second_order(self, model: Model) -> Node:
+        def move(mass: Floats) -> tuple[Floats, float]:
+            residuals = model.scores[0].value - model.y
+            length = math.sqrt(mass @ residuals**2 * model.squared_norms.value)
+            return model.along(self.radius * residuals / max(length, TINY_NORM))
+
+        error = root(model.mean(model.atom(model.losses(), move)), model.rounding)
+        return (error + model.norm * self.radius) ** 2
+
 
 @dataclass(frozen=True)
 class KernelSmoothing(Transport):
     """Adversarially robust kernel smoothing (Zhu et al., arXiv:2102.08474). Text form ``arks:0.5``.
 
     Each row's loss is replaced by the largest of loss(z)·exp(−‖z−x‖²/bandwidth) over all points z,
-    which linear models solve exactly. :func:`certify` says what that guarantees.
+    which linear models solve exactly. :func:`certify` says what that guarantees. With more than
+    two classes the objective is an upper bound, in which every wrong class gains on the true one as
+    fast as the fastest can.
 
     Parameters
     ----------
     bandwidth : float
         In squared feature units. 0 gives an ordinary fit; rows move about its root.
+    fixed : sequence of names or positions, optional
+        Columns that do not move.
 
     Examples
     --------
@@ -142,12 +119,65 @@ class KernelSmoothing(Transport):
     """
 
     bandwidth: float
+    _: KW_ONLY
+    fixed: Any = ()
 
     name = "arks"
     size_field = "bandwidth"
+    text_options = ("fixed",)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "bandwidth", check_number(self.bandwidth, "bandwidth"))
+        bandwidth = check_number(self.bandwidth, "bandwidth")
+        set_fields(self, bandwidth=bandwidth, fixed=check_columns(self.fixed, "fixed"))
 
-    def moved_risk(self, rows: Sample, loss: Loss) -> MovedRisk:
-        return SmoothingRisk(math.sqrt(self.bandwidth), loss, rows.y, rows.shares)
+    def task(self, rows: Sample, loss: Loss) -> Task:
+        return self._task(rows, loss, self._risk, math.sqrt(self.bandwidth))
+
+    def _risk(self, model: Model) -> Node:
+        if len(model.scores) == 1:
+            score, norm, y = model.scores[0], model.norm, model.y
+        else:
+            score, norm, y = _margins(model), _class_norms(model), np.ones(len(model.y))
+        value, slopes, second, slack = kernel_transform(
+            model.loss, score.value, y, norm.value, self.bandwidth, model.temperature
+        )
+        bends = {(0, 0): second[0, 0], (0, 1): second[0, 1], (1, 1): second[1, 1]}
+        return model.mean(model.atom(Node(value, (score, norm), slopes, bends, slack)))
+
+
+def check_order(order: object) -> None:
+    if order not in (None, 1, 2):
+        raise InputError(f"order={order!r} is not valid. Pass 1 or 2, or leave it out.")
+
+
+def steepest_move(model: Model, mass: Floats, distance: float) -> tuple[Floats, float]:
+    """Spend a mean ``distance`` on the rows whose loss has reached its largest slope."""
+    scores = np.array([score.value for score in model.scores])
+    slopes = model.loss.expand(scores, model.y, model.temperature).gradient[0]
+    steepest = np.abs(slopes) >= model.loss.max_slope * (1 - 1e-9)
+    if len(scores) > 1 or not mass @ steepest > 0:
+        raise InputError(
+            "This worst case is only approached, by moving ever fewer rows ever farther, so it has "
+            "no rows to show. Use a hinge, absolute or squared loss and at most two classes, or "
+            "the shift 'holistic:0,noise=0.1', which moves every row."
+        )
+    length = (mass @ steepest) * math.sqrt(model.squared_norms.value)
+    return model.along(distance * np.sign(slopes) * steepest / max(length, TINY_NORM))
+
+
+def _margins(model: Model) -> Node:
+    """The margin at which the two-class form of the loss equals the loss."""
+    members = [model.y == k for k in range(len(model.scores))]
+    pairs = list(zip(model.scores, members, strict=True))
+    wrong = [score + _EXCLUDED * own for score, own in pairs]
+    rival = log_sum_exp(wrong) if model.loss.smooth else maximum(wrong, model.temperature)
+    return sum((score * own for score, own in pairs), -1.0 * rival)
+
+
+def _class_norms(model: Model) -> Node:
+    """For each row, the largest distance from its class's coefficients to another class's."""
+    total = Node(0.0)
+    for k, involved in enumerate(model.pairs.T != 0):
+        norm = model.largest_norm(model.norms + _EXCLUDED * ~involved)
+        total = total + norm * (model.y == k)
+    return total

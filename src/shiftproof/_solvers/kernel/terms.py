@@ -79,8 +79,7 @@ class Reweighted(Term):
 
         def derive(jacobian: Floats) -> tuple[Floats, Floats]:
             hessian = np.zeros((len(x), len(x)))
-            for sensitivity in smoothed.sensitivities(values):
-                root = sensitivity.root(p, jacobian[seen])
+            for root in smoothed.roots(values, p, jacobian[seen]):
                 hessian += root.T @ root
             return mix @ jacobian, hessian
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._typing import Floats, Indices
-from ..smoothing import Smoothed
+from ..smoothing import Sensitivity, Smoothed
 from .passes import Ratios, Scored, adversarial_weights
-from .rows import Rows
+from .rows import Rows, dense
 from .scaling import Scaling
 
 _CHUNK_CELLS = 1 << 17
@@ -95,8 +95,9 @@ def adversary_hessians(
     grams = np.zeros((len(terms), size + 2, size + 2))
     reach = np.einsum("kn,kn->n", scored.slopes, scored.slopes)
     reach *= 1.0 if leverage is None else leverage
-    for gram, (weights, constraints) in zip(grams, terms, strict=True):
-        weights = weights * rows.weights
+    for gram, term in zip(grams, terms, strict=True):
+        constraints = term.constraints
+        weights = term.weights * rows.weights
         importance = weights * (reach + weights @ reach / (10 * weights.sum() + 1e-300) + 1e-100)
         index, inflation = _draw(importance, sampling, len(scored.slopes))
         roots = np.sqrt(weights[index] * inflation)
@@ -104,11 +105,26 @@ def adversary_hessians(
             stacked: Floats = np.zeros((len(features), size + 2), sampling.dtype)
             slopes: Floats = (scored.slopes[:, index[part]] * roots[part]).T.astype(sampling.dtype)
             stacked[:, :size] = (slopes[:, :, None] * features[:, None, :]).reshape(-1, size)
+            if term.blocks is not None:
+                means = _block_gradients(rows, scored, term, index[part], sampling.scaling)
+                stacked[:, :size] -= roots[part, None] * means
             stacked[:, size : size + len(constraints)] = (
                 constraints[:, index[part]] * roots[part]
             ).T
             gram += stacked.T @ stacked
     return grams
+
+
+def _block_gradients(
+    rows: Rows, scored: Scored, term: Sensitivity, index: Indices, scaling: Scaling
+) -> Floats:
+    """The mean gradient in the block of each of the rows ``index``."""
+    assert term.blocks is not None
+    blocks, inverse = np.unique(term.blocks[index], return_inverse=True)
+    means = term.block_means(rows.weights)[blocks]
+    raw = [np.column_stack([dense((means * s) @ rows.X), means @ s]) for s in scored.slopes]
+    gradients: Floats = scaling.gradient(np.stack(raw, axis=1))[inverse]
+    return gradients
 
 
 def _own_curvatures(curvatures: Floats) -> Floats:

@@ -132,6 +132,11 @@ class HeldSample:
         parts = self.data.collect(_quantiles, self.parts)
         return np.concatenate([q for q, _ in parts]), np.concatenate([p for _, p in parts])
 
+    def gather(self) -> LocalSample:
+        parts = self.data.collect(LocalSample.gather, self.parts)
+        losses = np.concatenate([part.losses for part in parts])
+        return LocalSample(losses, np.concatenate([part.probabilities for part in parts]))
+
 
 def _summarise(sample: LocalSample) -> tuple[float, float]:
     return sample.extremes if sample.size else (np.inf, -np.inf)

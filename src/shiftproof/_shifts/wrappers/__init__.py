@@ -1,0 +1,1 @@
+"""Shifts that change how another shift is used."""

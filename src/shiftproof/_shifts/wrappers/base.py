@@ -1,0 +1,32 @@
+"""What the shifts that act on another shift have in common."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..base import Shift
+from ..options import set_fields
+
+
+@dataclass(frozen=True)
+class Wrapper(Shift):
+    """A way to train under the shift in the field ``shift``, which may be given as text."""
+
+    kind = "wrapping"
+    needs_model = True
+
+    def __post_init__(self) -> None:
+        set_fields(self, shift=parse(self._inner))
+
+    @property
+    def _inner(self) -> Any:
+        return vars(self)["shift"]
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}+{self._inner}"
+
+
+def parse(shift: Shift | str) -> Shift:
+    """`as_shift`, whose module lists the wrappers and so cannot be imported before them."""
+    from ..text import as_shift
+
+    return as_shift(shift)

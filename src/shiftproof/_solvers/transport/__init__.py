@@ -1,1 +1,0 @@
-"""Linear models under a shift that moves the features."""
