@@ -20,7 +20,7 @@ from .expression import Basis, Block, Linear, Node, adjoints, gradient, hessian
 from .functions import Worst
 
 _MAX_DIRECT_COLUMNS = 2000
-_POLISHING_STEPS = 3
+_POLISHING_STEPS = 4
 _EXACT = 1e-14  # a temperature, relative to the losses, that is lost in rounding
 _ONE = np.ones((1, 1))
 
@@ -160,7 +160,7 @@ def _polish(problem: _Problem, point: _Point) -> _Point:
         return point
     step = problem.step(point, None)
     for _ in range(_POLISHING_STEPS):
-        if step.gap <= 1e-8 * step.slack + 1e-14 * problem.scale:
+        if step.gap <= 1e-12 * step.slack:
             break
         trial = problem.evaluate(point.x + step.direction, point.program.temperature, point)
         if trial.value > point.value + 1e-14 * problem.scale:
