@@ -37,6 +37,7 @@ nav:
   - index.md
   - Guides:
       - guides/choosing.md
+      - guides/sets.md
       - guides/command-line.md
       - guides/scikit-learn.md
       - guides/trees.md
@@ -58,6 +59,7 @@ nav:
       - mathematics/boosting.md
       - mathematics/kernels.md
       - mathematics/arks.md
+      - mathematics/sets.md
   - Benchmarks:
       - benchmarks/index.md
       - benchmarks/linear.md
@@ -67,5 +69,6 @@ nav:
       - benchmarks/audit.md
       - benchmarks/findings.md
       - benchmarks/kernels.md
+      - benchmarks/sets.md
       - benchmarks/pytorch.md
       - benchmarks/files.md

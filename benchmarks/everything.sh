@@ -40,6 +40,10 @@ python kernel_accuracy.py
 python kernel_detection.py "$data/tables"
 python kernel_experiments.py
 python kernel_memory.py
+python sets_speed.py peer
+python sets_speed.py scale
+python sets_experiments.py
+PYTHONPATH=.. python sets_accuracy.py
 python illustrations.py "$data/tables"
 LIST
 exit $failed

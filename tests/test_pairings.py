@@ -14,7 +14,9 @@ from sklearn.multiclass import OneVsRestClassifier
 import shiftproof as sp
 
 PAGE = (Path(__file__).parents[1] / "docs/reference/pairings.md").read_text(encoding="utf-8")
-ROWS = re.findall(r"^\| `(\w+)` \| (\w+) \| (\w+) \| (\w+) \|$", PAGE, re.MULTILINE)
+ROWS = re.findall(
+    r"^\| `(\w+)` \| (\w+) \| (\w+) \| (\w+) \| (\w+) \| (\w+) \|$", PAGE, re.MULTILINE
+)
 TEXTS = ["kl:0.1", "chi2:0.1", "hellinger:0.02", "reverse-kl:0.1", "tv:0.05", "cvar:0.8", "worst"]
 PARTS = sp.MMD(0.01), sp.MMD(0.02, kernel=sp.Laplacian())
 SHIFTS = [
@@ -25,13 +27,20 @@ SHIFTS = [
 X = np.random.default_rng(0).normal(size=(40, 2))
 TARGET = X[:, 0] + np.random.default_rng(1).normal(size=40) / 2
 GROUP = np.arange(40) % 2
-KINDS = ["reweighting", "kernel", "transport"]
+KINDS = ["reweighting", "kernel", "transport", "covariate", "wrapping"]
 # Functions hand the shift on, so one of each kind will do for all but `audit`.
 ONE_OF_EACH = list(map(sp.as_shift, ["kl:0.1", "mmd:0.01", "wasserstein:0.01"]))
+FURTHER = list(map(sp.as_shift, ["marginal-cvar:0.8,columns=0", "trim:0.05+kl:0.1"]))
+# These go through the same code as those above, so the plainest estimator and `audit` will do.
+ALIKE = ["extremile:2", "conditional-cvar:0.9", "mot:0.01", "wasserstein:0.01+kl:0.1"]
 PAIRINGS = [
     pytest.param(name, shift, cells[KINDS.index(shift.kind)], id=f"{name}-{type(shift).__name__}")
     for name, *cells in ROWS
     for shift in (SHIFTS if name.startswith(("Robust", "audit")) else ONE_OF_EACH)
+] + [
+    pytest.param(name, shift, cells[KINDS.index(shift.kind)], id=f"{name}-{type(shift).__name__}")
+    for name, *cells in ROWS
+    for shift in FURTHER + list(map(sp.as_shift, ALIKE)) * (name in ("RobustClassifier", "audit"))
 ]
 
 

@@ -52,6 +52,7 @@ def in_process():
         sp.RobustClassifier(tol=1e-10),
         sp.RobustClassifier("kl:0.1", by="sample", tol=1e-10),
         sp.RobustRegressor("cvar:0.8", by="sample", tol=1e-9),
+        sp.RobustRegressor("extremile:2", by="sample", tol=1e-9),
         sp.RobustRegressor("tv:0.1", loss="absolute_error", tol=1e-9),
     ],
     ids=str,

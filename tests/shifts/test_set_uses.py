@@ -164,3 +164,22 @@ def test_a_bayesian_regression_agrees_with_the_normal_tail():
     tail = 4 * stats.norm.pdf(stats.norm.ppf(0.75)) * np.sqrt(plain.objective_)
     assert model.objective_ == pytest.approx(tail, rel=0.03)
     np.testing.assert_allclose(model.coef_, plain.coef_, atol=0.03)
+
+
+@pytest.mark.parametrize(
+    "shift", ["marginal-cvar:0.3,columns=job", "wasserstein:9,fixed=job,0", "satisfice:1+kl:0.1"]
+)
+def test_a_table_is_fitted_with_the_names_of_its_columns(shift):
+    job = np.array(["cook", "nurse", "spy"])[np.arange(400) % 3]
+    table = pl.DataFrame({"a": X[:, 0], "job": job, "b": X[:, 1], "y": Y + (job == "spy")})
+    result = sp.fit_table(table, target="y", shift=shift, alpha=1e-3, folds=2)
+    probes = pl.DataFrame({"a": [0, 1, 0, 0], "job": ["cook"] * 3 + ["spy"], "b": [0, 0, 1, 0]})
+    base, *others = result.model.predict(probes)
+    if "fixed" in shift:  # the only column that moves is of no use
+        np.testing.assert_allclose(others - base, [1, 0, 1], atol=0.3)
+    else:
+        np.testing.assert_allclose(others - base, [1, -1, 1], atol=0.3)
+    if "columns" in shift:
+        audited = sp.audit_table(table, model=result.model, target="y", shift=shift).report
+        for report in (result.report, audited):
+            assert report.groups["group"].to_list() == ["job = cook", "job = nurse", "job = spy"]

@@ -13,6 +13,7 @@ import shiftproof as sp
 from shiftproof.torch import RobustLoss
 
 SHIFTS = ["kl:0.5", "chi2:0.5", "hellinger:0.1", "reverse-kl:0.5", "tv:0.2", "cvar:0.2", "worst"]
+SHIFTS += ["extremile:2.5", "esrm:2", "spectral:0,1,3"]
 NEYMAN = sp.FDivergence(0.1, f=lambda t: (t - 1) ** 2 / t)
 DEVICES = [
     "cpu",

@@ -9,6 +9,7 @@ import numpy as np
 from .._audit.cross_validation import audit_held_out
 from .._audit.out_of_fold import OutOfFold
 from .._audit.report import AuditReport
+from .._data.arrays import take
 from .._data.folds import Folds
 from .._data.groups import encode
 from .._data.labels import label_texts
@@ -44,7 +45,9 @@ class Terms:
         slices: bool = False,
     ) -> AuditReport:
         """Audit predictions of some ``given`` rows, whose ``points`` a kernel shift needs."""
-        X = points if self.shift.needs_features else given.X if slices else None
+        X = given.X if slices or self.shift.reads_table else None
+        if self.shift.needs_features and not self.shift.reads_table:
+            X = points
         return audit_held_out(held_out, folds, given, X=X, **vars(self))
 
 
@@ -105,7 +108,9 @@ class Judge:
         """The judged rows, as the shift takes them."""
         data, plan = self.task.data, self.task.plan
         rows = plan.rows[plan.judged]
-        points = self.task.rows.linear[rows] if self.terms.shift.needs_features else None
+        shift = self.terms.shift
+        features = self.task.rows.X if shift.reads_table else self.task.rows.linear
+        points = take(features, rows) if shift.needs_features else None
         groups = None if data.groups is None else data.groups.take(rows)
         if groups is None and data.classes is not None and self.terms.by == "class":
             groups = encode(data.classes[data.target[rows]])  # the audit's shift is the default one

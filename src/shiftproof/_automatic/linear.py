@@ -85,7 +85,10 @@ class LinearMember(Learner):
         data = self.task.data
         options: dict[str, Any] = {"tol": 1e-3, "max_iter": 100, "random_state": self.task.seed}
         if self.robust:
-            options |= {"shift": data.shift, "by": data.by}
+            shift = data.shift
+            if (encoder := self.task.encoding.for_linear) is not None:
+                shift = shift.on_columns(encoder.feature_columns_, encoder.feature_names_in_)
+            options |= {"shift": shift, "by": data.by}
         else:
             options |= {"shift": "kl:0", "by": "sample" if data.classes is None else "class"}
         if data.classes is None:

@@ -10,7 +10,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data.rows import Rows
-from .._errors import CollapseWarning, ConcentrationWarning
+from .._errors import ShiftproofWarning
 from .._estimators.learner import Fold, Learner, Trial
 from .._estimators.linear.path import fit_path
 from .._parallel import map_folds
@@ -60,7 +60,7 @@ class LinearLearner(Learner):
             return [DummyClassifier().fit(rows.X, rows.y, rows.sample_weight)] * len(alphas)
         with warnings.catch_warnings():
             # A bad setting simply loses. If it wins, its refit warns.
-            for category in (CollapseWarning, ConcentrationWarning, ConvergenceWarning):
+            for category in (ShiftproofWarning, ConvergenceWarning):
                 warnings.simplefilter("ignore", category)
             return fit_path(
                 clone(self.estimator).set_params(tol=self.tol),

@@ -170,7 +170,7 @@ def _audit(
         folds = replace(folds, notes=(*folds.notes, note))
         shift, by = _resolve(replace(search, shift="auto", by="auto"), judged)
     points = judged.X
-    if shift.needs_features:
+    if shift.needs_features and not shift.reads_table:
         points = clone(search.linear_encoder).fit(data.X).transform(judged.X)
     return audit_held_out(
         held_out,

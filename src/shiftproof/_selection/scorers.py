@@ -142,10 +142,8 @@ class TransportScorer(WorstCaseScorer):
             features = check_array(fold.test.X, accept_sparse="csr")
             groups = None if data.groups is None else data.groups.take(rows)
             sample = Sample(features, y, weights, groups, data.classes)
-            names = getattr(model, "feature_names_in_", None)
             totals += [
-                weights.sum() * shift.on_columns(names).linear_risk(sample, loss, *parameters)
-                for shift in shifts
+                weights.sum() * shift.linear_risk(sample, loss, *parameters) for shift in shifts
             ]
         worst, ordinary = totals / self.weights.sum()
         return Risks(float(ordinary), float(worst))

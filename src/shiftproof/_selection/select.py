@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -165,6 +165,12 @@ def select_rows(
         classification=options.classification,
         only_reweighting="learner='boosting'" if options.learner == "boosting" else None,
     )
+    if options.linear_encoder is not None and data.shift.names_columns:
+        raise InputError(
+            f"Each fold encodes the table anew, which loses the columns of '{data.shift}'. Use "
+            "RobustAutoClassifier or RobustAutoRegressor, as the command fit does by default."
+        )
+    data = replace(data, shift=data.shift.on_columns(getattr(given.X, "columns", None)))
     alpha = options.alpha if like is None else like.alpha
     alphas = ALPHAS if alpha is None else (check_number(alpha, "alpha"),)
     random = check_random_state(options.random_state)

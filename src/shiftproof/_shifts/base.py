@@ -57,6 +57,7 @@ class Shift:
     reweights: ClassVar[bool] = False  # whether losses and their mix alone give the worst case
     takes_sparse_penalty: ClassVar[bool] = False  # whether `fit_linear` takes L1 and signs
     needs_features: ClassVar[bool] = False  # whether it also takes the rows' features
+    reads_table: ClassVar[bool] = False  # whether those may be raw, with names, text and gaps
     needs_model: ClassVar[bool] = False  # whether it takes the model, so that audits cannot show it
 
     @property
@@ -93,13 +94,26 @@ class Shift:
                 parts.append(f"{field.name}={text_of(getattr(self, field.name))}")
         return f"{self.name}:{','.join(parts)}" if parts else self.name
 
-    def on_columns(self, names: Sequence[str] | None) -> Self:
-        """This shift with positions in place of column names. ``names`` has one per feature."""
+    @property
+    def names_columns(self) -> bool:
+        """Whether it treats some columns otherwise than the rest."""
+        return any(
+            value.names_columns if isinstance(value, Shift) else name in COLUMN_OPTIONS and value
+            for name, value in vars(self).items()
+        )
+
+    def on_columns(self, names: Any, inputs: Any = None) -> Self:
+        """This shift with the positions of its columns among features with these ``names``.
+
+        If the features were encoded from the columns ``inputs``, positions count among those.
+        """
         changes: dict[str, Any] = {}
         for name, value in vars(self).items():
             if isinstance(value, Shift):
-                changes[name] = value.on_columns(names)
+                changes[name] = value.on_columns(names, inputs)
             elif name in COLUMN_OPTIONS and value and names is not None:
+                if inputs is not None:
+                    value = tuple(inputs[i] for i in positions_of(value, inputs))
                 changes[name] = positions_of(value, names)
         return replace(self, **changes) if changes else self
 

@@ -382,11 +382,13 @@ def _importance(request: Request, rows: Rows, measure: Measure) -> pl.DataFrame 
 
 
 def _points(request: Request, rows: Rows) -> Any:
-    """The encoded features, without the columns that hold the model's output."""
+    """The features as the shift takes them, without the columns that hold the model's output."""
     features = features_of(request, rows)
     if not features.width:
         raise InputError(
             f"{option('shift', str(request.shift))} compares rows by their features, and the "
             "table has none."
         )
+    if as_shift(request.shift).reads_table:
+        return _described(request, rows)
     return TableEncoder(output="linear").fit_transform(features)

@@ -32,7 +32,7 @@ class RobustClassifier(ClassifierMixin, RobustLinear):
         ``kl:0`` gives an ordinary fit.
     by : {"auto", "class", "group", "group_and_class", "sample"}, default="auto"
         Which rows shift together. "auto" crosses ``sample_group`` with the classes if it is given,
-        and otherwise takes the classes (the rows, under a kernel or transport shift).
+        and otherwise takes the classes (the rows, under a shift that looks at the features).
     loss : {"log_loss", "hinge"} or Loss, default="log_loss"
         With more than two classes, softmax or Crammer and Singer's hinge.
     alpha : float, default=1e-4

@@ -33,6 +33,7 @@ class Covariate(Shift, ABC):
     size_falls = True
     plain_size = 1.0
     needs_features = True
+    reads_table = True
 
     def __post_init__(self) -> None:
         columns = check_columns(self.columns, "columns")
