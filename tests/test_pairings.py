@@ -60,6 +60,8 @@ def judge(name, options):
         return result.reports[result.best].worst_case_risk
     if name == "backtest":
         return sp.backtest(y, guess, np.arange(40) // 20, **options).reference.worst_case_risk
+    if name == "monitor" and options["shift"].default_by is None:
+        options["by"] = "auto"  # or the audit would refuse first
     report = sp.audit(y, guess, X=X, **options)
     if name == "monitor":
         return sp.monitor(report, y, guess, **group).reference.worst_case_risk

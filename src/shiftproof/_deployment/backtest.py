@@ -22,6 +22,7 @@ from .._data.periods import make_periods
 from .._errors import InputError
 from .._losses.measure import Measure
 from .._shifts.base import Shift
+from .._shifts.text import as_shift
 from .._typing import Floats, Indices
 from .._validation import check_number, check_weights
 from .attribution import judge
@@ -132,11 +133,12 @@ def backtest(
         rows = _Rows.of(outcomes, earlier.by, **columns)
         return _judge(earlier, rows, rows.by_period(period, every), confidence)
 
+    if shift != "auto":
+        as_shift(shift).as_reweighting("A backtest")
     outcomes = evaluate(y_true, y_pred, loss=loss, labels=labels, cost=cost, losses=losses)
     shift, by = resolve_audit(
         shift, by, classification=outcomes.classes is not None, has_groups=sample_group is not None
     )
-    shift.as_reweighting("A backtest")
     rows = _Rows.of(outcomes, by, **columns)
     later = rows.by_period(period, every)
     names = _reference_periods(reference, list(later))

@@ -21,7 +21,7 @@ from .._losses import as_measure
 from .._losses.measure import Measure
 from .._progress import track
 from .._shifts.base import Shift
-from .._shifts.text import resolve_shift
+from .._shifts.text import as_shift, resolve_shift
 from .._validation import check_vector
 
 
@@ -88,7 +88,8 @@ def tradeoff(
     )
     if family.reweights:
         shift = family if shift == "auto" and not family.is_plain else shift
-        by = own_by if by == "auto" else by
+        if by == "auto" and (shift == "auto" or as_shift(shift).default_by):
+            by = own_by
     radii = family.default_radii() if radii is None else check_vector(radii, "radii").tolist()
     shifts = {str(each): each for each in map(family.with_radius, radii)}
     trial = CrossValidation.of(

@@ -8,6 +8,8 @@ import numpy as np
 from ..._data.groups import Groups
 from ..._typing import Floats, Indices
 
+_MOST_LISTED = 3  # categories of one column in a description
+
 
 class _Cell(NamedTuple):
     """Some rows, the ``column`` and the rank at which to cut them, and the columns cut so far."""
@@ -59,18 +61,21 @@ def _ranks(column: Floats, p: Floats) -> Floats:
 
 
 def _describe(cell: _Cell, features: Floats, names: list[str]) -> str:
-    """The range of each column that was cut. An indicator's name is "column = value"."""
-    ranges = {}
-    for column in sorted(set(cell.cuts)):
-        values = features[cell.rows, column]
-        ranges[names[column]] = values.min(), values.max()
-    settled = {name.split(" = ")[0] for name, (low, _) in ranges.items() if " = " in name and low}
+    """What the rows hold in each column that was cut. An indicator is named "column = value"."""
     parts = []
-    for name, (low, high) in ranges.items():
-        if " = " not in name:
+    for column in sorted(set(cell.cuts)):
+        name = names[column]
+        source, _, level = name.partition(" = ")
+        values = features[cell.rows, column]
+        if not level:
+            low, high = values.min(), values.max()
             parts.append(f"{name} = {low:g}" if low == high else f"{name} {low:.4g} to {high:.4g}")
-        elif low:
-            parts.append(name)
-        elif name.split(" = ")[0] not in settled:
-            parts.append(name.replace(" = ", " ≠ ", 1))
-    return ", ".join(parts) or "all rows"
+            continue
+        indicators = [i for i, other in enumerate(names) if other.startswith(f"{source} = ")]
+        counts = features[np.ix_(cell.rows, indicators)].sum(axis=0)
+        levels = [names[indicators[i]].partition(" = ")[2] for i in np.flatnonzero(counts)]
+        if len(levels) <= _MOST_LISTED and counts.sum() == len(cell.rows):
+            parts.append(f"{source} = {' or '.join(levels)}")
+        else:
+            parts.append(f"{source} ≠ {level}")
+    return ", ".join(dict.fromkeys(parts)) or "all rows"
