@@ -72,7 +72,7 @@ def _describe(cell: _Cell, features: Floats, names: list[str]) -> str:
             parts.append(f"{name} = {low:g}" if low == high else f"{name} {low:.4g} to {high:.4g}")
             continue
         indicators = [i for i, other in enumerate(names) if other.startswith(f"{source} = ")]
-        counts = features[np.ix_(cell.rows, indicators)].sum(axis=0)
+        counts = features[cell.rows[:, None], indicators].sum(axis=0)
         levels = [names[indicators[i]].partition(" = ")[2] for i in np.flatnonzero(counts)]
         if len(levels) <= _MOST_LISTED and counts.sum() == len(cell.rows):
             parts.append(f"{source} = {' or '.join(levels)}")
