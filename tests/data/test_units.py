@@ -174,3 +174,9 @@ def test_test_rows_that_were_trained_on_are_noticed(share):
 def test_coarse_rows_may_repeat_by_chance():
     table = pl.DataFrame(np.random.default_rng(0).integers(5, size=(1500, 5)))
     assert list(repeat_remarks(table[:1000], table[1000:])) == []
+
+
+def test_folds_do_not_depend_on_the_order_of_the_columns():
+    X, y, _ = visits(0, copies=True)
+    risks = [sp.cross_val_audit(NEAREST, table, y).ordinary_risk for table in (X, X[:, ::-1])]
+    assert risks[0] == risks[1]

@@ -44,7 +44,9 @@ def find_copies(X: Any) -> Indices | None:
         if table is None or len(np.unique(keys := table.hash_rows().to_numpy())) == len(table):
             return None
         distinctive = _is_distinctive(table)
-    equal = np.unique(keys, return_inverse=True)[1]
+    # Each row's first equal one. Unlike a hash, it does not depend on the columns' order or types.
+    _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)
+    equal = firsts[codes]
     found = encode(np.where(distinctive, equal, len(equal) + np.arange(len(equal))))
     return found.codes if len(found) < len(equal) else None
 

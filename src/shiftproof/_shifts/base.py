@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._data.alignment import check_indexes
 from .._data.groups import Groups
 from .._errors import InputError
 from .._kernels.points import Points
@@ -212,6 +213,7 @@ class Reweighting(Shift, ABC):
         >>> round(case.risk, 4), case.probabilities.round(2)
         (0.3609, array([0.35, 0.16, 0.49]))
         """
+        check_indexes(losses=losses, probabilities=probabilities)
         values = check_vector(losses, "losses")
         return worst_case(self, values, as_mix(probabilities, values.size, "probabilities"))
 
