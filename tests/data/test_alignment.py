@@ -155,6 +155,14 @@ def test_a_fresh_index_beside_a_test_set_is_no_mismatch():
     assert sp.audit(pd.Series(Y, 3 * np.arange(N)), pd.Series(Y)).ordinary_risk == 0
 
 
+def test_group_losses_and_counts_in_different_orders_are_pointed_out():
+    losses = pd.Series({"a": 1.0, "b": 2.0})
+    with pytest.warns(sp.ShiftproofWarning, match="different orders"):
+        sp.KL(0.1).worst_case(losses, pd.Series({"b": 9, "a": 1}))
+    with pytest.warns(sp.ShiftproofWarning, match="different orders"):
+        sp.KL(0.1).distance(losses, pd.Series({"b": 9, "a": 1}))
+
+
 def test_the_columns_of_two_samples_are_matched_by_name():
     frame = pd.DataFrame(X * [1, 5], columns=["a", "b"])
     kernel = sp.Gaussian(1.0)

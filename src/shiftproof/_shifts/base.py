@@ -236,6 +236,7 @@ class Reweighting(Shift, ABC):
 
     def distance(self, q: ArrayLike, p: ArrayLike) -> float:
         """The radius that the mix ``q`` uses, infinite if it has mass where ``p`` has none."""
+        check_indexes(q=q, p=p)
         supported = on_support(q, p)
         return math.inf if supported is None else self._distance(*supported)
 

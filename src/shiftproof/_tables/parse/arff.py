@@ -69,9 +69,13 @@ def read_arff(file: File) -> Iterator[pl.DataFrame]:
         schema = dict.fromkeys(attributes, pl.String)
         defaults = [attribute.default for attribute in attributes.values()]
         rows: list[list[str | None]] = []
+        left_out = 0
         for number, line in chain(lines, [(0, "")]):
             if tokens := _tokens(line):
                 rows.append(_row(tokens, defaults, f"{file.name}, line {number:,},"))
+                if tokens[0] == "{":
+                    left_out += len(defaults) - tokens.count(",") - 1
+                    limits.IMPLIED_CELLS.check(left_out, file.name)
             if not line or 8 * len(rows) * len(defaults) > BLOCK:
                 frame = pl.DataFrame(rows, schema=schema, orient="row")
                 yield pl.DataFrame([_dates(c, attributes[c.name]) for c in frame])
