@@ -40,7 +40,9 @@ nav:
       - guides/sets.md
       - guides/command-line.md
       - guides/scikit-learn.md
+      - guides/models.md
       - guides/trees.md
+      - guides/own-models.md
       - guides/auditing.md
       - guides/monitoring.md
       - guides/comparing.md
@@ -63,6 +65,7 @@ nav:
   - Benchmarks:
       - benchmarks/index.md
       - benchmarks/linear.md
+      - benchmarks/models.md
       - benchmarks/paper.md
       - benchmarks/trees.md
       - benchmarks/deployments.md

@@ -14,6 +14,7 @@ run() { tr '\n' '\0' | xargs -0 -t -n 1 -P "$1" bash -c || failed=1; }
 run 1 <<'LIST'
 python trees_scale.py "$data" command
 python linear_speed.py "$data/paper"
+python glm_speed.py "$data"
 python linear_scale.py
 python kernel_speed.py
 python audit_speed.py
@@ -28,6 +29,7 @@ export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1
 run 2 <<'LIST'
 python boosting.py "$data"
 python auto.py "$data"
+python meta.py "$data/paper"
 python paper.py "$data/paper"
 python torch_accuracy.py "$data"
 python audit_coverage.py

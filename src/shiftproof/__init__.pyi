@@ -37,6 +37,8 @@ from ._estimators.boosting.models import RobustBoostingRegressor as RobustBoosti
 from ._estimators.learner import Learner as Learner
 from ._estimators.learner import Trial as Trial
 from ._estimators.linear.coefficients import coefficients as coefficients
+from ._estimators.linear.kernel_models import RobustKernelClassifier as RobustKernelClassifier
+from ._estimators.linear.kernel_models import RobustKernelRegressor as RobustKernelRegressor
 from ._estimators.linear.models import RobustClassifier as RobustClassifier
 from ._estimators.linear.models import RobustRegressor as RobustRegressor
 from ._estimators.linear.path import fit_path as fit_path
@@ -64,6 +66,7 @@ from ._selection.linear_cv import RobustRegressorCV as RobustRegressorCV
 from ._selection.result import Selection as Selection
 from ._selection.select import select_model as select_model
 from ._selection.tradeoff import tradeoff as tradeoff
+from ._shifts.anchor import Anchor as Anchor
 from ._shifts.base import Reweighting as Reweighting
 from ._shifts.base import Shift as Shift
 from ._shifts.base import WorstCase as WorstCase

@@ -124,6 +124,13 @@ class Nystrom:
         """One row of features per point."""
         return self.whiten(gram(self.kernel, points, self.landmarks))
 
+    def design(self, rows: Floats) -> Floats:
+        """`features` of rows without labels, a block at a time."""
+        design = np.empty((len(rows), self.rank))
+        for block, values in gram_blocks(self.kernel, Points(rows), self.landmarks):
+            design[block] = self.whiten(values)
+        return design
+
     def means(self, points: Points, measures: Matrix) -> Floats:
         """The features summed under each column of ``measures``, dense or CSR."""
         total = np.zeros((measures.shape[1], self.rank))

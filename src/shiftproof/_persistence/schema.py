@@ -48,6 +48,9 @@ _LINEAR = (
     f"coef_ intercept_ objective_ optimality_gap_ n_iter_ {_WORST_CASE} {_FEATURES} {_KERNEL_FIT}"
 )
 _LINEAR_CV = f"{_LINEAR} alpha_ alphas_ cv_risks_ validation_"
+_KERNEL_OPTIONS = "shift kernel by loss alpha max_rank fit_intercept tol max_iter random_state"
+# The one exception: such a model is made of its landmark rows, and the manual says so.
+_KERNEL_MODEL = f"kernel_ landmarks_ dual_coef_ {_LINEAR.removeprefix('coef_ ')}"
 _BOOSTING_OPTIONS = (
     "shift by loss training n_estimators learning_rate num_leaves min_child_samples reg_lambda "
     "categorical_features cv n_iter_no_change lightgbm_params n_jobs random_state"
@@ -80,6 +83,14 @@ SAVED = {
         "shiftproof:RobustRegressorCV",
         f"{_LINEAR_OPTIONS} alphas cv n_jobs epsilon quantile power",
         _LINEAR_CV,
+    ),
+    "RobustKernelClassifier": Saved(
+        "shiftproof:RobustKernelClassifier", _KERNEL_OPTIONS, f"{_KERNEL_MODEL} classes_"
+    ),
+    "RobustKernelRegressor": Saved(
+        "shiftproof:RobustKernelRegressor",
+        f"{_KERNEL_OPTIONS} epsilon quantile power",
+        _KERNEL_MODEL,
     ),
     "RobustBoostingClassifier": Saved(
         "shiftproof:RobustBoostingClassifier",
@@ -169,6 +180,7 @@ SAVED = {
     "Trimmed": Saved("shiftproof:Trimmed", "fraction shift"),
     "Bayesian": Saved("shiftproof:Bayesian", "shift model draws samples"),
     "Satisficing": Saved("shiftproof:Satisficing", "limit shift"),
+    "Anchor": Saved("shiftproof:Anchor", "strength"),
     # Kernels
     "Gaussian": Saved("shiftproof:Gaussian", "bandwidth"),
     "Laplacian": Saved("shiftproof:Laplacian", "bandwidth"),

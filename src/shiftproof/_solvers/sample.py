@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._data.groups import Groups
+from .._kernels.factors import Nystrom
 from .._typing import Floats, Labels, Matrix
 from .._validation import as_mix
 
@@ -13,7 +14,8 @@ class Sample:
     """Checked rows of positive weight. An audit may lack ``X`` or ``y``.
 
     ``y`` holds floats, or codes into ``classes``. ``groups`` says which rows shift together, and is
-    None when every row stands alone.
+    None when every row stands alone. In a kernel model, ``X`` holds the features that ``basis``
+    makes of the ``inputs``.
     """
 
     X: Matrix
@@ -21,6 +23,17 @@ class Sample:
     weights: Floats | None = None
     groups: Groups | None = None
     classes: Labels | None = None
+    inputs: Matrix = None
+    basis: Nystrom | None = None
+
+    @property
+    def columns(self) -> Matrix:
+        """The user's own columns, by which a shift compares rows."""
+        return self.X if self.inputs is None else self.inputs
+
+    def design(self, points: Floats) -> Floats:
+        """What the coefficients multiply at other values of those columns."""
+        return points if self.basis is None else self.basis.design(points)
 
     def __len__(self) -> int:
         codes = None if self.groups is None else self.groups.codes

@@ -23,6 +23,7 @@ from ..._shifts.text import resolve_shift
 from ..._solvers.data import is_dask
 from ..._solvers.linear.results import LinearFit, Settings
 from ..._solvers.linear.rows import linear_scores
+from ..._solvers.sample import Sample
 from ..._typing import Floats, Labels
 from ..._validation import check_count, check_number, check_weights
 from .coefficients import check_signs
@@ -53,6 +54,7 @@ class RobustLinear(BaseEstimator):
     random_state: Any
     coef_: Floats
     intercept_: Any
+    _takes_dask: ClassVar[bool] = True
 
     def fit(
         self,
@@ -93,6 +95,8 @@ class RobustLinear(BaseEstimator):
             self.shift, self.by, classification=classification, has_groups=group is not None
         )
         if is_dask(X):
+            if not self._takes_dask:
+                raise InputError("This model needs its rows in memory. Pass X.compute().")
             from .partitioned import partition
 
             partitions = partition(
@@ -117,17 +121,23 @@ class RobustLinear(BaseEstimator):
             fits = partitions.fit_linear(loss, path)
         else:
             loss.check_targets(rows.y)
+            rows = self._with_features(rows)
             located = shift.on_columns(getattr(self, "feature_names_in_", None))
             fits = located.fit_linear(rows, loss, path)
         columns = {name: getattr(self, name) for name in _COLUMNS if hasattr(self, name)}
         for model, fit in zip(models, fits, strict=True):
-            model._store(fit, summary, {"shift_": shift, "by_": by, **columns, **fit.extras})
+            model._store(fit, summary, rows)
+            vars(model).update(shift_=shift, by_=by, **columns, **fit.extras)
             # The strong end of a lasso path is meant to be empty.
             if len(models) == 1 or fit.coef.any() or not self.l1_ratio:
                 diagnose(fit, summary, rows, loss=loss, shift=shift, by=by, settings=settings)
 
     def _loss(self, classes: Labels | None) -> Loss:
         raise NotImplementedError
+
+    def _with_features(self, rows: Sample) -> Sample:
+        """The rows with the features that the coefficients multiply."""
+        return rows
 
     def _penalty(self, shift: Shift, loss: Loss) -> Penalty:
         l1_ratio = check_number(self.l1_ratio, "l1_ratio", high=1.0)
@@ -166,7 +176,7 @@ class RobustLinear(BaseEstimator):
             random_state=self.random_state,
         )
 
-    def _store(self, fit: LinearFit, summary: Summary, more: dict[str, Any]) -> None:
+    def _store(self, fit: LinearFit, summary: Summary, rows: Sample | None) -> None:
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)  # an earlier fit under another shift may have left its own
         if summary.classes is None:
@@ -180,11 +190,9 @@ class RobustLinear(BaseEstimator):
         self.groups_ = summary.groups
         self.group_losses_ = fit.group_losses
         self.worst_case_probabilities_ = fit.probabilities
-        for name, value in more.items():
-            setattr(self, name, value)
 
     def _scores(self, X: Any) -> Floats:
-        check_is_fitted(self, "coef_")
+        check_is_fitted(self, "intercept_")
         X = validate_data(self, X, reset=False, **FEATURES)
         return linear_scores(X, self.coef_, self.intercept_)
 
@@ -193,7 +201,7 @@ class RobustLinear(BaseEstimator):
             return in_memory(X, y, weights)
         from .partitioned import score_partitions
 
-        check_is_fitted(self, "coef_")
+        check_is_fitted(self, "intercept_")
         return score_partitions(self, X, y, weights)
 
     def __sklearn_tags__(self) -> Tags:
@@ -212,7 +220,7 @@ def partitionwise(method: Method) -> Method:
             return method(self, X)
         from ..._distributed.cluster import column_header, map_rows
 
-        check_is_fitted(self, "coef_")
+        check_is_fitted(self, "intercept_")
         header = column_header(X)
         zeros = np.zeros((1, header.shape[1]))
         # One row gives the result's type, and shows a mismatch of columns now rather than later.

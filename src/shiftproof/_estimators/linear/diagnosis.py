@@ -78,8 +78,8 @@ def _doubt_about_scales(fit: LinearFit, rows: Sample, loss: Loss, settings: Sett
             )
     if np.ptp(np.percentile(scores, [25, 75], axis=1), axis=0).max() > 0.01 * unit:
         return None
-    for j in range(0 if sparse.issparse(rows.X) else rows.X.shape[1]):
-        if remark := far_value_remark(rows.X[:, j], f"Feature {j}"):
+    for j in range(0 if sparse.issparse(rows.columns) else rows.columns.shape[1]):
+        if remark := far_value_remark(rows.columns[:, j], f"Feature {j}"):
             return f"{remark} That flattens the model. Correct those rows, or drop them."
     return None
 

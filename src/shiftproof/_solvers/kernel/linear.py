@@ -30,17 +30,17 @@ def solve_kernel(shift: KernelSet, data: Sample, loss: Loss, settings: Settings)
             f"shift='{shift}' fits up to {_MAX_PARAMETERS:,} parameters, but this model has "
             f"{size:,}. Reduce the columns, or use a shift such as 'kl:0.5' or 'wasserstein:0.1'."
         )
-    points, space = embed_rows(data.X, data.class_groups, data.y, data.weights)
+    points, space = embed_rows(data.columns, data.class_groups, data.y, data.weights)
     shift = shift.fit(points.coordinates, data.weights)
     atoms = Atoms.of(points, n_rows, data.weights, data.groups)
     # Centring keeps a large offset in a column from drowning its variation.
-    centre = settings.fit_intercept * space.decode(points)[0].mean(axis=0)
+    centre = settings.fit_intercept * data.design(space.decode(points)[0]).mean(axis=0)
 
     def losses_at(where: Points) -> LinearLosses:
         X, y = space.decode(where)
         if loss.link == "log":  # rounding, or an added point, may have left the loss's domain
             y = np.maximum(y, data.y.min())
-        design = np.column_stack([X - centre, np.full(len(X), settings.fit_intercept)])
+        design = np.column_stack([data.design(X) - centre, np.full(len(X), settings.fit_intercept)])
         return LinearLosses(loss, design, y)
 
     losses: AtomLosses = replace(losses_at(points), y=data.y)
