@@ -66,10 +66,10 @@ def test_the_objective_matches_a_conic_solver(fit_intercept, l1_ratio):
 
 
 def test_selection_and_the_automatic_regressor_train_against_it():
-    rows = {"X": X[:2000], "y": Y[:2000], "sample_group": SITE[:2000]}
+    rows = {"X": X[:20_000], "y": Y[:20_000], "sample_group": SITE[:20_000]}
     selection = sp.select_model(**rows, classification=False, shift="anchor:25")
     assert selection.best.training == "robust"
-    assert selection.plain.worst_case_risk == pytest.approx(true_risk(5 / 3, 5), rel=0.2)
+    assert selection.best.worst_case_risk == pytest.approx(true_risk(1 + 2 / 27, 5), rel=0.15)
     automatic = sp.RobustAutoRegressor("anchor:25").fit(**rows)
     assert np.ptp(automatic.predict([[0.0], [1.0]])) == pytest.approx(1 + 2 / 27, abs=0.15)
 

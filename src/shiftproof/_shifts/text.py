@@ -5,6 +5,7 @@ from typing import Any
 
 from .._data.groups import resolve_by
 from .._errors import InputError
+from .anchor import Anchor
 from .base import Shift
 from .covariate.conditional import ConditionalCVaR
 from .covariate.marginal import MarginalCVaR
@@ -27,7 +28,7 @@ _FAMILIES: list[type[Shift]] = [
     *(KL, ChiSquare, Hellinger, ReverseKL, TotalVariation, CVaR, WorstGroup),
     *(Extremile, ExponentialSpectral, Spectral, MarginalCVaR, ConditionalCVaR, MMD),
     *(Wasserstein, KernelSmoothing, Sinkhorn, OutlierWasserstein, MOT, Holistic),
-    *(Trimmed, Bayesian, Satisficing),
+    *(Trimmed, Bayesian, Satisficing, Anchor),
 ]
 _TEXT_FORMS = {family.name: family for family in _FAMILIES}
 

@@ -127,7 +127,8 @@ class RobustLinear(BaseEstimator):
         columns = {name: getattr(self, name) for name in _COLUMNS if hasattr(self, name)}
         for model, fit in zip(models, fits, strict=True):
             model._store(fit, summary, rows)
-            vars(model).update(shift_=shift, by_=by, **columns, **fit.extras)
+            for name, value in {"shift_": shift, "by_": by, **columns, **fit.extras}.items():
+                setattr(model, name, value)
             # The strong end of a lasso path is meant to be empty.
             if len(models) == 1 or fit.coef.any() or not self.l1_ratio:
                 diagnose(fit, summary, rows, loss=loss, shift=shift, by=by, settings=settings)

@@ -132,7 +132,7 @@ class RobustKernelRegressor(RobustKernel, RobustRegressor):
     --------
     >>> import numpy as np
     >>> x = np.linspace(-3, 3, 100)[:, None]
-    >>> model = RobustKernelRegressor("chi2:0.1").fit(x, np.sin(x[:, 0]))
+    >>> model = RobustKernelRegressor().fit(x, np.sin(x[:, 0]), sample_group=x[:, 0] > 2)
     >>> model.predict([[np.pi / 2]]).round(1)
     array([1.])
     """

@@ -52,7 +52,7 @@ class Covariate(Shift, ABC):
 
     def features(self, rows: Sample) -> tuple[Floats, list[str]]:
         """The chosen columns as numbers, and their names. Text and gaps become indicators."""
-        X = rows.X
+        X = rows.columns
         if X is None:
             raise InputError(f"shift='{self}' needs the rows' features. Pass them as X=.")
         if hasattr(X, "columns"):

@@ -77,8 +77,14 @@ class Transport(Shift, ABC):
     def _task(
         self, rows: Sample, loss: Loss, risk: Callable[[Model], Node], distance: float
     ) -> Task:
+        named = getattr(self, "fixed", ())
+        if named and rows.basis is not None:
+            raise InputError(
+                f"shift='{self}' fixes columns, but a kernel model's rows move in the kernel's "
+                "distance, which has none. Leave out fixed=, or use a linear model."
+            )
         n_features = rows.X.shape[1]
-        fixed = positions_of(getattr(self, "fixed", ()), [None] * n_features)
+        fixed = positions_of(named, [None] * n_features)
         if len(fixed) == n_features:
             raise InputError(f"shift='{self}' fixes every column. Leave one free, or use 'kl:0'.")
         return Task(rows, loss, risk, distance, fixed)

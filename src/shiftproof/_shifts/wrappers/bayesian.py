@@ -78,7 +78,8 @@ class Bayesian(Wrapper):
                 f"shift='{self}' with loss={loss.name!r} has no model of features and targets. Use "
                 "model='normal' and a loss that takes any target, or the shift 'kl:0.5'."
             )
-        drawn = self.sample(rows, as_generator(path[0].random_state))
+        drawn = self.sample(replace(rows, X=rows.columns), as_generator(path[0].random_state))
+        drawn = replace(drawn, X=rows.design(drawn.X))
         mix = Averaged(self.shift, self.draws)
         task = Task(drawn, loss, Model.mean_loss, mix=mix)
         for fit in fit_task(task, path):
