@@ -5,10 +5,12 @@ from .._errors import import_extra
 import_extra("torch", extra="torch")
 import_extra("array_api_compat", extra="torch")
 
-from ._adversarial import ARKS, PGD, WRM  # noqa: E402
+from ._adversarial import PGD  # noqa: E402
 from ._attack_curve import AttackCurve, attack_curve  # noqa: E402
+from ._bandwidth import suggest_bandwidth, suggest_penalty  # noqa: E402
 from ._certify import certify  # noqa: E402
 from ._kernel_dro import KernelDRO  # noqa: E402
+from ._penalised import ARKS, WRM  # noqa: E402
 from ._robust_loss import RobustLoss  # noqa: E402
 
 __all__ = [
@@ -20,4 +22,6 @@ __all__ = [
     "RobustLoss",
     "attack_curve",
     "certify",
+    "suggest_bandwidth",
+    "suggest_penalty",
 ]

@@ -1,14 +1,11 @@
-"""Training on inputs that an adversary has moved: ARKS, WRM and PGD."""
+"""Training on inputs that an adversary has moved, and its simplest case, PGD."""
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from .._errors import InputError
 from .._validation import check_choice, check_count, check_number
 from ._checks import check_batch
 from ._example_losses import (
@@ -16,17 +13,10 @@ from ._example_losses import (
     Model,
     evaluating,
     example_losses,
-    log_losses,
-    log_odds_of_error,
+    example_scores,
     value_and_gradient,
 )
-from ._geometry import Bounds, CostFunction, as_cost, clip_norm, norms_of, per_example
-
-PerExample: TypeAlias = Callable[[Tensor], Tensor]
-
-# A step of this many √bandwidth is long enough. Near a zero of the loss, the gradient of its
-# logarithm would ask for any length.
-_LONGEST_STEP = 2.0
+from ._geometry import NORMS, Bounds, PerExample, clip_norm, norms_of, per_example
 
 
 def _search_precision(x: Tensor) -> torch.autocast:
@@ -54,6 +44,8 @@ class Adversarial(nn.Module, ABC):
         """The surrogate loss. Only this last pass runs in the model's own mode."""
         z = self.perturb(model, x, y)
         values = self._surrogate(example_losses(self.loss_fn, model(z), y), z, x.detach())
+        if self.training:
+            self._learn(z, x.detach())
         return values.mean() if self.reduction == "mean" else values
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -66,152 +58,14 @@ class Adversarial(nn.Module, ABC):
             with evaluating(model) as frozen:
                 return self._search(frozen, x, y, self.bounds.around(x))
 
+    def _learn(self, z: Tensor, x: Tensor) -> None:
+        """Take note of where a training step moved the inputs."""
+
     @abstractmethod
     def _search(self, model: Model, x: Tensor, y: Tensor, project: PerExample) -> Tensor: ...
 
     @abstractmethod
     def _surrogate(self, losses: Tensor, z: Tensor, x: Tensor) -> Tensor: ...
-
-
-class Penalised(Adversarial):
-    """The adversary maximises a gain − cost/``bandwidth``, by ascent that never goes down."""
-
-    def __init__(
-        self,
-        bandwidth: float,
-        *,
-        cost: str | CostFunction = "gaussian",
-        steps: int = 5,
-        bounds: Any = None,
-        loss_fn: LossFunction | None = None,
-        reduction: str = "mean",
-    ) -> None:
-        super().__init__(steps, bounds, loss_fn, reduction)
-        self.bandwidth = check_number(bandwidth, "bandwidth", exclusive=True)
-        self.cost = as_cost(cost)
-
-    def _ascend(self, gain: PerExample, x: Tensor, project: PerExample, floor: float) -> Tensor:
-        """Each example accepts a step only if it does not lose, and otherwise halves its rate.
-
-        Where the gain is at or below ``floor`` it has no gradient, and a random point is tried.
-        """
-        bandwidth = self.bandwidth
-        z = x
-        best, slope = value_and_gradient(gain, z)
-        rate = torch.full_like(best, 0.5, dtype=x.dtype)
-        for remaining in reversed(range(self.steps)):
-            move = self.cost.step(z, x, bandwidth * slope, per_example(rate, x))
-            stuck = best <= floor
-            if floor > -math.inf:
-                jump = torch.randn_like(x) * math.sqrt(bandwidth / x[0].numel())
-                move = clip_norm(move, _LONGEST_STEP * math.sqrt(bandwidth))
-                move = torch.where(per_example(stuck, x), jump, move)
-            proposal = project(z + move)
-            gains, slopes = (
-                value_and_gradient(gain, proposal) if remaining else (gain(proposal), slope)
-            )
-            value = gains - self.cost(proposal, x) / bandwidth
-            better = value >= best
-            best = torch.where(better, value, best)
-            z = torch.where(per_example(better, x), proposal, z)
-            slope = torch.where(per_example(better, x), slopes, slope)
-            rate = torch.where(stuck, rate, torch.where(better, 1.2 * rate, rate / 2))
-        return z
-
-
-class ARKS(Penalised):
-    """Adversarially robust kernel smoothing (Zhu et al., arXiv:2102.08474).
-
-    The loss of an example x is the largest loss(z)·exp(−cost(z, x)/bandwidth) that ascent finds,
-    which is never below loss(x). The ascent runs on the logarithm.
-
-    Parameters
-    ----------
-    bandwidth : float
-        In the units of the cost. Near zero this is plain training; larger values let inputs move
-        farther. A Gaussian of standard deviation s has bandwidth 2s².
-    cost : {"gaussian", "laplacian"} or callable, default="gaussian"
-        The squared Euclidean distance, the city-block distance, or ``cost(z, x)`` with one value
-        per example, which must be differentiable, never negative, and zero at z = x.
-    steps : int, default=5
-        Proposals of the ascent. Each costs one forward and one backward pass.
-    bounds : (low, high), optional
-        Numbers, or tensors that broadcast against the inputs. None means no limit.
-    loss_fn : callable, optional
-        ``loss_fn(outputs, y)``, unreduced and never negative. By default cross-entropy.
-    reduction : {"mean", "none"}, default="mean"
-
-    Examples
-    --------
-    >>> model, x, y = nn.Linear(4, 3), torch.rand(8, 4), torch.randint(3, (8,))
-    >>> loss = ARKS(bandwidth=0.5, bounds=(0, 1))(model, x, y)
-    >>> bool(loss >= nn.functional.cross_entropy(model(x), y))
-    True
-    """
-
-    def extra_repr(self) -> str:
-        return f"bandwidth={self.bandwidth:g}"
-
-    def _search(self, model: Model, x: Tensor, y: Tensor, project: PerExample) -> Tensor:
-        # Just above the logarithm that a loss of zero is given in single precision.
-        floor = -math.inf if self.loss_fn is None else -87.0
-        return self._ascend(lambda z: log_losses(self.loss_fn, model(z), y), x, project, floor)
-
-    def _surrogate(self, losses: Tensor, z: Tensor, x: Tensor) -> Tensor:
-        if self.loss_fn is not None and losses.device.type == "cpu" and losses.min() < 0:
-            raise InputError(
-                f"loss_fn returned {losses.detach().min():g}, but ARKS takes the loss's logarithm. "
-                "Use a loss that is never negative, or WRM."
-            )
-        return losses * torch.exp(-self.cost(z, x) / self.bandwidth)
-
-
-class WRM(Penalised):
-    """Wasserstein robust training: the largest loss(z) − ``penalty``·cost(z, x) that ascent finds.
-
-    A smaller penalty lets inputs move farther. The options are those of `ARKS`: ``cost``,
-    ``steps``, ``bounds``, ``loss_fn`` and ``reduction``. The loss may be negative.
-
-    Examples
-    --------
-    >>> model, x, y = nn.Linear(4, 3), torch.rand(8, 4), torch.randint(3, (8,))
-    >>> WRM(penalty=1.0, bounds=(0, 1))(model, x, y).backward()
-    """
-
-    def __init__(
-        self,
-        penalty: float,
-        *,
-        cost: str | CostFunction = "gaussian",
-        steps: int = 5,
-        bounds: Any = None,
-        loss_fn: LossFunction | None = None,
-        reduction: str = "mean",
-    ) -> None:
-        bandwidth = 1 / check_number(penalty, "penalty", exclusive=True)
-        super().__init__(
-            bandwidth, cost=cost, steps=steps, bounds=bounds, loss_fn=loss_fn, reduction=reduction
-        )
-
-    @property
-    def penalty(self) -> float:
-        """The price of a unit of cost."""
-        return 1 / self.bandwidth
-
-    @penalty.setter
-    def penalty(self, penalty: float) -> None:
-        self.bandwidth = 1 / check_number(penalty, "penalty", exclusive=True)
-
-    def extra_repr(self) -> str:
-        return f"penalty={self.penalty:g}"
-
-    def _search(self, model: Model, x: Tensor, y: Tensor, project: PerExample) -> Tensor:
-        return self._ascend(
-            lambda z: example_losses(self.loss_fn, model(z), y), x, project, -math.inf
-        )
-
-    def _surrogate(self, losses: Tensor, z: Tensor, x: Tensor) -> Tensor:
-        return losses - self.cost(z, x) / self.bandwidth
 
 
 class PGD(Adversarial):
@@ -248,7 +102,7 @@ class PGD(Adversarial):
     ) -> None:
         super().__init__(steps, bounds, loss_fn, reduction)
         self.radius = check_number(radius, "radius")
-        self.norm = check_choice(norm, "norm", ("linf", "l2"))
+        self.norm = check_choice(norm, "norm", NORMS)
         self.step_size = (
             None if step_size is None else check_number(step_size, "step_size", exclusive=True)
         )
@@ -258,10 +112,7 @@ class PGD(Adversarial):
 
     def _search(self, model: Model, x: Tensor, y: Tensor, project: PerExample) -> Tensor:
         def gain(z: Tensor) -> Tensor:
-            # The log odds rise with cross-entropy, and their gradient never underflows.
-            if self.loss_fn is None:
-                return log_odds_of_error(model(z), y)
-            return example_losses(self.loss_fn, model(z), y)
+            return example_scores(self.loss_fn, model(z), y)
 
         if self.radius == 0:
             return x

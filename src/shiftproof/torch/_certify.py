@@ -13,8 +13,8 @@ from .._errors import InputError
 from .._shifts.transport.certificate import Certificate, check_costs, make_certificate
 from .._typing import Floats
 from .._validation import check_number
-from ._adversarial import ARKS
 from ._example_losses import LossFunction, Model, batches, evaluating, example_losses
+from ._penalised import ARKS
 
 # In evaluation mode, none of these stretches a distance.
 _CONTRACTIONS = (nn.Identity, nn.Flatten, nn.Dropout, nn.ReLU, nn.Tanh, nn.Sigmoid)
@@ -85,7 +85,7 @@ def certify(  # type: ignore[misc]
     'bound'
     """
     costs = check_costs(cost)
-    arks = ARKS(bandwidth, steps=steps, bounds=bounds, loss_fn=loss_fn, reduction="none")
+    arks = ARKS(bandwidth, steps=steps, bounds=bounds, loss_fn=loss_fn, reduction="none").eval()
     inputs, _ = next(batches(model, x, y, batch_size))
     # A limit on the loss must not rest on losses that autocast has rounded.
     exact = torch.autocast(inputs.device.type, enabled=False)

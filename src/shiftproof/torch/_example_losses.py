@@ -23,7 +23,7 @@ _LINEAR_BELOW = -15.0
 def example_losses(loss_fn: LossFunction | None, outputs: Tensor, y: Tensor) -> Tensor:
     """One loss per example, in at least single precision. Cross-entropy without ``loss_fn``."""
     if loss_fn is None:
-        return functional.softplus(log_odds_of_error(outputs, y), threshold=40)
+        return losses_from(None, log_odds_of_error(outputs, y))
     if not callable(loss_fn):
         raise InputError(
             f"loss_fn={loss_fn!r} is not valid. Pass a function of outputs and targets, such as "
@@ -43,14 +43,27 @@ def example_losses(loss_fn: LossFunction | None, outputs: Tensor, y: Tensor) -> 
     return _at_least_float32(losses).reshape(len(losses), -1).mean(dim=1)
 
 
-def log_losses(loss_fn: LossFunction | None, outputs: Tensor, y: Tensor) -> Tensor:
-    """Their logarithms. Cross-entropy's keeps its gradient however sure the model is."""
+def example_scores(loss_fn: LossFunction | None, outputs: Tensor, y: Tensor) -> Tensor:
+    """What a search differentiates: the losses, or for cross-entropy the log odds of an error.
+
+    The log odds rise with the loss, and keep their gradient however sure the model is.
+    """
+    if loss_fn is None:
+        return log_odds_of_error(outputs, y)
+    return example_losses(loss_fn, outputs, y)
+
+
+def losses_from(loss_fn: LossFunction | None, scores: Tensor) -> Tensor:
+    """The losses that belong to ``scores``."""
+    return functional.softplus(scores, threshold=40) if loss_fn is None else scores
+
+
+def log_losses_from(loss_fn: LossFunction | None, scores: Tensor) -> Tensor:
+    """The logarithms of the losses that belong to ``scores``."""
     if loss_fn is not None:
-        losses = example_losses(loss_fn, outputs, y)
-        return losses.clamp(min=torch.finfo(losses.dtype).tiny).log()
-    odds = log_odds_of_error(outputs, y)
-    safe = functional.softplus(odds.clamp(min=_LINEAR_BELOW), threshold=40).log()
-    return torch.where(odds < _LINEAR_BELOW, odds, safe)
+        return scores.clamp(min=torch.finfo(scores.dtype).tiny).log()
+    safe = losses_from(None, scores.clamp(min=_LINEAR_BELOW)).log()
+    return torch.where(scores < _LINEAR_BELOW, scores, safe)
 
 
 def log_odds_of_error(logits: Tensor, y: Tensor) -> Tensor:

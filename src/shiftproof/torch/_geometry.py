@@ -11,6 +11,9 @@ from .._errors import InputError
 from .._validation import check_choice
 
 CostFunction: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+PerExample: TypeAlias = Callable[[Tensor], Tensor]
+
+NORMS = ("linf", "l2")
 
 
 def per_example(values: Tensor, like: Tensor) -> Tensor:
@@ -24,7 +27,7 @@ def norms_of(moves: Tensor) -> Tensor:
     return norms
 
 
-def clip_norm(moves: Tensor, limit: float) -> Tensor:
+def clip_norm(moves: Tensor, limit: float | Tensor) -> Tensor:
     """Scale down the moves that are longer than ``limit``."""
     return moves * per_example((limit / norms_of(moves).clamp(min=1e-30)).clamp(max=1), moves).to(
         moves
@@ -51,7 +54,7 @@ class Bounds:
             raise InputError(f"bounds={bounds!r} is not valid. Pass (low, high), such as (0, 1).")
         self._ends = low, high
 
-    def around(self, x: Tensor) -> Callable[[Tensor], Tensor]:
+    def around(self, x: Tensor) -> PerExample:
         """The projection onto the box. Only the first batch is checked, to spare the device."""
         if self._ends is None:
             return lambda z: z
@@ -106,6 +109,14 @@ class Distance(Cost):
 
 
 @dataclass(frozen=True)
+class Chebyshev(Cost):
+    """The largest change of any feature. It has its own search, `ascend_in_box`."""
+
+    def __call__(self, z: Tensor, x: Tensor) -> Tensor:
+        return (z - x).abs().reshape(len(x), -1).amax(dim=1)
+
+
+@dataclass(frozen=True)
 class Custom(Cost):
     """The user's ``function(z, x)``."""
 
@@ -130,5 +141,5 @@ def as_cost(cost: str | CostFunction) -> Cost:
     """The cost for a kernel's name or a function."""
     if callable(cost):
         return Custom(cost)
-    gaussian = check_choice(cost, "cost", ("gaussian", "laplacian")) == "gaussian"
-    return Cost() if gaussian else Distance()
+    named = {"gaussian": Cost(), "laplacian": Distance(), "chebyshev": Chebyshev()}
+    return named[check_choice(cost, "cost", named)]

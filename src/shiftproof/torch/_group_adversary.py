@@ -8,6 +8,8 @@ from .._typing import Array, Namespace
 _TINY = 1e-30
 _PULL_KEPT = 0.995
 _STARTING_STEPS = 10
+_FULL_STEPS = 100
+_LEAST_STEP = 0.1
 
 
 class State(NamedTuple):
@@ -87,6 +89,9 @@ def _ascend(
     mix = state.worst_case_probabilities
     running = state.group_losses
     unit = xp.where(xp.isnan(running), 0, mix * abs(running)).sum() + _TINY
+    # As the model's own steps shrink, a constant step would make the two circle around a tie.
+    # The floor lets the mix still follow a model that changes late in a long run.
+    step_size = step_size * ((1 + state.steps / _FULL_STEPS) ** -0.5).clip(min=_LEAST_STEP)
     pull = _PULL_KEPT * state.pull + step_size * (losses - (mix * losses).sum()) / unit
     direction = worst_mix(pull, p) - mix
     curvature = 2 * direction / (mix + 1 / len(p))

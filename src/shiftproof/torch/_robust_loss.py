@@ -33,7 +33,8 @@ class RobustLoss(nn.Module):
         The size of each group in the whole training set, whatever the sampler. Shares work too.
         The rows of a group whose size is 0 get no weight.
     step_size : float, default=0.03
-        How fast the adversary moves, relative to the mean loss. Lower it if the mix oscillates.
+        How fast the adversary moves at first, relative to the mean loss. At step t it is divided
+        by √(1 + t/100), or by 10 at most. Lower it if the mix oscillates.
     momentum : float, default=0.9
         What a running loss keeps of its past, each time that its group is in a batch.
     sync : bool, default=True
