@@ -25,11 +25,11 @@ def check_tensor(value: object, name: str) -> None:
         )
 
 
-def check_batch(x: Tensor, y: Tensor) -> None:
-    """Refuse anything but inputs that can move, with one target each."""
+def check_batch(x: Tensor, y: Tensor, *, movable: bool = True) -> None:
+    """Refuse anything but inputs with one target each. Only floats are ``movable``."""
     check_tensor(x, "x")
     check_tensor(y, "y")
-    if not x.is_floating_point():
+    if movable and not x.is_floating_point():
         raise InputError(f"x has type {x.dtype}, which cannot be moved. Pass floats.")
     if x.ndim == 0 or x.shape[:1] != y.shape[:1] or len(x) == 0:
         raise InputError(

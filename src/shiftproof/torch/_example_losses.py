@@ -125,9 +125,11 @@ def evaluating(model: Model) -> Iterator[Model]:
                 layer.train(mode)
 
 
-def batches(model: Model, x: Tensor, y: Tensor, size: int) -> Iterator[tuple[Tensor, Tensor]]:
+def batches(
+    model: Model, x: Tensor, y: Tensor, size: int, *, movable: bool = True
+) -> Iterator[tuple[Tensor, Tensor]]:
     """Pieces of the data, on the model's device."""
-    check_batch(x, y)
+    check_batch(x, y, movable=movable)
     size = check_count(size, "batch_size")
     device = next(model.parameters(), x).device if isinstance(model, nn.Module) else x.device
     for inputs, targets in zip(x.split(size), y.split(size), strict=True):
