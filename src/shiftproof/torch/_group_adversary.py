@@ -37,25 +37,33 @@ def respond(
 ) -> tuple[Array, Array]:
     """The weight of each group's rows in the gradient, and the batch's value.
 
-    ``sums`` holds each group's sum of losses and number of rows. ``rates`` are the step size and
-    the momentum; without them the state stays as it is, and the worst case is exact.
+    ``sums`` holds each group's sum of losses and number of rows, and last those of the rows
+    whose group is unknown, which also get the last weight. ``rates`` are the step size and the
+    momentum; without them the state stays as it is, and the worst case is exact.
     """
-    present = sums[1] > 0
-    sizes = sums[1].clip(min=_TINY)
-    means = sums[0] / sizes
+    present = sums[1, :-1] > 0
+    sizes = sums[1, :-1].clip(min=_TINY)
+    means = sums[0, :-1] / sizes
     counts = state.group_counts + xp.zeros_like(sizes)
     p = counts / counts.sum()
     # An overflow makes this batch's result NaN, as it should, but must not spoil the state.
     usable = present & xp.isfinite(means)
     if rates is None:
         losses = _fill_unseen(xp, xp.where(usable, means, state.group_losses), p)
-        weights = mix = worst_mix(losses, p)
+        mix = worst_mix(losses, p)
+        rarity = 1
     else:
         losses = _fill_unseen(xp, _update_losses(xp, state, means, sizes, usable, rates[1]), p)
         mix = _ascend(xp, worst_mix, state, losses, p, rates[0])
         # A group that is in one batch of ten must count ten times there.
-        weights = mix * state.steps / state.appearances.clip(min=1)
-    return xp.where(present, weights / sizes, 0), (mix * xp.where(present, means, losses)).sum()
+        rarity = state.steps / state.appearances.clip(min=1)
+    # Rows of unknown group are a sample of p, so they can stand for as much of p as the mix holds.
+    overlap = xp.where(p > 0, mix / p.clip(min=_TINY), 1).min()
+    unknown_weight = overlap / sums[1].sum().clip(min=_TINY)
+    rest = mix - unknown_weight * sums[1, -1] * p
+    weights = xp.where(present, rarity * rest / sizes, 0)
+    value = (rest * xp.where(present, means, losses)).sum() + unknown_weight * sums[0, -1]
+    return xp.concatenate([weights, unknown_weight[None]]), value
 
 
 def _update_losses(

@@ -13,7 +13,7 @@ from .._solvers.linear.results import Settings
 from .._solvers.sample import Sample
 from .._typing import Floats, Indices
 
-ALPHAS = (1.0, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4)
+ALPHAS = (1.0, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
 FOLDS = 5
 _MOST_ROWS_COMPARED = 1000  # of one group; more would only slow the choice of alpha
 

@@ -1,6 +1,7 @@
 """Kernel DRO for networks, by random features and a stochastic method."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from .._kernels.kernels import Gaussian
 from .._kernels.points import as_generator
 from .._validation import check_count, check_number
 from ._checks import check_batch, check_tensor, move_buffers
-from ._example_losses import LossFunction, Model, example_losses
+from ._example_losses import LossFunction, Model, evaluating, example_losses
 from ._geometry import Bounds
 from ._ranks import total, with_value, world_size
 
@@ -35,8 +36,14 @@ class KernelDRO(nn.Module):
         Of the MMD ball. From √2 on it holds every distribution.
     sample : Tensor
         Some inputs, the same on every rank. They give the inputs' size and the bandwidth.
-    noise : float
+    noise : float, optional
         The copies move uniformly by up to this much in each feature.
+    augment : callable, optional
+        ``augment(x)`` returns a randomly changed batch with the same labels, such as rotated
+        images. It makes the copies, before any ``noise``. Give it, ``noise``, or both.
+    embed : module or callable, optional
+        A fixed map from inputs to features, such as a trained network without its last layer. The
+        kernel then compares these. It runs in evaluation mode, on the inputs' device.
     copies : int, default=4
         Moved copies of each example in each step.
     bandwidth : float, optional
@@ -76,7 +83,9 @@ class KernelDRO(nn.Module):
         radius: float,
         *,
         sample: Tensor,
-        noise: float,
+        noise: float | None = None,
+        augment: Callable[[Tensor], Tensor] | None = None,
+        embed: Model | None = None,
         copies: int = 4,
         bandwidth: float | None = None,
         rank: int = 500,
@@ -89,7 +98,14 @@ class KernelDRO(nn.Module):
     ) -> None:
         super().__init__()
         self.radius = check_number(radius, "radius")
-        self.noise = check_number(noise, "noise")
+        if noise is None and augment is None:
+            raise InputError("KernelDRO needs moved copies of the inputs. Pass noise= or augment=.")
+        self.noise = 0.0 if noise is None else check_number(noise, "noise")
+        for name, function in {"augment": augment, "embed": embed}.items():
+            if function is not None and not callable(function):
+                raise InputError(f"{name}={function!r} is not valid. Pass a function of a batch.")
+        self.augment = augment
+        self.embed = embed
         self.copies = check_count(copies, "copies", low=0)
         self.step_size = check_number(step_size, "step_size", exclusive=True)
         self.tolerance = check_number(tolerance, "tolerance", exclusive=True)
@@ -97,7 +113,8 @@ class KernelDRO(nn.Module):
         self.loss_fn = loss_fn
         self.sync = sync
         check_tensor(sample, "sample")
-        points = sample.detach().reshape(len(sample), -1).cpu().double().numpy()
+        self._input_size = math.prod(sample.shape[1:])
+        points = self._embedded(sample).detach().cpu().double().numpy()
         self.bandwidth = check_number(Gaussian(bandwidth).fit(points).bandwidth, "bandwidth")
         count = check_count(rank, "rank")
         rng = as_generator(random_state)
@@ -112,16 +129,14 @@ class KernelDRO(nn.Module):
     def forward(self, model: Model, x: Tensor, y: Tensor) -> Tensor:
         """The majorant's objective plus the mean excess of the loss over it."""
         check_batch(x, y)
-        if x[0].numel() != len(self.frequencies):
+        if x[0].numel() != self._input_size:
             raise InputError(
-                f"x has {x[0].numel()} features, but sample had {len(self.frequencies)}. "
+                f"x has {x[0].numel()} features, but sample had {self._input_size}. "
                 "Pass a sample of the inputs that the model sees."
             )
         if self.level.device != x.device:
             move_buffers(self, x.device)
-        copies = x.detach().repeat(self.copies, *[1] * (x.ndim - 1))
-        moved = self.bounds.around(x)(copies + self.noise * (2 * torch.rand_like(copies) - 1))
-        points = torch.cat([x, moved])
+        points = torch.cat([x, self._moved_copies(x.detach())])
         losses = example_losses(self.loss_fn, model(points), torch.cat([y] * (self.copies + 1)))
         with torch.no_grad(), torch.autocast(x.device.type, enabled=False):
             parts, value = self._step(self._features(points), losses.detach(), len(x))
@@ -134,8 +149,26 @@ class KernelDRO(nn.Module):
         """f₀ + f at some inputs."""
         return self.level + self._features(x) @ self.coefficients
 
+    def _moved_copies(self, x: Tensor) -> Tensor:
+        copies = x.repeat(self.copies, *[1] * (x.ndim - 1))
+        if self.augment is not None and self.copies:
+            # Many augmentations draw one change for a whole batch, so each copy gets its own call.
+            pieces = [self.augment(piece) for piece in copies.split(len(x))]
+            if any(getattr(piece, "shape", None) != x.shape for piece in pieces):
+                raise InputError(f"augment must return a tensor of shape {tuple(x.shape)}, like x.")
+            copies = torch.cat(pieces)
+        if self.noise:
+            copies = copies + self.noise * (2 * torch.rand_like(copies) - 1)
+        return self.bounds.around(x)(copies)
+
+    def _embedded(self, x: Tensor) -> Tensor:
+        if self.embed is None:
+            return x.reshape(len(x), -1)
+        with evaluating(self.embed) as frozen, torch.no_grad():
+            return frozen(x).reshape(len(x), -1)
+
     def _features(self, x: Tensor) -> Tensor:
-        angles = x.reshape(len(x), -1).to(self.phases.dtype) @ self.frequencies + self.phases
+        angles = self._embedded(x).to(self.phases.dtype) @ self.frequencies + self.phases
         return math.sqrt(2 / len(self.phases)) * angles.cos()
 
     def _step(self, features: Tensor, losses: Tensor, n_data: int) -> tuple[Tensor, Tensor]:

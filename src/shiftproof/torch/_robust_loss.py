@@ -25,6 +25,9 @@ class RobustLoss(nn.Module):
     miss groups, and may be drawn plainly or balanced by group. The first batch, and every batch
     in ``eval()`` mode, gets its exact worst case; ``eval()`` leaves the state unchanged.
 
+    The group -1 means unknown. Such rows are taken to follow the mix of ``group_counts``, and
+    carry the part of the worst mix that agrees with it. The adversary sees only the known rows.
+
     Parameters
     ----------
     shift : Shift or str, default="auto"
@@ -135,7 +138,9 @@ class RobustLoss(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         if self.group_counts.device != losses.device:
             move_buffers(self, losses.device)
-        sums = losses.new_zeros(2, len(self.group_counts))
+        columns = len(self.group_counts) + 1
+        groups = groups % columns  # the unknown group, -1, comes last
+        sums = losses.new_zeros(2, columns)
         sums = total(sums.index_add(1, groups, torch.stack([weights * losses, weights])), ranks)
         state = State(*[getattr(self, name) for name in State._fields])
         rates = (self.step_size, self.momentum) if self.training else None
@@ -172,10 +177,13 @@ class RobustLoss(nn.Module):
         if groups is None:
             return
         count = len(self.group_counts)
-        if groups.is_floating_point() or (readable and (groups.min() < 0 or groups.max() >= count)):
+        if groups.is_floating_point() or (
+            readable and (groups.long().min() < -1 or groups.max() >= count)
+        ):
             raise InputError(
                 f"groups must hold integers from 0 to {count - 1}, the positions in group_counts, "
-                f"but has {groups.dtype} values from {groups.min()} to {groups.max()}."
+                f"or -1 for unknown, but has {groups.dtype} values from {groups.min()} to "
+                f"{groups.max()}."
             )
         if self.group_losses.element_size() < 4:
             raise InputError(
