@@ -32,6 +32,8 @@ python auto.py "$data"
 python meta.py "$data/paper"
 python paper.py "$data/paper"
 python torch_accuracy.py "$data"
+python torch_attacks.py "$data"
+python torch_shortcuts.py "$data"
 python audit_coverage.py
 python slices.py "$data/tables"
 python differences.py

@@ -1,42 +1,36 @@
-"""What the PyTorch losses achieve: exactness, coloured MNIST, and Fashion-MNIST under attack.
+"""RobustLoss against the exact solver, KernelDRO on rotated digits, certificates, and faces.
 
-Usage: python benchmarks/torch_accuracy.py DATA_FOLDER [--only exact|colour|fashion]
-The folder holds paper/ and images/mnist.npz. A stopped run resumes.
+Usage: python benchmarks/torch_accuracy.py DATA_FOLDER [--only exact|rotated|certified|faces]
+The folder holds paper/, images/mnist.npz and images/faces.npz. A stopped run resumes.
 """
 
-import argparse
-import sys
-from functools import cache, partial
-from pathlib import Path
+import math
+from functools import partial
 
 import numpy as np
 import paper_data
 import torch
-from harness import HERE, publish, remembered
+from harness import publish, remembered
 from sklearn.preprocessing import scale
 from torch import nn
+from torch.nn import functional
+from torch.nn.utils.parametrize import register_parametrization
+from torch_shared import PERCENT, SEEDS, error, main, read_digits, spread, train
 
 import shiftproof as sp
-from shiftproof.torch import ARKS, PGD, WRM, KernelDRO, RobustLoss, attack_curve
+from shiftproof.torch import PGD, KernelDRO, RobustLoss, certify
 
-sys.path.append(str(HERE.parent / "examples"))
-import arks_images
-import coloured_mnist
+# isort: split
+import sunglasses
+from arks_images import plain
 
-SEEDS = range(3)
-# Each method takes the setting with the lowest white-box validation error, among those that cost
-# at most this much clean validation error.
-CLEAN_BUDGET = 0.03
-SETTINGS = {
-    "ARKS": ("bandwidth", [0.5, 1, 2]),
-    "WRM": ("penalty", [2, 1, 0.5]),
-    "PGD": ("radius", [0.025, 0.05, 0.1]),
-    "KernelDRO": ("noise", [0.1, 0.5]),
+TURN = math.radians(45)
+COPIES = 2
+ANGLES = {
+    "Uniform to ±45°": lambda n: TURN * (2 * torch.rand(n) - 1),
+    "Normal, deviation 15°": lambda n: TURN / 3 * torch.randn(n),
 }
-
-
-def spread(values):
-    return f"{100 * np.mean(values):.1f} ± {100 * np.std(values, ddof=1):.1f}"
+DISTANCE = 0.25
 
 
 def excess(task, shift, *, balanced, steps=3000, size=256, alpha=1e-2):
@@ -80,74 +74,117 @@ def exact(options):
     publish("torch_exact", ["Data", "Groups", "Sampler", *shifts], rows, note=note)
 
 
-def colour(options):
-    run = partial(coloured_mnist.compare, options.folder / "images" / "mnist.npz")
-    runs = [remembered("torch", f"colour-{seed}", partial(run, seed)) for seed in SEEDS]
-    rows = [[name, *map(spread, np.transpose([run[name] for run in runs]))] for name in runs[0]]
-    note = "Test error in percent; mean ± standard deviation over three seeds."
-    publish("torch_colour", ["Training", "Worst group", "At the training mix"], rows, note=note)
+def rotate(x, angles):
+    entries = [angles.cos(), -angles.sin(), 0 * angles, angles.sin(), angles.cos(), 0 * angles]
+    matrices = torch.stack(entries, dim=1).reshape(-1, 2, 3)
+    grid = functional.affine_grid(matrices, x.shape, align_corners=False)
+    return functional.grid_sample(x, grid, align_corners=False)
 
 
-def fashion(options):
-    x, y = (part.to(options.device) for part in arks_images.read_fashion(options.fashion, "train"))
-    parts = {
-        "validation": (x[55_000:], y[55_000:]),
-        "test": arks_images.read_fashion(options.fashion, "t10k"),
-    }
+def augmented(augment, shift):
+    """The loss on a batch and its copies, reduced by a shift over rows."""
+    reduce = RobustLoss(shift)
 
-    @cache
-    def trained(method, setting, seed):
-        if method == "ERM":
-            criterion = arks_images.plain
-        elif method == "KernelDRO":
-            criterion = KernelDRO(1.0, sample=x[:1000], noise=setting, bounds=(0, 1))
-        else:
-            criterion = {"ARKS": ARKS, "WRM": WRM, "PGD": PGD}[method](setting, bounds=(0, 1))
-        return arks_images.train(criterion, x[:55_000], y[:55_000], seed=seed)
+    def criterion(model, x, y):
+        logits = model(torch.cat([x, *(augment(x) for _ in range(COPIES))]))
+        return reduce(functional.cross_entropy(logits, y.repeat(1 + COPIES), reduction="none"))
 
-    def errors(method, setting, seed, part):
-        def measure():
-            testing = part == "test"
-            curve = attack_curve(
-                trained(method, setting, seed),
-                *parts[part],
-                sizes=[0.1, 0.3] if testing else [0.1],
-                source=trained("ERM", None, 100 + seed) if testing else None,
-                step_size=0.03,
-                bounds=(0, 1),
-            )
-            return [curve.clean, *curve.white_box, *(curve.transferred if testing else [])]
+    return criterion
 
-        return remembered("torch", f"{method}-{setting}-{seed}-{part}-{options.device}", measure)
 
-    limit, chosen = errors("ERM", None, 0, "validation")[0] + CLEAN_BUDGET, {"ERM": None}
-    for method, (_, settings) in SETTINGS.items():
-        found = {setting: errors(method, setting, 0, "validation") for setting in settings}
-        # If none is within the budget, the one that exceeds it least.
-        chosen[method] = min(found, key=lambda s: (max(found[s][0], limit), found[s][1]))
+def rotated(options):
+    training, validation, test = read_digits(options.folder)
+    training = [column[:10_000] for column in training]
+    first = train(plain, *training, seed=100)
+
+    def errors(key, make, part, seed):
+        def run():
+            model = train(make(), *training, seed=seed)
+            x, y = part
+            turned = rotate(x, TURN * (-1) ** torch.arange(len(x)))
+            return [error(model, x, y), error(model, turned, y)]
+
+        return remembered("torch", f"rotated-{key}-{len(part[0])}-{seed}", run)
+
+    def row(angles, name, makers):
+        keys = {each: f"{angles}-{name}-{each}" for each in makers}
+        best = min(makers, key=lambda each: errors(keys[each], makers[each], validation, 0)[1])
+        runs = [errors(keys[best], makers[best], test, seed) for seed in SEEDS]
+        return [angles, name, best, *map(spread, np.transpose(runs))]
+
+    rows = [row("", "Plain", {"": lambda: plain})]
+    for angles, draw in ANGLES.items():
+
+        def augment(x, draw=draw):
+            return rotate(x, draw(len(x)))
+
+        shared = {"sample": training[0][:500], "augment": augment, "copies": COPIES, "rank": 200}
+        kernel = partial(KernelDRO, **shared)
+        radii = {f"radius {radius}": radius for radius in (0.01, 0.1, 1)}
+        methods = {
+            "Mean over the copies": {"": partial(augmented, augment, "kl:0")},
+            "`RobustLoss` over the copies": {
+                each: partial(augmented, augment, each)
+                for each in ("cvar:0.5", "cvar:0.3", "cvar:0.15")
+            },
+            "`KernelDRO` on pixels": {text: partial(kernel, each) for text, each in radii.items()},
+            "`KernelDRO` on features": {
+                text: partial(kernel, each, embed=first[:-1]) for text, each in radii.items()
+            },
+        }
+        rows += [row(angles, name, makers) for name, makers in methods.items()]
+    header = ["Angles of the copies", "Training", "Chosen", "Upright", "Turned by 45°"]
+    publish("torch_rotated", header, rows, note=PERCENT)
+
+
+class Doubled(nn.Module):
+    def forward(self, weight):
+        return 2 * weight
+
+
+def certified(options):
+    training, _, test = read_digits(options.folder)
+    x, y = (column[:2000] for column in test)
+
+    def limited(layer):
+        layer = nn.utils.parametrizations.spectral_norm(layer)
+        return register_parametrization(layer, "weight", Doubled())
+
+    def run(prepare, seed):
+        model = train(plain, *training, seed=seed, prepare=prepare)
+        norms = [torch.linalg.matrix_norm(model[index].weight, 2).item() for index in (1, 3)]
+        constant = math.sqrt(2) * math.prod(norms)
+        bandwidth = 2 * DISTANCE / constant  # where the bound is least
+        settings = {"cost": DISTANCE**2, "bandwidth": bandwidth, "steps": 5}
+        bound = certify(model, x, y, lipschitz="auto", **settings)
+        attacked = PGD(DISTANCE, norm="l2", steps=10)(model, x, y).item()
+        losses = [bound.ordinary_risk, attacked, bound.risk, bound.trivial_risk]
+        return [100 * error(model, x, y), constant, *losses]
+
     rows = []
-    for method, setting in chosen.items():
-        clean, white, white_3, moved, moved_3 = np.transpose(
-            [errors(method, setting, seed, "test") for seed in SEEDS]
-        )
-        text = f"{SETTINGS[method][0]} {setting}" if setting else ""
-        rows.append([method, text, *map(spread, (clean, moved, white, moved_3, white_3))])
-    header = ["Method", "Chosen", "Clean", "Transferred 0.1", "White-box 0.1"]
-    header += ["Transferred 0.3", "White-box 0.3"]
-    note = "Test error in percent; mean ± standard deviation over three seeds."
-    if options.device.startswith("cuda"):
-        note += f" Trained on {torch.cuda.get_device_name(options.device)}."
-    publish("torch_fashion", header, rows, note=note)
+    for name, prepare in {"Free": lambda layer: layer, "Spectral norms of 2": limited}.items():
+        runs = [remembered("torch", f"bound-{name}-{s}", partial(run, prepare, s)) for s in SEEDS]
+        errors = np.std(runs, axis=0, ddof=1) / math.sqrt(len(runs))
+        cells = zip(np.mean(runs, axis=0), errors, strict=True)
+        rows.append([name, *(f"{mean:.3g} ± {each:.1g}" for mean, each in cells)])
+    header = ["Weights", "Error, %", "Λ", "Loss", "Loss under attack", "Bound", "Trivial bound"]
+    publish("torch_certified", header, rows, note="Mean ± standard error over three seeds.")
+
+
+def faces(options):
+    data = sunglasses.load(options.folder / "images")
+
+    def run(task, seed):
+        return sunglasses.compare(data, task, seed=seed)[0]
+
+    rows = []
+    for task in sunglasses.TASKS:
+        runs = [remembered("torch", f"faces-{task}-{s}", partial(run, task, s)) for s in SEEDS]
+        for name in runs[0]:
+            rows.append([task, name, *map(spread, np.transpose([each[name] for each in runs]))])
+    header = ["Predicted", "Training", "Without sunglasses", "With sunglasses", "All, attacked"]
+    publish("torch_faces", header, rows, note=PERCENT)
 
 
 if __name__ == "__main__":
-    benchmarks = {"fashion": fashion, "colour": colour, "exact": exact}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", choices=benchmarks)
-    parser.add_argument("--fashion", type=Path, default=arks_images.FASHION)
-    parser.add_argument("--device", default="cpu", help="for Fashion-MNIST")
-    options = parser.parse_args()
-    for name, benchmark in benchmarks.items():
-        if options.only in (None, name):
-            benchmark(options)
+    main(__doc__, [exact, rotated, certified, faces])

@@ -14,7 +14,7 @@ import torch
 from PIL import Image, ImageOps
 from torch import nn
 
-from shiftproof.torch import ARKS, attack_curve, certify
+from shiftproof.torch import ARKS, attack_curve, certify, suggest_bandwidth
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 CLOTHES = ["T-shirt", "trousers", "pullover", "dress", "coat"]
@@ -91,7 +91,8 @@ def main():
     parser.add_argument("--fashion", type=Path, default=FASHION, help="Fashion-MNIST's folder")
     parser.add_argument("--images", type=Path, help="a folder with one sub-folder per class")
     parser.add_argument("--size", type=int, nargs=2, default=(48, 64), help="width and height")
-    parser.add_argument("--bandwidth", type=float, default=1.0)
+    parser.add_argument("--bandwidth", type=float, help="by default it follows from --fear")
+    parser.add_argument("--fear", type=float, default=0.05, help="the feared change of each pixel")
     parser.add_argument("--epochs", type=int, help="by default 3, or enough for 300 steps")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--output", default="arks_images.png")
@@ -109,13 +110,19 @@ def main():
     x, y = (part[:2000].to(options.device) for part in test)
     epochs = options.epochs or max(3, 300 // (1 + len(training[1]) // 256))
 
-    arks = ARKS(options.bandwidth, bounds=(0, 1))
-    source, curves = train(plain, *training, seed=1, epochs=epochs), {}
+    source = train(plain, *training, seed=1, epochs=epochs)
+    batch = (part[:256] for part in training)
+    bandwidth = options.bandwidth or suggest_bandwidth(
+        source, *batch, size=options.fear, bounds=(0, 1)
+    )
+    arks = ARKS(bandwidth, bounds=(0, 1))
+    print(f"Training with {arks}\n")
+    curves = {}
     for name, criterion in {"plain": plain, "ARKS": arks}.items():
         model = train(criterion, *training, seed=0, epochs=epochs)
         sizes = [0, 0.025, 0.05, 0.1, 0.2]
         curves[name] = attack_curve(model, x, y, sizes=sizes, source=source, bounds=(0, 1))
-        certificate = certify(model, x, y, cost=0.5, bandwidth=options.bandwidth, bounds=(0, 1))
+        certificate = certify(model, x, y, cost=0.1, bandwidth=bandwidth, bounds=(0, 1))
         print(f"{name}: error under attack\n{curves[name]}\n{certificate}\n")
     x, y = x[:7], y[:7]
     draw(x, arks.perturb(model, x, y), [names[label] for label in y], curves).savefig(

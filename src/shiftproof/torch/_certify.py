@@ -8,6 +8,7 @@ from typing import Any, overload
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.parametrize import type_before_parametrizations
 
 from .._errors import InputError
 from .._shifts.transport.certificate import Certificate, check_costs, make_certificate
@@ -63,6 +64,7 @@ def certify(  # type: ignore[misc]
     lipschitz : float or "auto", optional
         A Lipschitz constant of ln(loss) in the input, for the Euclidean norm. "auto" derives one
         for cross-entropy on a `torch.nn.Sequential` of linear layers and common activations.
+        The layers may be parametrised, as by `torch.nn.utils.parametrizations.spectral_norm`.
     loss_ceiling : float, optional
         A value that the loss never exceeds. It adds the finite-sample term, which makes the
         statement one about the population, with probability ``confidence``.
@@ -74,7 +76,8 @@ def certify(  # type: ignore[misc]
     Returns
     -------
     Certificate, or a list of them
-        ``risk`` is the limit, and ``str()`` says in words what it limits.
+        ``risk`` is the limit, and ``str()`` says in words what it limits. ``vacuous`` is true if a
+        constant prediction would do as well, and the words then say what would tighten it.
 
     Examples
     --------
@@ -97,6 +100,7 @@ def certify(  # type: ignore[misc]
             torch.stack([example_losses(loss_fn, frozen(a), b), arks(frozen, a, b)]).cpu()
             for a, b in batches(model, x, y, batch_size)
         ]
+        constant_risk = _constant_risk(frozen, x, y, loss_fn, batch_size)
     losses, smoothed = torch.cat(pieces, dim=1).double().numpy()
     if constant is not None:
         tiny = torch.finfo(pieces[0].dtype).tiny
@@ -113,9 +117,24 @@ def certify(  # type: ignore[misc]
         loss="log_loss" if loss_fn is None else None,
         loss_ceiling=loss_ceiling,
         confidence=confidence,
+        constant_risk=constant_risk,
     )
     certificates = [replace(first, cost=each) for each in costs]
     return certificates if np.ndim(cost) else certificates[0]
+
+
+def _constant_risk(
+    model: Model, x: Tensor, y: Tensor, loss_fn: LossFunction | None, batch_size: int
+) -> float:
+    """The mean loss of predicting the shares of the classes, or else the model's mean output."""
+    if loss_fn is None:
+        shares = y.flatten().long().bincount() / len(y)
+        return float(torch.special.entr(shares).sum())
+    sums = [model(a).sum(dim=0) for a, _ in batches(model, x, y, batch_size)]
+    mean = torch.stack(sums).sum(dim=0) / len(x)
+    targets = [b for _, b in batches(model, x, y, batch_size)]
+    losses = [example_losses(loss_fn, torch.stack([mean] * len(b)), b) for b in targets]
+    return float(torch.cat(losses).mean())
 
 
 def _upper_bound(
@@ -168,7 +187,7 @@ def _lipschitz_constant(layer: Any, x: Tensor) -> tuple[float, Tensor]:
 
 def _layer_constant(layer: Any) -> float:
     # Exact types: a subclass may compute anything.
-    if type(layer) is nn.Linear:
+    if isinstance(layer, nn.Module) and type_before_parametrizations(layer) is nn.Linear:
         return float(torch.linalg.matrix_norm(layer.weight.detach().cpu().double(), 2))
     if type(layer) is nn.ELU:
         return max(1.0, abs(layer.alpha))
