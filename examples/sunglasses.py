@@ -1,9 +1,9 @@
-"""A face classifier that fails on sunglasses, and the worst-case faces that ARKS finds.
+"""Face classifiers on people with and without sunglasses, and the worst-case faces that ARKS finds.
 
     python examples/sunglasses.py DATA_FOLDER                        # where does the head point?
     python examples/sunglasses.py DATA_FOLDER --predict sunglasses   # the task of the ARKS paper
 
-The folder holds faces.npz, with the grey `images`, and for each its `person`, its `pose` and whether
+The folder holds faces.npz, with the grey `images`, and for each its `person`, `pose` and whether
 it shows `sunglasses`. Tom Mitchell's CMU Face Images have this form. The pose is learned from faces
 without sunglasses alone. Every error is measured on people whom the network has not seen.
 """
@@ -41,9 +41,9 @@ def plain(model, x, y):
 
 def train(criterion, x, y, *, seed, steps):
     torch.manual_seed(seed)
-    layers = nn.Conv2d(1, 8, 5, stride=2), nn.ELU(), nn.Conv2d(8, 16, 3, stride=2), nn.ELU()
-    model = nn.Sequential(*layers, nn.Flatten(), nn.Linear(16 * 6 * 6, int(y.max()) + 1))
-    optimiser = torch.optim.Adam(model.parameters(), lr=1e-2)
+    layers = nn.Linear(30 * 32, 64), nn.ReLU(), nn.Linear(64, int(y.max()) + 1)
+    model = nn.Sequential(nn.Flatten(), *layers)
+    optimiser = torch.optim.Adam(model.parameters(), lr=3e-3, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.01, steps)
     for rows in torch.randint(len(y), (steps, 32)):
         optimiser.zero_grad()

@@ -1,5 +1,7 @@
 import copy
 import math
+import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -52,6 +54,9 @@ def cross_entropy(model, x, y):
         ARKS(0.5, bounds=(0, 1), reduction="none"),
         ARKS(50, steps=1, reduction="none"),
         ARKS(2, cost="laplacian", bounds=(0, 1), reduction="none"),
+        ARKS(size=0.1, bounds=(0, 1), reduction="none"),
+        ARKS(1, size=0.1, cost="chebyshev", bounds=(0, 1), reduction="none"),
+        WRM(1, size=0.1, cost="chebyshev", bounds=(0, 1), reduction="none"),
         WRM(1, bounds=(0, 1), reduction="none"),
         PGD(0.1, bounds=(0, 1), reduction="none"),
         PGD(3, norm="l2", step_size=10, reduction="none"),
@@ -244,6 +249,56 @@ def test_kernel_dro_resumes_from_its_state(network):
     assert first.eval()(*network) == first(*network)
 
 
+def test_kernel_dro_draws_its_copies_from_an_augmentation_and_compares_features():
+    # Mirrored, the data {0.5} reach −0.5. The kernel sees only |x|, so it cannot tell them apart,
+    # and even at radius 0 the majorant must cover both.
+    x = torch.full((2, 1), 0.5)
+    options = {"bandwidth": 0.1, "rank": 50, "step_size": 1, "loss_fn": squared, "copies": 1}
+    values = []
+    for embed in (None, torch.abs):
+        criterion = KernelDRO(0, sample=x, augment=torch.neg, embed=embed, **options)
+        path = [criterion(lambda z: z - 0.5, x, torch.zeros(2)).item() for _ in range(300)]
+        values.append(np.mean(path[-100:]))
+    np.testing.assert_allclose(values, [0, 1], atol=0.1)
+
+
+def test_a_controlled_lipschitz_constant_gives_a_certificate_that_says_something():
+    torch.manual_seed(0)
+    y = torch.arange(20) % 2
+    x = (6.0 * y[:, None] - 3).repeat(1, 2)
+    layer = nn.Linear(2, 2, bias=False)
+    layer.load_state_dict({"weight": torch.tensor([[-50.0, -50], [50, 50]])})
+    model = nn.Sequential(nn.utils.parametrizations.spectral_norm(layer))
+    bound = certify(model, x, y, cost=1, bandwidth=2**0.5, lipschitz="auto")
+    # Λ = √2, and at this bandwidth the bound is the loss times exp(Λ·√cost).
+    assert bound.risk == pytest.approx(math.log1p(math.exp(-6)) * math.exp(2**0.5), rel=1e-4)
+    assert bound.trivial_risk == pytest.approx(math.log(2))
+    assert not bound.vacuous
+    assert "vacuous" not in str(bound)
+
+
+@pytest.mark.parametrize(("cost", "bandwidth"), [(1, 0.01), (1, 100), (100, 1)])
+def test_a_vacuous_certificate_names_settings_that_mend_it(cost, bandwidth):
+    y = torch.arange(20) % 2
+    model = nn.Linear(1, 1, bias=False)
+    model.load_state_dict({"weight": torch.ones(1, 1)})
+    bound = partial(certify, model, 8.0 * y[:, None] - 4, y, lipschitz=1, steps=1)
+    text = str(bound(cost=cost, bandwidth=bandwidth))
+    assert text.startswith("This certificate is vacuous")
+    smaller = re.search(r"cost below ([\d.]+)", text)
+    better = float(re.search(r"bandwidth near (\d+(\.\d+)?)", text)[1])
+    assert bool(smaller) == (cost == 100)
+    assert not bound(cost=0.9 * float(smaller[1]) if smaller else cost, bandwidth=better).vacuous
+
+
+def test_a_model_that_is_worse_than_a_constant_is_told_so(line):
+    model, _, x = line
+    y = -model(x)[:, 0]
+    certificate = certify(model, x, y, cost=0, bandwidth=0.1, loss_fn=squared, steps=1)
+    assert certificate.trivial_risk == pytest.approx((y + y.mean()).square().mean().item())
+    assert "improve it first" in str(certificate)
+
+
 @pytest.mark.parametrize(
     ("method", "name"), [(ARKS, "bandwidth"), (WRM, "penalty"), (PGD, "radius")]
 )
@@ -282,6 +337,8 @@ def test_costs_may_be_a_tensor(network):
         (lambda m, x, y: KernelDRO(1, sample=x[:, 0], noise=1)(m, x, y), "features"),
         (lambda m, x, y: KernelDRO(1, sample=x.numpy(), noise=1), "sample has type ndarray"),
         (lambda m, x, y: KernelDRO(1, sample=x, noise=1)(m, x, y[1:]), "one target"),
+        (lambda m, x, y: KernelDRO(1, sample=x), "noise= or augment="),
+        (lambda m, x, y: KernelDRO(1, sample=x, augment=lambda z: z[0])(m, x, y), "like x"),
         (lambda m, x, y: ARKS(1)(m, x.numpy(), y), "x has type ndarray"),
         (lambda m, x, y: certify(m, x, y.numpy(), cost=1, bandwidth=1), "y has type ndarray"),
         (lambda m, x, y: PGD(1)(m, x, y + 1), "scores 3 classes"),

@@ -16,6 +16,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def run(monkeypatch, capsys, tmp_path):
     def call(name, *arguments):
         monkeypatch.chdir(tmp_path)
+        monkeypatch.syspath_prepend(EXAMPLES)
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
         runpy.run_path(str(EXAMPLES / name), run_name="__main__")
         return capsys.readouterr().out
@@ -55,4 +56,25 @@ def test_arks_on_a_folder_of_pictures(run, tmp_path):
 def test_coloured_mnist(run, tmp_path):
     images, labels = bars(1400)
     np.savez(tmp_path / "mnist.npz", images=images, labels=labels)
-    assert run("coloured_mnist.py", "mnist.npz").count("worst group") == 4
+    assert run("coloured_mnist.py", ".").count("worst group") == 7
+
+
+@pytest.mark.filterwarnings("ignore::shiftproof.ShiftproofWarning")  # the backbone is random
+def test_a_pretrained_backbone(run, tmp_path):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 28}
+    transformers.Dinov2Model(transformers.Dinov2Config(**sizes)).save_pretrained(tmp_path / "tiny")
+    images, labels = bars(700)
+    np.savez(tmp_path / "mnist.npz", images=images, labels=labels)
+    assert run("pretrained_backbone.py", ".", "--backbone", "tiny").count("worst group") == 4
+
+
+@pytest.mark.parametrize("task", ["pose", "sunglasses"])
+def test_sunglasses(run, tmp_path, task):
+    images, labels = bars(80)
+    pose = np.where(labels < 5, "left", "up")
+    columns = {"person": np.arange(80) // 10, "pose": pose, "sunglasses": labels % 2}
+    np.savez(tmp_path / "faces.npz", images=images, **columns)
+    output = run("sunglasses.py", ".", "--predict", task, "--steps", 2)
+    assert [line.split()[0] for line in output.splitlines()[2:5]] == ["plain", "WRM", "ARKS"]
+    assert (tmp_path / "sunglasses.png").exists()

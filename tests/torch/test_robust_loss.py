@@ -168,6 +168,21 @@ def test_mini_batches_come_within_one_percent_of_the_exact_solver(shift, balance
     assert 0.9999 < objective(slice(None)).item() / exact.objective_ < 1.01
 
 
+def test_rows_of_unknown_group_carry_the_part_of_the_worst_mix_that_is_ordinary():
+    # The worst mix (0.5, 0.5) holds 2/3 of the observed (0.75, 0.25). Half of the rows are unknown.
+    losses = torch.tensor([1.0, 5.0, 1.0, 3.0], requires_grad=True)
+    value = RobustLoss("tv:0.25", group_counts=[3, 1])(losses, torch.tensor([0, 1, -1, -1]))
+    value.backward()
+    assert value.item() == pytest.approx(3)  # the unknown rows' mean is that of the observed mix
+    np.testing.assert_allclose(losses.grad, [1 / 4, 5 / 12, 1 / 6, 1 / 6], rtol=1e-6)
+
+
+def test_a_first_batch_without_known_groups_gives_its_mean():
+    criterion = RobustLoss("worst", group_counts=[3, 1])
+    assert criterion(torch.tensor([1.0, 3.0]), torch.tensor([-1, -1])).item() == pytest.approx(2)
+    assert criterion.group_losses.isnan().all()
+
+
 def test_a_checkpoint_resumes_the_same_run():
     first, second = (RobustLoss("kl:0.5", group_counts=[5, 3, 2]) for _ in range(2))
     for seed in range(5):
