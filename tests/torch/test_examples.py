@@ -53,13 +53,14 @@ def test_arks_on_a_folder_of_pictures(run, tmp_path):
     assert (tmp_path / "arks_images.png").exists()
 
 
+@pytest.mark.filterwarnings("ignore:Under cross-validation")  # one row breaks the shortcut
 def test_coloured_mnist(run, tmp_path):
     images, labels = bars(1400)
     np.savez(tmp_path / "mnist.npz", images=images, labels=labels)
     assert run("coloured_mnist.py", ".").count("worst group") == 7
 
 
-@pytest.mark.filterwarnings("ignore::shiftproof.ShiftproofWarning")  # the backbone is random
+@pytest.mark.filterwarnings("ignore:Under cross-validation")  # the backbone is random
 def test_a_pretrained_backbone(run, tmp_path):
     transformers = pytest.importorskip("transformers")
     sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 28}

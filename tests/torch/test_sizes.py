@@ -37,8 +37,9 @@ def test_the_suggestion_is_the_squared_length_that_does_the_same_harm(batch, sur
 
 def test_a_feature_that_its_bound_holds_does_not_count():
     x = torch.tensor([[0.5, 0.0]])
+    model = linear(3.0, -4.0)
     with torch.inference_mode():
-        found = suggest_bandwidth(linear(3.0, -4.0), x, torch.tensor([0]), size=0.1, bounds=(0, 1))
+        found = suggest_bandwidth(model, x, torch.tensor([0]), size=0.1, bounds=(0, 1))
     assert found == pytest.approx(0.01, rel=1e-4)
 
 

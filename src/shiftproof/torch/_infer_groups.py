@@ -11,11 +11,11 @@ from .._data.groups import encode
 from .._errors import InputError
 from .._shifts.text import as_shift
 from .._typing import Floats, Indices
-from ._head_fit import fit_heads
+from ._head_fit import ALPHAS, fit_heads, held_out_risks
 from ._last_layer import LastLayer, read_last_layer
 
 UNKNOWN = -1
-_PROBE_ALPHA = 0.01
+_PROBE_ALPHA = 1e-3
 _SHARE_ROUNDS = 50
 
 
@@ -94,7 +94,10 @@ def _fill_unknown(features: Floats, codes: Indices) -> Indices:
         filled[unknown] = known.labels[0]
         return filled
     plain = as_shift("kl:0").as_reweighting("infer_groups")
-    (probe,) = fit_heads(features[~unknown], known.codes, known, plain, [_PROBE_ALPHA])
+    problem = features[~unknown], known.codes, known, plain
+    # Cross-validation needs two rows of each group.
+    alpha = ALPHAS[held_out_risks(*problem).argmin()] if known.sums().min() > 1 else _PROBE_ALPHA
+    (probe,) = fit_heads(*problem, [alpha])
     logits = probe.logits(features[unknown])
     filled[unknown] = known.labels[(logits + _log_shares(logits)).argmax(axis=1)]
     return filled
