@@ -125,7 +125,7 @@ def make_certificate(
     loss: str | None,
     loss_ceiling: float | None,
     confidence: float,
-    constant_risk: float,
+    constant_risk: float = math.inf,
 ) -> Certificate:
     """Build it from each row's loss and smoothed loss.
 
