@@ -131,4 +131,5 @@ def _shortest_lengths(attack: PGD, model: Model, x: Tensor, y: Tensor) -> Tensor
         )
     harm = (slope * moves).reshape(len(x), -1).sum(dim=1)
     # A feature that its bounds hold in place is no part of the way.
-    return harm / norms_of(slope * (moves != 0))
+    lengths: Tensor = harm / norms_of(slope * (moves != 0))
+    return lengths

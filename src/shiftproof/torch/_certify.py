@@ -187,7 +187,7 @@ def _lipschitz_constant(layer: Any, x: Tensor) -> tuple[float, Tensor]:
 
 def _layer_constant(layer: Any) -> float:
     # Exact types: a subclass may compute anything.
-    if isinstance(layer, nn.Module) and type_before_parametrizations(layer) is nn.Linear:
+    if isinstance(layer, nn.Linear) and type_before_parametrizations(layer) is nn.Linear:
         return float(torch.linalg.matrix_norm(layer.weight.detach().cpu().double(), 2))
     if type(layer) is nn.ELU:
         return max(1.0, abs(layer.alpha))
