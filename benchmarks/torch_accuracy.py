@@ -120,14 +120,12 @@ def rotated(options):
 
         shared = {"sample": training[0][:500], "augment": augment, "copies": COPIES, "rank": 200}
         kernel = partial(KernelDRO, **shared)
-        radii = {f"radius {radius}": radius for radius in (0.01, 0.1, 1)}
+        radii = {f"radius {radius}": radius for radius in (0.03, 0.3)}
         methods = {
             "Mean over the copies": {"": partial(augmented, augment, "kl:0")},
             "`RobustLoss` over the copies": {
-                each: partial(augmented, augment, each)
-                for each in ("cvar:0.5", "cvar:0.3", "cvar:0.15")
+                each: partial(augmented, augment, each) for each in ("cvar:0.5", "cvar:0.2")
             },
-            "`KernelDRO` on pixels": {text: partial(kernel, each) for text, each in radii.items()},
             "`KernelDRO` on features": {
                 text: partial(kernel, each, embed=first[:-1]) for text, each in radii.items()
             },

@@ -30,7 +30,7 @@ METHODS = {
     "WRM, Chebyshev": (partial(WRM, **CHEBYSHEV), "penalty", [28, 20, 14, 10]),
     "PGD": (partial(PGD, **SEARCH), "radius", [0.016, 0.023, 0.033, 0.047]),
 }
-BANDWIDTHS = (0.5, 1, 2, 4, 8)
+BANDWIDTHS = (1, 2, 4, 8)
 
 
 def read_fashion(options):
@@ -120,8 +120,6 @@ def suggested_rows(name, training, validation, test):
         "Plain training": [arks_images.plain for _ in SEEDS],
         f"Searched: {tuned:g}": [ARKS(tuned, **SEARCH) for _ in SEEDS],
         f"Suggested: {np.mean(suggestions):.2g}": [ARKS(each, **SEARCH) for each in suggestions],
-        "`size=0.1`": [ARKS(size=SIZE, **SEARCH) for _ in SEEDS],
-        '`size=0.1, cost="chebyshev"`': [ARKS(**CHEBYSHEV) for _ in SEEDS],
     }
     for index, (way, criteria) in enumerate(ways.items()):
         runs = [

@@ -4,7 +4,7 @@ Usage: python benchmarks/torch_shortcuts.py DATA_FOLDER [--only colour|network|b
 The folder holds images/mnist.npz. The backbone needs Transformers. A stopped run resumes.
 """
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -51,6 +51,13 @@ def balanced_refit(features_of, x, y, groups):
     return lambda z: torch.tensor(search.predict_proba(scaler.transform(features_of(z).double())))
 
 
+def upweighted(early, x, y, weight=None):
+    """JTT's loss and rows. By default the ``early`` model's errors weigh as much as the rest."""
+    wrong = early(x).argmax(dim=1) != y
+    weights = torch.where(wrong, float(weight or (~wrong).sum() / wrong.sum()), 1.0)
+    return lambda losses, weights: losses @ weights / weights.sum(), (x, y, weights)
+
+
 def few_labels(train, features_of, training, labelled, test):
     """Each method's errors. ``train(criterion, rows)`` gives a model for each epoch."""
     x, y, _ = training
@@ -61,11 +68,6 @@ def few_labels(train, features_of, training, labelled, test):
     def over_rows(share):
         criterion = RobustLoss(f"cvar:{share}")
         return lambda losses, groups: criterion(losses), training
-
-    def upweighted(weight):
-        wrong = snapshots[0](x).argmax(dim=1) != y
-        weights = torch.where(wrong, float(weight), 1.0)
-        return lambda losses, weights: losses @ weights / weights.sum(), (x, y, weights)
 
     def grouped(rows, groups):
         return RobustLoss("worst", group_counts=groups.bincount(minlength=4)), (*rows, groups)
@@ -87,11 +89,14 @@ def few_labels(train, features_of, training, labelled, test):
             [grouped(both, infer_groups(first, *both, some))]
         ),
         "None|`retrain_head`": unlabelled,
+        "None|Just train twice (JTT)": train(*upweighted(snapshots[0], x, y))[-1],
         "To tune|`infer_groups`, then `RobustLoss`": tuned(
             [grouped((x, y), infer_groups(first, x, y))]
         ),
         "To tune|CVaR over rows": tuned(map(over_rows, CVAR_SHARES)),
-        "To tune|Just train twice (JTT)": tuned(map(upweighted, JTT_WEIGHTS)),
+        "To tune|Just train twice (JTT)": tuned(
+            map(partial(upweighted, snapshots[0], x, y), JTT_WEIGHTS)
+        ),
     }
     return {name: judge(model, training, test) for name, model in models.items()}
 
@@ -128,8 +133,15 @@ def network(options):
 
 
 def backbone(options):
+    size = coloured_mnist.LABELLED
+
+    @cache
+    def features():
+        return pretrained_backbone.load(options.folder / "images", labelled=len(SEEDS) * size)
+
     def run(seed):
-        parts = pretrained_backbone.load(options.folder / "images", seed)
+        training, pool, test = features()
+        parts = training, [column.split(size)[seed] for column in pool], test
         return few_labels(partial(pretrained_backbone.train, seed=seed), lambda _, x: x, *parts)
 
     tabulate("torch_backbone", ["Group labels", "Method"], run)

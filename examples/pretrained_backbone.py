@@ -15,10 +15,9 @@ import torch
 from torch import nn
 
 BACKBONE = "facebook/dinov2-small"
-ROWS = (10_000, coloured_mnist.LABELLED, 2000)
 
 
-def load(folder, seed, backbone=BACKBONE):
+def load(folder, backbone=BACKBONE, labelled=coloured_mnist.LABELLED):
     """Training, labelled and test parts as (features, y, group)."""
     from transformers import AutoModel
 
@@ -31,9 +30,10 @@ def load(folder, seed, backbone=BACKBONE):
         pixels = nn.functional.interpolate(colours, size=28, mode="bilinear")
         return network(pixel_values=(pixels - 0.45) / 0.225).pooler_output.flatten(1)
 
+    parts = coloured_mnist.load(folder, seed=0)
     return [
         (torch.cat([features(batch) for batch in x[:rows].split(256)]), y[:rows], groups[:rows])
-        for (x, y, groups), rows in zip(coloured_mnist.load(folder, seed), ROWS, strict=True)
+        for (x, y, groups), rows in zip(parts, (10_000, labelled, 2000), strict=True)
     ]
 
 
@@ -50,7 +50,7 @@ def main():
     parser.add_argument("folder", type=Path, help="the folder that holds mnist.npz")
     parser.add_argument("--backbone", default=BACKBONE, help="a model's name, or its folder")
     options = parser.parse_args()
-    training, labelled, test = load(options.folder, 0, options.backbone)
+    training, labelled, test = load(options.folder, options.backbone)
     head = train(lambda losses, groups: losses.mean(), training, seed=0)[-1]
     # The whole network would do as well as its head, but would compute the features each time.
     models = {"plain": head, **coloured_mnist.repairs(head, training, labelled)}

@@ -53,8 +53,7 @@ def completed_groups(layer: LastLayer, groups: Tensor | None) -> Indices:
     """The groups, checked, with an inferred one for each row that lacks it."""
     codes = _checked(groups, len(layer.labels))
     if (codes == UNKNOWN).all():
-        codes = 2 * layer.labels + (_nearest_class(layer) != layer.labels)
-        return codes
+        return np.asarray(2 * layer.labels + (_nearest_class(layer) != layer.labels))
     for label in np.unique(layer.labels[codes == UNKNOWN]):
         rows = layer.labels == label
         if (codes[rows] == UNKNOWN).all():
