@@ -39,6 +39,8 @@ nav:
       - guides/choosing.md
       - guides/sets.md
       - guides/command-line.md
+      - guides/automatic.md
+      - guides/updating.md
       - guides/scikit-learn.md
       - guides/models.md
       - guides/trees.md
@@ -58,12 +60,14 @@ nav:
   - Mathematics:
       - mathematics/divergences.md
       - mathematics/intervals.md
+      - mathematics/blend.md
       - mathematics/boosting.md
       - mathematics/kernels.md
       - mathematics/arks.md
       - mathematics/sets.md
   - Benchmarks:
       - benchmarks/index.md
+      - benchmarks/real-shift.md
       - benchmarks/linear.md
       - benchmarks/models.md
       - benchmarks/paper.md

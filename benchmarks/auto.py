@@ -1,4 +1,4 @@
-"""The automatic choice of model on the structural paper's 16 class-shift datasets.
+"""The automatic classifier on the structural paper's 16 class-shift datasets.
 
 Usage: python benchmarks/auto.py DATA_FOLDER
 The folder holds paper/. A stopped run resumes.
@@ -14,7 +14,6 @@ import numpy as np
 import paper_data
 import polars as pl
 from harness import publish, remembered
-from sklearn.preprocessing import StandardScaler
 
 import shiftproof as sp
 
@@ -24,19 +23,13 @@ SHIFT = sp.KL(0.5)
 def run_split(task, train, test):
     """What was chosen on the training half, and its errors on the test half."""
     start = time.process_time()
-    selection = sp.select_model(
-        task.X[train],
-        task.y[train],
-        classification=True,
-        shift=SHIFT,
-        linear_encoder=StandardScaler(),
-    )
+    model = sp.RobustAutoClassifier(SHIFT).fit(task.X[train], task.y[train])
     seconds = time.process_time() - start
     y = task.y[test]
-    errors, counts = selection.model.predict(task.X[test]) != y, np.bincount(y)
+    errors, counts = model.predict(task.X[test]) != y, np.bincount(y)
     return {
-        "chosen": selection.best.name,
-        "promised": selection.best.worst_case_risk,
+        "chosen": model.leaderboard_.sort("weight", nulls_last=True, descending=True)["name"][0],
+        "promised": model.report_.worst_case_risk,
         "worst": SHIFT.worst_case(np.bincount(y, errors) / counts, counts).risk,
         "ordinary": errors.mean(),
         "seconds": seconds,
@@ -58,16 +51,17 @@ def tabulate(runs, paper):
         )
         error = worst.std(ddof=1) / np.sqrt(len(worst))
         figures.append([paper[name], worst.mean(), error, promised.mean(), ordinary.mean()])
-        learner, count = Counter(run["chosen"].split()[1] for run in splits).most_common(1)[0]
-        robust = sum(run["chosen"].startswith("robust") for run in splits)
+        learner, count = Counter(
+            run["chosen"].removeprefix("plain ") for run in splits
+        ).most_common(1)[0]
         seconds = np.mean([run["seconds"] for run in splits])
-        choice = [f"{learner} ({count})", robust, f"{seconds:.0f}"]
+        choice = [f"{learner} ({count})", f"{seconds:.0f}"]
         rows.append([name, len(splits), *cells(*figures[-1]), *choice])
     means = np.mean(figures, axis=0)
     means[2] = np.linalg.norm(np.array(figures)[:, 2]) / len(figures)
-    rows.append(["**Mean**", "", *(f"**{cell}**" for cell in cells(*means, digits=2)), "", "", ""])
+    rows.append(["**Mean**", "", *(f"**{cell}**" for cell in cells(*means, digits=2)), "", ""])
     header = ["Dataset", "Splits", "Paper's worst case", "Worst case", "In validation", "Ordinary"]
-    header += ["Usual learner (splits)", "Splits won by robust training", "CPU seconds"]
+    header += ["Heaviest learner (splits)", "CPU seconds"]
     note = f"Test error in percent under {SHIFT} by class; mean ± standard error over splits."
     publish("auto", header, rows, note=note)
 

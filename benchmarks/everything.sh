@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Rewrite every table in benchmarks/results. Usage: benchmarks/everything.sh DATA_FOLDER
-# The folder holds paper/, tables/ and images/. A script that fails does not stop the others.
+# The folder holds paper/, real-shift/, tables/ and images/. A script that fails does not stop the others.
 set -u
 data=$(realpath "$1")
 cd "$(dirname "$0")" || exit
@@ -12,7 +12,7 @@ run() { tr '\n' '\0' | xargs -0 -t -n 1 -P "$1" bash -c || failed=1; }
 
 # These have the machine to themselves.
 run 1 <<'LIST'
-python trees_scale.py "$data" command
+python fit_command.py "$data"
 python linear_speed.py "$data/paper"
 python glm_speed.py "$data"
 python linear_scale.py
@@ -37,7 +37,9 @@ python torch_shortcuts.py "$data"
 python audit_coverage.py
 python slices.py "$data/tables"
 python differences.py
-python trees_scale.py "$data" rows
+python trees_scale.py
+python real_shift.py "$data"
+python after_deployment.py "$data"
 python deployments.py "$data/tables"
 python monitoring.py "$data/tables"
 python kernel_accuracy.py

@@ -24,11 +24,11 @@ from real_shift_data import geometric_mean, tasks
 import shiftproof as sp
 from shiftproof._automatic.blend import mix
 from shiftproof._automatic.combine import combine
-from shiftproof._automatic.features import Features
-from shiftproof._automatic.portfolio import USUAL, Portfolio
+from shiftproof._automatic.portfolio import Portfolio
 from shiftproof._automatic.schedule import Scheduler
 from shiftproof._automatic.setup import set_up
 from shiftproof._data.rows import Rows
+from shiftproof._estimators.encoding import Features
 
 PEERS = ("LightGBM stopped early", "CatBoost", "FLAML")
 # The learners that exist only because there are environments.
@@ -136,8 +136,8 @@ def ablation(task):
     held_out = [problem.predictions(t.result.trial, t.result.validation.folds) for t in tried]
 
     def blends(kept):
-        usual = [tried[i].name in USUAL for i in kept]
-        found = combine(problem, [held_out[i] for i in kept], usual, against_shift=False)
+        names = [tried[i].name for i in kept]
+        found = combine(problem, [held_out[i] for i in kept], names, against_shift=False)
         return [mix([deployed[i] for i in kept], blend.weights) for blend in found]
 
     unaware = [i for i, t in enumerate(tried) if not any(word in t.name for word in AWARE)]

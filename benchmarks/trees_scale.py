@@ -1,18 +1,11 @@
-"""Robust boosting from hundreds of rows to millions, and the wait for `shiftproof fit`.
+"""Robust boosting from hundreds of rows to millions.
 
-Usage: python benchmarks/trees_scale.py DATA_FOLDER [rows|command]
-The folder holds paper/ and tables/. Time it on an idle machine.
+Usage: python benchmarks/trees_scale.py
 """
 
-import argparse
-import subprocess
-import sys
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
-import polars as pl
 from boosting import SHIFT, early_stopped, worst_case_risk
 from harness import publish
 from paper_data import Task
@@ -54,7 +47,7 @@ def compare(train, test):
         yield 100 * worst_case_risk(test, slice(None), model.predict(test.X)), seconds
 
 
-def rows(_folder):
+def main():
     test, lines = draw(TEST_ROWS, seed=0), []
     for n_rows, repeats in SIZES.items():
         runs = [list(compare(draw(n_rows, seed), test)) for seed in range(1, repeats + 1)]
@@ -67,36 +60,5 @@ def rows(_folder):
     publish("trees-rows", [*header, "CPU seconds, robust", "÷ LightGBM"], lines, note=note)
 
 
-def command(folder):
-    bank = sp.read_table(folder / "tables" / "bank-additional-full.csv.gz")
-    tables = {"bank, by job": (bank.drop("duration"), "y", ["--group", "job"])}
-    for name in ("cod-rna", "mnist"):
-        table = pl.read_parquet(folder / "paper" / f"{name}.parquet")
-        tables[name] = (table.sample(50_000, seed=0), "label", [])
-    lines = []
-    for name, (table, target, options) in tables.items():
-        with tempfile.TemporaryDirectory() as scratch:
-            table.write_csv(Path(scratch, "table.csv"))
-            fit = ["fit", "table.csv", "--target", target, *options, "-o", "table.model"]
-            start = time.perf_counter()
-            subprocess.run(
-                [sys.executable, "-m", "shiftproof", *fit],
-                cwd=scratch,
-                check=True,
-                capture_output=True,
-            )
-            seconds = time.perf_counter() - start
-        shape = [f"{table.height:,}", table.width - 1, table[target].n_unique()]
-        lines.append([name, *shape, f"{seconds:.0f}"])
-    header = ["Table", "Rows", "Other columns", "Classes", "Seconds"]
-    publish("trees-command", header, lines, note="One run of the whole command, on all cores.")
-
-
 if __name__ == "__main__":
-    parts = {"rows": rows, "command": command}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("part", nargs="?", choices=parts)
-    options = parser.parse_args()
-    for name in [options.part] if options.part else parts:
-        parts[name](options.folder)
+    main()

@@ -77,7 +77,7 @@ def use(name, shift, by):
         options |= {"alphas": [0.1], "cv": 2}
     elif "Auto" in name:
         options |= {"learners": "linear", "alpha": 0.1, "cv": 2}
-    elif "Threshold" in name:
+    elif "Threshold" in name or "Conformal" in name:
         options |= {"estimator": LogisticRegression(), "cv": 2}
     elif "Meta" in name:
         inner = Ridge() if "Regressor" in name else LogisticRegression()

@@ -9,6 +9,7 @@ from ._audit.tradeoff import Tradeoff as Tradeoff
 from ._automatic.estimators import RobustAutoClassifier as RobustAutoClassifier
 from ._automatic.estimators import RobustAutoRegressor as RobustAutoRegressor
 from ._automatic.table_fit import TableFit as TableFit
+from ._conformal.estimator import RobustConformal as RobustConformal
 from ._data.periods import periods as periods
 from ._decisions.certify import certify as certify
 from ._decisions.minimize import RobustDecision as RobustDecision
@@ -27,6 +28,7 @@ from ._deployment.forecast import Forecast as Forecast
 from ._deployment.radius import SuggestedRadius as SuggestedRadius
 from ._deployment.radius import suggest_radius as suggest_radius
 from ._deployment.table_audit import TableAudit as TableAudit
+from ._deployment.update_result import Update as Update
 from ._errors import CollapseWarning as CollapseWarning
 from ._errors import ConcentrationWarning as ConcentrationWarning
 from ._errors import InputError as InputError
@@ -101,8 +103,12 @@ from ._shifts.wrappers.satisficing import Satisficing as Satisficing
 from ._shifts.wrappers.trimmed import Trimmed as Trimmed
 from ._solvers.kernel.sets import KernelWorstCase as KernelWorstCase
 from ._tables.tables import read_table as read_table
+from ._updating.estimators import UpdatedClassifier as UpdatedClassifier
+from ._updating.estimators import UpdatedRegressor as UpdatedRegressor
+from ._updating.update import update as update
 from ._workflows.audit import audit_table as audit_table
 from ._workflows.compare import compare as compare
 from ._workflows.fit import fit_table as fit_table
 from ._workflows.predict import Predictions as Predictions
 from ._workflows.predict import predict_table as predict_table
+from ._workflows.update import update_table as update_table

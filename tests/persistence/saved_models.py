@@ -58,6 +58,9 @@ def _frozen():
 _MMD = sp.MMD(0.05, kernel=0.5 * sp.Gaussian(2.0) + sp.Polynomial(2) * sp.Matern(1.0))
 # Each kind's input, number of classes (0 for regression) and estimator.
 KINDS = {
+    "auto-conformal": ("matrix", 0, lambda: sp.RobustConformal(sp.RobustRegressor("kl:0"))),
+    "auto-updated-classifier": ("matrix", 2, lambda: sp.RobustClassifier("kl:0")),
+    "auto-updated-regressor": ("matrix", 0, lambda: sp.RobustRegressor("kl:0")),
     "auto-classifier": ("table", 3, lambda: _automatic(sp.RobustAutoClassifier(cost={"top": 2}))),
     "auto-regressor": ("matrix", 0, lambda: sp.RobustAutoRegressor(cv="time")),
     "auto-kernel": ("matrix", 2, lambda: sp.RobustAutoClassifier(learners="kernel")),
@@ -128,6 +131,8 @@ def fitted(kind, n=150):
     y = np.array(["low", "high", "top"])[np.digitize(y, [0, 1.5][: classes - 1])] if classes else y
     prefix = "" if form == "matrix" else f"{model.steps[-1][0]}__"
     model.fit(data[form], y, **{f"{prefix}sample_group": np.arange(n) % 3})
+    if "updated" in kind:
+        model = sp.update(model, data[form] * [1, -1, 1], y)
     if form == "table":
         remember_table(model, Schema(names=(*data[form].columns, "y"), target="y", decimal="."))
     return model
@@ -135,7 +140,9 @@ def fitted(kind, n=150):
 
 def outputs(model, kind):
     X = inputs(12)[KINDS[kind][0]]
-    methods = (name for name in ("predict", "predict_proba") if hasattr(model, name))
+    methods = (
+        name for name in ("predict", "predict_proba", "predict_interval") if hasattr(model, name)
+    )
     results = {name: getattr(model, name)(X).tolist() for name in methods}
     if kind in SHIFTS:
         results["shift"] = [repr(model.shift_)]

@@ -1,7 +1,8 @@
 """Blend the learners' held-out predictions, and judge each blend on rows that did not weight it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,10 @@ _ENVIRONMENT_SHIFT = KL(0.2)
 _FEWEST_ENVIRONMENTS = 3
 # Where single rows shift, those of like loss are pooled into so many groups.
 _LOSS_BINS = 50
+# These assume least about how environments differ. Together they get the say of one environment.
+_USUAL = ("random trees", "deep trees")
+# Learners with these words extrapolate in time. Each must beat the usual ones by itself.
+_EXTRAPOLATING = ("trend", "latest period")
 
 
 @dataclass(frozen=True)
@@ -29,13 +34,26 @@ class Combination:
 
 
 def combine(
-    task: Task, predictions: Sequence[Floats], usual: Sequence[bool], *, against_shift: bool
+    task: Task, predictions: Sequence[Floats], names: Sequence[str], *, against_shift: bool
 ) -> list[Combination]:
     """The blend with the lowest mean risk and, where there is one, that with the lowest worst case.
 
     The worst case is over the task's own groups with ``against_shift``, and else over the held-out
-    environments. Those are few, so the ``usual`` learners get the say of one more.
+    environments. ``names`` are the learners'.
     """
+    alone = np.array([task.risk(each) for each in predictions])
+    usual = np.isin(names, _USUAL)
+    extrapolates = np.array([any(word in name for word in _EXTRAPOLATING) for name in names])
+    eligible = np.flatnonzero(~extrapolates | (alone <= alone[usual].min(initial=np.inf)))
+    blends = _combine(
+        task, [predictions[i] for i in eligible.tolist()], usual[eligible], against_shift
+    )
+    return [replace(each, weights=each.weights @ np.eye(len(names))[eligible]) for each in blends]
+
+
+def _combine(
+    task: Task, predictions: Sequence[Floats], usual: Any, against_shift: bool
+) -> list[Combination]:
     plan = task.plan
     weights = task.held_out_weights
     shift: Reweighting | None = None
@@ -56,7 +74,7 @@ def combine(
     if plan.environments is not None and not against_shift:
         risks = risks.relative()
         count = len(np.unique(plan.environments.codes[plan.rows]))
-        prior = np.array(usual) / max(sum(usual), 1) / (count + 1)
+        prior = usual / max(usual.sum(), 1) / (count + 1)
 
     def blend(worst_case: Reweighting | None) -> Combination:
         final = blend_weights(risks.pooled(group_of, part_of >= 0), worst_case, prior)

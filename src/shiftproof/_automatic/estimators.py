@@ -5,13 +5,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import threadpool_limits
 
 from .._audit.report import AuditReport
 from .._audit.saved import SavedAudit
-from .._data.exposure import as_rates, as_totals
+from .._conformal.mixin import CoverageMixin
+from .._data.exposure import as_rates, as_totals, check_exposure
 from .._data.folds import Folds
 from .._data.rows import Rows
 from .._estimators.boosting.features import as_table
@@ -24,9 +26,10 @@ from .._typing import Floats, Labels
 from .figures import out_of_fold
 from .setup import Setup, set_up
 from .training import Outcome, train
+from .uncertainty import calibrate_coverage, drift_prior
 
 
-class RobustAuto(BaseEstimator):
+class RobustAuto(CoverageMixin, BaseEstimator):
     """What the automatic classifier and regressor share."""
 
     __metadata_request__fit: ClassVar = {
@@ -70,9 +73,10 @@ class RobustAuto(BaseEstimator):
         """
         y, sample_weight = as_rates(y, sample_weight, exposure, classification=is_classifier(self))
         labels = {"sample_group": sample_group, "groups": groups, "time": time}
-        fit_rows(
-            self, Rows.checked(as_table(X), y, sample_weight, sample_unit=sample_unit, **labels)
-        )
+        rows = Rows.checked(as_table(X), y, sample_weight, sample_unit=sample_unit, **labels)
+        if exposure is not None:
+            rows = replace(rows, exposure=check_exposure(exposure, len(rows)))
+        fit_rows(self, rows)
         return self
 
     @property
@@ -109,6 +113,19 @@ class RobustAuto(BaseEstimator):
         encoder: TableEncoder | None = self.blend_.encoding.for_linear
         return encoder
 
+    def for_refit(self) -> Self:
+        """An unfitted copy for rows without environments, which guards only as this one did."""
+        check_is_fitted(self)
+        guarded = hasattr(self, "decision_") and self.decision_.offsets.any()
+        follows_history = self.shift == "auto" and self.forecast_ is not None
+        shift = self.shift_ if guarded or not follows_history else "kl:0"
+        fresh: Self = clone(self).set_params(shift=shift, by="auto", cv=None)
+        return fresh
+
+    def _for_coverage(self, X: Any) -> tuple[Any, Floats]:
+        X = self._checked(X)
+        return X, self.blend_.predict(X)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "blend_")
 
@@ -120,14 +137,16 @@ class RobustAuto(BaseEstimator):
         return tags
 
     def _predictions(self, X: Any) -> Floats:
+        return self._for_coverage(X)[1]
+
+    def _checked(self, X: Any) -> Any:
         check_is_fitted(self)
         X = as_table(X)
         # The encoder finds a frame's columns by name, whatever else the frame has.
         if not (hasattr(X, "columns") and hasattr(self, "feature_names_in_")):
             validate_data(self, X, skip_check_array=True, reset=False)
             X = X.to_numpy() if hasattr(X, "columns") else X
-        predictions: Floats = self.blend_.predict(X)
-        return predictions
+        return X
 
 
 def fit_rows(model: RobustAuto, rows: Rows, test: Rows | None = None) -> tuple[Setup, Outcome]:
@@ -148,6 +167,9 @@ def fit_rows(model: RobustAuto, rows: Rows, test: Rows | None = None) -> tuple[S
     model.forecast_ = outcome.forecast
     model.environment_risks_ = outcome.environments
     model.notes_ = outcome.notes
+    with threadpool_limits(setup.task.threads):
+        model.conformal_ = calibrate_coverage(setup, outcome.predictions)
+        model.drift_prior_ = drift_prior(setup, outcome.predictions)
     model.blend_ = outcome.blend
     report = outcome.report if test is None else _test_report(model, setup, test)
     model._report = replace(report, notes=(*report.notes, *setup.cautions))
@@ -216,6 +238,8 @@ class RobustAutoClassifier(ClassifierMixin, RobustAuto):
     forecast_ : Forecast or None
         The risk to expect in the next period or domain.
     environments_ : polars.DataFrame or None
+    coverage_guarantee_ : str
+        What the coverage of `predict_set`, or a regressor's `predict_interval`, holds for.
     shift_, by_ : what "auto" chose.
     notes_ : tuple of str
         Why it chose so, and what a time limit left undone.

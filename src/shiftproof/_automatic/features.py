@@ -1,73 +1,9 @@
-"""A raw table as the two matrices that the blend's members read."""
+"""Training rows with the matrices that the learners read."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
-
-import numpy as np
-from scipy import sparse
-from sklearn.base import clone
 
 from .._data.rows import Rows
-from .._estimators.boosting.features import Categories, as_table, find_categories, to_matrix
-from .._features.encoder import TableEncoder
 from .._typing import Indices, Matrix, Targets
-
-# The period of a row to predict. It lies beyond every split, so trees treat it as the latest.
-_LATEST = 1e9
-
-
-@dataclass(frozen=True, eq=False)
-class Encoding:
-    """How a table is coded. Without encoders, X is a sparse matrix that needs no coding.
-
-    With ``in_time``, the trees' matrix has a last column for the row's period.
-    """
-
-    for_linear: TableEncoder | None
-    for_trees: TableEncoder | None
-    categories: Categories
-    in_time: bool
-
-    @classmethod
-    def learn(cls, X: Any, prototype: TableEncoder | None, *, in_time: bool) -> Self:
-        """Learn the coding from the features alone, so that all folds can share it."""
-        if sparse.issparse(X):
-            return cls(None, None, [], in_time)
-        prototype = TableEncoder(warn=False) if prototype is None else prototype
-        summary = prototype.summarise(X)
-        for_linear, for_trees = (
-            clone(prototype).set_params(output=output).fit_summary(summary)
-            for output in ("linear", "trees")
-        )
-        categories = find_categories(as_table(for_trees.transform(X)), None)
-        return cls(for_linear, for_trees, categories, in_time)
-
-    def linear(self, X: Any) -> Matrix:
-        """Standardised numbers and indicators."""
-        return sparse.csr_matrix(X) if self.for_linear is None else self.for_linear.transform(X)
-
-    def trees(self, X: Any) -> Matrix:
-        """Numbers as they are, and categories as codes."""
-        table = X if self.for_trees is None else self.for_trees.transform(X)
-        matrix = to_matrix(as_table(table), self.categories)
-        return with_column(matrix, np.full(matrix.shape[0], _LATEST)) if self.in_time else matrix
-
-
-class Features:
-    """Rows to predict. Each matrix is made when a member first asks for it."""
-
-    def __init__(self, X: Any, encoding: Encoding) -> None:
-        self.X = X
-        self.encoding = encoding
-
-    @cached_property
-    def linear(self) -> Matrix:
-        return self.encoding.linear(self.X)
-
-    @cached_property
-    def trees(self) -> Matrix:
-        return self.encoding.trees(self.X)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,10 +15,3 @@ class EncodedRows(Rows):
     target: Targets
     index: Indices
     environment: Indices | None
-
-
-def with_column(matrix: Matrix, column: Any) -> Matrix:
-    """A dense or sparse matrix with one more column."""
-    if sparse.issparse(matrix):
-        return sparse.hstack([matrix, column[:, None]], format="csr")
-    return np.column_stack([matrix, column])

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from .._data.rows import Rows
+from .._estimators.encoding import with_column
 from .._estimators.learner import Fold, Learner, Trial
 from .._estimators.linear.models import RobustClassifier, RobustRegressor
 from .._losses.base import Loss
 from .._selection.linear import LinearLearner
 from .._typing import Floats
-from .features import EncodedRows, with_column
+from .features import EncodedRows
 from .members import AdditiveModel, FeatureRange, LinearTerm
 from .task import Task, encoded
 

@@ -12,10 +12,11 @@ from scipy.special import softmax
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils import gen_batches
 
+from .._estimators.encoding import Features
 from .._estimators.threshold import class_scores
 from .._losses.links import LINKS
 from .._typing import Floats, Labels, Matrix
-from .features import EncodedRows, Features
+from .features import EncodedRows
 
 # Features are clipped to their training range, widened by this share of it on each side.
 _MARGIN = 0.1

@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from .._estimators.encoding import Encoding, Features
 from .._losses.links import LINKS
 from .._typing import Floats
 from .blend import mix
 from .calibration import Calibration
-from .features import EncodedRows, Encoding, Features
+from .features import EncodedRows
 from .members import Member
 
 
@@ -19,6 +22,7 @@ class Blend:
     members: tuple[Member, ...]
     weights: Floats
     calibration: Calibration | None = None
+    floor: float = -np.inf
 
     def predict(self, X: Any) -> Floats:
         """A value for each row of a raw table, or a row of probabilities."""
@@ -26,7 +30,7 @@ class Blend:
 
     def predictions(self, features: Features | EncodedRows) -> Floats:
         blended = mix([member.predictions(features) for member in self.members], self.weights)
-        return calibrated(blended, self.calibration)
+        return np.maximum(calibrated(blended, self.calibration), self.floor)
 
 
 def calibrated(predictions: Floats, calibration: Calibration | None) -> Floats:

@@ -23,8 +23,6 @@ from .trees import Bins, TreeMember, TreeStyle
 from .validation import LARGE
 
 FAMILIES = LINEAR, KERNEL, BOOSTING = "linear", "kernel", "boosting"
-# The learners that assume least about how environments differ.
-USUAL = ("random trees", "deep trees")
 
 _SMALL = {"num_leaves": 8, "min_data_in_leaf": 40, "feature_fraction": 0.5, "lambda_l2": 10.0}
 _RANDOM = {"num_leaves": 31, "min_data_in_leaf": 5, "extra_trees": True, "lambda_l2": 1.0}

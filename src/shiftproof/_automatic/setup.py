@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from .._audit.outcomes import evaluate
 from .._data.rows import Rows
 from .._errors import InputError, ShiftproofWarning
+from .._estimators.encoding import Encoding
 from .._estimators.training_data import TrainingData, training_data
 from .._losses import as_measure, make_loss
 from .._losses.base import Loss
@@ -23,7 +24,7 @@ from .._spelling import option
 from .._typing import Floats
 from .._validation import check_number
 from .decision import Decision
-from .features import EncodedRows, Encoding
+from .features import EncodedRows
 from .figures import Terms
 from .history import shift_from_history
 from .schedule import share_cores
@@ -106,6 +107,7 @@ def set_up(model: Any, given: Rows) -> Setup:
         rows.sample_weight,
         rows.sample_group,
         sample_unit=rows.sample_unit,
+        exposure=rows.exposure,
         linear=encoding.linear(rows.X),
         trees=encoding.trees(rows.X),
         target=data.target,

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import softmax
 
+from .._estimators.encoding import Encoding
 from .._estimators.learner import Fold, Trial
 from .._estimators.offsets import per_class
 from .._estimators.training_data import TrainingData
@@ -16,7 +17,7 @@ from .._losses.base import Loss
 from .._losses.measure import Measure
 from .._selection.search import Risks, Scorer
 from .._typing import Floats
-from .features import EncodedRows, Encoding
+from .features import EncodedRows
 from .members import AdditiveModel, Member, OwnModel
 from .validation import Plan
 
@@ -61,6 +62,11 @@ class Task(Scorer):
     def work(self) -> int:
         """Rows times scores per row, with which the cost of most learners grows."""
         return len(self.rows) * self.loss.n_scores
+
+    @cached_property
+    def floor(self) -> float:
+        """The least prediction: zero for counts, prices and whatever else was never negative."""
+        return 0.0 if self.data.classes is None and self.data.target.min() >= 0 else -math.inf
 
     @cached_property
     def held_out_weights(self) -> Floats:

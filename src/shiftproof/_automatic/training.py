@@ -23,7 +23,7 @@ from .decision import Decision, tune_decision
 from .figures import Judge, out_of_fold
 from .linear import LinearMember
 from .model import Blend, calibrated
-from .portfolio import USUAL, Portfolio
+from .portfolio import Portfolio
 from .schedule import Scheduler, Tried
 from .setup import Setup
 from .validation import held_out_fifth
@@ -82,15 +82,15 @@ class _Training:
             rest = f", before these learners: {'; '.join(skipped)}" if skipped else ""
             self.notes.append(f"The time limit ended validation early{rest}.")
         each = [task.predictions(t.result.trial, t.result.validation.folds) for t in tried]
-        usual = [one.name in USUAL for one in tried]
-        blends = combine(task, each, usual, against_shift=self.setup.trains_robustly)
+        names = [one.name for one in tried]
+        blends = combine(task, each, names, against_shift=self.setup.trains_robustly)
         best = min(reversed(blends), key=self._blend_criterion)  # a tie keeps the robust one
         calibration = self._calibration(best.predictions)
-        predictions = calibrated(best.predictions, calibration)
+        predictions = np.maximum(calibrated(best.predictions, calibration), task.floor)
         decision, decisions = self._decision(predictions)
 
         chosen = [t for t, weight in zip(tried, best.weights, strict=True) if weight]
-        empty = Blend(task.encoding, (), best.weights[best.weights > 0], calibration)
+        empty = Blend(task.encoding, (), best.weights[best.weights > 0], calibration, task.floor)
         fold_blends = tuple(
             replace(empty, members=tuple(map(task.member, models)))
             for models in zip(*(t.result.trial.models for t in chosen), strict=True)

@@ -15,11 +15,12 @@ from .._estimators.boosting.features import categorical_positions
 from .._estimators.boosting.stopping import GroupCriterion, RowCriterion, StoppingCriterion
 from .._estimators.boosting.trees import GrowingBooster, TreeOptions, WeightedTargets, bin_rows
 from .._estimators.boosting.validation import BoostingRun, boost_on_folds
+from .._estimators.encoding import with_column
 from .._estimators.learner import Fold, Learner, Trial
 from .._losses.base import Loss
 from .._selection.search import Result
 from .._typing import Floats, Indices
-from .features import EncodedRows, with_column
+from .features import EncodedRows
 from .linear import LinearMember
 from .members import AdditiveModel, TreeTerm
 from .task import Task, encoded

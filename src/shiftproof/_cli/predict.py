@@ -25,6 +25,13 @@ from .terminal import note
     metavar="COL",
     help="Multiply predicted rates by this column. Default: the model's.",
 )
+@click.option(
+    "--coverage",
+    type=click.FloatRange(0.05, 0.999),
+    metavar="LEVEL",
+    help="Add the columns lower and upper, or prediction_set, which hold the truth in this share "
+    "of rows, such as 0.9.",
+)
 @scheduler_option
 @reading_flags
 def predict(output: str | None, **options: Any) -> None:

@@ -133,8 +133,8 @@ def _by_rows(rows: Rows, classification: bool, n_splits: int, random_state: Any)
     units = np.arange(len(rows)) if rows.units is None else rows.units
     _, first, sizes = np.unique(units, return_index=True, return_counts=True)
     if len(first) < n_splits:
-        what = "rows" if rows.units is None else "units or distinct rows"
-        raise InputError(f"{len(first)} {what} cannot make {n_splits} folds. Pass a smaller cv.")
+        what = counted(len(first), "sample" if rows.units is None else "unit")
+        raise InputError(f"{what} cannot make {n_splits} folds. Pass a smaller cv.")
     keys = [check_random_state(random_state).permutation(len(first)), np.log2(sizes).astype(int)]
     strata = []
     if rows.sample_group is not None:

@@ -120,3 +120,14 @@ def _refuse_mismatch(true: list[Any], predictable: list[Any], *, declared: bool)
 
 def _plain(label: Any) -> str:
     return label_text(label).strip(" .'\"").casefold()
+
+
+def class_codes(y: Labels, classes: Labels) -> Indices:
+    """Each label's position among a fitted model's ``classes``."""
+    known = classes.tolist()
+    if unknown := sorted(set(y.tolist()) - set(known), key=str):
+        raise InputError(
+            f"The target holds {listing(unknown)}, but the model's classes are {listing(known)}. "
+            "Spell them alike, or fit a new model if a class is new."
+        )
+    return positions(y, classes)

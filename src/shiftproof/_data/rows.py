@@ -29,6 +29,7 @@ class Rows:
     groups: Any = None
     time: Any = None
     sample_unit: Any = None
+    exposure: Floats | None = None  # with one, y is a rate and the weights include it
 
     @classmethod
     def checked(cls, X: Any, y: Any, sample_weight: Any = None, **labels: Any) -> Self:

@@ -11,6 +11,9 @@ from .._typing import Floats, Indices
 LEVEL = 0.9
 # With fewer environments than this in all, or held out, their spread is unknown.
 _FEWEST, _FEWEST_HELD_OUT = 4, 3
+_LONGEST_HORIZON = 3
+# A few periods rarely show how far a risk can wander. It is taken to move by this share in each.
+_WANDER = 0.1
 
 
 @dataclass(frozen=True)
@@ -68,19 +71,21 @@ def forecast_period(
 ) -> Forecast:
     """The same for later periods. ``risks[i]`` is of ``periods[i]``, ``distances[i]`` ahead.
 
-    The horizon is the longest distance at which two models were judged. A rise of the risk from
-    period to period is carried forward to it, and a fall is not.
+    The horizon is the longest distance at which two models were judged, and three at most. A rise
+    of the risk from period to period is followed to the last period, and a fall is not.
     """
     times_judged = np.bincount(distances)
     horizon = int(np.flatnonzero(times_judged >= 2).max(initial=distances.min()))
     within = distances <= horizon
     risks, periods = risks[within], periods[within]
+    horizon = min(horizon, _LONGEST_HORIZON)
     count = len(np.unique(periods))
     if count < _FEWEST_HELD_OUT or periods.max() + 1 < _FEWEST:
         return Forecast(float(risks.mean()), None, LEVEL, "period", count, horizon)
     rise = max(np.polyfit(periods, risks, 1)[0], 0.0)
     latest = risks.mean() + rise * (periods.max() - periods.mean())
-    upper = latest + _margin(risks.std(ddof=1), count)
+    wander = _WANDER * latest * np.sqrt((horizon + 1) / 2)
+    upper = latest + _margin(np.hypot(risks.std(ddof=1), wander), count)
     return Forecast(
         min(float(latest), ceiling), min(float(upper), ceiling), LEVEL, "period", count, horizon
     )

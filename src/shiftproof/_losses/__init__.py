@@ -68,6 +68,22 @@ def saved_measure(saved: Mapping[str, Any]) -> Measure:
     return as_measure(saved["loss"], name="The reference's loss")
 
 
+def measure_named(name: str) -> Measure:
+    """A built-in loss by its name. Any other is described as the user's own."""
+    return MEASURES.get(name, Given())
+
+
+def own_regression_loss(model: Any) -> Loss:
+    """The loss that a fitted regressor was trained with, if it is one of ours, or else squared."""
+    loss = _with_power(getattr(model, "loss", None))
+    if not (isinstance(loss, Loss) or loss in REGRESSION_LOSSES):
+        return Squared()
+    given = {name: getattr(model, name, None) for name in ("epsilon", "quantile", "power")}
+    if loss == Quantile.name and given["quantile"] is None:
+        given["quantile"] = getattr(model, "alpha", None)  # as GradientBoostingRegressor calls it
+    return make_loss(loss, **{name: value for name, value in given.items() if value is not None})
+
+
 def has_probabilities(loss: Loss | str) -> bool:
     """Whether a classifier that is trained with this loss gives probabilities."""
     return loss.reads == "probabilities" if isinstance(loss, Loss) else loss == Logistic.name

@@ -60,9 +60,10 @@ _BOOSTING = f"booster_ intercept_ categories_ n_iter_ validation_risks_ {_WORST_
 _AUTO_OPTIONS = "shift by loss learners time_limit alpha cv encoder confidence n_jobs random_state"
 _AUTO = (
     "blend_ shift_ by_ candidates_ forecast_ environment_risks_ notes_ figures_ shuffled_figures_ "
-    + _FEATURES
+    f"conformal_ drift_prior_ {_FEATURES}"
 )
 _META_OPTIONS = "estimator shift by loss n_rounds cv n_jobs random_state"
+_UPDATED = f"estimator_ corrections_ link_ drift_prior_ conformal_ update_ figures_ {_FEATURES}"
 
 SAVED = {
     # Estimators
@@ -119,9 +120,11 @@ SAVED = {
         "steps transform_input memory verbose",
         "schema_",
     ),
-    "Blend": Saved("shiftproof._automatic.model:Blend", "encoding members weights calibration"),
+    "Blend": Saved(
+        "shiftproof._automatic.model:Blend", "encoding members weights calibration floor"
+    ),
     "Encoding": Saved(
-        "shiftproof._automatic.features:Encoding", "for_linear for_trees categories in_time"
+        "shiftproof._estimators.encoding:Encoding", "for_linear for_trees categories in_time"
     ),
     "AdditiveModel": Saved(
         "shiftproof._automatic.members:AdditiveModel", "link intercept terms ceiling slope"
@@ -150,6 +153,30 @@ SAVED = {
         "shiftproof:RobustMetaRegressor",
         _META_OPTIONS,
         f"estimator_ validation_risks_ {_WORST_CASE}",
+    ),
+    # Intervals and updates
+    "RobustConformal": Saved(
+        "shiftproof:RobustConformal",
+        "estimator shift by cv n_jobs random_state",
+        "estimator_ classes_ conformal_",
+    ),
+    "Conformal": Saved(
+        "shiftproof._conformal.calibration:Conformal",
+        "thresholds scale floor rows guarantee by_class by_group stretch",
+    ),
+    "Scale": Saved("shiftproof._conformal.scale:Scale", "unit encoding boosters"),
+    "DriftPrior": Saved(
+        "shiftproof._deployment.level_and_slope:DriftPrior", "level slope dispersion environments"
+    ),
+    "UpdatedClassifier": Saved(
+        "shiftproof:UpdatedClassifier", "", f"{_UPDATED} classes_ decision_"
+    ),
+    "UpdatedRegressor": Saved("shiftproof:UpdatedRegressor", "", _UPDATED),
+    "Correction": Saved("shiftproof._updating.correction:Correction", "level slope encoding terms"),
+    "Update": Saved(
+        "shiftproof:Update",
+        "rows loss risk_before risk_after gain_interval error_before error_after changes "
+        "mean_before mean_after mean_observed prior_environments notes",
     ),
     # Shifts
     "KL": Saved("shiftproof:KL", "radius"),

@@ -11,6 +11,7 @@ from .._deployment.backtest import Backtest
 from .._deployment.comparison import Comparison
 from .._deployment.decomposition import RiskChange
 from .._deployment.table_audit import TableAudit
+from .._deployment.update_result import Update
 from .._selection.result import Selection
 from .audit import audit_document
 from .backtest import backtest_document
@@ -21,6 +22,7 @@ from .risk_change import risk_change_document
 from .selection import selection_document
 from .table_audit import table_audit_document
 from .tradeoff import tradeoff_document
+from .update import update_document
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,6 +37,7 @@ _DOCUMENTS: dict[type, Callable[[Any], Document]] = {
     TableAudit: table_audit_document,
     TableFit: fit_document,
     Tradeoff: tradeoff_document,
+    Update: update_document,
 }
 
 

@@ -114,6 +114,8 @@ def _environments(result: TableFit, words: Words) -> Iterator[Section]:
             f"on an unseen {noun} it is {words.risk(result.selection.best.ordinary_risk)}. The "
             "second is the one to plan with."
         )
+        if forecast.horizon is not None and familiar > result.selection.best.ordinary_risk:
+            finding += " The model predicts for the coming time, so it may miss on older rows."
     if forecast.horizon is not None and forecast.upper is not None:
         finding += f" The forecast is for up to {counted(forecast.horizon, noun)} after training."
     note = f"Each dot is one {noun} that was held out, and larger dots have more rows."

@@ -1,5 +1,6 @@
 """`fit_table` with the default learner, which is the automatic estimators."""
 
+from dataclasses import replace
 from typing import Any
 
 from .._automatic.estimators import RobustAutoClassifier, RobustAutoRegressor, fit_rows
@@ -58,6 +59,4 @@ def _validated_by(scheme: str, rows: Rows) -> Rows:
     if scheme == "time":
         time = len(rows) if rows.time is None else rows.time
     groups = rows.sample_group if scheme == "group" else None
-    return Rows(
-        rows.X, rows.y, rows.sample_weight, rows.sample_group, groups, time, rows.sample_unit
-    )
+    return replace(rows, groups=groups, time=time)

@@ -205,6 +205,7 @@ def _rows(table: Table, data: Dataset, request: Request) -> Rows:
     if request.weight is not None:
         weights = numbers_in(frame, request.weight, option("weight"))
     target = data.target
+    exposure = None
     if request.exposure is not None:
         exposure = numbers_in(frame, request.exposure, option("exposure"))
         target, weights = as_rates(target, weights, exposure, classification=data.classification)
@@ -218,6 +219,7 @@ def _rows(table: Table, data: Dataset, request: Request) -> Rows:
         groups,
         time=data.time,
         sample_unit=units,
+        exposure=exposure,
     )
 
 

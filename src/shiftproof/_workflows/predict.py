@@ -57,6 +57,7 @@ def predict_table(
     output: PathLike | None = None,
     id: Names = (),
     probabilities: bool = False,
+    coverage: float | None = None,
     exposure: str | None = None,
     scheduler: str | None = None,
     **reading: Unpack[Reading],
@@ -76,6 +77,8 @@ def predict_table(
         Columns to copy to the result.
     probabilities : bool
         Add a column for each class.
+    coverage : float, optional
+        Add the columns ``lower`` and ``upper``, or ``prediction_set``, with this coverage.
     exposure : str, optional
         The column by which predicted rates are multiplied. By default that of training.
     scheduler : str, optional
@@ -102,12 +105,21 @@ def predict_table(
         raise InputError(f"This model was not trained with {option('exposure')}. Leave it out.")
     if probabilities and not predictor.has_probabilities:
         raise InputError(f"This model gives no probabilities. Leave out {option('probabilities')}.")
+    if coverage is not None:
+        if not hasattr(predictor.estimator, "coverage_guarantee_"):
+            raise InputError(
+                f"This model has no calibration for {option('coverage')}. Fit one with the default "
+                "learner, or update this one with labelled rows that did not train it."
+            )
+        log.info(predictor.estimator.coverage_guarantee_)
     if options.match_case:
         log.info(
             f"{option('match_case')} has no effect here: the model keeps the choice made in "
             "training."
         )
-    predict = partial(predictor.results, ids=names(id), probabilities=probabilities)
+    predict = partial(
+        predictor.results, ids=names(id), probabilities=probabilities, coverage=coverage
+    )
     schema = predictor.feature_schema
     batches: Iterable[pl.DataFrame]
     with ExitStack() as stack:

@@ -11,6 +11,7 @@ from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
 from .._data.exposure import as_totals
+from .._data.labels import label_texts
 from .._errors import InputError
 from .._features.codings import NumberCoding, TextCoding
 from .._features.summary import as_floats
@@ -74,7 +75,7 @@ class TableModel:
 
     def predict(self, frame: pl.DataFrame) -> Labels:
         """One prediction per row, over its exposure. Values unlike those of training are noted."""
-        X = self._select(frame)
+        X = self.select(frame)
         predictions: Labels = as_totals(self.estimator.predict(X), self.exposure(frame))
         if encoder := encoder_of(self.estimator):
             for coding in encoder.codings_:
@@ -86,13 +87,13 @@ class TableModel:
 
     def predict_proba(self, frame: pl.DataFrame) -> Floats:
         """One column per class."""
-        probabilities: Floats = self.estimator.predict_proba(self._select(frame))
+        probabilities: Floats = self.estimator.predict_proba(self.select(frame))
         return probabilities
 
     def scores(self, frame: pl.DataFrame) -> Labels:
         """Probabilities if the model gives any, and else predictions per unit. Nothing is noted."""
         method = self.estimator.predict_proba if self.has_probabilities else self.estimator.predict
-        return np.asarray(method(self._select(frame)))
+        return np.asarray(method(self.select(frame)))
 
     def inputs(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The columns that the model takes. Without names, it takes all."""
@@ -104,20 +105,43 @@ class TableModel:
         return replace(self.schema, kinds={name: self.schema.kinds[name] for name in self.features})
 
     def results(
-        self, features: pl.DataFrame, written: pl.DataFrame, ids: Sequence[str], probabilities: bool
+        self,
+        features: pl.DataFrame,
+        written: pl.DataFrame,
+        ids: Sequence[str],
+        probabilities: bool,
+        coverage: float | None = None,
     ) -> pl.DataFrame:
-        """The ``ids`` as written, the prediction, and perhaps each class's probability."""
+        """The ``ids`` as written, the prediction, and perhaps probabilities, bounds or a set."""
         names = ["prediction"]
         columns = [pl.Series(self.predict(features).tolist())]
         if probabilities and self.classes is not None:
             names += [f"probability_{label}" for label in self.classes.tolist()]
             columns += map(pl.Series, self.predict_proba(features).T)
+        if coverage is not None:
+            covering = self._covering(features, coverage)
+            names += covering.columns
+            columns += covering.get_columns()
         copied = [written[find_column(written.columns, name, option("id"))] for name in ids]
         header = unique_names([*names, *(column.name for column in copied)])
         header = header[len(names) :] + header[: len(names)]
         return pl.DataFrame(dict(zip(header, copied + columns, strict=True)))
 
-    def _select(self, frame: pl.DataFrame) -> Any:
+    def _covering(self, frame: pl.DataFrame, coverage: float) -> pl.DataFrame:
+        """Each row's bounds, or its set of classes with bars between them."""
+        X = self.select(frame)
+        if self.classes is None:
+            bounds = self.estimator.predict_interval(X, coverage, exposure=self.exposure(frame))
+            return pl.DataFrame(bounds, schema=["lower", "upper"], orient="row")
+        labels = np.array(label_texts(self.classes), dtype=object)
+        sets, which = np.unique(
+            self.estimator.predict_set(X, coverage), axis=0, return_inverse=True
+        )
+        texts = pl.Series(["|".join(labels[chosen]) for chosen in sets], dtype=pl.String)
+        return pl.DataFrame({"prediction_set": texts[which.ravel()]})
+
+    def select(self, frame: pl.DataFrame) -> Any:
+        """The table in the form that the estimator takes."""
         if self.features:
             selected = self.inputs(frame)
             selected = selected.rename(dict(zip(selected.columns, self.features, strict=True)))

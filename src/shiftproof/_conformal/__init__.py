@@ -1,0 +1,1 @@
+"""Prediction intervals and sets that keep their coverage under a shift."""

@@ -1,0 +1,82 @@
+"""An update in words: what changed, and what that should gain."""
+
+from .._deployment.update_result import Update
+from .._losses import measure_named
+from .._text import counted
+from .document import Document, Headline, Section, Table, Tone, Verdict
+from .verdict import NEXT_STEP
+from .wording import Words, joined, number, percent
+
+
+def update_document(update: Update) -> Document:
+    """The gain first, then what brings it."""
+    words = Words(measure_named(update.loss), "sample", None)
+    tone: Tone = "good"
+    conclusion = f"Updated: expect the {words.noun} to fall by {update.expected_gain:.0%}"
+    step = "Use the new model, and audit it on rows that did not update it."
+    if not update.changes:
+        tone, conclusion = "plain", "The predictions stay as they were"
+        step = "Keep the model. Its intervals and sets now follow these rows."
+    elif update.gain_interval[0] <= 0:
+        tone, conclusion = "plain", "Updated with caution: these rows show no clear gain"
+        step = "Either model will do. Update again when more rows have labels."
+    gain = (
+        f"On rows that the correction had not seen, the {words.noun} goes from "
+        f"{words.risk(update.risk_before)} to {words.risk(update.risk_after)}."
+    )
+    headlines = [
+        Headline(
+            f"{words.title} after",
+            words.risk(update.risk_after),
+            f"before {words.risk(update.risk_before)}",
+            words.meaning,
+        ),
+        Headline(
+            "Gain",
+            words.change(update.risk_before - update.risk_after),
+            f"95% interval {words.changes(update.gain_interval)}",
+            "How much lower that is. A gain above zero is an improvement.",
+        ),
+    ]
+    if update.error_after is not None:
+        before = f"before {percent(update.error_before)}"
+        meaning = "The share of the rows that get a wrong answer."
+        headlines.append(Headline("Error rate after", percent(update.error_after), before, meaning))
+    rows = [(kind, f"{weight:.0%}") for kind, weight in update.changes.items()]
+    note = "The correction is a mean of these, weighted by how well each did on held-out rows."
+    table = Table(("Change", "Weight"), rows, note=note)
+    changes = Section("What changed", [_prior(update)], tables=[table] if rows else [])
+    return Document(
+        title="Update",
+        subtitle=f"from {counted(update.rows, 'labelled row')}",
+        verdict=Verdict(
+            conclusion,
+            tone,
+            {"What changed": _changed(update), "Expected gain": gain, NEXT_STEP: step},
+        ),
+        headlines=headlines,
+        cautions=list(update.notes),
+        brief=[],
+        sections=lambda: [changes],
+    )
+
+
+def _changed(update: Update) -> str:
+    if not update.changes:
+        return "Validation on the new rows supported no correction."
+    kinds = sorted(update.changes, key=lambda kind: -update.changes[kind])
+    text = f"The correction is made of: {joined(kinds)}."
+    if update.mean_before is None:
+        return text
+    what, show = ("prediction", number) if update.error_after is None else ("probability", percent)
+    return (
+        f"{text} The mean {what} moves from {show(update.mean_before)} to "
+        f"{show(update.mean_after)}, where these rows have {show(update.mean_observed)}."
+    )
+
+
+def _prior(update: Update) -> str:
+    source = "a default, since the model knows no past periods or domains"
+    if update.prior_environments:
+        source = f"how much {update.prior_environments} past periods or domains differed"
+    return f"How far a few rows can move the model was set by {source}."

@@ -1,0 +1,1 @@
+"""Correcting a fitted model with a few recent labelled rows."""
