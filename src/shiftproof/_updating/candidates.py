@@ -21,16 +21,16 @@ from .correction import Correction, mean_correction
 LEVEL, FEATURES, TREES = "level and slope", "effects of features", "trees on the errors"
 
 # Factors on history's variance, with their prior probabilities. The future may differ far more.
-_SCALES = {1.0: 0.55, 8.0: 0.15, 100.0: 0.04}
-_UNCHANGED = 0.12
+_SCALES = {1.0: 0.55, 8.0: 0.1, 100.0: 0.02}
+_UNCHANGED = 0.3
 # The prior variance of the features' joint effect on the score, with its probability.
-_FEATURE_VARIANCES = {0.1: 0.05, 1.5: 0.02}
+_FEATURE_VARIANCES = {0.1: 0.02, 1.5: 0.005}
 _FEATURE_SCALE = 8.0
-_TREE_ROUNDS = {25: 0.02, 100: 0.01}
+_TREE_ROUNDS = {25: 0.01, 100: 0.003}
 _FEWEST_FOR_FEATURES, _FEWEST_FOR_TREES = 20, 40
 _MOST_FEATURES = 2000
 # Validation on few rows is noisy, so its evidence counts for less than a likelihood would.
-_EVIDENCE = 0.7
+_EVIDENCE = 0.6
 _SMALLEST_WEIGHT = 0.05
 
 
