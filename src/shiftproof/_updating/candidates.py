@@ -158,7 +158,7 @@ class Corrector:
         offset = problem.scores + self._change(start, rows)
         targets = WeightedTargets(problem.target, problem.weights, None, offset)
         booster = GrowingBooster(
-            options, bin_rows(options, self.matrices.trees[rows], categorical), targets
+            options, bin_rows(params, self.matrices.trees[rows], categorical), targets
         )
         booster.grow(rounds, None)
         term = TreeTerm(lgb.Booster(model_str=booster.trees.model_to_string()), rounds)
