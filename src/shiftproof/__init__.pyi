@@ -44,8 +44,8 @@ from ._estimators.linear.kernel_models import RobustKernelRegressor as RobustKer
 from ._estimators.linear.models import RobustClassifier as RobustClassifier
 from ._estimators.linear.models import RobustRegressor as RobustRegressor
 from ._estimators.linear.path import fit_path as fit_path
-from ._estimators.meta import RobustMetaClassifier as RobustMetaClassifier
-from ._estimators.meta import RobustMetaRegressor as RobustMetaRegressor
+from ._estimators.meta.models import RobustMetaClassifier as RobustMetaClassifier
+from ._estimators.meta.models import RobustMetaRegressor as RobustMetaRegressor
 from ._estimators.threshold import RobustThresholdClassifier as RobustThresholdClassifier
 from ._features.encoder import TableEncoder as TableEncoder
 from ._kernels.discrepancy import Discrepancy as Discrepancy

@@ -34,6 +34,8 @@ GROUP = rng.choice(["north", "south", "west"], 200, p=[0.6, 0.3, 0.1])
         sp.RobustClassifier(loss="hinge"),
         sp.RobustRegressor(),
         sp.RobustRegressor(loss="huber"),
+        sp.RobustRegressor(loss="poisson"),
+        sp.RobustClassifier(l1_ratio=0.5),
     ]
 )
 def test_scikit_learn_conventions(estimator, check):

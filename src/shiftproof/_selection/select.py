@@ -17,7 +17,7 @@ from .._errors import InputError
 from .._estimators.boosting.learner import BoostingLearner
 from .._estimators.learner import EstimatorLearner, Learner
 from .._estimators.linear.models import RobustClassifier, RobustRegressor
-from .._estimators.meta import hardened
+from .._estimators.meta.models import hardened
 from .._estimators.training_data import TrainingData, training_data
 from .._losses import as_measure, make_loss
 from .._losses.measure import Measure

@@ -16,7 +16,7 @@ from .._data.exposure import as_rates
 from .._data.groups import Groups, encode, make_groups
 from .._data.rows import Rows
 from .._errors import CollapseWarning, ConcentrationWarning, InputError
-from .._estimators.meta import hardened
+from .._estimators.meta.models import hardened
 from .._losses import as_measure
 from .._losses.measure import Measure
 from .._progress import track

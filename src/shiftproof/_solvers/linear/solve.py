@@ -54,8 +54,12 @@ def solve_linear(
         gap = descent.gap
         if not settings.penalty.is_smooth:
             outcome, gap = certify(problem, descent, outcome)
+        coef, intercept = prepared.scaling.to_model(outcome.x)
+        if loss.n_scores > 1:  # a common intercept changes nothing, and the kinks let it drift
+            intercept = intercept - intercept.mean()
         yield LinearFit(
-            *prepared.scaling.to_model(outcome.x),
+            coef,
+            intercept,
             objective=outcome.value,
             gap=gap,
             n_iter=descent.n_iter,

@@ -1,0 +1,1 @@
+"""Users' own learners, trained against the adversary."""
