@@ -59,7 +59,7 @@ def test_a_new_set_of_mixes_is_fitted_and_audited():
     filled = np.minimum(np.cumsum(1.5 * np.array([0.6, 0.2, 0.2])[order]), 1)
     expected = np.diff(filled, prepend=0) @ model.group_losses_[order]
     assert [model.objective_, report.worst_case_risk] == pytest.approx([expected, expected])
-    assert "growth:0.5" in str(report)
+    assert report.to_dict()["shift"] == "growth:0.5"
     assert report.curve([0])["worst_case_risk"][0] == pytest.approx(report.ordinary_risk)
 
 

@@ -96,6 +96,30 @@ def test_a_column_has_a_name_or_a_position(text):
     by_name = sp.RobustRegressor(text.format("pay")).fit(frame, Y)
     by_position = sp.RobustRegressor(text.format(1)).fit(X, Y)
     np.testing.assert_allclose(by_name.coef_, by_position.coef_)
+    searched = sp.RobustRegressorCV(text.format("pay"), alphas=[by_name.alpha], cv=2).fit(frame, Y)
+    np.testing.assert_allclose(searched.coef_, by_name.coef_)
+
+
+def test_a_kernel_model_shifts_by_its_columns_and_not_by_its_features():
+    X_few = np.column_stack([X[:60, 0], X[:60, 1] > 0])
+    shift = "marginal-cvar:0.5,columns=1"
+    marginal = sp.RobustKernelRegressor(shift, random_state=0).fit(X_few, Y[:60])
+    grouped = sp.RobustKernelRegressor("cvar:0.5", random_state=0)
+    grouped.fit(X_few, Y[:60], sample_group=X_few[:, 1])
+    assert marginal.objective_ == pytest.approx(grouped.objective_, rel=1e-5)
+    with pytest.raises(sp.InputError, match="fix"):
+        sp.RobustKernelRegressor("wasserstein:0.1,fixed=0").fit(X_few, Y[:60])
+
+
+@pytest.mark.filterwarnings("ignore::shiftproof.CollapseWarning")
+def test_a_constant_target_converges():
+    model = sp.RobustRegressor("mot:0.05").fit(X[:60], np.full(60, 3.0))
+    assert model.predict(X[:1]) == pytest.approx(3)
+
+
+def test_a_radius_is_suggested_for_a_spectral_risk():
+    found = sp.suggest_radius({"a": 0.1, "b": 0.9}, family="extremile", grow={"a": 1.9})
+    assert found.shift.draws == pytest.approx(2)
 
 
 def test_a_marginal_audit_names_the_subpopulation_and_ignores_noise():

@@ -117,12 +117,15 @@ class PenaltySearch(RobustLinear):
             self.cv, rows, classification=classification, random_state=self.random_state
         )
         held_out = np.concatenate([test for _, test in folds.splits])
-        scorer = _AuditScorer(
-            self._losses, rows.take(held_out), held_out, shift, by, classification
-        )
         validate_data(self, X, skip_check_array=True)
-        # The folds have no column names, so signs are given to them by position.
+        # The folds have no column names, so they get signs and the shift's columns by position.
+        located = shift.on_columns(getattr(self, "feature_names_in_", None))
         unfitted = self._unfitted().set_params(signs=check_signs(self.signs, self))
+        if shift.names_columns:
+            unfitted.set_params(shift=located)
+        scorer = _AuditScorer(
+            self._losses, rows.take(held_out), held_out, located, by, classification
+        )
         learner = LinearLearner(unfitted, alphas.tolist(), n_jobs=self.n_jobs)
         (best,) = search(learner, Validation.of(rows, folds.splits), [scorer])
         final = learner.fit(replace(rows, X=X), best.trial.setting)  # X has the columns' names
@@ -130,6 +133,7 @@ class PenaltySearch(RobustLinear):
             delattr(self, name)
         for name in (name for name in vars(final) if name.endswith("_")):
             setattr(self, name, getattr(final, name))
+        self.shift_ = shift
         self.alpha_ = best.trial.setting
         self.alphas_ = alphas
         self.cv_risks_ = best.path

@@ -62,8 +62,12 @@ class _Design:
         if not loss.for_classes:
             self.constant[0, -1] = fit_intercept * loss.scores(np.array([p @ rows.y])).item()
             if loss.link == "identity":
-                self.score_size = float(p @ np.abs(rows.y - self.constant[0, -1])) or 1.0
-        self.loss_size = float(p @ loss.value(self.constant @ self.matrix.T, rows.y)) or 1.0
+                self.score_size = (
+                    float(p @ np.abs(rows.y - self.constant[0, -1] * (1 + 1e-8))) or 1.0
+                )
+        # The nudge keeps the loss above rounding when the target is constant.
+        nudged = (1 + 1e-8) * self.constant @ self.matrix.T
+        self.loss_size = float(p @ loss.value(nudged, rows.y)) or 1.0
         self.rates = np.tile(np.sqrt(p @ self.matrix**2) / self.score_size, loss.n_scores)
         self.movable = np.delete(np.arange(n_features), list(task.fixed))
         own = np.eye(loss.n_scores)
