@@ -74,6 +74,7 @@ nav:
       - benchmarks/trees.md
       - benchmarks/deployments.md
       - benchmarks/audit.md
+      - benchmarks/monitoring.md
       - benchmarks/findings.md
       - benchmarks/kernels.md
       - benchmarks/sets.md

@@ -42,6 +42,7 @@ python real_shift.py "$data"
 python after_deployment.py "$data"
 python deployments.py "$data/tables"
 python monitoring.py "$data/tables"
+python few_labels.py "$data"
 python kernel_accuracy.py
 python kernel_detection.py "$data/tables"
 python kernel_experiments.py

@@ -34,6 +34,15 @@ def option(name: str, value: object = None) -> str:
     return f"--{flag} {shlex.quote(str(value))}"
 
 
+def as_typed(call: str, *command: object) -> str:
+    """The Python ``call`` or, on the command line, the ``command`` that does the same.
+
+    >>> with_flags(as_typed, "sp.update(model, X, y)", "update", "my model", "new.csv")
+    "shiftproof update 'my model' new.csv"
+    """
+    return shlex.join(["shiftproof", *map(str, command)]) if _as_flags.get() else call
+
+
 def with_flags(function: Callable[..., T], *args: Any) -> T:
     """Call ``function``, and spell the options in its messages as flags."""
     token = _as_flags.set(True)

@@ -21,7 +21,7 @@ def test_moved_inputs_leave_nothing_to_the_relation():
     assert found.inputs + found.relation == pytest.approx(found.change)
     assert found.changed_regions == ()
     assert found.grown_regions[0].rule.startswith("x > ")
-    assert "Add training rows" in str(found)
+    assert "Label more rows" in str(found)
 
 
 def test_a_changed_relation_is_measured_and_located():

@@ -155,15 +155,21 @@ def test_the_whole_life_of_a_model(tmp_path, monkeypatch, task):
     later = tables["later"]
     run("fit", "past.csv", "--target", "y", "--time", "month", "-o", "old")
     assert coverage(run("predict", "old", "later.csv", "--coverage", 0.9).stdout) < 0.6
+    assert "shiftproof update" in " ".join(
+        run("audit", "few.csv", "--model", "old", status=1).stdout.split()
+    )
     earlier = (tmp_path / "old").read_bytes()
     figures = json.loads(run("update", "old", "few.csv", "-o", "new", "--json").stdout)
     assert figures["expected_gain"] > 0.5
     assert (tmp_path / "old").read_bytes() == earlier
     assert coverage(run("predict", "new", "later.csv", "--coverage", 0.9).stdout) > 0.84
+    assert "not breached" in run("audit", "later.csv", "--model", "new").stdout
     assert "Expected gain" in run("update", "new", "later.csv", "-o", "new").stdout
 
     model = sp.fit_table(tables["past"], target="y", time="month").model
+    assert sp.monitor(model, tables["few"]["y"], X=tables["few"]).breached
     better = sp.update(model, tables["few"].drop("y"), tables["few"]["y"])
+    assert not sp.monitor(better, later["y"], X=later).breached
     assert better.update_.expected_gain == pytest.approx(figures["expected_gain"])
     again = sp.update(better, later, later["y"])
     assert again.score(later, later["y"]) == pytest.approx(sp.load("new").score(later, later["y"]))

@@ -6,7 +6,7 @@ from sklearn.pipeline import Pipeline
 
 _FORWARDED = (
     "predict_interval predict_set report_ shuffled_report_ leaderboard_ forecast_ environments_ "
-    "notes_ shift_ by_ update_ coverage_guarantee_ adapt_coverage"
+    "notes_ shift_ by_ update_ coverage_guarantee_ adapt_coverage shuffled_figures_"
 )
 
 

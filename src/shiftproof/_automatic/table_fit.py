@@ -84,7 +84,7 @@ class TableFit(Presentable):
         figures["training_rows"] = self.training_rows
         figures["selection"] = self.selection.to_dict()
         figures["forecast"] = self.forecast and self.forecast.to_dict()
-        environments, shuffled = self.environments, self.shuffled_report
+        environments = self.environments
         figures["environments"] = None if environments is None else environments.to_dicts()
-        figures["shuffled_rows"] = None if shuffled is None else shuffled.to_dict()
+        figures["shuffled_rows"] = getattr(self.model, "shuffled_figures_", None)
         return figures

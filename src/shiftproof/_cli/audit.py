@@ -82,7 +82,19 @@ from .terminal import note, show
 @click.option(
     "--reference",
     metavar="AUDIT.json",
-    help="Monitor: exit with 1 if DATA breaches the worst case of this earlier --json output.",
+    help="Monitor: exit with 1 if DATA breaches the worst case of this earlier --json output, or "
+    "the limit of this fit or model. Default: the figures in --model.",
+)
+@click.option(
+    "--sequential",
+    metavar="STATE.json",
+    help="Monitor by the evidence of all batches so far, which this file keeps. False alarms stay "
+    "rare however often you look.",
+)
+@click.option(
+    "--monitor/--no-monitor",
+    default=True,
+    help="Whether to hold DATA against the figures in --model. Default: yes.",
 )
 @click.option(
     "--fail-above",
@@ -105,6 +117,9 @@ def audit(groups: tuple[str, ...], as_json: bool, details: bool, **options: Any)
 
     DATA should hold rows that did not train the model. With --model or --reference, the target and
     the groups default to theirs.
+
+    A model of fit or update carries a limit. If DATA breaches it, the exit status is 1, unless you
+    set a gate or ask for periods.
     """
     from .._report.table_audit import alarms
     from .._workflows.audit import audit_table

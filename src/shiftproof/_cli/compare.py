@@ -35,6 +35,20 @@ from .terminal import show
 @drop_option
 @click.option("--keep", metavar="COL", multiple=True, help="Compare this counter or date too.")
 @click.option(
+    "--time", metavar="COL", help="Give each column's statistics for every period of NEW."
+)
+@click.option(
+    "--periods",
+    metavar="UNIT",
+    help="auto, day, week, month, quarter, year, or how many. Without --time, by row order.",
+)
+@click.option(
+    "--estimate",
+    type=click.Choice(["confidence", "importance"]),
+    help="Estimate the model's risk on NEW without labels: from its confidence, or by reweighting "
+    "OLD. Both assume that the same features still lead to the same outcomes.",
+)
+@click.option(
     "--threshold",
     type=click.FloatRange(0, 1),
     default=0.1,

@@ -97,6 +97,13 @@ from .terminal import note, show
 @click.option(
     "--test", metavar="FILE", multiple=True, help="Take the final figures from this table."
 )
+@click.option(
+    "--adapt-to",
+    metavar="FILE",
+    multiple=True,
+    help="Weigh the rows to resemble this table, which needs no target. It assumes that the same "
+    "features still lead to the same outcomes.",
+)
 @report_option
 @click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Default: 0."

@@ -77,13 +77,16 @@ def judge(
 
     risk = float(q @ b)
     (low, high) = mean_interval(tally, confidence)
-    excess = risk - reference.worst_case_risk
+    excess = risk - reference.limit
     # Both figures are estimates; their margins add in quadrature.
-    doubt = reference.interval[1] - reference.worst_case_risk
-    # A flawless reference has no upper end, which must not silence the alarm for good.
-    margin = math.hypot(risk - low, doubt if reference.standard_errors.any() else 0.0)
+    margin = math.hypot(risk - low, reference.limit_high - reference.limit)
     margin = max(margin, rounding := 1e-12 * abs(risk))
     comparable = reference.by != "sample" and q[:known].any()
+    changed = bool(abs(within.sum()) > z * noise + rounding)
+    if (expectation := reference.expectation) is not None:
+        # A risk no higher than validation saw, on shuffled rows or in environments, is no news.
+        changed = changed and low > expectation.highest
+    has_ball = comparable and expectation is None
     period = Period(
         period=name,
         rows=round(float(cells.sums.rows.sum())),
@@ -92,8 +95,8 @@ def judge(
         high=high,
         verdict="breached" if excess > margin else "unclear" if excess > rounding else "held",
         radius_used=reference.shift.distance(q[:known], p[:known]) if comparable else None,
-        mix_allowed=reference.shift.contains(q[:known], p[:known]) if comparable else None,
-        groups_changed=bool(abs(within.sum()) > z * noise + rounding),
+        mix_allowed=reference.shift.contains(q[:known], p[:known]) if has_ball else None,
+        groups_changed=changed,
         unseen_share=float(q[known:].sum()),
         change=risk - overall,
         mix_effect=float(mix.sum()),

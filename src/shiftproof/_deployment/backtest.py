@@ -13,7 +13,6 @@ from .._audit.audit import column_name, report_from_tally
 from .._audit.clustering import unit_codes, with_units
 from .._audit.outcomes import Outcomes, evaluate
 from .._audit.presentation import Presentable, jsonable
-from .._audit.report import AuditReport
 from .._audit.tally import Tally, tally_rows
 from .._data.alignment import check_indexes, column_classes
 from .._data.groups import Groups, encode_columns, resolve_by
@@ -27,50 +26,61 @@ from .._typing import Floats, Indices
 from .._validation import check_number, check_weights
 from .attribution import judge
 from .reference import Reference, as_reference
+from .sequential import SequentialTest
 
 BATCH = "new batch"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Backtest(Presentable):
-    """Later data, judged against the worst case of a reference.
+    """Later data, judged against the limit of a reference.
 
     Attributes
     ----------
     periods : polars.DataFrame
         One row per period. ``risk`` has the interval ``low`` to ``high``. ``verdict`` is
-        ``"held"``, ``"breached"``, or ``"unclear"`` for a risk above the worst case by no more
+        ``"held"``, ``"breached"``, or ``"unclear"`` for a risk above the limit by no more
         than noise. ``radius_used`` and ``mix_allowed`` describe the mix of the groups that the
         reference has, and ``unseen_share`` is the share of the others. The ``change`` in risk is
         exactly ``mix_effect + within_effect + unseen_effect``; ``groups_changed`` says whether
-        the second is beyond noise.
+        the second is beyond noise. Against a model, it must also take the risk above all that
+        validation saw, and ``mix_allowed`` is null.
     drivers : polars.DataFrame
         The same three effects for each period and group, with both shares and both risks.
     reference : Reference
-        Its ``ordinary_risk``, ``worst_case_risk``, ``interval``, ``shift`` and ``by``.
+        Its ``ordinary_risk``, ``worst_case_risk``, ``interval``, ``shift`` and ``by``, and the
+        ``limit``: an audit's worst case, or what a model's validation led one to expect.
+    sequential : SequentialTest or None
+        If one was asked for, its ``evidence``, ``threshold``, ``looks`` and whether it ``fired``.
     """
 
     reference: Reference
     periods: pl.DataFrame
     drivers: pl.DataFrame
     confidence: float
+    sequential: SequentialTest | None = None
 
     @property
     def breached(self) -> bool:
-        """Whether any period's risk is above the worst case by more than noise."""
+        """Whether any period is above the limit beyond noise, or the sequential test has fired."""
+        if self.sequential is not None:
+            return self.sequential.fired
         return "breached" in self.periods["verdict"]
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON types. Each period lists its groups' effects under ``drivers``."""
         names = ("name", "loss", "shift", "by", "ordinary_risk", "worst_case_risk", "interval")
+        more = ("limit", "limit_interval")
         drivers = self.drivers.partition_by("period", include_key=False)
         pairs = zip(self.periods.to_dicts(), drivers, strict=True)
         result = {
             "breached": self.breached,
             "confidence": self.confidence,
-            "reference": {name: getattr(self.reference, name) for name in names},
+            "reference": {name: getattr(self.reference, name) for name in names + more},
             "periods": [period | {"drivers": groups.to_dicts()} for period, groups in pairs],
         }
+        if self.sequential is not None:
+            result["sequential"] = self.sequential.to_dict()
         return dict(jsonable(result))
 
 
@@ -101,9 +111,9 @@ def backtest(
     ----------
     period : array-like of shape (n_rows,), or int
         Each row's date or period, or the number of rows if they are in time order; see `periods`.
-    reference : period label, list of them, AuditReport, dict or pathlib.Path, optional
-        The periods that set the worst case: by default the first. Or an earlier audit, saved or
-        not, which then also sets the shift, ``by`` and the loss.
+    reference : period label, list of them, model, AuditReport, dict or pathlib.Path, optional
+        The periods that set the worst case: by default the first. Or a reference of `monitor`,
+        which then also sets the shift, ``by`` and the loss.
     every : str or int
         The length of a period, as for `periods`.
 
@@ -126,12 +136,14 @@ def backtest(
         "sample_unit": sample_unit,
     }
     check_indexes(y_true=y_true, y_pred=y_pred, losses=losses, period=period, **columns)
-    if isinstance(reference, AuditReport | Reference | Mapping | PathLike):
+    is_model = hasattr(reference, "predict")
+    if is_model or isinstance(reference, Presentable | Reference | Mapping | PathLike):
         earlier = as_reference(reference)
         _refuse_other_settings(earlier, shift=shift, by=by, loss=loss, cost=cost)
-        outcomes = _evaluate_like(earlier, y_true, y_pred, labels, losses)
-        rows = _Rows.of(outcomes, earlier.by, **columns)
-        return _judge(earlier, rows, rows.by_period(period, every), confidence)
+        earlier = earlier.for_batch(has_groups=sample_group is not None)
+        outcomes = evaluate_like(earlier, y_true, y_pred, labels, losses)
+        rows = Batch.of(outcomes, earlier.by, **columns)
+        return judge_tallies(earlier, rows.tallies(rows.by_period(period, every)), confidence)
 
     if shift != "auto":
         as_shift(shift).as_reweighting("A backtest")
@@ -139,64 +151,20 @@ def backtest(
     shift, by = resolve_audit(
         shift, by, classification=outcomes.classes is not None, has_groups=sample_group is not None
     )
-    rows = _Rows.of(outcomes, by, **columns)
+    rows = Batch.of(outcomes, by, **columns)
     later = rows.by_period(period, every)
     names = _reference_periods(reference, list(later))
     early = rows.tally(np.concatenate([later.pop(name) for name in names]), per_row=by == "sample")
     report = report_from_tally(early, shift=shift, by=by, confidence=confidence)
     name = f"period “{names[0]}”" if len(names) == 1 else f"{len(names)} periods from “{names[0]}”"
     earlier = replace(as_reference(report), name=name, group_name=column_name(sample_group))
-    return _judge(earlier, rows, later, confidence)
-
-
-def monitor(
-    reference: Any,
-    y_true: Any = None,
-    y_pred: Any = None,
-    *,
-    sample_group: Any = None,
-    confidence: float = 0.95,
-    labels: Any = None,
-    losses: Any = None,
-    sample_weight: Any = None,
-    sample_unit: Any = None,
-) -> Backtest:
-    """Judge a new batch against an earlier audit. The alarm is the result's ``breached``.
-
-    Without a shift it sounds in about (1 − ``confidence``)/2 of batches or fewer, at any size.
-    Parameters that are not listed are those of `audit`.
-
-    Parameters
-    ----------
-    reference : AuditReport, dict or path
-        The audit, its ``to_dict()``, or a JSON file of that. It sets the shift, ``by`` and loss.
-
-    Returns
-    -------
-    Backtest
-        With a single period.
-
-    Examples
-    --------
-    >>> import shiftproof as sp
-    >>> saved = sp.audit([0, 1] * 100, [0, 1] * 95 + [1, 0] * 5).to_dict()
-    >>> sp.monitor(saved, [0, 1] * 50, [0, 0] * 50).breached
-    True
-    """
-    columns = {
-        "sample_group": sample_group,
-        "sample_weight": sample_weight,
-        "sample_unit": sample_unit,
-    }
-    check_indexes(y_true=y_true, y_pred=y_pred, losses=losses, **columns)
-    earlier = as_reference(reference)
-    outcomes = _evaluate_like(earlier, y_true, y_pred, labels, losses)
-    rows = _Rows.of(outcomes, earlier.by, **columns)
-    return _judge(earlier, rows, {BATCH: np.arange(outcomes.n_rows)}, confidence)
+    return judge_tallies(earlier, rows.tallies(later), confidence)
 
 
 @dataclass(frozen=True)
-class _Rows:
+class Batch:
+    """Checked rows to judge."""
+
     outcomes: Outcomes
     groups: Groups | None
     weights: Floats | None
@@ -205,7 +173,8 @@ class _Rows:
     @classmethod
     def of(
         cls, outcomes: Outcomes, by: str, sample_group: Any, sample_weight: Any, sample_unit: Any
-    ) -> "_Rows":
+    ) -> "Batch":
+        """The rows, with their groups if ``by`` needs them."""
         if "group" in by and sample_group is None:
             raise InputError(f"The reference's by={by!r} needs sample_group. Pass its groups.")
         classification = outcomes.classes is not None
@@ -223,6 +192,7 @@ class _Rows:
         return {name: rows for name, rows, weight in entries if weight > 0}
 
     def tally(self, rows: Indices, *, per_row: bool = False) -> Tally:
+        """The sums of some of the rows."""
         groups = None if self.groups is None else self.groups.take(rows)
         weights = None if self.weights is None else self.weights[rows]
         units = None if self.units is None else self.units[rows]
@@ -230,14 +200,15 @@ class _Rows:
         tally = tally_rows(outcomes, groups, weights, per_row=per_row)
         return with_units(tally, outcomes, groups, weights, units)
 
+    def tallies(self, parts: dict[str, Indices]) -> dict[str, Tally]:
+        """The sums of each named part."""
+        return {name: self.tally(rows) for name, rows in parts.items()}
 
-def _judge(
-    reference: Reference, rows: _Rows, batches: dict[str, Indices], confidence: float
-) -> Backtest:
+
+def judge_tallies(reference: Reference, tallies: dict[str, Tally], confidence: float) -> Backtest:
+    """The verdict on each named part of the data."""
     confidence = check_number(confidence, "confidence", high=1.0, exclusive=True)
-    judged = [
-        judge(name, rows.tally(part), reference, confidence) for name, part in batches.items()
-    ]
+    judged = [judge(name, tally, reference, confidence) for name, tally in tallies.items()]
     periods = pl.DataFrame(
         [asdict(period) for period, _ in judged],
         schema_overrides={"radius_used": pl.Float64, "mix_allowed": pl.Boolean},
@@ -245,9 +216,10 @@ def _judge(
     return Backtest(reference, periods, pl.concat([drivers for _, drivers in judged]), confidence)
 
 
-def _evaluate_like(
+def evaluate_like(
     reference: Reference, y_true: Any, y_pred: Any, labels: Any, losses: Any
 ) -> Outcomes:
+    """Each row's loss, as the reference measured it."""
     if reference.measure.is_given != (losses is not None):
         remedy = "Pass losses= again." if losses is None else "Pass predictions, not losses=."
         raise InputError(f"The reference measured the loss {reference.loss!r}. {remedy}")

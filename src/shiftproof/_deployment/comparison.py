@@ -3,9 +3,12 @@
 from dataclasses import dataclass, fields
 from typing import Any
 
+import polars as pl
+
 from .._audit.presentation import Presentable, jsonable
 from .class_mix import ClassMix
 from .decomposition import RiskChange
+from .risk_estimate import RiskEstimate
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,9 @@ class ColumnChange:
     change: str
     distribution: Distribution | None = None
     importance: float | None = None
+    psi: float | None = None
+    kolmogorov_smirnov: float | None = None
+    jensen_shannon: float | None = None
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,10 @@ class Comparison(Presentable):
     changes : tuple
         Each ``column`` with its ``effect_size``, ``pvalue`` and ``change``, the largest first,
         and its ``distribution``. With a model they are in order of ``importance``: the column's
-        share of what moves the predictions. Those that it does not use come last.
+        share of what moves the predictions. Those that it does not use come last. Each also has
+        its ``psi``, ``kolmogorov_smirnov`` (for numbers and dates) and ``jensen_shannon``.
+    periods : polars.DataFrame or None
+        The same three for each ``period`` of the new table and each ``column``, with its ``rows``.
     shifted_rows : tuple
         Each ``row`` of the new table, counted from 1, that is most typical of the shift.
     group_columns : tuple of str
@@ -83,6 +92,8 @@ class Comparison(Presentable):
         The smallest shifts that allow that mix of classes.
     risk_change : RiskChange or None
         With a model and labels in both tables, why its risk changed.
+    risk_estimate : RiskEstimate or None
+        If it was asked for, the model's risk on the new rows, estimated without their labels.
     """
 
     old_rows: int
@@ -102,6 +113,8 @@ class Comparison(Presentable):
     class_mix: ClassMix | None = None
     class_shifts: tuple[str, ...] = ()
     risk_change: RiskChange | None = None
+    risk_estimate: RiskEstimate | None = None
+    periods: pl.DataFrame | None = None
 
     @property
     def shifted(self) -> bool:
@@ -126,4 +139,6 @@ class Comparison(Presentable):
         if self.class_mix is not None:
             figures["class_mix"] = self.class_mix.to_dict() | {"covering_shifts": class_shifts}
         figures["risk_change"] = self.risk_change and self.risk_change.to_dict()
+        figures["risk_estimate"] = self.risk_estimate and self.risk_estimate.to_dict()
+        figures["periods"] = None if self.periods is None else self.periods.to_dicts()
         return dict(jsonable(figures))

@@ -19,20 +19,11 @@ from scipy.special import ndtri
 from .._audit.intervals import Interval
 from .._audit.presentation import Presentable, jsonable
 from .._audit.slices import Slice, find_slices, split_rows
-from .._errors import InputError
-from .._estimators.boosting.features import categorical_positions, find_categories, to_matrix
-from .._features.encoder import TableEncoder
 from .._losses.measure import Given, Measure
-from .._tables.frames import as_frame
-from .._tables.names import require_columns
 from .._typing import Floats, Mask
 from .._validation import check_number, check_vector
-
-FEWEST_ROWS = 50
-_MOST_ROWS = 25_000  # of each table
-_FOLDS = 3
-# With less in common than this, the tables say too little about the same inputs.
-_LEAST_OVERLAP = 0.1
+from .cross_fitting import cross_fitted
+from .density_ratio import LEAST_OVERLAP, MOST_ROWS, alike_frames, for_trees
 
 
 @dataclass(frozen=True)
@@ -121,28 +112,20 @@ def explain_change(
     (0.5, 0.0)
     """
     z = float(-ndtri((1 - check_number(confidence, "confidence", high=1.0, exclusive=True)) / 2))
-    before = as_frame(old)
-    after = as_frame(new)
-    after = after[require_columns(after.columns, before.columns)]
-    after.columns = before.columns
+    before, after = alike_frames(old, new)
     old_losses = check_vector(old_losses, "old_losses", size=len(before))
     new_losses = check_vector(new_losses, "new_losses", size=len(after))
-    if min(len(before), len(after)) < FEWEST_ROWS:
-        raise InputError(
-            f"The tables have {len(before):,} and {len(after):,} rows. Pass at least "
-            f"{FEWEST_ROWS} of each."
-        )
     rng = np.random.default_rng(0)
-    old_rows = rng.permutation(len(before))[:_MOST_ROWS]
-    new_rows = rng.permutation(len(after))[:_MOST_ROWS]
+    old_rows = rng.permutation(len(before))[:MOST_ROWS]
+    new_rows = rng.permutation(len(after))[:MOST_ROWS]
     frame = pl.concat([before[old_rows], after[new_rows]], how="vertical_relaxed")
     losses = np.concatenate([old_losses[old_rows], new_losses[new_rows]])
     is_new = np.arange(len(frame)) >= len(old_rows)
     weights = np.where(is_new, 0.5 / len(new_rows), 0.5 / len(old_rows))
 
-    encoded = TableEncoder(output="trees", warn=False).fit_transform(frame)
-    surprise = is_new - _cross_fitted(encoded, is_new.astype(np.float64), weights, "binary")
-    excess = losses - _cross_fitted(encoded, losses, weights, "regression")
+    encoded = for_trees(frame)
+    surprise = is_new - cross_fitted(encoded, is_new.astype(np.float64), weights, "binary")
+    excess = losses - cross_fitted(encoded, losses, weights, "regression")
     information = float(weights @ surprise**2)
     change = float(new_losses.mean() - old_losses.mean())
     change_error = np.sqrt(old_losses.var() / len(before) + new_losses.var() / len(after))
@@ -161,7 +144,7 @@ def explain_change(
         "grown_regions": regions(find_slices(frame, is_new, sample_weight=weights, max_slices=3)),
         "confidence": confidence,
     }
-    if figures["overlap"] < _LEAST_OVERLAP:
+    if figures["overlap"] < LEAST_OVERLAP:
         return RiskChange(**figures)
 
     relation = float(weights @ (surprise * excess)) / information
@@ -180,43 +163,6 @@ def explain_change(
         changed_regions=regions([each for each in worse if each.interval[0] > 0]),
         **figures,
     )
-
-
-def _cross_fitted(table: Any, y: Floats, weights: Floats, objective: str) -> Floats:
-    """Each row's expected ``y``, from boosted trees that did not see the row."""
-    import lightgbm
-
-    folds = np.arange(len(y)) % _FOLDS  # the rows are in random order
-    scale = y.std() if objective == "regression" else 1.0
-    if np.ptp(y) == 0:
-        return y
-    settings = {
-        "objective": objective,
-        "num_leaves": 15,
-        "feature_fraction": 0.8,
-        "early_stopping_round": 10,
-        "deterministic": True,
-        "force_col_wise": True,
-        "verbose": -1,
-    }
-    categories = find_categories(table, None)
-    X = to_matrix(table, categories)
-    data = lightgbm.Dataset(
-        X,
-        y / scale,
-        weight=weights * len(y),
-        categorical_feature=categorical_positions(categories),
-        params=settings,
-    )
-    expected = np.empty(len(y))
-    for fold in range(_FOLDS):
-        held_out = np.flatnonzero(folds == fold)
-        rest = np.flatnonzero(folds != fold)
-        stopping = np.arange(len(rest)) % 5 == 0
-        parts = [data.subset(rest[part].tolist()) for part in (~stopping, stopping)]
-        trees = lightgbm.train(settings, parts[0], 300, valid_sets=parts[1:])
-        expected[held_out] = trees.predict(X[held_out])
-    return np.asarray(expected * scale)
 
 
 def _region(found: Slice, frame: pl.DataFrame, losses: Floats, is_new: Mask) -> Region:

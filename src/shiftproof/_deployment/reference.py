@@ -1,4 +1,4 @@
-"""The figures of an audit, against which later data is judged."""
+"""The figures of an audit or a fit, against which later data is judged."""
 
 import json
 import math
@@ -14,17 +14,36 @@ from .._audit.intervals import Interval
 from .._audit.report import AuditReport
 from .._data.groups import BY
 from .._errors import InputError
-from .._losses import saved_measure
+from .._losses import make_loss, own_regression_loss, saved_measure
 from .._losses.measure import Measure
 from .._shifts.base import Reweighting
 from .._shifts.text import as_shift
+from .._spelling import option
 from .._typing import Floats
 from .._validation import check_choice
+
+# A model's limit is at least this many times its risk on rows like those of training.
+_LEEWAY = 1.1
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """What a model's validation leads one to expect.
+
+    ``highest`` is the upper end of its risk, on shuffled rows or on held-out environments.
+    """
+
+    limit: float
+    limit_interval: Interval
+    highest: float
 
 
 @dataclass(frozen=True)
 class Reference:
-    """An audit's figures. The arrays have one entry for each of ``groups``."""
+    """An audit's figures. The arrays have one entry for each of ``groups``.
+
+    Later risks are held against the worst case or, for a model's own figures, the ``expectation``.
+    """
 
     name: str
     measure: Measure
@@ -40,6 +59,39 @@ class Reference:
     shares: Floats
     risks: Floats
     standard_errors: Floats
+    expectation: Expectation | None = None
+
+    @property
+    def limit(self) -> float:
+        """The risk that later rows should not exceed."""
+        return self.worst_case_risk if self.expectation is None else self.expectation.limit
+
+    @property
+    def limit_interval(self) -> Interval:
+        """The interval of `limit`."""
+        return self.interval if self.expectation is None else self.expectation.limit_interval
+
+    @property
+    def limit_high(self) -> float:
+        """Its upper end. A flawless reference has none, which must not silence the alarm."""
+        return self.limit_interval[1] if self.standard_errors.any() else self.limit
+
+    def for_batch(self, *, has_groups: bool) -> "Reference":
+        """This reference, pooled if it is a model's and the batch lacks its groups."""
+        if has_groups or self.expectation is None or "group" not in self.by:
+            return self
+        rows = self.rows.sum()
+        between = self.shares @ (self.risks - self.ordinary_risk) ** 2 / rows
+        error = math.sqrt(np.sum((self.shares * self.standard_errors) ** 2) + between)
+        return replace(
+            self,
+            by="sample",
+            groups=["all rows"],
+            rows=np.array([rows]),
+            shares=np.ones(1),
+            risks=np.array([self.ordinary_risk]),
+            standard_errors=np.array([error]),
+        )
 
     @property
     def loss(self) -> str:
@@ -53,9 +105,16 @@ class Reference:
 
 
 def as_reference(source: Any, name: str | None = None) -> Reference:
-    """Read a report, its ``to_dict()``, or a JSON file that holds one. ``name`` is for errors."""
+    """Read a model, a report, its ``to_dict()``, or a JSON file of that. ``name`` is for errors."""
     if isinstance(source, Reference):
         return source
+    if hasattr(source, "predict"):
+        if (own := own_reference(source)) is None:
+            raise InputError(
+                "This model holds no figures of its own. Audit it on held-out rows, and pass that "
+                f"audit as {option('reference')}."
+            )
+        return own
     if isinstance(source, AuditReport):
         # The objects are kept, since a user's own divergence or loss has no text form.
         shift = source.shift.as_reweighting("A reference")
@@ -65,11 +124,23 @@ def as_reference(source: Any, name: str | None = None) -> Reference:
         name = str(source)
         source = read_saved(source)
     try:
-        return _parse(source)
+        saved = source.to_dict() if hasattr(source, "to_dict") else source
+        if "selection" in saved:  # only a fit has that
+            return _of_model(saved, saved.get("shuffled_rows"), None)
+        return _parse(saved)
     except InputError:
         raise
     except (KeyError, TypeError, ValueError) as error:
         raise _not_an_audit(name or "reference", error) from error
+
+
+def own_reference(model: Any) -> Reference | None:
+    """The reference that a fitted model carries, if it carries one."""
+    last = model.steps[-1][1] if hasattr(model, "steps") else model
+    for holder in (last, model):
+        if hasattr(holder, "figures_"):
+            return _of_model(holder.figures_, getattr(holder, "shuffled_figures_", None), model)
+    return None
 
 
 def read_saved(path: str | PathLike[str]) -> dict[str, Any]:
@@ -87,6 +158,48 @@ def _not_an_audit(name: str, error: Exception) -> InputError:
         f"{name} is not a saved audit ({type(error).__name__}: {error}). Save one with "
         "`shiftproof audit ... --json`, or from report.to_dict()."
     )
+
+
+def _of_model(
+    held_out: Mapping[str, Any], shuffled: Mapping[str, Any] | None, model: Any
+) -> Reference:
+    """The figures on rows like those of training, with the higher of both risks as the limit.
+
+    A worst case would be a poor limit: a real breach is often just a larger share of one class.
+    """
+    familiar = shuffled or held_out
+    risks = np.array([_risk_and_interval(each) for each in (familiar, held_out)])
+    limit, low, high = np.maximum(_LEEWAY * risks[0], risks[1]).tolist()
+    return replace(
+        _parse({**familiar, "shift": _mix_shift(familiar["shift"]), "loss": "custom"}),
+        name="the model's validation",
+        measure=_measure_of(familiar, model),
+        expectation=Expectation(limit, (low, high), float(risks[:, 2].max())),
+    )
+
+
+def _risk_and_interval(saved: Mapping[str, Any]) -> tuple[float, float, float]:
+    low, high = saved["ordinary_interval"]
+    return float(saved["ordinary_risk"]), float(low), math.inf if high is None else float(high)
+
+
+def _mix_shift(text: str) -> str:
+    """A model's limit needs no shift, so one that cannot measure a mix is left out."""
+    try:
+        as_shift(text).as_reweighting("A reference")
+    except InputError:
+        return "kl:0"
+    return text
+
+
+def _measure_of(saved: Mapping[str, Any], model: Any) -> Measure:
+    """The loss of a model's figures. Only the model knows a setting such as its quantile."""
+    if saved["classes"] is not None:
+        return saved_measure(saved)
+    while hasattr(model, "steps") or hasattr(model, "estimator_"):
+        model = model.steps[-1][1] if hasattr(model, "steps") else model.estimator_
+    own = own_regression_loss(model)
+    return own if str(own) == saved["loss"] else make_loss(saved["loss"])
 
 
 def _parse(saved: Mapping[str, Any]) -> Reference:

@@ -33,9 +33,10 @@ class TableAudit(Presentable):
     columns : dict
         The names of the ``target``, the ``groups`` and the ``weight``.
     backtest : Backtest or None
-        Each period, or with a reference the whole batch, against the reference's worst case.
+        Each period, or with a reference the whole batch, against the reference's limit.
     monitored : bool
-        Whether the reference was an earlier audit.
+        Whether a breach counts as a failure: the reference was an earlier audit, or the model's
+        own figures where no gate was set.
     gate : Gate or None
         The ``limit``, the figure ``tested``, its ``value``, and whether it ``failed``.
     """
@@ -46,6 +47,8 @@ class TableAudit(Presentable):
     monitored: bool = False
     gate: Gate | None = None
     environment: str = "group"
+    model_path: str | None = None
+    data_paths: tuple[str, ...] = ()
     measure_importance: Callable[[], pl.DataFrame | None] | None = None
 
     @cached_property

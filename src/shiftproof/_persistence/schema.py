@@ -118,7 +118,7 @@ SAVED = {
     "TablePipeline": Saved(
         "shiftproof._automatic.pipeline:TablePipeline",
         "steps transform_input memory verbose",
-        "schema_",
+        "schema_ columns_",
     ),
     "Blend": Saved(
         "shiftproof._automatic.model:Blend", "encoding members weights calibration floor"
@@ -239,7 +239,9 @@ SAVED = {
     ),
     # scikit-learn
     "Pipeline": Saved(
-        "sklearn.pipeline:Pipeline", "steps transform_input memory verbose", "schema_"
+        "sklearn.pipeline:Pipeline",
+        "steps transform_input memory verbose",
+        "schema_ columns_ figures_ shuffled_figures_",
     ),
     "FrozenEstimator": Saved("sklearn.frozen:FrozenEstimator", "estimator"),
     "LogisticRegression": Saved(

@@ -10,6 +10,7 @@ from .._automatic.table_fit import TableFit
 from .._deployment.backtest import Backtest
 from .._deployment.comparison import Comparison
 from .._deployment.decomposition import RiskChange
+from .._deployment.risk_estimate import RiskEstimate
 from .._deployment.table_audit import TableAudit
 from .._deployment.update_result import Update
 from .._selection.result import Selection
@@ -19,6 +20,7 @@ from .comparison import comparison_document
 from .document import Document
 from .fit import fit_document
 from .risk_change import risk_change_document
+from .risk_estimate import risk_estimate_document
 from .selection import selection_document
 from .table_audit import table_audit_document
 from .tradeoff import tradeoff_document
@@ -33,6 +35,7 @@ _DOCUMENTS: dict[type, Callable[[Any], Document]] = {
     Backtest: backtest_document,
     Comparison: comparison_document,
     RiskChange: risk_change_document,
+    RiskEstimate: risk_estimate_document,
     Selection: selection_document,
     TableAudit: table_audit_document,
     TableFit: fit_document,

@@ -11,8 +11,8 @@ from .._tables.derived_groups import short_name
 from .._text import counted
 from .charts import change as charts
 from .document import Chart, Document, Headline, Section, Table, Verdict
-from .verdict import NEXT_STEP, Advice
-from .wording import Words, percent, quoted
+from .verdict import NEXT_STEP, Advice, update_call
+from .wording import Words, number, percent, quoted
 
 _EFFECTS = ("mix_effect", "within_effect", "unseen_effect")
 
@@ -23,7 +23,7 @@ def backtest_document(result: Backtest) -> Document:
     periods = result.periods
     words = _words(result)
     focus = _focus(result)
-    advice = backtest_advice(result)
+    advice = backtest_advice(result, update_call())
     sentences = {
         "What happened": backtest_outcome(result),
         "Why": _explanation(result, focus, words),
@@ -31,13 +31,16 @@ def backtest_document(result: Backtest) -> Document:
     }
     verdicts = periods["verdict"].to_list()
     outcome = "Breached" if result.breached else "Unclear" if "unclear" in verdicts else "Held"
+    meaning = f"The worst case of {reference.name}, if only {words.mix} changed."
+    if reference.expectation is not None:
+        meaning = "The most that the model's validation leads one to expect."
     count = f"{verdicts.count('breached')} of {len(periods)} periods above it"
     headlines = [
         Headline(
-            "Expected at worst",
-            words.risk(reference.worst_case_risk),
-            words.interval(reference.interval, result.confidence),
-            f"The worst case of {reference.name}, if only {words.mix} changed.",
+            "Expected at worst" if reference.expectation is None else "The model's limit",
+            words.risk(reference.limit),
+            words.interval(reference.limit_interval, result.confidence),
+            meaning,
             "warn",
         ),
         Headline(
@@ -47,13 +50,17 @@ def backtest_document(result: Backtest) -> Document:
             f"The {words.noun} in {_period(focus)}.",
         ),
         Headline(
-            "That worst case",
+            f"That {limit_noun(result)}",
             outcome,
             count if len(periods) > 1 else "allowing for noise",
             "It is breached only by more than chance would explain.",
             advice.tone,
         ),
     ]
+    if (test := result.sequential) is not None:
+        detail = f"it fires at {test.threshold:.3g}"
+        meaning = "It grows only if the limit is broken, and may be looked at after every batch."
+        headlines.append(Headline("Evidence so far", _evidence(test.evidence), detail, meaning))
     subtitle = counted(int(periods["rows"].sum()), "row")
     if len(periods) > 1:
         subtitle += f" in {len(periods)} periods"
@@ -74,8 +81,12 @@ def backtest_outcome(result: Backtest) -> str:
     words = _words(result)
     focus = _focus(result)
     verdicts = result.periods["verdict"].to_list()
-    worst = f"the worst case of {words.risk(reference.worst_case_risk)} set by {reference.name}"
+    worst = f"the {limit_noun(result)} of {words.risk(reference.limit)} set by {reference.name}"
     text = f"The {words.noun} reached {words.risk(focus['risk'])} in {_period(focus)}"
+    if (test := result.sequential) is not None:
+        evidence = f"fired at look {test.fired_at}" if test.fired else "has not fired"
+        seen = f"{counted(test.looks, 'look')} at {counted(test.rows, 'row')}"
+        return f"{text}. After {seen}, the sequential test of {worst} {evidence}."
     if result.breached:
         return f"{text}, and was above {worst}{_among(verdicts.count('breached'), result)}."
     if "unclear" in verdicts:
@@ -83,21 +94,34 @@ def backtest_outcome(result: Backtest) -> str:
     return f"{text}, and stayed within {worst}."
 
 
-def backtest_advice(result: Backtest) -> Advice:
-    """What the outcome, and its main cause, call for."""
+def backtest_advice(result: Backtest, update: str) -> Advice:
+    """What the outcome, and its main cause, call for. ``update`` is how to correct the model."""
+    limit = limit_noun(result)
     if not result.breached:
         step = "Keep the model, and judge each new batch in the same way."
-        if "unclear" in result.periods["verdict"]:
-            return Advice("The worst case may have held", "warn", step)
-        return Advice("The worst case held", "good", step)
+        if (result.periods["verdict"] != "held").any():
+            return Advice(f"The {limit} may have held", "warn", step)
+        return Advice(f"The {limit} held", "good", step)
     focus = _focus(result)
-    steps = {
-        "mix_effect": "Train against a larger change of the mix, or on rows with the new mix.",
-        "within_effect": "Train again on recent rows, since the groups themselves have changed.",
-        "unseen_effect": "Add training rows from the new groups, and train again.",
+    causes = {
+        "mix_effect": "The mix has moved",
+        "within_effect": "The rows themselves have changed",
+        "unseen_effect": "New groups have appeared",
     }
-    step = steps[max(_EFFECTS, key=focus.__getitem__)]
-    return Advice("Retrain: the model did worse than its worst case", "bad", step)
+    cause = causes[max(_EFFECTS, key=focus.__getitem__)]
+    step = f"{cause}, so correct the model with recent labelled rows: {update}."
+    if result.reference.by == "sample" or result.sequential is not None:
+        step = f"Correct the model with recent labelled rows: {update}."
+    return Advice(f"Update the model: it did worse than its {limit}", "bad", step)
+
+
+def limit_noun(result: Backtest) -> str:
+    """What later rows are held against."""
+    return "worst case" if result.reference.expectation is None else "limit"
+
+
+def _evidence(value: float) -> str:
+    return "over a million" if value > 1e6 else number(value)
 
 
 def _words(result: Backtest) -> Words:
@@ -133,6 +157,8 @@ def _explanation(result: Backtest, focus: dict[str, Any], words: Words) -> str:
 
 
 def _failed_assumptions(result: Backtest, words: Words) -> Iterator[str]:
+    if result.reference.expectation is not None:
+        return  # a model's limit assumes nothing about the mix
     periods = result.periods
     worse = periods.filter(pl.col("groups_changed"), pl.col("within_effect") > 0)
     if len(worse) and result.reference.by != "sample":
@@ -172,8 +198,8 @@ def _among(count: int, result: Backtest) -> str:
 
 def _sections(result: Backtest, focus: dict[str, Any], words: Words) -> Iterator[Section]:
     note = (
-        f"Each mark is a period's {words.noun}, with its interval. A triangle is above the worst "
-        "case by more than chance would explain."
+        f"Each mark is a period's {words.noun}, with its interval. A triangle is above the "
+        f"{limit_noun(result)} by more than chance would explain."
     )
     draw = partial(charts.risk_over_time, result, words)
     chart = Chart(f"{words.title} over time", note, draw, 3.6, wide=True)
@@ -200,13 +226,13 @@ def _sections(result: Backtest, focus: dict[str, Any], words: Words) -> Iterator
         f"columns split the change in the {words.noun} by its cause."
     )
     table = Table([*header, *headings], rows, (0, 4), text_rows=60, note=note if grouped else "")
-    yield Section("Did the worst case hold?", charts=[chart], tables=[table])
+    yield Section(f"Did the {limit_noun(result)} hold?", charts=[chart], tables=[table])
     if not grouped:
         return
 
     note = (
-        "A worst case covers only what the new shares of the groups do. The rest is the model "
-        "doing better or worse within the same groups."
+        "The mix is what the new shares of the groups do, which is all that a worst case covers. "
+        "The rest is the model doing better or worse within the same groups."
     )
     chart = Chart("Change by cause", note, partial(charts.causes, result, words), 3.3, wide=True)
     size = pl.sum_horizontal(pl.col(*_EFFECTS).abs())

@@ -10,8 +10,10 @@ from .._spelling import option
 from .._tables.derived_groups import short_name
 from .charts import change as charts
 from .charts.axes import paired_bars
+from .column_statistics import period_sections, statistics_sections
 from .document import Chart, Document, Headline, Section, Table, Tone, Verdict
 from .risk_change import change_headlines, change_sections, change_step, change_words, why
+from .risk_estimate import estimate_caution, estimate_headline
 from .verdict import NEXT_STEP
 from .wording import joined, percent, quoted
 
@@ -23,13 +25,15 @@ _MOST_CHARTED = 60
 def comparison_document(result: Comparison) -> Document:
     """The verdict, then the risk, columns, groups and classes that moved."""
     brief = [*_columns(result), *_groups(result), *_class_mix(result)]
+    brief += period_sections(result)
 
     def sections() -> Iterator[Section]:
         risk = change_sections(result.risk_change) if result.risk_change else ()
         moved = chain(_columns(result), _groups(result), _class_mix(result))
-        return chain(risk, moved, _distributions(result), [_method(result)])
+        statistics = chain(statistics_sections(result), period_sections(result))
+        return chain(risk, moved, statistics, _distributions(result), [_method(result)])
 
-    cautions = []
+    cautions = [estimate_caution(result.risk_estimate)] if result.risk_estimate else []
     if not result.shifted and min(result.old_rows, result.new_rows) < 200:
         cautions.append("So few rows can hide a shift that matters.")
     if unseen := [group for group in result.groups if group.old_share == 0]:
@@ -126,6 +130,8 @@ def _headlines(result: Comparison) -> Iterator[Headline]:
     )
     if result.risk_change is not None:
         yield from change_headlines(result.risk_change)
+    if result.risk_estimate is not None:
+        yield estimate_headline(result.risk_estimate)
 
 
 def _columns(result: Comparison) -> Iterator[Section]:

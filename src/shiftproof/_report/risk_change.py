@@ -6,7 +6,7 @@ from functools import partial
 from .._deployment.decomposition import Region, RiskChange
 from .charts import change as charts
 from .document import Chart, Document, Headline, Section, Table, Tone, Verdict
-from .verdict import NEXT_STEP
+from .verdict import NEXT_STEP, update_call
 from .wording import Words, percent, shortened
 
 
@@ -53,15 +53,18 @@ def change_step(change: RiskChange) -> str:
         return "Keep the model, and compare again when more labelled rows arrive."
     if change.inputs is None or change.relation is None:
         return (
-            "Train again on recent rows; to learn the cause, leave out the columns that tell the "
-            "tables apart by themselves."
+            f"Correct the model with the new rows: {update_call()}. To learn the cause, leave out "
+            "the columns that tell the tables apart by themselves."
         )
     if change.relation > change.inputs:
         return (
-            "Old labels now mislead, so train again on recent rows and look for a missing column"
-            f"{_above_all(change.changed_regions)}."
+            f"Old labels now mislead, so correct the model with the new rows: {update_call()}. "
+            f"Then look for a missing column{_above_all(change.changed_regions)}."
         )
-    return f"Add training rows that are like the new ones{_above_all(change.grown_regions)}."
+    return (
+        f"Label more rows like the new ones{_above_all(change.grown_regions)}, and correct the "
+        f"model with them: {update_call()}."
+    )
 
 
 def change_headlines(change: RiskChange) -> Iterator[Headline]:

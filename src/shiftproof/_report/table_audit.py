@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
+from .._deployment.backtest import BATCH
 from .._deployment.table_audit import TableAudit
 from .._spelling import option
 from .audit import audit_document, words_of
-from .backtest import backtest_advice, backtest_document, backtest_outcome
-from .document import Document, Section
+from .backtest import backtest_advice, backtest_document, backtest_outcome, limit_noun
+from .document import Document, Section, Verdict
 from .importance import importance_sections
 from .predictions import threshold_advice
-from .verdict import HOW_BAD, Advice, audit_verdict
+from .verdict import HOW_BAD, NEXT_STEP, Advice, audit_verdict, update_call
+from .wording import Words
 
 _TESTED = {
     "lower": "the lower end of the worst case's interval",
@@ -33,21 +35,28 @@ def table_audit_document(result: TableAudit) -> Document:
     if result.gate is not None and result.gate.failed:
         step = "Decide whether such a change can happen; if so, train against it before release."
         advice.append(Advice("Do not release: the worst case fails the gate", "bad", step))
-    if report.difference is None and result.backtest is None:
+    history = result.backtest if _leads(result) else None
+    if report.difference is None and history is None:
         advice += threshold_advice(report, words)
     settled = report.skill == "clear" and report.difference is None
-    if result.backtest is not None and (result.backtest.breached or settled):
-        advice.append(backtest_advice(result.backtest))
+    verdict = audit_verdict(report, words, advice=advice)
+    if history is not None and (history.breached or settled):
+        outcome = backtest_advice(history, update_call(result.model_path, result.data_paths))
+        verdict = audit_verdict(report, words, advice=[*advice, outcome])
+        if history.breached and not advice:
+            # A model that has broken may show no skill, and an update is still the remedy.
+            sentences = verdict.sentences | {NEXT_STEP: outcome.step}
+            verdict = Verdict(outcome.conclusion, outcome.tone, sentences)
     document = replace(
         whole,
         title=f"Audit of the model for {result.columns['target']}",
-        verdict=audit_verdict(report, words, advice=advice),
+        verdict=verdict,
         cautions=[*alarms(result), *whole.cautions],
     )
-    if result.backtest is None:
+    if history is None:
         return document
-    later = backtest_document(result.backtest)
-    sentences = document.verdict.sentences | {HOW_BAD: backtest_outcome(result.backtest)}
+    later = backtest_document(history)
+    sentences = document.verdict.sentences | {HOW_BAD: backtest_outcome(history)}
     others = [each for each in whole.headlines if each.label != "Worst case"]
     return replace(
         document,
@@ -60,12 +69,29 @@ def table_audit_document(result: TableAudit) -> Document:
     )
 
 
+def _leads(result: TableAudit) -> bool:
+    """Whether the backtest leads the verdict. A model's own limit does only if it matters."""
+    history = result.backtest
+    if history is None:
+        return False
+    asked = history.sequential is not None or history.periods["period"][0] != BATCH
+    return asked or history.breached or history.reference.expectation is None
+
+
 def alarms(result: TableAudit) -> list[str]:
     """What the monitor and the gate said, if they were asked."""
     sentences = []
-    if result.monitored and result.backtest is not None:
-        outcome = "breached" if result.backtest.breached else "not breached"
-        sentences.append(f"Monitor: the worst case was {outcome}.")
+    history = result.backtest
+    if history is not None and (result.monitored or history.reference.expectation is not None):
+        reference = history.reference
+        limit = f"the {limit_noun(history)}"
+        if reference.expectation is not None:
+            own = Words(reference.measure, reference.by, None)
+            limit = f"the model's limit for the {own.noun}, {own.risk(reference.limit)},"
+        outcome = "breached" if history.breached else "not breached"
+        sentences.append(f"Monitor: {limit} was {outcome}.")
+        if history.breached and not result.monitored:
+            sentences[-1] += " The gate alone sets the exit status."
     if gate := result.gate:
         words = words_of(result.report)
         sentences.append(

@@ -4,9 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from .._audit.report import AuditReport
+from .._spelling import as_typed
 from .._text import counted
 from .document import Tone, Verdict
 from .wording import Words, joined, number, percent, quoted, shortened
@@ -26,6 +28,15 @@ class Advice:
     conclusion: str
     tone: Tone
     step: str
+
+
+def update_call(model: str | None = None, data: Sequence[str] = ()) -> str:
+    """How to correct a model with recent rows, with the names of the files if they are known."""
+    output = "NEW"
+    if model is not None:
+        output = str(Path(model).with_stem(f"{Path(model).stem}-updated"))
+    command = ("update", model or "MODEL", *(data or ["DATA"]), "-o", output)
+    return f"`{as_typed('sp.update(model, X, y)', *command)}`"
 
 
 def audit_verdict(

@@ -64,6 +64,17 @@ def select_and_audit(
     return selection, _audit(search, data, folds, models, data)
 
 
+def audit_shuffled(search: AuditedSearch, data: Rows, selection: Selection) -> AuditReport | None:
+    """Where whole periods or groups were held out, the same choice judged on shuffled rows."""
+    if search.scheme == "rows" or (data.units is not None and len(np.unique(data.units)) < 5):
+        return None
+    # Only this split is shuffled. The model is still tuned on whole periods or groups.
+    folds = _folds(replace(search, scheme="rows"), data, 5)
+    folds = Folds(folds.splits[:1], folds.scheme, "a shuffled fifth of the rows")
+    model = _fold_model(search, data.take(folds.splits[0][0]), selection.best)
+    return _audit(search, data, folds, [model], data)
+
+
 def check_size(y: Labels, classification: bool) -> None:
     """Refuse a table that is too small to choose a model on."""
     if len(y) < FEWEST_ROWS:

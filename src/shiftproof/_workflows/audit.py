@@ -16,8 +16,8 @@ from .._audit.report import AuditReport
 from .._data.labels import sorted_union
 from .._data.periods import drift_note
 from .._data.periods import periods as periods_of
-from .._deployment.backtest import Backtest, backtest, monitor
-from .._deployment.reference import Reference, as_reference, read_saved
+from .._deployment.backtest import Backtest, backtest
+from .._deployment.reference import Reference
 from .._deployment.table_audit import Gate, TableAudit
 from .._distributed.connection import connect
 from .._errors import InputError
@@ -28,7 +28,7 @@ from .._shifts.base import Shift
 from .._shifts.text import as_shift
 from .._spelling import option
 from .._tables.derived_groups import source_columns
-from .._tables.locate import PathLike
+from .._tables.locate import PathLike, check_outputs
 from .._tables.names import match_columns
 from .._text import listing
 from .._typing import Floats, Indices
@@ -44,6 +44,7 @@ from .audit_inputs import (
     read_rows,
     units_of,
 )
+from .audit_monitor import monitor_by_model, monitor_rows, read_reference
 from .inputs import Data, Names, Reading, names, paths_of, read_options
 from .shared import check_by, check_report, check_shift, period_unit, with_group_names
 
@@ -71,7 +72,9 @@ def audit_table(
     time: str | None = None,
     periods: str | int | None = None,
     baseline: Names = (),
-    reference: TableAudit | AuditReport | Mapping[str, Any] | PathLike | None = None,
+    reference: Any = None,
+    monitor: bool = True,
+    sequential: PathLike | None = None,
     fail_above: float | None = None,
     gate: str | None = None,
     report: PathLike | None = None,
@@ -122,8 +125,14 @@ def audit_table(
         The length or number of the periods, as ``every`` in `periods`.
     baseline : str or list of str
         The periods that the others are judged against. By default the first.
-    reference : TableAudit, AuditReport, dict or path, optional
-        An earlier audit to monitor against. It sets the shift, the loss and the columns.
+    reference : TableAudit, TableFit, AuditReport, estimator, dict or path, optional
+        An earlier audit, a fit or a model to monitor against. It sets the shift, the loss and the
+        columns.
+    monitor : bool
+        Whether, without ``reference`` or periods, to hold the rows against the figures that
+        ``model`` carries; see `monitor`. With ``fail_above``, only the gate can fail.
+    sequential : path, optional
+        A file that carries a sequential test from batch to batch. It is created if it is absent.
     fail_above : float, optional
         The limit of a gate on the worst case.
     gate : {"lower", "estimate", "upper"}, optional
@@ -176,18 +185,30 @@ def audit_table(
     if isinstance(against, str | os.PathLike) and Path(against).exists():
         check_report(report, [against])
     _check(request, gate, has_reference=reference is not None)
+    if sequential is not None:
+        _check_sequential(request, sequential, monitor=monitor, scheduler=scheduler)
+        check_outputs([sequential, report], paths_of(data, model, reference))
+    if not monitor and reference is not None:
+        raise InputError(f"{option('reference')} cannot go with {option('monitor', False)}.")
     if scheduler is None:
-        result = _audit_in_memory(request, reference)
+        result = _audit_in_memory(request, reference, sequential, monitor=monitor)
     else:
         with connect(scheduler):
             from .audit_cluster import audit_on_cluster
 
-            result = audit_on_cluster(request, has_reference=reference is not None)
+            result = audit_on_cluster(request, has_reference=reference is not None, monitor=monitor)
+    result = replace(
+        result,
+        model_path=next(map(str, paths_of(model)), None),
+        data_paths=tuple(map(str, paths_of(data))),
+    )
     if fail_above is not None:
         tested = gate or "lower"
         failed = result.report.exceeds(fail_above, on=tested)
         value = result.report.gated_risk(tested)
-        result = replace(result, gate=Gate(fail_above, tested, value, failed))
+        # Whoever sets a gate has named the limit that counts, unless they asked for a monitor too.
+        monitored = reference is not None or sequential is not None
+        result = replace(result, gate=Gate(fail_above, tested, value, failed), monitored=monitored)
     if report is not None:
         result.to_html(report)
     return result
@@ -209,16 +230,38 @@ def _check(request: Request, gate: str | None, *, has_reference: bool) -> None:
         )
 
 
-def _audit_in_memory(request: Request, earlier: Any) -> TableAudit:
+def _check_sequential(
+    request: Request, path: PathLike, *, monitor: bool, scheduler: str | None
+) -> None:
+    if not paths_of(path) or path == "-":
+        raise InputError(f"{option('sequential')} keeps its test in a file. Name one.")
+    others = {
+        option("time"): request.time,
+        option("periods"): request.periods,
+        option("scheduler"): scheduler,
+        option("monitor", False): not monitor,
+    }
+    if given := [name for name, value in others.items() if value]:
+        raise InputError(f"{option('sequential')} judges one batch. Leave out {given[0]}.")
+
+
+def _audit_in_memory(
+    request: Request, earlier: Any, sequential: PathLike | None, *, monitor: bool
+) -> TableAudit:
     reference = None
     saved_columns: dict[str, Any] = {}
     if earlier is not None:
-        reference, saved_columns = _read_reference(earlier)
+        reference, saved_columns = read_reference(earlier)
         request = _inherit(request, reference, saved_columns)
     rows = read_rows(request, reference)
     schema = rows.data.schema
     _check_groups(request.by, schema.groups, saved_columns.get("groups"))
     report, history = _judge(request, rows, reference)
+    by_period = history is not None
+    if reference is not None and not by_period:
+        history = monitor_rows(reference, request, rows, sequential)
+    elif monitor and not by_period:
+        history = monitor_by_model(request, rows, sequential)
     columns = {"target": schema.target, "groups": schema.groups, "weight": request.weight}
     if exposure := exposure_column(request, rows.model):
         columns["exposure"] = exposure
@@ -228,22 +271,10 @@ def _audit_in_memory(request: Request, earlier: Any) -> TableAudit:
         report,
         columns,
         history,
-        monitored=reference is not None,
+        monitored=reference is not None or (history is not None and not by_period),
         environment="period" if request.time or request.periods else report.group_name or "group",
         measure_importance=partial(_importance, request, rows, report.measure),
     )
-
-
-def _read_reference(earlier: Any) -> tuple[Reference, dict[str, Any]]:
-    """The figures of an earlier audit, and the names of the columns that it used."""
-    if isinstance(earlier, AuditReport):
-        return as_reference(earlier), {}
-    if isinstance(earlier, TableAudit):
-        return as_reference(earlier.report), earlier.columns
-    is_file = bool(paths_of(earlier))
-    saved = read_saved(earlier) if is_file else earlier
-    reference = as_reference(saved, str(earlier) if is_file else None)
-    return reference, {"target": saved.get("target")} | saved.get("columns", {})
 
 
 def _inherit(request: Request, reference: Reference, columns: dict[str, Any]) -> Request:
@@ -347,9 +378,7 @@ def _judge(
             f"the worst case with {option('time', 'COL')} or {option('periods', 'auto')}."
         )
         report = replace(report, notes=(*report.notes, advice))
-    if reference is None:
-        return report, None
-    return report, monitor(reference, data.target, predicted, **shared)
+    return report, None
 
 
 def _described(request: Request, rows: Rows) -> pl.DataFrame:

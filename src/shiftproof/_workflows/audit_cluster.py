@@ -3,11 +3,17 @@
 from typing import Any
 
 from .._audit.audit import audit
+from .._audit.report import AuditReport
+from .._deployment.backtest import Backtest
+from .._deployment.monitor import monitor_report
+from .._deployment.reference import own_reference
 from .._deployment.table_audit import TableAudit
 from .._distributed.arrays import as_arrays
 from .._distributed.cluster import ClusterData
+from .._errors import InputError
 from .._losses import as_measure
 from .._spelling import option
+from .._tables.options import log
 from .._tables.parse.parquet import Piece
 from .._tables.partitions import PieceReader, open_partitions
 from .audit_inputs import (
@@ -24,7 +30,7 @@ from .shared import check_by, refuse, with_group_names
 from .table_model import TableModel
 
 
-def audit_on_cluster(request: Request, *, has_reference: bool) -> TableAudit:
+def audit_on_cluster(request: Request, *, has_reference: bool, monitor: bool) -> TableAudit:
     """Predict and tally on the cluster that is connected."""
     refuse(
         {
@@ -75,7 +81,28 @@ def audit_on_cluster(request: Request, *, has_reference: bool) -> TableAudit:
     columns = {"target": roles.target, "groups": roles.groups, "weight": request.weight}
     if exposure := exposure_column(request, subject.model):
         columns["exposure"] = exposure
-    return TableAudit(with_group_names(report, roles.groups), columns)
+    history = None
+    if monitor and subject.model is not None:
+        history = _monitor(subject.model, report, columns)
+    report = with_group_names(report, roles.groups)
+    return TableAudit(report, columns, history, monitored=history is not None)
+
+
+def _monitor(model: TableModel, report: AuditReport, columns: dict[str, Any]) -> Backtest | None:
+    """The verdict by the model's own figures, if the audit measured what they do."""
+    try:
+        if (reference := own_reference(model.estimator)) is None:
+            return None
+        trained = getattr(model.estimator, "columns_", columns)
+        if (trained["weight"] is None) != (columns["weight"] is None):
+            raise InputError(f"Its own figures were taken with another {option('weight')}.")
+        has_groups = bool(model.schema.groups) and tuple(columns["groups"]) == tuple(
+            model.schema.groups
+        )
+        return monitor_report(reference, report, has_groups=has_groups)
+    except InputError as error:
+        log.warning(f"The model was not monitored. {error}")
+        return None
 
 
 def _arrays(

@@ -10,9 +10,11 @@ import polars as pl
 
 from .._data.groups import encode_columns
 from .._data.labels import label_texts
+from .._data.periods import make_periods
 from .._deployment.category_test import compare_categories
 from .._deployment.comparison import ColumnChange, Comparison, GroupMove, ShiftedRow
 from .._deployment.radius import suggest_radius
+from .._deployment.risk_estimate import METHODS
 from .._deployment.table_test import Difference, TableTest, compare_tables
 from .._errors import InputError
 from .._features.codings import learn_coding
@@ -21,11 +23,11 @@ from .._kernels.points import check_points
 from .._spelling import option
 from .._tables.derived_groups import cut_if_numeric, derive_groups, source_columns
 from .._tables.locate import PathLike
-from .._tables.names import find_column
+from .._tables.names import find_column, match_columns
 from .._tables.options import ReadOptions, log
 from .._tables.tables import Table
 from .._text import listing
-from .._validation import check_number
+from .._validation import check_choice, check_number
 from .compare_columns import (
     choose_columns,
     clipped,
@@ -35,9 +37,10 @@ from .compare_columns import (
     pooled_column,
     with_one_spelling,
 )
-from .compare_model import class_mix, find_target, ranked_by_importance, risk_change
+from .compare_model import class_mix, find_target, ranked_by_importance, risk_change, risk_estimate
+from .compare_statistics import with_statistics
 from .inputs import Data, Names, Reading, names, paths_of, read, read_options
-from .shared import check_report
+from .shared import check_report, period_unit
 from .table_model import TableModel, as_table_model
 
 _FEWEST_ROWS = 5
@@ -55,6 +58,9 @@ def compare(
     group: Names = (),
     drop: Names = (),
     keep: Names = (),
+    time: str | None = None,
+    periods: str | int | None = None,
+    estimate: str | None = None,
     threshold: float = 0.1,
     level: float = 0.01,
     report: PathLike | None = None,
@@ -77,6 +83,12 @@ def compare(
         Columns to leave out.
     keep : str or list of str
         Counters and dates to compare too. By default they are left out.
+    time : str, optional
+        Also give each column's statistics for every period of this column of ``new``.
+    periods : str or int, optional
+        Their length or number, as ``every`` in `periods`. Without ``time``, by row order.
+    estimate : {"confidence", "importance"}, optional
+        Estimate the model's risk on ``new`` without its labels, as `estimate_risk` does.
     threshold : float
         The effect size from which a shift matters: 0.1 is small, 0.3 medium and 0.5 large.
     level : float
@@ -100,6 +112,11 @@ def compare(
     """
     threshold = check_number(threshold, option("threshold"), high=1.0)
     level = check_number(level, option("level"), low=0.001, high=0.5)
+    every = period_unit(periods, time)
+    if estimate is not None:
+        check_choice(estimate, option("estimate"), METHODS)
+        if model is None:
+            raise InputError(f"{option('estimate')} needs a model. Pass {option('model')} too.")
     options = read_options(reading)
     check_report(report, paths_of(old, new, model))
     predictor = None if model is None else as_table_model(model)
@@ -113,11 +130,18 @@ def compare(
     if predictor is not None and not group:
         trained = predictor.schema.groups
         group = [name for name in trained if set(source_columns(shared, name)) <= set(shared)]
-    columns = choose_columns(before, after, names(drop), names(keep))
+    clock = None if time is None else find_column(after.frame.columns, time, option("time"))
+    unkept = [] if clock is None or match_columns([clock], names(keep)) else [clock]
+    columns = choose_columns(before, after, [*names(drop), *unkept], names(keep))
     compared = pl.DataFrame([pooled_column(before.frame[c], after.frame[c]) for c in columns])
     size = len(before.frame)
     result = _test(compared[:size], compared[size:], level, threshold, options)
     result = _with_changes(result, _lost_columns(before, after, predictor, target, names(drop)))
+    spans = None
+    if time or periods:
+        order = len(after.frame) if clock is None else after.time(clock)
+        spans = make_periods(order, len(after.frame), every=every)
+    result = with_statistics(result, with_one_spelling(compared, options), spans)
     if group:
         both = pl.concat([t.frame.select(shared) for t in (before, after)], how="vertical_relaxed")
         cut = [cut_if_numeric(before.frame, name) for name in names(group)]
@@ -132,6 +156,9 @@ def compare(
             class_shifts=() if mix.estimated is None else _covering(mix.observed, mix.estimated),
             risk_change=risk_change(predictor, before, after, target, options),
         )
+        if estimate is not None:
+            found = risk_estimate(predictor, before, after, target, options, estimate)
+            result = replace(result, risk_estimate=found)
     if report is not None:
         result.to_html(report)
     return result

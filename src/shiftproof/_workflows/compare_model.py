@@ -9,7 +9,9 @@ from .._audit.importance import MOST_COLUMNS, shuffled_losses
 from .._audit.outcomes import evaluate
 from .._deployment.class_mix import ClassMix, estimate_class_mix
 from .._deployment.comparison import ColumnChange
-from .._deployment.decomposition import FEWEST_ROWS, RiskChange, explain_change
+from .._deployment.decomposition import RiskChange, explain_change
+from .._deployment.density_ratio import FEWEST_ROWS
+from .._deployment.risk_estimate import RiskEstimate, estimate_risk
 from .._errors import InputError
 from .._losses import as_measure
 from .._spelling import option
@@ -55,12 +57,6 @@ def class_mix(
     if model.classes is None or not model.has_probabilities:
         reason = "The model gives no class probabilities, so no class mix is estimated."
         return ClassMix({}, None, None, reason)
-    if target not in old.frame.columns:
-        lack = f"has no column {target!r}" if target else f"need a name ({option('target')})"
-        raise InputError(
-            f"{option('model')} calibrates on the labels of OLD, which {lack}. "
-            "Pass labelled rows as OLD."
-        )
     labelled, y = _labelled(model, old, target, reading)
     before = _features(model, labelled, target)
     after = _features(model, new.frame, target)
@@ -95,6 +91,22 @@ def risk_change(
     return replace(explain_change(*judged(old), *judged(new)), measure=measure)
 
 
+def risk_estimate(
+    model: TableModel, old: Table, new: Table, target: str | None, reading: ReadOptions, method: str
+) -> RiskEstimate:
+    """The model's risk on the new rows, without their labels."""
+    if model.schema.exposure is not None:
+        raise InputError(f"{option('estimate')} cannot judge a model with exposure. Leave it out.")
+    if method == "confidence" and model.classes is not None and not model.has_probabilities:
+        raise InputError(
+            f"The model gives no probabilities. Use {option('estimate', 'importance')}."
+        )
+    labelled, y = _labelled(model, old, target, reading)
+    before = model.select(_features(model, labelled, target))
+    after = model.select(_features(model, new.frame, target))
+    return estimate_risk(model.estimator, before, y, after, method=method)
+
+
 def _shares_of_movement(model: TableModel, features: pl.DataFrame) -> dict[str, float | None]:
     """Each column's share of how far the predictions move when columns are shuffled in turn."""
     sample = features.sample(min(len(features), 2000), seed=0)
@@ -115,6 +127,12 @@ def _labelled(
     model: TableModel, table: Table, target: str | None, reading: ReadOptions
 ) -> tuple[pl.DataFrame, Labels]:
     """The rows that have a target, and those targets."""
+    if target not in table.frame.columns:
+        lack = f"has no column {target!r}" if target else f"need a name ({option('target')})"
+        raise InputError(
+            f"{option('model')} calibrates on the labels of OLD, which {lack}. "
+            "Pass labelled rows as OLD."
+        )
     data = make_dataset(
         table,
         ColumnFlags(target),

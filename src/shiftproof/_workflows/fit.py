@@ -11,7 +11,7 @@ from .._errors import InputError
 from .._losses import has_log_link
 from .._losses.measure import Measure
 from .._persistence.model_file import save
-from .._selection.nested import select_and_audit
+from .._selection.nested import audit_shuffled, select_and_audit
 from .._shifts.base import Shift
 from .._spelling import option
 from .._tables.dataset import ColumnFlags
@@ -50,6 +50,7 @@ def fit_table(
     periods: str | int | None = None,
     folds: int | None = None,
     test: Data = None,
+    adapt_to: Data = None,
     report: PathLike | None = None,
     seed: int = 0,
     scheduler: str | None = None,
@@ -94,6 +95,9 @@ def fit_table(
         By default their number follows the size of the table.
     test : path, list of paths or DataFrame, optional
         Take the final figures from this table.
+    adapt_to : path, list of paths or DataFrame, optional
+        Train for these rows, which need no target, by `importance_weights`. The figures are then
+        weighted too.
     seed : int
     scheduler : str, optional
         Work on Parquet files with Dask: a scheduler's address, or ``"local"``.
@@ -125,6 +129,7 @@ def fit_table(
         periods=periods,
         folds=folds,
         test=None if isinstance(test, tuple | list) and not test else test,
+        adapt_to=None if isinstance(adapt_to, tuple | list) and not adapt_to else adapt_to,
         seed=seed,
         reading=read_options(reading),
         loss=loss,
@@ -138,7 +143,7 @@ def fit_table(
     )
     if "-" in (output, report):
         raise InputError("A model or a report cannot go to standard output. Name a file.")
-    check_outputs([output, report], paths_of(data, test))
+    check_outputs([output, report], paths_of(data, test, adapt_to))
     _check(request)
     if scheduler is None:
         result = _fit_in_memory(request, start)
@@ -191,4 +196,5 @@ def _fit_in_memory(request: Request, start: float) -> TableFit:
         return fit_automatic(request, training, monotonic() - start)
     search = make_search(request, training.classes)
     selection, report = select_and_audit(search, training.rows, training.test)
-    return describe_fit(training, selection, report)
+    shuffled = audit_shuffled(search, training.rows, selection)
+    return describe_fit(training, selection, report, shuffled=shuffled)

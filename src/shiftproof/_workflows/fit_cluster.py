@@ -26,6 +26,7 @@ def fit_on_cluster(request: Request) -> TableFit:
             option("periods"): request.periods,
             option("folds"): request.folds,
             option("test"): request.test is not None,
+            option("adapt_to"): request.adapt_to is not None,
             option("weight"): request.weight,
             option("exposure"): request.exposure,
             option("loss"): request.loss,

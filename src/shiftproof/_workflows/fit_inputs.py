@@ -13,6 +13,7 @@ from .._automatic.table_fit import TableFit
 from .._data.exposure import as_rates
 from .._data.periods import periods
 from .._data.rows import Rows
+from .._deployment.density_ratio import importance_weights
 from .._errors import InputError
 from .._features.dependence import repeat_remarks, unit_remarks
 from .._features.encoder import TableEncoder
@@ -53,6 +54,7 @@ class Request:
     periods: str | int | None
     folds: int | None
     test: Data
+    adapt_to: Data
     seed: int
     reading: ReadOptions
     loss: Measure | str | None
@@ -88,6 +90,7 @@ class Training:
     doubts: list[str]
     test: Rows | None = None
     weight: str | None = None
+    notes: tuple[str, ...] = ()
 
 
 def read_training(request: Request) -> Training:
@@ -122,7 +125,18 @@ def read_training(request: Request) -> Training:
         if classes is None and getattr(request, name) not in (None, ()):
             raise InputError(f"{option(name)} needs classes, but this is regression. Leave it out.")
     schema = replace(data.schema, exposure=request.exposure)
-    return Training(rows, len(rows), classes, schema, doubts, test, request.weight)
+    training = Training(rows, len(rows), classes, schema, doubts, test, request.weight)
+    return training if request.adapt_to is None else _adapted(training, request, encoder)
+
+
+def _adapted(training: Training, request: Request, encoder: TableEncoder) -> Training:
+    """The training, with its rows weighted to resemble those of ``adapt_to``."""
+    rows, schema = training.rows, training.schema
+    features = rows.X.drop(encoder.unused_columns_)
+    like = replace(schema, kinds={name: schema.kinds[name] for name in features.columns})
+    found = importance_weights(features, read(request.adapt_to, request.reading, like=like).frame)
+    weights = found.weights if rows.sample_weight is None else found.weights * rows.sample_weight
+    return replace(training, rows=replace(rows, sample_weight=weights), notes=(str(found),))
 
 
 def make_encoder(request: Request, output: str) -> TableEncoder:
@@ -153,18 +167,29 @@ def make_search(request: Request, classes: list[Any] | None) -> AuditedSearch:
 
 
 def describe_fit(
-    training: Training, selection: Selection, report: AuditReport, held_out: HeldOut | None = None
+    training: Training,
+    selection: Selection,
+    report: AuditReport,
+    held_out: HeldOut | None = None,
+    shuffled: AuditReport | None = None,
 ) -> TableFit:
     """The result. The doubts were logged early, and also go wherever the figures go."""
     schema, groups = training.schema, training.rows.sample_group
     remember_table(selection.model, schema)
     report = with_group_names(report, [] if groups is None else groups.columns)
-    report = replace(report, notes=(*training.doubts, *report.notes))
+    report = replace(report, notes=(*training.doubts, *training.notes, *report.notes))
     columns = {"target": schema.target, "groups": schema.groups, "weight": training.weight}
     if schema.exposure is not None:
         columns["exposure"] = schema.exposure
+    model = selection.model
+    model.columns_ = columns
+    if held_out is None:  # the automatic estimators keep their own figures
+        model.figures_ = report.to_dict()
+        model.shuffled_figures_ = None
+        if shuffled is not None:
+            model.shuffled_figures_ = replace(shuffled, group_name=report.group_name).to_dict()
     doubts = tuple(training.doubts)
-    return TableFit(selection.model, report, selection, training.n_rows, columns, doubts, held_out)
+    return TableFit(model, report, selection, training.n_rows, columns, doubts, held_out)
 
 
 def _with_own_columns(request: Request, table: Table) -> Request:

@@ -93,7 +93,7 @@ def legend(ax: "Axes") -> None:
     """A legend above the chart, in as many columns as fit."""
     labels = ax.get_legend_handles_labels()[1]
     columns = max(46 // (6 + max(map(len, labels))), 1) if is_narrow(ax) else 5
-    ax.legend(
+    drawn = ax.legend(
         loc="lower right",
         bbox_to_anchor=(1, 1),
         ncols=columns,
@@ -101,6 +101,8 @@ def legend(ax: "Axes") -> None:
         columnspacing=1.2,
         handletextpad=0.5,
     )
+    for text in drawn.get_texts():
+        text.set_parse_math(False)
 
 
 def _few_ticks(axis: Any) -> None:

@@ -9,7 +9,8 @@ from ..._deployment.backtest import Backtest
 from ..._deployment.comparison import Distribution
 from ..._deployment.decomposition import RiskChange
 from ..._deployment.forecast import Forecast
-from ..wording import Words
+from ..._text import printable
+from ..wording import Words, shortened
 from .axes import (
     BLUE,
     GREY,
@@ -37,9 +38,10 @@ def risk_over_time(result: Backtest, words: Words, ax: "Axes") -> None:
     periods = result.periods.with_row_index("x")
     reference = result.reference
     ax.axhline(reference.ordinary_risk, color=GREY, linestyle="--", label="Before")
-    ax.axhline(reference.worst_case_risk, color=ORANGE, label="Worst case")
-    if np.isfinite(reference.interval[1]):
-        ax.axhspan(*reference.interval, color=ORANGE, alpha=0.12, linewidth=0)
+    label = "Worst case" if reference.expectation is None else "Limit"
+    ax.axhline(reference.limit, color=ORANGE, label=label)
+    if np.isfinite(reference.limit_interval[1]):
+        ax.axhspan(*reference.limit_interval, color=ORANGE, alpha=0.12, linewidth=0)
     ax.plot(periods["x"], periods["risk"], color=PALE, linewidth=1)
     for verdict, color, marker in (
         ("held", BLUE, "o"),
@@ -52,6 +54,18 @@ def risk_over_time(result: Backtest, words: Words, ax: "Axes") -> None:
     ax.set_ylim(bottom=min(ax.get_ylim()[0], 0) if reference.measure.is_given else 0)
     name_columns(ax, periods["period"].to_list())
     risk_axis(ax.yaxis, words)
+    legend(ax)
+
+
+def stability(periods: pl.DataFrame, ax: "Axes") -> None:
+    """The population stability index of a few columns, from period to period."""
+    columns = periods.partition_by("column")
+    for part, color, marker in zip(columns, (BLUE, ORANGE, RED, GREY), "os^D", strict=False):
+        # The space keeps a name that starts with an underscore in the legend.
+        label = " " + shortened(printable(part["column"][0]), 18)
+        ax.plot(part["psi"], color=color, marker=marker, label=label)
+    ax.set_ylim(bottom=0)
+    name_columns(ax, columns[0]["period"].to_list())
     legend(ax)
 
 

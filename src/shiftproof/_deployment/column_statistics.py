@@ -1,0 +1,84 @@
+"""The usual measures of how far one column has moved: PSI, Kolmogorov–Smirnov, Jensen–Shannon."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from scipy.special import rel_entr
+
+from .._tables.bins import Categories, Ranges, can_bin, make_bins
+from .._tables.rules import comparable
+from .._typing import Floats
+
+_BINS = 10
+_MOST_CATEGORIES = 50
+# An empty bin would make the index infinite, so by convention no share is below this.
+_LEAST_SHARE = 1e-4
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """The population stability index, the largest gap between CDFs, and a distance in base 2."""
+
+    psi: float | None = None
+    kolmogorov_smirnov: float | None = None
+    jensen_shannon: float | None = None
+
+
+class Baseline:
+    """An old column, to which new ones of its type are compared. Gaps have a bin of their own."""
+
+    def __init__(self, column: pl.Series) -> None:
+        self._bins: Ranges | Categories | None = None
+        self._sorted = np.zeros(0)
+        if not can_bin(column):
+            return
+        column = comparable(column)
+        if column.dtype == pl.String:
+            self._bins = make_bins(column, _MOST_CATEGORIES)
+        else:
+            self._sorted = _sorted_numbers(column)
+            self._bins = Ranges(_edges(self._sorted), dated=False)
+        self._shares = _shares(self._bins, column)
+
+    def compare(self, column: pl.Series) -> Statistics:
+        """The statistics of a new column."""
+        if self._bins is None:
+            return Statistics()
+        old = self._shares
+        new = _shares(self._bins, column)
+        p = np.maximum(old, _LEAST_SHARE)
+        q = np.maximum(new, _LEAST_SHARE)
+        middle = (old + new) / 2
+        bits = (rel_entr(old, middle) + rel_entr(new, middle)).sum() / (2 * math.log(2))
+        return Statistics(
+            psi=float((q - p) @ np.log(q / p)),
+            kolmogorov_smirnov=self._largest_gap(column),
+            jensen_shannon=math.sqrt(max(bits, 0.0)),
+        )
+
+    def _largest_gap(self, column: pl.Series) -> float | None:
+        """The new CDF is flat between its values, so the gap peaks at or just before one."""
+        old = self._sorted
+        if not len(old) or not len(new := _sorted_numbers(comparable(column))):
+            return None
+        at = old.searchsorted(new, "right") / len(old) - new.searchsorted(new, "right") / len(new)
+        before = old.searchsorted(new) / len(old) - new.searchsorted(new) / len(new)
+        return float(max(np.abs(at).max(), np.abs(before).max()))
+
+
+def _edges(ordered: Floats) -> Floats:
+    """The deciles or, for a few values, a bin for each and for whatever lies between them."""
+    distinct = np.unique(ordered)
+    if len(distinct) <= _BINS:
+        return np.unique([distinct, np.nextafter(distinct, -np.inf)])
+    return np.unique(np.quantile(ordered, np.arange(1, _BINS) / _BINS, method="lower"))
+
+
+def _shares(bins: Ranges | Categories, column: pl.Series) -> Floats:
+    return np.asarray(np.bincount(bins.codes(column), minlength=len(bins) + 1) / len(column))
+
+
+def _sorted_numbers(column: pl.Series) -> Floats:
+    return np.sort(column.to_physical().cast(pl.Float64).drop_nulls().drop_nans().to_numpy())
