@@ -25,11 +25,6 @@ def covered(bounds, y):
 @pytest.mark.filterwarnings("ignore::shiftproof.ShiftproofWarning")
 @parametrize_with_checks(
     [sp.RobustConformal(model, cv=2) for model in (LinearRegression(), LogisticRegression())],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_sparse_data": "the estimator's own",
-        "check_sample_weight_equivalence_on_dense_data": "the estimator's own",
-    },
-    xfail_strict=False,
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)

@@ -127,7 +127,8 @@ def test_a_column_that_the_model_lacks_can_serve_the_correction(tmp_path):
     better = sp.update(model, table, y + 4 * (table["shop"] == "new").to_numpy(), columns="shop")
     sp.save(better, tmp_path / "m")
     rows = pl.DataFrame({"shop": ["old", "new"], "x": [0.0, 0.0]})
-    np.testing.assert_allclose(sp.load(tmp_path / "m").predict(rows), [0, 4], atol=0.4)
+    # The prior shrinks the shop's effect by about a tenth.
+    np.testing.assert_allclose(sp.load(tmp_path / "m").predict(rows), [0, 4], atol=0.5)
 
 
 @pytest.mark.parametrize("task", ["number", "class"])
