@@ -6,7 +6,7 @@ ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1
 .PHONY: demo test lint docs
 
 demo: .venv/base
-	$(BIN)/shiftproof demo
+	$(BIN)/shiftproof demo --report demo.html
 
 test: .venv/dev
 	$(ONE_THREAD) $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal

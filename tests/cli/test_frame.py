@@ -58,12 +58,24 @@ def test_no_failure_reads_as_a_gate_or_prints_a_traceback(monkeypatch, error, st
 
 
 def test_the_demo_shows_what_robustness_costs_and_buys(tmp_path):
-    result = CliRunner().invoke(main, ["demo", "--save", str(tmp_path / "patients.csv")])
+    result = CliRunner().invoke(
+        main,
+        [
+            "demo",
+            "--save",
+            str(tmp_path / "patients.csv"),
+            "--report",
+            str(tmp_path / "sales.html"),
+        ],
+    )
     rows = re.findall(r"^(\w+) +([\d.]+)% +([\d.]+)%", result.stdout, re.MULTILINE)
     assert [name for name, *_ in rows] == ["plain", "reweighted", "robust"] * 2
     for plain, robust in ((rows[0], rows[2]), (rows[3], rows[5])):
         assert float(plain[1]) < float(robust[1]) < float(robust[2]) < float(plain[2])
     assert {"progression", "age_group"} < set(sp.read_table(tmp_path / "patients.csv").columns)
+    misses = re.findall(r"^[\w ]+? +([\d.]+) +([\d.]+)$", result.stdout, re.MULTILINE)
+    assert [float(ours) < float(peer) for peer, ours in misses] == [True] * 3
+    assert "Model for sales" in (tmp_path / "sales.html").read_text(encoding="utf-8")
 
 
 if __name__ == "__main__":

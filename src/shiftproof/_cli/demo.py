@@ -13,17 +13,20 @@ RADIUS = 0.5
 SHIFT = f"kl:{RADIUS}"
 
 
-@click.command(short_help="Compare plain, reweighted and robust models on bundled data.")
+@click.command(short_help="Show what robust training and updates do, on bundled data.")
 @click.option("--save", metavar="FILE.csv", help="Also write the patients' table, to try fit on.")
-def demo(save: str | None) -> None:
+@click.option("--report", metavar="FILE.html", help="Also write the report of the sales model.")
+def demo(save: str | None, report: str | None) -> None:
     """Compare plain, reweighted and robust models on two real tables that scikit-learn bundles.
 
-    It takes a few seconds and needs no network.
+    Then fit and update a model of simulated sales, beside default LightGBM. It takes a few seconds
+    and needs no network.
     """
     from .._tables.locate import check_outputs
     from .._tables.writing import write_table
+    from .demo_sales import show_sales
 
-    check_outputs([save], [])
+    check_outputs([save, report], [])
     digits, patients = _digits(), _patients()
     echo("Three logistic models, each judged on rows it never saw (5-fold validation).")
     echo_paragraph(
@@ -38,13 +41,17 @@ def demo(save: str | None) -> None:
     _compare(patients, "progression", "age_group")
     echo_paragraph(
         "A worst case holds only if nothing but the mix changes, and it costs accuracy now. "
-        "Which training serves best depends on the data, so fit compares them on yours:"
+        "Which training serves best depends on the data, so fit compares them on yours."
     )
+    show_sales(report)
+    echo_paragraph("To try fit on a file:")
     echo("\n  shiftproof demo --save patients.csv")
     echo("  shiftproof fit patients.csv --target progression --group age_group -o patients.model")
     if save is not None:
         write_table([patients], save)
         note(f"Wrote {save}.")
+    if report is not None:
+        echo_paragraph(f"Open {report} to read the report of the sales model.")
 
 
 def _digits() -> "pl.DataFrame":

@@ -44,7 +44,8 @@ shift_option = click.option(
     "--shift",
     default="auto",
     metavar="SHIFT",
-    help="How far the mix may move: kl:0.5, chi2:0.1, cvar:0.2, tv:0.2, worst, ... "
+    help="How far the mix may move: kl:0.5, chi2:0.1, cvar:0.2, tv:0.2, worst, or another "
+    "of the manual's shifts. "
     "Default: kl:0.5 over groups or classes, chi2:0.1 over rows; but fit learns the radius from "
     "past periods or domains.",
 )
