@@ -49,10 +49,15 @@ def hardware():
     return f"{names[0] if names else platform.processor()}, {os.cpu_count()} cores"
 
 
+def markdown_table(header, rows):
+    """The text of a Markdown table."""
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+
+
 def publish(name, header, rows, *, note=""):
     """Print a Markdown table and write it to ``results/``, from where the manual includes it."""
-    lines = [header, ["---"] * len(header), *rows]
-    table = "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+    table = markdown_table(header, rows)
     text = f"{table}\n{note} Measured on {hardware()}.\n".replace("\n ", "\n")
     (HERE / "results" / f"{name}.md").write_text(text)
     print(text)

@@ -1,6 +1,8 @@
 """Reproduce Tables 1 and 3 of Hu, Niu, Sato and Sugiyama. Resumable.
 
-Usage: python benchmarks/paper.py FOLDER, which holds NAME.parquet and published.csv.
+Usage: python benchmarks/paper.py FOLDER [--dataset NAME]
+
+The folder holds NAME.parquet and published.csv.
 """
 
 import argparse
@@ -11,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import paper_data
 import polars as pl
-from harness import publish, remembered
+from harness import markdown_table, publish, remembered
 from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import StandardScaler
 
@@ -64,13 +66,24 @@ def run_split(task, split):
     return results
 
 
+def run_dataset(folder, name, kind):
+    """The results of each split of one dataset."""
+    task = paper_data.load(folder, name, shift=kind)
+    results = [
+        remembered("paper", f"{kind}-{name}-{index}", partial(run_split, task, split))
+        for index, split in enumerate(task.splits())
+    ]
+    print(kind, name, "done", flush=True)
+    return results
+
+
 def table(results, published, kind, divergence):
     """One row per dataset, with a mark where we are over two published deviations away."""
     rows, means = [], []
-    for name in TASKS[kind]:
+    for name, splits in results.items():
         row, figures = [name], []
         for method in METHODS:
-            runs = 100 * np.array([run[f"{divergence}/{method}"] for run in results[kind, name]])
+            runs = 100 * np.array([run[f"{divergence}/{method}"] for run in splits])
             worst, ordinary = runs.mean(axis=0)
             row.append(f"{worst:.1f} ± {runs[:, 0].std(ddof=1):.1f} ({ordinary:.1f})")
             figures.append(worst)
@@ -88,26 +101,30 @@ def table(results, published, kind, divergence):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder
+    parser.add_argument(
+        "--dataset",
+        choices=TASKS["class"],
+        help="run this one alone and print its rows, leaving the published tables as they are",
+    )
+    options = parser.parse_args()
     # Per-row fits do collapse at this radius, and shuttle has classes of three training rows.
     warnings.simplefilter("ignore", sp.ShiftproofWarning)
     warnings.filterwarnings("ignore", "The least populated class")
-    results = {}
-    for kind, names in TASKS.items():
-        for name in names:
-            task = paper_data.load(folder, name, shift=kind)
-            results[kind, name] = [
-                remembered("paper", f"{kind}-{name}-{index}", partial(run_split, task, split))
-                for index, split in enumerate(task.splits())
-            ]
-            print(kind, name, "done", flush=True)
-    published = pl.read_csv(folder / "published.csv")
+    published = pl.read_csv(options.folder / "published.csv")
     header = ["Dataset", "ERM", "paper", "Per row", "paper", "Reweighted", "Structural", "paper"]
     note = "Worst-case test error in percent ± its deviation over splits (ordinary error)."
-    for kind in TASKS:
+    for kind, names in TASKS.items():
+        chosen = [name for name in names if options.dataset in (None, name)]
+        if not chosen:
+            continue
+        results = {name: run_dataset(options.folder, name, kind) for name in chosen}
         for divergence in SHIFTS:
             rows = table(results, published, kind, divergence)
-            publish(f"paper-{kind}-{divergence}", header, rows, note=note)
+            title = f"paper-{kind}-{divergence}"
+            if options.dataset:
+                print(f"{title}\n{markdown_table(header, rows[:1])}\n{note}\n")
+            else:
+                publish(title, header, rows, note=note)
 
 
 if __name__ == "__main__":
