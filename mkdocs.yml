@@ -24,6 +24,7 @@ plugins:
             show_source: false
 
 markdown_extensions:
+  - def_list
   - pymdownx.highlight
   - pymdownx.snippets: {check_paths: true}
   - pymdownx.superfences
@@ -51,11 +52,14 @@ nav:
       - guides/kernels.md
       - guides/pytorch.md
       - guides/dask.md
+      - guides/coming-from.md
   - Reference:
       - reference/api.md
       - reference/commands.md
       - reference/pairings.md
       - reference/files.md
+      - reference/glossary.md
+      - reference/sources.md
       - reference/architecture.md
   - Mathematics:
       - mathematics/divergences.md
