@@ -36,6 +36,7 @@ validation:
 
 nav:
   - index.md
+  - tutorial.md
   - Guides:
       - guides/choosing.md
       - guides/sets.md

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.stats import norm
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.linear_model import LinearRegression, Ridge
-from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
+from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
@@ -125,3 +125,13 @@ def test_a_learner_of_ones_own_competes_and_its_best_setting_is_refitted():
     assert {each.learner for each in selection.candidates} == {"linear", "Ridge", "polynomial"}
     assert selection.best.name == "plain polynomial"
     np.testing.assert_allclose(selection.model[-1].coef_, [0, -2, 0, 1], atol=0.06)
+
+
+def test_thresholds_of_folds_with_another_class_mix_do_not_reach_the_final_model():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(3000, 2)), rng.random(3000) < np.linspace(0.01, 0.3, 3000)
+    options = {"classification": True, "learner": "linear", "alpha": 1.0}
+    forward = sp.select_model(X, y, cv=TimeSeriesSplit(3), **options)
+    assert not any(each.offsets for each in forward.candidates)
+    assert "Tuned thresholds were left out" in " ".join(forward.notes)
+    assert any(each.offsets for each in sp.select_model(X, y, **options).candidates)

@@ -33,6 +33,8 @@ from .search import Result, Validation, encode_features, search
 _SMALL = 3000
 # Groups whose mix is this close to even, in total variation, gain nothing from reweighting.
 _NEARLY_EVEN = 0.05
+# A class whose share in a fold is off by this fraction moves that fold's scores off the others'.
+_OTHER_MIX = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,6 +191,12 @@ def select_rows(
     if like is not None:
         trainings = [like.training]
         scorers = [scorers[like.offsets]]
+    elif len(scorers) > 1 and not _same_class_mix(data, splits):
+        scorers = scorers[:1]
+        notes.append(
+            "Tuned thresholds were left out: the folds trained on another mix of classes than the "
+            "whole table has, so their thresholds would not suit the final model."
+        )
 
     tried: list[tuple[Candidate, Result]] = []
     steps = len(kinds) * len(trainings) + 1
@@ -288,6 +296,17 @@ def _scorers(
     if data.classes is None:
         return [WorstCaseScorer(data, splits, loss)]
     return [WorstCaseScorer(data, splits, loss), OffsetScorer(data, splits, loss)]
+
+
+def _same_class_mix(data: TrainingData, splits: Splits) -> bool:
+    """Whether each fold trains on about the class shares of all rows, as shuffled folds do."""
+    counts = np.bincount(data.target)
+    for train, _ in splits:
+        expected = counts * len(train) / counts.sum()
+        gap = np.abs(np.bincount(data.target[train], minlength=len(counts)) - expected)
+        if (gap > np.maximum(_OTHER_MIX * expected, 3 * np.sqrt(expected))).any():
+            return False
+    return True
 
 
 def _candidate(result: Result, training: str) -> Candidate:
