@@ -83,6 +83,13 @@ def test_a_larger_class_share_fires_inside_the_worst_case():
     assert sp.monitor(model, rows["y"], X=rows).reference.limit == pytest.approx(max(figures))
 
 
+def test_a_small_calm_batch_does_not_overrule_the_skill_of_validation():
+    result = sp.audit_table(table(1, 25), model="rows")
+    assert result.report.skill == "none"
+    assert "Keep the model" in str(result)
+    assert "Do not deploy" in str(sp.audit_table(table(1, 25), model="rows", monitor=False))
+
+
 def test_the_advice_is_the_next_command():
     text = " ".join(run("audit late.csv --model time", 1).stdout.split())
     command = text.split("`")[1]

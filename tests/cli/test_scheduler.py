@@ -133,3 +133,15 @@ def test_kinds_come_from_all_pieces(scheduler):
     run("fit", "t", "--target", "y", "--alpha", 1e-6, "--shift", "kl:0", "-o", "m", *scheduler)
     new = pl.DataFrame({"x": [1.0, 9.0], "note": "none"})
     np.testing.assert_allclose(sp.load("m").predict(new), [3, 27], atol=0.1)
+
+
+def test_the_monitor_gives_the_verdict_that_memory_gives(scheduler, table):
+    run("fit", "parts", *FLAGS, "--learner", "linear", "--alpha", 0.01, "-o", "m")
+    rows = cleaned(table)
+    rows.with_columns(pl.col("paid").reverse()).write_parquet("late.parquet")
+    line = ("audit", "late.parquet", "--model", "m", "--json")
+    here, there = (json.loads(run(*line, *more, status=1).stdout) for more in ((), scheduler))
+    for name in ("risk", "low", "within_effect"):
+        found = there["backtest"]["periods"][0][name]
+        assert found == pytest.approx(here["backtest"]["periods"][0][name])
+    assert "not monitored" in run(*line, "--loss", "brier", *scheduler).stderr

@@ -36,6 +36,7 @@ class Expectation:
     limit: float
     limit_interval: Interval
     highest: float
+    showed_skill: bool
 
 
 @dataclass(frozen=True)
@@ -169,12 +170,15 @@ def _of_model(
     """
     familiar = shuffled or held_out
     risks = np.array([_risk_and_interval(each) for each in (familiar, held_out)])
-    limit, low, high = np.maximum(_LEEWAY * risks[0], risks[1]).tolist()
+    measure = _measure_of(familiar, model)
+    limits = np.maximum(_LEEWAY * risks[0], risks[1])
+    limit, low, high = np.minimum(limits, 1.0 if measure.is_rate else math.inf).tolist()
+    showed_skill = familiar.get("skill") in ("clear", "ranking")
     return replace(
         _parse({**familiar, "shift": _mix_shift(familiar["shift"]), "loss": "custom"}),
         name="the model's validation",
-        measure=_measure_of(familiar, model),
-        expectation=Expectation(limit, (low, high), float(risks[:, 2].max())),
+        measure=measure,
+        expectation=Expectation(limit, (low, high), float(risks[:, 2].max()), showed_skill),
     )
 
 

@@ -47,6 +47,9 @@ def table_audit_document(result: TableAudit) -> Document:
             # A model that has broken may show no skill, and an update is still the remedy.
             sentences = verdict.sentences | {NEXT_STEP: outcome.step}
             verdict = Verdict(outcome.conclusion, outcome.tone, sentences)
+    if not advice and _too_few_for_skill(result):
+        step = "Keep the model: it showed skill in validation, and this batch is too small to."
+        verdict = Verdict("No breach was found", "plain", verdict.sentences | {NEXT_STEP: step})
     document = replace(
         whole,
         title=f"Audit of the model for {result.columns['target']}",
@@ -67,6 +70,17 @@ def table_audit_document(result: TableAudit) -> Document:
         brief=later.brief,
         sections=lambda: chain(later.sections(), whole.sections()),
     )
+
+
+def _too_few_for_skill(result: TableAudit) -> bool:
+    """Whether a batch within the model's limit lacks only the rows to show the model's skill."""
+    report, history = result.report, result.backtest
+    if history is None or history.breached or report.difference is not None:
+        return False
+    reference = history.reference
+    if reference.expectation is None or not reference.expectation.showed_skill:
+        return False
+    return report.skill == "none" and 2 * report.rows < float(reference.rows.sum())
 
 
 def _leads(result: TableAudit) -> bool:
