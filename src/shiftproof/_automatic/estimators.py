@@ -163,6 +163,7 @@ def fit_rows(model: RobustAuto, rows: Rows, test: Rows | None = None) -> tuple[S
         model.decision_ = outcome.decision
     model.shift_ = data.shift
     model.by_ = data.by
+    model.per_exposure_ = rows.exposure is not None
     model.candidates_ = outcome.candidates
     model.forecast_ = outcome.forecast
     model.environment_risks_ = outcome.environments
@@ -194,7 +195,7 @@ class RobustAutoClassifier(ClassifierMixin, RobustAuto):
     """A blend of learners that is validated on whole periods or domains, and takes raw tables.
 
     Linear, kernel and boosted learners are validated once, and blended by their held-out Brier
-    score. The probabilities are calibrated and never tilted. Costs and the shift act on the
+    score. The probabilities are never tilted. Costs and the shift act on the
     decision alone, so ``predict`` need not be the class of the largest probability.
 
     Parameters

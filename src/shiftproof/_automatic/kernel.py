@@ -77,10 +77,15 @@ class KernelMember(Learner):
         """The centres, and gamma: between the scale of the data and that of one cluster."""
         order = np.random.default_rng(self.task.seed).permutation(self.used)
         X = self.task.rows.linear[order[: 3 * ROWS_PER_CENTRE * self.n_centres]]
+        # The mean of one row's copies would be that row, which a model file must not hold.
+        X = X[np.sort(np.unique(X, axis=0, return_index=True)[1])]
+        count = min(self.n_centres, len(X) // FEWEST_PER_CENTRE)
+        if count == 0:
+            return np.zeros((1, X.shape[1])), 1.0
         options = {"init": "random", "n_init": 1, "max_iter": 3, "random_state": self.task.seed}
-        found = KMeans(self.n_centres, **options).fit_predict(X)
-        sizes = np.bincount(found, minlength=self.n_centres)
-        sums = np.zeros((self.n_centres, X.shape[1]))
+        found = KMeans(count, **options).fit_predict(X)
+        sizes = np.bincount(found, minlength=count)
+        sums = np.zeros((count, X.shape[1]))
         np.add.at(sums, found, X)
         means = sums / np.maximum(sizes, 1)[:, None]
         overall = 2 * X.var(axis=0).sum() or 1.0

@@ -21,6 +21,7 @@ def calibrate_coverage(setup: Setup, predictions: Floats) -> Conformal:
         predictions=predictions,
         target=data.target[rows],
         weights=data.weights[rows],
+        index=rows,
         exposure=take(task.rows.exposure, rows),
         encoding=task.encoding,
         trees=task.rows.trees[rows] if data.classes is None else None,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.folds import Folds, Splits, make_folds, usable_splits
+from .._data.folds import Folds, Splits, make_folds, usable_splits, without_seen_units
 from .._data.groups import Groups, encode, encode_columns
 from .._data.periods import make_periods
 from .._data.rows import Rows
@@ -104,6 +104,7 @@ def plan_validation(data: TrainingData, cv: Any, work: int, seed: int) -> Plan:
     )
     if folds.scheme == "time":
         plan = _forward(data, count or 3)
+        plan = replace(plan, folds=without_seen_units(plan.folds, rows))
     elif folds.scheme == "group":
         labels = rows.sample_group if rows.groups is None else rows.groups
         plan = Plan(folds, encode_columns(labels, len(rows), "groups"))

@@ -87,7 +87,39 @@ class Conformal:
         for factor in needed.tolist():
             stretch *= np.exp(_STEP * ((factor > stretch) - (1 - coverage)))
             stretch = max(stretch, 1e-3)  # or else a run of hits would take as long to undo
-        return replace(self, stretch=float(stretch))
+        floor = self.floor if y.min() >= self.floor else -np.inf
+        return replace(self, stretch=float(stretch), floor=floor)
+
+    def completed_by(self, earlier: "Conformal") -> "Conformal":
+        """These thresholds, with the ``earlier`` ones wherever there were too few rows for any."""
+
+        def completed(own: Floats | None, other: Floats | None) -> Any:
+            if own is None or other is None:
+                return own if other is None else other * earlier.stretch
+            lacking = np.isposinf(own[:, 1])
+            # A higher coverage must not give a narrower interval.
+            widest = np.zeros(2) if lacking.all() else own[~lacking][-1]
+            low, high = (other * earlier.stretch).T
+            wider = np.column_stack([np.minimum(low, widest[0]), np.maximum(high, widest[1])])
+            return np.where(lacking[:, None], wider, own)
+
+        own, other = self.by_group or {}, earlier.by_group or {}
+        by_group = {name: completed(own.get(name), other.get(name)) for name in other | own}
+        by_class = self.by_class
+        if by_class is not None and earlier.by_class is not None:
+            by_class = np.array(list(map(completed, by_class, earlier.by_class)))
+        thresholds, guarantee = completed(self.thresholds, earlier.thresholds), self.guarantee
+        given = np.isfinite(self.thresholds[:, 1])
+        if (np.isfinite(thresholds[:, 1]) & ~given).any():
+            highest = LEVELS[given].max(initial=0.0)
+            guarantee += f" Above {highest:.1%}, it rests on the earlier calibration."
+        return replace(
+            self,
+            thresholds=thresholds,
+            guarantee=guarantee,
+            by_class=by_class,
+            by_group=by_group or None,
+        )
 
     def _limits(self, coverage: float, n_rows: int, groups: Any) -> Floats:
         level = _level(coverage)
@@ -126,11 +158,13 @@ class HeldOutRows:
 
     ``trees`` is their matrix under ``encoding``. ``groups`` are the user's, and ``shifting`` those
     whose mix ``shift`` moves. Without a shift, coverage is over the ``environments``, if any.
+    ``index`` tells the rows apart where some were predicted more than once.
     """
 
     predictions: Floats
     target: Targets
     weights: Floats
+    index: Indices | None = None
     exposure: Floats | None = None
     encoding: Encoding | None = None
     trees: Matrix = None
@@ -175,10 +209,9 @@ def calibrate(held_out: HeldOutRows, scale: tuple[Scale, Floats] | None = None) 
         names = enumerate(label_texts(groups.labels))
         by_group = {name: _own_thresholds(scores, groups.codes == code) for code, name in names}
     floor = 0.0 if held_out.never_negative else -np.inf
-    guarantee = _guarantee(scores, held_out.environment)
-    return Conformal(
-        find_thresholds(scores), model, floor, len(used), guarantee, by_class, by_group
-    )
+    count = len(used if held_out.index is None else np.unique(held_out.index[used]))
+    guarantee = _guarantee(scores, count, held_out.environment)
+    return Conformal(find_thresholds(scores), model, floor, count, guarantee, by_class, by_group)
 
 
 def class_scores(probabilities: Floats) -> Floats:
@@ -208,8 +241,8 @@ def _level(coverage: float) -> int:
     return int(np.searchsorted(LEVELS, coverage - 1e-9))
 
 
-def _guarantee(scores: Scores, environment: str) -> str:
-    rows = counted(len(scores.values), "held-out row")
+def _guarantee(scores: Scores, n_rows: int, environment: str) -> str:
+    rows = counted(n_rows, "held-out row")
     if scores.environments is not None:
         return (
             f"Coverage is meant for a new {environment}, and was set on {rows} of "

@@ -40,7 +40,7 @@ class Saved:
         return self.renamed.get(name, name)
 
 
-_FEATURES = "n_features_in_ feature_names_in_"
+_FEATURES = "n_features_in_ feature_names_in_ per_exposure_"
 _WORST_CASE = "shift_ by_ groups_ group_losses_ worst_case_probabilities_"
 _KERNEL_FIT = "fitted_shift_ rank_ bracket_ stretch_ violation_"
 _LINEAR_OPTIONS = "shift by loss l1_ratio signs fit_intercept tol max_iter random_state"

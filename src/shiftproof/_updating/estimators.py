@@ -79,9 +79,9 @@ class UpdatedRegressor(RegressorMixin, Updated):
 
 
 def own_columns(model: Any, X: Any) -> Any:
-    """X without the columns that the model was not fitted on."""
+    """The columns of X that the model was fitted on, in their order."""
     names = list(getattr(model, "feature_names_in_", ()))
-    return X[names] if names and set(names) < set(getattr(X, "columns", ())) else X
+    return X[names] if names and set(names) <= set(getattr(X, "columns", ())) else X
 
 
 def base_scores(model: Any, X: Any, link: str) -> Floats:

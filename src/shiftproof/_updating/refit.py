@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
 from .._audit.out_of_fold import fit_keyword
 from .._data.rows import Rows
@@ -17,6 +18,7 @@ from .._tables.frames import as_frame
 from .._tables.names import require_columns
 from .._typing import Floats, Indices
 from .estimators import base_scores
+from .inherited import inherited
 
 FEWEST_ROWS = 100
 # The new rows carry at least this share of the weight, unless each would count for too many.
@@ -38,6 +40,11 @@ def try_refit(
 ) -> Refit | None:
     """Refit if, on the ``held_out`` new rows, that beats the ``corrected`` scores beyond noise."""
     template = model.for_refit() if hasattr(model, "for_refit") else clone(model)
+    if "group" in inherited(model, "by_", ""):
+        # The old rows come without groups, and the same radius over rows would bias the refit.
+        last = template[-1] if isinstance(template, Pipeline) else template
+        if hasattr(last, "by"):
+            last.set_params(shift="kl:0", by="auto")
     keyword = fit_keyword(template, "sample_weight")
     if keyword is None:
         raise InputError(
@@ -79,4 +86,7 @@ def _stacked(old: Any, new: Any, names: Any) -> Any:
     for frame in frames:
         frame.columns = names
     both = pl.concat(frames, how="vertical_relaxed")
-    return both if isinstance(new, pl.DataFrame) else type(new)(both.to_dict(as_series=False))
+    if isinstance(new, pl.DataFrame):
+        return both
+    categories = [name for name in names if name in new and new[name].dtype.name == "category"]
+    return type(new)(both.to_dict(as_series=False)).astype(dict.fromkeys(categories, "category"))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 from scipy.special import stdtrit
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
@@ -16,7 +17,6 @@ from .._audit.audit import audit
 from .._automatic.decision import Decision
 from .._automatic.pipeline import TablePipeline
 from .._conformal.calibration import Conformal, HeldOutRows, calibrate
-from .._conformal.thresholds import LEVELS
 from .._data.exposure import as_rates, check_exposure
 from .._data.folds import Splits, make_folds
 from .._data.groups import encode_columns
@@ -26,9 +26,7 @@ from .._deployment.level_and_slope import DriftPrior, ScoreProblem, noise_level
 from .._deployment.update_result import Update
 from .._errors import InputError
 from .._estimators.encoding import Encoding, try_encoding
-from .._losses import make_loss, own_regression_loss
 from .._losses.base import Loss
-from .._losses.classification import Logistic
 from .._losses.measure import Brier
 from .._tables.frames import as_frame
 from .._tables.names import require_columns
@@ -37,9 +35,12 @@ from .._validation import check_vector
 from . import refit
 from .candidates import Chosen, Corrector, Matrices
 from .estimators import Updated, UpdatedClassifier, UpdatedRegressor, own_columns
+from .inherited import audit_options, inherited, loss_of
 
 _FEWEST_ROWS = 3
 _FOLDS = 5
+# This many whole, non-negative targets are taken to be counts.
+_FEWEST_COUNTS = 10
 
 
 def update(
@@ -94,6 +95,11 @@ def update(
         check_is_fitted(model)
     except (NotFittedError, TypeError) as error:
         raise InputError(f"model={model!r:.60} is not a fitted estimator. Fit it first.") from error
+    if exposure is None and inherited(model, "per_exposure_", default=False):
+        raise InputError("The model was fitted with an exposure. Pass that of these rows too.")
+    names = getattr(model, "feature_names_in_", None)
+    if names is not None and isinstance(X, np.ndarray) and X.shape[1:] == (len(names),):
+        X = pl.DataFrame(X, schema=list(names), orient="row")
     y, sample_weight = as_rates(y, sample_weight, exposure, classification=is_classifier(model))
     rows = Rows.checked(X, y, sample_weight, sample_group=sample_group, sample_unit=sample_unit)
     if exposure is not None:
@@ -117,10 +123,11 @@ class _Updating:
 
     def __init__(self, model: Any, rows: Rows, extra: list[str]) -> None:
         self.rows = rows
+        self.audit_options = audit_options(model, has_groups=rows.sample_group is not None)
         self.before: Conformal | None = getattr(_last_step(model), "conformal_", None)
         self.new = copy.copy(model) if isinstance(model, Updated) else _unchanged(model)
         self.readable = self._readable(extra)
-        self.loss: Loss = _loss_of(self.new.estimator_)
+        self.loss: Loss = loss_of(self.new.estimator_)
         if is_classifier(model):
             self.target: Any = class_codes(rows.y, self.new.classes_)
         else:
@@ -164,6 +171,7 @@ class _Updating:
         new.update_ = self._result(
             judged, self._predictions(scores[:, judged]), predictions, chosen, notes
         )
+        new.per_exposure_ = rows.exposure is not None
         new.figures_ = self._figures(judged, predictions)
         return new
 
@@ -196,7 +204,11 @@ class _Updating:
     def _never_negative(self) -> bool:
         if is_classifier(self.new) or self.target.min() < 0:
             return False
-        return self.loss.link == "log" or (self.before is not None and self.before.floor == 0)
+        if self.loss.link == "log" or self.rows.exposure is not None:
+            return True
+        if self.before is not None:
+            return self.before.floor == 0
+        return len(self.target) >= _FEWEST_COUNTS and not (self.target % 1).any()
 
     def _predictions(self, scores: Floats) -> Floats:
         predictions = self.loss.predictions(scores)
@@ -228,18 +240,7 @@ class _Updating:
         if before is not None and before.scale is not None:
             scale = before.scale, before.scale.of(rows.X, predictions)
         found = calibrate(held_out, scale)
-        lacking = np.isposinf(found.thresholds[:, 1])
-        if before is None or not (lacking & np.isfinite(before.thresholds[:, 1])).any():
-            return found
-        widest = found.thresholds[~lacking][-1:] if not lacking.all() else np.zeros((1, 2))
-        earlier = before.thresholds * before.stretch
-        earlier = np.column_stack(
-            [np.minimum(earlier[:, 0], widest[:, 0]), np.maximum(earlier[:, 1], widest[:, 1])]
-        )
-        highest = LEVELS[~lacking].max(initial=0.0)
-        guarantee = f"{found.guarantee} Above {highest:.1%}, it rests on the earlier calibration."
-        thresholds = np.where(lacking[:, None], earlier, found.thresholds)
-        return replace(found, thresholds=thresholds, guarantee=guarantee)
+        return found if before is None else found.completed_by(before)
 
     def _result(
         self, judged: Indices, before: Floats, after: Floats, chosen: Chosen, notes: list[str]
@@ -280,13 +281,19 @@ class _Updating:
     def _figures(self, judged: Indices, predictions: Floats) -> dict[str, Any]:
         """The audit that later batches are held against."""
         new, rows = self.new, self.rows.take(judged)
-        shared = {"sample_group": rows.sample_group, "sample_weight": rows.sample_weight}
-        if is_classifier(new):
-            classes, decision = new.classes_, new.decision_
-            decided = classes[decision.decide(predictions)]
-            report = audit(rows.y, decided, labels=classes, cost=decision.costs, **shared)
+        options: dict[str, Any] = {
+            "sample_group": rows.sample_group,
+            "sample_weight": rows.sample_weight,
+        }
+        options |= self.audit_options
+        if not is_classifier(new):
+            report = audit(rows.y, predictions, loss=self.loss, **options)
+        elif "loss" in options and options["loss"].reads == "probabilities":
+            report = audit(rows.y, predictions, labels=new.classes_, **options)
         else:
-            report = audit(rows.y, predictions, loss=self.loss, **shared)
+            decided = new.classes_[new.decision_.decide(predictions)]
+            options |= {"labels": new.classes_, "probabilities": predictions}
+            report = audit(rows.y, decided, cost=new.decision_.costs, **options)
         return replace(report, validation="validation on the rows of an update").to_dict()
 
 
@@ -294,19 +301,18 @@ def _unchanged(model: Any) -> Any:
     """An updated model that has no corrections yet."""
     if not hasattr(model, "predict"):
         raise InputError(f"The model is a {type(model).__name__}, which does not predict.")
-    last = _last_step(model)
     new: Any = UpdatedClassifier() if is_classifier(model) else UpdatedRegressor()
     new.estimator_ = copy.deepcopy(model)  # or else refitting that would change this
     new.corrections_ = ()
-    new.drift_prior_ = getattr(last, "drift_prior_", DriftPrior())
+    new.drift_prior_ = inherited(model, "drift_prior_", DriftPrior())
     if is_classifier(model):
         if not (hasattr(model, "predict_proba") or hasattr(model, "decision_function")):
             raise InputError(
                 "An update needs predict_proba or decision_function. Pass such a model."
             )
         new.classes_ = np.asarray(model.classes_)
-        new.decision_ = getattr(last, "decision_", Decision(None, np.zeros(len(new.classes_))))
-    new.link_ = _loss_of(model).link
+        new.decision_ = inherited(model, "decision_", Decision(None, np.zeros(len(new.classes_))))
+    new.link_ = loss_of(model).link
     for name in ("n_features_in_", "feature_names_in_"):
         if hasattr(model, name):
             setattr(new, name, getattr(model, name))
@@ -315,15 +321,6 @@ def _unchanged(model: Any) -> Any:
 
 def _last_step(model: Any) -> Any:
     return _last_step(model[-1]) if isinstance(model, Pipeline) and len(model) == 1 else model
-
-
-def _loss_of(model: Any) -> Loss:
-    """The loss that the correction minimises, which keeps a median or a quantile what it is."""
-    if is_classifier(model):
-        return make_loss(Logistic(), n_classes=len(model.classes_))
-    while isinstance(model, Pipeline) or hasattr(model, "estimator_"):
-        model = model[-1] if isinstance(model, Pipeline) else model.estimator_
-    return own_regression_loss(model)
 
 
 def _remembered(prior: DriftPrior, noise: float, n_rows: int) -> float:

@@ -69,6 +69,7 @@ class BaseRobustBoosting(BaseEstimator, ABC):
             The rows that are held out together, such as one patient's visits.
         """
         y, sample_weight = as_rates(y, sample_weight, exposure, classification=is_classifier(self))
+        self.per_exposure_ = exposure is not None
         table = as_table(X)
         data = training_data(
             Rows.checked(

@@ -83,6 +83,7 @@ class RobustLinear(BaseEstimator):
             model learns the rate y/exposure, and each row counts in proportion to its exposure.
         """
         self._fit_each([self], X, y, sample_weight, sample_group, exposure)
+        self.per_exposure_ = exposure is not None
         return self
 
     def _fit_each(

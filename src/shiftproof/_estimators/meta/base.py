@@ -62,6 +62,7 @@ class RobustMeta(MetaEstimatorMixin, BaseEstimator, ABC):
         """
         learner = self._learner()
         y, sample_weight = as_rates(y, sample_weight, exposure, classification=is_classifier(self))
+        self.per_exposure_ = exposure is not None
         data = training_data(
             Rows.checked(X, y, sample_weight, sample_group=sample_group, sample_unit=sample_unit),
             shift=self.shift,
