@@ -16,6 +16,8 @@ import shiftproof as sp
 
 SHIFT, SPLITS = "kl:0.5", 5
 DATASETS = ["blood", "diabetes", "german", "splice", "svmguide3"]
+# fairlearn takes minutes for each cell of the table, so it runs on these only.
+FAIRLEARN = [("histogram boosting", name) for name in DATASETS[:4]]
 LEARNERS = {
     "histogram boosting": HistGradientBoostingClassifier(random_state=0),
     "random forest": RandomForestClassifier(random_state=0),
@@ -51,6 +53,17 @@ def worst_case_errors(task, learner, method):
     return errors
 
 
+def mean_error(folder, name, learner, method):
+    if method == "fairlearn" and (learner, name) not in FAIRLEARN:
+        return np.nan
+    measure = partial(worst_case_errors, paper_data.load(folder, name), learner, method)
+    return np.mean(remembered("meta", f"{learner}-{name}-{method}", measure))
+
+
+def percents(errors, style=""):
+    return ["" if np.isnan(error) else f"{style}{100 * error:.1f}{style}" for error in errors]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
@@ -59,16 +72,9 @@ def main():
     for learner in LEARNERS:
         table = []
         for name in DATASETS:
-            measure = partial(worst_case_errors, paper_data.load(folder, name), learner)
-            table.append(
-                [
-                    np.mean(remembered("meta", f"{learner}-{name}-{m}", partial(measure, m)))
-                    for m in METHODS
-                ]
-            )
-            rows.append([learner, name, *(f"{100 * error:.1f}" for error in table[-1])])
-        means = np.mean(table, axis=0)
-        rows.append([learner, "**mean**", *(f"**{100 * error:.1f}**" for error in means)])
+            table.append([mean_error(folder, name, learner, method) for method in METHODS])
+            rows.append([learner, name, *percents(table[-1])])
+        rows.append([learner, "**mean**", *percents(np.mean(table, axis=0), "**")])
     note = f"Worst-case error in percent under {SHIFT}, over {SPLITS} splits into halves."
     publish("meta", ["Learner", "Dataset", *METHODS], rows, note=note)
 

@@ -1,4 +1,4 @@
-"""Anchor regression (Rothenhäusler, Meinshausen, Bühlmann and Peters, arXiv:1801.06229)."""
+"""Anchor regression, the method of Rothenhäusler, Meinshausen, Bühlmann and Peters."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -35,7 +35,7 @@ class Anchor(Shift):
     Parameters
     ----------
     strength : float
-        The paper's γ. 1 gives least squares, and 4 guards against shifts twice as large as those
+        Often written γ. 1 gives least squares, and 4 guards against shifts twice as large as those
         seen. Very large values approach two-stage least squares with the environment as the
         instrument, and 0 gives each environment its own intercept during training.
 
