@@ -18,7 +18,7 @@ lint: .venv/dev
 	$(BIN)/lint-imports --no-cache
 
 docs: .venv/dev
-	$(BIN)/mkdocs build --strict
+	$(BIN)/zensical build --strict --clean
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

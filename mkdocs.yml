@@ -1,9 +1,9 @@
+# Zensical builds the manual from this file.
 site_name: shiftproof
 site_description: Train and audit models that hold up when the data shifts.
 use_directory_urls: false
 
 theme:
-  name: material
   font: false
   features: [navigation.sections, content.code.copy]
 
@@ -31,8 +31,8 @@ markdown_extensions:
   - toc: {permalink: true}
 
 validation:
-  anchors: warn
-  omitted_files: warn
+  invalid_links: true
+  invalid_link_anchors: true
 
 nav:
   - index.md

@@ -28,6 +28,12 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
         exec(compile(padding + block[1], str(page), "exec"), namespace)
 
 
+def test_the_navigation_lists_every_page_once():
+    navigation = (ROOT / "mkdocs.yml").read_text(encoding="utf-8").split("\nnav:")[1]
+    listed = [ROOT / "docs" / name for name in re.findall(r"\S+\.md", navigation)]
+    assert sorted(listed) == sorted((ROOT / "docs").rglob("*.md"))
+
+
 def test_every_public_name_is_in_the_reference():
     reference = (ROOT / "docs/reference/api.md").read_text(encoding="utf-8")
     public = {f"{module.__name__}.{name}" for module in (sp, sp.torch) for name in module.__all__}
