@@ -62,11 +62,9 @@ def loss_of(model: Any) -> Loss:
     name = next((name for name, known in _OBJECTIVES.items() if objective in known), None)
     if name is None:
         return own_regression_loss(inner)
-    if name != "quantile":
-        return make_loss(name)
     options = inner.get_params()
     level = options.get("quantile_alpha", options.get("alpha", _LIGHTGBM_QUANTILE))
-    return make_loss("quantile", quantile=level)
+    return make_loss(name, quantile=level)  # the other losses have no use for the level
 
 
 def audit_options(model: Any, *, has_groups: bool) -> dict[str, Any]:
