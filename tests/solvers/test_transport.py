@@ -195,6 +195,15 @@ def test_a_loss_without_a_certificate_names_the_remedy():
     assert sp.certify(model, X, y, cost=0, loss="huber").risk == pytest.approx(expected, rel=1e-5)
 
 
+def test_a_certificate_above_the_entropy_of_the_labels_is_vacuous():
+    X, y = make_data("log_loss", 50)
+    small, large = sp.certify(LogisticRegression().fit(X, y), X, y, cost=[1e-6, 100])
+    shares = np.bincount(y) / 50
+    assert small.trivial_risk == pytest.approx(-shares @ np.log(shares))
+    assert (small.vacuous, large.vacuous) == (False, True)
+    assert "Try a cost below" in str(large)
+
+
 def test_several_costs_give_a_certificate_each():
     X, y = make_data("log_loss", 30)
     model, costs = LogisticRegression().fit(X, y), np.array([0.01, 0.5])

@@ -74,7 +74,8 @@ def certify(  # type: ignore[misc]
     Returns
     -------
     Certificate, or a list of them
-        ``risk`` is the bound, and ``str()`` states it in words.
+        ``risk`` is the bound, and ``str()`` states it in words. ``vacuous`` is true if a constant
+        prediction would do as well, and the words then say what would tighten it.
 
     Examples
     --------
@@ -112,13 +113,27 @@ def certify(  # type: ignore[misc]
     elif loss_ceiling is not None:
         raise InputError("loss_ceiling depends on the bandwidth. Pass bandwidth= as well.")
     make = partial(
-        make_certificate, kind="bound", loss=name, loss_ceiling=loss_ceiling, confidence=confidence
+        make_certificate,
+        kind="bound",
+        loss=name,
+        loss_ceiling=loss_ceiling,
+        confidence=confidence,
+        constant_risk=_constant_risk(row_loss, scores, targets, power),
     )
     certificates = []
     for each in costs:
         sigma = bandwidth or _tightest_bandwidth(smoothed, each)
         certificates.append(make(losses, smoothed(sigma), bandwidth=sigma, cost=each))
     return certificates if np.ndim(cost) else certificates[0]
+
+
+def _constant_risk(loss: Loss, scores: Floats, y: Targets, power: float) -> float:
+    """The least mean loss of a few predictions that ignore the features."""
+    constants = [scores.mean(axis=1, keepdims=True), np.zeros((len(scores), 1))]
+    if loss.reads == "probabilities":
+        shares = np.bincount(y.astype(np.intp), minlength=max(2, len(scores))) / len(y)
+        constants.append(loss.scores(shares[None]))
+    return min(float(np.mean(loss.value(c.repeat(len(y), axis=1), y) ** power)) for c in constants)
 
 
 def _tightest_bandwidth(smoothed: Callable[[float], Floats], cost: float) -> float:

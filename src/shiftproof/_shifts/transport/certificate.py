@@ -125,7 +125,7 @@ def make_certificate(
     loss: str | None,
     loss_ceiling: float | None,
     confidence: float,
-    constant_risk: float = math.inf,
+    constant_risk: float,
 ) -> Certificate:
     """Build it from each row's loss and smoothed loss.
 
