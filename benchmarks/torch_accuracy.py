@@ -64,7 +64,7 @@ def excess(task, shift, *, balanced, steps=3000, size=256, alpha=1e-2):
 
 def exact(options):
     shifts, rows = ["kl:0.5", "chi2:0.5", "cvar:0.2", "worst"], []
-    for name, kind in [("adult", "class"), ("ijcnn1", "class"), ("mnist", "subcategory")]:
+    for name, kind in [("mnist", "subcategory"), ("adult", "class"), ("ijcnn1", "class")]:
         task = paper_data.load(options.folder / "paper", name, shift=kind)
         for sampler in ("plain", "balanced"):
             runs = {s: partial(excess, task, s, balanced=sampler == "balanced") for s in shifts}

@@ -18,10 +18,10 @@ from torch import nn
 
 from shiftproof.torch import ARKS, PGD, WRM
 
-TASKS = ("pose", "sunglasses")
+# The Euclidean length of the feared change. At 1, 16 pixels darken by a quarter of the range. That
+# is enough to paint sunglasses on, so the task of finding them must fear less.
+TASKS = {"pose": 1.0, "sunglasses": 0.25}
 FOLDS = 4
-# The Euclidean length of the feared change: 16 pixels that darken by a quarter of the range.
-FEARED = {"size": 1.0, "norm": "l2", "steps": 3, "bounds": (0, 1)}
 
 
 def load(folder):
@@ -59,8 +59,9 @@ def compare(data, task, *, seed, steps=300):
     y = data[task]
     glasses = data["sunglasses"].bool()
     usable = ~glasses if task == "pose" else torch.ones_like(glasses)
-    attack = PGD(FEARED["size"], norm="l2", steps=15, bounds=(0, 1))
-    makers = {"plain": lambda: plain, "WRM": lambda: WRM(**FEARED), "ARKS": lambda: ARKS(**FEARED)}
+    feared = {"size": TASKS[task], "norm": "l2", "steps": 3, "bounds": (0, 1)}
+    attack = PGD(TASKS[task], norm="l2", steps=15, bounds=(0, 1))
+    makers = {"plain": lambda: plain, "WRM": lambda: WRM(**feared), "ARKS": lambda: ARKS(**feared)}
     errors = {}
     moved = x.clone()
     for name, make in makers.items():
