@@ -1,7 +1,7 @@
 """Face classifiers on people with and without sunglasses, and the worst-case faces that ARKS finds.
 
-    python examples/sunglasses.py DATA_FOLDER                        # where does the head point?
-    python examples/sunglasses.py DATA_FOLDER --predict sunglasses   # the task of the ARKS paper
+    python examples/sunglasses.py DATA_FOLDER
+    python examples/sunglasses.py DATA_FOLDER --predict sunglasses --size 0.25
 
 The folder holds faces.npz, with the grey `images`, and for each its `person`, `pose` and whether
 it shows `sunglasses`. Tom Mitchell's CMU Face Images have this form. The pose is learned from faces
@@ -18,10 +18,10 @@ from torch import nn
 
 from shiftproof.torch import ARKS, PGD, WRM
 
-# The Euclidean length of the feared change. At 1, 16 pixels darken by a quarter of the range. That
-# is enough to paint sunglasses on, so the task of finding them must fear less.
-TASKS = {"pose": 1.0, "sunglasses": 0.25}
+TASKS = ("pose", "sunglasses")
 FOLDS = 4
+# The Euclidean length of the feared change: 16 pixels that darken by a quarter of the range.
+SIZE = 1.0
 
 
 def load(folder):
@@ -53,14 +53,14 @@ def train(criterion, x, y, *, seed, steps):
     return model.eval()
 
 
-def compare(data, task, *, seed, steps=300):
+def compare(data, task, *, seed, steps=300, size=SIZE):
     """Each method's errors without sunglasses, with them and under attack, and ARKS's faces."""
     x = data["x"]
     y = data[task]
     glasses = data["sunglasses"].bool()
     usable = ~glasses if task == "pose" else torch.ones_like(glasses)
-    feared = {"size": TASKS[task], "norm": "l2", "steps": 3, "bounds": (0, 1)}
-    attack = PGD(TASKS[task], norm="l2", steps=15, bounds=(0, 1))
+    feared = {"size": size, "norm": "l2", "steps": 3, "bounds": (0, 1)}
+    attack = PGD(size, norm="l2", steps=15, bounds=(0, 1))
     makers = {"plain": lambda: plain, "WRM": lambda: WRM(**feared), "ARKS": lambda: ARKS(**feared)}
     errors = {}
     moved = x.clone()
@@ -96,13 +96,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="the folder that holds faces.npz")
     parser.add_argument("--predict", choices=TASKS, default="pose")
+    parser.add_argument("--size", type=float, default=SIZE, help="the feared Euclidean change")
     parser.add_argument("--steps", type=int, default=300, help="of each training")
     parser.add_argument("--output", default="sunglasses.png")
     options = parser.parse_args()
     if not (options.folder / "faces.npz").is_file():
         parser.error(f"{options.folder} holds no faces.npz.")
     data = load(options.folder)
-    errors, moved = compare(data, options.predict, seed=0, steps=options.steps)
+    errors, moved = compare(data, options.predict, seed=0, steps=options.steps, size=options.size)
     print(f"Error in predicting the {options.predict}, on unseen people")
     print(f"{'':<6}{'without sunglasses':>20}{'with sunglasses':>20}{'all, attacked':>20}")
     for name, row in errors.items():
