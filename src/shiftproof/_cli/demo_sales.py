@@ -1,10 +1,11 @@
 """The demo of a model's life, on simulated shops whose sales grow and then jump."""
 
+from typing import Any
+
 import lightgbm as lgb
 import numpy as np
 import polars as pl
 
-from .._typing import Floats
 from .._updating.update import update
 from .._workflows.fit import fit_table
 from .terminal import echo, echo_paragraph, echo_table
@@ -69,5 +70,5 @@ def _lightgbm(table: pl.DataFrame) -> lgb.Booster:
     return lgb.train({"objective": "regression", "verbosity": -1}, rows)
 
 
-def _miss(predictions: Floats, table: pl.DataFrame) -> str:
+def _miss(predictions: Any, table: pl.DataFrame) -> str:
     return f"{np.sqrt(np.mean((predictions - table['sales'].to_numpy()) ** 2)):.1f}"
