@@ -45,3 +45,31 @@ def test_the_example_of_compare_is_an_excerpt_of_a_real_run():
     excerpt = guide.split("```text\n")[1].split("```")[0]
     real = " ".join((ROOT / "benchmarks/results/compare.txt").read_text(encoding="utf-8").split())
     assert [line for line in excerpt.splitlines() if " ".join(line.split()) not in real] == []
+
+
+@pytest.mark.parametrize(
+    ("results", "label", "columns", "sentence"),
+    [
+        ("real-shift", "Geometric mean", [1, 2, 3, 4], "| Geometric mean | {} | {} | {} | {} |"),
+        ("real-shift", "Worst task", [1, 2, 3, 4], "| Worst task | {} | {} | {} | {} |"),
+        ("update", "50", [2], "leaves {} of the model's error"),
+        ("update", "50", [6], "labels added, has {} of it"),
+        (
+            "coverage",
+            "Intervals",
+            [2, 3],
+            "{} of deployment rows, where MAPIE's on LightGBM cover {}",
+        ),
+        ("paper-class-kl", "mean", [1, 5], "is {}% when trained plainly, {}% with classes"),
+        ("paper-class-kl", "mean", [6], "{}% when trained robustly"),
+        ("auto", "Mean", [3], "trees and kernels, has {}%"),
+    ],
+)
+def test_the_figures_of_the_readme_are_those_of_the_benchmarks(results, label, columns, sentence):
+    def plain(path):
+        return path.read_text(encoding="utf-8").replace("**", "")
+
+    lines = plain(ROOT / "benchmarks" / "results" / f"{results}.md").splitlines()
+    (cells,) = [line.split("|")[1:] for line in lines if line.startswith(f"| {label} |")]
+    figures = [cells[column].split()[0] for column in columns]
+    assert sentence.format(*figures) in " ".join(plain(ROOT / "README.md").split())
