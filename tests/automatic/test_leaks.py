@@ -1,6 +1,7 @@
 """Neither the figures nor the model file lean on training rows."""
 
 import numpy as np
+import pytest
 from sklearn.tree import DecisionTreeRegressor
 
 import shiftproof as sp
@@ -23,3 +24,10 @@ def test_copies_of_a_row_do_not_become_a_centre():
     terms = [term for member in model.blend_.members for term in member.terms]
     (centres,) = [term.centres for term in terms if hasattr(term, "centres")]
     assert not np.isclose(rows[:, None], centres, atol=1e-5).all(axis=2).any()
+
+
+@pytest.mark.parametrize("seed", [4, 9, 13])
+def test_noise_that_is_lucky_in_the_folds_gets_no_claim_of_skill(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(300, 10)), rng.normal(size=300) > 0.5
+    assert sp.RobustAutoClassifier().fit(X, y).report_.skill == "none"

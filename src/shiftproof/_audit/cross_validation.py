@@ -236,4 +236,5 @@ def audit_held_out(
     tested = np.count_nonzero(np.bincount(rows))
     if tested < len(y) and folds.scheme != "test":
         validation += f"; {tested:,} of {len(y):,} rows were tested"
-    return replace(report, validation=validation, notes=folds.notes)
+    mutual = len(folds.splits) > 1 and folds.scheme != "time"
+    return replace(report, validation=validation, notes=folds.notes, _mutual_folds=mutual)

@@ -63,6 +63,7 @@ class AuditReport(Presentable):
     confidence: float = 0.95
     limit: float | None = None
     validation: str | None = None
+    _mutual_folds: bool = field(default=False, kw_only=True)
     notes: tuple[str, ...] = ()
     group_name: str | None = None
     slices: tuple[Slice, ...] | None = None
@@ -245,7 +246,9 @@ class AuditReport(Presentable):
             return None
         gain = self.constant.ordinary_risk - self.ordinary_risk
         margin = self.ordinary_interval[1] - self.ordinary_risk
-        return has_skill(self._tally, self.diagnostics, gain, margin, self.confidence)
+        return has_skill(
+            self._tally, self.diagnostics, gain, margin, self.confidence, mutual=self._mutual_folds
+        )
 
     def compare_shifts(self, shifts: Sequence[Shift | str] | None = None) -> pl.DataFrame:
         """The ``worst_case_risk`` of the same rows under each ``shift``, with its interval.

@@ -8,16 +8,27 @@ from .tally import Tally
 
 
 def has_skill(
-    tally: Tally, diagnostics: Diagnostics, gain: float, margin: float, confidence: float
+    tally: Tally,
+    diagnostics: Diagnostics,
+    gain: float,
+    margin: float,
+    confidence: float,
+    *,
+    mutual: bool,
 ) -> str:
-    """`AuditReport.skill`, given the ``gain`` over the best constant and the risk's ``margin``."""
+    """`AuditReport.skill`, given the ``gain`` over the best constant and the risk's ``margin``.
+
+    In folds that are ``mutual``, each of two rows helps to predict the other. Without any signal,
+    that doubles the variance of the figures.
+    """
     z = -ndtri((1 - confidence) / 2)
     if diagnostics.residuals is not None:
         # Both losses are large on the same rows, so their difference is surer than either.
         margin = z * diagnostics.residuals.gain_error
-    if gain > max(margin, 0.0):
+    widening = np.sqrt(2) if mutual else 1.0
+    if gain > max(widening * margin, 0.0):
         return "clear"
-    return "ranking" if _separation(tally, diagnostics) > z else "none"
+    return "ranking" if _separation(tally, diagnostics) > widening * z else "none"
 
 
 def mean_auc(diagnostics: Diagnostics, positive: int | None) -> float | None:
