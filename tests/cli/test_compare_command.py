@@ -99,7 +99,7 @@ def test_counters_and_dates_are_left_out_unless_kept(run):
 
 def test_model_estimates_the_class_mix_or_refuses(run, tmp_path):
     training, path = table(500, 0), str(tmp_path / "model")
-    model = make_pipeline(sp.TableEncoder(), sp.RobustClassifier())
+    model = make_pipeline(sp.TableEncoder(warn=False), sp.RobustClassifier())
     sp.save(model.fit(training.drop("label"), training["label"]), path)
     old, new = table(1500, 1), table(1500, 2, positive=0.6).drop("label")
     mix = run(old, new, "--model", path, "--json")["class_mix"]

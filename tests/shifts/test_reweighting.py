@@ -154,7 +154,7 @@ def test_smoothing_brackets_the_risk_and_has_the_right_derivatives(shift, temper
     slope = (up.value - down.value) / (2 * move)
     assert slope == pytest.approx(p * here.ratios(losses) @ direction, abs=1e-4)
     expected = np.zeros(4)
-    for weights, fixed in here.sensitivities(losses):
+    for weights, fixed, _ in here.sensitivities(losses):
         held = fixed * (p * weights)
         expected += p * weights * direction
         expected -= held.T @ np.linalg.solve(held @ fixed.T, held @ direction)

@@ -164,7 +164,7 @@ def test_the_whole_life_of_a_model(tmp_path, monkeypatch, task):
     assert figures["expected_gain"] > 0.5
     assert (tmp_path / "old").read_bytes() == earlier
     assert coverage(run("predict", "new", "later.csv", "--coverage", 0.9).stdout) > 0.84
-    assert "not breached" in run("audit", "later.csv", "--model", "new").stdout
+    assert "not breached" in " ".join(run("audit", "later.csv", "--model", "new").stdout.split())
     assert "Expected gain" in run("update", "new", "later.csv", "-o", "new").stdout
 
     model = sp.fit_table(tables["past"], target="y", time="month").model

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import lightgbm as lgb
 import numpy as np
 
 from .._estimators.boosting.features import categorical_positions
@@ -53,6 +52,8 @@ def fit_scale(
     if encoding is None or not splits or min(len(train) for train, _ in splits) < FEWEST_ROWS:
         return Scale(unit), scales
     matrix = with_column(trees, predictions)
+    import lightgbm as lgb
+
     boosters = []
     for train, test in splits:
         train = train[:: 1 + len(train) // _MOST_ROWS]

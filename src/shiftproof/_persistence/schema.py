@@ -147,12 +147,12 @@ SAVED = {
     "RobustMetaClassifier": Saved(
         "shiftproof:RobustMetaClassifier",
         _META_OPTIONS,
-        f"estimator_ offsets_ classes_ validation_risks_ {_WORST_CASE}",
+        f"estimator_ offsets_ classes_ validation_risks_ per_exposure_ {_WORST_CASE}",
     ),
     "RobustMetaRegressor": Saved(
         "shiftproof:RobustMetaRegressor",
         _META_OPTIONS,
-        f"estimator_ validation_risks_ {_WORST_CASE}",
+        f"estimator_ validation_risks_ per_exposure_ {_WORST_CASE}",
     ),
     # Intervals and updates
     "RobustConformal": Saved(

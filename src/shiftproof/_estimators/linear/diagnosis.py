@@ -76,7 +76,7 @@ def _doubt_about_scales(fit: LinearFit, rows: Sample, loss: Loss, settings: Sett
                 f"The target varies by about {unit:.2g}. In such units the penalty outweighs "
                 f"loss='{loss}', and flattens the model. Divide alpha or the target by that number."
             )
-    if np.ptp(np.percentile(scores, [25, 75], axis=1), axis=0).max() > 0.01 * unit:
+    if np.ptp(np.percentile(scores, [25, 75], axis=1), axis=0).max() > 0.1 * unit:
         return None
     for j in range(0 if sparse.issparse(rows.columns) else rows.columns.shape[1]):
         if remark := far_value_remark(rows.columns[:, j], f"Feature {j}"):

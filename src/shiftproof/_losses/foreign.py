@@ -1,0 +1,44 @@
+"""The losses of other libraries' regressors that do not predict a mean on the target's scale."""
+
+from typing import Any
+
+from sklearn.linear_model import (
+    GammaRegressor,
+    PoissonRegressor,
+    QuantileRegressor,
+    TweedieRegressor,
+)
+
+from . import make_loss
+from .base import Loss
+
+# As LightGBM and XGBoost call them.
+_OBJECTIVES = {
+    "absolute_error": ("l1", "mae", "regression_l1", "mean_absolute_error", "reg:absoluteerror"),
+    "quantile": ("quantile", "reg:quantileerror"),
+    "poisson": ("poisson", "count:poisson"),
+    "gamma": ("gamma", "reg:gamma"),
+    "tweedie": ("tweedie", "reg:tweedie"),
+}
+_LIGHTGBM_QUANTILE = 0.9
+
+
+def foreign_loss(model: Any) -> Loss | None:
+    """Our loss for the same quantity and link as the model's, if its kind is known."""
+    if isinstance(model, QuantileRegressor):
+        return make_loss("quantile", quantile=model.quantile)
+    if isinstance(model, GammaRegressor):
+        return make_loss("gamma")
+    if isinstance(model, PoissonRegressor):
+        return make_loss("poisson")
+    if isinstance(model, TweedieRegressor) and model.power >= 1 and model.link != "identity":
+        if 1 < model.power < 2:
+            return make_loss("tweedie", power=model.power)
+        return make_loss("poisson" if model.power == 1 else "gamma")
+    objective = getattr(model, "objective", None)
+    name = next((name for name, known in _OBJECTIVES.items() if objective in known), None)
+    if name != "quantile":
+        return None if name is None else make_loss(name)
+    options = model.get_params()
+    level = options.get("quantile_alpha", options.get("alpha", _LIGHTGBM_QUANTILE))
+    return make_loss("quantile", quantile=level)
