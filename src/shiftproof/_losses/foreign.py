@@ -2,13 +2,6 @@
 
 from typing import Any
 
-from sklearn.linear_model import (
-    GammaRegressor,
-    PoissonRegressor,
-    QuantileRegressor,
-    TweedieRegressor,
-)
-
 from . import make_loss
 from .base import Loss
 
@@ -25,13 +18,14 @@ _LIGHTGBM_QUANTILE = 0.9
 
 def foreign_loss(model: Any) -> Loss | None:
     """Our loss for the same quantity and link as the model's, if its kind is known."""
-    if isinstance(model, QuantileRegressor):
+    kind = type(model).__name__
+    if kind == "QuantileRegressor":
         return make_loss("quantile", quantile=model.quantile)
-    if isinstance(model, GammaRegressor):
+    if kind == "GammaRegressor":
         return make_loss("gamma")
-    if isinstance(model, PoissonRegressor):
+    if kind == "PoissonRegressor":
         return make_loss("poisson")
-    if isinstance(model, TweedieRegressor) and model.power >= 1 and model.link != "identity":
+    if kind == "TweedieRegressor" and model.power >= 1 and model.link != "identity":
         if 1 < model.power < 2:
             return make_loss("tweedie", power=model.power)
         return make_loss("poisson" if model.power == 1 else "gamma")
