@@ -191,11 +191,13 @@ def select_rows(
     if like is not None:
         trainings = [like.training]
         scorers = [scorers[like.offsets]]
-    elif len(scorers) > 1 and not _same_class_mix(data, splits):
-        scorers = scorers[:1]
+    # A linear model's scores may be nearly flat, and then its intercept alone sets every decision.
+    linear_scorers = scorers
+    if "linear" in kinds and len(scorers) > 1 and not _same_class_mix(data, splits):
+        linear_scorers = scorers[:1]
         notes.append(
-            "Tuned thresholds were left out: the folds trained on another mix of classes than the "
-            "whole table has, so their thresholds would not suit the final model."
+            "Tuned thresholds were left out for linear models: the folds trained on another mix of "
+            "classes than the whole table has, so their thresholds would not suit the final model."
         )
 
     tried: list[tuple[Candidate, Result]] = []
@@ -208,7 +210,9 @@ def select_rows(
                 if trained := _learner(kind, training, data, options.loss, alphas, seed):
                     balance = training == "reweighted"
                     validation = plain.weighted(data.balanced_weights()) if balance else plain
-                    results = search(trained, validation, scorers)
+                    results = search(
+                        trained, validation, linear_scorers if kind == "linear" else scorers
+                    )
                     tried += [(_candidate(each, training), each) for each in results]
                 advance()
         # The sort is stable, so a tie goes to the simpler candidate, which was tried first.
