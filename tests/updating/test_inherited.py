@@ -101,3 +101,8 @@ def test_a_stream_that_turns_negative_is_still_covered():
         model.adapt_coverage(X[start : start + 100], Y[start : start + 100])
     low, high = model.predict_interval(X[900:]).T
     assert np.mean((low <= Y[900:]) & (Y[900:] <= high)) > 0.7
+
+
+def test_an_updated_quantile_is_monitored_at_its_own_level():
+    better = updated(QuantileRegressor(quantile=0.9, alpha=0), Y)
+    assert not sp.monitor(better, Y[LATER], X=X[LATER]).breached

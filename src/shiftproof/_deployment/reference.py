@@ -14,7 +14,8 @@ from .._audit.intervals import Interval
 from .._audit.report import AuditReport
 from .._data.groups import BY
 from .._errors import InputError
-from .._losses import make_loss, own_regression_loss, saved_measure
+from .._losses import make_loss, saved_measure
+from .._losses.foreign import regression_loss_of
 from .._losses.measure import Measure
 from .._shifts.base import Reweighting
 from .._shifts.text import as_shift
@@ -200,9 +201,7 @@ def _measure_of(saved: Mapping[str, Any], model: Any) -> Measure:
     """The loss of a model's figures. Only the model knows a setting such as its quantile."""
     if saved["classes"] is not None:
         return saved_measure(saved)
-    while hasattr(model, "steps") or hasattr(model, "estimator_"):
-        model = model.steps[-1][1] if hasattr(model, "steps") else model.estimator_
-    own = own_regression_loss(model)
+    own = regression_loss_of(model)
     return own if str(own) == saved["loss"] else make_loss(saved["loss"])
 
 

@@ -1,8 +1,9 @@
-"""The losses of other libraries' regressors that do not predict a mean on the target's scale."""
+"""The loss of any fitted regressor, inside whatever wraps it."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from . import make_loss
+from . import make_loss, own_regression_loss
 from .base import Loss
 
 # As LightGBM and XGBoost call them.
@@ -16,7 +17,23 @@ _OBJECTIVES = {
 _LIGHTGBM_QUANTILE = 0.9
 
 
-def foreign_loss(model: Any) -> Loss | None:
+def layers(model: Any) -> Iterator[Any]:
+    """The model, and in turn the one inside each pipeline, search or other wrapper."""
+    while model is not None:
+        yield model
+        if hasattr(model, "steps"):
+            model = model.steps[-1][1]
+        else:
+            model = getattr(model, "best_estimator_", getattr(model, "estimator_", None))
+
+
+def regression_loss_of(model: Any) -> Loss:
+    """The loss that the innermost regressor was trained with, or else squared error."""
+    *_, inner = None, *layers(model)
+    return _foreign_loss(inner) or own_regression_loss(inner)
+
+
+def _foreign_loss(model: Any) -> Loss | None:
     """Our loss for the same quantity and link as the model's, if its kind is known."""
     kind = type(model).__name__
     if kind == "QuantileRegressor":

@@ -1,26 +1,14 @@
 """What an update takes over from the model that it corrects."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from sklearn.base import is_classifier
-from sklearn.pipeline import Pipeline
 
-from .._losses import MEASURES, make_loss, own_regression_loss
+from .._losses import MEASURES, make_loss
 from .._losses.base import Loss
 from .._losses.classification import Logistic
-from .._losses.foreign import foreign_loss
+from .._losses.foreign import layers, regression_loss_of
 from .._shifts.text import as_shift
-
-
-def layers(model: Any) -> Iterator[Any]:
-    """The model, and in turn the one inside each pipeline, search or other wrapper."""
-    while model is not None:
-        yield model
-        if isinstance(model, Pipeline):
-            model = model[-1]
-        else:
-            model = getattr(model, "best_estimator_", getattr(model, "estimator_", None))
 
 
 def inherited(model: Any, name: str, default: Any = None) -> Any:
@@ -32,8 +20,7 @@ def loss_of(model: Any) -> Loss:
     """The loss that the correction minimises, which keeps a median or a quantile what it is."""
     if is_classifier(model):
         return make_loss(Logistic(), n_classes=len(model.classes_))
-    *_, inner = layers(model)
-    return foreign_loss(inner) or own_regression_loss(inner)
+    return regression_loss_of(model)
 
 
 def audit_options(model: Any, *, has_groups: bool) -> dict[str, Any]:
