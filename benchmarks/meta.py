@@ -16,8 +16,6 @@ import shiftproof as sp
 
 SHIFT, SPLITS = "kl:0.5", 5
 DATASETS = ["blood", "diabetes", "german", "splice", "svmguide3"]
-# fairlearn takes minutes for each cell of the table, so it runs on these only.
-FAIRLEARN = [("histogram boosting", name) for name in DATASETS[:4]]
 LEARNERS = {
     "histogram boosting": HistGradientBoostingClassifier(random_state=0),
     "random forest": RandomForestClassifier(random_state=0),
@@ -54,14 +52,12 @@ def worst_case_errors(task, learner, method):
 
 
 def mean_error(folder, name, learner, method):
-    if method == "fairlearn" and (learner, name) not in FAIRLEARN:
-        return np.nan
     measure = partial(worst_case_errors, paper_data.load(folder, name), learner, method)
     return np.mean(remembered("meta", f"{learner}-{name}-{method}", measure))
 
 
 def percents(errors, style=""):
-    return ["" if np.isnan(error) else f"{style}{100 * error:.1f}{style}" for error in errors]
+    return [f"{style}{100 * error:.1f}{style}" for error in errors]
 
 
 def main():
