@@ -128,6 +128,11 @@ def linear_problem(
         p = members.sum(axis=1)
         losses = (members / p[:, None]) @ losses
     risk, rules = dual_risk(shift, losses, p / p.sum())
+    return penalised(risk, rules, coef, alpha, l1_ratio, signs)
+
+
+def penalised(risk, rules, coef, alpha, l1_ratio=0, signs=None):
+    """The problem of minimising a risk plus the elastic net, under bounds on signs."""
     penalty = alpha * (1 - l1_ratio) / 2 * cp.sum_squares(coef)
     if l1_ratio:
         penalty += alpha * l1_ratio * cp.sum(cp.abs(coef))

@@ -57,9 +57,8 @@ class Linear:
         self.rules += rules
         return risk
 
-    def minimum(self, risk, alpha):
-        objective = cp.Minimize(risk + alpha / 2 * cp.sum_squares(self.coef))
-        return conic.solve(cp.Problem(objective, self.rules))
+    def minimum(self, risk, alpha, l1_ratio=0, signs=None):
+        return conic.solve(conic.penalised(risk, self.rules, self.coef, alpha, l1_ratio, signs))
 
 
 def spectrum(shift, n):
@@ -93,6 +92,7 @@ def risk(shift, model):
             return _marginal(shift, model)
         case sp.ConditionalCVaR():
             return _conditional(shift, model)
+    return model.worst_mean(shift, model.losses)
 
 
 def _wasserstein(shift, mix, model):

@@ -44,8 +44,8 @@ def test_the_objective_is_the_worst_risk_over_interventions(strength):
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize("l1_ratio", [0, 0.5])
-def test_the_objective_matches_a_conic_solver(fit_intercept, l1_ratio):
+@pytest.mark.parametrize(("l1_ratio", "signs"), [(0, None), (0.5, None), (1, -1)])
+def test_the_objective_matches_a_conic_solver(fit_intercept, l1_ratio, signs):
     rng = np.random.default_rng(0)
     site, p = rng.integers(4, size=60), rng.dirichlet(np.full(60, 5))
     features = rng.normal(size=(60, 3)) + rng.normal(size=(4, 3))[site]
@@ -56,9 +56,9 @@ def test_the_objective_matches_a_conic_solver(fit_intercept, l1_ratio):
     between = (members / members.sum(axis=1, keepdims=True)) @ residual
     risk = p @ cp.square(residual - between) + 6 * p @ cp.square(between)
     penalty = 0.3 * (l1_ratio * cp.norm1(coef) + (1 - l1_ratio) / 2 * cp.sum_squares(coef))
-    best = conic.solve(cp.Problem(cp.Minimize(risk + penalty)))
+    best = conic.solve(cp.Problem(cp.Minimize(risk + penalty), [coef <= 0] if signs else []))
     model = sp.RobustRegressor(
-        "anchor:6", alpha=0.3, l1_ratio=l1_ratio, fit_intercept=fit_intercept
+        "anchor:6", alpha=0.3, l1_ratio=l1_ratio, signs=signs, fit_intercept=fit_intercept
     )
     model.fit(sparse.csr_array(features), y, p, sample_group=site)
     assert model.objective_ == pytest.approx(best, rel=1e-6)
