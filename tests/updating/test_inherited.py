@@ -70,6 +70,7 @@ def test_groups_with_too_few_new_rows_keep_their_intervals():
     "model",
     [
         sp.RobustRegressor(loss="poisson"),
+        sp.RobustRegressorCV(loss="poisson", alphas=[0.1], cv=2),
         sp.RobustAutoRegressor(loss="poisson", learners="linear"),
         sp.RobustBoostingRegressor(loss="poisson", n_estimators=5),
     ],
@@ -78,6 +79,16 @@ def test_a_model_of_rates_needs_the_exposure(model, tmp_path):
     sp.save(model.fit(X[OLD], COUNTS[OLD], exposure=np.full(300, 30)), tmp_path / "m")
     with pytest.raises(sp.InputError, match="fitted with an exposure"):
         sp.update(sp.load(tmp_path / "m"), X[NEW], COUNTS[NEW])
+
+
+def test_paths_and_selections_of_rates_need_the_exposure(tmp_path):
+    rows, exposure = (X[OLD], COUNTS[OLD]), np.full(300, 30)
+    path = sp.fit_path(sp.RobustRegressor(loss="poisson"), *rows, alphas=[0.1], exposure=exposure)
+    chosen = sp.select_model(*rows, classification=False, learner=Ridge(), exposure=exposure)
+    for model in (*path, chosen.model):
+        sp.save(model, tmp_path / "m")
+        with pytest.raises(sp.InputError, match="fitted with an exposure"):
+            sp.update(sp.load(tmp_path / "m"), X[NEW], COUNTS[NEW])
 
 
 def test_reordered_columns_and_arrays_update_alike():

@@ -39,6 +39,13 @@ def test_a_saved_model_remembers_its_exposure(learner, tmp_path, caplog):
     audit = sp.audit_table(data, model=model, loss="poisson")
     assert audit.report.ordinary_risk == pytest.approx(deviance(totals))
     assert not sp.audit_table(data, model=model, reference=audit).failed
+    loaded = sp.load(model)
+    watched = sp.monitor(loaded, CLAIMS, X=TABLE, exposure=YEARS)
+    assert watched.periods["risk"].item() == pytest.approx(deviance(totals))
+    with pytest.raises(sp.InputError, match="fitted with an exposure"):
+        sp.monitor(loaded, CLAIMS, X=TABLE)
+    with pytest.raises(sp.InputError, match="fitted with an exposure"):
+        sp.backtest(CLAIMS, totals, 600, reference=loaded)
     assert sp.compare(data, data, model=model).risk_change.old_risk == pytest.approx(
         np.mean((totals - CLAIMS) ** 2)
     )
@@ -53,6 +60,18 @@ def test_audits_compare_rates():
     model = sp.RobustRegressor("kl:0", loss="poisson")
     held_out = sp.cross_val_audit(model, AGE[:, None], CLAIMS, exposure=YEARS, **options)
     assert held_out.ordinary_risk == pytest.approx(report.ordinary_risk, rel=0.02)
+
+
+def test_a_backtest_compares_rates():
+    # The same rates over thirty times the exposure are no change, though the totals' errors grow.
+    scale, year = np.repeat([1, 30], 600), np.repeat([2023, 2024], 600)
+    claims, guess, years = (np.tile(each, 2) * scale for each in (CLAIMS, RATE * YEARS, YEARS))
+    assert sp.backtest(claims, guess, year, loss="poisson").breached
+    result = sp.backtest(claims, guess, year, loss="poisson", exposure=years)
+    assert result.periods["risk"].item() == pytest.approx(deviance(RATE * YEARS))
+    assert not result.breached
+    with pytest.raises(sp.InputError, match="is for regression"):
+        sp.backtest(claims, guess, year, exposure=years)
 
 
 def test_the_automatic_regressor_learns_rates():

@@ -9,7 +9,7 @@ import polars as pl
 from scipy import sparse
 
 from .._data.alignment import check_indexes, column_classes
-from .._data.exposure import as_rates, per_unit
+from .._data.exposure import as_compared_rates, per_unit
 from .._data.groups import Groups, encode, group_rows, make_groups
 from .._data.labels import as_column, is_continuous, is_table
 from .._errors import InputError, ShiftproofWarning
@@ -130,11 +130,9 @@ def audit(
                 "exposure= needs predictions in memory. Pass rates, with the exposure as weight."
             )
         check_indexes(y_true=y_true, y_pred=y_pred, sample_group=sample_group)
-        classification = loss.for_classes
-        y_true, sample_weight = as_rates(
-            y_true, sample_weight, exposure, classification=classification
+        y_true, y_pred, sample_weight = as_compared_rates(
+            y_true, y_pred, sample_weight, exposure, classification=loss.for_classes
         )
-        y_pred = per_unit(y_pred, exposure, "y_pred")
         against = None if against is None else per_unit(against, exposure, "against")
     scores = y_pred if probabilities is None and loss.reads == "probabilities" else probabilities
     unnamed = scores is not None and losses is None and labels is None and not is_table(scores)

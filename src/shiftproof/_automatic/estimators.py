@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from .._audit.report import AuditReport
 from .._audit.saved import SavedAudit
 from .._conformal.mixin import CoverageMixin
-from .._data.exposure import as_rates, as_totals, check_exposure
+from .._data.exposure import as_rates, as_totals, check_exposure, note_exposure
 from .._data.folds import Folds
 from .._data.rows import Rows
 from .._estimators.boosting.features import as_table
@@ -163,7 +163,7 @@ def fit_rows(model: RobustAuto, rows: Rows, test: Rows | None = None) -> tuple[S
         model.decision_ = outcome.decision
     model.shift_ = data.shift
     model.by_ = data.by
-    model.per_exposure_ = rows.exposure is not None
+    note_exposure(model, rows.exposure)
     model.candidates_ = outcome.candidates
     model.forecast_ = outcome.forecast
     model.environment_risks_ = outcome.environments

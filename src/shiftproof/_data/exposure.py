@@ -39,11 +39,30 @@ def as_rates(
     return per_unit(totals, units, "y"), units if weights is None else weights * units
 
 
+def note_exposure(model: Any, exposure: Any) -> None:
+    """Record whether the model predicts rates, so that totals are never held against them."""
+    model.per_exposure_ = exposure is not None
+
+
 def per_unit(totals: Any, exposure: Any, name: str) -> Floats:
     """Totals as rates. A row without exposure has no weight, so it gets the harmless rate 1."""
     values = check_vector(as_column(totals, name), name)
     units = check_exposure(exposure, len(values))
     return np.divide(values, units, out=np.ones(len(values)), where=units > 0)
+
+
+def as_compared_rates(
+    y_true: Any, y_pred: Any, sample_weight: Any, exposure: Any, *, classification: bool
+) -> tuple[Any, Any, Any]:
+    """`as_rates`, for true and predicted totals. The weights come last."""
+    if exposure is None:
+        return y_true, y_pred, sample_weight
+    if y_pred is None:
+        raise InputError(
+            "exposure= needs predictions. With losses=, pass the exposure as sample_weight."
+        )
+    rates, weights = as_rates(y_true, sample_weight, exposure, classification=classification)
+    return rates, per_unit(y_pred, exposure, "y_pred"), weights
 
 
 def as_totals(rates: Floats, exposure: Any) -> Floats:

@@ -15,10 +15,13 @@ from .._audit.outcomes import Outcomes, evaluate
 from .._audit.presentation import Presentable, jsonable
 from .._audit.tally import Tally, tally_rows
 from .._data.alignment import check_indexes, column_classes
+from .._data.exposure import as_compared_rates
 from .._data.groups import Groups, encode_columns, resolve_by
 from .._data.labels import is_table, label_text, label_texts
 from .._data.periods import make_periods
 from .._errors import InputError
+from .._losses import as_measure
+from .._losses.foreign import require_exposure
 from .._losses.measure import Measure
 from .._shifts.base import Shift
 from .._shifts.text import as_shift
@@ -101,6 +104,7 @@ def backtest(
     cost: Any = None,
     sample_weight: Any = None,
     sample_unit: Any = None,
+    exposure: Any = None,
 ) -> Backtest:
     """Check each period against the worst case of a reference, and explain the difference.
 
@@ -116,6 +120,8 @@ def backtest(
         which then also sets the shift, ``by`` and the loss.
     every : str or int
         The length of a period, as for `periods`.
+    exposure : array-like, optional
+        As in `audit`, so ``y_true`` and ``y_pred`` are totals. Pass it if the reference had one.
 
     Returns
     -------
@@ -130,15 +136,20 @@ def backtest(
     >>> result.periods.select("period", "verdict", "mix_effect", "within_effect").row(0)
     ('2024', 'breached', 0.0, 0.5)
     """
-    columns = {
-        "sample_group": sample_group,
-        "sample_weight": sample_weight,
-        "sample_unit": sample_unit,
-    }
-    check_indexes(y_true=y_true, y_pred=y_pred, losses=losses, period=period, **columns)
+    columns = {"sample_group": sample_group, "sample_unit": sample_unit}
+    amounts = {"losses": losses, "sample_weight": sample_weight, "exposure": exposure}
+    check_indexes(y_true=y_true, y_pred=y_pred, period=period, **amounts, **columns)
+    earlier = None
     is_model = hasattr(reference, "predict")
     if is_model or isinstance(reference, Presentable | Reference | Mapping | PathLike):
         earlier = as_reference(reference)
+    if is_model:
+        require_exposure(reference, exposure)
+    measure = as_measure(loss) if earlier is None else earlier.measure
+    y_true, y_pred, columns["sample_weight"] = as_compared_rates(
+        y_true, y_pred, sample_weight, exposure, classification=measure.for_classes
+    )
+    if earlier is not None:
         _refuse_other_settings(earlier, shift=shift, by=by, loss=loss, cost=cost)
         earlier = earlier.for_batch(has_groups=sample_group is not None)
         outcomes = evaluate_like(earlier, y_true, y_pred, labels, losses)

@@ -7,8 +7,10 @@ import numpy as np
 
 from .._audit.report import AuditReport
 from .._data.alignment import check_indexes
+from .._data.exposure import as_compared_rates, as_totals
 from .._data.labels import is_table
 from .._errors import InputError
+from .._losses.foreign import predicts_rates, require_exposure
 from .backtest import BATCH, Backtest, Batch, evaluate_like, judge_tallies
 from .reference import Reference, as_reference
 from .sequential import resume
@@ -26,6 +28,7 @@ def monitor(
     losses: Any = None,
     sample_weight: Any = None,
     sample_unit: Any = None,
+    exposure: Any = None,
     sequential: Any = None,
 ) -> Backtest:
     """Judge a new batch against a model's figures or an earlier audit. The alarm is ``breached``.
@@ -42,6 +45,8 @@ def monitor(
         do too. It sets the shift, ``by`` and loss.
     X : array-like, optional
         In place of ``y_pred``, the features from which the model ``reference`` is to predict.
+    exposure : array-like, optional
+        As in `audit`, so ``y_true`` and ``y_pred`` are totals. Pass it if the reference had one.
     sequential : True, Backtest or dict, optional
         True starts a sequential test. To continue it, pass the last result or its ``to_dict()``.
         The alarm then rests on all batches so far, and the chance that it ever sounds falsely is
@@ -64,22 +69,26 @@ def monitor(
     >>> result.breached, result.sequential.looks
     (True, 10)
     """
-    columns = {
-        "sample_group": sample_group,
-        "sample_weight": sample_weight,
-        "sample_unit": sample_unit,
-    }
-    check_indexes(y_true=y_true, y_pred=y_pred, X=X, losses=losses, **columns)
+    columns = {"sample_group": sample_group, "sample_unit": sample_unit}
+    amounts = {"losses": losses, "sample_weight": sample_weight, "exposure": exposure}
+    check_indexes(y_true=y_true, y_pred=y_pred, X=X, **amounts, **columns)
     earlier = as_reference(reference).for_batch(has_groups=sample_group is not None)
-    if hasattr(reference, "predict") and is_table(y_true):
-        raise InputError("y_true is a table. Call monitor(model, y_true, X=features).")
+    if hasattr(reference, "predict"):
+        if is_table(y_true):
+            raise InputError("y_true is a table. Call monitor(model, y_true, X=features).")
+        require_exposure(reference, exposure)
     if X is not None:
         if y_pred is not None or not hasattr(reference, "predict"):
             raise InputError("X= needs a model as the reference, and takes the place of y_pred.")
         soft = earlier.measure.reads == "probabilities"
         y_pred = reference.predict_proba(X) if soft else reference.predict(X)
+        if predicts_rates(reference):
+            y_pred = as_totals(y_pred, exposure)
+    y_true, y_pred, weights = as_compared_rates(
+        y_true, y_pred, sample_weight, exposure, classification=earlier.classes is not None
+    )
     outcomes = evaluate_like(earlier, y_true, y_pred, labels, losses)
-    rows = Batch.of(outcomes, earlier.by, **columns)
+    rows = Batch.of(outcomes, earlier.by, sample_weight=weights, **columns)
     result = judge_tallies(earlier, {BATCH: rows.tally(np.arange(outcomes.n_rows))}, confidence)
     if sequential is None or sequential is False:
         return result

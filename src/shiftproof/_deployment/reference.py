@@ -15,7 +15,7 @@ from .._audit.report import AuditReport
 from .._data.groups import BY
 from .._errors import InputError
 from .._losses import make_loss, saved_measure
-from .._losses.foreign import regression_loss_of
+from .._losses.foreign import layers, regression_loss_of
 from .._losses.measure import Measure
 from .._shifts.base import Reweighting
 from .._shifts.text import as_shift
@@ -138,10 +138,9 @@ def as_reference(source: Any, name: str | None = None) -> Reference:
 
 def own_reference(model: Any) -> Reference | None:
     """The reference that a fitted model carries, if it carries one."""
-    last = model.steps[-1][1] if hasattr(model, "steps") else model
-    for holder in (last, model):
-        if hasattr(holder, "figures_"):
-            return _of_model(holder.figures_, getattr(holder, "shuffled_figures_", None), model)
+    for layer in layers(model, same_predictions=True):
+        if hasattr(layer, "figures_"):
+            return _of_model(layer.figures_, getattr(layer, "shuffled_figures_", None), model)
     return None
 
 

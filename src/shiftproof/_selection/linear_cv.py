@@ -12,7 +12,7 @@ from .._audit.audit import audit_outcomes
 from .._audit.out_of_fold import class_probabilities, row_counts
 from .._audit.outcomes import evaluate
 from .._data.alignment import check_indexes
-from .._data.exposure import as_rates
+from .._data.exposure import as_rates, note_exposure
 from .._data.folds import make_folds
 from .._data.groups import encode, positions
 from .._data.rows import Rows
@@ -133,6 +133,7 @@ class PenaltySearch(RobustLinear):
             delattr(self, name)
         for name in (name for name in vars(final) if name.endswith("_")):
             setattr(self, name, getattr(final, name))
+        note_exposure(self, exposure)
         self.shift_ = shift
         self.alpha_ = best.trial.setting
         self.alphas_ = alphas

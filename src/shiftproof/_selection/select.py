@@ -10,7 +10,7 @@ from sklearn.utils import check_array, check_random_state
 
 from .. import _progress
 from .._audit.out_of_fold import fit_keyword
-from .._data.exposure import as_rates
+from .._data.exposure import as_rates, note_exposure
 from .._data.folds import Splits
 from .._data.rows import Rows
 from .._errors import InputError
@@ -153,7 +153,10 @@ def select_model(
         alpha=alpha,
         random_state=random_state,
     )
-    return select_rows(options, rows, cv, progress=progress)
+    selection = select_rows(options, rows, cv, progress=progress)
+    if exposure is not None:
+        note_exposure(selection.model, exposure)
+    return selection
 
 
 def select_rows(

@@ -7,13 +7,8 @@ from sklearn.base import is_classifier
 from .._losses import MEASURES, make_loss
 from .._losses.base import Loss
 from .._losses.classification import Logistic
-from .._losses.foreign import layers, regression_loss_of
+from .._losses.foreign import inherited, regression_loss_of
 from .._shifts.text import as_shift
-
-
-def inherited(model: Any, name: str, default: Any = None) -> Any:
-    """The attribute of the outermost layer that has it."""
-    return next((vars(each)[name] for each in layers(model) if name in vars(each)), default)
 
 
 def loss_of(model: Any) -> Loss:

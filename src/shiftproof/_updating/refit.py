@@ -7,18 +7,17 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 
 from .._audit.out_of_fold import fit_keyword
 from .._data.rows import Rows
 from .._deployment.level_and_slope import ScoreProblem
 from .._errors import InputError
+from .._losses.foreign import inherited, layers
 from .._spelling import option
 from .._tables.frames import as_frame
 from .._tables.names import require_columns
 from .._typing import Floats, Indices
 from .estimators import base_scores
-from .inherited import inherited
 
 FEWEST_ROWS = 100
 # The new rows carry at least this share of the weight, unless each would count for too many.
@@ -42,9 +41,9 @@ def try_refit(
     template = model.for_refit() if hasattr(model, "for_refit") else clone(model)
     if "group" in inherited(model, "by_", ""):
         # The old rows come without groups, and the same radius over rows would bias the refit.
-        last = template[-1] if isinstance(template, Pipeline) else template
-        if hasattr(last, "by"):
-            last.set_params(shift="kl:0", by="auto")
+        for layer in layers(template):
+            if hasattr(layer, "by"):
+                layer.set_params(shift="kl:0", by="auto")
     keyword = fit_keyword(template, "sample_weight")
     if keyword is None:
         raise InputError(

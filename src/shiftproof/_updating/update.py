@@ -17,7 +17,7 @@ from .._audit.audit import audit
 from .._automatic.decision import Decision
 from .._automatic.pipeline import TablePipeline
 from .._conformal.calibration import Conformal, HeldOutRows, calibrate
-from .._data.exposure import as_rates, check_exposure
+from .._data.exposure import as_rates, check_exposure, note_exposure
 from .._data.folds import Splits, make_folds
 from .._data.groups import encode_columns
 from .._data.labels import class_codes
@@ -27,6 +27,7 @@ from .._deployment.update_result import Update
 from .._errors import InputError
 from .._estimators.encoding import Encoding, try_encoding
 from .._losses.base import Loss
+from .._losses.foreign import inherited, require_exposure
 from .._losses.measure import Brier
 from .._tables.frames import as_frame
 from .._tables.names import require_columns
@@ -35,7 +36,7 @@ from .._validation import check_vector
 from . import refit
 from .candidates import Chosen, Corrector, Matrices
 from .estimators import Updated, UpdatedClassifier, UpdatedRegressor, own_columns
-from .inherited import audit_options, inherited, loss_of
+from .inherited import audit_options, loss_of
 
 _FEWEST_ROWS = 3
 _FOLDS = 5
@@ -95,8 +96,7 @@ def update(
         check_is_fitted(model)
     except (NotFittedError, TypeError) as error:
         raise InputError(f"model={model!r:.60} is not a fitted estimator. Fit it first.") from error
-    if exposure is None and inherited(model, "per_exposure_", default=False):
-        raise InputError("The model was fitted with an exposure. Pass that of these rows too.")
+    require_exposure(model, exposure)
     names = getattr(model, "feature_names_in_", None)
     if names is not None and isinstance(X, np.ndarray) and X.shape[1:] == (len(names),):
         X = pl.DataFrame(X, schema=list(names), orient="row")
@@ -171,7 +171,7 @@ class _Updating:
         new.update_ = self._result(
             judged, self._predictions(scores[:, judged]), predictions, chosen, notes
         )
-        new.per_exposure_ = rows.exposure is not None
+        note_exposure(new, rows.exposure)
         new.figures_ = self._figures(judged, predictions)
         return new
 

@@ -12,7 +12,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._data.arrays import take
-from ..._data.exposure import as_rates
+from ..._data.exposure import as_rates, note_exposure
 from ..._data.rows import Rows
 from ..._losses import has_log_link
 from ..._losses.base import Loss
@@ -69,7 +69,7 @@ class BaseRobustBoosting(BaseEstimator, ABC):
             The rows that are held out together, such as one patient's visits.
         """
         y, sample_weight = as_rates(y, sample_weight, exposure, classification=is_classifier(self))
-        self.per_exposure_ = exposure is not None
+        note_exposure(self, exposure)
         table = as_table(X)
         data = training_data(
             Rows.checked(

@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._data.alignment import check_indexes
-from ..._data.exposure import as_rates
+from ..._data.exposure import as_rates, note_exposure
 from ..._data.groups import warn_if_too_fine
 from ..._data.targets import require_two_classes
 from ..._errors import InputError
@@ -83,7 +83,6 @@ class RobustLinear(BaseEstimator):
             model learns the rate y/exposure, and each row counts in proportion to its exposure.
         """
         self._fit_each([self], X, y, sample_weight, sample_group, exposure)
-        self.per_exposure_ = exposure is not None
         return self
 
     def _fit_each(
@@ -128,6 +127,7 @@ class RobustLinear(BaseEstimator):
         columns = {name: getattr(self, name) for name in _COLUMNS if hasattr(self, name)}
         for model, fit in zip(models, fits, strict=True):
             model._store(fit, summary, rows)
+            note_exposure(model, exposure)
             for name, value in {"shift_": shift, "by_": by, **columns, **fit.extras}.items():
                 setattr(model, name, value)
             # The strong end of a lasso path is meant to be empty.

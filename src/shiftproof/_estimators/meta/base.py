@@ -15,7 +15,7 @@ from sklearn.utils import check_random_state
 
 from ..._audit.out_of_fold import fit_keyword
 from ..._data.arrays import take
-from ..._data.exposure import as_rates
+from ..._data.exposure import as_rates, note_exposure
 from ..._data.folds import Splits
 from ..._data.rows import Rows
 from ..._errors import InputError
@@ -62,7 +62,7 @@ class RobustMeta(MetaEstimatorMixin, BaseEstimator, ABC):
         """
         learner = self._learner()
         y, sample_weight = as_rates(y, sample_weight, exposure, classification=is_classifier(self))
-        self.per_exposure_ = exposure is not None
+        note_exposure(self, exposure)
         data = training_data(
             Rows.checked(X, y, sample_weight, sample_group=sample_group, sample_unit=sample_unit),
             shift=self.shift,
