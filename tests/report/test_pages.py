@@ -47,6 +47,24 @@ def audited(task, **options):
     return sp.audit_table(table(1, task), target=TARGET, model=model(task), **options)
 
 
+def monitored():
+    rows = table(2, "two", 0.5)
+    groups = rows[CATEGORY]
+    earlier = table(1, "two")
+    predict = model("two").predict
+    reference = sp.audit(
+        earlier[TARGET], predict(earlier[[NUMBER, CATEGORY]]), sample_group=earlier[CATEGORY]
+    )
+    inverted = predict(rows[[NUMBER, CATEGORY]].with_columns(-pl.col(NUMBER)))
+    return sp.monitor(reference, rows[TARGET], inverted, sample_group=groups, sequential=True)
+
+
+def updated():
+    rows = table(2, "number").head(400)
+    moved = rows.with_columns(pl.col(TARGET) + 9 * (pl.col(CATEGORY) == PLACES[1]))
+    return sp.update_table(model("number"), moved, target=TARGET).update_
+
+
 MAKERS = {
     "two classes": lambda: audited("two", group=CATEGORY, against=TARGET),
     "three classes": lambda: audited("three", group=NUMBER),
@@ -54,15 +72,33 @@ MAKERS = {
     "fit": lambda: sp.fit_table(
         table(1, "two"), target=TARGET, group=CATEGORY, keep=CATEGORY, time="day", periods="month"
     ),
+    "monitor": monitored,
+    "update": updated,
     "comparison": lambda: sp.compare(
         table(1, "number"), table(2, "number", 0.5), model("number"), target=TARGET, group=CATEGORY
     ),
 }
 
 
+RULE = f'"{CATEGORY}" = "\\"><i>east"'
+# Pages without a rule. That of an update names no column or value at all.
+IN_A_CELL = {"monitor": PLACES[0], "update": "%"}
+
+
 @pytest.fixture(scope="module", params=MAKERS)
-def result(request):
-    return MAKERS[request.param]()
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def result(kind):
+    return MAKERS[kind]()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 def test_the_default_text_is_plain_and_fits_one_screen(result, monkeypatch):
@@ -71,31 +107,31 @@ def test_the_default_text_is_plain_and_fits_one_screen(result, monkeypatch):
     assert len(text.splitlines()) <= 30
     assert JARGON.findall(text) == []
     assert "Next step" in text
+    assert not re.search("chance of over|of the time", text)  # no level holds for later periods
     assert "\x1b" not in result.to_text(details=True)
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-def test_the_page_keeps_names_as_text_and_fits_a_phone(result):
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        events = []
-        page.on("dialog", lambda dialog: (events.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda request: events.append(request.url))
-        page.on("console", lambda message: events.append(message.text))
-        page.set_content(result.to_html())
-        assert events == []
-        assert page.locator("script, img, i, u, h1 b").count() == 0
-        cells = page.locator("td").all_inner_texts()
-        assert any(f'"{CATEGORY}" = "\\"><i>east"' in cell for cell in cells)
-        # A setting is named only in the form in which it is typed.
-        prose = re.sub(r"shift='\S+'", "", page.inner_text("main"))
-        assert JARGON.findall(prose) == []
-        assert all(len(text) > 25 for text in page.locator("figcaption").all_inner_texts())
-        for width in (360, 1200):
-            page.set_viewport_size({"width": width, "height": 800})
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
-            assert page.evaluate(UPRIGHT_OVERLAPS) == []
-            assert page.locator("figure svg:visible").count() == page.locator("figure").count()
+def test_the_page_keeps_names_as_text_and_fits_a_phone(kind, result, browser):
+    page = browser.new_page()
+    events = []
+    page.on("dialog", lambda dialog: (events.append(dialog.message), dialog.dismiss()))
+    page.on("request", lambda request: events.append(request.url))
+    page.on("console", lambda message: events.append(message.text))
+    page.set_content(result.to_html())
+    assert events == []
+    assert page.locator("script, img, i, u, h1 b").count() == 0
+    cells = page.locator("td").all_inner_texts()
+    assert any(IN_A_CELL.get(kind, RULE) in cell for cell in cells)
+    # A setting is named only in the form in which it is typed.
+    prose = re.sub(r"shift='\S+'", "", page.inner_text("main"))
+    assert JARGON.findall(prose) == []
+    assert all(len(text) > 25 for text in page.locator("figcaption").all_inner_texts())
+    for width in (360, 1200):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.evaluate(UPRIGHT_OVERLAPS) == []
+        assert page.locator("figure svg:visible").count() == page.locator("figure").count()
 
 
 def test_a_notebook_shows_the_page_in_a_frame_without_scripts():

@@ -159,8 +159,8 @@ class _Training:
         decisions[judged] = honest
         if self.setup.follows_history and self._cost(decisions) > self._cost(untuned):
             self.notes.append(
-                f"Guarding the decision against that shift did worse in the held-out "
-                f"{task.plan.noun}s, so it follows the probabilities. Name a shift to guard it."
+                f"Thresholds tuned for that change did worse in the held-out {task.plan.noun}s, so "
+                "the answers follow the probabilities. Name a shift to use them anyway."
             )
             return plain, untuned
         return tuned, decisions

@@ -26,8 +26,8 @@ class Forecast:
     ----------
     expected : float
     upper : float or None
-        A new environment's risk should stay below this with probability ``level``. None if there
-        were too few environments.
+        A new environment that differs as past ones did stays below this with probability
+        ``level``. Later periods often differ more. None if there were too few environments.
     level : float
     environment : {"period", "domain"}
     environments : int

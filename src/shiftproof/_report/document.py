@@ -41,6 +41,11 @@ class Table:
     bars: Sequence[float] = ()  # a size for each row, which a page draws under its first cell
     note: str = ""  # what the columns mean
 
+    @property
+    def has_short_names(self) -> bool:
+        """Whether the first column is narrow enough for a phone as it is."""
+        return all(len(row[0]) <= 16 for row in self.rows)
+
 
 @dataclass(frozen=True)
 class Chart:

@@ -1,6 +1,5 @@
 """A fitted table in words: its audit, the forecast, and how the model was chosen."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -57,7 +56,7 @@ def _verdict(result: TableFit, words: Words) -> Verdict:
     sentences = dict(verdict.sentences)
     best = result.selection.best
     plain = result.selection.plain
-    if math.isclose(best.ordinary_risk, report.ordinary_risk):
+    if words.risk(best.ordinary_risk) == words.risk(report.ordinary_risk):
         sentences[HOW_GOOD] = how_good(report, words, plain.ordinary_risk)
     elif best is not plain:
         # The plain model was not judged on the rows of the report.
@@ -83,17 +82,23 @@ def _outlook(result: TableFit, words: Words) -> str | None:
         weakest = result.environments.sort("risk").row(-1, named=True)
         name = f"{_environment(result)} {quoted(weakest['environment'])}"
         return f"It reached {words.risk(weakest['risk'])} in the unseen {name}"
-    return (
-        f"In {_next(result, forecast)}, expect about {words.risk(forecast.expected)}, with a "
-        f"{1 - forecast.level:.0%} chance of over {words.risk(forecast.upper)}"
-    )
+    start = f"In {_next(result, forecast)}, expect about {words.risk(forecast.expected)}"
+    upper = words.risk(forecast.upper)
+    if forecast.horizon is None:
+        return f"{start}, with a {1 - forecast.level:.0%} chance of over {upper}"
+    # Later periods pass the upper figure far more often than its level says.
+    return f"{start} and perhaps {upper}, or more if it changes more than past ones did"
 
 
 def _forecast_headline(result: TableFit, forecast: Forecast, words: Words) -> Headline:
+    upper = words.risk(forecast.upper)
+    detail = f"up to {upper}, {forecast.level:.0%} of the time"
+    if forecast.horizon is not None:
+        detail = f"perhaps {upper}; later periods often exceed that"
     return Headline(
         "Forecast",
         words.risk(forecast.expected),
-        f"up to {words.risk(forecast.upper)}, {forecast.level:.0%} of the time",
+        detail,
         f"What to expect in {_next(result, forecast)}, judging by those held out.",
         "warn",
     )
@@ -112,7 +117,7 @@ def _environments(result: TableFit, words: Words) -> Iterator[Section]:
         finding += (
             f" On random rows like those of training, the {words.noun} is {words.risk(familiar)}; "
             f"on an unseen {noun} it is {words.risk(result.selection.best.ordinary_risk)}. The "
-            "second is the one to plan with."
+            "second is the fairer figure."
         )
         if forecast.horizon is not None and familiar > result.selection.best.ordinary_risk:
             finding += " The model predicts for the coming time, so it may miss on older rows."
@@ -121,12 +126,15 @@ def _environments(result: TableFit, words: Words) -> Iterator[Section]:
     note = f"Each dot is one {noun} that was held out, and larger dots have more rows."
     if forecast.upper is not None:
         note += " The forecast is an estimate from these, and no guarantee."
+        if forecast.horizon is not None:
+            note += " Later periods often change more than past ones did, and then exceed it."
     if forecast.horizon is None:
         table = table.sort("risk")
     draw = partial(charts.environments, table, forecast, familiar, words)
     chart = Chart(f"{words.title} in each {noun}", note, draw, 3.4, wide=True)
     rows = [(name, f"{size:,}", words.risk(risk)) for name, size, risk in table.iter_rows()]
-    listing = Table((noun.capitalize(), "Rows", words.column), rows, bars=table["risk"].to_list())
+    header = (noun[:1].upper() + noun[1:], "Rows", words.column)
+    listing = Table(header, rows, bars=table["risk"].to_list())
     yield Section(f"From one {noun} to the next", [finding], [chart], [listing])
 
 

@@ -37,12 +37,14 @@ def importance_sections(importance: pl.DataFrame | None, part: str) -> Iterator[
     note = "How much worse the model does on unseen rows when a column's values are shuffled."
     if count:
         note += " Marks far apart mean that the column's worth is unstable."
+    if len(importance) > _CHARTED:
+        note += f" These are the first {_CHARTED} of {len(importance):,} columns."
     draw = partial(
         scores.importance, shown["column"].to_list(), shown["importance"].to_numpy(), parts, part
     )
     chart = Chart("Importance of each column", note, draw, 1.1 + 0.27 * len(shown), wide=True)
     header = ["Column", "Importance"]
-    rows = [[each["column"], f"{each['importance']:+z.1%}"] for each in importance.to_dicts()]
+    rows = [[each["column"], _rise(each["importance"])] for each in importance.to_dicts()]
     note = "Columns that carry the same information hide each other's importance."
     if count:
         header.append(f"From one {part} to another")
@@ -50,6 +52,10 @@ def importance_sections(importance: pl.DataFrame | None, part: str) -> Iterator[
             row.append(_stability(each, count))
     table = Table(header, rows, words=(0, 2), text_rows=_CHARTED, note=note)
     yield Section("Which columns matter", [finding], [chart], [table])
+
+
+def _rise(value: float) -> str:
+    return f"{value:+,.0%}" if abs(value) >= 1 else f"{value:+z.1%}"
 
 
 def _stability(column: dict[str, Any], count: int) -> str:

@@ -62,7 +62,7 @@ def _name(candidate: Candidate) -> str:
 
 def _leaderboard(selection: Selection, words: Words) -> Table:
     header = ["Model", words.column, "Worst case"]
-    note = "A plain model takes the rows as they come."
+    note = f"The bars show the {words.noun}. A plain model takes the rows as they come."
     blended = selection.best.proper_risk is not None
     if blended:
         header.append("Weight")

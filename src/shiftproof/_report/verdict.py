@@ -110,7 +110,7 @@ def _worst_change(report: AuditReport, words: Words) -> str:
     for by, names in axes.items():
         label, before, after = _largest_growth(report, names)
         name = Words(words.loss, by, words.group_name).name(label)
-        moves.append((after - before, name, f"from {_share(before)} to {_share(after)}"))
+        moves.append((after - before, name, _from_to(before, after)))
     (_, name, span), *others = sorted(moves, reverse=True)
     text = f"{name} growing {span} of the rows"
     for growth, name, span in others:
@@ -206,5 +206,8 @@ def _largest_growth(report: AuditReport, names: list[Any]) -> tuple[Any, float, 
     return name, before[name], after[name]
 
 
-def _share(value: float) -> str:
-    return f"{value:.0%}" if 0.02 <= value <= 0.98 else percent(value)
+def _from_to(before: float, after: float) -> str:
+    """Two shares, in whole percent unless either is near none or all."""
+    if 0.02 <= before <= 0.98 and 0.02 <= after <= 0.98:
+        return f"from {before:.0%} to {after:.0%}"
+    return f"from {percent(before)} to {percent(after)}"

@@ -76,11 +76,17 @@ def name_rows(ax: "Axes", names: Sequence[str]) -> None:
     ax.grid(False, axis="y")
 
 
-def name_columns(ax: "Axes", names: Sequence[str], *, spare: int = 0) -> None:
-    """Put names along the horizontal axis, as many as fit, and leave ``spare`` places after."""
+def name_columns(ax: "Axes", names: Sequence[str], *, spare: int = 0, last: str = "") -> None:
+    """Put names along the horizontal axis, as many as fit.
+
+    After them come ``spare`` places, of which the final one is called ``last``.
+    """
     narrow = is_narrow(ax)
-    ticks = range(0, len(names), 1 + len(names) // (13 if narrow else 32))
+    ticks = list(range(0, len(names), 1 + len(names) // (13 if narrow else 32)))
     texts = [shortened(printable(names[i]), 16 if narrow else 28) for i in ticks]
+    if spare:
+        ticks.append(len(names) + spare - 1)
+        texts.append(last)
     style: dict[str, Any] = {}
     if len(texts) * (2 + max(map(len, texts))) > (36 if narrow else 84):
         style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}

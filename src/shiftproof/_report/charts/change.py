@@ -86,9 +86,9 @@ def environments(
         place = len(table) + spare - 1
         span = (forecast.expected, forecast.upper)
         dot(ax, place, forecast.expected, span, "D", color=ORANGE, label="Forecast")
-        ax.plot(place, forecast.upper, "_", color=ORANGE, ms=14, mew=2, label="Its upper limit")
+        ax.plot(place, forecast.upper, "_", color=ORANGE, ms=14, mew=2, label="Its upper end")
     ax.set_ylim(0, 1.05 * ax.get_ylim()[1])
-    name_columns(ax, table["environment"].to_list(), spare=spare)
+    name_columns(ax, table["environment"].to_list(), spare=spare, last="next")
     risk_axis(ax.yaxis, words)
     legend(ax)
 

@@ -13,6 +13,8 @@ from .axes import BLUE, GREY, ORANGE, PURPLE, RED, dot, legend, name_rows, perce
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_MOST_DOTS = 2000
+
 
 def group_risks(report: AuditReport, shown: pl.DataFrame, words: Words, ax: "Axes") -> None:
     """A dot and an interval for each group."""
@@ -33,15 +35,15 @@ def group_risks(report: AuditReport, shown: pl.DataFrame, words: Words, ax: "Axe
 
 def all_groups(report: AuditReport, words: Words, ax: "Axes") -> None:
     """Every group's risk against its size."""
-    groups = report.groups.gather_every(1 + len(report.groups) // 2000)
-    worse = pl.col("low") > report.ordinary_risk
-    for part, color, marker, label in (
-        (groups.filter(~worse), BLUE, "o", "Group"),
-        (groups.filter(worse), ORANGE, "^", "Clearly weak"),
+    groups = report.groups
+    is_weak = pl.col("low") > report.ordinary_risk
+    for part, size, color, marker, alpha, label in (
+        (groups.filter(~is_weak), 18, BLUE, "o", 0.5, "Group"),
+        (groups.filter(is_weak), 44, ORANGE, "^", 1.0, "Clearly weak"),
     ):
-        ax.scatter(
-            part["rows"], part["risk"], 18, color, marker=marker, alpha=0.6, lw=0, label=label
-        )
+        shown = part.gather_every(1 + len(part) // _MOST_DOTS)
+        rows, risks = shown["rows"], shown["risk"]
+        ax.scatter(rows, risks, size, color, marker=marker, alpha=alpha, lw=0, label=label)
     ax.axhline(report.ordinary_risk, color=GREY, linestyle="--", label="All rows")
     if np.ptp(np.log10(np.maximum(groups["rows"].to_numpy(), 1))) > 1.5:
         ax.set_xscale("log")
