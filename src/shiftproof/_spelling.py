@@ -34,6 +34,11 @@ def option(name: str, value: object = None) -> str:
     return f"--{flag} {shlex.quote(str(value))}"
 
 
+def group_option() -> str:
+    """The option that gives each row's group, whose keyword and flag differ."""
+    return "--group" if _as_flags.get() else "sample_group"
+
+
 def as_typed(call: str, *command: object) -> str:
     """The Python ``call`` or, on the command line, the ``command`` that does the same.
 

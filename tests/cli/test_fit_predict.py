@@ -78,6 +78,15 @@ def model(trained):
     return trained[0] / "paid.model"
 
 
+@pytest.mark.parametrize("shift", ["kl", "kl:x", "anchor:2", "mot:0.1,near=1", "sinkhorn:-1"])
+def test_a_refused_shift_is_named_by_its_flag(shift, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pl.DataFrame({"x": range(30), "y": [0.5, 1.5, 4] * 10}).write_csv("rows.csv")
+    message = fit("rows.csv", "--target", "y", "--shift", shift, status=2).stderr
+    assert "--shift" in message
+    assert "shift=" not in message
+
+
 def test_fit_prints_the_comparison_and_held_out_figures(trained):
     folder, result = trained
     for text in ("the best plain model", "shuffled rows", "NA / no", "Worst case"):

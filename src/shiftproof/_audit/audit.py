@@ -321,8 +321,8 @@ def weak_slices(
 def _warn_if_unused(X: Any, report: AuditReport) -> None:
     if X is not None and report.slices is None and not report.shift.needs_features:
         warnings.warn(
-            f"X has no effect under shift='{report.shift}', since slices need a dense table in "
-            "memory. Pass one, or leave X out.",
+            f"X has no effect under {option('shift', str(report.shift))}, since slices need a "
+            "dense table in memory. Pass one, or leave X out.",
             ShiftproofWarning,
             stacklevel=3,
         )

@@ -5,6 +5,7 @@ import numpy as np
 from .._data.groups import Groups, encode
 from .._estimators.training_data import TrainingData
 from .._shifts.base import Reweighting
+from .._spelling import option
 from .._typing import Floats
 from .validation import Plan
 
@@ -17,7 +18,7 @@ _NOISE_DRAWS = 4
 def shift_from_history(data: TrainingData, plan: Plan) -> tuple[Reweighting, str]:
     """The default shift, resized to cover nine in ten past environments, and why in words."""
     assert plan.environments is not None
-    family = data.reweighting("shift='auto'")
+    family = data.reweighting(option("shift", "auto"))
     cells, what = _what_moves(data, plan.environments)
     pairs = plan.environments.codes * len(cells) + cells.codes
     size = len(plan.environments) * len(cells)

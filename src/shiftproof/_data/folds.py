@@ -68,7 +68,7 @@ def make_folds(
     if groups is not None and scheme in ("rows", "time"):
         raise InputError(
             f"Validation by {scheme} would ignore groups=, which are held out whole under "
-            "cv='group'. Pass the groups whose mix may change as sample_group=."
+            f"{option('cv', 'group')}. Pass the groups whose mix may change as sample_group=."
         )
     if scheme == "rows":
         return _by_rows(rows, classification, n_splits, random_state)
@@ -155,10 +155,15 @@ def _by_rows(rows: Rows, classification: bool, n_splits: int, random_state: Any)
 def _by_group(labels: Any, n_rows: int, n_splits: int) -> Folds:
     """Hold out whole groups, in folds of about equal size."""
     if labels is None:
-        raise InputError("cv='group' holds out whole groups. Pass sample_group= or groups=.")
+        raise InputError(
+            f"{option('cv', 'group')} holds out whole groups. Pass sample_group= or groups=."
+        )
     groups = encode_columns(labels, n_rows, "groups")
     if len(groups) < 2:
-        raise InputError("cv='group' needs two groups or more, but there is one. Use cv='rows'.")
+        raise InputError(
+            f"{option('cv', 'group')} needs two groups or more, but there is one. Use "
+            f"{option('cv', 'rows')}."
+        )
     splits = tuple(GroupKFold(min(n_splits, len(groups))).split(groups.codes, groups=groups.codes))
     return Folds(splits, "group", f"{len(splits)}-fold validation on groups unseen in training")
 
@@ -167,7 +172,9 @@ def _forward_in_time(rows: Rows, n_splits: int) -> Folds:
     """Test each block after the first on all earlier ones. Rows of one instant stay together."""
     instants = rows.instants
     if len(instants) < 2:
-        raise InputError("All rows have the same time, so none is later. Use cv='rows'.")
+        raise InputError(
+            f"All rows have the same time, so none is later. Use {option('cv', 'rows')}."
+        )
     block = equal_blocks(instants, n_splits + 1)[instants.codes]
     splits = tuple(
         (np.flatnonzero(block < step), np.flatnonzero(block == step))

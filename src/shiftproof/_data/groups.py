@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from .._errors import InputError, ShiftproofWarning
+from .._spelling import option
 from .._text import counted
 from .._typing import Floats, Indices, Labels
 from .._validation import check_choice
@@ -128,12 +129,13 @@ def resolve_by(by: str, *, classification: bool, has_groups: bool, reweighting: 
         return "class" if classification and reweighting else "sample"
     if "class" in by and not classification:
         raise InputError(
-            f"by={by!r} needs classes, but this is regression. Use 'group' or 'sample'."
+            f"{option('by', by)} needs classes, but this is regression. Use 'group' or 'sample'."
         )
     if "group" in by and not has_groups:
         raise InputError(
-            f"by={by!r} needs sample_group, which was not given. Pass sample_group=, or use "
-            "by='auto'. In a pipeline, enable metadata routing or pass <step>__sample_group=."
+            f"{option('by', by)} needs sample_group, which was not given. Pass sample_group=, or "
+            f"use {option('by', 'auto')}. In a pipeline, enable metadata routing or pass "
+            "<step>__sample_group=."
         )
     return by
 
@@ -161,7 +163,7 @@ def warn_if_too_fine(n_groups: int, n_rows: int) -> None:
     if n_rows >= 50 and n_groups > n_rows / 2:
         warnings.warn(
             f"sample_group makes {n_groups} groups of {n_rows} rows, so nearly every row is its "
-            "own group. Bin a continuous column first, or use by='sample'.",
+            f"own group. Bin a continuous column first, or use {option('by', 'sample')}.",
             ShiftproofWarning,
             stacklevel=3,
         )

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from .._errors import InputError
+from .._spelling import option
 from .._typing import Floats, Targets
 from .links import LINKS, Reads
 from .measure import Measure
@@ -103,7 +104,9 @@ class Loss(Measure):
     def with_classes(self, n_classes: int) -> "Loss":
         """The form of this loss for so many classes."""
         if n_classes != max(2, self.n_scores):
-            raise InputError(f"loss='{self}' has no form for {n_classes} classes. Use 'log_loss'.")
+            raise InputError(
+                f"{option('loss', str(self))} has no form for {n_classes} classes. Use 'log_loss'."
+            )
         return self
 
     def predictions(self, scores: Floats) -> Floats:

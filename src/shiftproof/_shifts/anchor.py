@@ -14,6 +14,7 @@ from .._losses.regression import Squared
 from .._solvers.linear.results import LinearFit, Settings
 from .._solvers.sample import Sample
 from .._solvers.smoothing import Unshifted
+from .._spelling import group_option, option
 from .._typing import Floats
 from .._validation import check_number
 from .base import Shift, fit_mixes
@@ -93,12 +94,14 @@ class Anchor(Shift):
     def _environments(self, rows: Sample, loss: Loss) -> Groups:
         if loss != Squared():
             raise InputError(
-                f"shift='{self}' is for regression with the squared error, not loss='{loss}'. "
-                "Use RobustRegressor's default loss, or a shift of the mix such as 'kl:0.5'."
+                f"{option('shift', str(self))} is for regression with the squared error, not "
+                f"{option('loss', str(loss))}. Use the default loss, or a shift of "
+                "the mix such as 'kl:0.5'."
             )
         if rows.groups is None:
             raise InputError(
-                f"shift='{self}' learns from environments. Pass each row's as sample_group, with "
-                "by='group'. Without them, use a shift of the mix such as 'kl:0.5'."
+                f"{option('shift', str(self))} learns from environments. Pass each row's as "
+                f"{group_option()}, with {option('by', 'group')}. Without them, use a shift of the "
+                "mix such as 'kl:0.5'."
             )
         return rows.groups

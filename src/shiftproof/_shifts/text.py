@@ -5,6 +5,7 @@ from typing import Any
 
 from .._data.groups import resolve_by
 from .._errors import InputError
+from .._spelling import option
 from .anchor import Anchor
 from .base import Shift
 from .covariate.conditional import ConditionalCVaR
@@ -58,7 +59,7 @@ def as_shift(shift: Shift | str) -> Shift:
     family = _TEXT_FORMS.get(name.strip().lower())
     if family is None:
         raise InputError(
-            f"shift={shift!r} is not a shift. Pass 'worst', or a name and a number as in "
+            f"{option('shift', shift)} is not a shift. Pass 'worst', or a name and a number as in "
             f"'kl:0.5'. The names are {', '.join(_TEXT_FORMS)}. Other shifts exist only as Python "
             "objects."
         )
@@ -72,7 +73,7 @@ def as_shift(shift: Shift | str) -> Shift:
         first = family(*sizes, **options)
         return Composed(first, *others) if others else first
     except InputError as error:
-        raise InputError(f"shift={shift!r}: {error}") from None
+        raise InputError(f"{option('shift', shift)}: {error}") from None
 
 
 def _arguments(shift: str, family: type[Shift], text: str) -> tuple[list[Any], dict[str, Any]]:
@@ -82,18 +83,22 @@ def _arguments(shift: str, family: type[Shift], text: str) -> tuple[list[Any], d
     for name, items in zip(named[::2], named[1::2], strict=True):
         if name not in family.text_options:
             known = ", ".join(family.text_options) or "none"
-            raise InputError(f"shift={shift!r} has no option {name!r}. Its text form has: {known}.")
+            raise InputError(
+                f"{option('shift', shift)} has no option {name!r}. Its text form has: {known}."
+            )
         listed = tuple(map(value_of, items.split(",")))
         options[name] = listed if name in COLUMN_OPTIONS else value_of(items)
     if family in (WorstGroup, Bayesian):
         if numbers.strip():
-            raise InputError(f"shift={shift!r} is not valid. {family.name!r} takes no number.")
+            raise InputError(
+                f"{option('shift', shift)} is not valid. {family.name!r} takes no number."
+            )
         return [], options
     try:
         size = list(map(float, numbers.split(","))) if family is Spectral else float(numbers)
     except ValueError:
         raise InputError(
-            f"shift={shift!r} needs a number after the colon, as in '{family.name}:0.5'."
+            f"{option('shift', shift)} needs a number after the colon, as in '{family.name}:0.5'."
         ) from None
     return [size], options
 
@@ -106,8 +111,9 @@ def resolve_shift(
     if chosen is not None and chosen.default_by is None:
         if by not in ("auto", "sample"):
             raise InputError(
-                f"shift='{chosen}' takes no groups, but by={by!r}. Use by='sample', or a shift of "
-                "the mix such as 'kl:0.5' or 'wasserstein:0.1+kl:0.5'."
+                f"{option('shift', str(chosen))} takes no groups, but {option('by', by)}. Use "
+                f"{option('by', 'sample')}, or a shift of the mix such as 'kl:0.5' or "
+                "'wasserstein:0.1+kl:0.5'."
             )
         by = "sample"
     reweighting = chosen is None or chosen.default_by == "class"

@@ -14,6 +14,7 @@ from ..._losses.base import Loss
 from ..._losses.classification import Logistic
 from ..._losses.measure import Measure
 from ..._shifts.base import Reweighting, Shift
+from ..._spelling import option
 from ..._typing import Floats, Indices, Labels
 from ..adversary import HeldOutAdversary
 from ..offsets import per_class, tune_offsets
@@ -154,7 +155,9 @@ class RobustBoostingClassifier(ClassifierMixin, BaseRobustBoosting):
     def _training_loss(self, data: TrainingData) -> Loss:
         measure = self._measure()
         if measure.reads != "labels" and not isinstance(measure, Loss):
-            raise InputError(f"loss='{measure}' cannot train trees. Pass 'zero_one' or 'log_loss'.")
+            raise InputError(
+                f"{option('loss', str(measure))} cannot train trees. Pass 'zero_one' or 'log_loss'."
+            )
         if not isinstance(self.tune_offsets, bool | np.bool_):
             raise InputError(
                 f"tune_offsets={self.tune_offsets!r} is not valid. Pass True or False."

@@ -24,6 +24,7 @@ from ..._solvers.data import is_dask
 from ..._solvers.linear.results import LinearFit, Settings
 from ..._solvers.linear.rows import linear_scores
 from ..._solvers.sample import Sample
+from ..._spelling import option
 from ..._typing import Floats, Labels
 from ..._validation import check_count, check_number, check_weights
 from .coefficients import check_signs
@@ -153,8 +154,8 @@ class RobustLinear(BaseEstimator):
             )
         if (l1_ratio or penalty.signs is not None) and not shift.takes_sparse_penalty:
             raise InputError(
-                f"shift='{shift}' takes a ridge penalty only. Leave out l1_ratio and signs, or use "
-                "a shift of the mix such as 'kl:0.5'."
+                f"{option('shift', str(shift))} takes a ridge penalty only. Leave out l1_ratio and "
+                "signs, or use a shift of the mix such as 'kl:0.5'."
             )
         return penalty
 

@@ -13,6 +13,7 @@ from ..._shifts.base import Shift
 from ..._solvers.linear.results import LinearFit, Settings
 from ..._solvers.linear.rows import linear_scores
 from ..._solvers.sample import Sample
+from ..._spelling import option
 from ..._typing import Floats
 from .training_set import Summary
 
@@ -47,16 +48,17 @@ def diagnose(
     if not fit.coef.any() or (rows is not None and _is_constant(fit, rows, loss)):
         coarser = "shift whole classes or groups" if by == "sample" else "merge groups"
         message = (
-            f"The model collapsed to a constant: under shift='{shift}' by {by}, no use of the "
-            f"features lowers the worst case. Use a smaller shift, lower alpha, or {coarser}."
+            f"The model collapsed to a constant: under {option('shift', str(shift))} by {by}, no "
+            "use of the features lowers the worst case. Use a smaller shift, lower alpha, or "
+            f"{coarser}."
         )
         warnings.warn(message, CollapseWarning, stacklevel=_CALLER)
     elif count := _rows_that_carry(fit, summary, rows, shift):
         coarser = "shift whole classes or groups" if by == "sample" else "merge the smallest groups"
         message = (
-            f"About {count} of the rows carry the worst case under shift='{shift}' by {by}, so the "
-            "model may be chasing outliers. Use a smaller or a chi2 shift, a loss that grows more "
-            f"slowly, or {coarser}."
+            f"About {count} of the rows carry the worst case under {option('shift', str(shift))} "
+            f"by {by}, so the model may be chasing outliers. Use a smaller or a chi2 shift, a loss "
+            f"that grows more slowly, or {coarser}."
         )
         warnings.warn(message, ConcentrationWarning, stacklevel=_CALLER)
 
@@ -74,7 +76,8 @@ def _doubt_about_scales(fit: LinearFit, rows: Sample, loss: Loss, settings: Sett
         if is_bounded and settings.penalty.alpha * np.square(fit.coef).sum() > 0.1 * slope * spread:
             return (
                 f"The target varies by about {unit:.2g}. In such units the penalty outweighs "
-                f"loss='{loss}', and flattens the model. Divide alpha or the target by that number."
+                f"{option('loss', str(loss))}, and flattens the model. Divide alpha or the target "
+                "by that number."
             )
     if np.ptp(np.percentile(scores, [25, 75], axis=1), axis=0).max() > 0.1 * unit:
         return None

@@ -11,6 +11,7 @@ from scipy import sparse
 from ..._errors import InputError
 from ..._solvers.linear.rows import dense
 from ..._solvers.sample import Sample
+from ..._spelling import option
 from ..._typing import Floats
 from ..adversary import Adversary
 from ..base import Shift
@@ -54,7 +55,9 @@ class Covariate(Shift, ABC):
         """The chosen columns as numbers, and their names. Text and gaps become indicators."""
         X = rows.columns
         if X is None:
-            raise InputError(f"shift='{self}' needs the rows' features. Pass them as X=.")
+            raise InputError(
+                f"{option('shift', str(self))} needs the rows' features. Pass them as X=."
+            )
         if hasattr(X, "columns"):
             names = [str(name) for name in X.columns]
             chosen = positions_of(self.columns, names) or range(len(names))
@@ -88,8 +91,9 @@ class Covariate(Shift, ABC):
     def _check_width(self, width: int) -> None:
         if width > _MAX_FEATURES:
             raise InputError(
-                f"shift='{self}' takes up to {_MAX_FEATURES:,} columns and categories, but has at "
-                f"least {width:,}. Name those that matter, as in '{self.name}:0.2,columns=age,job'."
+                f"{option('shift', str(self))} takes up to {_MAX_FEATURES:,} columns and "
+                f"categories, but has at least {width:,}. Name those that matter, as in "
+                f"'{self.name}:0.2,columns=age,job'."
             )
 
 

@@ -16,6 +16,7 @@ from ..._solvers.kernel.losses import undecided
 from ..._solvers.kernel.sets import KernelSet, KernelWorstCase, balls_in
 from ..._solvers.kernel.solve import Options, Task, solve
 from ..._solvers.sample import Sample
+from ..._spelling import option
 from ..._typing import Floats
 from ..._validation import check_vector
 from ..adversary import Adversary
@@ -46,7 +47,8 @@ class KernelAdversary(Adversary):
         if shift.needs_points:
             if rows.X is None:
                 raise InputError(
-                    f"shift='{shift}' compares rows by their features. Pass them as X=."
+                    f"{option('shift', str(shift))} compares rows by their features. Pass them as "
+                    "X=."
                 )
             points, space = embed_rows(rows.X, rows.class_groups, rows.y, rows.weights)
             fitted = fitted.fit(points.coordinates, rows.weights)

@@ -14,6 +14,7 @@ from ..._solvers.program.expression import Node
 from ..._solvers.program.linear import Model, Task, fit_task, judge_task
 from ..._solvers.sample import Sample
 from ..._solvers.smoothing import Unshifted
+from ..._spelling import option
 from ..._typing import Floats
 from ..base import Shift, fit_mixes
 from ..options import positions_of
@@ -59,8 +60,8 @@ class Transport(Shift, ABC):
         """Refuse a loss for which the worst case has no exact form."""
         if not loss.closed_form:
             raise InputError(
-                f"loss={loss.name!r} has no closed form when features move. Use another loss, "
-                "shift=MMD(radius, support='perturbed'), or shiftproof.torch."
+                f"{option('loss', loss.name)} has no closed form when features move. Use another "
+                "loss or, in Python, MMD(radius, support='perturbed') or shiftproof.torch."
             )
 
     def default_radii(self) -> NoReturn:
@@ -80,20 +81,22 @@ class Transport(Shift, ABC):
         named = getattr(self, "fixed", ())
         if named and rows.basis is not None:
             raise InputError(
-                f"shift='{self}' fixes columns, but a kernel model's rows move in the kernel's "
-                "distance, which has none. Leave out fixed=, or use a linear model."
+                f"{option('shift', str(self))} fixes columns, but a kernel model's rows move in "
+                "the kernel's distance, which has none. Leave out fixed=, or use a linear model."
             )
         n_features = rows.X.shape[1]
         fixed = positions_of(named, [None] * n_features)
         if len(fixed) == n_features:
-            raise InputError(f"shift='{self}' fixes every column. Leave one free, or use 'kl:0'.")
+            raise InputError(
+                f"{option('shift', str(self))} fixes every column. Leave one free, or use 'kl:0'."
+            )
         return Task(rows, loss, risk, distance, fixed)
 
     def _require_one_score(self, loss: Loss) -> None:
         if loss.n_scores > 1:
             raise InputError(
-                f"shift='{self}' has no form for more than two classes. Wrap the classifier in "
-                "OneVsRestClassifier, or use shift='wasserstein:0.1'."
+                f"{option('shift', str(self))} has no form for more than two classes. Wrap the "
+                f"classifier in OneVsRestClassifier, or use {option('shift', 'wasserstein:0.1')}."
             )
 
 

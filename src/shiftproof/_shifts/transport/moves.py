@@ -13,6 +13,7 @@ from ..._solvers.program.functions import log_sum_exp, maximum, root
 from ..._solvers.program.linear import Model, Task
 from ..._solvers.program.transform import TINY_NORM, kernel_transform
 from ..._solvers.sample import Sample
+from ..._spelling import option
 from ..._typing import Floats
 from ..._validation import check_number
 from ..options import check_columns, set_fields
@@ -76,8 +77,8 @@ class Wasserstein(Transport):
         if self.order not in (None, order):
             other = "'absolute_error' or 'huber'" if order == 2 else "'squared_error'"
             raise InputError(
-                f"Wasserstein order={self.order} has no method for loss={loss.name!r}. Use "
-                f"order={order}, KernelSmoothing, or a regressor with loss={other}."
+                f"Wasserstein order={self.order} has no method for {option('loss', loss.name)}. "
+                f"Use order={order}, KernelSmoothing, or a regressor with loss={other}."
             )
 
     def _first_order(self, model: Model) -> Node:

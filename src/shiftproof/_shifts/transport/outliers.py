@@ -21,6 +21,7 @@ from ..._solvers.program.functions import maximum, positive_part, root
 from ..._solvers.program.linear import Model, Task
 from ..._solvers.program.solve import Move
 from ..._solvers.sample import Sample
+from ..._spelling import option
 from ..._typing import Floats
 from ..._validation import check_number
 from ..options import check_share, set_fields
@@ -89,8 +90,9 @@ class OutlierWasserstein(Transport):
         self._require_one_score(loss)
         if not (loss.closed_form and is_piecewise_linear(loss)):
             raise InputError(
-                f"shift='{self}' has no method for loss={loss.name!r}. Use the loss 'hinge', "
-                "'absolute_error' or 'quantile', or the shift 'trim:0.05+cvar:0.5'."
+                f"{option('shift', str(self))} has no method for {option('loss', loss.name)}. Use "
+                "the loss 'hinge', 'absolute_error' or 'quantile', or the shift "
+                "'trim:0.05+cvar:0.5'."
             )
 
     def task(self, rows: Sample, loss: Loss) -> Task:
@@ -132,8 +134,8 @@ class OutlierWasserstein(Transport):
         # No loss is negative, so by weak duality a negative value proves the set empty.
         if risk.value < -program.scale and barriers.value < math.inf:
             raise InputError(
-                f"shift='{self}' allows no distribution, because the rows lie farther out than "
-                "spread permits. Raise it, or leave it out."
+                f"{option('shift', str(self))} allows no distribution, because the rows lie "
+                "farther out than spread permits. Raise it, or leave it out."
             )
         return risk + barriers
 

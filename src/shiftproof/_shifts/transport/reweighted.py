@@ -14,6 +14,7 @@ from ..._solvers.program.linear import Model, Task
 from ..._solvers.program.solve import Move
 from ..._solvers.program.transform import TINY_NORM
 from ..._solvers.sample import Sample
+from ..._spelling import option
 from ..._typing import Floats
 from ..._validation import check_number
 from ..options import check_columns, check_share, set_fields
@@ -78,7 +79,7 @@ class MOT(Transport):
             is_piecewise_linear(loss) and loss.n_scores == 1
         ):
             raise InputError(
-                f"MOT order={self.order} has no method for loss={loss.name!r} here. Use "
+                f"MOT order={self.order} has no method for {option('loss', loss.name)} here. Use "
                 f"order={natural}, or a hinge or absolute loss and at most two classes."
             )
 

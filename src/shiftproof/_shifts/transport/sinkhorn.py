@@ -22,6 +22,7 @@ from ..._solvers.program.expression import Node
 from ..._solvers.program.functions import log, log_sum_exp
 from ..._solvers.program.linear import Model, Task
 from ..._solvers.sample import Sample
+from ..._spelling import option
 from ..._typing import Floats
 from ..._validation import check_number
 from ..options import check_columns, set_fields
@@ -79,8 +80,8 @@ class Sinkhorn(Transport):
         self._require_one_score(loss)
         if not (loss.smooth or is_piecewise_linear(loss)):
             raise InputError(
-                f"shift='{self}' has no method for loss={loss.name!r}. Use 'absolute_error' or "
-                "'squared_error', or shift='wasserstein:0.1'."
+                f"{option('shift', str(self))} has no method for {option('loss', loss.name)}. Use "
+                f"'absolute_error' or 'squared_error', or {option('shift', 'wasserstein:0.1')}."
             )
 
     def task(self, rows: Sample, loss: Loss) -> Task:

@@ -14,6 +14,7 @@ from ..._solvers.linear.rows import dense, linear_scores
 from ..._solvers.program.linear import Model, Task, fit_task
 from ..._solvers.sample import Sample
 from ..._solvers.smoothing import LocalSample, LossSample, MixSet, Smoothed
+from ..._spelling import option
 from ..._typing import Array, Floats, Namespace
 from ..._validation import check_choice, check_count
 from ..base import DecisionProblem
@@ -75,8 +76,9 @@ class Bayesian(Wrapper):
     def fit_linear(self, rows: Sample, loss: Loss, path: Sequence[Settings]) -> Iterator[LinearFit]:
         if self.model != "normal" or loss.link == "log":
             raise InputError(
-                f"shift='{self}' with loss={loss.name!r} has no model of features and targets. Use "
-                "model='normal' and a loss that takes any target, or the shift 'kl:0.5'."
+                f"{option('shift', str(self))} with {option('loss', loss.name)} has no model of "
+                "features and targets. Use model='normal' and a loss that takes any target, or the "
+                "shift 'kl:0.5'."
             )
         drawn = self.sample(replace(rows, X=rows.columns), as_generator(path[0].random_state))
         drawn = replace(drawn, X=rows.design(drawn.X))
@@ -92,7 +94,9 @@ class Bayesian(Wrapper):
 
     def decide(self, problem: DecisionProblem) -> Any:
         if problem.rows.groups is not None:
-            raise InputError(f"shift='{self}' takes no groups. Leave them out, or use 'kl:0.5'.")
+            raise InputError(
+                f"{option('shift', str(self))} takes no groups. Leave them out, or use 'kl:0.5'."
+            )
         drawn = self.sample(problem.rows, problem.rng)
         return problem.solve(self, drawn.X)
 
@@ -103,8 +107,8 @@ class Bayesian(Wrapper):
         """The rows of every posterior draw, one draw after another."""
         if rows.X.shape[1] > _MAX_COLUMNS:
             raise InputError(
-                f"shift='{self}' models up to {_MAX_COLUMNS:,} columns, but there are "
-                f"{rows.X.shape[1]:,}. Use fewer, or the shift '{self.shift}'."
+                f"{option('shift', str(self))} models up to {_MAX_COLUMNS:,} columns, but there "
+                f"are {rows.X.shape[1]:,}. Use fewer, or the shift '{self.shift}'."
             )
         has_target = rows.y is not None and rows.classes is None
         data = np.column_stack([dense(rows.X), *[rows.y] * has_target]).astype(np.float64)

@@ -11,6 +11,7 @@ from ..._errors import InputError, ShiftproofWarning
 from ..._losses.base import Loss
 from ..._solvers.linear.results import LinearFit, Settings
 from ..._solvers.sample import Sample
+from ..._spelling import option
 from ..._typing import Floats
 from ..._validation import check_number
 from ..base import DecisionProblem, Shift
@@ -117,5 +118,6 @@ class Satisficing(Wrapper):
         return shift.with_radius(size)
 
     def _warn(self, finding: str, remedy: str) -> None:
-        message = f"{finding}, so no size meets the limit of shift='{self}'. {remedy} the limit."
+        setting = option("shift", str(self))
+        message = f"{finding}, so no size meets the limit of {setting}. {remedy} the limit."
         warnings.warn(message, ShiftproofWarning, stacklevel=6)

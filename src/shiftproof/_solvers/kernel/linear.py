@@ -7,6 +7,7 @@ import numpy as np
 from ..._errors import InputError
 from ..._kernels.points import Points, as_generator
 from ..._losses.base import Loss
+from ..._spelling import option
 from ..linear.results import LinearFit, Settings
 from ..sample import Sample
 from ..threads import one_blas_pool
@@ -27,8 +28,9 @@ def solve_kernel(shift: KernelSet, data: Sample, loss: Loss, settings: Settings)
     n_rows, n_features = data.X.shape
     if (size := loss.n_scores * (n_features + 1)) > _MAX_PARAMETERS:
         raise InputError(
-            f"shift='{shift}' fits up to {_MAX_PARAMETERS:,} parameters, but this model has "
-            f"{size:,}. Reduce the columns, or use a shift such as 'kl:0.5' or 'wasserstein:0.1'."
+            f"{option('shift', str(shift))} fits up to {_MAX_PARAMETERS:,} parameters, but this "
+            f"model has {size:,}. Reduce the columns, or use a shift such as 'kl:0.5' or "
+            "'wasserstein:0.1'."
         )
     points, space = embed_rows(data.columns, data.class_groups, data.y, data.weights)
     shift = shift.fit(points.coordinates, data.weights)
