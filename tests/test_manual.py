@@ -1,31 +1,76 @@
 """The README and the manual stay true."""
 
 import re
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import matplotlib as mpl
 import pytest
+from click.testing import CliRunner
 
 import shiftproof as sp
 import shiftproof.torch
+from shiftproof._cli.main import main
+from tests import manual_files
 
 ROOT = Path(__file__).parents[1]
-CODE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def examples(page):
+    """The page's Python blocks, compiled, and its lines that call ``shiftproof``, in order."""
+    text = page.read_text(encoding="utf-8")
+    for block in BLOCK.finditer(text):
+        language, code = block.groups()
+        if language == "python":
+            padding = "\n" * text.count("\n", 0, block.start(2))  # errors then give the page's line
+            yield compile(padding + code, str(page), "exec")
+        elif language != "text":
+            lines = (line.removeprefix("$ ") for line in code.replace("\\\n", "").splitlines())
+            yield from (line for line in lines if re.search(r"(^|\| )shiftproof ", line))
+
+
+def run_command(line):
+    """Only a pipe needs a shell, which is slow to start. Status 1 is a monitor's verdict."""
+    if " | " in line:
+        line = line.replace("shiftproof ", f"{shlex.quote(sys.executable)} -m shiftproof ")
+        subprocess.run(["bash", "-o", "pipefail", "-c", line], check=True)
+        return
+    command, _, output = line.partition(" > ")
+    arguments = shlex.split(command)[1:]
+    result = CliRunner().invoke(main, arguments)
+    assert result.exit_code in ((0, 1) if arguments[0] == "audit" else (0,)), (line, result.output)
+    if output:
+        Path(output).write_text(result.stdout, encoding="utf-8")
 
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if CODE.search(page.read_text(encoding="utf-8"))],
+    [page for page in PAGES if any(examples(page))],
     ids=lambda page: page.relative_to(ROOT).as_posix(),
 )
-def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
+def test_the_examples_on_a_page_run(page, tmp_path, monkeypatch):
     mpl.use("agg")
     monkeypatch.chdir(tmp_path)
-    text, namespace = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
-    for block in CODE.finditer(text):
-        padding = "\n" * text.count("\n", 0, block.start(1))  # so that errors give the page's line
-        exec(compile(padding + block[1], str(page), "exec"), namespace)
+    if page.name in manual_files.WRITERS:
+        manual_files.WRITERS[page.name]()
+    namespace = {"__name__": "__main__"}
+    for example in examples(page):
+        if isinstance(example, str):
+            run_command(example)
+        else:
+            exec(example, namespace)
+
+
+def test_the_scripts_and_make_targets_that_the_manual_names_exist():
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    scripts = set(re.findall(r"\bbenchmarks/\w+\.(?:py|sh)", text))
+    assert [script for script in scripts if not (ROOT / script).exists()] == []
+    targets = re.findall(r"^(\S+):", (ROOT / "Makefile").read_text(encoding="utf-8"), re.MULTILINE)
+    assert set(re.findall(r"(?:\$ |`|sh\n)make ([\w./]+)", text)) <= set(targets)
 
 
 def test_the_navigation_lists_every_page_once():

@@ -84,12 +84,12 @@ def name_columns(ax: "Axes", names: Sequence[str], *, spare: int = 0, last: str 
     narrow = is_narrow(ax)
     ticks = list(range(0, len(names), 1 + len(names) // (13 if narrow else 32)))
     texts = [shortened(printable(names[i]), 16 if narrow else 28) for i in ticks]
-    if spare:
-        ticks.append(len(names) + spare - 1)
-        texts.append(last)
     style: dict[str, Any] = {}
     if len(texts) * (2 + max(map(len, texts))) > (36 if narrow else 84):
         style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    if spare:
+        ticks.append(len(names) + spare - 1)
+        texts.append(last)
     ax.set_xticks(ticks, texts, parse_math=False, usetex=False, **style)
     ax.set_xlim(-0.7, len(names) + spare - 0.3)
     ax.grid(False, axis="x")
