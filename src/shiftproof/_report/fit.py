@@ -50,7 +50,7 @@ def _verdict(result: TableFit, words: Words) -> Verdict:
     report = result.report
     advice = []
     if result.doubts:
-        step = "Check the columns that the notes name, and train again without any that is unfair."
+        step = "Check the columns that the notes name, do as the notes say, and train again."
         advice.append(Advice("Check some columns before trusting these figures", "warn", step))
     verdict = audit_verdict(report, words, advice=advice)
     sentences = dict(verdict.sentences)

@@ -48,7 +48,7 @@ def table_audit_document(result: TableAudit) -> Document:
             sentences = verdict.sentences | {NEXT_STEP: outcome.step}
             verdict = Verdict(outcome.conclusion, outcome.tone, sentences)
     if not advice and _too_few_for_skill(result):
-        step = "Keep the model: it showed skill in validation, and this batch is too small to."
+        step = "Keep the model: it showed skill in validation, and this batch is too small to tell."
         verdict = Verdict("No breach was found", "plain", verdict.sentences | {NEXT_STEP: step})
     document = replace(
         whole,
