@@ -161,8 +161,11 @@ def _only_table(members: list[str], name: str) -> str:
 def _detect_encoding(path: Path, head: bytes) -> str:
     # Only UTF-16 and UTF-32 put zero bytes into text.
     wide = b"\0" in head.rstrip(b"\0")
+    telling = head if wide else _first_non_ascii(path)
+    if not telling:
+        return "utf_8"
     matches = charset_normalizer.from_bytes(
-        head if wide else _first_non_ascii(path),
+        telling,
         cp_isolation=_ENCODINGS if wide else _NARROW_ENCODINGS,
         threshold=math.inf,  # a table is no prose, so nothing is refused as too odd
     )
