@@ -8,7 +8,8 @@ from sklearn.gaussian_process import kernels as gp
 from sklearn.metrics import pairwise
 
 import shiftproof as sp
-from shiftproof._kernels.factors import Nystrom, gram, inner_products
+from shiftproof._kernels import norms
+from shiftproof._kernels.factors import Nystrom, gram, gram_product, inner_products
 from shiftproof._kernels.fourier import fourier_basis
 from shiftproof._kernels.points import Points
 
@@ -58,13 +59,38 @@ def test_sparse_rows_are_accepted():
     np.testing.assert_allclose(sp.Gaussian()(sparse.csr_array(A)), sp.Gaussian()(A))
 
 
-def test_blocked_products_match_the_whole_matrix():
+class Doubled(sp.Gaussian):
+    def matrix(self, A, B):
+        return 2 * super().matrix(A, B)
+
+
+@pytest.mark.parametrize("n_labels", [1, 3])
+@pytest.mark.parametrize(
+    "kernel", [sp.Gaussian(1), Doubled(1), sp.Gaussian(1) * sp.Laplacian(2) + 3 * sp.Linear()]
+)
+def test_blocked_products_match_the_whole_matrix(kernel, n_labels):
     rng = np.random.default_rng(0)
-    points = Points(rng.normal(size=(900, 2)), rng.integers(3, size=900))
+    points = Points(rng.normal(size=(900, 2)), rng.integers(n_labels, size=900))
     measures = rng.normal(size=(900, 4))
-    expected = measures.T @ gram(sp.Gaussian(1), points, points) @ measures
+    pulled = gram(kernel, points, points) @ measures
+    np.testing.assert_allclose(gram_product(kernel, points, points, measures), pulled)
     for form in (measures, sparse.csr_array(measures)):
-        np.testing.assert_allclose(inner_products(sp.Gaussian(1), points, form), expected)
+        np.testing.assert_allclose(inner_products(kernel, points, form), measures.T @ pulled)
+
+
+@pytest.mark.parametrize("n_heavy", [0, 30, 100])
+@pytest.mark.parametrize("n_labels", [1, 3])
+def test_the_norm_from_blocks_is_a_close_upper_bound(monkeypatch, n_labels, n_heavy):
+    rng = np.random.default_rng(0)
+    points = Points(rng.normal(size=(1500, 3)), rng.integers(n_labels, size=1500))
+    mass = np.full(1500, -1 / 1500)
+    mass[:n_heavy] += 1 / max(n_heavy, 1)
+    basis = Nystrom.sample(sp.Gaussian(4), points, 40, rng)
+    exact = np.sqrt(mass @ gram(sp.Gaussian(4), points, points) @ mass)
+    assert norms.norm_bound(basis, points, mass) == pytest.approx(exact)
+    monkeypatch.setattr(norms, "NORM_BUDGET", 1)
+    monkeypatch.setattr(norms, "_BLOCK_ROWS", 300)
+    assert exact < norms.norm_bound(basis, points, mass) < 2 * exact
 
 
 def test_low_rank_factor_leaves_a_positive_semidefinite_remainder():

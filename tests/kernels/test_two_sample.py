@@ -32,6 +32,30 @@ def test_estimates_match_their_definitions(rank):
         assert difference == pytest.approx(float(result), rel=1e-5)
 
 
+def test_the_tolerance_sets_the_rank_and_the_bracket_holds_the_exact_distance():
+    rng = np.random.default_rng(0)
+    A, B = rng.normal(size=(1500, 3)), rng.normal(0.1, size=(1000, 3))
+    exact = sp.mmd(A, B)
+    assert exact.bracket == (exact.distance, exact.distance)
+    loose, tight = (
+        sp.mmd_test(A, B, rank_tol=tol, n_permutations=9).discrepancy for tol in (0.1, 1e-4)
+    )
+    assert loose.rank < 30 < tight.rank < 300
+    for result, tol in [(loose, 0.1), (tight, 1e-4)]:
+        assert result.bracket[0] < exact.distance <= result.bracket[1] * (1 + 1e-9)
+        # The part left out of each sample's mean has a squared norm of about tol at most.
+        assert exact.squared - result.squared < tol
+    with pytest.raises(sp.InputError, match="Pass one of them"):
+        sp.mmd(A, B, rank=5, rank_tol=0.1)
+
+
+def test_a_tolerance_out_of_reach_is_reported(monkeypatch):
+    monkeypatch.setattr("shiftproof._kernels.discrepancy._MAX_RANK", 20)
+    A, B = np.random.default_rng(0).normal(size=(2, 1100, 8))
+    with pytest.warns(sp.ShiftproofWarning, match="At rank 20.*above rank_tol"):
+        sp.mmd_test(A, B, rank_tol=1e-3, n_permutations=9)
+
+
 def test_users_own_kernel():
     A, B = np.random.default_rng(0).normal(size=(2, 50, 2))
     distance = sp.mmd(A, B, kernel=lambda a, b: a @ b.T).distance

@@ -4,7 +4,8 @@ from sklearn.base import clone
 
 import shiftproof as sp
 from shiftproof._data.groups import encode
-from shiftproof._solvers.kernel import embedding
+from shiftproof._kernels import norms
+from shiftproof._solvers.kernel import embedding, working_set
 from shiftproof._solvers.sample import Sample
 from tests import conic_kernels as reference
 from tests.conic_kernels import COMBINATIONS, GAUSSIAN
@@ -63,7 +64,9 @@ def test_majorant_is_the_dual_solution(n_rows, rank):
     assert distance(GAUSSIAN, points, case.probabilities - p) == pytest.approx(0.05, rel=1e-5)
 
 
-def test_working_set_matches_a_conic_solver():
+@pytest.mark.parametrize("shortlist", [3000, 100])
+def test_working_set_matches_a_conic_solver(monkeypatch, shortlist):
+    monkeypatch.setattr(working_set, "_MIN_SHORTLIST", shortlist)
     losses, points, p = problem(3000, n_features=1)
     case = sp.MMD(0.01, kernel=sp.Polynomial(3)).worst_case(losses, p, points=points)
     features = points ** np.arange(4) * np.sqrt([1, 3, 3, 1])
@@ -81,6 +84,18 @@ def test_bracket_holds_the_exact_value_and_narrows_with_rank():
     assert adaptive.stretch <= 1.05 < coarse.stretch
 
 
+def test_the_tolerance_sets_the_rank():
+    losses, points, p = problem(700, n_features=4)
+    loose, tight = (
+        sp.MMD(0.02, rank_tol=tol).worst_case(losses, p, points=points) for tol in (2, 0.002)
+    )
+    assert 1.002 < loose.stretch <= 3
+    assert tight.stretch <= 1.002
+    assert loose.rank < (tight.rank or 700)
+    with pytest.raises(sp.InputError, match="Pass one of them"):
+        sp.MMD(0.02, rank=50, rank_tol=0.1)
+
+
 def test_rank_limit_is_never_silent():
     losses, points, p = problem(700, n_features=8)
     with pytest.warns(sp.ShiftproofWarning, match="too coarse.*between.*max_rank"):
@@ -89,8 +104,9 @@ def test_rank_limit_is_never_silent():
 
 @pytest.mark.parametrize("grouped", [False, True])
 def test_blockwise_norm_keeps_the_mix_inside_the_ball(monkeypatch, grouped):
-    monkeypatch.setattr(embedding, "_NORM_BUDGET", 1)
-    monkeypatch.setattr(embedding, "_MIN_NORM_BLOCK", 100)
+    monkeypatch.setattr(embedding, "NORM_BUDGET", 1)
+    monkeypatch.setattr(norms, "NORM_BUDGET", 1)
+    monkeypatch.setattr(norms, "_BLOCK_ROWS", 100)
     losses, points, _ = problem(1200, n_features=4)
     groups = np.digitize(points[:, 0], [-1, 0, 1])
     shift = sp.MMD(0.05, kernel=GAUSSIAN, rank=60)

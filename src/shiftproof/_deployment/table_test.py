@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._kernels.discrepancy import Discrepancy, mmd, pool
+from .._kernels.factors import Nystrom
 from .._kernels.kernels import Gaussian, Kernel
 from .._kernels.two_sample import permutation_tests
 from .._typing import Floats, Indices
@@ -77,9 +78,10 @@ def compare_tables(
         features = np.flatnonzero(np.array(sources) == name)
         kernels.append(_OnFeatures(Gaussian().fit(few[:, features]), features))
     ranks = [_TABLE_RANK] * 2 + [_COLUMN_RANK] * len(names)
+    bases = [Nystrom.sample(k, pooled, rank, rng) for k, rank in zip(kernels, ranks, strict=True)]
     wide, narrow, *singles = (
         Difference(_effect_size(test.discrepancy, len(old), len(new)), test.pvalue)
-        for test in permutation_tests(kernels, ranks, pooled, size, _PERMUTATIONS, rng)
+        for test in permutation_tests(kernels, bases, pooled, size, _PERMUTATIONS, rng)
     )
     columns = sorted(zip(names, singles, strict=True), key=lambda pair: -pair[1].effect_size)
     # A low rank would understate the radius, so it comes from the exact kernel on fewer rows.

@@ -1,19 +1,23 @@
 """The maximum mean discrepancy between two samples (Gretton et al., JMLR 2012)."""
 
 import math
+import warnings
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._errors import InputError
+from .._errors import InputError, ShiftproofWarning
 from .._typing import Floats
 from .._validation import check_count, check_number
 from .factors import Nystrom, gram_product, inner_products
 from .kernels import Kernel, Linear, as_kernel
+from .norms import norm_bound
 from .points import Points, as_generator, check_points
 
-DEFAULT_RANK = 300
+_DEFAULT_RANK = 300
+_MAX_RANK = 2000
 _MAX_EXACT_ROWS = 20_000
 
 
@@ -32,7 +36,7 @@ class Discrepancy:
         The kernel, with its bandwidth.
     rank : int or None
         ``None`` for the exact kernel. Otherwise both estimates are those of a kernel of this
-        rank, and ``squared`` is a lower bound.
+        rank, and ``squared`` is a lower bound; see ``bracket``.
     """
 
     squared: float
@@ -41,11 +45,26 @@ class Discrepancy:
     rank: int | None
     _centres: Points = field(repr=False)
     _coefficients: Floats = field(repr=False)
+    # For a low rank: the basis, the pooled rows, and how many come from the first sample.
+    _approximated: tuple[Nystrom, Points, int] | None = field(default=None, repr=False)
 
     @property
     def distance(self) -> float:
         """The root of ``squared``: the radius of the smallest MMD ball around A that holds B."""
         return math.sqrt(self.squared)
+
+    @cached_property
+    def bracket(self) -> tuple[float, float]:
+        """Bounds on ``distance`` under the exact kernel, which meet if that was used.
+
+        They cover the error of a low rank, and say nothing about the populations.
+        """
+        if self._approximated is None:
+            return self.distance, self.distance
+        basis, pooled, size = self._approximated
+        mass = np.full(len(pooled), -1 / (len(pooled) - size))
+        mass[:size] = 1 / size
+        return self.distance, max(self.distance, norm_bound(basis, pooled, mass))
 
     def __float__(self) -> float:
         return self.distance
@@ -62,7 +81,13 @@ class Discrepancy:
 
 
 def mmd(
-    A: Any, B: Any, *, kernel: Any = None, rank: int | None = None, random_state: Any = 0
+    A: Any,
+    B: Any,
+    *,
+    kernel: Any = None,
+    rank: int | None = None,
+    rank_tol: float | None = None,
+    random_state: Any = 0,
 ) -> Discrepancy:
     """Estimate the maximum mean discrepancy: the distance between two samples' kernel means.
 
@@ -75,13 +100,16 @@ def mmd(
     rank : int, optional
         Approximate the kernel at this rank, in linear time. By default the kernel is exact up to
         20,000 rows in all, and of rank 300 beyond.
+    rank_tol : float, optional
+        Instead of rank 300, take the lowest rank that leaves out at most this share of the
+        kernel's trace, such as 0.001. It stops at rank 2,000, with a warning.
     random_state : int or None, default 0
         Seeds the approximation.
 
     Returns
     -------
     Discrepancy
-        With ``distance``, ``squared``, ``unbiased_squared`` and ``witness(points)``.
+        With ``distance``, ``squared``, ``unbiased_squared``, ``bracket`` and ``witness(points)``.
 
     Examples
     --------
@@ -95,18 +123,19 @@ def mmd(
     pooled, size = pool(A, B)
     fitted = as_kernel(kernel).fit(pooled.coordinates)
     pooled = centred(pooled, [fitted])
-    if rank is None and len(pooled) <= _MAX_EXACT_ROWS:
+    rng = as_generator(random_state)
+    bases = choose_bases([fitted], pooled, rank, rank_tol, _MAX_EXACT_ROWS, rng)
+    if bases is None:
         return exact_discrepancy(fitted, pooled, size)
-    rank = DEFAULT_RANK if rank is None else check_count(rank, "rank")
-    basis = Nystrom.sample(fitted, pooled, rank, as_generator(random_state))
+    (basis,) = bases
     sums = np.zeros((2, basis.rank))
     norms = np.zeros(2)
     for side, sample in enumerate([pooled[:size], pooled[size:]]):
         for start in range(0, len(sample), 4096):
-            features = basis.features(sample[start : start + 4096])
+            features = basis.design(sample.coordinates[start : start + 4096])
             sums[side] += features.sum(axis=0)
             norms[side] += np.vdot(features, features)
-    return low_rank_discrepancy(basis, sums, norms, np.array([size, len(pooled) - size]))
+    return low_rank_discrepancy(basis, sums, norms, pooled, size)
 
 
 def mmd_radius(n_samples: int, *, confidence: float = 0.95, kernel_bound: float = 1.0) -> float:
@@ -147,6 +176,40 @@ def centred(pooled: Points, kernels: list[Kernel]) -> Points:
     return pooled
 
 
+def choose_bases(
+    kernels: list[Kernel],
+    pooled: Points,
+    rank: int | None,
+    rank_tol: float | None,
+    max_exact_rows: int,
+    rng: np.random.Generator,
+) -> list[Nystrom] | None:
+    """The approximation of each kernel that a caller's options ask for, or None for no need."""
+    if rank is not None and rank_tol is not None:
+        raise InputError(
+            f"rank={rank} fixes the rank, which rank_tol={rank_tol} would choose. Pass one of them."
+        )
+    tol = None if rank_tol is None else check_number(rank_tol, "rank_tol", high=1, exclusive=True)
+    if rank is None and len(pooled) <= max_exact_rows:
+        return None
+    if tol is None:
+        rank = _DEFAULT_RANK if rank is None else check_count(rank, "rank")
+        return [Nystrom.sample(kernel, pooled, rank, rng) for kernel in kernels]
+    bases = []
+    for kernel in kernels:
+        basis, left_out = Nystrom.within(kernel, pooled, tol, _MAX_RANK, rng)
+        if left_out > tol:
+            warnings.warn(
+                f"At rank {basis.rank}, {left_out:.2g} of the trace of {kernel} is still left out, "
+                f"above rank_tol={tol}. The discrepancy's bracket bounds the error. Widen the "
+                "bandwidth, use fewer columns, or pass a higher rank=.",
+                ShiftproofWarning,
+                stacklevel=3,
+            )
+        bases.append(basis)
+    return bases
+
+
 def exact_discrepancy(kernel: Kernel, pooled: Points, size: int) -> Discrepancy:
     """The discrepancy between the first ``size`` rows and the rest."""
     first = np.arange(len(pooled)) < size
@@ -157,11 +220,17 @@ def exact_discrepancy(kernel: Kernel, pooled: Points, size: int) -> Discrepancy:
     return Discrepancy(squared, unbiased, kernel, None, pooled, sides @ ([1, -1] / sizes))
 
 
-def low_rank_discrepancy(basis: Nystrom, sums: Floats, norms: Floats, sizes: Any) -> Discrepancy:
+def low_rank_discrepancy(
+    basis: Nystrom, sums: Floats, norms: Floats, pooled: Points, size: int
+) -> Discrepancy:
     """The discrepancy from each sample's sum of features and of their squared norms."""
+    sizes = np.array([size, len(pooled) - size], dtype=np.float64)
     squared, unbiased = _estimates(sums @ sums.T, norms, sizes)
     coefficients = basis.coefficients(([1, -1] / sizes) @ sums)
-    return Discrepancy(squared, unbiased, basis.kernel, basis.rank, basis.landmarks, coefficients)
+    source = basis, pooled, size
+    return Discrepancy(
+        squared, unbiased, basis.kernel, basis.rank, basis.landmarks, coefficients, source
+    )
 
 
 def _estimates(totals: Floats, norms: Floats, sizes: Floats) -> tuple[float, float]:

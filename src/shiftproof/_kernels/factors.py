@@ -2,19 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy import sparse
+from scipy.linalg import blas, lapack, solve_triangular
 
 from .._typing import Floats, Indices, Matrix
-from .kernels import Kernel
+from .kernels import Blocks, Kernel, blocks_of
 from .points import Points
 
 # A block of this many kernel values stays in cache.
-_BLOCK_CELLS = 1 << 17
+BLOCK_CELLS = 1 << 15
+# Coordinates are prepared for the kernel about this many at a time.
+_BATCH_CELLS = 1 << 16
 # Pivots below this share of the largest are rounding error.
 _RANK_TOLERANCE = 1e-14
+_FIRST_RANK = 125
+_PROBES = 2000
 
 
 def gram(kernel: Kernel, left: Points, right: Points) -> Floats:
@@ -25,31 +31,67 @@ def gram(kernel: Kernel, left: Points, right: Points) -> Floats:
     return values
 
 
-def gram_blocks(kernel: Kernel, left: Points, right: Points) -> Iterator[tuple[slice, Floats]]:
-    """Slices of ``left``, each with its rows of the kernel matrix."""
-    step = max(_BLOCK_CELLS // len(right), 128)
-    for start in range(0, len(left), step):
-        rows = slice(start, start + step)
-        yield rows, gram(kernel, left[rows], right)
+def gram_blocks(
+    kernel: Kernel, left: Points, right: Points, cells: int = BLOCK_CELLS
+) -> Iterator[tuple[Indices, Indices, Floats]]:
+    """The kernel matrix in blocks of about ``cells`` values, each with its rows and columns.
+
+    Values between different labels are zero, and are left out.
+    """
+    labelled = left.by_label()
+    for label, columns in right.by_label().items():
+        if label not in labelled:
+            continue
+        own = right.coordinates[columns]
+        height = max(cells // len(own), 128)
+        for batch in slices(len(labelled[label]), batch_rows(own, max(height, len(own)))):
+            rows = labelled[label][batch]
+            block = blocks_of(kernel, left.coordinates.take(rows, axis=0), own)
+            for part in slices(len(rows), height):
+                yield rows[part], columns, block(part, slice(None))
+
+
+def slices(stop: int, step: int, start: int = 0) -> list[slice]:
+    return [slice(first, min(first + step, stop)) for first in range(start, stop, step)]
+
+
+def batch_rows(coordinates: Floats, unit: int) -> int:
+    """How many rows to prepare at once, as a multiple of ``unit``."""
+    return unit * max(_BATCH_CELLS // (unit * coordinates.shape[1]), 1)
 
 
 def gram_product(kernel: Kernel, left: Points, right: Points, weights: Floats) -> Floats:
     """K(left, right) @ weights, without holding K."""
-    return np.concatenate([block @ weights for _, block in gram_blocks(kernel, left, right)])
+    product = np.zeros((len(left), *weights.shape[1:]))
+    for rows, columns, block in gram_blocks(kernel, left, right):
+        product[rows] = block @ (weights if len(columns) == len(right) else weights[columns])
+    return product
 
 
 def inner_products(kernel: Kernel, points: Points, measures: Matrix) -> Floats:
-    """WᵀKW for the columns W of ``measures``, dense or CSR, from the upper blocks of K alone."""
-    side = 384
+    """WᵀKW for the columns W of ``measures``, dense or CSR, from half of K's blocks."""
     total = np.zeros((measures.shape[1],) * 2)
-    for i in range(0, len(points), side):
-        rows = slice(i, i + side)
-        pulled = measures[rows].T @ gram(kernel, points[rows], points[rows]) / 2
-        total += pulled @ measures[rows]
-        for j in range(i + side, len(points), side):
-            block = gram(kernel, points[j : j + side], points[rows])
-            total += (measures[j : j + side].T @ block) @ measures[rows]
+    for rows in points.by_label().values():
+        own = points.coordinates[rows]
+        total += half_products(blocks_of(kernel, own, own), measures[rows], slice(0, len(rows)))
     return total + total.T
+
+
+def half_products(block: Blocks, measures: Matrix, span: slice) -> Any:
+    """WᵀHW within ``span``, where H holds K's blocks above the diagonal and half of those on it."""
+    # Small blocks stay in cache, but slices of a sparse matrix are slow.
+    width = 384 if sparse.issparse(measures) else 768
+    height = 384 if sparse.issparse(measures) else 64 if span.stop - span.start > 256 else 128
+    total = 0.0
+    for rows in slices(span.stop, height, span.start):
+        pulled = 0.0
+        for columns in slices(span.stop, width, rows.start):
+            values = block(rows, columns)
+            if columns.start == rows.start:
+                values[:, :height] *= 0.5
+            pulled += values @ measures[columns]
+        total += measures[rows].T @ pulled
+    return total
 
 
 def pivoted_cholesky(matrix: Floats) -> tuple[Floats, Indices]:
@@ -112,6 +154,29 @@ class Nystrom:
         """Choose the landmarks from a random pool."""
         return cls.choose(kernel, points, candidate_landmarks(points, rank, rng), rank)
 
+    @classmethod
+    def within(
+        cls, kernel: Kernel, points: Points, tol: float, max_rank: int, rng: np.random.Generator
+    ) -> tuple[Self, float]:
+        """The lowest rank that leaves out at most ``tol`` of the kernel's trace, and that share.
+
+        The share is measured on random rows. At ``max_rank`` it may still be larger.
+        """
+        probes = points[rng.choice(len(points), min(len(points), _PROBES), replace=False)]
+        trace = kernel.diagonal(probes.coordinates).sum()
+        asked = _FIRST_RANK
+        while True:
+            basis = cls.sample(kernel, points, min(asked, max_rank), rng)
+            # The first landmarks give the first features, so one factor shows every lower rank.
+            kept = np.square(basis.features(probes)).sum(axis=0).cumsum()
+            left_out = (trace - kept) / (trace or 1.0)
+            if left_out[-1] <= tol or asked >= max_rank:
+                break
+            asked *= 2
+        rank = min(np.count_nonzero(left_out > tol) + 1, basis.rank)
+        lower = cls(kernel, basis.landmarks[:rank], basis.rows[:rank], basis.factor[:rank, :rank])
+        return lower, float(left_out[rank - 1])
+
     @property
     def rank(self) -> int:
         return len(self.landmarks)
@@ -127,15 +192,22 @@ class Nystrom:
     def design(self, rows: Floats) -> Floats:
         """`features` of rows without labels, a block at a time."""
         design = np.empty((len(rows), self.rank))
-        for block, values in gram_blocks(self.kernel, Points(rows), self.landmarks):
-            design[block] = self.whiten(values)
+        for block, _, values in gram_blocks(self.kernel, Points(rows), self.landmarks, 1 << 18):
+            # A triangular product is over twice as fast as a triangular solve.
+            design[block] = blas.dtrmm(1.0, self._inverse, values.T, lower=1, overwrite_b=1).T
         return design
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        return self.whiten(np.eye(self.rank)).T
 
     def means(self, points: Points, measures: Matrix) -> Floats:
         """The features summed under each column of ``measures``, dense or CSR."""
         total = np.zeros((measures.shape[1], self.rank))
-        for rows, block in gram_blocks(self.kernel, points, self.landmarks):
-            total += measures[rows].T @ block
+        cells = BLOCK_CELLS * (8 if sparse.issparse(measures) else 1)
+        for rows, columns, block in gram_blocks(self.kernel, points, self.landmarks, cells):
+            own = columns if len(columns) < self.rank else slice(None)
+            total[:, own] += measures[rows].T @ block
         return self.whiten(total)
 
     def coefficients(self, weights: Floats) -> Floats:

@@ -17,6 +17,10 @@ from .._validation import check_count, check_number, check_weights
 from .bandwidth import median_distance
 from .points import check_points
 
+# Gives a new array of the kernel's values between a slice of some rows and a slice of others.
+Blocks = Callable[[slice, slice], Floats]
+_REMOTE = 1e3  # a squared distance from the centre, in bandwidths
+
 
 class Kernel(ABC):
     """A positive definite similarity between points.
@@ -111,18 +115,44 @@ class Gaussian(Radial):
     metric: ClassVar[str] = "sqeuclidean"
 
     def matrix(self, A: Floats, B: Floats) -> Floats:
-        # One product gives the whole exponent. Centring first keeps a common offset from
-        # cancelling the differences away.
-        centre, scale = np.median(B[:: len(B) // 32 + 1], axis=0), self._width() ** -0.5
-        A, B = (A - centre) * scale, (B - centre) * scale
-        norms_a, norms_b = np.einsum("ij,ij->i", A, A), np.einsum("ij,ij->i", B, B)
-        # Rounding grows with the squared norms; pairs that are both remote need differences.
-        if min(norms_a.max(), norms_b.max()) > 1e3:
-            exponent = -cdist(A, B, self.metric)
+        return _gaussian_blocks(self._width(), A, B)(slice(None), slice(None))
+
+
+def _gaussian_blocks(bandwidth: float, A: Floats, B: Floats) -> Blocks:
+    # One product gives the whole exponent. Centring first keeps a common offset from cancelling
+    # the differences away.
+    few = np.sort(B[:: len(B) // 32 + 1], axis=0)
+    centre = (few[len(few) // 2] + few[(len(few) - 1) // 2]) / 2  # np.median is slow on so few
+    same = A is B
+    A, norms_a = _scaled(A, centre, bandwidth)
+    B, norms_b = (A, norms_a) if same else _scaled(B, centre, bandwidth)
+    left = np.empty((A.shape[1] + 2, len(A)))
+    left[:-2] = A.T
+    left[-2] = norms_a
+    left[-1] = 1
+    right = np.empty((B.shape[1] + 2, len(B)))
+    np.multiply(B.T, 2, out=right[:-2])
+    right[-2] = -1
+    right[-1] = -norms_b
+    # Rounding grows with the squared norms; pairs that are both remote need differences.
+    has_remote = min(norms_a.max(), norms_b.max()) > _REMOTE
+
+    def block(rows: slice, columns: slice) -> Floats:
+        if has_remote and min(norms_a[rows].max(), norms_b[columns].max()) > _REMOTE:
+            exponent = -cdist(A[rows], B[columns], "sqeuclidean")
         else:
-            left = np.column_stack([2 * A, norms_a, np.ones(len(A))])
-            exponent = left @ np.column_stack([B, -np.ones(len(B)), -norms_b]).T
+            exponent = left[:, rows].T @ right[:, columns]
         return np.exp(exponent, out=exponent)  # type: ignore[no-any-return]
+
+    return block
+
+
+def _scaled(rows: Floats, centre: Floats, bandwidth: float) -> tuple[Floats, Floats]:
+    """The rows from the centre in units of the length scale, and their squared norms."""
+    is_tall = len(rows) > 500 * rows.shape[1]  # NumPy is slow along short rows
+    scaled = np.subtract(rows, centre, dtype=np.float64, order="F" if is_tall else "K")
+    scaled *= bandwidth**-0.5
+    return scaled, np.einsum("ij,ij->i", scaled, scaled)
 
 
 @dataclass(frozen=True)
@@ -272,6 +302,21 @@ class Custom(Kernel):
                 f"{len(B)} rows. Return one finite number for each pair of rows."
             )
         return values
+
+
+def blocks_of(kernel: Kernel, A: Floats, B: Floats) -> Blocks:
+    """The blocks of ``kernel.matrix(A, B)``, with the work that they share done once."""
+    if type(kernel) is Gaussian:  # a subclass may have a matrix of its own
+        return _gaussian_blocks(kernel._width(), A, B)
+    if isinstance(kernel, Scaled):
+        inner = blocks_of(kernel.kernel, A, B)
+        return lambda rows, columns: kernel.factor * inner(rows, columns)
+    if isinstance(kernel, Sum | Product):
+        left = blocks_of(kernel.left, A, B)
+        right = blocks_of(kernel.right, A, B)
+        combine = np.add if isinstance(kernel, Sum) else np.multiply
+        return lambda rows, columns: combine(left(rows, columns), right(rows, columns))
+    return lambda rows, columns: kernel.matrix(A[rows], B[columns])
 
 
 def as_kernel(kernel: object) -> Kernel:

@@ -25,6 +25,15 @@ class Points:
     def __getitem__(self, rows: Any) -> "Points":
         return Points(self.coordinates[rows], None if self.labels is None else self.labels[rows])
 
+    def by_label(self) -> dict[int, Indices]:
+        """The rows of each label. Points without labels all count as label 0."""
+        if self.labels is None:
+            return {0: np.arange(len(self))}
+        # NumPy sorts small integers in linear time.
+        order = np.argsort(self.labels.astype(np.min_scalar_type(self.labels.max())), kind="stable")
+        parts = np.split(order, np.cumsum(np.bincount(self.labels))[:-1])
+        return {label: rows for label, rows in enumerate(parts) if len(rows)}
+
     def join(self, other: "Points") -> "Points":
         """These rows followed by the other's."""
         coordinates = np.concatenate([self.coordinates, other.coordinates])

@@ -10,9 +10,9 @@ from .._errors import InputError
 from .._typing import Floats
 from .._validation import check_count, check_number
 from .discrepancy import (
-    DEFAULT_RANK,
     Discrepancy,
     centred,
+    choose_bases,
     exact_discrepancy,
     low_rank_discrepancy,
     pool,
@@ -56,6 +56,7 @@ def mmd_test(
     scales: Sequence[float] | None = None,
     n_permutations: int = 999,
     rank: int | None = None,
+    rank_tol: float | None = None,
     random_state: Any = 0,
 ) -> TwoSampleTest:
     """Test whether two samples of independent rows come from one distribution.
@@ -79,6 +80,9 @@ def mmd_test(
     rank : int, optional
         Approximate the kernel at this rank, in linear time. By default the kernel is exact up to
         2,000 rows in all, and of rank 300 beyond.
+    rank_tol : float, optional
+        Instead of rank 300, take the lowest rank that leaves out at most this share of the
+        kernel's trace, such as 0.001. It stops at rank 2,000, with a warning.
     random_state : int or None, default 0
         Seeds the permutations and the approximation.
 
@@ -98,32 +102,28 @@ def mmd_test(
     kernels = _fit_kernels(kernel, scales, pooled)
     count = check_count(n_permutations, "n_permutations")
     rng = as_generator(random_state)
-    if rank is None and len(pooled) <= _MAX_EXACT_ROWS:
-        ranks = None
-    else:
-        ranks = [DEFAULT_RANK if rank is None else check_count(rank, "rank")] * len(kernels)
-    tests = permutation_tests(kernels, ranks, centred(pooled, kernels), size, count, rng)
+    pooled = centred(pooled, kernels)
+    bases = choose_bases(kernels, pooled, rank, rank_tol, _MAX_EXACT_ROWS, rng)
+    tests = permutation_tests(kernels, bases, pooled, size, count, rng)
     return min(tests, key=lambda test: (test.pvalue, -_surprise(test)))
 
 
 def permutation_tests(
     kernels: list[Kernel],
-    ranks: list[int] | None,
+    bases: list[Nystrom] | None,
     pooled: Points,
     size: int,
     count: int,
     rng: np.random.Generator,
 ) -> list[TwoSampleTest]:
-    """One test per kernel of the first ``size`` rows against the rest, exact without ``ranks``.
+    """One test per kernel of the first ``size`` rows against the rest, exact without ``bases``.
 
     Each is judged against the largest standardised statistic of every permutation (Westfall and
     Young's maxT), so the smallest p-value is itself a valid one.
     """
-    if ranks is None:
+    if bases is None:
         statistics, estimates = _permute_exact(kernels, pooled, size, count, rng)
     else:
-        pairs = zip(kernels, ranks, strict=True)
-        bases = [Nystrom.sample(kernel, pooled, rank, rng) for kernel, rank in pairs]
         statistics, estimates = _permute_low_rank(bases, pooled, size, count, rng)
     # Rounding must neither break a tie nor pass for a difference.
     typical = pooled.coordinates[:: len(pooled) // 256 + 1]
@@ -198,15 +198,15 @@ def _permute_low_rank(
     norms = np.zeros((len(bases), 2))
     for rows, first in _labellings(len(pooled), size, count, rng):
         for k, basis in enumerate(bases):
-            features = basis.features(pooled[rows])
+            features = basis.design(pooled.coordinates[rows])
             firsts[k] += first @ features
             totals[k] += features.sum(axis=0)
-            norms[k] += np.array([first[0], 1 - first[0]]) @ np.square(features).sum(axis=1)
+            norms[k] += np.array([first[0], 1 - first[0]]) @ np.vecdot(features, features)
     sizes = np.array([size, len(pooled) - size])
     statistics = []
     estimates = []
     for basis, sums, total, norm in zip(bases, firsts, totals, norms, strict=True):
         statistics.append(np.square(sums / sizes[0] - (total - sums) / sizes[1]).sum(axis=1))
         both = np.array([sums[0], total - sums[0]])
-        estimates.append(low_rank_discrepancy(basis, both, norm, sizes))
+        estimates.append(low_rank_discrepancy(basis, both, norm, pooled, size))
     return np.array(statistics), estimates

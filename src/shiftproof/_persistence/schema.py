@@ -187,7 +187,9 @@ SAVED = {
     "TotalVariation": Saved("shiftproof:TotalVariation", "radius"),
     "WorstGroup": Saved("shiftproof:WorstGroup"),
     "MMD": Saved(
-        "shiftproof:MMD", "radius kernel support support_targets n_support domain rank max_rank"
+        "shiftproof:MMD",
+        "radius kernel support support_targets n_support domain rank max_rank rank_tol",
+        defaults={"rank_tol": 0.05},
     ),
     "Intersection": Saved("shiftproof:Intersection", "members"),
     "ConvexHull": Saved("shiftproof:ConvexHull", "members"),

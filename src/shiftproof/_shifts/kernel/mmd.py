@@ -47,9 +47,12 @@ class MMD(KernelShift, KernelBall):
         or between the smallest and largest seen, unless the arrays have a last entry for them.
     rank : int, optional
         Approximate the kernel at this rank, which enlarges the ball. By default it is exact up to
-        500 points; beyond, the rank grows until the worst case needs at most 1.05 × ``radius``.
+        500 points; beyond, the rank grows until it meets ``rank_tol``.
     max_rank : int, default 1000
         Where that growth stops, with a warning. Time grows with its cube.
+    rank_tol : float, default 0.05
+        The rank grows until the worst case needs at most (1 + ``rank_tol``) × ``radius`` under the
+        exact kernel. The worst case's ``bracket`` holds the error that remains.
 
     Examples
     --------
@@ -73,7 +76,13 @@ class MMD(KernelShift, KernelBall):
             "domain": _check_domain(self.domain),
             "rank": None if self.rank is None else check_count(self.rank, "rank"),
             "max_rank": check_count(self.max_rank, "max_rank"),
+            "rank_tol": check_number(self.rank_tol, "rank_tol", exclusive=True),
         }
+        if self.rank is not None and self.rank_tol != KernelBall.rank_tol:
+            raise InputError(
+                f"rank={self.rank} fixes the rank, which rank_tol={self.rank_tol} would choose. "
+                "Pass one of them, and max_rank to limit the choice."
+            )
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 

@@ -35,7 +35,14 @@ def simplify(shift: AnySet) -> AnySet | None:
     for ball in moving:
         if isinstance(ball, KernelBall):
             alike.setdefault((ball.kernel, ball.rank), []).append(ball)
-    members = [replace(balls[0], radius=merge(b.radius for b in balls)) for balls in alike.values()]
+    members = [
+        replace(
+            balls[0],
+            radius=merge(ball.radius for ball in balls),
+            rank_tol=min(ball.rank_tol for ball in balls),
+        )
+        for balls in alike.values()
+    ]
     members += [member for member in moving if not isinstance(member, KernelBall)]
     return members[0] if len(members) == 1 else replace(shift, members=tuple(members))
 

@@ -14,14 +14,11 @@ from scipy.linalg import solve_triangular
 from ..._data.groups import Groups
 from ..._kernels.factors import Nystrom, gram, gram_product, inner_products, pivoted_cholesky
 from ..._kernels.kernels import Kernel
+from ..._kernels.norms import NORM_BUDGET, block_size, norm_bound, project
 from ..._kernels.points import Points
 from ..._typing import Floats, Matrix
 from ..._validation import as_mix
 from .losses import group_mixer
-
-# An exact norm costs the square of the rows. Past this many kernel values, blocks bound it.
-_NORM_BUDGET = 1 << 26
-_MIN_NORM_BLOCK = 768
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +79,8 @@ class Embedding(ABC):
         """Rows of Ψ."""
 
     @abstractmethod
-    def apply(self, weights: Floats) -> Floats:
-        """Ψ @ weights."""
+    def apply(self, weights: Floats, atoms: Any = slice(None)) -> Floats:
+        """Rows of Ψ @ weights."""
 
     @abstractmethod
     def norm(self, displacement: Floats) -> float:
@@ -112,8 +109,8 @@ class ExactEmbedding(Embedding):
     def features(self, atoms: Any = slice(None)) -> Floats:
         return self._raw[atoms] - self._centre  # type: ignore[no-any-return]
 
-    def apply(self, weights: Floats) -> Floats:
-        return self.features() @ weights
+    def apply(self, weights: Floats, atoms: Any = slice(None)) -> Floats:
+        return self.features(atoms) @ weights
 
     def norm(self, displacement: Floats) -> float:
         return float(np.linalg.norm(displacement @ self._raw))
@@ -162,20 +159,17 @@ class LowRankEmbedding(Embedding):
         centred: Floats = self._group_means[atoms] - self._centre
         return centred if self._span is None else centred @ self._span
 
-    def apply(self, weights: Floats) -> Floats:
+    def apply(self, weights: Floats, atoms: Any = slice(None)) -> Floats:
         if self._atoms.mixer is not None:
-            return self.features() @ weights
+            return self.features(atoms) @ weights
         centres, coefficients, constant = self.expansion(weights)
-        return gram_product(self.kernel, self._atoms.rows, centres, coefficients) + constant
+        return gram_product(self.kernel, self._atoms.rows[atoms], centres, coefficients) + constant
 
     def norm(self, displacement: Floats) -> float:
-        """Exact inside the landmarks' span; outside it, the triangle inequality over blocks."""
-        if self._span is not None and len(self._atoms.rows) ** 2 > _NORM_BUDGET:
-            inside = displacement @ self._group_means
-            outside = float(abs(displacement) @ self._residuals)
-        else:
-            inside, outside = self._project(self._atoms.rows, self._atoms.spread(displacement))
-        return math.hypot(float(np.linalg.norm(inside)), outside)
+        if self._span is None or len(self._atoms.rows) ** 2 <= NORM_BUDGET:
+            return norm_bound(self.basis, self._atoms.rows, self._atoms.spread(displacement))
+        inside = float(np.linalg.norm(displacement @ self._group_means))
+        return math.hypot(inside, float(abs(displacement) @ self._residuals))
 
     @cached_property
     def _residuals(self) -> Floats:
@@ -183,25 +177,10 @@ class LowRankEmbedding(Embedding):
         mixer = self._atoms.mixer
         spans = [slice(start, stop) for start, stop in pairwise(mixer.indptr)]
         rows = self._atoms.rows
-        return np.array([self._project(rows[mixer.indices[s]], mixer.data[s])[1] for s in spans])
-
-    def _project(self, points: Points, mass: Floats) -> tuple[Floats, float]:
-        """A measure's features, and a bound on the norm of what they leave out."""
-        size = max(_NORM_BUDGET // len(self._atoms.rows), _MIN_NORM_BLOCK)
-        # The heavy rows share one block. The rest are shuffled, so that their residuals cancel.
-        order = np.random.default_rng(0).permutation(len(mass))
-        heavy = np.abs(mass[order]) > 4 * np.abs(mass).mean()
-        order = np.concatenate([order[heavy], order[~heavy]])
-        inside, outside = np.zeros(self.basis.rank), 0.0
-        for start in range(0, len(mass), size):
-            rows = order[start : start + size]
-            block = points[rows]
-            measure = mass[rows, None]
-            projected = self.basis.means(block, measure)[0]
-            whole = inner_products(self.kernel, block, measure)[0, 0]
-            inside += projected
-            outside += math.sqrt(max(whole - projected @ projected, 0.0))
-        return inside, outside
+        size = block_size(len(rows))
+        return np.array(
+            [project(self.basis, rows[mixer.indices[s]], mixer.data[s], size)[1] for s in spans]
+        )
 
     def expansion(self, weights: Floats) -> tuple[Points, Floats, float]:
         weights = weights if self._span is None else self._span @ weights

@@ -10,9 +10,12 @@ from scipy import sparse
 from scipy.special import softmax
 
 from ..._data.groups import Groups
+from ..._kernels.factors import slices
 from ..._losses.base import Loss
 from ..._typing import Floats, Indices, Matrix, Targets
 from .sets import KernelBall
+
+_BLOCK_ROWS = 1 << 15
 
 
 class Pieces(NamedTuple):
@@ -118,9 +121,12 @@ class LinearLosses(AtomLosses):
         return theta.reshape(self.loss.n_scores, -1) @ self.design.T
 
     def values(self, theta: Floats) -> Floats:
-        return self.loss.value(self.scores(theta), self.y)
+        if len(self.y) <= _BLOCK_ROWS:
+            return self.loss.value(self.scores(theta), self.y)
+        blocks = slices(len(self.y), _BLOCK_ROWS)
+        return np.concatenate([self.take(rows).values(theta) for rows in blocks])
 
-    def take(self, atoms: Indices) -> "LinearLosses":
+    def take(self, atoms: Indices | slice) -> "LinearLosses":
         return LinearLosses(self.loss, self.design[atoms], self.y[atoms])
 
     def pieces(self, theta: Floats) -> Pieces:

@@ -82,6 +82,7 @@ class KernelBall(KernelSet):
     domain: Any = None
     rank: int | None = None
     max_rank: int = 1000
+    rank_tol: float = 0.05
 
     @property
     def adds_points(self) -> bool:

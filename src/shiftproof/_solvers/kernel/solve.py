@@ -23,7 +23,6 @@ from .sets import AnySet, KernelBall, KernelWorstCase, balls_in, operands
 from .support import Box, extra_points, find_peaks
 from .working_set import solve_balls
 
-_MAX_STRETCH = 1.05
 _MAX_CUT_ROUNDS = 40
 _MAX_NEW_CUTS = 100
 _CUT_TOLERANCE = 1e-6
@@ -113,9 +112,9 @@ def _solve_on_support(
         hint = saddle.mix
         stretches = [geometry.embedding(b).norm(move) / b.radius for b, move in saddle.moves]
         refined = [
-            geometry.refine(*move)
-            for move, stretch in zip(saddle.moves, stretches, strict=True)
-            if stretch > _MAX_STRETCH and saddle.converged
+            geometry.refine(ball, move)
+            for (ball, move), stretch in zip(saddle.moves, stretches, strict=True)
+            if stretch > 1 + ball.rank_tol and saddle.converged
         ]
         if not any(refined):
             break
@@ -241,7 +240,8 @@ def _excess(task: Task, solution: Solution) -> Callable[[Points], Floats]:
 
 
 def _warn_of_rank(shift: AnySet, case: KernelWorstCase) -> None:
-    if case.rank and case.stretch > _MAX_STRETCH and any(b.rank is None for b in balls_in(shift)):
+    tolerances = [ball.rank_tol for ball in balls_in(shift) if ball.rank is None]
+    if case.rank and tolerances and case.stretch > 1 + max(tolerances):
         warnings.warn(
             f"At rank {case.rank} the kernel is too coarse for '{shift}': the adversary reached "
             f"up to {case.stretch:.3g} times the radius, so the result is conservative. The worst "

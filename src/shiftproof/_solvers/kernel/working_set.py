@@ -1,6 +1,7 @@
 """The interior point on many atoms, by solving on the few that the adversary uses."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from .losses import AtomLosses, Decision, Saddle, yardstick
 # The optimum uses about one atom per unknown. Up to this many times that, one solve is quicker.
 _DIRECT = 12
 _MAX_ROUNDS = 100
+# Most rounds check only a shortlist: this share of the atoms, and at least so many.
+_SHORTLIST_SHARE = 0.05
+_MIN_SHORTLIST = 20_000
 
 
 def solve_balls(
@@ -44,7 +48,11 @@ def solve_balls(
     n_iter = 0
     previous = -np.inf
     accuracy = max(tol, 1e-4)
-    for _ in range(_MAX_ROUNDS):
+    n_listed = max(int(_SHORTLIST_SHARE * len(mix)), _MIN_SHORTLIST)
+    listed = np.zeros(len(mix), dtype=bool)
+    listed[:: max(len(mix) // n_listed, 1)] = True
+    is_ranked = False
+    for round_ in range(_MAX_ROUNDS):
         active = np.unique(active)
         part = solve_interior(
             replace(decision, losses=decision.losses.take(active)),
@@ -54,32 +62,43 @@ def solve_balls(
             floor=floor,
         )
         n_iter += part.n_iter
-        losses = decision.losses.values(part.theta)
-        excess = losses.copy()
-        for (embedding, radius), weights in zip(balls, part.weights, strict=True):
-            excess -= embedding.apply(weights / radius)
-        level = max(float(excess[active].max()), floor)
+        solved = active
+        listed[active] = True
+        checked = np.flatnonzero(listed)
+        losses, excess = _excess(decision.losses.take(checked), balls, part, checked)
+        level = max(float(excess[np.searchsorted(checked, active)].max()), floor)
         missed = float(excess.max()) - level
         scale = yardstick(part.value, losses, size)
-        solved = active
-        if (mean := float(mix @ losses)) <= floor:
+        is_met = missed <= max(tol, ATTAINABLE / 10) * scale
+        # The first shortlist is arbitrary, and only has to give a solution that ranks the atoms.
+        is_due = (is_met and accuracy == tol) if is_ranked else round_ >= 2
+        if len(checked) < len(mix) and (is_due or not part.converged or round_ == _MAX_ROUNDS - 1):
+            checked = np.arange(len(mix))
+            losses, excess = _excess(decision.losses, balls, part, slice(None))
+            missed = float(excess.max()) - level
+            scale = yardstick(part.value, losses, size)
+            is_met = missed <= max(tol, ATTAINABLE / 10) * scale
+            listed[:] = False
+            listed[_largest(excess, n_listed)] = True
+            is_ranked = True
+        is_whole = len(checked) == len(mix)
+        if is_whole and (mean := float(mix @ losses)) <= floor:
             floor = mean - 10 * max(abs(mean), size)
-        elif not part.converged or missed <= max(tol, ATTAINABLE / 10) * scale:
-            if accuracy == tol or not part.converged:
-                break
+        elif is_whole and (not part.converged or (is_met and accuracy == tol)):
+            break
+        elif is_met or missed <= 10 * accuracy * scale:
             accuracy = tol
-        elif missed <= 10 * accuracy * scale:
-            accuracy = tol
+        places = np.searchsorted(checked, active)
         # Dropping atoms only while the value rises rules out cycles.
         if part.value > previous + 10 * accuracy * scale:
-            active = active[_largest(excess[active], int(1.5 * unknowns))]
+            places = places[_largest(excess[places], int(1.5 * unknowns))]
         previous = max(previous, part.value)
-        excess[active] = -np.inf
+        excess[places] = -np.inf
         # The worst offenders cluster, so others are drawn among all that exceed the level.
         offenders = np.flatnonzero(excess > level)
         count = max(unknowns, 300)
         drawn = rng.choice(offenders, min(count, len(offenders)), replace=False)
-        active = np.concatenate([active, _largest(excess, count // 2), drawn])
+        active = checked[np.concatenate([places, _largest(excess, count // 2), drawn])]
     worst = np.zeros(len(mix))
     worst[solved] = part.mix
     converged = part.converged and missed <= max(tol, ATTAINABLE) * scale and mean > floor
@@ -87,6 +106,17 @@ def solve_balls(
     return Saddle(
         part.theta, part.weights, worst, part.value + missed, part.gap + missed, n_iter, converged
     )
+
+
+def _excess(
+    losses: AtomLosses, balls: list[tuple[Embedding, float]], part: Saddle, atoms: Any
+) -> tuple[Floats, Floats]:
+    """The ``losses`` of some ``atoms`` at a solution, and those less its kernel expansions."""
+    values = losses.values(part.theta)
+    excess = values.copy()
+    for (embedding, radius), weights in zip(balls, part.weights, strict=True):
+        excess -= embedding.apply(weights / radius, atoms)
+    return values, excess
 
 
 def _largest(values: Floats, count: int) -> Indices:
