@@ -7,6 +7,8 @@ theme:
   font: false
   features: [navigation.sections, content.code.copy]
 
+extra_css: [tables.css]
+
 plugins:
   - search
   - mkdocstrings:
