@@ -3,7 +3,7 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
@@ -20,6 +20,7 @@ from .._data.rows import Rows
 from .._errors import InputError
 from .._estimators.encoding import try_encoding
 from .._estimators.learner import EstimatorLearner
+from .._estimators.wrapper import WrapperMixin
 from .._shifts.base import Shift
 from .._shifts.text import as_shift, resolve_shift
 from .._typing import Floats, Indices, Labels
@@ -28,7 +29,7 @@ from .calibration import HeldOutRows, calibrate
 from .mixin import CoverageMixin
 
 
-class RobustConformal(CoverageMixin, MetaEstimatorMixin, BaseEstimator):
+class RobustConformal(CoverageMixin, WrapperMixin, BaseEstimator):
     """Prediction intervals or sets for any model, which keep their coverage under a shift.
 
     A regressor gains `predict_interval`, whose widths follow the row, and a classifier with
@@ -164,16 +165,6 @@ class RobustConformal(CoverageMixin, MetaEstimatorMixin, BaseEstimator):
         """The estimator's score."""
         check_is_fitted(self)
         return float(self.estimator_.score(X, y, sample_weight=sample_weight))
-
-    @property
-    def n_features_in_(self) -> int:
-        """The number of features that the estimator saw."""
-        return int(self.estimator_.n_features_in_)
-
-    @property
-    def feature_names_in_(self) -> Labels:
-        """The names of the features that the estimator saw."""
-        return np.asarray(self.estimator_.feature_names_in_)
 
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
@@ -21,6 +21,7 @@ from .adversary import HeldOutAdversary
 from .learner import EstimatorLearner
 from .offsets import among_all_classes, per_class, tune_offsets
 from .training_data import TrainingData, training_data
+from .wrapper import WrapperMixin
 
 # Forests and neighbours say 0. It counts as this, so that an offset can still overrule them.
 _SMALLEST_PROBABILITY = 1e-15
@@ -30,7 +31,7 @@ def _has_probabilities(wrapper: "RobustThresholdClassifier") -> bool:
     return hasattr(wrapper.estimator, "predict_proba")
 
 
-class RobustThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class RobustThresholdClassifier(ClassifierMixin, WrapperMixin, BaseEstimator):
     """Add one offset per class to a classifier's scores, for the lowest worst-case error.
 
     The scores are the logarithms of ``predict_proba``, or else ``decision_function``. Offsets
@@ -153,16 +154,6 @@ class RobustThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         best = self._scores(X).argmax(axis=0)
         labels: Labels = self.classes_[best]
         return labels
-
-    @property
-    def n_features_in_(self) -> int:
-        """The number of features that the estimator saw."""
-        return int(self.estimator_.n_features_in_)
-
-    @property
-    def feature_names_in_(self) -> Labels:
-        """The names of the features that the estimator saw."""
-        return np.asarray(self.estimator_.feature_names_in_)
 
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator).input_tags

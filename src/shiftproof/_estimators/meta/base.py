@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils import check_random_state
 
 from ..._audit.out_of_fold import fit_keyword
@@ -25,6 +25,7 @@ from ..._validation import check_count
 from ..adversary import KEPT_SHARE, HeldOutAdversary
 from ..learner import EstimatorLearner
 from ..training_data import TrainingData, training_data
+from ..wrapper import WrapperMixin
 
 _FOLDS = 3
 # The rounds end once the weights would move less than this, in total variation.
@@ -40,7 +41,7 @@ class _Round:
     risk: float
 
 
-class RobustMeta(MetaEstimatorMixin, BaseEstimator, ABC):
+class RobustMeta(WrapperMixin, BaseEstimator, ABC):
     """What the classifier and the regressor share."""
 
     __metadata_request__fit: ClassVar = {"sample_group": True, "exposure": True}

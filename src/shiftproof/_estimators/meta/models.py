@@ -169,16 +169,6 @@ class RobustMetaRegressor(RegressorMixin, RobustMeta):
         check_is_fitted(self)
         return as_totals(self.estimator_.predict(X), exposure)
 
-    @property
-    def n_features_in_(self) -> int:
-        """The number of features that the estimator saw."""
-        return int(self.estimator_.n_features_in_)
-
-    @property
-    def feature_names_in_(self) -> Labels:
-        """The names of the features that the estimator saw."""
-        return np.asarray(self.estimator_.feature_names_in_)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         inner = get_tags(self.estimator).input_tags
