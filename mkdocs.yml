@@ -76,6 +76,7 @@ nav:
       - benchmarks/index.md
       - benchmarks/real-shift.md
       - benchmarks/linear.md
+      - benchmarks/cluster.md
       - benchmarks/models.md
       - benchmarks/paper.md
       - benchmarks/trees.md

@@ -1,52 +1,70 @@
-"""The linear solver on a dask.distributed cluster of two worker processes on loopback.
+"""Training on a dask.distributed cluster of two worker processes on loopback. Linux only.
 
-Usage: python benchmarks/cluster.py [agreement|large]. The second writes 6 GB of temporary files.
+Usage: python benchmarks/cluster.py [agreement|large|default]. The last two share 3.7 GB of
+temporary files.
 """
 
 import logging
 import math
 import os
+import shutil
 import signal
 import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager, suppress
+from itertools import chain
+from multiprocessing import get_context
 from pathlib import Path
 
 import dask.dataframe as dd
+import numpy as np
 import pandas as pd
 from distributed import Client
-from distributed.diagnostics.plugin import SchedulerPlugin
-from harness import publish
-from synthetic import gaussian
+from harness import publish, remembered
+from scipy.special import expit
 
 import shiftproof as sp
 
-WORKER_BYTES = 1e9  # Python and the libraries take a third of this
-READ_RATE = 100e6
-FILE_ROWS, FEATURES = 100_000, 50
+WORKER_BYTES = 6e8  # Python and the libraries take half of this
+FILE_ROWS, FEATURES = 40_000, 50
+FILES = math.ceil(3 * 2 * WORKER_BYTES / (8 * FILE_ROWS * FEATURES))
+FILES_IN_MEMORY, TEST_FILES = 12, 5
 COLUMNS = [f"x{j}" for j in range(FEATURES)]
 
 
-class Reads(SchedulerPlugin):
-    """Counts the tasks that have read a Parquet file."""
-
-    name, count = "reads", 0
-
-    def transition(self, key, start, finish, *args, **kwargs):
-        self.count += start == "processing" and finish == "memory" and "read_file" in str(key)
-
-
-def read_file(path):
-    return pd.read_parquet(path)
+def make_table(seed):
+    """Labels that depend on sums, products and steps of the features, and on a rare site."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((FILE_ROWS, FEATURES))
+    site = (X[:, 0] > 0.5).astype(int) + (X[:, 0] > 1.5)
+    score = X[:, 1:11].sum(axis=1) / 3 + X[:, 11] * X[:, 12] + np.sin(2 * X[:, 13])
+    score += (X[:, 14] > 1) - 2 * (site == 2) * X[:, 1] - 1
+    return pd.DataFrame(X, columns=COLUMNS).assign(
+        y=rng.random(FILE_ROWS) < expit(score), site=site
+    )
 
 
 def write_files(folder, count):
-    for index in range(count):
-        X, y = gaussian(FILE_ROWS, FEATURES, seed=index)
-        table = pd.DataFrame(X, columns=COLUMNS).assign(y=y, site=(X[:, 0] > 1) + index % 3)
-        table.to_parquet(folder / f"{index:04}.parquet", compression=None, use_dictionary=False)
-    return sorted(folder.iterdir())
+    for index in range(len(list(folder.iterdir())), count):
+        path = folder / f"{index:04}.parquet"
+        make_table(index).to_parquet(path, compression=None, use_dictionary=False)
+    return sorted(folder.iterdir())[:count]
+
+
+def read_file(path, log=None):
+    if log is not None:
+        with log.open("a") as stream:
+            stream.write(".")
+    return pd.read_parquet(path)
+
+
+def peak_bytes(pid="self"):
+    """A process's high-water mark. Unlike ru_maxrss, it does not start at its parent's."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return 1024 * int(status.split("VmHWM:")[1].split()[0])
 
 
 def fit(table, **options):
@@ -77,47 +95,128 @@ def agreement(client, files):
 
 
 def traffic(client):
-    """The bytes that workers have fetched from each other."""
+    """The bytes that workers have fetched from each other through Dask."""
     return sum(client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
 
 
+def size_of(files):
+    return sum(file.stat().st_size for file in files)
+
+
+def size_row(files):
+    name = f"{len(files) * FILE_ROWS:,} rows of Parquet ÷ the workers' memory limit"
+    return [name, f"{size_of(files) / 2 / WORKER_BYTES:.1f}"]
+
+
 def out_of_core(client, files):
-    """A fit on more data than the workers can hold."""
-    table, n_rows = dd.from_map(read_file, files, label="read_file"), len(files) * FILE_ROWS
-    client.register_plugin(Reads())
-    before = traffic(client)
-    model, _ = fit(table)
-    reads = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.plugins["reads"].count)
-    size, passes = sum(file.stat().st_size for file in files), reads / len(files)
-    moved = (traffic(client) - before) / model.n_iter_
-    minutes = passes * (size / n_rows * 1e9) / (100 * READ_RATE) / 60
+    """A linear fit on more data than the workers can hold."""
+    with tempfile.NamedTemporaryFile() as reads:
+        table = dd.from_map(read_file, files, log=Path(reads.name))
+        model, _ = fit(table)
+        passes = Path(reads.name).stat().st_size / len(files)
+    moved = traffic(client)
     return [
-        [
-            f"{n_rows:,} rows of Parquet ÷ the workers' memory limit",
-            f"{size / 2 / WORKER_BYTES:.1f}",
-        ],
+        size_row(files),
         ["Its gap ÷ objective", f"{model.optimality_gap_ / model.objective_:.0e}"],
         ["Steps on all rows", model.n_iter_],
         ["Reads of each file, set-up included", f"{passes:.0f}"],
-        ["MB moved between workers in the whole fit, per step", f"{moved / 1e6:.2f}"],
-        ["Estimate, not measured: minutes for 10⁹ rows on 100 workers", f"{minutes:.0f}"],
+        ["MB moved between workers in the whole fit", f"{moved / 1e6:.1f}"],
+        ["The same, as a share of the data", f"{moved / size_of(files):.2%}"],
+    ]
+
+
+@contextmanager
+def watched(cluster):
+    """Yields each worker's peak memory by its process. Kills one in the third stage of trees."""
+    peaks, done = {}, threading.Event()
+
+    def watch():
+        tasks = set()
+        while not done.wait(0.5):
+            for nanny in cluster.workers.values():
+                with suppress(OSError, IndexError):  # it may be restarting
+                    peaks[nanny.pid] = peak_bytes(nanny.pid)
+            if len(tasks) <= 4:
+                running = chain(*cluster.scheduler.get_processing().values())
+                tasks.update(key for key in running if "teammate" in str(key))
+                if len(tasks) > 4:
+                    os.kill(nanny.pid, signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()
+    yield peaks
+    done.set()
+    assert len(peaks) > 2
+
+
+def fit_and_judge(data, scheduler=None):
+    """The peak memory, and on new rows the worst-case error, the error and the log loss."""
+    model = sp.fit_table(data, target="y", group="site", scheduler=scheduler).model
+    peak = peak_bytes()
+    test = pd.concat([make_table(FILES + i) for i in range(TEST_FILES)], ignore_index=True)
+    probabilities = model.predict_proba(test)
+    report = sp.audit(test.y, model.predict(test), sample_group=test.site)
+    log_loss = sp.audit(test.y, probabilities, loss="log_loss").ordinary_risk
+    return [peak, report.worst_case_risk, report.ordinary_risk, log_loss]
+
+
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def fit_in_memory(files):
+    with tempfile.TemporaryDirectory() as folder:
+        for file in files[:FILES_IN_MEMORY]:
+            shutil.copy(file, folder)
+        return in_new_process(fit_and_judge, folder)
+
+
+def default_fit(client, files):
+    """The default fit on more data than the workers can hold, against one in memory."""
+    with watched(client.cluster) as peaks:
+        own_peak, *risks = in_new_process(fit_and_judge, files[0].parent, client.scheduler.address)
+    local_peak, *local_risks = remembered("cluster", "memory", lambda: fit_in_memory(files))
+    figures = zip(("Worst-case error", "Error", "Log loss"), risks, local_risks, strict=True)
+    return [
+        size_row(files),
+        ["Peak memory of a worker ÷ its limit", f"{max(peaks.values()) / WORKER_BYTES:.2f}"],
+        ["Peak GB of the process that called `fit`", f"{own_peak / 1e9:.1f}"],
+        ["Workers that were restarted, the killed one included", len(peaks) - 2],
+        [
+            f"Peak memory of a fit of {FILES_IN_MEMORY * FILE_ROWS:,} rows in one process ÷ the "
+            "workers' memory limit",
+            f"{local_peak / 2 / WORKER_BYTES:.1f}",
+        ],
+        *(
+            [f"{name}, cluster ÷ one process", f"{ours:.4f} ÷ {theirs:.4f} = {ours / theirs:.3f}"]
+            for name, ours, theirs in figures
+        ),
     ]
 
 
 def main():
-    large = math.ceil(3 * 2 * WORKER_BYTES / (8 * FILE_ROWS * FEATURES))
-    note = f"The estimate is those reads at an assumed {READ_RATE / 1e6:.0f} MB/s for each worker."
-    parts = {"agreement": (agreement, 3, ""), "large": (out_of_core, large, note)}
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
-    for name in sys.argv[1:] or parts:
-        measure, count, remark = parts[name]
-        with tempfile.TemporaryDirectory() as folder:
+    note = f"The risks are those of {TEST_FILES * FILE_ROWS:,} new rows."
+    parts = {
+        "agreement": (agreement, 6, ""),
+        "large": (out_of_core, FILES, ""),
+        "default": (default_fit, FILES, note),
+    }
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "memory_limit": WORKER_BYTES,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+        "silence_logs": logging.CRITICAL,
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        for name in sys.argv[1:] or parts:
+            measure, count, remark = parts[name]
             files = write_files(Path(folder), count)
-            with Client(
-                n_workers=2, threads_per_worker=1, memory_limit=WORKER_BYTES, **options
-            ) as client:
+            with Client(**options) as client:
                 rows = measure(client, files)
-        publish(f"cluster-{name}", ["Measure", "Result"], rows, note=remark)
+            publish(f"cluster-{name}", ["Measure", "Result"], rows, note=remark)
 
 
 if __name__ == "__main__":

@@ -7,9 +7,13 @@ import polars as pl
 import psutil
 import pytest
 from distributed import LocalCluster
+from polars.testing import assert_frame_equal
 
 import shiftproof as sp
 from shiftproof._distributed.connection import connect
+from shiftproof._distributed.team import run_together
+from shiftproof._estimators import spread
+from shiftproof._estimators.boosting import stages
 from shiftproof._tables.parse import parquet
 from tests.cli.test_fit_predict import assert_same, customers, predictions, run
 
@@ -38,6 +42,7 @@ def table(tmp_path, monkeypatch):
 
 
 FLAGS = ("--target", "paid", "--group", "region", "--drop", "id", "--drop", "batch")
+LINEAR = ("--learner", "linear")
 
 
 def cleaned(table):
@@ -48,7 +53,7 @@ def cleaned(table):
 
 
 def test_the_model_is_the_one_that_memory_gives_for_all_rows(scheduler, table):
-    plain = ("--shift", "kl:0", "--by", "sample", "--alpha", 0.01)
+    plain = (*LINEAR, "--shift", "kl:0", "--by", "sample", "--alpha", 0.01)
     run("fit", "parts", *FLAGS[:2], *FLAGS[4:], *plain, "-o", "m", *scheduler)
     model = sp.load("m")
     rows = cleaned(table)
@@ -58,7 +63,7 @@ def test_the_model_is_the_one_that_memory_gives_for_all_rows(scheduler, table):
 
 
 def test_fit_predict_and_audit_agree_with_memory(scheduler, table):
-    result = run("fit", "parts", *FLAGS, "--alpha", 0.01, "-o", "m", "--json", *scheduler)
+    result = run("fit", "parts", *FLAGS, *LINEAR, "--alpha", 0.01, "-o", "m", "--json", *scheduler)
     figures = json.loads(result.stdout)
     assert (figures["training_rows"], figures["classes"]) == (1480, ["no", "yes"])
     assert figures["rows"] == pytest.approx(0.15 * 1480, abs=45)
@@ -91,11 +96,69 @@ def test_fit_predict_and_audit_agree_with_memory(scheduler, table):
         assert ours[key] == pytest.approx(memory[key])
 
 
+@pytest.mark.parametrize("learner", ["auto", "boosting"])
+def test_a_sample_chooses_and_all_rows_train(scheduler, table, monkeypatch, learner):
+    monkeypatch.setattr(spread, "SAMPLE_ROWS", 150)
+    stage_rows = []
+
+    def counting(work, parts, *shared):
+        stage_rows.extend(len(part.compute().X) for part in parts.parts)
+        return run_together(work, parts, *shared)
+
+    monkeypatch.setattr(stages, "run_together", counting)
+    step = 3.0 * (pl.col("balance").abs() > 700)
+    noise = np.random.default_rng(0).normal(size=1500)
+    table = table.with_columns(amount=step + noise, truth=step, weight=pl.int_range(1500) % 3)
+    table.write_parquet("all.parquet")
+    table.select("balance", "region", "amount", "weight").write_parquet("t.parquet")
+    flags = ("--target", "amount", "--group", "region", "--weight", "weight", "--learner", learner)
+    result = run("fit", "t.parquet", *flags, "--folds", 2, "-o", "m", "--json", *scheduler)
+    assert "of the 1,000 rows chose the model" in result.stderr
+    unseen = table.filter(pl.col("weight") == 0)
+    error = np.mean((sp.load("m").predict(unseen) - unseen["truth"].to_numpy()) ** 2)
+    assert error < 0.1 * unseen["truth"].var()
+    assert sum(stage_rows) == 1000
+    if learner == "auto":
+        flags = ("predict", "m", "all.parquet", "--coverage", 0.8, "-o")
+        run(*flags, "there.parquet", *scheduler)
+        run(*flags, "here.parquet")
+        assert_frame_equal(pl.read_parquet("there.parquet"), pl.read_parquet("here.parquet"))
+
+
+def test_ranges_and_rules_are_the_groups_that_memory_makes(scheduler):
+    flags = ("--prediction", "paid", "--group", "balance", "--group", "plan = gold", "--json")
+    line = ("audit", "parts", "--target", "paid", *flags)
+    here, there = (json.loads(run(*line, *more).stdout) for more in ((), scheduler))
+    assert there["columns"] == here["columns"]
+    assert there["groups"] == here["groups"]
+
+
+def test_compare_samples_the_rows_and_counts_the_groups(scheduler, table, monkeypatch):
+    monkeypatch.setattr(spread, "SAMPLE_ROWS", 400)
+    rows = pl.int_range(1500)
+    table = table.drop("id", "day")
+    table.with_columns(row=rows).write_parquet("old.parquet")
+    moved = pl.col("balance") + 4000 * (rows >= 1000)
+    rare = pl.when(rows == 7).then(pl.lit("LATAM")).otherwise("region")
+    table.with_columns(row=rows + 1500, balance=moved, region=rare).write_parquet("new.parquet")
+    line = ("compare", "old.parquet", "new.parquet", "--group", "region", "--json")
+    here, there = json.loads(run(*line).stdout), run(*line, *scheduler)
+    assert "Compared random samples" in there.stderr
+    there = json.loads(there.stdout)
+    assert (there["old_rows"], there["new_rows"]) == (1500, 1500)
+    assert there["sampled_rows"] == pytest.approx([400, 400], abs=60)
+    assert there["groups"] == here["groups"]
+    assert there["effect_size"] == pytest.approx(here["effect_size"], abs=0.1)
+    assert {x["column"] for x in there["changes"]} == {x["column"] for x in here["changes"]}
+    assert min(each["row"] for each in there["shifted_rows"]) > 1000
+
+
 def test_regression_with_many_categories(scheduler, table):
     shops = pl.Series("shop", np.arange(1500) % 250).cast(pl.String)
     table.select("balance", shops, guess=pl.col("balance") + 3).write_parquet("shops.parquet")
     flags = ("shops.parquet", "--target", "balance", "--json", *scheduler)
-    figures = json.loads(run("fit", *flags, "--alpha", 1e-6, "--shift", "kl:0", "-o", "m").stdout)
+    plain = (*LINEAR, "--alpha", 1e-6, "--shift", "kl:0")
+    figures = json.loads(run("fit", *flags, *plain, "-o", "m").stdout)
     assert sp.load("m")[0].sparse_output_
     assert figures["ordinary_risk"] < 1e-3 * table["balance"].var()
     figures = json.loads(run("audit", *flags, "--prediction", "guess").stdout)
@@ -105,8 +168,9 @@ def test_regression_with_many_categories(scheduler, table):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("fit", "parts", "-o", "m", "--learner", "boosting"), "--learner boosting"),
-        (("fit", "parts", "-o", "m", "--time", "day"), "--time"),
+        (("fit", "parts", "-o", "m", "--time-limit", 9), "--time-limit"),
+        (("fit", "parts", "-o", "m", "--cv", "time"), "--cv time without --time"),
+        (("fit", "parts", "-o", "m", *LINEAR, "--time", "day"), "and --learner linear"),
         (("fit", "parts", "-o", "m", "--shift", "mmd:0.1"), "all rows in memory"),
         (("fit", "table.csv", "-o", "m"), "Parquet only"),
         (("audit", "parts", "--prediction", "plan", "--periods", "3"), "--periods"),
@@ -130,7 +194,8 @@ def test_kinds_come_from_all_pieces(scheduler):
     first = pl.DataFrame({"x": [None] * 20, "note": days, "y": np.full(20, 15.0)})
     first.write_parquet("t/0.parquet", mkdir=True)
     pl.DataFrame({"x": x, "note": ["none"] * 300, "y": 3 * x}).write_parquet("t/1.parquet")
-    run("fit", "t", "--target", "y", "--alpha", 1e-6, "--shift", "kl:0", "-o", "m", *scheduler)
+    plain = (*LINEAR, "--alpha", 1e-6, "--shift", "kl:0")
+    run("fit", "t", "--target", "y", *plain, "-o", "m", *scheduler)
     new = pl.DataFrame({"x": [1.0, 9.0], "note": "none"})
     np.testing.assert_allclose(sp.load("m").predict(new), [3, 27], atol=0.1)
 

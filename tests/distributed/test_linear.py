@@ -39,12 +39,6 @@ def fit(model, frame):
     return clone(model).fit(frame[FEATURES], frame[target], frame.weight, sample_group=frame.site)
 
 
-@pytest.fixture
-def in_process():
-    with dask.config.set(scheduler="synchronous"):
-        yield
-
-
 @pytest.mark.usefixtures("in_process")
 @pytest.mark.parametrize(
     "model",

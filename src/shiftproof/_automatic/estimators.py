@@ -1,7 +1,7 @@
 """The estimators that choose, blend and judge their own learners."""
 
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -17,16 +17,21 @@ from .._data.exposure import as_rates, as_totals, check_exposure, note_exposure
 from .._data.folds import Folds
 from .._data.rows import Rows
 from .._estimators.boosting.features import as_table
+from .._estimators.partitionwise import PartitionScoreMixin, by_partition
 from .._features.encoder import TableEncoder
 from .._losses import has_log_link
 from .._losses.base import Loss
 from .._losses.measure import Measure
 from .._shifts.base import Shift
+from .._solvers.data import is_dask
 from .._typing import Floats, Labels
 from .figures import out_of_fold
 from .setup import Setup, set_up
 from .training import Outcome, train
 from .uncertainty import calibrate_coverage, drift_prior
+
+if TYPE_CHECKING:
+    from .._estimators.spread import Spread
 
 
 class RobustAuto(CoverageMixin, BaseEstimator):
@@ -54,8 +59,9 @@ class RobustAuto(CoverageMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : data frame, array or sparse matrix of shape (n_samples, n_features)
-            A frame may hold text, dates and gaps.
+        X : data frame, array, sparse matrix or Dask collection of shape (n_samples, n_features)
+            A frame may hold text, dates and gaps. Of a Dask collection, a sample is validated, as
+            ``notes_`` then says, and all rows train the learners that it chose.
         y : array of shape (n_samples,)
         sample_weight : array of shape (n_samples,), optional
             Only the ratios matter. Rows of zero weight are dropped.
@@ -71,9 +77,18 @@ class RobustAuto(CoverageMixin, BaseEstimator):
         exposure : array of shape (n_samples,), optional
             For regression, as in `RobustRegressor.fit`.
         """
-        y, sample_weight = as_rates(y, sample_weight, exposure, classification=is_classifier(self))
         labels = {"sample_group": sample_group, "groups": groups, "time": time}
-        rows = Rows.checked(as_table(X), y, sample_weight, sample_unit=sample_unit, **labels)
+        labels["sample_unit"] = sample_unit
+        if is_dask(X):
+            from .._estimators.spread import sample_collections
+            from .whole import check_options
+
+            check_options(self)
+            spread, rows = sample_collections(self, X, y, sample_weight, exposure, labels)
+            fit_rows(self, rows, spread=spread)
+            return self
+        y, sample_weight = as_rates(y, sample_weight, exposure, classification=is_classifier(self))
+        rows = Rows.checked(as_table(X), y, sample_weight, **labels)
         if exposure is not None:
             rows = replace(rows, exposure=check_exposure(exposure, len(rows)))
         fit_rows(self, rows)
@@ -149,14 +164,23 @@ class RobustAuto(CoverageMixin, BaseEstimator):
         return X
 
 
-def fit_rows(model: RobustAuto, rows: Rows, test: Rows | None = None) -> tuple[Setup, Outcome]:
+def fit_rows(
+    model: RobustAuto, rows: Rows, test: Rows | None = None, spread: "Spread | None" = None
+) -> tuple[Setup, Outcome]:
     """Fit ``model``, and also return what validation saw, which the model does not keep.
 
-    With ``test``, the report is of those rows.
+    With ``test``, the report is of those rows. With ``spread``, ``rows`` are a sample of those.
     """
     validate_data(model, rows.X, skip_check_array=True)
     setup = set_up(model, rows)
-    outcome = train(setup)
+    refit = None
+    if spread is not None:
+        from .whole import Refit
+
+        refit = Refit(setup.task, spread)
+        note = spread.note(rows)
+        setup = replace(setup, notes=(note, *setup.notes), cautions=(note, *setup.cautions))
+    outcome = train(setup, refit)
     data, shuffled = setup.task.data, outcome.shuffled_report
     if data.classes is not None:
         model.classes_ = data.classes
@@ -191,7 +215,7 @@ def _test_report(model: RobustAuto, setup: Setup, test: Rows) -> AuditReport:
     return setup.terms.audit(test, folds, held_out, points, slices=True)
 
 
-class RobustAutoClassifier(ClassifierMixin, RobustAuto):
+class RobustAutoClassifier(PartitionScoreMixin, ClassifierMixin, RobustAuto):
     """A blend of learners that is validated on whole periods or domains, and takes raw tables.
 
     Linear, kernel and boosted learners are validated once, and blended by their held-out Brier
@@ -286,10 +310,12 @@ class RobustAutoClassifier(ClassifierMixin, RobustAuto):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
+    @by_partition
     def predict_proba(self, X: Any) -> Floats:
         """Calibrated class probabilities, whatever the shift and the costs."""
         return self._predictions(X)
 
+    @by_partition
     def predict(self, X: Any) -> Labels:
         """The decision: the class of least expected cost, guarded against the shift."""
         probabilities = self._predictions(X)
@@ -297,7 +323,7 @@ class RobustAutoClassifier(ClassifierMixin, RobustAuto):
         return labels
 
 
-class RobustAutoRegressor(RegressorMixin, RobustAuto):
+class RobustAutoRegressor(PartitionScoreMixin, RegressorMixin, RobustAuto):
     """A blend of learners that is validated on whole periods or domains, and takes raw tables.
 
     It shares the options and attributes of `RobustAutoClassifier` that do not concern classes.
@@ -346,6 +372,7 @@ class RobustAutoRegressor(RegressorMixin, RobustAuto):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
+    @by_partition
     def predict(self, X: Any, *, exposure: Any = None) -> Floats:
         """The predicted targets over ``exposure``, or else per unit of it."""
         return as_totals(self._predictions(X), exposure)

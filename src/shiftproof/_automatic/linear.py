@@ -61,15 +61,16 @@ class LinearMember(Learner):
                 return
 
     def fit(self, rows: Rows, setting: float) -> AdditiveModel:
-        fitted = self._path.fit(self._design(encoded(rows)), setting)
-        return self._member(fitted, FeatureRange.of(encoded(rows).linear))
+        return self.fit_design(self._design(encoded(rows)), setting, encoded(rows))
+
+    def fit_design(self, design: Rows, alpha: float, like: EncodedRows) -> AdditiveModel:
+        """Fit rows whose X holds all features, and clip later ones to their range in ``like``."""
+        return self._member(self._path.fit(design, alpha), FeatureRange.of(like.linear))
 
     def training_scores(self, model: AdditiveModel, rows: EncodedRows) -> Floats:
         """The scores of the rows that trained ``model``, each at its own time."""
         scores = model.scores(rows)
-        return (
-            scores if model.slope is None else scores + np.outer(model.slope, _time_feature(rows))
-        )
+        return scores if model.slope is None else scores + np.outer(model.slope, time_feature(rows))
 
     @cached_property
     def _unit(self) -> float:
@@ -99,7 +100,7 @@ class LinearMember(Learner):
         return LinearLearner(estimator, self.settings, always_tried=4)
 
     def _design(self, rows: EncodedRows) -> Rows:
-        X = with_column(rows.linear, _time_feature(rows)) if self.trend else rows.linear
+        X = with_column(rows.linear, time_feature(rows)) if self.trend else rows.linear
         design = Rows(
             X, rows.target, rows.sample_weight, rows.sample_group if self.robust else None
         )
@@ -122,7 +123,7 @@ class LinearMember(Learner):
         )
 
 
-def _time_feature(rows: EncodedRows) -> Floats:
+def time_feature(rows: EncodedRows) -> Floats:
     """Each row's period, measured from the time that the model will predict for."""
     periods = rows.environment
     assert periods is not None

@@ -1,6 +1,7 @@
 """The automatic fit: validate the learners, blend them, settle the decision, refit and judge."""
 
 import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,12 +17,15 @@ from .._errors import ShiftproofWarning
 from .._losses.links import LINKS
 from .._selection import linear
 from .._selection.result import Candidate
+from .._selection.search import Result
 from .._typing import Floats, Indices, Labels
 from .calibration import Calibration, fit_calibration
 from .combine import Combination, combine
 from .decision import Decision, tune_decision
 from .figures import Judge, out_of_fold
+from .kernel import KernelMember
 from .linear import LinearMember
+from .members import Member
 from .model import Blend, calibrated
 from .portfolio import Portfolio
 from .schedule import Scheduler, Tried
@@ -30,6 +34,8 @@ from .validation import held_out_fifth
 
 # A calibration's prior is worth so many rows.
 _CALIBRATION_PRIOR = 20.0
+
+Refitter = Callable[[Sequence[Result]], Sequence[Member]]
 
 
 @dataclass(frozen=True)
@@ -52,18 +58,19 @@ class Outcome:
     groups: Labels | None  # those of the candidates' group risks
 
 
-def train(setup: Setup) -> Outcome:
-    """Run the automatic fit."""
+def train(setup: Setup, refit: Refitter | None = None) -> Outcome:
+    """Run the automatic fit. ``refit`` trains the chosen learners on more than the task's rows."""
     with threadpool_limits(setup.task.threads), warnings.catch_warnings():
         # These would speak of single linear members, in the encoder's coordinates.
         warnings.filterwarnings("ignore", category=ShiftproofWarning, module=linear.__name__)
         warnings.simplefilter("ignore", ConvergenceWarning)
-        return _Training(setup, list(setup.notes)).run()
+        return _Training(setup, refit, list(setup.notes)).run()
 
 
 @dataclass
 class _Training:
     setup: Setup
+    refit: Refitter | None
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -176,6 +183,10 @@ class _Training:
         """The blend on all rows. Where time is short, a member of the largest fold stands in."""
         sizes = [len(train) for train, _ in self.task.plan.folds.splits]
         largest = fold_blends[int(np.argmax(sizes))]
+        if self.refit is not None:
+            if kernels := [t.name for t in chosen if isinstance(t.result.learner, KernelMember)]:
+                self.notes.append(f"These were trained on the sample only: {'; '.join(kernels)}.")
+            return replace(largest, members=tuple(self.refit([each.result for each in chosen])))
         members = self.scheduler.refit(chosen, self.task.rows)
         if late := [t.name for t, member in zip(chosen, members, strict=True) if member is None]:
             self.notes.append(

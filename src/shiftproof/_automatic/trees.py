@@ -121,7 +121,7 @@ class TreeMember(Learner):
         boosters = []
         for fold, first in zip(folds, starts, strict=True):
             test = encoded(fold.test)
-            boosters.append(self._booster(encoded(fold.train), first))
+            boosters.append(self.booster(encoded(fold.train), first))
             boosters[-1].watch(
                 self.bins.of(test.index), first.scores(test) if first.terms else None
             )
@@ -135,21 +135,26 @@ class TreeMember(Learner):
             give_up=self._give_up,
         )
         models = [
-            _stacked(first, TreeTerm(booster.detached(), run.rounds), intercept)
+            stacked(first, TreeTerm(booster.detached(), run.rounds), intercept)
             for first, booster, intercept in zip(starts, boosters, run.intercepts, strict=True)
         ]
         yield self.task.trial(run, models, run.scores)
 
     def fit(self, rows: Rows, setting: BoostingRun) -> AdditiveModel:
-        start = self.style.start
-        first = self.empty if start is None else start.learner.fit(rows, start.trial.setting)
-        booster = self._booster(encoded(rows), first)
+        first = self.first_model(rows)
+        booster = self.booster(encoded(rows), first)
         for rounds, factors in setting.schedule:
             booster.grow(rounds, factors)
         booster.grow(round(_MORE_ROUNDS * setting.rounds), None)
-        return _stacked(first, TreeTerm(booster.detached(), booster.rounds), booster.intercept)
+        return stacked(first, TreeTerm(booster.detached(), booster.rounds), booster.intercept)
 
-    def _booster(self, rows: EncodedRows, first: AdditiveModel) -> GrowingBooster:
+    def first_model(self, rows: Rows) -> AdditiveModel:
+        """The model whose residuals the trees fit."""
+        start = self.style.start
+        return self.empty if start is None else start.learner.fit(rows, start.trial.setting)
+
+    def booster(self, rows: EncodedRows, first: AdditiveModel) -> GrowingBooster:
+        """A booster on ``rows`` that has yet to grow, and starts from the model ``first``."""
         data, style = self.task.data, self.style
         weights = data.weights[rows.index]
         if style.weights is not None and rows.environment is not None:
@@ -197,5 +202,6 @@ class TreeMember(Learner):
         return bool(hopeless) or self.task.clock.validation_is_over
 
 
-def _stacked(first: AdditiveModel, trees: TreeTerm, intercept: Floats) -> AdditiveModel:
+def stacked(first: AdditiveModel, trees: TreeTerm, intercept: Floats) -> AdditiveModel:
+    """The model ``first`` plus the trees that fitted its residuals."""
     return replace(first, intercept=first.intercept + intercept, terms=(*first.terms, trees))

@@ -12,6 +12,7 @@ from .options import (
     json_option,
     reading_flags,
     report_option,
+    scheduler_option,
 )
 from .terminal import show
 
@@ -67,6 +68,7 @@ from .terminal import show
 @report_option
 @details_option
 @json_option
+@scheduler_option
 @reading_flags
 def compare(
     groups: tuple[str, ...], fail_on_shift: bool, as_json: bool, details: bool, **options: Any

@@ -11,6 +11,7 @@ from .._data.alignment import check_indexes
 from .._data.exposure import check_exposure
 from .._data.labels import as_column, class_codes
 from .._errors import InputError
+from .._estimators.partitionwise import by_partition
 from .._typing import Floats
 from .._validation import check_vector
 from .calibration import Conformal
@@ -22,6 +23,7 @@ class CoverageMixin:
     conformal_: Conformal
 
     @available_if(is_regressor)  # type: ignore[untyped-decorator]
+    @by_partition
     def predict_interval(
         self, X: Any, coverage: float = 0.9, *, sample_group: Any = None, exposure: Any = None
     ) -> Floats:
@@ -37,6 +39,7 @@ class CoverageMixin:
         return self.conformal_.intervals(X, predictions, coverage, sample_group, units)
 
     @available_if(is_classifier)  # type: ignore[untyped-decorator]
+    @by_partition
     def predict_set(
         self, X: Any, coverage: float = 0.9, *, sample_group: Any = None, per_class: bool = False
     ) -> np.ndarray:

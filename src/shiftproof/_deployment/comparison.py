@@ -63,6 +63,9 @@ class Comparison(Presentable):
     ----------
     old_rows, new_rows, tested_rows : int
         The sizes of the tables, and of the random sample of both that was tested.
+    sampled_rows : tuple or None
+        On a cluster, the sizes of the random samples of both tables. They stand for the tables in
+        all that follows, but for the ``groups``.
     level, threshold : float
         As they were passed.
     pvalue : float
@@ -101,6 +104,7 @@ class Comparison(Presentable):
     tested_rows: int
     level: float
     threshold: float
+    sampled_rows: tuple[int, int] | None = None
     pvalue: float = 1.0
     effect_size: float = 0.0
     table_effect_size: float = 0.0

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from numbers import Real
 from operator import add
 from typing import Any, TypeVar
@@ -11,16 +11,21 @@ import dask
 import dask.array as da
 import numpy as np
 import psutil
-from distributed import get_client
+from distributed import get_client, get_worker
+from sklearn.utils import gen_batches
 
 from .._data.alignment import index_mismatch
+from .._data.arrays import take
 from .._errors import InputError
 from .._solvers.data import Held, is_dask
 from .._spelling import spelling_as_here
+from .fusion import fused
 
 T = TypeVar("T")
 
 _FAN_IN = 8
+_LIBRARY_BYTES = 4e8  # what Python and the libraries take of a worker's memory
+_WAIT = 300  # seconds for a first worker, which may be restarting
 _ROOM = 0.3  # the share of memory that the rows may keep; sorting and scoring them need more
 
 
@@ -39,11 +44,27 @@ class _Call:
         return self.function(*args)
 
 
+class _Reread(Held):
+    """Rows that are too many to keep, and are read again whenever they are needed."""
+
+
+@dataclass(frozen=True)
+class _Derived(Held):
+    """Kept results of such rows. A task that reads the rows anyway follows the ``recipe``.
+
+    That costs less than the reading, and the task can then run on any worker without fetching them.
+    """
+
+    recipe: Held
+
+
 class ClusterData:
     """The ``Data`` of a Dask scheduler. Anything lost with a worker is computed again."""
 
     def plan(self, function: Callable[..., Any], *args: Any) -> Held:
         """Results that are computed anew whenever they are needed."""
+        if any(isinstance(arg, _Reread) for arg in args):
+            args = tuple(arg.recipe if isinstance(arg, _Derived) else arg for arg in args)
         held = tuple(i for i, arg in enumerate(args) if isinstance(arg, Held))
         shared = tuple(None if i in held else arg for i, arg in enumerate(args))
         task = _Call(spelling_as_here(function), shared, held)
@@ -53,8 +74,9 @@ class ClusterData:
     def keep(self, function: Callable[..., Any], *args: Any, nbytes: float = 0) -> Held:
         planned = self.plan(function, *args)
         if nbytes and nbytes > _ROOM * _memory():
-            return planned
-        return Held(list(dask.persist(*planned.parts)))
+            return _Reread(planned.parts)
+        kept = _persist(fused(planned.parts))
+        return _Derived(kept, planned) if any(isinstance(x, _Reread) for x in args) else Held(kept)
 
     def total(self, function: Callable[..., T], *args: Any) -> T:
         total: T = self.merge(_sum, function, *args)
@@ -62,7 +84,7 @@ class ClusterData:
 
     def merge(self, combine: Callable[[list[T]], T], function: Callable[..., T], *args: Any) -> T:
         """The results, combined on the workers a few at a time."""
-        parts = self.plan(function, *args).parts
+        parts = fused(self.plan(function, *args).parts)
         task = dask.delayed(combine, pure=False)
         while len(parts) > 1:
             parts = [task(parts[i : i + _FAN_IN]) for i in range(0, len(parts), _FAN_IN)]
@@ -70,7 +92,11 @@ class ClusterData:
         return result
 
     def collect(self, function: Callable[..., T], *args: Any) -> list[T]:
-        return list(dask.compute(*self.plan(function, *args).parts))
+        return self.compute(self.plan(function, *args))
+
+    def compute(self, planned: Held) -> list[Any]:
+        """The planned results, which should be small."""
+        return list(dask.compute(*fused(planned.parts)))
 
 
 def align(**columns: Any) -> list[Held | None]:
@@ -116,14 +142,29 @@ def align(**columns: Any) -> list[Held | None]:
 
 def map_rows(function: Callable[[Any], Any], X: Any, example: Any) -> Any:
     """A lazy array of ``function`` on each partition. ``example`` is one of its results."""
+    return _as_array(function, X, [_split(X)], example)
+
+
+def _as_array(function: Callable[..., Any], X: Any, parts: list[Held | None], example: Any) -> Any:
     empty = example[:0]
-    results = ClusterData().plan(_unless_empty, function, empty, _split(X)).parts
+    results = ClusterData().plan(_unless_empty, function, empty, *parts).parts
     sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(results)
     blocks = [
         da.from_delayed(result, (size, *empty.shape[1:]), meta=empty)
         for result, size in zip(results, sizes, strict=True)
     ]
     return da.concatenate(blocks)
+
+
+def map_partitions(function: Callable[..., Any], X: Any, columns: dict[str, Any]) -> Any:
+    """As `map_rows`, with per-row keywords. The first row is computed now, as the example."""
+    parts = align(X=X, **columns)
+    call = partial(_with_keywords, function, tuple(columns))
+    firsts = ClusterData().plan(_on_first_row, call, *parts).parts
+    examples = (first.compute() for first in firsts)
+    if (example := next((each for each in examples if each is not None), None)) is None:
+        raise InputError("X has no rows. Pass at least one.")
+    return _as_array(call, X, parts, example)
 
 
 def column_header(X: Any) -> Any:
@@ -135,6 +176,18 @@ def column_header(X: Any) -> Any:
     import pandas as pd
 
     return pd.DataFrame(columns=X.columns)
+
+
+def _persist(parts: list[Any]) -> list[Any]:
+    """Keep what is read from files for one partition on one worker, where it is used together."""
+    workers = sorted(worker_limits() or ())
+    if len(workers) < 2 or len(parts[0].dask) > len(parts):  # these follow their inputs
+        return list(dask.persist(*parts))
+    kept = list(parts)
+    size = -(-len(parts) // len(workers))
+    for worker, own in zip(workers, gen_batches(len(parts), size), strict=False):
+        kept[own] = get_client().persist(parts[own], workers=worker, allow_other_workers=True)
+    return kept
 
 
 def _split(collection: Any) -> Held:
@@ -184,8 +237,18 @@ def _length(rows: Any) -> int:
     return int(rows.shape[0]) if hasattr(rows, "shape") else len(rows)
 
 
-def _unless_empty(function: Callable[[Any], Any], empty: Any, X: Any) -> Any:
-    return function(X) if _length(X) else empty
+def _unless_empty(function: Callable[..., Any], empty: Any, X: Any, *columns: Any) -> Any:
+    return function(X, *columns) if _length(X) else empty
+
+
+def _on_first_row(function: Callable[..., Any], *columns: Any) -> Any:
+    if not _length(columns[0]):
+        return None
+    return function(*(take(column, np.arange(1)) for column in columns))
+
+
+def _with_keywords(function: Callable[..., Any], names: tuple[str, ...], X: Any, *rest: Any) -> Any:
+    return function(X, **dict(zip(names, rest, strict=True)))
 
 
 def _sum(parts: list[Any]) -> Any:
@@ -194,8 +257,36 @@ def _sum(parts: list[Any]) -> Any:
 
 def _memory() -> float:
     """The workers' combined memory limit, or without a cluster this machine's free memory."""
+    limits = worker_limits()
+    return float(psutil.virtual_memory().available if limits is None else sum(limits.values()))
+
+
+def worker_limits() -> dict[str, float] | None:
+    """Each worker's memory limit by its address, or None without a cluster."""
     try:
-        workers = get_client().scheduler_info(n_workers=-1)["workers"].values()
+        client = get_client()
     except ValueError:
-        return float(psutil.virtual_memory().available)
-    return float(sum(worker["memory_limit"] or np.inf for worker in workers))
+        return None
+    try:
+        client.wait_for_workers(1, timeout=_WAIT)
+    except TimeoutError as error:
+        raise InputError(f"The cluster has had no worker for {_WAIT} s. Start some.") from error
+    workers = client.scheduler_info(n_workers=-1)["workers"]
+    return {address: worker["memory_limit"] or np.inf for address, worker in workers.items()}
+
+
+def worker_room() -> float:
+    """The bytes that the smallest worker may fill with the rows of one task."""
+    limits = worker_limits()
+    least = _memory() if limits is None else min(limits.values())
+    if least == np.inf:  # workers without a limit are taken to share a machine like this one
+        least = psutil.virtual_memory().total / len(limits or ())
+    return float(np.clip((least - _LIBRARY_BYTES) / 2, _ROOM * least / 4, _ROOM * least))
+
+
+def threads_here() -> int:
+    """The threads of the worker that runs this task, or zero for OpenMP's default."""
+    try:
+        return int(get_worker().state.nthreads)
+    except ValueError:
+        return 0

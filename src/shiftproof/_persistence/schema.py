@@ -55,7 +55,9 @@ _BOOSTING_OPTIONS = (
     "shift by loss training n_estimators learning_rate num_leaves min_child_samples reg_lambda "
     "categorical_features cv n_iter_no_change lightgbm_params n_jobs random_state"
 )
-_BOOSTING = f"booster_ intercept_ categories_ n_iter_ validation_risks_ {_WORST_CASE} {_FEATURES}"
+_BOOSTING = (
+    f"booster_ intercept_ categories_ n_iter_ validation_risks_ notes_ {_WORST_CASE} {_FEATURES}"
+)
 
 _AUTO_OPTIONS = "shift by loss learners time_limit alpha cv encoder confidence n_jobs random_state"
 _AUTO = (

@@ -147,7 +147,7 @@ def select_and_audit_partitions(
         str(loss),
         None if by == "sample" else chosen.labels,
         chosen.rows,
-        ("Trees and decision offsets were left out: they need all rows in one place.",),
+        ("Decision offsets were left out: they need all rows in one place.",),
     )
     return selection, replace(report, validation="a held-out 15% of the shuffled rows")
 

@@ -1,6 +1,6 @@
 """Choose among robust, plain and reweighted models by their pooled held-out worst case."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
@@ -39,7 +39,7 @@ _OTHER_MIX = 0.2
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
-    """The options of `select_model`."""
+    """The options of `select_model`. ``refit`` trains the winner, if not on the rows given."""
 
     classification: bool
     linear_encoder: Any
@@ -50,6 +50,7 @@ class Search:
     loss: Measure | str = "auto"
     alpha: float | None
     random_state: Any
+    refit: Callable[[Result], Any] | None = None
 
     @property
     def measure(self) -> Measure:
@@ -220,7 +221,8 @@ def select_rows(
                 advance()
         # The sort is stable, so a tie goes to the simpler candidate, which was tried first.
         tried.sort(key=lambda pair: pair[0].worst_case_risk)
-        model = tried[0][1].refit()
+        refit = options.refit if options.refit and like is None else Result.refit
+        model = refit(tried[0][1])
     scorer = scorers[0]
     return Selection(
         model,

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from .._distributed.cluster import ClusterData
@@ -12,6 +13,7 @@ from .._errors import InputError
 from .._solvers.data import Held
 from .._spelling import option
 from .._text import listing
+from .._typing import Floats, Indices
 from . import limits
 from .cells import as_text, unify
 from .column_types.convert import Converter
@@ -25,14 +27,18 @@ from .dataset import (
     labels_of,
     split_table,
 )
+from .derived_groups import cut_if_numeric, derive_groups, short_name
 from .kinds import kind_of
 from .locate import PARQUET, Paths, Source, find_sources
+from .names import match_columns
 from .options import Kind, ReadOptions, Schema
 from .parse.parquet import Piece, declared_kinds, find_pieces
+from .rules import parse_rule
 from .tables import Table, known_columns, rename_like, text_kinds
 
 # So many pieces are predicted at a time, which bounds what waits to be written.
 _WINDOW = 32
+_EXAMPLES = 100_000
 
 
 @dataclass(frozen=True)
@@ -52,19 +58,50 @@ class _Reader:
 
 
 @dataclass(frozen=True)
+class SurveyedTable:
+    """A table's pieces, and the kinds of its columns."""
+
+    pieces: Held
+    reader: _Reader
+    rows: int
+
+    @property
+    def header(self) -> Table:
+        """The columns, without rows."""
+        return Table(pl.DataFrame(schema=list(self.reader.schema.kinds)), self.reader.schema)
+
+    def sample(self, size: int, seed: int) -> tuple[Table, Indices]:
+        """About ``size`` random rows, or all if there are no more, and their places."""
+        parts = ClusterData().collect(_draw, self.reader, size / self.rows, seed, self.pieces)
+        frames, places = zip(*parts, strict=True)
+        frame = pl.concat(frames, how="vertical_relaxed")
+        return Table(frame, self.reader.schema), np.concatenate(places)
+
+    def count_groups(self, names: Sequence[str]) -> tuple[pl.DataFrame, Floats]:
+        """The groups of each piece, as text, and their numbers of rows."""
+        parts = ClusterData().collect(_count_groups, self.reader, names, self.pieces)
+        frames, counts = zip(*parts, strict=True)
+        return pl.concat(frames), np.concatenate(counts)
+
+
+@dataclass(frozen=True)
 class PartitionedTable:
-    """A table's pieces, and what must be known of all to read each."""
+    """A table's pieces, and what must be known of all to read each.
+
+    ``groups`` are as `derive_groups` takes them, and ``roles.groups`` the columns among them.
+    """
 
     pieces: Held
     reader: _Reader
     roles: Roles
     classes: list[Any] | None
     rows: int
+    groups: tuple[str, ...]
 
     @property
     def read(self) -> "PieceReader":
         """A function for the workers, which does not carry the list of pieces."""
-        return PieceReader(self.reader, self.roles, self.classes)
+        return PieceReader(self.reader, self.roles, self.classes, self.groups)
 
 
 @dataclass(frozen=True)
@@ -74,26 +111,24 @@ class PieceReader:
     reader: _Reader
     roles: Roles
     classes: list[Any] | None
+    groups: tuple[str, ...]
 
     def __call__(self, piece: Piece) -> tuple[Table, Dataset]:
         table = self.reader.table(piece)
         match_case = self.reader.options.match_case
         classification = self.classes is not None
         data = split_table(table, self.roles, classification, self.classes, match_case=match_case)
-        groups = None if data.groups is None else pl.DataFrame(list(map(as_text, data.groups)))
-        return table, replace(data, groups=groups)
+        groups = data.groups
+        if self.groups != self.roles.groups:
+            groups = derive_groups(table.frame[data.rows], self.groups, match_case=match_case)
+        if groups is None:
+            return table, data
+        schema = replace(data.schema, groups=tuple(groups.columns))
+        return table, replace(data, groups=pl.DataFrame(list(map(as_text, groups))), schema=schema)
 
 
-def open_partitions(
-    paths: Paths,
-    options: ReadOptions,
-    flags: ColumnFlags,
-    *,
-    like: Schema | None = None,
-    task: str | None = None,
-    classes: Sequence[Any] | None = None,
-) -> PartitionedTable:
-    """`load_table` and `make_dataset` for a cluster."""
+def survey_table(paths: Paths, options: ReadOptions, like: Schema | None = None) -> SurveyedTable:
+    """`load_table` for a cluster."""
     held = Held(_find(paths))
     like = like or Schema()
     options = replace(options, match_case=options.match_case or like.match_case)
@@ -102,10 +137,26 @@ def open_partitions(
     kinds |= {name: like.kinds[name] for name in kinds if name in like.kinds}
     schema = replace(like, kinds=kinds, names=tuple(survey.stored), missing=survey.missing)
     schema = replace(schema, percent=tuple(sorted(survey.percent)), match_case=options.match_case)
-    roles = assign_roles(Table(pl.DataFrame(schema=list(kinds)), schema), flags)
+    return SurveyedTable(held, _Reader(options, schema, {}), survey.rows)
 
-    reader = _Reader(options, schema, {})
-    counts = ClusterData().merge(_add_counts, _count_labels, reader, roles, held)
+
+def open_partitions(
+    table: SurveyedTable,
+    flags: ColumnFlags,
+    *,
+    cut_numbers: bool,
+    task: str | None = None,
+    classes: Sequence[Any] | None = None,
+) -> PartitionedTable:
+    """`make_grouped_dataset` for a cluster."""
+    held, reader = table.pieces, table.reader
+    options, kinds = reader.options, reader.schema.kinds
+    is_rule = {x: not match_columns(list(kinds), [x]) and parse_rule(x) for x in flags.groups}
+    columns = [short_name(name) for name in flags.groups if not is_rule[name]]
+    roles = assign_roles(table.header, replace(flags, groups=columns))
+    share = _EXAMPLES / table.rows
+    counts = ClusterData().merge(_add_counts, _count_labels, reader, roles, share, held)
+    groups = [cut_if_numeric(counts.examples, x) if cut_numbers else x for x in flags.groups]
     check_targets(roles.target, counts.filled, counts.rows)
     spellings = {
         name: unify(labels.items(), match_case=options.match_case)
@@ -119,7 +170,9 @@ def open_partitions(
         labels = labels_of(values, classes, match_case=options.match_case).drop_nulls().unique()
         limits.CLASSES.check(len(labels), f"The target {roles.target!r}")
         found = labels.sort().to_list()
-    return PartitionedTable(held, replace(reader, spellings=spellings), roles, found, counts.filled)
+    reader = replace(reader, spellings=spellings)
+    named = roles.groups if groups == columns else tuple(groups)
+    return PartitionedTable(held, reader, roles, found, counts.filled, named)
 
 
 def map_in_order(
@@ -168,6 +221,7 @@ class _Survey:
     read: dict[str, set[Kind | None]]
     percent: set[str]
     missing: tuple[str, ...]
+    rows: int
 
     def kind(self, name: str) -> Kind | None:
         """The kind that the column would have in the whole table."""
@@ -182,7 +236,9 @@ def _survey(options: ReadOptions, like: Schema, piece: Piece) -> _Survey:
     kinds = declared_kinds(stored) | like.kinds | text_kinds(stored.columns, options, like)
     converter = _converter(piece, options, like)
     read = converter.convert(stored, kinds)
-    return _Survey(_kinds_in(stored), _kinds_in(read), converter.percent, converter.missing)
+    return _Survey(
+        _kinds_in(stored), _kinds_in(read), converter.percent, converter.missing, len(stored)
+    )
 
 
 def _kinds_in(frame: pl.DataFrame) -> dict[str, set[Kind | None]]:
@@ -198,19 +254,24 @@ def _add_surveys(parts: list[_Survey]) -> _Survey:
         {name: set().union(*(part.read[name] for part in parts)) for name in names},
         set().union(*(part.percent for part in parts)),
         parts[0].missing,
+        sum(part.rows for part in parts),
     )
 
 
 @dataclass(frozen=True)
 class _Counts:
-    """The rows, those with a target, and how often each label of the target and groups occurs."""
+    """The rows, those with a target, and how often each label of the target and groups occurs.
+
+    ``examples`` are some rows of the groups' columns, enough to cut a number into ranges.
+    """
 
     rows: int
     filled: int
     labels: dict[str, Counter[Any]]
+    examples: pl.DataFrame
 
 
-def _count_labels(reader: _Reader, roles: Roles, piece: Piece) -> _Counts:
+def _count_labels(reader: _Reader, roles: Roles, share: float, piece: Piece) -> _Counts:
     frame = reader.table(piece).frame
     labels = {}
     for name in (roles.target, *roles.groups):
@@ -218,11 +279,33 @@ def _count_labels(reader: _Reader, roles: Roles, piece: Piece) -> _Counts:
         # Of numbers it only matters whether there are more than there may be classes.
         most = len(counts) if frame[name].dtype == pl.String else limits.CLASSES.most + 1
         labels[name] = Counter(dict(counts.head(most).iter_rows()))
-    return _Counts(len(frame), frame[roles.target].count(), labels)
+    examples = frame[_some_rows(len(frame), share, 0, piece)].select(roles.groups)
+    return _Counts(len(frame), frame[roles.target].count(), labels, examples)
+
+
+def _draw(reader: _Reader, share: float, seed: int, piece: Piece) -> tuple[pl.DataFrame, Indices]:
+    frame = reader.table(piece).frame
+    rows = _some_rows(len(frame), share, seed, piece)
+    return frame[rows], piece.offset + rows
+
+
+def _count_groups(
+    reader: _Reader, names: Sequence[str], piece: Piece
+) -> tuple[pl.DataFrame, Floats]:
+    groups = derive_groups(reader.table(piece).frame, names, match_case=True)
+    texts = pl.DataFrame(list(map(as_text, groups)))
+    counts = texts.to_struct("group").value_counts()
+    return counts["group"].struct.unnest(), counts["count"].cast(pl.Float64).to_numpy()
+
+
+def _some_rows(n_rows: int, share: float, seed: int, piece: Piece) -> Indices:
+    return np.flatnonzero(np.random.default_rng([seed, piece.offset]).random(n_rows) < share)
 
 
 def _add_counts(parts: list[_Counts]) -> _Counts:
     labels = {
         name: sum((p.labels[name] for p in parts), Counter[Any]()) for name in parts[0].labels
     }
-    return _Counts(sum(part.rows for part in parts), sum(part.filled for part in parts), labels)
+    examples = pl.concat([part.examples for part in parts], how="vertical_relaxed")
+    rows, filled = sum(part.rows for part in parts), sum(part.filled for part in parts)
+    return _Counts(rows, filled, labels, examples)

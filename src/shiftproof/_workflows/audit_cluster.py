@@ -15,7 +15,7 @@ from .._losses import as_measure
 from .._spelling import option
 from .._tables.options import log
 from .._tables.parse.parquet import Piece
-from .._tables.partitions import PieceReader, open_partitions
+from .._tables.partitions import PieceReader, open_partitions, survey_table
 from .audit_inputs import (
     Request,
     exposure_column,
@@ -43,14 +43,13 @@ def audit_on_cluster(request: Request, *, has_reference: bool, monitor: bool) ->
     )
     subject = find_subject(request)
     table = open_partitions(
-        files_for_cluster(request.data),
-        request.reading,
+        survey_table(files_for_cluster(request.data), request.reading, subject.like),
         subject.columns,
-        like=subject.like,
+        cut_numbers=bool(request.group),
         task=subject.task,
         classes=subject.classes,
     )
-    check_by(request.by, has_groups=bool(table.roles.groups))
+    check_by(request.by, has_groups=bool(table.groups))
     classes = subject.classes or table.classes or []
     # All pieces must agree on the classes, which one alone may lack.
     labels = subject.classes
@@ -77,14 +76,13 @@ def audit_on_cluster(request: Request, *, has_reference: bool, monitor: bool) ->
         limit=request.fail_above,
         confidence=request.confidence,
     )
-    roles = table.roles
-    columns = {"target": roles.target, "groups": roles.groups, "weight": request.weight}
+    columns = {"target": table.roles.target, "groups": table.groups, "weight": request.weight}
     if exposure := exposure_column(request, subject.model):
         columns["exposure"] = exposure
     history = None
     if monitor and subject.model is not None:
         history = _monitor(subject.model, report, columns)
-    report = with_group_names(report, roles.groups)
+    report = with_group_names(report, table.groups)
     return TableAudit(report, columns, history, monitored=history is not None)
 
 

@@ -2,6 +2,7 @@
 
 import decimal
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -16,6 +17,7 @@ from .._deployment.comparison import ColumnChange, Comparison, GroupMove, Shifte
 from .._deployment.radius import suggest_radius
 from .._deployment.risk_estimate import METHODS
 from .._deployment.table_test import Difference, TableTest, compare_tables
+from .._distributed.connection import connect
 from .._errors import InputError
 from .._features.codings import learn_coding
 from .._features.encoder import TableEncoder
@@ -27,6 +29,7 @@ from .._tables.names import find_column, match_columns
 from .._tables.options import ReadOptions, log
 from .._tables.tables import Table
 from .._text import listing
+from .._typing import Floats
 from .._validation import check_choice, check_number
 from .compare_columns import (
     choose_columns,
@@ -64,6 +67,7 @@ def compare(
     threshold: float = 0.1,
     level: float = 0.01,
     report: PathLike | None = None,
+    scheduler: str | None = None,
     **reading: Unpack[Reading],
 ) -> Comparison:
     """Test whether a new table differs from an old one, as ``shiftproof compare`` does.
@@ -95,6 +99,9 @@ def compare(
         The chance of reporting a shift when there is none.
     report : path, optional
         Where to write the page.
+    scheduler : str, optional
+        Work on Parquet files with Dask: a scheduler's address, or ``"local"``. The mix of groups
+        is counted on all rows, and all else comes from a random sample of each table.
     **reading
         The keywords of `read_table`, and ``match_case``.
 
@@ -120,32 +127,47 @@ def compare(
     options = read_options(reading)
     check_report(report, paths_of(old, new, model))
     predictor = None if model is None else as_table_model(model)
-    before = read(old, options, like=predictor.schema if predictor else None, unused=names(drop))
-    options = replace(options, match_case=before.schema.match_case)
-    after = read(new, options, like=before.schema, unused=names(drop))
+    like = predictor.schema if predictor else None
+    samples = []
+    with ExitStack() as stack:
+        if scheduler is None:
+            before = read(old, options, like=like, unused=names(drop))
+            options = replace(options, match_case=before.schema.match_case)
+            after = read(new, options, like=before.schema, unused=names(drop))
+        else:
+            stack.enter_context(connect(scheduler))
+            from .compare_cluster import Sample, count_groups, for_whole
+
+            samples.append(Sample.of(old, options, like, seed=0))
+            options = replace(options, match_case=samples[0].table.schema.match_case)
+            samples.append(Sample.of(new, options, samples[0].table.schema, seed=1))
+            before, after = (each.table for each in samples)
+        shared = [name for name in before.frame.columns if name in after.frame.columns]
+        cut = _group_names(before, shared, names(group), predictor)
+        if cut and samples:
+            mixes = count_groups(samples, cut, match_case=options.match_case)
+        elif cut:
+            mixes = _groups_of_rows(before.frame[shared], after.frame[shared], cut, options)
     for name, table in (("OLD", before), ("NEW", after)):
         if len(table.frame) < _FEWEST_ROWS:
             raise InputError(f"{name} has {len(table.frame)} rows. Pass at least {_FEWEST_ROWS}.")
-    shared = [name for name in before.frame.columns if name in after.frame.columns]
-    if predictor is not None and not group:
-        trained = predictor.schema.groups
-        group = [name for name in trained if set(source_columns(shared, name)) <= set(shared)]
     clock = None if time is None else find_column(after.frame.columns, time, option("time"))
     unkept = [] if clock is None or match_columns([clock], names(keep)) else [clock]
-    columns = choose_columns(before, after, [*names(drop), *unkept], names(keep))
+    share = min((each.share for each in samples), default=1.0)
+    columns = choose_columns(before, after, [*names(drop), *unkept], names(keep), share)
     compared = pl.DataFrame([pooled_column(before.frame[c], after.frame[c]) for c in columns])
     size = len(before.frame)
     result = _test(compared[:size], compared[size:], level, threshold, options)
     result = _with_changes(result, _lost_columns(before, after, predictor, target, names(drop)))
     spans = None
-    if time or periods:
-        order = len(after.frame) if clock is None else after.time(clock)
+    if clock is not None:
+        spans = make_periods(after.time(clock), len(after.frame), every=every)
+    elif periods:
+        order = samples[1].places + 1 if share < 1 else len(after.frame)
         spans = make_periods(order, len(after.frame), every=every)
     result = with_statistics(result, with_one_spelling(compared, options), spans)
-    if group:
-        both = pl.concat([t.frame.select(shared) for t in (before, after)], how="vertical_relaxed")
-        cut = [cut_if_numeric(before.frame, name) for name in names(group)]
-        result = _with_groups(result, derive_groups(both, cut, match_case=options.match_case))
+    if cut:
+        result = _with_groups(result, *mixes)
     if predictor is not None:
         target = find_target(predictor, before, after, target)
         mix = class_mix(predictor, before, after, target, options)
@@ -159,6 +181,8 @@ def compare(
         if estimate is not None:
             found = risk_estimate(predictor, before, after, target, options, estimate)
             result = replace(result, risk_estimate=found)
+    if samples:
+        result = for_whole(result, *samples)
     if report is not None:
         result.to_html(report)
     return result
@@ -274,12 +298,30 @@ def _shifted_rows(
     return tuple(ShiftedRow(int(row) + 1, float(gains[row])) for row in rows)
 
 
-def _with_groups(result: Comparison, both: pl.DataFrame) -> Comparison:
-    """Add each group's share of the tables, and the shifts that allow the new mix."""
+def _group_names(
+    old: Table, shared: list[str], given: Sequence[str], model: TableModel | None
+) -> list[str]:
+    """The groups to compare, by default the model's, with any cuts of numbers."""
+    if model is not None and not given:
+        given = [x for x in model.schema.groups if set(source_columns(shared, x)) <= set(shared)]
+    return [cut_if_numeric(old.frame, name) for name in given]
+
+
+def _groups_of_rows(
+    old: pl.DataFrame, new: pl.DataFrame, groups: Sequence[str], reading: ReadOptions
+) -> tuple[pl.DataFrame, Floats]:
+    both = pl.concat([old, new], how="vertical_relaxed")
+    counts = np.repeat(np.eye(2), [len(old), len(new)], axis=1)
+    return derive_groups(both, groups, match_case=reading.match_case), counts
+
+
+def _with_groups(result: Comparison, both: pl.DataFrame, counts: Floats) -> Comparison:
+    """Add each group's share of the tables, and the shifts that allow the new mix.
+
+    ``counts`` says how many old and how many new rows each line of ``both`` stands for.
+    """
     groups = encode_columns(both, len(both))
-    is_old = np.repeat([1.0, 0.0], [result.old_rows, result.new_rows])
-    before = groups.shares(is_old)
-    after = groups.shares(1 - is_old)
+    before, after = map(groups.shares, counts)
     labels = label_texts(groups.labels)
     order = np.argsort(-np.abs(after - before), kind="stable")
     moves = tuple(GroupMove(labels[i], float(before[i]), float(after[i])) for i in order)

@@ -37,8 +37,13 @@ def pooled_column(before: pl.Series, after: pl.Series) -> pl.Series:
     return numbers
 
 
-def choose_columns(old: Table, new: Table, drop: Sequence[str], keep: Sequence[str]) -> list[str]:
-    """The columns that both tables have, without those that are bound to differ."""
+def choose_columns(
+    old: Table, new: Table, drop: Sequence[str], keep: Sequence[str], share: float = 1.0
+) -> list[str]:
+    """The columns that both tables have, without those that are bound to differ.
+
+    The tables may be samples, each of at least this ``share`` of the rows.
+    """
     before, after = ([c for c in t.frame.columns if c != t.file_column] for t in (old, new))
     every = list(dict.fromkeys(before + after))
     dropped = {find_column(every, name, option("drop")) for name in drop}
@@ -47,7 +52,7 @@ def choose_columns(old: Table, new: Table, drop: Sequence[str], keep: Sequence[s
         if lone := [column for column in own if column not in {*other, *dropped}]:
             log.info(f"Only {name} has {listing(lone)}: not compared.")
     shared = [column for column in before if column in after and column not in dropped]
-    clocks = [c for c in shared if c not in kept and _runs_on(old.frame[c], new.frame[c])]
+    clocks = [c for c in shared if c not in kept and _runs_on(old.frame[c], new.frame[c], share)]
     if clocks:
         log.info(
             f"Not compared, as time or a counter only runs on: {listing(clocks)} "
@@ -61,7 +66,7 @@ def choose_columns(old: Table, new: Table, drop: Sequence[str], keep: Sequence[s
     return [column for column in shared if column not in clocks]
 
 
-def _runs_on(before: pl.Series, after: pl.Series) -> bool:
+def _runs_on(before: pl.Series, after: pl.Series, share: float) -> bool:
     """Whether a column is a date or a row counter whose two ranges do not overlap."""
     parts = [column.drop_nulls().to_physical().to_numpy() for column in (before, after)]
     dated = kind_of(before.dtype) == "date"
@@ -71,7 +76,7 @@ def _runs_on(before: pl.Series, after: pl.Series) -> bool:
     if not all(len(part) and np.isfinite(part).all() for part in parts):
         return False
     counts = all(
-        np.all(part % 1 == 0) and np.ptp(part) < 2 * len(np.unique(part)) == 2 * len(part)
+        np.all(part % 1 == 0) and share * np.ptp(part) < 2 * len(np.unique(part)) == 2 * len(part)
         for part in parts
     )
     apart = max(part.min() for part in parts) >= min(part.max() for part in parts)

@@ -11,7 +11,6 @@ from .._errors import InputError
 from .._losses import has_log_link
 from .._losses.measure import Measure
 from .._persistence.model_file import save
-from .._selection.nested import audit_shuffled, select_and_audit
 from .._shifts.base import Shift
 from .._spelling import option
 from .._tables.dataset import ColumnFlags
@@ -19,7 +18,7 @@ from .._tables.locate import PathLike, check_outputs
 from .._tables.options import log
 from .._validation import check_choice, check_count, check_number
 from .fit_automatic import fit_automatic
-from .fit_inputs import Request, describe_fit, make_search, read_training
+from .fit_inputs import Request, fit_family, make_search, read_training
 from .inputs import Data, Names, Reading, names, paths_of, read_options
 from .shared import check_shift, period_unit
 
@@ -194,7 +193,4 @@ def _fit_in_memory(request: Request, start: float) -> TableFit:
     training = read_training(request)
     if request.learner == "auto":
         return fit_automatic(request, training, monotonic() - start)
-    search = make_search(request, training.classes)
-    selection, report = select_and_audit(search, training.rows, training.test)
-    shuffled = audit_shuffled(search, training.rows, selection)
-    return describe_fit(training, selection, report, shuffled=shuffled)
+    return fit_family(make_search(request, training.classes), training)

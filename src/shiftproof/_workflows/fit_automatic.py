@@ -1,7 +1,7 @@
 """`fit_table` with the default learner, which is the automatic estimators."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._automatic.estimators import RobustAutoClassifier, RobustAutoRegressor, fit_rows
 from .._automatic.held_out import HeldOut
@@ -12,13 +12,21 @@ from .._selection.result import Selection
 from .audit_inputs import parse_costs, positive_class
 from .fit_inputs import Request, Training, describe_fit, make_encoder
 
+if TYPE_CHECKING:
+    from .._estimators.spread import Spread
+
 # Of a time limit, so many seconds and this share are kept for starting, judging and saving.
 _RESERVE, _RESERVED_SHARE = 1.0, 0.05
 _LEAST_SECONDS = 0.1
 
 
-def fit_automatic(request: Request, training: Training, elapsed: float) -> TableFit:
-    """Fit and judge the blend. Reading has taken ``elapsed`` seconds of the time limit."""
+def fit_automatic(
+    request: Request, training: Training, elapsed: float, spread: "Spread | None" = None
+) -> TableFit:
+    """Fit and judge the blend. Reading has taken ``elapsed`` seconds of the time limit.
+
+    With ``spread``, the training rows are a sample of those.
+    """
     rows = _validated_by(request.scheme, training.rows)
     options: dict[str, Any] = {
         "by": request.by,
@@ -38,7 +46,7 @@ def fit_automatic(request: Request, training: Training, elapsed: float) -> Table
         options["cost"] = parse_costs(request.cost, training.classes)
         options["pos_label"] = positive_class(request.positive, training.classes)
         model = RobustAutoClassifier(request.shift, **options)
-    setup, outcome = fit_rows(model, rows, training.test)
+    setup, outcome = fit_rows(model, rows, training.test, spread)
     selection = Selection(
         TablePipeline([("model", model)]),
         model.candidates_,

@@ -20,7 +20,7 @@ from .._features.encoder import TableEncoder
 from .._features.screening import identifier_remarks, leak_remarks
 from .._features.summary import TableSummary
 from .._losses.measure import Measure
-from .._selection.nested import AuditedSearch, check_size
+from .._selection.nested import AuditedSearch, audit_shuffled, check_size, select_and_audit
 from .._selection.result import Selection
 from .._shifts.base import Shift
 from .._spelling import option
@@ -100,7 +100,7 @@ def read_training(request: Request) -> Training:
     needed = (*grouping, columns.time, request.weight, request.exposure, request.unit)
     unused = [name for name in columns.drop if name not in needed]
     table = read(request.data, request.reading, unused=unused)
-    request = _with_own_columns(request, table)
+    request = with_own_columns(request, table)
     data = make_grouped_dataset(
         table,
         request.columns,
@@ -108,12 +108,16 @@ def read_training(request: Request) -> Training:
         task=request.task,
         match_case=request.reading.match_case,
     )
+    return check_training(request, table, data, rows_of(table, data, request))
+
+
+def check_training(request: Request, table: Table, data: Dataset, rows: Rows) -> Training:
+    """Screen the rows of ``data``, and read the other tables like it."""
     if not data.features.width:
         raise InputError(
             f"No column is left as a feature. Check {option('drop')}, {option('keep')} and "
             f"{option('separator')}."
         )
-    rows = _rows(table, data, request)
     check_groups(request, has_groups=rows.sample_group is not None)
     prototype = make_encoder(request, "linear")
     encoder, doubts = screen(prototype, prototype.summarise(data.features), data)
@@ -166,6 +170,13 @@ def make_search(request: Request, classes: list[Any] | None) -> AuditedSearch:
     )
 
 
+def fit_family(search: AuditedSearch, training: Training) -> TableFit:
+    """Choose and judge one model of a family."""
+    selection, report = select_and_audit(search, training.rows, training.test)
+    shuffled = audit_shuffled(search, training.rows, selection)
+    return describe_fit(training, selection, report, shuffled=shuffled)
+
+
 def describe_fit(
     training: Training,
     selection: Selection,
@@ -192,7 +203,7 @@ def describe_fit(
     return TableFit(model, report, selection, training.n_rows, columns, doubts, held_out)
 
 
-def _with_own_columns(request: Request, table: Table) -> Request:
+def with_own_columns(request: Request, table: Table) -> Request:
     """The request with the real names of its own columns, which are no features."""
     columns, names = request.columns, table.frame.columns
     found = {
@@ -215,7 +226,7 @@ def _with_own_columns(request: Request, table: Table) -> Request:
     )
 
 
-def _rows(table: Table, data: Dataset, request: Request) -> Rows:
+def rows_of(table: Table, data: Dataset, request: Request) -> Rows:
     """The arrays for the library. Periods stand in for a time column that is also a group."""
     columns = [] if data.groups is None else data.groups.get_columns()
     others = [c for c in columns if data.time is None or c.name != data.time.name]
@@ -338,7 +349,7 @@ def _read_test(request: Request, table: Table, data: Dataset, encoder: TableEnco
             f"The labels of {option('test')}, {listing(sorted(set(test.target.tolist())))}, "
             f"are not those of the training table, {listing(classes)}. Spell them alike."
         )
-    return _rows(later, test, request)
+    return rows_of(later, test, request)
 
 
 def _roles(data: Dataset) -> list[str]:

@@ -55,10 +55,10 @@ def with_group_names(report: AuditReport, names: Sequence[str]) -> AuditReport:
     return replace(report, group_name=" × ".join(map(short_name, names)) or None)
 
 
-def refuse(options: Mapping[str, object]) -> None:
+def refuse(options: Mapping[str, object], beside: str = "") -> None:
     """Refuse, on a cluster, those of the options that were given. The keys are their spellings."""
     if given := [name for name, value in options.items() if value]:
         raise InputError(
-            f"{' and '.join(given)} cannot be used with {option('scheduler')}. "
+            f"{' and '.join(given)} cannot be used with {option('scheduler')}{beside}. "
             "Leave out one or the other."
         )

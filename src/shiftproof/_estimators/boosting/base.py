@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -17,15 +17,20 @@ from ..._data.rows import Rows
 from ..._losses import has_log_link
 from ..._losses.base import Loss
 from ..._shifts.base import Reweighting
+from ..._solvers.data import is_dask
 from ..._typing import Floats, Indices
 from ..._validation import check_choice, check_count, check_number
 from ..adversary import HeldOutAdversary
 from ..training_data import TRAININGS, TrainingData, training_data
 from .features import as_table, categorical_positions, find_categories, to_matrix
-from .parameters import check_parameters, main_parameters
+from .model_text import self_contained
+from .parameters import check_for_cluster, check_parameters, main_parameters
 from .stopping import StoppingCriterion
 from .trees import GrowingBooster, TreeOptions, WeightedTargets, bin_rows
 from .validation import BoostingRun, MatrixFold, boost_on_folds
+
+if TYPE_CHECKING:
+    from ..spread import Spread
 
 # Random split points generalise better at first. Data that is still being learned after this many
 # rounds can take longer steps, and if it has enough rows, also needs some exact splits.
@@ -56,8 +61,9 @@ class BaseRobustBoosting(BaseEstimator, ABC):
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        X : array, sparse matrix, data frame or Dask collection of shape (n_samples, n_features)
             Missing values are allowed. A frame's text and categorical columns are categories.
+            Of a Dask collection, a sample finds the rounds and weights, as ``notes_`` then says.
         y : array of shape (n_samples,)
         sample_weight : array of shape (n_samples,), optional
             Only the ratios matter. Rows of zero weight are dropped.
@@ -68,13 +74,20 @@ class BaseRobustBoosting(BaseEstimator, ABC):
         sample_unit : array of shape (n_samples,), optional
             The rows that are held out together, such as one patient's visits.
         """
-        y, sample_weight = as_rates(y, sample_weight, exposure, classification=is_classifier(self))
+        labels = {"sample_group": sample_group, "sample_unit": sample_unit}
+        spread = None
+        if is_dask(X):
+            from ..spread import sample_collections
+
+            check_for_cluster(self.lightgbm_params)
+            spread, rows = sample_collections(self, X, y, sample_weight, exposure, labels)
+        else:
+            y, weights = as_rates(y, sample_weight, exposure, classification=is_classifier(self))
+            rows = Rows.checked(as_table(X), y, weights, **labels)
         note_exposure(self, exposure)
-        table = as_table(X)
+        table = rows.X
         data = training_data(
-            Rows.checked(
-                table, y, sample_weight, sample_group=sample_group, sample_unit=sample_unit
-            ),
+            rows,
             shift=self.shift,
             by=self.by,
             classification=is_classifier(self),
@@ -89,7 +102,7 @@ class BaseRobustBoosting(BaseEstimator, ABC):
             MatrixFold(train, test, take(matrix, train), take(matrix, test), categorical)
             for train, test in splits
         )
-        return self._refit(matrix, data, self._cross_validate(data, folds, seed), seed)
+        return self._refit(matrix, data, self._cross_validate(data, folds, seed), seed, spread)
 
     @property
     def feature_importances_(self) -> Floats:
@@ -148,14 +161,24 @@ class BaseRobustBoosting(BaseEstimator, ABC):
             adapt=self.training == "robust",
         )
 
-    def _refit(self, matrix: Any, data: TrainingData, run: BoostingRun, seed: int) -> Self:
-        categorical = categorical_positions(self.categories_)
+    def _refit(
+        self, matrix: Any, data: TrainingData, run: BoostingRun, seed: int, spread: "Spread | None"
+    ) -> Self:
+        """Train on the rows of ``data``, or on the ``spread`` rows of which they are a sample."""
+        import lightgbm as lgb
+
         options = self._tree_options(data, seed)
-        booster = GrowingBooster(
-            options, bin_rows(options.params, matrix, categorical), self._rows(data)
-        )
-        for rounds, factors in run.schedule:
-            booster.grow(rounds, factors)
+        binned = bin_rows(options.params, matrix, categorical_positions(self.categories_))
+        booster: Any = GrowingBooster(options, binned, self._rows(data))
+        self.notes_: tuple[str, ...] = ()
+        if spread is None:
+            for rounds, factors in run.schedule:
+                booster.grow(rounds, factors)
+        else:
+            from .whole import refit_on_all
+
+            booster = refit_on_all(self, spread, data, run, booster, matrix)
+            self.notes_ = (spread.note(data.given),)
         self.intercept_ = booster.intercept
         self.n_iter_ = booster.rounds
         self.shift_ = data.shift
@@ -168,7 +191,9 @@ class BaseRobustBoosting(BaseEstimator, ABC):
             losses, data.groups
         )
         # The booster takes over the intercept and the temperature, and so predicts by itself.
-        self.booster_ = booster.detached(self.intercept_, getattr(self, "temperature_", 1.0))
+        temperature = getattr(self, "temperature_", 1.0)
+        text = self_contained(booster.text, options.loss, self.intercept_, temperature)
+        self.booster_ = lgb.Booster(model_str=text)
         self.intercept_ = np.zeros_like(self.intercept_)
         if is_classifier(self):
             self.temperature_ = 1.0

@@ -1,7 +1,7 @@
 """Robust boosting as a learner. Its own early stopping gives the held-out scores."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sklearn.base import clone
 
@@ -12,11 +12,18 @@ from .features import as_table, categorical_positions, find_categories, to_matri
 from .models import RobustBoostingClassifier, RobustBoostingRegressor
 from .validation import BoostingRun, MatrixFold
 
+if TYPE_CHECKING:
+    from ..spread import Spread
+
 
 class BoostingLearner(Learner):
-    """Trees for ``data``, with the group weights that ``training`` names."""
+    """Trees for ``data``, with the group weights that ``training`` names.
+
+    Where ``data`` is a sample, setting ``spread`` makes `fit` train on all rows.
+    """
 
     name = "boosting"
+    spread: "Spread | None" = None
 
     def __init__(self, data: TrainingData, training: str, seed: int, **options: Any) -> None:
         family = RobustBoostingRegressor if data.classes is None else RobustBoostingClassifier
@@ -44,7 +51,7 @@ class BoostingLearner(Learner):
 
     def _refit(self, model: Any, rows: Rows, run: BoostingRun) -> Any:
         matrix = model._learn_features(as_table(rows.X))
-        return model._refit(matrix, self.data, run, self.seed)
+        return model._refit(matrix, self.data, run, self.seed, self.spread)
 
 
 def _as_matrices(fold: Fold) -> MatrixFold:

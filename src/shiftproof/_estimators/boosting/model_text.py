@@ -1,6 +1,7 @@
-"""Writing an intercept, a temperature and a link into LightGBM's text for a model."""
+"""Editing LightGBM's text for a model: joining several, and writing in intercept and link."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,13 +9,16 @@ from ..._losses.base import Loss
 from ..._typing import Floats
 
 _OUTPUTS = re.compile(r"^(leaf_value|internal_value|leaf_const|leaf_coeff)=(.*)$", re.MULTILINE)
+# A model must not remember the machines that grew it, or refitting it would look for them.
+_NETWORK = re.compile(
+    r"^\[(tree_learner|num_machines|machines|local_listen_port): .*\n", re.MULTILINE
+)
 _STUMP = "{}\nnum_leaves=1\nnum_cat=0\nleaf_value=0\nshrinkage=1\n\n\n"
 
 
 def self_contained(text: str, loss: Loss, intercept: Floats, temperature: float) -> str:
     """The text of a booster that predicts what the estimator does."""
-    body, footer = text.split("end of trees", 1)
-    header, *trees = re.split(r"^Tree=", body, flags=re.MULTILINE)
+    header, trees, footer = _sections(text)
     trees = trees or [_STUMP.format(k) for k in range(loss.n_scores)]
     # The first round has one tree for each score, which takes that score's intercept.
     offsets = np.zeros(len(trees))
@@ -25,6 +29,22 @@ def self_contained(text: str, loss: Loss, intercept: Floats, temperature: float)
     header = re.sub(r"^(objective|tree_sizes)=.*\n", "", header, flags=re.MULTILINE)
     header = header.replace("\nfeature_names=", f"\nobjective={_objective(loss)}\nfeature_names=")
     return "Tree=".join([header, *changed]) + "end of trees" + footer
+
+
+def joined(texts: Sequence[str]) -> str:
+    """The text of one booster that has the trees of all, in their order."""
+    header, _, footer = _sections(texts[0])
+    trees = [tree.partition("\n")[2] for text in texts for tree in _sections(text)[1]]
+    numbered = [f"{number}\n{tree}" for number, tree in enumerate(trees)]
+    header = re.sub(r"^tree_sizes=.*\n", "", header, flags=re.MULTILINE)
+    footer = _NETWORK.sub("", footer)
+    return "Tree=".join([header, *numbered]) + "end of trees" + footer
+
+
+def _sections(text: str) -> tuple[str, list[str], str]:
+    body, footer = text.split("end of trees", 1)
+    header, *trees = re.split(r"^Tree=", body, flags=re.MULTILINE)
+    return header, trees, footer
 
 
 def _moved(tree: str, offset: float, temperature: float) -> str:

@@ -18,13 +18,14 @@ from ..._spelling import option
 from ..._typing import Floats, Indices, Labels
 from ..adversary import HeldOutAdversary
 from ..offsets import per_class, tune_offsets
+from ..partitionwise import PartitionScoreMixin, by_partition
 from ..training_data import TrainingData
 from .base import BaseRobustBoosting
 from .stopping import ErrorCriterion, GroupCriterion, RowCriterion, StoppingCriterion
 from .validation import BoostingRun
 
 
-class RobustBoostingClassifier(ClassifierMixin, BaseRobustBoosting):
+class RobustBoostingClassifier(PartitionScoreMixin, ClassifierMixin, BaseRobustBoosting):
     """Boosted trees with the lowest worst-case error under a shift of the mix of groups.
 
     Boosting first runs on folds. Every few rounds the adversary reweights the groups by
@@ -85,6 +86,8 @@ class RobustBoostingClassifier(ClassifierMixin, BaseRobustBoosting):
     validation_risks_ : array of shape (n_checks, 2)
         The round of each check, and the held-out risk that early stopping saw.
     shift_, by_ : what "auto" chose.
+    notes_ : tuple of str
+        After a fit on a large Dask collection, the sample that found the rounds and weights.
     groups_, group_losses_, worst_case_probabilities_ : arrays of shape (n_groups,)
         The groups that had held-out rows, their held-out losses, and the worst mix of them.
         These rows steered training, so the losses are a little optimistic. None over rows.
@@ -135,17 +138,20 @@ class RobustBoostingClassifier(ClassifierMixin, BaseRobustBoosting):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
+    @by_partition
     def decision_function(self, X: Any) -> Floats:
         """The logits, of shape (n_samples,) for two classes and (n_samples, n_classes) for more."""
         scores: Floats = self._scores(X) / self.temperature_
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @by_partition
     def predict_proba(self, X: Any) -> Floats:
         """Class probabilities under the worst-case mix, not under the observed one."""
         logits = per_class(self._scores(X).T) / self.temperature_
         probabilities: Floats = softmax(logits, axis=0).T
         return probabilities
 
+    @by_partition
     def predict(self, X: Any) -> Labels:
         """The class with the largest score."""
         best = per_class(self._scores(X).T).argmax(axis=0)
@@ -190,7 +196,7 @@ class RobustBoostingClassifier(ClassifierMixin, BaseRobustBoosting):
         return errors
 
 
-class RobustBoostingRegressor(RegressorMixin, BaseRobustBoosting):
+class RobustBoostingRegressor(PartitionScoreMixin, RegressorMixin, BaseRobustBoosting):
     """Boosted trees with the lowest worst-case loss under a shift of the mix of groups.
 
     It trains as `RobustBoostingClassifier` does, and shares the options and attributes that do
@@ -252,6 +258,7 @@ class RobustBoostingRegressor(RegressorMixin, BaseRobustBoosting):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
+    @by_partition
     def predict(self, X: Any, *, exposure: Any = None) -> Floats:
         """The predicted targets over ``exposure``, or else per unit of it."""
         scores = self._scores(X).T

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,6 @@ import numpy as np
 from ..._errors import InputError
 from ..._losses.base import Loss
 from ..._typing import Floats, Indices, Matrix, Targets
-from .model_text import self_contained
 
 if TYPE_CHECKING:
     import lightgbm as lgb  # loaded on first use, as linear models must work where it cannot be
@@ -37,6 +36,19 @@ class WeightedTargets:
         group = None if self.group is None else self.group[rows]
         offset = None if self.offset is None else self.offset[:, rows]
         return WeightedTargets(self.target[rows], self.weights[rows], group, offset)
+
+    def starting_from(self, scores: Floats) -> WeightedTargets:
+        """The rows with ``scores`` added to their offset."""
+        return replace(self, offset=scores if self.offset is None else self.offset + scores)
+
+    @classmethod
+    def stack(cls, parts: Sequence[WeightedTargets]) -> WeightedTargets:
+        """The rows of all parts."""
+        columns: list[Any] = [
+            None if column[0] is None else np.concatenate(column, axis=-1)
+            for column in zip(*(vars(part).values() for part in parts), strict=True)
+        ]
+        return cls(*columns)
 
 
 class WeightFactors(NamedTuple):
@@ -66,12 +78,22 @@ def bin_rows(params: dict[str, Any], X: Matrix, categorical: list[int]) -> lgb.D
 
 
 class GrowingBooster:
-    """A booster on its training rows. It owns the intercept, which LightGBM never sees."""
+    """A booster on its training rows. It owns the intercept, which LightGBM never sees.
 
-    def __init__(self, options: TreeOptions, data: lgb.Dataset, rows: WeightedTargets) -> None:
+    Where several machines each hold some of the rows, ``total`` adds up their sums.
+    """
+
+    def __init__(
+        self,
+        options: TreeOptions,
+        data: lgb.Dataset,
+        rows: WeightedTargets,
+        total: Callable[[Floats], Floats] = np.asarray,
+    ) -> None:
         import lightgbm as lgb
 
         self.options = options
+        self._total = total
         self.rows = rows
         loss = options.loss
         params = {"objective": "none", "metric": "none", "num_class": loss.n_scores}
@@ -98,10 +120,20 @@ class GrowingBooster:
         """The scores of the watched rows."""
         return self._scores(self.trees.eval_valid) + self._held_out_offset + self.intercept[:, None]
 
+    def resume(self, rounds: int, intercept: Floats, update: WeightFactors | None) -> None:
+        """Go on after ``rounds`` on other rows, whose trees are in these rows' offset."""
+        self.rounds = rounds
+        self.intercept = intercept
+        if update is not None:
+            self._reweight(update)
+
     def grow(self, rounds: int, update: WeightFactors | None) -> None:
         """Add rounds of trees under the weights that ``update`` gives."""
         if update is not None:
             self._reweight(update)
+            if self.options.loss.for_classes and update.knots is None:
+                # By Bayes' rule a new class mix moves only the intercept, not the trees.
+                self.intercept = self._class_logits()
         for _ in range(rounds):
             if changes := self.options.changes(self.rounds):
                 self.trees.reset_parameter(changes)
@@ -109,18 +141,16 @@ class GrowingBooster:
                 self.trees.update(fobj=self._newton_terms)
             self.rounds += 1
 
-    def detached(self, intercept: Floats | None = None, temperature: float = 1.0) -> lgb.Booster:
-        """The trees without the training rows.
+    @property
+    def text(self) -> str:
+        """The trees, as LightGBM writes a model."""
+        return self.trees.model_to_string()
 
-        With an ``intercept``, their raw scores are (sum + intercept) / temperature, and the booster
-        applies the loss's link.
-        """
+    def detached(self) -> lgb.Booster:
+        """The trees without the training rows."""
         import lightgbm as lgb
 
-        text = self.trees.model_to_string()
-        if intercept is not None:
-            text = self_contained(text, self.options.loss, intercept, temperature)
-        return lgb.Booster(model_str=text)
+        return lgb.Booster(model_str=self.text)
 
     def _reweight(self, update: WeightFactors) -> None:
         if update.knots is None:
@@ -130,10 +160,12 @@ class GrowingBooster:
             losses = self.options.loss.value(scores, self.rows.target)
             factors = np.interp(losses, update.knots, update.factors)
         weights = self.rows.weights * factors
-        self._weights = weights / weights.mean()
-        if self.options.loss.for_classes and update.knots is None:
-            # By Bayes' rule a new class mix moves only the intercept, not the trees.
-            self.intercept = self._class_logits()
+        self._weights = weights / self._ratio(weights.sum(), len(weights))
+
+    def _ratio(self, above: float, below: float) -> float:
+        """The ratio of two sums over all rows, or zero if the second is."""
+        above, below = self._total(np.array([above, below]))
+        return above / below if below > 0 else 0.0
 
     def _newton_terms(self, predictions: Floats, _: lgb.Dataset) -> tuple[Floats, Floats]:
         loss = self.options.loss
@@ -144,7 +176,7 @@ class GrowingBooster:
         _value, gradient, curvature, _slack = loss.expand(scores, self.rows.target, 1e-100)
         if loss.link == "log":
             # Curvature of mean one makes the penalty on leaves independent of the target's unit.
-            weights = weights / np.average(curvature[0], weights=weights)
+            weights = weights / self._ratio((curvature[0] * weights).sum(), weights.sum())
             return self._centred(gradient[0] * weights, curvature[0] * weights)
         if not loss.for_classes:
             # One curvature for all rows: exact for squared error, and for losses with a kink a
@@ -152,7 +184,7 @@ class GrowingBooster:
             weighted = weights * gradient[0]
             size = weighted @ gradient[0]
             descent = weighted @ (scores[0] - self.rows.target)
-            return self._centred(weighted * (descent / size if size > 0 else 0.0), weights)
+            return self._centred(weighted * self._ratio(descent, size), weights)
         gradient *= weights
         if loss.n_scores == 1:
             terms = gradient[0], curvature[0] * weights
@@ -164,14 +196,16 @@ class GrowingBooster:
 
     def _centred(self, gradient: Floats, curvature: Floats) -> tuple[Floats, Floats]:
         """Let the intercept take the step that all rows share: a tree without a split is lost."""
-        step = gradient.sum() / (curvature.sum() + self.options.params["lambda_l2"])
+        slope, bend = self._total(np.array([gradient.sum(), curvature.sum()]))
+        step = slope / (bend + self.options.params["lambda_l2"])
         self.intercept = self.intercept - self.options.params["learning_rate"] * step
         return gradient - step * curvature, curvature
 
     def _class_logits(self) -> Floats:
         n_scores = self.options.loss.n_scores
+        sizes = np.bincount(self.rows.target, self._weights, max(n_scores, 2)).astype(np.float64)
         # Half a row keeps a class that this fold lacks finite.
-        logits = np.log(np.bincount(self.rows.target, self._weights, max(n_scores, 2)) + 0.5)
+        logits = np.log(self._total(sizes) + 0.5)
         centred: Floats = np.diff(logits) if n_scores == 1 else logits - logits.mean()
         return centred
 

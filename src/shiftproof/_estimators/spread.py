@@ -1,0 +1,256 @@
+"""Rows that stay on Dask's workers, and a sample of them on which to make every choice."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+from sklearn.base import is_classifier
+from sklearn.utils import check_random_state
+
+from .._data.arrays import count_rows, take
+from .._data.exposure import as_rates, check_exposure
+from .._data.groups import Groups, encode, positions
+from .._data.rows import Rows
+from .._data.targets import label_rows
+from .._distributed.cluster import ClusterData, align, column_header
+from .._errors import InputError
+from .._shifts.base import Shift
+from .._shifts.text import as_shift, resolve_shift
+from .._solvers.data import Held, is_dask
+from .._typing import Indices, Labels
+from .boosting.features import as_table
+from .boosting.trees import WeightedTargets
+from .training_data import TrainingData
+
+# A sample has this many rows, or fewer of a wide table.
+SAMPLE_ROWS, _SAMPLE_CELLS = 200_000, 20_000_000
+# A rare class or group gets so many rows of the sample, or fewer if there are many of them.
+_RARE_ROWS, _FEWEST_RARE_ROWS = 1000, 20
+
+
+@dataclass(frozen=True)
+class Spread:
+    """``read`` makes one partition's rows of its ``columns``, or None if it has no rows.
+
+    ``sizes`` counts each partition's rows of positive weight. ``encode`` makes features of their X,
+    where a pipeline has such a step.
+    """
+
+    read: Callable[..., Rows | None]
+    columns: tuple[Held | None, ...]
+    sizes: tuple[int, ...] = ()
+    encode: Callable[[Any], Any] | None = None
+
+    def __len__(self) -> int:
+        return sum(self.sizes)
+
+    def plan(self, function: Callable[..., Any], *args: Any) -> Held:
+        """``function(rows, *args)`` for each partition, to be computed when it is needed."""
+        call = _OnRows(self.read, function, len(self.columns))
+        return ClusterData().plan(call, *self.columns, *args)
+
+    def take(self, partitions: Indices) -> Self:
+        """Some of the partitions."""
+        columns = tuple(x and Held([x.parts[i] for i in partitions]) for x in self.columns)
+        return replace(self, columns=columns, sizes=tuple(self.sizes[i] for i in partitions))
+
+    def note(self, sample: Rows) -> str:
+        """Says which rows chose the model."""
+        return (
+            f"A random sample of {len(sample):,} of the {len(self):,} rows chose the model, which "
+            "was then trained on all of them. Validation's figures are those of models trained on "
+            "that sample."
+        )
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """Numbers the classes and groups of any rows as the sample's are numbered."""
+
+    by: str
+    classes: Labels | None
+    groups: Labels | None
+
+    @classmethod
+    def of(cls, data: TrainingData) -> Self:
+        return cls(data.by, data.classes, None if data.groups is None else data.groups.labels)
+
+    def targets(self, rows: Rows) -> WeightedTargets:
+        """Of rows that all have positive weight."""
+        found, _ = label_rows(
+            rows.y, None, rows.sample_group, self.by, classification=self.classes is not None
+        )
+        target = found.y
+        if found.classes is not None and self.classes is not None:
+            target = positions(found.classes, self.classes)[found.y]
+        group = None
+        if found.groups is not None and self.groups is not None:
+            group = positions(found.groups.labels, self.groups)[found.groups.codes]
+        weights = np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
+        return WeightedTargets(target, weights, group)
+
+
+def sample_collections(
+    model: Any, X: Any, y: Any, sample_weight: Any, exposure: Any, labels: dict[str, Any]
+) -> tuple[Spread | None, Rows]:
+    """`draw_sample` for the arguments of ``model.fit``. ``labels`` are as for `Rows`."""
+    if not (model.cv is None or isinstance(model.cv, Integral | str)):
+        raise InputError(
+            "cv names rows, but only a sample of a Dask collection is validated. Pass a number of "
+            "folds."
+        )
+    if model.cv == "time" and labels.get("time") is None:
+        raise InputError("The order of a Dask collection's rows is no time. Pass time=.")
+    if y is None:
+        raise InputError("fit requires y to be passed, but the target y is None.")
+    column_header(X)
+    for name, column in labels.items():
+        if column is not None and not is_dask(column) and count_rows(column) is None:
+            raise InputError(f"{name}={column!r:.40} is no column. Pass one label per row.")
+    columns = align(X=X, y=y, sample_weight=sample_weight, exposure=exposure, **labels)
+    classification = is_classifier(model)
+    spread = Spread(_Arguments(classification, tuple(labels)), tuple(columns))
+    seed = int(check_random_state(model.random_state).randint(2**30))
+    whole, sample = draw_sample(spread, model.shift, model.by, seed, classification=classification)
+    return whole, replace(sample, X=as_table(sample.X))
+
+
+def draw_sample(
+    spread: Spread, shift: Shift | str, by: str, seed: int, *, classification: bool
+) -> tuple[Spread | None, Rows]:
+    """The partitions that have rows, and a sample. If that holds all rows, the first is None.
+
+    Rare classes and groups are drawn more often, and weigh less in proportion.
+    """
+    if shift != "auto":
+        as_shift(shift).as_reweighting("A fit on a cluster", "This one needs all rows in memory.")
+    cluster = ClusterData()
+    strata = _Strata(shift, by, classification)
+    surveys = cluster.compute(spread.plan(strata.survey))
+    if not (found := [survey for survey in surveys if survey is not None]):
+        raise InputError("X has no rows of positive weight. Pass at least one.")
+    spread = replace(spread, sizes=tuple(0 if x is None else x[0].total() for x in surveys))
+    spread = spread.take(np.flatnonzero(spread.sizes))
+    counts: Counter[Any] = Counter()
+    for sizes, _ in found:
+        counts.update(sizes)
+    wanted = sample_size(found[0][1])
+    usual = min(wanted / len(spread), 1.0)
+    if usual < 1 and len(counts) > wanted / 4:
+        raise InputError(
+            f"There are {len(counts):,} classes and groups, too many for a sample of {wanted:,} "
+            "rows to judge. Use coarser groups, or a linear model."
+        )
+    least = np.clip(wanted / (4 * len(counts)), _FEWEST_RARE_ROWS, _RARE_ROWS)
+    chances = {cell: min(max(usual, least / size), 1.0) for cell, size in counts.items()}
+    seeds = Held([(seed, number) for number in range(len(spread.sizes))])
+    sample = _stack(cluster.compute(spread.plan(strata.draw, chances, seeds)))
+    if sample.sample_weight is not None and not np.ptp(sample.sample_weight):
+        sample = replace(sample, sample_weight=None)
+    return (spread if len(sample) < len(spread) else None), sample
+
+
+def sample_size(width: int) -> int:
+    """The rows to draw from a table of so many columns."""
+    return int(np.clip(_SAMPLE_CELLS // width, SAMPLE_ROWS // 10, SAMPLE_ROWS))
+
+
+def some_rows(rows: Rows, chosen: Indices) -> Rows:
+    """As `Rows.take`, but times keep their values, which other partitions can be compared with."""
+    return replace(replace(rows, time=None).take(chosen), time=take(rows.time, chosen))
+
+
+@dataclass(frozen=True)
+class _OnRows:
+    """Reads a partition and calls a function on its rows of positive weight, if it has any."""
+
+    read: Callable[..., Rows | None]
+    function: Callable[..., Any]
+    n_columns: int
+
+    def __call__(self, *args: Any) -> Any:
+        rows = self.read(*args[: self.n_columns])
+        if rows is None:
+            return None
+        if rows.sample_weight is not None and not rows.sample_weight.all():
+            rows = some_rows(rows, np.flatnonzero(rows.sample_weight))
+        return self.function(rows, *args[self.n_columns :])
+
+
+@dataclass(frozen=True)
+class _Arguments:
+    """Checks one partition of each argument of ``fit``."""
+
+    classification: bool
+    names: tuple[str, ...]
+
+    def __call__(self, X: Any, y: Any, weights: Any, exposure: Any, *labels: Any) -> Rows | None:
+        if X.shape[0] == 0 == len(y):
+            return None
+        if any(column is not None and not np.any(column) for column in (weights, exposure)):
+            return None
+        y, weights = as_rates(y, weights, exposure, classification=self.classification)
+        rows = Rows.checked(X, y, weights, **dict(zip(self.names, labels, strict=True)))
+        if exposure is None:
+            return rows
+        return replace(rows, exposure=check_exposure(exposure, len(rows)))
+
+
+@dataclass(frozen=True)
+class _Strata:
+    """The cells that a sample must all cover: the classes, crossed with the groups that shift."""
+
+    shift: Shift | str
+    by: str
+    classification: bool
+
+    def survey(self, rows: Rows) -> tuple[Counter[Any], int]:
+        """The rows in each cell, and the numbers in a row."""
+        cells = self._cells(rows)
+        sizes = dict(zip(cells.labels.tolist(), map(int, cells.sums()), strict=True))
+        width = rows.X.nnz // len(rows) if sparse.issparse(rows.X) else rows.X.shape[1]
+        return Counter(sizes), max(width, 1)
+
+    def draw(self, rows: Rows, chances: dict[Any, float], seed: tuple[int, int]) -> Rows | None:
+        cells = self._cells(rows)
+        chance = np.array([chances[cell] for cell in cells.labels.tolist()])[cells.codes]
+        chosen = np.flatnonzero(np.random.default_rng(seed).random(len(rows)) < chance)
+        weights = 1 / chance if rows.sample_weight is None else rows.sample_weight / chance
+        return some_rows(replace(rows, sample_weight=weights), chosen) if len(chosen) else None
+
+    def _cells(self, rows: Rows) -> Groups:
+        classification = self.classification
+        has_groups = rows.sample_group is not None
+        _, by = resolve_shift(
+            self.shift, self.by, classification=classification, has_groups=has_groups
+        )
+        if classification:
+            by = "group_and_class" if "group" in by else "class"
+        found, _ = label_rows(rows.y, None, rows.sample_group, by, classification=classification)
+        return encode(np.zeros(len(rows), dtype=np.intp)) if found.groups is None else found.groups
+
+
+def _stack(parts: list[Rows | None]) -> Rows:
+    filled = [part for part in parts if part is not None]
+    columns = {field.name: [getattr(x, field.name) for x in filled] for field in fields(Rows)}
+    return Rows(**{name: _concatenate(column) for name, column in columns.items()})
+
+
+def _concatenate(parts: list[Any]) -> Any:
+    first = parts[0]
+    if first is None:
+        return None
+    if isinstance(first, pl.DataFrame | pl.Series):
+        return pl.concat(
+            parts, how="vertical" if isinstance(first, pl.Series) else "vertical_relaxed"
+        )
+    if hasattr(first, "iloc"):
+        import pandas as pd
+
+        return pd.concat(parts, ignore_index=True)
+    return sparse.vstack(parts, format="csr") if sparse.issparse(first) else np.concatenate(parts)
