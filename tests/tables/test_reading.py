@@ -435,3 +435,17 @@ def test_a_last_label_is_data_even_if_it_last_occurred_far_above(read):
 def test_a_code_for_gaps_and_a_bare_zero_fit_among_percentages(read):
     table = read("n,rate\n1,5%\n2,0.0\n3,999%\n4,7%\n", missing=["999"])
     assert table["rate"].to_list() == [0.05, 0, None, 0.07]
+
+
+@pytest.mark.parametrize(
+    ("late", "rows"),
+    [
+        (" nurse ,NA", [("nurse", None)]),
+        ("job,town", []),
+        (" , ", []),
+        ('"a ""b""",Rome', [('a "b"', "Rome")]),
+    ],
+)
+def test_a_text_that_first_comes_late_is_examined_too(read, late, rows):
+    frame = read("job,town\n" + "cook,Oslo\n" * 1200 + f"{late}\ncook,Oslo\n", header=True)
+    assert frame.rows()[1200:] == [*rows, ("cook", "Oslo")]

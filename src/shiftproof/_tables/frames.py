@@ -24,7 +24,8 @@ def as_frame(table: Any) -> pl.DataFrame:
         names = list(map(str, table.columns))
         if len(set(names)) < len(names):
             names = unique_names(names)
-        columns = [_from_pandas(name, table.iloc[:, j]) for j, name in enumerate(names)]
+        pairs = zip(names, table.items(), strict=True)
+        columns = [_from_pandas(name, column) for name, (_, column) in pairs]
         return plain_types(pl.DataFrame(columns))
     array = None
     if not (sparse.issparse(table) or isinstance(table, pl.LazyFrame)):
@@ -48,14 +49,14 @@ def offsets_in(table: Any) -> dict[str, pl.Series]:
 
 def _from_pandas(name: str, column: Any) -> pl.Series:
     """By way of NumPy, since polars' own conversion needs pyarrow."""
-    if column.dtype.name.startswith("period"):
+    if column.dtype.kind == "O" and column.dtype.name.startswith("period"):
         column = column.dt.start_time
     if column.dtype.kind in "mM":
         unit = f"{column.dtype.kind}8[us]"
         return pl.Series(name, column.to_numpy(unit, na_value=np.array("NaT", unit)[()]))
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
         return pl.Series(name, column.to_numpy())
-    values = _from_numpy(name, np.where(column.isna(), None, column.astype(object)))
+    values = _from_numpy(name, np.where(column.array.isna(), None, column.array.astype(object)))
     return values.cast(pl.String) if column.dtype.name == "category" else values
 
 

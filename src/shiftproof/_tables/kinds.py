@@ -59,6 +59,8 @@ def in_one_zone(frames: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
 
 def _plain(column: pl.Series) -> pl.Series:
     dtype = column.dtype
+    if dtype == pl.String or dtype.is_integer():
+        return column
     if isinstance(dtype, pl.BaseExtension):
         return _plain(_from_extension(column, dtype))
     if dtype in (pl.Categorical, pl.Enum, pl.Null):

@@ -24,7 +24,7 @@ def match_columns(columns: Sequence[str], wanted: Iterable[str]) -> dict[str, st
     wanted = list(wanted)
     present = set(columns)
     found = {name: name for name in wanted if name in present}
-    for key in (fold, name_key):
+    for key in (fold, name_key) if len(found) < len(wanted) else ():
         taken = set(found.values())
         free = _by_key((c for c in columns if c not in taken), key)
         for shared, names in _by_key((n for n in wanted if n not in found), key).items():

@@ -22,7 +22,7 @@ from .parse.json_lines import read_json_lines
 from .parse.libsvm import read_libsvm
 from .parse.parquet import Piece, declared_kinds, find_pieces, read_parquet
 from .parse.regular_csv import read_whole
-from .parse.trim import drop_footer, without_footer
+from .parse.trim import drop_fillers, drop_footer, without_footer
 from .unpack import File, opened
 
 FILE_COLUMN = "file"
@@ -266,13 +266,19 @@ def _open_parquet(source: Source, converter: Converter, *, whole: bool) -> _Open
 def _open_csv(file: File, options: ReadOptions, like: Schema | None, *, whole: bool) -> _Opened:
     dialect = find_dialect(file, options, like)
     converter = Converter(file.name, options, like, expects_point=dialect.separator == ",")
-    frame = None
+    parsed = None
     if whole and options.decimal != "," and not options.text:
         text = [name for name, kind in like.kinds.items() if kind != "number"] if like else []
-        frame = read_whole(file, dialect, text)
-    if frame is not None and pl.Float64 in frame.dtypes:
-        converter.saw_decimal_point()
-    blocks = delimited.read_blocks(file, dialect) if frame is None else [frame]
+        parsed = read_whole(file, dialect, text)
+    blocks: Iterable[pl.DataFrame]
+    if parsed is None:
+        blocks = delimited.read_blocks(file, dialect)
+    else:
+        frame, distinct = parsed
+        converter.saw_distinct(distinct, len(frame))
+        if pl.Float64 in frame.dtypes:
+            converter.saw_decimal_point()
+        blocks = [drop_fillers(frame, dialect.layout.header, file.name, distinct)]
     return _Opened(without_footer(blocks, file.name, options, like), converter)
 
 

@@ -19,6 +19,7 @@ from pathlib import Path, PurePath
 from typing import Any, TextIO
 
 import charset_normalizer
+import numpy as np
 
 from .._errors import InputError
 from .._spelling import option
@@ -176,9 +177,11 @@ def _detect_encoding(path: Path, head: bytes) -> str:
 
 def _first_non_ascii(path: Path) -> bytes:
     """The first run of bytes that can tell UTF-8 from cp1252. It may be in the last row."""
+    buffer = np.empty(CHUNK, np.uint8)
     with path.open("rb") as stream:
-        while chunk := stream.read(CHUNK):
-            if not chunk.isascii():
-                run: bytes = re.findall(rb"[\x80-\xff]+", chunk + stream.read(CHUNK))[0]
+        while size := stream.readinto(buffer.data):
+            if buffer[:size].max() >= 0x80:
+                chunk = buffer[:size].tobytes() + stream.read(CHUNK)
+                run: bytes = re.findall(rb"[\x80-\xff]+", chunk)[0]
                 return run
     return b""

@@ -1,6 +1,8 @@
 """From columns of text to columns of numbers, booleans and dates, without changing a value."""
 
 import logging
+import math
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -11,7 +13,7 @@ from ..._data.dates import DATE, doubtful_century, iso_dates, parse_dates
 from ..._errors import InputError
 from ..._spelling import option
 from ..._text import listing
-from ..cells import GAPS, PADDING, TRUTH, TYPED_GAPS, as_text, repeats
+from ..cells import GAPS, PADDING, TRUTH, TYPED_GAPS, as_text, distinct_texts, repeats
 from ..kinds import kind_of
 from ..options import DATE_ORDERS, Kind, ReadOptions, Schema, log
 from .numbers import (
@@ -73,6 +75,7 @@ class Converter:
         self._hints = {"decimal": "." if expects_point else like.decimal, "dates": like.dates}
         self._shown: dict[str, set[str]] = {"decimal": set(), "dates": set()}
         self._assumed: dict[str, str] = {}
+        self._distinct: tuple[int, Mapping[str, pl.Series]] = 0, {}
         self._guesses: defaultdict[str, list[str]] = defaultdict(list)
 
     def convention(self, setting: str) -> str | None:
@@ -85,19 +88,23 @@ class Converter:
         """Take note of decimals that were parsed before they came here."""
         self._shown["decimal"].add(".")
 
+    def saw_distinct(self, distinct: Mapping[str, pl.Series], n_rows: int) -> None:
+        """Take note of a whole file's `distinct_texts`, which hold unless it then loses rows."""
+        self._distinct = n_rows, distinct
+
     def convert(self, frame: pl.DataFrame, kinds: Mapping[str, Kind]) -> pl.DataFrame:
         """Read the columns in ``kinds`` as that kind, and infer the kind of other text."""
         columns = {
             column.name: self._convert_plain(column, kinds.get(column.name)) for column in frame
         }
-        # Text is worked out on its distinct values, which one query finds on all cores.
-        texts = pl.DataFrame([column for column in columns.values() if column.dtype == pl.String])
-        distinct = texts.select(pl.col(c.name).unique().implode() for c in texts if repeats(c))
+        # Text is worked out on its distinct values.
+        texts = [column for column in columns.values() if column.dtype == pl.String]
+        n_rows, seen = self._distinct
+        distinct = dict(seen) if n_rows == len(frame) else {}
+        distinct |= distinct_texts(column for column in texts if column.name not in distinct)
         read = {}
         for column in texts:
-            raw = (
-                distinct[column.name][0].drop_nulls().sort() if column.name in distinct else column
-            )
+            raw = distinct[column.name].drop_nulls().sort() if column.name in distinct else column
             read[column.name] = self._read(column, raw.alias(column.name), kinds.get(column.name))
         for name, result in read.items():
             if not isinstance(result, _Ambiguous):
@@ -314,7 +321,7 @@ class Converter:
         if self.missing and column.dtype.is_numeric():
             sentinels = pl.Series(self.missing).cast(pl.Float64, strict=False).drop_nulls()
             column = _without(column.cast(pl.Float64).is_in(sentinels.implode()), column)
-        if column.dtype.is_float() and not column.is_finite().all():
+        if column.dtype.is_float() and not math.isfinite(column.sum()):
             column = column.fill_nan(None)
             if column.is_infinite().any():
                 log.warning(f"{self.name}: {column.name!r} has infinities, which count as gaps.")
@@ -324,7 +331,11 @@ class Converter:
 def _likely_kind(text: pl.Series) -> Kind:
     """What most of a sample looks like. Every cell must then bear it out."""
     sample = text.drop_nulls()
-    sample = sample.gather_every(1 + len(sample) // 200).str.normalize("NFKC").str.to_lowercase()
+    sample = sample.gather_every(1 + len(sample) // 200)
+    # The patterns are slow to compile, and plain words can match none of them.
+    if (words := " ".join(sample)).isascii() and not re.search(r"(?i)\d|true|false", words):
+        return "text"
+    sample = sample.str.normalize("NFKC").str.to_lowercase()
     sample = sample.filter(~sample.is_in(TYPED_GAPS))
     patterns: dict[Kind, str] = {"date": DATE, "number": _NUMERAL, "boolean": "^(true|false)$"}
     for kind, pattern in patterns.items():

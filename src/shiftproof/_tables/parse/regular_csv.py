@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..cells import repeats
+from ..cells import distinct_texts
 from ..find.dialect import Dialect
 from ..names import match_columns
 from ..unpack import CHUNK, File
-from .trim import drop_fillers
 
 _WHOLE = re.compile(r"(-?(0|[1-9]\d{0,17}))?")
 _NUMBER = re.compile(r"(-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?)?")
@@ -24,8 +23,13 @@ _NUMBER = re.compile(r"(-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?)?")
 _DECIMAL = re.compile(r"-?(0\.\d+|\d+\.(\d{1,2}|\d{4,}))([eE][-+]?\d+)?")
 
 
-def read_whole(file: File, dialect: Dialect, text: Iterable[str]) -> pl.DataFrame | None:
-    """Read a file in one call, with plain numbers parsed at once, except in ``text`` columns."""
+def read_whole(
+    file: File, dialect: Dialect, text: Iterable[str]
+) -> tuple[pl.DataFrame, dict[str, pl.Series]] | None:
+    """Read a file in one call, with plain numbers parsed at once, except in ``text`` columns.
+
+    The frame comes with its `distinct_texts`, which several later steps need.
+    """
     with file.path.open("rb") as stream:
         if file.encoding != "utf-8" or re.search(rb"\r[^\n]", stream.read(2**16)):
             return None
@@ -45,14 +49,20 @@ def read_whole(file: File, dialect: Dialect, text: Iterable[str]) -> pl.DataFram
         frame = _parse(file.path, dialect, [])
     elif frame is not None and zeros:  # a code such as 007 may come in any row
         frame = _parse(file.path, dialect, [pl.String if t == pl.Int64 else t for t in types])
-    frame = _checked(frame, file.path, dialect, quoted=quoted)
-    return frame if frame is None else drop_fillers(frame, dialect.layout.header, file.name)
+    if (frame := _named(frame, dialect)) is None:
+        return None
+    distinct = distinct_texts(frame)
+    return (frame, distinct) if _is_regular(frame, distinct, file.path, dialect, quoted) else None
 
 
 def parse_block(block: str, dialect: Dialect) -> pl.DataFrame | None:
     """Whole lines of data, as text."""
     data = block.encode()
-    return _checked(_parse(data, dialect, []), data, dialect, quoted='"' in block)
+    if (frame := _named(_parse(data, dialect, []), dialect)) is None:
+        return None
+    quoted = '"' in block
+    distinct = distinct_texts(frame) if quoted else {}
+    return frame if _is_regular(frame, distinct, data, dialect, quoted) else None
 
 
 def _likely_type(cells: Sequence[str]) -> Any:
@@ -82,16 +92,23 @@ def _survey(path: Path, dialect: Dialect, *, zeros: bool) -> tuple[bool, bool]:
     for chunk in _chunks(path, dialect):
         quoted = quoted or b'"' in chunk
         if zeros and not found:
-            data = np.frombuffer(before + chunk, np.uint8)
-            first, second, third = data[:-2], data[1:-1], data[2:]
-            # Line ends, quotes and padding all come before "#" in ASCII.
-            starts = (first == ord(dialect.separator)) | (first < ord("#"))
-            starts &= second == ord("0")
-            if times:  # a space before 05:30 is no padding
-                starts &= first != ord(" ")
-            found = bool((starts & (third - np.uint8(ord("0")) < 10)).any())
-            before = data[-2:].tobytes()
+            across = np.frombuffer(before + chunk[:2], np.uint8)
+            parts = across, np.frombuffer(chunk, np.uint8)
+            found = any(_has_leading_zero(part, dialect.separator, times) for part in parts)
+            before = (before + chunk[-2:])[-2:]
     return quoted, found
+
+
+def _has_leading_zero(data: Any, separator: str, times: bool) -> bool:
+    first, second, third = data[:-2], data[1:-1], data[2:]
+    # Line ends, quotes and padding all come before "#" in ASCII.
+    starts = first < ord("#")
+    if times:  # a space before 05:30 is no padding
+        starts &= first != ord(" ")
+    starts |= first == ord(separator)
+    starts &= second == ord("0")
+    starts &= third - np.uint8(ord("0")) < 10
+    return bool(starts.any())
 
 
 def _parse(source: Path | bytes, dialect: Dialect, types: Sequence[Any]) -> pl.DataFrame | None:
@@ -110,25 +127,28 @@ def _parse(source: Path | bytes, dialect: Dialect, types: Sequence[Any]) -> pl.D
         return None
 
 
-def _checked(
-    frame: pl.DataFrame | None, source: Path | bytes, dialect: Dialect, *, quoted: bool
-) -> pl.DataFrame | None:
-    """The frame with its names, unless it shows signs of irregular rows or quotes."""
+def _named(frame: pl.DataFrame | None, dialect: Dialect) -> pl.DataFrame | None:
+    """The frame with its names, unless a column without one holds something."""
     names = dialect.layout.names
     if frame is None or any(column.count() for column in frame.get_columns()[len(names) :]):
-        return None
-    texts = [column for column in frame if quoted and column.dtype == pl.String]
-    if any(map(_holds_quotes, texts)):
-        return None
-    if frame.to_series(-1).has_nulls() and _has_short_rows(frame, texts, source, dialect):
         return None
     return pl.DataFrame(dict(zip(names, frame, strict=False)))
 
 
-def _holds_quotes(column: pl.Series) -> bool:
-    """A stray quote, or a padded one, leaves a quote or a line break inside a cell."""
-    values = column.unique() if repeats(column) else column
-    return bool(values.str.contains_any(['"', "\n"]).any())
+def _is_regular(
+    frame: pl.DataFrame,
+    distinct: dict[str, pl.Series],
+    source: Path | bytes,
+    dialect: Dialect,
+    quoted: bool,
+) -> bool:
+    """Whether the frame is free of the signs of irregular rows and quotes."""
+    texts = [column for column in frame if quoted and column.dtype == pl.String]
+    # A stray quote, or a padded one, leaves a quote or a line break inside a cell.
+    if any(distinct.get(c.name, c).str.contains_any(['"', "\n"]).any() for c in texts):
+        return False
+    ends_empty = frame.width < dialect.fields or frame.to_series(-1).has_nulls()
+    return not (ends_empty and _has_short_rows(frame, texts, source, dialect))
 
 
 def _has_short_rows(

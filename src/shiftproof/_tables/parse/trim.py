@@ -19,8 +19,19 @@ _STATISTIC = r"count|min(imum)?|max(imum)?|std\.? ?(dev\.?)?|sd|standard deviati
 _FOOTER_ROWS = 8
 
 
-def drop_fillers(frame: pl.DataFrame, header: Row | None, name: str) -> pl.DataFrame:
-    """Drop blank rows, and copies of the header where files were joined."""
+def drop_fillers(
+    frame: pl.DataFrame, header: Row | None, name: str, distinct: dict[str, pl.Series] | None = None
+) -> pl.DataFrame:
+    """Drop blank rows, and copies of the header where files were joined.
+
+    The ``distinct`` values of some columns may show at once that there are none.
+    """
+    for j, column in enumerate(frame.columns):
+        if distinct and column in distinct:
+            cells = distinct[column].str.strip_chars(PADDING).fill_null("")
+            named = list(header[j : j + 1]) if header else [""]
+            if named and not cells.is_in(["", *named]).any():
+                return frame
     # Parsed numbers show at no cost that most rows are neither.
     parsed = [column.name for column in frame if column.dtype != pl.String]
     if any(not frame[column].has_nulls() for column in parsed):
