@@ -7,6 +7,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 import shiftproof as sp
+from shiftproof._estimators.encoding import Encoding
 from shiftproof._tables.kinds import SPARSE
 
 
@@ -95,6 +96,14 @@ def test_pandas_gives_the_same_features(table):
     frame = table.to_pandas().astype({"job": "category", "owner": "boolean"})
     expected = sp.TableEncoder().fit_transform(table)
     np.testing.assert_array_equal(sp.TableEncoder().fit_transform(frame), expected)
+
+
+def test_a_few_rows_are_coded_as_they_are_among_many(table):
+    encoding = Encoding.learn(table, None, in_time=False)
+    odd = table.head(2).with_columns(job=pl.Series([" COOK", "pilot"]))
+    many = pl.concat([table, odd])
+    for matrix in (encoding.linear, encoding.trees):
+        np.testing.assert_array_equal(matrix(many.tail(9)), matrix(many)[-9:])
 
 
 def test_summaries_of_partitions_add_up_to_the_whole(table):

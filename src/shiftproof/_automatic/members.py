@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
-from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.utils import gen_batches
 
 from .._estimators.encoding import Features
 from .._estimators.threshold import class_scores
@@ -61,10 +59,12 @@ class KernelTerm:
 
     def scores(self, features: Features | EncodedRows) -> Floats:
         X = features.linear
-        parts = [
-            rbf_kernel(X[block], self.centres, gamma=self.gamma) @ self.coef
-            for block in gen_batches(len(X), 2048)
-        ]
+        centre_norms = np.vecdot(self.centres, self.centres)
+        parts = []
+        for start in range(0, len(X), 2048):
+            block = X[start : start + 2048]
+            squares = np.vecdot(block, block)[:, None] - 2 * (block @ self.centres.T) + centre_norms
+            parts.append(np.exp(-self.gamma * np.maximum(squares, 0)) @ self.coef)
         return np.concatenate(parts).T
 
 

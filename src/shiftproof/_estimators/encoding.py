@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from .._errors import InputError
 from .._features.encoder import TableEncoder
+from .._tables.frames import as_frame
 from .._typing import Matrix
 from .boosting.features import Categories, as_table, find_categories, to_matrix
 
@@ -63,11 +64,17 @@ class Features:
 
     @cached_property
     def linear(self) -> Matrix:
-        return self.encoding.linear(self.X)
+        return self.encoding.linear(self._table)
 
     @cached_property
     def trees(self) -> Matrix:
-        return self.encoding.trees(self.X)
+        return self.encoding.trees(self._table)
+
+    @cached_property
+    def _table(self) -> Any:
+        """A pandas frame is converted once for both encoders."""
+        is_pandas = hasattr(self.X, "iloc") and self.X.ndim == 2
+        return as_frame(self.X) if is_pandas and self.encoding.for_linear is not None else self.X
 
 
 def with_column(matrix: Matrix, column: Any) -> Matrix:

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from .._errors import InputError
 from .._tables import limits
-from .._tables.cells import MISSING, PADDING, recognise, unify
+from .._tables.cells import FEW_ROWS, MISSING, PADDING, recognise, unify
 from .._tables.options import Kind
 from .._typing import Floats, Indices, Matrix
 from .summary import ColumnSummary, Moments, as_floats
@@ -80,24 +80,35 @@ class TextCoding:
         rare = size if self.rare_share else -1
         gap = size + bool(self.rare_share) if self.flags_gaps else -1
         places = np.append(np.arange(size), [rare, gap])[codes]
-        rows = np.flatnonzero(places >= 0)
         shape = len(codes), size + bool(self.rare_share) + self.flags_gaps
+        if len(codes) <= FEW_ROWS:
+            return 1.0 * (places[:, None] == np.arange(shape[1]))
+        rows = np.flatnonzero(places >= 0)
         return sparse.csr_matrix((np.ones(len(rows)), (rows, places[rows])), shape=shape)
 
     def tree_names(self) -> list[str]:
         return [self.column]
 
     def trees(self, column: pl.Series) -> list[Any]:
-        return [pl.Series([*self.categories, RARE, None], dtype=pl.String)[self.codes(column)]]
+        labels = [*self.categories, RARE, None]
+        codes = self.codes(column)
+        if len(codes) <= FEW_ROWS:
+            return [pl.Series([labels[code] for code in codes], dtype=pl.String)]
+        return [pl.Series(labels, dtype=pl.String)[codes]]
 
     def codes(self, column: pl.Series) -> Indices:
         """Each cell's place among the categories, followed by "unknown" and "missing"."""
         text = column.cast(pl.String)
         size = len(self.categories)
-        labels = text.drop_nulls().unique().to_list()
+        is_short = len(text) <= FEW_ROWS
+        cells = (text if is_short else text.unique()).to_list()
+        labels = [cell for cell in cells if cell is not None]
         place: dict[str | None, int] = {label: j for j, label in enumerate(self.categories)}
         place[None] = size + 1
         spelled = recognise(labels, self.categories, match_case=self.match_case)
+        if is_short:
+            known = {None: size + 1} | {cell: place[label] for cell, label in spelled.items()}
+            return np.array([known.get(cell, size) for cell in cells], dtype=np.intp)
         places = [place[spelled[label]] if label in spelled else size for label in labels]
         which = text.cast(pl.Enum(labels)).to_physical().to_numpy()  # NaN where null
         codes: Indices = np.array([*places, size + 1])[np.nan_to_num(which, nan=-1).astype(int)]

@@ -11,6 +11,7 @@ from sklearn.utils import check_array
 
 from ..._data.arrays import as_csr
 from ..._errors import InputError
+from ..._tables.cells import FEW_ROWS
 from ..._typing import Floats, Matrix
 
 # For each column, the text of its categories, or None for a numeric column.
@@ -72,6 +73,9 @@ def to_matrix(table: Any, categories: Categories) -> Matrix:
         column = _column(table, j)
         if names is None:
             matrix[:, j] = _numbers(column, table.columns[j] if _is_frame(table) else j)
+        elif len(column) <= FEW_ROWS:
+            place = {name: code for code, name in enumerate(names)}
+            matrix[:, j] = [place.get(cell, np.nan) for cell in _text(column).to_list()]
         else:
             codes = _text(column).cast(pl.Enum(names), strict=False).to_physical()
             matrix[:, j] = codes.cast(pl.Float64).to_numpy()
@@ -83,6 +87,8 @@ def _is_frame(X: Any) -> bool:
 
 
 def _column(table: Any, j: int) -> Any:
+    if isinstance(table, pl.DataFrame):
+        return table.to_series(j)
     return table.iloc[:, j] if hasattr(table, "iloc") else table[:, j]
 
 
@@ -116,6 +122,8 @@ def _positions(table: Any, declared: Iterable[int | str] | None) -> set[int]:
 
 def _text(column: Any) -> pl.Series:
     """The values as text, alike in every frame library. 3 and 3.0 are one category."""
+    if isinstance(column, pl.Series) and column.dtype == pl.String:
+        return column
     if hasattr(column, "iloc"):
         column = np.where(column.isna(), None, column.astype(object))
     if not isinstance(column, pl.Series) and column.dtype == object:
@@ -139,6 +147,8 @@ def _spell(value: Any) -> str | None:
 def _numbers(column: Any, name: Any) -> Floats:
     try:
         if isinstance(column, pl.Series):
+            if column.dtype == pl.Float64:
+                return column.to_numpy()
             # Dates count microseconds, whatever unit they are stored in.
             unit = _MICROSECONDS.get(column.dtype.base_type(), pl.Float64)
             return column.cast(unit).cast(pl.Float64).to_numpy()
