@@ -14,7 +14,6 @@ from .._data.groups import Groups
 from .._errors import InputError
 from .._kernels.points import Points
 from .._losses.base import Loss
-from .._solvers.data import Held, LocalData
 from .._solvers.linear.results import LinearFit, Settings
 from .._solvers.linear.rows import Part
 from .._solvers.program.linear import Task
@@ -280,11 +279,9 @@ def fit_mixes(
     shift: MixSet, rows: Sample, loss: Loss, path: Sequence[Settings]
 ) -> Iterator[LinearFit]:
     """Fit linear models to rows in memory under a set of mixes."""
-    from .._solvers.linear.solve import solve_linear
+    from .._solvers.linear.solve import solve_in_memory
 
-    return solve_linear(
-        LocalData(), Held([Part.of(rows)]), len(rows.groups or ()), loss, shift, path
-    )
+    return iter(solve_in_memory(Part.of(rows), len(rows.groups or ()), loss, shift, path))
 
 
 def top_loss(xp: Namespace, losses: Array, p: Array) -> Array:

@@ -1,7 +1,12 @@
 """How solvers reach the rows: they send functions, and get sums back."""
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from contextvars import Context, copy_context
 from dataclasses import dataclass
+from functools import reduce
+from itertools import repeat
 from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
@@ -40,14 +45,29 @@ def is_dask(value: Any) -> bool:
     return hasattr(value, "__dask_graph__")
 
 
+@dataclass(frozen=True)
 class LocalData:
-    """All rows in this process, as a single partition."""
+    """Partitions in this process, on which ``threads`` work side by side if there are any.
+
+    Sums are taken in the partitions' order, so they do not depend on the threads.
+    """
+
+    threads: Executor | None = None
 
     def keep(self, function: Callable[..., Any], *args: Any, nbytes: float = 0) -> Held:
         return Held(self.collect(function, *args))
 
     def total(self, function: Callable[..., T], *args: Any) -> T:
-        return function(*(arg.parts[0] if isinstance(arg, Held) else arg for arg in args))
+        return reduce(operator.add, self._results(function, args))
 
     def collect(self, function: Callable[..., T], *args: Any) -> list[T]:
-        return [self.total(function, *args)]
+        return list(self._results(function, args))
+
+    def _results(self, function: Callable[..., T], args: tuple[Any, ...]) -> Iterator[T]:
+        count = next(len(arg.parts) for arg in args if isinstance(arg, Held))
+        columns = [arg.parts if isinstance(arg, Held) else repeat(arg) for arg in args]
+        if self.threads is None or count == 1:
+            return map(function, *columns)
+        # The context holds NumPy's error state, which a thread does not inherit.
+        contexts = [copy_context() for _ in range(count)]
+        return self.threads.map(Context.run, contexts, repeat(function), *columns)

@@ -1,15 +1,17 @@
-"""Keep the two BLAS libraries of NumPy's and SciPy's wheels from fighting over the cores.
+"""How the solvers use the cores.
 
-Each has its own threads, which spin for a while after a call. A solver that alternates between
-them runs several times slower on two cores than on one. NumPy's does the large products, so SciPy's
-is held to one thread. Where both share one library, nothing is changed.
+The wheels of NumPy and SciPy each bring a BLAS library with its own threads, which spin for a while
+after a call. A solver that alternates between them runs several times slower on two cores than on
+one. NumPy's does the large products, so SciPy's is held to one thread. Where both share one
+library, nothing is changed.
 """
 
 from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
-from threading import Lock
+from threading import Lock, current_thread, main_thread
 from typing import Any
 
 import scipy.linalg  # noqa: F401  (loads the library that is looked for below)
@@ -22,8 +24,13 @@ _users = 0
 
 
 @cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
 def _scipy_blas() -> Any:
-    pools = ThreadpoolController().select(user_api="blas")
+    pools = _blas()
     paths = [Path(pool["filepath"]) for pool in pools.info()]
     own = [str(path) for path in paths if {"scipy", "scipy.libs"} & set(path.parts[-3:-1])]
     return pools.select(filepath=own)
@@ -44,3 +51,18 @@ def one_blas_pool() -> Iterator[None]:
             _users -= 1
             if not _users:
                 _limit.close()
+
+
+@contextmanager
+def threads_in_place_of_blas(n_tasks: int) -> Iterator[Executor | None]:
+    """As many threads as BLAS may use, while BLAS itself is held to one. None if one is enough.
+
+    BLAS's own limit is the one that threadpoolctl, the environment and joblib's processes set.
+    Outside the main thread, the caller is taken to be sharing out the cores already.
+    """
+    count = min(n_tasks, max((pool["num_threads"] for pool in _blas().info()), default=1))
+    if count == 1 or current_thread() is not main_thread():
+        yield None
+        return
+    with one_blas_pool(), _blas().limit(limits=1), ThreadPoolExecutor(count) as threads:
+        yield threads

@@ -6,15 +6,23 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit
 
 from ..._errors import InputError
 from ..._solvers.roots import find_root
-from ..._solvers.smoothing import SKETCH_SIZE, LossSample, Observed, Sensitivity, Smoothed
+from ..._solvers.smoothing import (
+    SKETCH_SIZE,
+    LocalSample,
+    LossSample,
+    Observed,
+    Sensitivity,
+    Smoothed,
+)
 from ..._typing import Array, Floats, Namespace
 from ..._validation import check_number
 from ..base import Ball, Reweighting, top_loss
 from .power import KL, Tilted
+
+_FAR = 300.0  # temperatures; beyond it exp would slow down on subnormal numbers, and then overflow
 
 
 @dataclass(frozen=True)
@@ -110,11 +118,14 @@ class CVaR(Reweighting):
 
     def _threshold(self, xp: Namespace, losses: Array, p: Array) -> Array:
         """The loss at which the tail's probability reaches the fraction."""
+        wanted = self.fraction * xp.sum(p, axis=-1, keepdims=True)
+        if xp is np and losses.ndim == 1 and losses.size > 16 * SKETCH_SIZE and p.all():
+            losses, p, wanted = _near_threshold(losses, p, wanted)
         order = xp.argsort(-losses, axis=-1, stable=False)
         mass = xp.cumulative_sum(
             xp.take_along_axis(xp.broadcast_to(p, losses.shape), order, axis=-1), axis=-1
         )
-        reached = mass >= self.fraction * mass[..., -1:]
+        reached = mass >= xp.minimum(wanted, mass[..., -1:])
         ranked = xp.take_along_axis(losses, order, axis=-1)
         return xp.max(xp.where(reached, ranked, -math.inf), axis=-1, keepdims=True)
 
@@ -171,11 +182,10 @@ class SoftTail(Smoothed):
     fraction: float
 
     def ratios(self, losses: Floats) -> Floats:
-        inside: Floats = expit((losses - self.threshold) / self.temperature)
-        return inside / self.fraction
+        return _sigmoid(losses - self.threshold, self.temperature) / self.fraction
 
     def sensitivities(self, losses: Floats) -> list[Sensitivity]:
-        outer = expit(-np.abs(losses - self.threshold) / self.temperature)
+        outer = _sigmoid(-np.abs(losses - self.threshold), self.temperature)
         weights = outer * (1 - outer) / (self.temperature * self.fraction)
         return [Sensitivity(weights, np.ones((1, losses.size)))]
 
@@ -199,6 +209,27 @@ class Blend(Smoothed):
         ]
 
 
+def _near_threshold(losses: Floats, p: Floats, wanted: Floats) -> tuple[Floats, Floats, Floats]:
+    """Spare most of a sort: keep the losses around the tail's end, and the mass it still wants."""
+    sketch, shares = LocalSample(losses, p).sketch()
+    levels = np.clip(1 - wanted[0] / p.sum() + np.array([-0.05, 0.05]), 0, 1)
+    low, high = np.quantile(sketch, levels, weights=shares, method="inverted_cdf")
+    rest = wanted - p @ (losses > high)
+    near = np.flatnonzero((losses >= low) & (losses <= high))
+    if 0 < rest[0] <= p[near].sum():
+        return losses[near], p[near], rest
+    return losses, p, wanted
+
+
+def _sigmoid(excess: Floats, temperature: float) -> Floats:
+    """sigmoid(excess / temperature), in place. NumPy's exp is several times faster than expit."""
+    excess *= -1 / temperature
+    np.clip(excess, -_FAR, _FAR, out=excess)
+    np.exp(excess, out=excess)
+    excess += 1
+    return np.reciprocal(excess, out=excess)
+
+
 def _softmax_moments(top: float, temperature: float, losses: Floats, p: Floats) -> Floats:
     u = (losses - top) / temperature
     weighted = p * np.exp(u)
@@ -206,7 +237,7 @@ def _softmax_moments(top: float, temperature: float, losses: Floats, p: Floats) 
 
 
 def _tail_moments(threshold: float, temperature: float, losses: Floats, p: Floats) -> Floats:
-    inside = expit((losses - threshold) / temperature)
+    inside = _sigmoid(losses - threshold, temperature)
     weighted = p * inside
     return np.array([weighted.sum(), weighted @ (1 - inside)])
 
@@ -215,7 +246,7 @@ def _tail_excesses(threshold: float, temperature: float, losses: Floats, p: Floa
     """The means of softplus(u), u·sigmoid(u) and u₊."""
     u = (losses - threshold) / temperature
     size = np.abs(u)
-    near = size < 40  # farther out the three agree to rounding
+    near = np.flatnonzero(size < 40)  # farther out the three agree to rounding
     hinge = p @ np.maximum(u, 0)
     size = size[near]
     p = p[near]

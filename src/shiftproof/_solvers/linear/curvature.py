@@ -5,6 +5,7 @@ diagonal. The full matrix starts from a sample of rows in single precision. Poor
 choice toward the exact Hessian, so a cheap start costs time at worst, never accuracy.
 """
 
+import math
 from functools import partial
 
 import numpy as np
@@ -20,7 +21,8 @@ from .passes import Ratios
 
 _ROWS_PER_PARAMETER = 32
 _FEWEST_DRAWS = 4000  # over all classes; fewer would save no time
-_MAX_FULL = 6000  # parameters; the matrix then takes 290 MB
+_SHARE_OF_PASS = 0.2  # what drawing more rows than those may cost
+MAX_FULL = 6000  # parameters; the matrix then takes 290 MB
 _MAX_MISMATCH = 0.1  # squared relative error in the last step's change of gradient
 # Distances from where the Hessian was built, in its own norm and relative to the objective.
 _NEAR, _FAR = 0.07, 0.35
@@ -37,19 +39,26 @@ class Curvature:
         self._draws = max(
             _ROWS_PER_PARAMETER * objective.width, _FEWEST_DRAWS // objective.n_scores
         )
+        if objective.n_scores == 1:  # where a pass is dear, more draws cost less than a step
+            affordable = _SHARE_OF_PASS * self._pass_seconds() / self._draw_seconds()
+            self._draws = max(self._draws, int(affordable))
         self._all = objective.n_rows * objective.n_scores  # this many draws make it exact
         # A column of rounding noise is scaled up so far that its penalty would overflow float32.
         safe = objective.loss.smooth and objective.penalty_hessian.max() < 1e20
         self._single = safe and objective.n_rows * objective.size**2 > 1e6
         self._age = self._builds = self._steps = 0
         self.factor: Factor | None = None
-        budget = max(25 * self._pass_seconds(), 0.05)
-        if objective.size <= _MAX_FULL and self._seconds("full") <= budget:
-            self.form = "full"
-        elif objective.n_scores > 1 and self._seconds("blocks") <= budget:
-            self.form = "blocks"
-        else:
-            self.form = "diagonal"
+        self.form = self._first_form()
+
+    def _first_form(self) -> str:
+        def costs_under(form: str, passes: int) -> bool:
+            return self._seconds(form) <= max(passes * self._pass_seconds(), 0.05)
+
+        has_blocks = self._objective.n_scores > 1 and costs_under("blocks", 25)
+        # Blocks take two or three times as many steps as the full matrix, and a diagonal far more.
+        if self._objective.size <= MAX_FULL and costs_under("full", 10 if has_blocks else 25):
+            return "full"
+        return "blocks" if has_blocks else "diagonal"
 
     def revise(
         self, step: Floats, change: Floats, expected: float, taken: float, value: float
@@ -64,11 +73,15 @@ class Curvature:
         if self.form != "full":
             # Once cheap steps have cost as much as a Newton solve would, that is the better bet.
             spent = self._steps * self._pass_seconds()
-            if self._objective.size <= _MAX_FULL and spent > 8 * self._seconds("full"):
+            if self._objective.size <= MAX_FULL and spent > 8 * self._seconds("full"):
                 self.form = "full"
                 return True
+            self._single = self._single and taken > 0
             self.metric.learn(step, change)
-            return taken == 0 or self._steps in (2, 4, 8, 16, 32)
+            if self.form == "diagonal":
+                return taken == 0 or self._steps in (2, 4, 8, 16, 32)
+            self._moved += math.sqrt(max(expected, 0.0) / max(value, 1e-300))
+            return taken == 0 or self._moved > _FAR
         if taken == 0:
             self._draws = self._all
             self._single = False
@@ -146,11 +159,12 @@ class Curvature:
     def _blocks(self, scored: Held, ratios: Ratios) -> Floats:
         objective = self._objective
         width = self._objective.width
-        self._single = False
         blocks = objective.data.total(
             hessian.score_hessians, objective.rows, scored, ratios, *self._sampling()
         )
-        return np.asarray(blocks / objective.total_weight + np.diag(self._ridge[:width]))
+        # Collinear columns would leave a block indefinite by as much as its rounding error.
+        blocks *= (1 + (1e-5 if self._single else 0) * np.eye(width)) / objective.total_weight
+        return np.asarray(blocks + np.diag(self._ridge[:width]))
 
     def _diagonal(self, scored: Held, ratios: Ratios) -> Floats:
         objective = self._objective
@@ -170,7 +184,7 @@ class Curvature:
         terms = objective.n_rows * max(1, (objective.n_scores - 1) / 2)
         return terms <= 2 * self._draws or objective.n_rows * (objective.size + 20) ** 2 <= 1e7
 
-    # The two estimates below are compared with each other, so only their ratio matters.
+    # The estimates below are compared with each other, so only their ratios matter.
 
     def _pass_seconds(self) -> float:
         objective = self._objective
@@ -183,8 +197,12 @@ class Curvature:
         n_scores, width = objective.n_scores, objective.width
         side, count = (objective.size, 1) if form == "full" else (width, n_scores)
         terms = n_scores * min(self._draws, objective.n_rows * (side / width))
-        gathering = 1e-8 * n_scores * objective.n_rows + 3e-9 * terms * width
-        return gathering + 2e-11 * terms * width**2 + count * side**2 * (5e-9 + 1e-11 * side)
+        sampling = 1e-8 * n_scores * objective.n_rows + terms * self._draw_seconds()
+        return sampling + count * side**2 * (5e-9 + 1e-11 * side)
+
+    def _draw_seconds(self) -> float:
+        width = self._objective.width
+        return 5e-8 + 3e-9 * width + 2e-11 * width**2
 
 
 def _eliminate_constraints(gram: Floats) -> Floats:

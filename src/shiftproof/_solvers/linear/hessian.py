@@ -5,10 +5,12 @@ features and the few rows near a kink, and a few dozen rows per parameter then d
 all of them. The draws are evenly spaced rather than random, so fits are reproducible.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from ..._typing import Floats, Indices
 from ..smoothing import Sensitivity, Smoothed
@@ -41,6 +43,7 @@ def score_hessians(
     weights = adversarial_weights(rows, scored, ratios)
     width = len(sampling.scaling.gain)
     blocks = np.zeros((len(scored.curvatures), width, width))
+    features_of = _feature_reader(rows, sampling, len(blocks))
     for block, curvature in zip(blocks, _own_curvatures(scored.curvatures), strict=True):
         curvature = curvature * weights
         importance = curvature
@@ -51,7 +54,8 @@ def score_hessians(
             ) * leverage
         index, inflation = _draw(importance, sampling)
         roots = np.sqrt(curvature[index] * inflation).astype(sampling.dtype)
-        for part, features in _chunks(rows, index, sampling):
+        for part in _chunks(len(index), width):
+            features = features_of(index[part])
             features *= roots[part, None]
             block += features.T @ features
     return blocks
@@ -95,13 +99,15 @@ def adversary_hessians(
     grams = np.zeros((len(terms), size + 2, size + 2))
     reach = np.einsum("kn,kn->n", scored.slopes, scored.slopes)
     reach *= 1.0 if leverage is None else leverage
+    features_of = _feature_reader(rows, sampling, 1)
     for gram, term in zip(grams, terms, strict=True):
         constraints = term.constraints
         weights = term.weights * rows.weights
         importance = weights * (reach + weights @ reach / (10 * weights.sum() + 1e-300) + 1e-100)
         index, inflation = _draw(importance, sampling, len(scored.slopes))
         roots = np.sqrt(weights[index] * inflation)
-        for part, features in _chunks(rows, index, sampling, len(scored.slopes)):
+        for part in _chunks(len(index), size):
+            features = features_of(index[part])
             stacked: Floats = np.zeros((len(features), size + 2), sampling.dtype)
             slopes: Floats = (scored.slopes[:, index[part]] * roots[part]).T.astype(sampling.dtype)
             stacked[:, :size] = (slopes[:, :, None] * features[:, None, :]).reshape(-1, size)
@@ -155,14 +161,27 @@ def _draw(importance: Floats, sampling: Sampling, n_scores: int = 1) -> tuple[In
     return index, 1 / chance[index]
 
 
-def _chunks(
-    rows: Rows, index: Indices, sampling: Sampling, copies: int = 1
-) -> Iterator[tuple[slice, Floats]]:
-    """The scaled features of the rows ``index``, a cache-sized part at a time."""
-    size = max(512, _CHUNK_CELLS // (copies * len(sampling.scaling.gain)))
-    for start in range(0, len(index), size):
-        part = slice(start, start + size)
-        yield part, sampling.scaling.features(rows.dense_rows(index[part]), sampling.dtype)
+def _chunks(n_rows: int, width: int) -> Iterator[slice]:
+    """Cache-sized parts of so many rows."""
+    size = max(512, _CHUNK_CELLS // width)
+    return (slice(start, start + size) for start in range(0, n_rows, size))
+
+
+def _feature_reader(rows: Rows, sampling: Sampling, n_samples: int) -> Callable[[Indices], Floats]:
+    """A function that gives the scaled features of some rows, for ``n_samples`` samples of them."""
+
+    def scale(index: Indices) -> Floats:
+        return sampling.scaling.features(rows.dense_rows(index), sampling.dtype)
+
+    if n_samples * min(sampling.share or 1, 1) <= 1 or sparse.issparse(rows.X):
+        return scale
+    # The samples overlap, so scaling every row once is quicker.
+    width = len(sampling.scaling.gain)
+    scaled: Floats = np.empty((len(rows), width), sampling.dtype)
+    every = np.arange(len(rows))
+    for part in _chunks(len(rows), width):
+        scaled[part] = scale(every[part])
+    return partial(scaled.take, axis=0)
 
 
 def _add_all_pairs(
@@ -170,7 +189,9 @@ def _add_all_pairs(
 ) -> None:
     index = np.flatnonzero(weights)
     n_scores = len(curvatures)
-    for part, features in _chunks(rows, index, sampling, n_scores):
+    features_of = _feature_reader(rows, sampling, 1)
+    for part in _chunks(len(index), n_scores * pairs.shape[-1]):
+        features = features_of(index[part])
         shares = curvatures[:, index[part]]
         scale = weights[index[part]] / shares.sum(axis=0)
         # Tiny shares are dropped, because subnormal numbers slow a matrix product a hundredfold.
@@ -213,7 +234,10 @@ def _add_drawn_pairs(
     pair = pair[order]
     roots = roots[order].astype(sampling.dtype)
     flat = pairs.reshape(-1, *pairs.shape[2:])
-    for part, features in _chunks(rows, index[order], sampling):
+    index = index[order]
+    features_of = _feature_reader(rows, sampling, n_scores)
+    for part in _chunks(len(index), pairs.shape[-1]):
+        features = features_of(index[part])
         features *= roots[part, None]
         found, starts = np.unique(pair[part], return_index=True)
         for which, block in zip(found.tolist(), np.split(features, starts[1:]), strict=True):

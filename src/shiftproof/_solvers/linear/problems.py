@@ -257,10 +257,10 @@ class SmoothedProblem(LinearProblem[SmoothedPoint]):
                 cold = 1e-3 * self.tolerance(point)
                 adversary = objective.shift.smoothed(self._sample(losses), cold, adversary)
             return Outcome(point.x, adversary.bound + penalty, np.empty(0), np.empty(0))
-        (values,) = losses.parts
-        (p,) = self._shares.parts
+        values = np.concatenate(losses.parts)
+        p = np.concatenate(self._shares.parts)
         risk = adversary.bound if known else worst_case(objective.shift, values, p).risk
-        mix = p * adversary.ratios(smoothed.parts[0])
+        mix = p * np.concatenate(data.collect(adversary.ratios, smoothed))
         return Outcome(point.x, risk + penalty, values, mix / mix.sum())
 
     def ratios(self, point: SmoothedPoint) -> passes.Ratios:

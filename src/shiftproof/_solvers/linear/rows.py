@@ -1,5 +1,6 @@
 """Training rows held in one place, cut into blocks that stay in cache."""
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -11,8 +12,8 @@ from ..._typing import Floats, Indices, Matrix, Targets
 from ..data import Sized
 from ..sample import Sample
 
-_BLOCK_CELLS = 1 << 18
-_BLOCK_SCORES = 1 << 15
+_BLOCK_CELLS = 1 << 17
+_BLOCK_SCORES = 1 << 16
 _BLOCK_ROWS = 1 << 13
 _OWN_BLOCK = 64  # a group of this many rows is worth a matrix product of its own
 
@@ -29,6 +30,24 @@ class Part(Sized):
     @classmethod
     def of(cls, rows: Sample) -> "Part":
         return cls(rows.X, rows.y, rows.weights, rows.groups.codes if rows.groups else None)
+
+    @classmethod
+    def joined(cls, parts: list["Part"]) -> "Part":
+        """The rows of several dense partitions as one."""
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        X, y, weights, codes = (None if c[0] is None else np.concatenate(c) for c in columns)
+        return cls(X, np.asarray(y), weights, codes)
+
+    def split(self, count: int) -> list["Part"]:
+        """So many partitions of consecutive rows."""
+        if count == 1:
+            return [self]
+        cuts = np.linspace(0, len(self.y), count + 1).astype(int).tolist()
+        return [self._take(slice(*ends)) for ends in pairwise(cuts)]
+
+    def _take(self, rows: slice) -> "Part":
+        weights, codes = (None if v is None else v[rows] for v in (self.weights, self.codes))
+        return Part(self.X[rows], self.y[rows], weights, codes)
 
 
 @dataclass(frozen=True)
@@ -50,7 +69,7 @@ class Block:
         if sparse.issparse(self.members):
             for k, slope in enumerate(slopes):
                 parts = (self.members.data * slope, self.members.indices, self.members.indptr)
-                weighted = sparse.csr_array(parts, shape=self.members.shape)
+                weighted = type(self.members)(parts, shape=self.members.shape)
                 out[:, k, :-1] += dense(weighted @ X)
                 out[:, k, -1] += self.members @ slope
         else:
@@ -75,9 +94,15 @@ class Rows(Sized):
     def __len__(self) -> int:
         return len(self.y)
 
-    def dense_rows(self, index: Any) -> Floats:
+    def dense_rows(self, index: Indices) -> Floats:
         """Some rows as a dense array."""
-        return dense(self.X[index])
+        return dense(take_rows(self.X, index))
+
+
+def take_rows(X: Matrix, index: Indices) -> Matrix:
+    """X[index]. NumPy's `take` is quicker, but would first copy an array in any other order."""
+    is_by_rows = isinstance(X, np.ndarray) and X.flags.c_contiguous
+    return X.take(index, axis=0) if is_by_rows else X[index]
 
 
 def dense(matrix: Matrix) -> Floats:
@@ -100,8 +125,8 @@ def linear_scores(X: Matrix, coef: Floats, intercept: Any) -> Floats:
 def arrange(part: Part, n_scores: int, by_group: bool) -> Rows:
     """Cut rows into blocks. ``by_group`` prepares them to give each group's own gradient.
 
-    With more than a few groups the rows are sorted by group, at the cost of one copy of X.
-    All the groups' gradients then take no longer than a single gradient.
+    With more than a few groups, each row is added to its own group's gradient. Several scores or a
+    sparse X make that slow, so such rows are sorted by group, at the cost of one copy of X.
     """
     X = part.X
     y = part.y
@@ -113,17 +138,21 @@ def arrange(part: Part, n_scores: int, by_group: bool) -> Rows:
         size = max(8 * _BLOCK_CELLS, 8 * n_features) * n_rows // max(X.nnz, 1)
     else:
         size = min(_BLOCK_CELLS // n_features, _BLOCK_SCORES // n_scores, _BLOCK_ROWS)
-    cuts = np.arange(0, n_rows, max(size, 64))
+    size = max(size, 64)
+    cuts = np.arange(0, n_rows, size)
     if by_group and n_rows:
         assert codes is not None
-        if not _masks_are_cheap(X, int(codes.max()) + 1, n_scores):
+        n_groups = int(codes.max()) + 1
+        if _masks_are_cheap(X, n_groups, n_scores):
+            pass
+        elif n_scores == 1 and not sparse.issparse(X):
+            # Every block yields all the groups' gradients, so it must hold many rows of each.
+            cuts = np.arange(0, n_rows, max(4 * size, 8 * n_groups))
+        else:
             # NumPy sorts 16-bit keys in linear time.
-            order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
-            X, y, weights, codes = X[order], y[order], weights[order], codes[order]
-            counts = np.bincount(codes)
-            ends = np.cumsum(counts)
-            large = counts * n_scores >= 8 * _OWN_BLOCK
-            cuts = np.concatenate([cuts, ends[large], (ends - counts)[large]])
+            order = np.argsort(codes.astype(np.min_scalar_type(n_groups)), kind="stable")
+            X, y, weights, codes = take_rows(X, order), y[order], weights[order], codes[order]
+            cuts = _cuts_between_groups(np.bincount(codes), n_scores, size)
     blocks = []
     for start, stop in pairwise(np.union1d(cuts, [n_rows]).tolist()):
         rows = slice(start, stop)
@@ -134,6 +163,18 @@ def arrange(part: Part, n_scores: int, by_group: bool) -> Rows:
             groups, members = _memberships(piece, codes[rows], weights[rows], n_scores)
         blocks.append(Block(rows, piece, groups, members))
     return Rows(X, y, weights, codes, blocks)
+
+
+def _cuts_between_groups(counts: Indices, n_scores: int, size: int) -> Indices:
+    """Where blocks of at most ``size`` sorted rows start. Large groups get blocks of their own."""
+    ends = np.cumsum(counts)
+    large = counts * n_scores >= 8 * _OWN_BLOCK
+    edges = np.unique(np.r_[0, ends[large], (ends - counts)[large], ends[-1]]).tolist()
+    stretches = [
+        np.linspace(start, stop, math.ceil((stop - start) / size), endpoint=False)
+        for start, stop in pairwise(edges)
+    ]
+    return np.concatenate(stretches).astype(np.intp)
 
 
 def _masks_are_cheap(X: Matrix, n_groups: int, n_scores: int) -> bool:
@@ -147,5 +188,6 @@ def _memberships(X: Matrix, codes: Indices, weights: Floats, n_scores: int) -> t
     first, stop = int(codes.min()), int(codes.max()) + 1
     if _masks_are_cheap(X, stop - first, n_scores):
         return slice(first, stop), (codes == np.arange(first, stop)[:, None]) * weights
-    starts = np.searchsorted(codes, np.arange(first, stop + 1))
-    return slice(first, stop), sparse.csr_array((weights, np.arange(len(codes)), starts))
+    one_per_row = np.arange(len(codes) + 1, dtype=np.int32)
+    members = sparse.csc_array((weights, (codes - first).astype(np.int32), one_per_row))
+    return slice(first, stop), members.tocsr() if sparse.issparse(X) else members

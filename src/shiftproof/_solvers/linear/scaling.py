@@ -46,7 +46,9 @@ class Scaling:
     def features(self, X: Floats, dtype: type = np.float64) -> Floats:
         """Dense rows in these coordinates."""
         scaled: Floats = np.empty((len(X), len(self.gain)), dtype)
-        np.multiply(X - self.centre, self.gain[:-1], out=scaled[:, :-1])
+        centred = X - self.centre
+        centred *= self.gain[:-1]
+        scaled[:, :-1] = centred
         scaled[:, -1] = self.gain[-1]
         return scaled
 
@@ -71,13 +73,16 @@ def choose_scaling(data: Data, rows: Held, *, fit_intercept: bool) -> Scaling:
 
 def leverages(rows: Rows, scaling: Scaling) -> Floats:
     """Each row's squared length in the solver's coordinates. Rare features make it large."""
-    lengths = np.ones(len(rows))
-    size = max(1, (1 << 16) // len(scaling.gain))
-    weights = scaling.gain[:-1] ** 2
-    for start in range(0, len(rows), size):
-        centred = rows.dense_rows(slice(start, start + size)) - scaling.centre
-        lengths[start : start + size] += np.square(centred, out=centred) @ weights
-    return lengths
+    gain = scaling.gain[:-1]
+    # Expanding the square spares a copy of the rows, but cancels in a column far from zero.
+    weights = np.where(np.abs(scaling.centre * gain) < 1e6, gain**2, 0.0)
+    cross = 2 * weights * scaling.centre
+    lengths = np.empty(len(rows))
+    for block in rows.blocks:
+        X = block.features()
+        lengths[block.rows] = (X * X) @ weights - X @ cross
+    lengths += 1 + weights @ scaling.centre**2
+    return np.maximum(lengths, 1.0, out=lengths)
 
 
 def _column_sums(rows: Rows, centre: Floats | None, columns: Indices | None) -> Floats:

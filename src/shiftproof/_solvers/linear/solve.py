@@ -1,29 +1,37 @@
 """Fit a linear model under a reweighting shift."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from ..._losses.base import Loss
 from ..._typing import Floats
-from ..data import Data, Held
+from ..data import Data, Held, LocalData
 from ..newton.descent import Descent, minimise
 from ..smoothing import MixSet
-from ..threads import one_blas_pool
+from ..threads import one_blas_pool, threads_in_place_of_blas
 from .duality import certify
-from .objective import Objective, Shape
+from .objective import Baseline, Objective
+from .prepare import partition, prepare
 from .problems import GroupProblem, LinearProblem, Outcome, SmoothedProblem
 from .results import LinearFit, Settings
-from .rows import Part, Rows, arrange
-from .scaling import Scaling, choose_scaling
+from .rows import Part
+from .subsample import subsample
 
 _FIRST_TEMPERATURE = 0.2  # as a share of a constant model's loss
-_BY_LEVERAGE = 0.8  # the share of a subsample that is drawn by leverage rather than evenly
-_SEED = 7_340_033  # a common seed would repeat the very draws that made simulated data
+_MISSED = 0.1  # a rise of the objective from a sample to all rows that chance does not explain
+
+
+def solve_in_memory(
+    rows: Part, n_groups: int, loss: Loss, shift: MixSet, path: Sequence[Settings]
+) -> list[LinearFit]:
+    """:func:`solve_linear` for rows in this process, which are shared out among its threads."""
+    parts = partition(rows, n_groups, loss)
+    with threads_in_place_of_blas(len(parts.parts)) as threads:
+        return list(solve_linear(LocalData(threads), parts, n_groups, loss, shift, path))
 
 
 def solve_linear(
@@ -39,7 +47,7 @@ def solve_linear(
     The settings differ in the penalty alone. With no groups, every row stands alone.
     """
     first = path[0]
-    prepared = _prepare(data, parts, n_groups, loss, shift, first)
+    prepared = prepare(data, parts, n_groups, loss, shift, first)
     start = None
     mix = None
     if first.start is not None:
@@ -69,31 +77,6 @@ def solve_linear(
         )
 
 
-def _prepare(
-    data: Data,
-    parts: Held,
-    n_groups: int,
-    loss: Loss,
-    shift: MixSet,
-    settings: Settings,
-    scaling: Scaling | None = None,
-) -> Objective:
-    shape = reduce(Shape.merge, data.collect(_measure, parts, n_groups))
-    by_group = _affords_group_gradients(shape, loss)
-    rows = data.keep(arrange, parts, loss.n_scores, by_group, nbytes=8 * shape.n_entries)
-    scaling = scaling or choose_scaling(data, rows, fit_intercept=settings.fit_intercept)
-    return Objective(
-        **vars(shape),
-        data=data,
-        rows=rows,
-        by_group=by_group,
-        loss=loss,
-        shift=shift,
-        penalty=settings.penalty,
-        scaling=scaling,
-    )
-
-
 @one_blas_pool()
 def _descend(
     objective: Objective, settings: Settings, start: Floats | None, mix: Floats | None
@@ -101,60 +84,49 @@ def _descend(
     """``start`` and ``mix`` are guesses of the minimiser and its worst mix."""
     baseline = objective.baseline()
     temperature = _FIRST_TEMPERATURE * baseline.loss
+    sample = subsample(objective, settings) if start is None else None
+    if sample is None:
+        problem = _problem(objective, settings, baseline, mix)
+        start = baseline.x if start is None else start
+        return problem, minimise(problem, start, temperature, max_iter=settings.max_iter)
+    # Solving the subsample beyond its own sampling error would gain nothing.
+    rough = replace(settings, tol=3 * sample.size / sample.n_rows, max_iter=30)
+    coarse, first = _descend(sample, rough, None, None)
+    assert coarse.last is not None
+    start = first.point.x + first.converged * coarse.last.direction  # that step is already paid
+    is_alike = sample.n_groups == objective.n_groups
+    mix = coarse.mix if is_alike and isinstance(coarse, GroupProblem) else None
+    problem = _problem(objective, settings, baseline, mix)
     near = None
-    if start is None and (sample := _subsample(objective, settings)) is not None:
-        # Solving the subsample beyond its own sampling error would gain nothing.
-        rough = replace(settings, tol=3 * sample.size / sample.n_rows, max_iter=30)
-        coarse, first = _descend(sample, rough, None, None)
-        assert coarse.last is not None
-        start = first.point.x + first.converged * coarse.last.direction  # that step is already paid
-        temperature = first.temperature
-        mix, near = (coarse.mix, None) if isinstance(coarse, GroupProblem) else (None, first.point)
-    problem: LinearProblem[Any]
-    if objective.by_group:
-        problem = GroupProblem(objective, settings.tol, baseline, mix)
-    else:
-        problem = SmoothedProblem(objective, settings.tol, baseline)
-    start = baseline.x if start is None else start
+    if is_alike:
+        temperature, near = _next_temperature(problem, start, sample, first)
     return problem, minimise(problem, start, temperature, max_iter=settings.max_iter, near=near)
 
 
-def _subsample(objective: Objective, settings: Settings) -> Objective | None:
-    """A much smaller problem with nearly the same minimum, on which the first steps are cheap."""
-    data = objective.data
-    n_rows = objective.n_rows
-    n_groups = objective.n_groups
-    wanted = max(20 * objective.size, min(n_rows // 16, 200_000), 3000, 80 * n_groups)
-    if 3.5 * wanted > n_rows or objective.is_sparse:
-        return None
-    # Half of the rows are shared equally among the groups, which keeps rare ones whole.
-    chances = (
-        wanted / n_rows * ((1 + 1 / (n_groups * objective.mix)) / 2 if n_groups else np.ones(1))
-    )
-    typical = data.total(np.sum, objective.leverages) / n_rows
-    parts = data.keep(
-        _thin,
-        objective.rows,
-        chances,
-        objective.leverages,
-        typical,
-        nbytes=8 * wanted * objective.width,
-    )
-    sample = _prepare(
-        data, parts, n_groups, objective.loss, objective.shift, settings, objective.scaling
-    )
-    complete = sample.group_weights is None or sample.group_weights.all()
-    return sample if complete and 2 * sample.n_rows < n_rows else None
+def _problem(
+    objective: Objective, settings: Settings, baseline: Baseline, mix: Floats | None
+) -> LinearProblem[Any]:
+    if objective.by_group:
+        return GroupProblem(objective, settings.tol, baseline, mix)
+    return SmoothedProblem(objective, settings.tol, baseline)
 
 
-def _thin(rows: Rows, chances: Floats, leverage: Floats, typical: float) -> Part:
-    chance = leverage * (_BY_LEVERAGE / typical) + (1 - _BY_LEVERAGE)
-    chance *= chances if rows.codes is None else chances[rows.codes]
-    kept = np.flatnonzero(np.random.default_rng(_SEED).random(len(rows)) < chance)
-    weights = rows.weights[kept] / np.minimum(chance[kept], 1)
-    return Part(
-        rows.X[kept], rows.y[kept], weights, None if rows.codes is None else rows.codes[kept]
-    )
+def _next_temperature(
+    problem: LinearProblem[Any], start: Floats, sample: Objective, first: Descent[Any]
+) -> tuple[float, Any]:
+    """The temperature at which all rows go on from their sample's minimum, and the point there."""
+    objective = problem.objective
+    near = first.point if isinstance(problem, SmoothedProblem) and not sample.by_group else None
+    if objective.n_groups or not objective.loss.smooth:
+        return first.temperature, near
+    point = problem.evaluate(start, first.temperature, near)
+    if (excess := point.value - first.point.value) > _MISSED * first.point.value:
+        # The sample missed the rows that matter, and a cold search would creep toward them.
+        return max(first.temperature, _FIRST_TEMPERATURE * excess), point
+    # More rows keep as many near a kink at a lower temperature. The slack falls with its square.
+    enough = math.sqrt(0.3 * problem.tolerance(point) / max(first.gap, 1e-300))
+    coldest = 0.25 * sample.n_rows / objective.n_rows
+    return first.temperature * min(max(enough, coldest), 1), point
 
 
 def _prefer_constant(problem: LinearProblem[Any], descent: Descent[Any]) -> Outcome:
@@ -170,19 +142,3 @@ def _prefer_constant(problem: LinearProblem[Any], descent: Descent[Any]) -> Outc
             if outcome.value <= best.value:
                 best = outcome._replace(mix=best.mix)
     return best
-
-
-def _measure(part: Part, n_groups: int) -> Shape:
-    weight = len(part.y) if part.weights is None else float(part.weights.sum())
-    by_group = None
-    if part.codes is not None:
-        by_group = np.bincount(part.codes, part.weights, n_groups).astype(np.float64)
-    n_rows, n_features = part.X.shape
-    return Shape(n_rows, n_features, part.X.size, sparse.issparse(part.X), weight, by_group)
-
-
-def _affords_group_gradients(shape: Shape, loss: Loss) -> bool:
-    """Whether one gradient per group fits beside the data, and their small problem stays small."""
-    size = loss.n_scores * (shape.n_features + 1)
-    fits = shape.n_groups <= 2 or shape.n_groups * size <= max(4e6, shape.n_entries / 4)
-    return shape.n_groups > 0 and fits and shape.n_groups * min(shape.n_groups, size) ** 2 <= 4e9
