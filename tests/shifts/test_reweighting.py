@@ -199,3 +199,18 @@ def test_a_generator_that_is_no_divergence_is_refused(f, fault):
 def test_bad_losses_and_mixes_are_refused(losses, p, fault):
     with pytest.raises(sp.InputError, match=fault):
         sp.KL(0.5).worst_case(losses, p)
+
+
+@pytest.mark.parametrize("fraction", [1e-5, 0.2, 0.99])
+@pytest.mark.parametrize("kind", ["continuous", "tied", "misleading"])
+def test_cvar_of_many_losses_is_the_mean_of_their_tail(fraction, kind):
+    rng = np.random.default_rng(0)
+    losses, p = rng.exponential(size=50_000), rng.dirichlet(np.ones(50_000))
+    if kind == "tied":
+        losses = losses.round()
+    if kind == "misleading":  # these are the losses that a first guess sees
+        losses[::25] += 10
+    order = np.argsort(-losses)
+    tail = np.diff(np.minimum(np.cumsum(p[order]), fraction), prepend=0)
+    expected = tail @ losses[order] / fraction
+    assert sp.CVaR(fraction).worst_case(losses, p).risk == pytest.approx(expected, rel=1e-10)

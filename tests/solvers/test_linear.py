@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression, QuantileRegressor, Ridge
 from sklearn.preprocessing import scale
 
 import shiftproof as sp
-from shiftproof._solvers.linear import curvature
+from shiftproof._solvers.linear import curvature, prepare
 from shiftproof._solvers.linear import solve as linear
 from tests import conic
 
@@ -82,10 +82,10 @@ def test_own_divergence_matches_a_conic_solver(loss, n_classes, by):
 @pytest.mark.parametrize("by_group", [True, False])
 def test_cheap_hessians_reach_the_same_optimum(monkeypatch, form, by, by_group):
     """These are the routes of very wide data, and of very many groups."""
-    monkeypatch.setattr(curvature, "_MAX_FULL", 0)
+    monkeypatch.setattr(curvature, "MAX_FULL", 0)
     monkeypatch.setattr(curvature.Curvature, "_seconds", lambda _, asked: 9.0 * (asked != form))
     if not by_group:
-        monkeypatch.setattr(linear, "_affords_group_gradients", lambda *_: False)
+        monkeypatch.setattr(prepare, "_affords_group_gradients", lambda *_: False)
     X, *rest = problem(3, 0, n_rows=80)
     options = {"by": by, "shift": "chi2:0.2", "loss": "log_loss", "alpha": 1e-2}
     fit_and_check(X, *rest, features=sparse.csr_array(X), **options)
@@ -107,7 +107,7 @@ def test_sampling_rows_costs_no_accuracy(monkeypatch, loss, n_classes, by, shift
     sampled = model.fit(X, y, sample_group=group).objective_
     gap = model.optimality_gap_
     monkeypatch.setattr(curvature.Curvature, "_is_exact", lambda _: True)
-    monkeypatch.setattr(linear, "_subsample", lambda *_: None)
+    monkeypatch.setattr(linear, "subsample", lambda *_: None)
     exact = model.set_params(tol=1e-9).fit(X, y, sample_group=group).objective_
     assert -1e-9 <= sampled - exact <= gap + 1e-12 <= 1.001e-6 * exact
 

@@ -69,7 +69,7 @@ def test_every_shift_matches_a_conic_solver_under_bounds_on_signs(shift, l1_rati
 
 @pytest.mark.parametrize(("form", "n_classes"), [("diagonal", 2), ("blocks", 3), ("diagonal", 3)])
 def test_the_cheap_hessians_of_wide_problems_reach_the_same_minimum(monkeypatch, form, n_classes):
-    monkeypatch.setattr(curvature, "_MAX_FULL", 0)
+    monkeypatch.setattr(curvature, "MAX_FULL", 0)
     monkeypatch.setattr(curvature.Curvature, "_seconds", lambda _, asked: 9.0 * (asked != form))
     X, y, groups = data("log_loss", n_classes)
     check_against_conic(X, y, groups, "kl:0.2", loss="log_loss", alpha=0.02, l1_ratio=0.5)

@@ -16,6 +16,7 @@ from .._data.exposure import as_rates, note_exposure
 from .._data.folds import make_folds
 from .._data.groups import encode, positions
 from .._data.rows import Rows
+from .._data.tensors import to_host
 from .._errors import InputError
 from .._estimators.learner import Fold, Trial
 from .._estimators.linear.base import RobustLinear
@@ -93,6 +94,7 @@ class PenaltySearch(RobustLinear):
         ``groups``, ``time`` and ``sample_unit`` go to the splitter, as in `cross_val_audit`. The
         other arguments are those of `RobustClassifier.fit`.
         """
+        X, y, sample_weight, exposure = map(to_host, (X, y, sample_weight, exposure))
         alphas = check_vector(self.alphas, "alphas")
         if alphas.min() < 0:
             raise InputError(f"alphas holds {alphas.min():g}. Pass values that are not negative.")
@@ -102,10 +104,10 @@ class PenaltySearch(RobustLinear):
             self.shift, self.by, classification=classification, has_groups=sample_group is not None
         )
         labels = {
-            "sample_group": sample_group,
-            "groups": groups,
-            "time": time,
-            "sample_unit": sample_unit,
+            "sample_group": to_host(sample_group),
+            "groups": to_host(groups),
+            "time": to_host(time),
+            "sample_unit": to_host(sample_unit),
         }
         check_indexes(X=X, y=y, sample_weight=sample_weight, exposure=exposure, **labels)
         y, sample_weight = as_rates(y, sample_weight, exposure, classification=classification)

@@ -56,6 +56,7 @@ class Shift:
     text_options: ClassVar[tuple[str, ...]] = ()  # the fields that the text form can also give
     reweights: ClassVar[bool] = False  # whether losses and their mix alone give the worst case
     takes_sparse_penalty: ClassVar[bool] = False  # whether `fit_linear` takes L1 and signs
+    takes_tensors: ClassVar[bool] = False  # whether `fit_linear` leaves a tensor on its device
     needs_features: ClassVar[bool] = False  # whether it also takes the rows' features
     reads_table: ClassVar[bool] = False  # whether those may be raw, with names, text and gaps
     needs_model: ClassVar[bool] = False  # whether it takes the model, so that audits cannot show it
@@ -176,6 +177,7 @@ class Reweighting(Shift, ABC):
     kind = "reweighting"
     reweights = True
     takes_sparse_penalty = True
+    takes_tensors = True
     is_vectorised: ClassVar[bool] = True  # whether `worst_mix` is fast for many rows of losses
 
     def bind(self, rows: Sample) -> Adversary:

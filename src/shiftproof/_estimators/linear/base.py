@@ -14,6 +14,7 @@ from ..._data.alignment import check_indexes
 from ..._data.exposure import as_rates, note_exposure
 from ..._data.groups import warn_if_too_fine
 from ..._data.targets import require_two_classes
+from ..._data.tensors import TensorMatrix, to_host
 from ..._errors import InputError
 from ..._losses import has_log_link
 from ..._losses.base import Loss
@@ -25,7 +26,7 @@ from ..._solvers.linear.results import LinearFit, Settings
 from ..._solvers.linear.rows import linear_scores
 from ..._solvers.sample import Sample
 from ..._spelling import option
-from ..._typing import Floats, Labels
+from ..._typing import Floats, Labels, Matrix
 from ..._validation import check_count, check_number, check_weights
 from .coefficients import check_signs
 from .diagnosis import diagnose
@@ -56,6 +57,7 @@ class RobustLinear(BaseEstimator):
     coef_: Floats
     intercept_: Any
     _takes_dask: ClassVar[bool] = True
+    _takes_tensors: ClassVar[bool] = True
 
     def fit(
         self,
@@ -70,8 +72,9 @@ class RobustLinear(BaseEstimator):
 
         Parameters
         ----------
-        X : array, sparse matrix, data frame or Dask collection of shape (n_samples, n_features)
-            The features. They need no scaling, though ``alpha`` acts on them as given.
+        X : array, sparse matrix, data frame, tensor or Dask collection
+            The features, of shape (n_samples, n_features). They need no scaling, though ``alpha``
+            acts on them as given.
         y : array of shape (n_samples,)
             The labels or targets.
         sample_weight : array of shape (n_samples,), optional
@@ -107,7 +110,8 @@ class RobustLinear(BaseEstimator):
             summary = partitions.summary
         else:
             check_indexes(X=X, y=y, sample_weight=weights, sample_group=group, exposure=exposure)
-            X, y = validate_data(self, X, y, **FEATURES)
+            y, weights, group, exposure = map(to_host, (y, weights, group, exposure))
+            X, y = self._checked(X, y, on_device=self._takes_tensors and shift.takes_tensors)
             y, weights = as_rates(
                 y, check_weights(weights, len(y)), exposure, classification=classification
             )
@@ -134,6 +138,15 @@ class RobustLinear(BaseEstimator):
             # The strong end of a lasso path is meant to be empty.
             if len(models) == 1 or fit.coef.any() or not self.l1_ratio:
                 diagnose(fit, summary, rows, loss=loss, shift=shift, by=by, settings=settings)
+
+    def _checked(self, X: Any, y: Any, *, on_device: bool) -> tuple[Matrix, Labels]:
+        """The training rows as scikit-learn validates them. A tensor may stay ``on_device``."""
+        matrix = TensorMatrix.of(X) if on_device else None
+        if matrix is None:
+            X, y = validate_data(self, to_host(X), y, **FEATURES)
+            return X, y
+        _, y = validate_data(self, _outline(matrix), y, ensure_all_finite=False)
+        return matrix, y
 
     def _loss(self, classes: Labels | None) -> Loss:
         raise NotImplementedError
@@ -196,12 +209,16 @@ class RobustLinear(BaseEstimator):
 
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self, "intercept_")
-        X = validate_data(self, X, reset=False, **FEATURES)
-        return linear_scores(X, self.coef_, self.intercept_)
+        matrix: Matrix = TensorMatrix.of(X)
+        if matrix is None:
+            matrix = validate_data(self, to_host(X), reset=False, **FEATURES)
+        else:
+            validate_data(self, _outline(matrix), reset=False, ensure_all_finite=False)
+        return linear_scores(matrix, self.coef_, self.intercept_)
 
     def _score(self, in_memory: Callable[..., float], X: Any, y: Any, weights: Any) -> float:
         if not is_dask(X):
-            return in_memory(X, y, weights)
+            return in_memory(X, to_host(y), to_host(weights))
         from .partitioned import score_partitions
 
         check_is_fitted(self, "intercept_")
@@ -212,6 +229,11 @@ class RobustLinear(BaseEstimator):
         tags.input_tags.sparse = True
         tags.target_tags.positive_only = has_log_link(self.loss)
         return tags
+
+
+def _outline(matrix: TensorMatrix) -> Floats:
+    """An array of the same shape that takes no memory."""
+    return np.broadcast_to(0.0, matrix.shape)
 
 
 def partitionwise(method: Method) -> Method:

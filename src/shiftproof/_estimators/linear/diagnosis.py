@@ -11,7 +11,7 @@ from ..._errors import CollapseWarning, ConcentrationWarning, ShiftproofWarning
 from ..._losses.base import Loss
 from ..._shifts.base import Shift
 from ..._solvers.linear.results import LinearFit, Settings
-from ..._solvers.linear.rows import linear_scores
+from ..._solvers.linear.rows import dense, linear_scores
 from ..._solvers.sample import Sample
 from ..._spelling import option
 from ..._typing import Floats
@@ -82,7 +82,7 @@ def _doubt_about_scales(fit: LinearFit, rows: Sample, loss: Loss, settings: Sett
     if np.ptp(np.percentile(scores, [25, 75], axis=1), axis=0).max() > 0.1 * unit:
         return None
     for j in range(0 if sparse.issparse(rows.columns) else rows.columns.shape[1]):
-        if remark := far_value_remark(rows.columns[:, j], f"Feature {j}"):
+        if remark := far_value_remark(dense(rows.columns[:, j]), f"Feature {j}"):
             return f"{remark} That flattens the model. Correct those rows, or drop them."
     return None
 

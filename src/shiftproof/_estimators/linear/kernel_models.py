@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ..._data.tensors import to_host
 from ..._kernels.factors import Nystrom, gram_product
 from ..._kernels.kernels import Kernel, as_kernel
 from ..._kernels.points import Points, as_generator, check_points
@@ -32,6 +33,7 @@ class RobustKernel(RobustLinear):
     signs = None
     warm_start = False
     _takes_dask = False
+    _takes_tensors = False
 
     def _with_features(self, rows: Sample) -> Sample:
         points = Points(check_points(rows.X, "X"))
@@ -51,7 +53,8 @@ class RobustKernel(RobustLinear):
 
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self, "intercept_")
-        points = Points(check_points(validate_data(self, X, reset=False, **FEATURES), "X"))
+        X = validate_data(self, to_host(X), reset=False, **FEATURES)
+        points = Points(check_points(X, "X"))
         sums = gram_product(self.kernel_, points, Points(self.landmarks_), self.dual_coef_.T)
         return np.asarray(sums + self.intercept_)
 

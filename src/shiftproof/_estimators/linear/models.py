@@ -7,6 +7,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from ..._data.exposure import as_totals
+from ..._data.tensors import to_host
 from ..._errors import InputError
 from ..._losses import has_probabilities, make_loss
 from ..._losses.base import Loss
@@ -220,7 +221,7 @@ class RobustRegressor(RegressorMixin, RobustLinear):
         rates = self._rates(X)
         if exposure is not None and is_dask(X):
             raise InputError("X is a Dask collection. Multiply predict(X) by the exposure.")
-        return as_totals(rates, exposure)
+        return as_totals(rates, to_host(exposure))
 
     @partitionwise
     def _rates(self, X: Any) -> Floats:

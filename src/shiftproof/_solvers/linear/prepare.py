@@ -6,6 +6,7 @@ from functools import reduce
 import numpy as np
 from scipy import sparse
 
+from ..._data.tensors import TensorMatrix
 from ..._losses.base import Loss
 from ..data import Data, Held
 from ..smoothing import MixSet
@@ -26,6 +27,8 @@ def partition(rows: Part, n_groups: int, loss: Loss) -> Held:
     The shape alone decides, so a fit is the same with any number of threads. Each partition has
     gradients and a Hessian of its own, which must stay small beside its rows.
     """
+    if isinstance(rows.X, TensorMatrix):  # PyTorch has threads of its own
+        return Held([rows])
     shape = _measure(rows, n_groups)
     size = loss.n_scores * (shape.n_features + 1)
     gradients = size * (n_groups if _affords_group_gradients(shape, loss) else 1)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ..._data.tensors import TensorMatrix
 from ..._typing import Floats, Indices, Matrix, Targets
 from ..data import Sized
 from ..sample import Sample
@@ -15,6 +16,7 @@ from ..sample import Sample
 _BLOCK_CELLS = 1 << 17
 _BLOCK_SCORES = 1 << 16
 _BLOCK_ROWS = 1 << 13
+_DEVICE_CELLS = 1 << 22
 _OWN_BLOCK = 64  # a group of this many rows is worth a matrix product of its own
 
 
@@ -106,8 +108,9 @@ def take_rows(X: Matrix, index: Indices) -> Matrix:
 
 
 def dense(matrix: Matrix) -> Floats:
-    """A sparse or dense matrix as a dense one."""
-    array: Floats = matrix.toarray() if sparse.issparse(matrix) else matrix
+    """A matrix of any kind as a NumPy array."""
+    is_other = sparse.issparse(matrix) or isinstance(matrix, TensorMatrix)
+    array: Floats = matrix.toarray() if is_other else matrix
     return array
 
 
@@ -136,6 +139,8 @@ def arrange(part: Part, n_scores: int, by_group: bool) -> Rows:
     X = sparse.csr_array(X) if sparse.issparse(X) else X
     if sparse.issparse(X):  # every block yields a dense gradient, so it must hold many entries
         size = max(8 * _BLOCK_CELLS, 8 * n_features) * n_rows // max(X.nnz, 1)
+    elif isinstance(X, TensorMatrix):  # a device gains nothing from blocks that fit a cache
+        size = min(_DEVICE_CELLS // n_features, _DEVICE_CELLS // (8 * n_scores))
     else:
         size = min(_BLOCK_CELLS // n_features, _BLOCK_SCORES // n_scores, _BLOCK_ROWS)
     size = max(size, 64)

@@ -94,7 +94,7 @@ def _column_sums(rows: Rows, centre: Floats | None, columns: Indices | None) -> 
     elif sparse.issparse(rows.X):  # a sample would miss most columns
         parts = (block.X for block in rows.blocks)
     else:
-        parts = (X for X in [rows.X[:: max(1, len(rows) // _SAMPLE_ROWS)]])
+        parts = (X for X in [dense(rows.X[:: max(1, len(rows) // _SAMPLE_ROWS)])])
     for X in parts:
         totals[0] += X.shape[0]
         if centre is None:
