@@ -16,6 +16,7 @@ from sklearn.base import clone, is_classifier
 
 import shiftproof as sp
 from shiftproof._distributed import cluster
+from shiftproof._solvers.data import Held
 
 rng = np.random.default_rng(0)
 FRAME = pd.DataFrame(rng.normal(size=(600, 3)), columns=list("abc"))
@@ -97,7 +98,25 @@ def test_mismatches_are_refused():
         fit(sp.RobustRegressor(), FRAME).predict(frame[list("cab")])
 
 
-def test_killing_a_worker_changes_nothing(monkeypatch):
+def test_a_pass_over_rows_that_are_not_kept_fetches_nothing_of_theirs(workers, monkeypatch):
+    monkeypatch.setattr(cluster, "_memory", lambda: 1.0)
+    data = cluster.ClusterData()
+
+    def moved():
+        return sum(
+            client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values()
+        )
+
+    with Client(workers) as client:
+        before = moved()
+        rows = data.keep(np.full, 100_000, Held([dask.delayed(i) for i in range(12)]), nbytes=1e7)
+        squares, roots = data.keep(np.square, rows), data.keep(np.sqrt, rows)
+        total = data.total(lambda x, a, b: x @ (a + b), rows, squares, roots)
+        assert moved() - before < 8 * 100_000
+    assert total == pytest.approx(1e5 * sum(i**3 + i**1.5 for i in range(12)))
+
+
+def test_killing_a_worker_changes_nothing(workers, monkeypatch):
     model, total, calls = sp.RobustClassifier(tol=1e-10), cluster.ClusterData.total, []
 
     def total_with_a_kill(self, *args):
@@ -108,8 +127,7 @@ def test_killing_a_worker_changes_nothing(monkeypatch):
         return total(self, *args)
 
     monkeypatch.setattr(cluster.ClusterData, "total", total_with_a_kill)
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with Client(n_workers=2, **options) as client:
+    with Client(workers) as client:
         spread = fit(model, dd.from_pandas(FRAME, 4))
     assert len(calls) > 12
     assert spread.objective_ == pytest.approx(fit(model, FRAME).objective_, rel=1e-8)

@@ -107,6 +107,25 @@ def test_the_sample_keeps_a_rare_class_and_the_mix():
     assert np.average(rows.y, weights=rows.sample_weight) == pytest.approx(10 / 6000, rel=0.15)
 
 
+@pytest.mark.usefixtures("in_process")
+def test_one_impossible_target_is_found_among_all_rows():
+    X = da.from_array(np.arange(6000.0)[:, None], (1000, 1))
+    with pytest.raises(sp.InputError, match="poisson"):
+        sp.RobustBoostingRegressor(loss="poisson").fit(X, X[:, 0] - 1)
+
+
+@pytest.mark.usefixtures("in_process")
+def test_a_small_table_gives_the_model_of_memory_whatever_categories_partitions_know():
+    small = FRAME[::20].assign(shop=np.arange(300) // 60)
+    found, local = (
+        fit(sp.RobustBoostingRegressor(**EXACT), frame.astype({"shop": "category"}), "amount")
+        for frame in (dd.from_pandas(small, 3), small)
+    )
+    assert found.categories_ == local.categories_
+    assert found.notes_ == ()
+    assert_allclose(found.predict(small[FEATURES]), local.predict(small[FEATURES]))
+
+
 @pytest.mark.usefixtures("in_process", "in_stages")
 def test_sparse_partitions_and_several_classes():
     dense = FRAME[["a", "b"]].to_numpy()
@@ -150,14 +169,6 @@ def test_what_cannot_work_is_refused(in_stages, model, message):
         fit(model, partitions(), "amount")
 
 
-@pytest.fixture(scope="module")
-def workers():
-    quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", **quiet}
-    with Client(set_as_default=False, **options) as client:
-        yield client
-
-
 @pytest.mark.parametrize(
     ("model", "target"),
     [
@@ -168,7 +179,7 @@ def workers():
 )
 def test_two_workers_grow_the_trees_of_one_machine(workers, model, target):
     alone = fit(model, partitions(2), target, sample_group="site")
-    with Client(workers.scheduler.address):
+    with Client(workers):
         together = fit(model, partitions(2), target, sample_group="site")
     method = "decision_function" if target == "paid" else "predict"
     assert_allclose(*(getattr(x, method)(NEW[FEATURES]) for x in (together, alone)), atol=1e-5)
@@ -182,7 +193,7 @@ def test_a_worker_that_dies_inside_lightgbm_costs_only_time(workers, monkeypatch
 
         def last_total(values):
             result = total(values)
-            if teammate.rank and teammate.step == 5 and not (tmp_path / "died").exists():
+            if not (tmp_path / "died").exists() and teammate.rank and teammate.step == 5:
                 (tmp_path / "died").touch()
                 threading.Event().wait(0.3)
                 os.kill(os.getpid(), signal.SIGKILL)
@@ -195,7 +206,7 @@ def test_a_worker_that_dies_inside_lightgbm_costs_only_time(workers, monkeypatch
     alone = fit(model, partitions(2), "amount")
     monkeypatch.setattr(stages, "run_together", lambda _, *x: team.run_together(grow_or_die, *x))
     monkeypatch.setattr(team, "_GRACE", 0.5)
-    with Client(workers.scheduler.address):
+    with Client(workers):
         together = fit(model, partitions(2), "amount")
     assert (tmp_path / "died").exists()
     assert_allclose(together.predict(NEW[FEATURES]), alone.predict(NEW[FEATURES]), atol=1e-5)

@@ -4,6 +4,7 @@ Dask runs the tasks. They exchange small values through its queues, by way of th
 also notices when one of them is lost.
 """
 
+import os
 import socket
 import threading
 import time
@@ -145,7 +146,10 @@ def _attempt(job: _Job, parts: Held) -> Any:
         except BaseException:
             _stop(tasks, replies)
             raise
-        return tasks[workers[0]].result()
+        try:
+            return tasks[workers[0]].result(timeout=5 * _RETURN)
+        except TimeoutError:  # its worker died with the result, and no other may run the task
+            raise _Lost from None
 
 
 @contextmanager
@@ -225,4 +229,8 @@ def _stop(tasks: dict[str, Any], replies: list[Queue]) -> None:
             f"Growing trees was cut off, and LightGBM still waits on the worker {unguarded[0]}, "
             "which has no nanny to restart it. Restart it, and fit again."
         )
-    client.restart_workers(stuck, timeout=_RETURN, raise_for_error=False)
+    # Client.restart_workers would first wait for the task. A nanny replaces a worker that exits.
+    client.run(os._exit, 1, workers=stuck, on_error="ignore")
+    deadline = time.monotonic() + _RETURN
+    while client.nthreads(stuck) and time.monotonic() < deadline:
+        time.sleep(_POLL)

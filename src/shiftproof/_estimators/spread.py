@@ -203,7 +203,10 @@ class _Arguments:
 
 @dataclass(frozen=True)
 class _Strata:
-    """The cells that a sample must all cover: the classes, crossed with the groups that shift."""
+    """The cells that a sample must all cover: the classes, crossed with the groups that shift.
+
+    In a regression the target's signs stand for classes, since they decide which losses suit it.
+    """
 
     shift: Shift | str
     by: str
@@ -232,7 +235,10 @@ class _Strata:
         if classification:
             by = "group_and_class" if "group" in by else "class"
         found, _ = label_rows(rows.y, None, rows.sample_group, by, classification=classification)
-        return encode(np.zeros(len(rows), dtype=np.intp)) if found.groups is None else found.groups
+        if classification and found.groups is not None:
+            return found.groups
+        signs = encode(np.sign(found.y).astype(np.intp))
+        return signs if found.groups is None else found.groups.cross(signs)
 
 
 def _stack(parts: list[Rows | None]) -> Rows:
@@ -252,5 +258,12 @@ def _concatenate(parts: list[Any]) -> Any:
     if hasattr(first, "iloc"):
         import pandas as pd
 
-        return pd.concat(parts, ignore_index=True)
+        stacked = pd.concat(parts, ignore_index=True)
+        if first.ndim == 1:
+            return stacked
+        # Columns whose partitions know different categories would lose their type.
+        lost = first.select_dtypes("category").columns.difference(
+            stacked.select_dtypes("category").columns
+        )
+        return stacked.astype(dict.fromkeys(lost, "category"))
     return sparse.vstack(parts, format="csr") if sparse.issparse(first) else np.concatenate(parts)

@@ -228,4 +228,9 @@ def _method(result: Comparison) -> Section:
         f"as much as the real tables is {result.pvalue:.1%}, and up to {result.level:.1%} counts "
         "as a shift. That chance allows for looking at many columns."
     )
+    if result.sampled_rows is not None:
+        old, new = result.sampled_rows
+        finding += (
+            f" All but the groups' shares comes from {old:,} old and {new:,} new random rows."
+        )
     return Section("How this was measured", [finding])
