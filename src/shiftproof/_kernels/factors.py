@@ -80,8 +80,7 @@ def inner_products(kernel: Kernel, points: Points, measures: Matrix) -> Floats:
 def half_products(block: Blocks, measures: Matrix, span: slice) -> Any:
     """WᵀHW within ``span``, where H holds K's blocks above the diagonal and half of those on it."""
     # Small blocks stay in cache, but slices of a sparse matrix are slow.
-    width = 384 if sparse.issparse(measures) else 768
-    height = 384 if sparse.issparse(measures) else 64 if span.stop - span.start > 256 else 128
+    height, width = (384, 384) if sparse.issparse(measures) else (64, 768)
     total = 0.0
     for rows in slices(span.stop, height, span.start):
         pulled = 0.0

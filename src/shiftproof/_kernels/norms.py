@@ -16,7 +16,7 @@ from .points import Points
 # An exact norm costs the square of the rows. Past this many kernel values, blocks bound it.
 NORM_BUDGET = 1 << 26
 _BLOCK_ROWS = 768
-_FEWEST_BLOCK_ROWS = 128
+_FEWEST_BLOCK_ROWS = 96
 
 
 def block_size(n_rows: int) -> int:
@@ -32,8 +32,10 @@ def norm_bound(basis: Nystrom, points: Points, mass: Floats) -> float:
         # As landmarks the heavy rows leave nothing out. What the light ones leave out then adds in
         # squares, so smaller blocks suffice.
         rows = np.union1d(basis.rows, heavy)
+        priority = np.where(np.isin(rows, heavy), 100.0, 1.0)
         size = max(NORM_BUDGET // len(points), min(basis.rank, _BLOCK_ROWS))
-        basis = Nystrom.choose(basis.kernel, points, rows, len(rows))
+        rank = max(basis.rank, len(heavy) + basis.rank // 4)
+        basis = Nystrom.choose(basis.kernel, points, rows, rank, priority)
     inside, outside = project(basis, points, mass, size)
     return math.hypot(float(np.linalg.norm(inside)), outside)
 
@@ -77,7 +79,10 @@ def _project_blocks(
     """
     spans = slices(len(rows), size)
     among = blocks_of(basis.kernel, rows, rows)
-    squares = np.array([2 * half_products(among, mass, span) for span in spans])
+    if size * size <= BLOCK_CELLS:
+        squares = np.array([mass[span] @ among(span, span) @ mass[span] for span in spans])
+    else:
+        squares = np.array([2 * half_products(among, mass, span) for span in spans])
     sums = np.zeros((len(spans), basis.rank))
     if landmarks is not None:
         across = blocks_of(basis.kernel, rows, basis.landmarks.coordinates[landmarks])
