@@ -122,10 +122,12 @@ def diagnose(
     outcomes: Outcomes, weights: Floats | None, positive: int | None, constant: float | None
 ) -> Diagnostics:
     """Summarise predictions. ``constant`` is a regression's best constant prediction."""
-    n_classes = 0 if outcomes.classes is None else len(outcomes.classes)
-    if outcomes.measure.is_given or (0 < n_classes <= 2 and outcomes.probabilities is None):
+    weighted = None if weights is None else np.flatnonzero(weights)
+    rows = sampled_rows(outcomes, outcomes.n_rows if weighted is None else len(weighted))
+    if rows is None:
         return Diagnostics()
-    rows = _sample(outcomes.n_rows, weights, _MOST_ROWS if n_classes else _MOST_RESIDUALS)
+    rows = rows if weighted is None else weighted[rows]
+    n_classes = 0 if outcomes.classes is None else len(outcomes.classes)
     sample = outcomes.take(rows)
     w = np.ones(len(rows)) if weights is None else weights[rows] / weights.max()
     if constant is not None:
@@ -151,14 +153,15 @@ def diagnose(
     return Diagnostics(scores, confidence, confusion)
 
 
-def _sample(n_rows: int, weights: Floats | None, most: int) -> Indices:
-    """At most ``most`` random rows of those that have weight."""
-    weighted = None if weights is None else np.flatnonzero(weights)
-    size = n_rows if weighted is None else len(weighted)
-    places = np.arange(min(size, most))
-    if size > most:
-        places = np.sort(np.random.default_rng(0).choice(size, most, replace=False))
-    return places if weighted is None else weighted[places]
+def sampled_rows(outcomes: Outcomes, n_rows: int) -> Indices | None:
+    """Which of the ``n_rows`` rows that have weight are charted, or None if there is no chart."""
+    n_classes = 0 if outcomes.classes is None else len(outcomes.classes)
+    if outcomes.measure.is_given or (0 < n_classes <= 2 and outcomes.probabilities is None):
+        return None
+    most = _MOST_ROWS if n_classes else _MOST_RESIDUALS
+    if n_rows <= most:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False))
 
 
 def _residuals(sample: Outcomes, w: Floats, constant: float) -> Residuals:

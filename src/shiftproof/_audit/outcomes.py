@@ -16,6 +16,8 @@ from .._spelling import option
 from .._typing import Floats, Indices, Labels
 from .._validation import check_number, check_vector
 
+PER_ROW = ("values", "true", "predicted", "probabilities", "target", "fitted")
+
 
 @dataclass(frozen=True)
 class Outcomes:
@@ -47,8 +49,7 @@ class Outcomes:
 
     def take(self, rows: Indices) -> "Outcomes":
         """The outcomes of some rows."""
-        names = ("values", "true", "predicted", "probabilities", "target", "fitted")
-        kept = {name: value[rows] for name in names if (value := getattr(self, name)) is not None}
+        kept = {name: value[rows] for name in PER_ROW if (value := getattr(self, name)) is not None}
         return replace(self, n_rows=len(rows), **kept)
 
 
