@@ -31,7 +31,9 @@ def plain_types(frame: pl.DataFrame) -> pl.DataFrame:
     for given in frame:
         if re.fullmatch(r"__(index_level_\d+|null_dask_index)__", given.name):
             continue
-        column = _plain(given).alias(literal(given.name))
+        column = _plain(given)
+        if column.name != (name := literal(given.name)):
+            column = column.alias(name)
         if column.dtype == pl.Struct:
             fields = column.struct.unnest()
             fields.columns = [f"{column.name}.{field}" for field in fields.columns]
@@ -59,6 +61,10 @@ def in_one_zone(frames: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
 
 def _plain(column: pl.Series) -> pl.Series:
     dtype = column.dtype
+    if dtype.is_float():
+        # NumPy finds out many times faster than fill_nan that there is nothing to fill.
+        has_nan = np.count_nonzero(np.isnan(column.to_numpy())) > column.null_count()
+        return column.fill_nan(None) if has_nan else column
     if dtype == pl.String or dtype.is_integer():
         return column
     if isinstance(dtype, pl.BaseExtension):
@@ -69,9 +75,6 @@ def _plain(column: pl.Series) -> pl.Series:
         return _from_decimal(column)
     if dtype == pl.Binary:
         return _from_binary(column)
-    # NumPy finds out many times faster than fill_nan that there is nothing to fill.
-    if dtype.is_float() and np.isnan(column.to_numpy()).sum() > column.null_count():
-        return column.fill_nan(None)
     return column
 
 
