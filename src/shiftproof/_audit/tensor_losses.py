@@ -58,7 +58,7 @@ def evaluate_tensors(columns: dict[str, Tensor], loss: Measure, labels: Any, cos
     if few.predicted is not None and has_guesses:
         found["predicted"] = class_codes("y_pred", few.predicted)
     outcomes = replace(few, n_rows=len(next(iter(columns.values()))), **found)
-    values = columns["losses"].double() if "losses" in columns else _losses(outcomes)
+    values: Any = columns["losses"].double() if "losses" in columns else _losses(outcomes)
     return replace(outcomes, values=values)
 
 

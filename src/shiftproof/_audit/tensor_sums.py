@@ -97,12 +97,11 @@ class TensorRows:
             Atoms.of(to_host(values), to_host(w)) if per_row and values is not None else None
             for values in (loss, missed)
         )
-        table = table.reshape(len(table), -1, n_classes)
         return Tally(
             rows.measure,
             self.groups,
             rows.classes,
-            table,
+            table.reshape(len(table), -1, n_classes),
             lowest,
             highest,
             constant,

@@ -172,7 +172,7 @@ class Nystrom:
             if left_out[-1] <= tol or asked >= max_rank:
                 break
             asked *= 2
-        rank = min(np.count_nonzero(left_out > tol) + 1, basis.rank)
+        rank = min(int(np.count_nonzero(left_out > tol)) + 1, basis.rank)
         lower = cls(kernel, basis.landmarks[:rank], basis.rows[:rank], basis.factor[:rank, :rank])
         return lower, float(left_out[rank - 1])
 
