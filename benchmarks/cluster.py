@@ -19,6 +19,7 @@ from itertools import chain
 from multiprocessing import get_context
 from pathlib import Path
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -27,6 +28,7 @@ from harness import publish, remembered
 from scipy.special import expit
 
 import shiftproof as sp
+from shiftproof._distributed.connection import PATIENT
 
 WORKER_BYTES = 6e8  # Python and the libraries take half of this
 FILE_ROWS, FEATURES = 40_000, 50
@@ -214,7 +216,7 @@ def main():
         for name in sys.argv[1:] or parts:
             measure, count, remark = parts[name]
             files = write_files(Path(folder), count)
-            with Client(**options) as client:
+            with dask.config.set(PATIENT), Client(**options) as client:
                 rows = measure(client, files)
             publish(f"cluster-{name}", ["Measure", "Result"], rows, note=remark)
 

@@ -1,12 +1,13 @@
 """``--scheduler`` gives what the commands give in memory."""
 
 import json
+import os
 
 import numpy as np
 import polars as pl
 import psutil
 import pytest
-from distributed import LocalCluster
+from distributed import LocalCluster, get_client
 from polars.testing import assert_frame_equal
 
 import shiftproof as sp
@@ -181,11 +182,13 @@ def test_what_cannot_work_is_refused_by_name(scheduler, table, arguments, messag
     assert message in run(*arguments, "--target", "paid", *scheduler, status=2).stderr
 
 
-def test_a_local_cluster_listens_on_this_machine_only():
+def test_a_local_cluster_listens_on_this_machine_only_and_prints_nothing(capfd):
     with connect("local"):
+        get_client().run(os.write, 1, b"[LightGBM] [Info] Listening...")
         family = [psutil.Process(), *psutil.Process().children(recursive=True)]
         sockets = [socket for process in family for socket in process.net_connections()]
     assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+    assert not capfd.readouterr().out
 
 
 def test_kinds_come_from_all_pieces(scheduler):

@@ -2,6 +2,8 @@ import dask
 import pytest
 from distributed import LocalCluster
 
+from shiftproof._distributed.connection import PATIENT
+
 
 @pytest.fixture
 def in_process():
@@ -12,7 +14,10 @@ def in_process():
 @pytest.fixture(scope="package")
 def _cluster():
     quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with LocalCluster(2, threads_per_worker=1, host="127.0.0.1", **quiet) as cluster:
+    with (
+        dask.config.set(PATIENT),
+        LocalCluster(2, threads_per_worker=1, host="127.0.0.1", **quiet) as cluster,
+    ):
         yield cluster
 
 

@@ -7,6 +7,9 @@ from contextlib import ExitStack, contextmanager
 from .._errors import InputError, import_extra
 from .._spelling import option
 
+# By default a local cluster gives up on a worker after 15 s, before a busy machine restarts it.
+PATIENT = {"distributed.deploy.lost-worker-timeout": "5 minutes"}
+
 
 @contextmanager
 def connect(address: str) -> Iterator[None]:
@@ -15,6 +18,9 @@ def connect(address: str) -> Iterator[None]:
     with ExitStack() as stack:
         target = address
         if address == "local":
+            import dask
+
+            stack.enter_context(dask.config.set(PATIENT))
             # Dask serves HTTP even without a dashboard, by default on every interface.
             cluster = distributed.LocalCluster(
                 host="127.0.0.1",
@@ -25,12 +31,16 @@ def connect(address: str) -> Iterator[None]:
             )
             target = stack.enter_context(cluster)
         try:
-            stack.enter_context(distributed.Client(target))
+            client = stack.enter_context(distributed.Client(target))
         except (OSError, ValueError) as error:
             raise InputError(
                 f"{option('scheduler', address)} cannot be reached ({error}). Pass an address "
                 "such as tcp://host:8786, or local."
             ) from error
+        if address == "local":
+            from .quiet import QuietOutput
+
+            client.register_plugin(QuietOutput())
         try:
             yield
         except distributed.KilledWorker as error:
