@@ -12,7 +12,7 @@ from .._typing import Floats
 
 
 class WorstMix:
-    """Call it with detached losses and their mix."""
+    """The worst mix of a shift. It is not callable, or PyTorch 2.6 would compile each one anew."""
 
     def __init__(self, shift: Reweighting) -> None:
         self.shift = shift
@@ -21,7 +21,8 @@ class WorstMix:
         with torch.inference_mode(False):
             self._radius = torch.tensor(shift.size or 0.0, dtype=torch.float64, device="cpu")
 
-    def __call__(self, losses: Tensor, p: Tensor) -> Tensor:
+    def of_tensors(self, losses: Tensor, p: Tensor) -> Tensor:
+        """For detached losses and their mix."""
         if not torch.compiler.is_compiling():
             return _worst_mix(self.shift, losses, p)
         mix: Tensor = (

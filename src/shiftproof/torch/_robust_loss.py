@@ -130,7 +130,7 @@ class RobustLoss(nn.Module):
         # A batch that is all masked counts for nothing, where 0/0 would ruin the model.
         masked = table[1].sum() == 0
         p = table[1] + masked
-        mix = self._worst_mix(table[0].nan_to_num(0, 0, 0), p / p.sum()) * ~masked
+        mix = self._worst_mix.of_tensors(table[0].nan_to_num(0, 0, 0), p / p.sum()) * ~masked
         return mix[start : start + len(losses)], (mix * table[0]).sum()
 
     def _over_groups(
@@ -145,7 +145,7 @@ class RobustLoss(nn.Module):
         state = State(*[getattr(self, name) for name in State._fields])
         rates = (self.step_size, self.momentum) if self.training else None
         if not on_host(losses):
-            parts, value = respond(torch, self._worst_mix, state, sums, rates)
+            parts, value = respond(torch, self._worst_mix.of_tensors, state, sums, rates)
             return parts[groups] * weights, value
         views = State(*(buffer.numpy() for buffer in state))
         with np.errstate(all="ignore"):
