@@ -8,7 +8,9 @@ ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1
 demo: .venv/base
 	$(BIN)/shiftproof demo --report demo.html
 
+# Compiling first spares each of the tests' many processes from doing so.
 test: .venv/dev
+	$(BIN)/python -m compileall -q src
 	$(ONE_THREAD) $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/dev

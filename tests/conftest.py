@@ -1,7 +1,20 @@
+import gc
+
 import numpy as np
 import pytest
 
 import shiftproof as sp
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Spare the garbage collector from walking the imported libraries again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture

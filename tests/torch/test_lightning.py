@@ -1,6 +1,5 @@
 """The modules under a Lightning trainer, against the same steps written by hand."""
 
-import lightning
 import pytest
 import torch
 from torch import nn
@@ -8,27 +7,28 @@ from torch import nn
 from shiftproof.torch import ARKS, RobustLoss
 
 
-class Robust(lightning.LightningModule):
-    def __init__(self):
-        super().__init__()
-        torch.manual_seed(0)
-        self.network = nn.Linear(4, 2)
-        self.smoothed = ARKS(size=0.1, bounds=(0, 1), reduction="none", steps=2)
-        self.worst_case = RobustLoss("kl:0.5", group_counts=[3, 1])
-
-    def training_step(self, batch):
-        x, y, groups = batch
-        return self.worst_case(self.smoothed(self.network, x, y), groups)
-
-    def validation_step(self, batch):
-        self.log("worst_case", self.training_step(batch))
-
-    def configure_optimizers(self):
-        return torch.optim.SGD(self.parameters(), lr=0.5)
-
-
 @pytest.mark.filterwarnings("ignore:::lightning")
 def test_a_resumed_run_with_validation_matches_a_plain_loop(tmp_path):
+    import lightning  # slow, so only the process that runs this test imports it
+
+    class Robust(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            torch.manual_seed(0)
+            self.network = nn.Linear(4, 2)
+            self.smoothed = ARKS(size=0.1, bounds=(0, 1), reduction="none", steps=2)
+            self.worst_case = RobustLoss("kl:0.5", group_counts=[3, 1])
+
+        def training_step(self, batch):
+            x, y, groups = batch
+            return self.worst_case(self.smoothed(self.network, x, y), groups)
+
+        def validation_step(self, batch):
+            self.log("worst_case", self.training_step(batch))
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), lr=0.5)
+
     torch.manual_seed(1)
     data = torch.utils.data.TensorDataset(
         torch.rand(24, 4), torch.arange(24) % 2, torch.arange(24) % 3 - 1
