@@ -12,6 +12,7 @@ import numpy as np
 import peers
 from harness import HERE, best_times, publish
 from synthetic import gaussian, text
+from threadpoolctl import threadpool_limits
 
 import shiftproof as sp
 
@@ -85,6 +86,26 @@ def large():
     ]
     header = ["Fit", "Seconds", "÷ scikit-learn's plain two-class fit", "Extra peak memory ÷ X"]
     publish("linear-large", header, rows, note="1,000,000 × 50.")
+
+
+def threads():
+    def limited(count, run):
+        with threadpool_limits(count):
+            run()
+
+    X, y = gaussian(1_000_000, 50)
+    runs = {
+        "`kl:0.5` by class": fitter(X, y),
+        "`cvar:0.8` by sample": fitter(X, y, shift="cvar:0.8", by="sample"),
+        "`kl:0.5`, 10,000 groups": fitter(X, y, np.arange(len(y)) % 10_000, by="group"),
+        "`X @ w`": partial(np.matmul, X, X[0]),
+    }
+    rows = []
+    for name, run in runs.items():
+        one, two = best_times({count: partial(limited, count, run) for count in (1, 2)}).values()
+        rows.append([name, f"{one:.3f}", f"{two:.3f}", f"{one / two:.2f}"])
+    header = ["Work", "Seconds on one thread", "On two", "Times faster"]
+    publish("linear-threads", header, rows, note="1,000,000 × 50.")
 
 
 def shapes():
@@ -163,6 +184,6 @@ def start():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (conic, large, shapes, growth, path, start)}
+    parts = {part.__name__: part for part in (conic, large, threads, shapes, growth, path, start)}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -34,9 +34,9 @@ def measure(name, X, y):
         with threadpool_limits(threads):
             times = best_times(runs | plain | others, repeats=3 if y.max() > 1 else 7)
         ours, solver = times["ours"], min(plain, key=times.get)
-        ratios = [
-            ours / times[peer] if peer in times else None for peer in (solver, "default", "glum")
-        ]
+        times["faster"] = min(times[peer] for peer in [*plain, *others])
+        compared = "faster", solver, "default", "glum"
+        ratios = [ours / times[peer] if peer in times else None for peer in compared]
         rows[threads] = ours, solver, ratios, ours / times["pass"], error
     return rows
 
@@ -48,21 +48,21 @@ def main():
     for name in paper_data.LARGE:
         task = paper_data.load(folder, name)
         results[name] = measure(name, scale(task.X), task.y)
-    header = ["Dataset", "Our ms", "÷ scikit-learn", "Its faster solver", "÷ its default", "÷ glum"]
-    header += ["÷ one X @ w", "Our relative error"]
+    header = ["Dataset", "Our ms", "÷ the faster peer", "÷ scikit-learn", "÷ its default", "÷ glum"]
+    header += ["scikit-learn's solver", "÷ one X @ w", "Our relative error"]
     for threads in (1, 2):
         rows, all_ratios = [], []
         for name, result in results.items():
             ours, solver, ratios, passes, error = result[threads]
-            first, *others = ("" if ratio is None else f"{ratio:.2f}" for ratio in ratios)
+            cells = ["" if ratio is None else f"{ratio:.2f}" for ratio in ratios]
             rows.append(
-                [name, f"{1e3 * ours:.0f}", first, solver, *others, f"{passes:.0f}", f"{error:.0e}"]
+                [name, f"{1e3 * ours:.0f}", *cells, solver, f"{passes:.0f}", f"{error:.0e}"]
             )
             all_ratios.append(ratios)
-        first, *others = (
+        means = (
             f"**{gmean([*filter(None, column)]):.2f}**" for column in zip(*all_ratios, strict=True)
         )
-        rows.append(["**geometric mean**", "", first, "", *others, "", ""])
+        rows.append(["**geometric mean**", "", *means, "", "", ""])
         publish(f"linear-speed-{threads}", header, rows, note=f"Threads: {threads}.")
 
 

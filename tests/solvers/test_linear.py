@@ -14,6 +14,7 @@ from sklearn.preprocessing import scale
 import shiftproof as sp
 from shiftproof._solvers.linear import curvature, prepare
 from shiftproof._solvers.linear import solve as linear
+from shiftproof._solvers.newton.metric import Metric
 from tests import conic
 
 pytestmark = pytest.mark.filterwarnings(
@@ -89,6 +90,48 @@ def test_cheap_hessians_reach_the_same_optimum(monkeypatch, form, by, by_group):
     X, *rest = problem(3, 0, n_rows=80)
     options = {"by": by, "shift": "chi2:0.2", "loss": "log_loss", "alpha": 1e-2}
     fit_and_check(X, *rest, features=sparse.csr_array(X), **options)
+
+
+@pytest.mark.parametrize("shift", [*SHIFTS, "kl:3", "worst"])
+@pytest.mark.parametrize(
+    ("loss", "n_classes", "alpha", "is_wide"),
+    [("log_loss", 2, 1e-2, True), ("log_loss", 3, 1e-3, False), ("squared_error", 0, 0.0, False)],
+)
+def test_groups_without_gradients_of_their_own(monkeypatch, shift, loss, n_classes, alpha, is_wide):
+    """Wide rows let the fit make many groups' losses equal, which is a kink of the worst case."""
+    monkeypatch.setattr(prepare, "_affords_group_gradients", lambda *_: False)
+    X, y, _, weights = problem(n_classes, 3, n_rows=60)
+    if is_wide:
+        monkeypatch.setattr(curvature, "MAX_FULL", 0)
+        X = np.hstack([X, np.eye(60)])
+    options = {"by": "group", "shift": shift, "loss": loss, "alpha": alpha}
+    fit_and_check(X, y, np.arange(60) % 15, weights, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"l1_ratio": 0.5}, {"signs": [1, 0, -1, -1, 1, 0, 0, 1]}])
+def test_empty_sparse_columns_get_zeros(options):
+    narrow, y, *_ = problem(2, 0)
+    X = np.zeros((len(y), 8))
+    X[:, [1, 2, 4, 7]] = narrow
+    model = sp.RobustClassifier(alpha=0.01, tol=1e-10, warm_start=True, **options)
+    expected = model.fit(X, y).coef_
+    assert_allclose(model.fit(sparse.csr_array(X), y).coef_, expected, atol=1e-5)
+    assert model.n_iter_ <= 1
+    assert not model.coef_[0, [0, 3, 5, 6]].any()
+
+
+def test_limited_memory_metric_is_the_bfgs_update_of_its_last_pairs():
+    rng = np.random.default_rng(0)
+    root = rng.normal(size=(6, 6))
+    pairs = [(step, root.T @ root @ step) for step in rng.normal(size=(5, 6))]
+    metric = Metric(lambda vectors: 2 * vectors, size=6, memory=3, rescale=False)
+    for pair in pairs:
+        metric.learn(*pair)
+    inverse = 2 * np.eye(6)
+    for step, change in pairs[-3:]:
+        side = np.eye(6) - np.outer(step, change) / (step @ change)
+        inverse = side @ inverse @ side.T + np.outer(step, step) / (step @ change)
+    assert_allclose(metric(np.eye(6)), inverse, atol=1e-10)
 
 
 @pytest.mark.parametrize(

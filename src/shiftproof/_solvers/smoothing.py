@@ -131,6 +131,13 @@ class Smoothed(ABC):
         """The terms of the Hessian of ``value``. One of another form overrides `roots` instead."""
         raise NotImplementedError
 
+    def potentials(self, losses: Floats) -> Floats | None:
+        """The gradient at this mix of the penalty that the temperature scales, if it is known.
+
+        It is given up to a constant. Losses equal to it, times the temperature, call for this mix.
+        """
+        return None
+
     def roots(self, losses: Floats, p: Floats, slopes: Floats) -> list[Floats]:
         """The `Sensitivity.root` of each term."""
         return [term.root(p, slopes) for term in self.sensitivities(losses)]

@@ -184,6 +184,9 @@ class SoftTail(Smoothed):
     def ratios(self, losses: Floats) -> Floats:
         return _sigmoid(losses - self.threshold, self.temperature) / self.fraction
 
+    def potentials(self, losses: Floats) -> Floats:
+        return (losses - self.threshold) / self.temperature
+
     def sensitivities(self, losses: Floats) -> list[Sensitivity]:
         outer = _sigmoid(-np.abs(losses - self.threshold), self.temperature)
         weights = outer * (1 - outer) / (self.temperature * self.fraction)
@@ -200,6 +203,9 @@ class Blend(Smoothed):
 
     def ratios(self, losses: Floats) -> Floats:
         return self.share * self.moved.ratios(losses) + (1 - self.share) * self.kept.ratios(losses)
+
+    def potentials(self, losses: Floats) -> Floats | None:
+        return self.kept.potentials(losses)  # both parts have the same temperature
 
     def sensitivities(self, losses: Floats) -> list[Sensitivity]:
         return [

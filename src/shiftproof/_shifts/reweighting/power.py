@@ -165,6 +165,11 @@ class Tilted(Smoothed):
         g: Floats = self.family.tilt(np, self.tilt * (losses - self.top))[0]
         return g / self.mass
 
+    def potentials(self, losses: Floats) -> Floats:
+        family = self.family
+        inverse_multiplier: float = family.scale * self.tilt / self.mass ** (family.power - 1)
+        return inverse_multiplier * (losses - self.top)
+
     def sensitivities(self, losses: Floats) -> list[Sensitivity]:
         weights = self.family.tilt(np, self.tilt * (losses - self.top))[1] * (self.tilt / self.mass)
         constraints = np.ones((1 + self.binding, losses.size))

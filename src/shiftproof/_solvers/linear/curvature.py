@@ -105,7 +105,7 @@ class Curvature:
         self._builds = self._builds + 1
         if self._builds % 12 == 0:
             self._draws = min(2 * self._draws, self._all)
-        memory = int(np.clip(2e7 // self._objective.size, 5, 15))
+        memory = int(np.clip(6e6 // self._objective.size, 5, 15))
         rescale = self.form != "full"
         solve: Solve
         if self._objective.kinks is not None:
@@ -123,7 +123,10 @@ class Curvature:
             solve = partial(np.multiply, 1 / self._diagonal(scored, ratios))
         centred = self._objective.without_common_score
         self.metric = Metric(
-            lambda vectors: centred(solve(centred(vectors))), memory=memory, rescale=rescale
+            lambda vectors: centred(solve(centred(vectors))),
+            size=self._objective.size,
+            memory=memory,
+            rescale=rescale,
         )
 
     def _base(self, scored: Held, ratios: Ratios) -> Floats:

@@ -7,7 +7,6 @@ all of them. The draws are evenly spaced rather than random, so fits are reprodu
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -181,7 +180,7 @@ def _feature_reader(rows: Rows, sampling: Sampling, n_samples: int) -> Callable[
     every = np.arange(len(rows))
     for part in _chunks(len(rows), width):
         scaled[part] = scale(every[part])
-    return partial(scaled.take, axis=0)
+    return lambda index: scaled.take(index, axis=0)
 
 
 def _add_all_pairs(

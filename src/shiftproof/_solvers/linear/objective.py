@@ -128,8 +128,13 @@ class Objective(Shape):
 
     def ridge_conjugate(self, pull: Floats) -> float:
         """The most that a linear ``pull`` on the coefficients can gain against the ridge."""
-        held = self.penalty_hessian > 0
-        return float(pull[held] @ (pull[held] / self.penalty_hessian[held])) / 2
+        return float(pull @ (pull * self._inverse_ridge)) / 2
+
+    @cached_property
+    def _inverse_ridge(self) -> Floats:
+        ridge = self.penalty_hessian
+        inverse: Floats = np.divide(1, ridge, out=np.zeros_like(ridge), where=ridge > 0)
+        return inverse
 
     def score(self, x: Floats, smoothing: float) -> Held:
         """Each partition's ``Scored`` at ``x``."""

@@ -201,13 +201,16 @@ class SmoothedProblem(LinearProblem[SmoothedPoint]):
             data, data.keep(LocalSample, losses, self._shares), self.objective.n_rows
         )
 
+    def _group_sample(self, losses: Floats) -> LossSample:
+        return LocalSample(losses, self.objective.mix)
+
     def evaluate(self, x: Floats, temperature: float, near: SmoothedPoint | None) -> SmoothedPoint:
         objective = self.objective
         scored, sums = self._score(x, temperature)
         if objective.group_weights is None:
             sample = self._sample(objective.data.keep(attrgetter("losses"), scored))
         else:
-            sample = LocalSample(sums[0], objective.mix)
+            sample = self._group_sample(sums[0])
         guess = None if near is None else near.adversary
         adversary = objective.shift.smoothed(sample, temperature, guess)
         return SmoothedPoint(x, adversary.value + objective.penalty_at(x), scored, sums, adversary)

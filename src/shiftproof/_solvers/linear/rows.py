@@ -48,7 +48,8 @@ class Part(Sized):
         return [self._take(slice(*ends)) for ends in pairwise(cuts)]
 
     def _take(self, rows: slice) -> "Part":
-        weights, codes = (None if v is None else v[rows] for v in (self.weights, self.codes))
+        weights = None if self.weights is None else self.weights[rows]
+        codes = None if self.codes is None else self.codes[rows]
         return Part(self.X[rows], self.y[rows], weights, codes)
 
 
@@ -148,12 +149,11 @@ def arrange(part: Part, n_scores: int, by_group: bool) -> Rows:
     if by_group and n_rows:
         assert codes is not None
         n_groups = int(codes.max()) + 1
-        if _masks_are_cheap(X, n_groups, n_scores):
-            pass
-        elif n_scores == 1 and not sparse.issparse(X):
+        are_many = not _masks_are_cheap(X, n_groups, n_scores)
+        if are_many and n_scores == 1 and not sparse.issparse(X):
             # Every block yields all the groups' gradients, so it must hold many rows of each.
             cuts = np.arange(0, n_rows, max(4 * size, 8 * n_groups))
-        else:
+        elif are_many:
             # NumPy sorts 16-bit keys in linear time.
             order = np.argsort(codes.astype(np.min_scalar_type(n_groups)), kind="stable")
             X, y, weights, codes = take_rows(X, order), y[order], weights[order], codes[order]

@@ -13,7 +13,9 @@ from ..data import Data, Held, LocalData
 from ..newton.descent import Descent, minimise
 from ..smoothing import MixSet
 from ..threads import one_blas_pool, threads_in_place_of_blas
+from .columns import UsedColumns
 from .duality import certify
+from .multipliers import MultiplierProblem
 from .objective import Baseline, Objective
 from .prepare import partition, prepare
 from .problems import GroupProblem, LinearProblem, Outcome, SmoothedProblem
@@ -29,9 +31,13 @@ def solve_in_memory(
     rows: Part, n_groups: int, loss: Loss, shift: MixSet, path: Sequence[Settings]
 ) -> list[LinearFit]:
     """:func:`solve_linear` for rows in this process, which are shared out among its threads."""
+    if used := UsedColumns.of(rows.X):
+        rows = replace(rows, X=used.narrow_matrix(rows.X))
+        path = [used.narrow_settings(settings) for settings in path]
     parts = partition(rows, n_groups, loss)
     with threads_in_place_of_blas(len(parts.parts)) as threads:
-        return list(solve_linear(LocalData(threads), parts, n_groups, loss, shift, path))
+        fits = solve_linear(LocalData(threads), parts, n_groups, loss, shift, path)
+        return [used.widen(fit) if used else fit for fit in fits]
 
 
 def solve_linear(
@@ -84,21 +90,21 @@ def _descend(
     """``start`` and ``mix`` are guesses of the minimiser and its worst mix."""
     baseline = objective.baseline()
     temperature = _FIRST_TEMPERATURE * baseline.loss
-    sample = subsample(objective, settings) if start is None else None
-    if sample is None:
-        problem = _problem(objective, settings, baseline, mix)
-        start = baseline.x if start is None else start
-        return problem, minimise(problem, start, temperature, max_iter=settings.max_iter)
-    # Solving the subsample beyond its own sampling error would gain nothing.
-    rough = replace(settings, tol=3 * sample.size / sample.n_rows, max_iter=30)
-    coarse, first = _descend(sample, rough, None, None)
-    assert coarse.last is not None
-    start = first.point.x + first.converged * coarse.last.direction  # that step is already paid
-    is_alike = sample.n_groups == objective.n_groups
-    mix = coarse.mix if is_alike and isinstance(coarse, GroupProblem) else None
-    problem = _problem(objective, settings, baseline, mix)
     near = None
-    if is_alike:
+    sample = subsample(objective, settings) if start is None else None
+    if sample is not None:
+        # Solving the subsample beyond its own sampling error would gain nothing.
+        rough = replace(settings, tol=3 * sample.size / sample.n_rows, max_iter=30)
+        coarse, first = _descend(sample, rough, None, None)
+        assert coarse.last is not None
+        start = first.point.x + first.converged * coarse.last.direction  # that step is already paid
+        if sample.n_groups and isinstance(coarse, GroupProblem):
+            mix = coarse.mix
+    start = baseline.x if start is None else start
+    problem = _problem(objective, settings, baseline, mix)
+    if isinstance(problem, MultiplierProblem):
+        return problem, problem.minimise(start, settings.max_iter)
+    if sample is not None and sample.n_groups == objective.n_groups:
         temperature, near = _next_temperature(problem, start, sample, first)
     return problem, minimise(problem, start, temperature, max_iter=settings.max_iter, near=near)
 
@@ -108,6 +114,8 @@ def _problem(
 ) -> LinearProblem[Any]:
     if objective.by_group:
         return GroupProblem(objective, settings.tol, baseline, mix)
+    if MultiplierProblem.suits(objective):
+        return MultiplierProblem(objective, settings.tol, baseline)
     return SmoothedProblem(objective, settings.tol, baseline)
 
 

@@ -96,7 +96,7 @@ def minimise(
             taken = None
             failures = 0
         else:
-            point, taken = _search_line(problem, point, step, temperature)
+            point, taken = search_line(problem, point, step, temperature)
             failures = 0 if taken else failures + 1
 
 
@@ -116,7 +116,7 @@ def _follow_path(
     return ahead if ahead.value < stay.value else stay
 
 
-def _search_line(problem: Problem[P], point: P, step: Step, temperature: float) -> tuple[P, float]:
+def search_line(problem: Problem[P], point: P, step: Step, temperature: float) -> tuple[P, float]:
     """Find a length that meets Goldstein's conditions. Zero means that nothing decreases.
 
     A step that stops well short of a kink would teach the next Hessian nothing about it.

@@ -1,7 +1,7 @@
 """Inverses of approximate Hessians: factored ones, and quasi-Newton corrections on top of them."""
 
-from collections import deque
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.linalg import LinAlgError, get_lapack_funcs
@@ -53,29 +53,47 @@ class Factor:
 class Metric:
     """A base inverse Hessian with limited-memory BFGS corrections.
 
-    ``rescale`` fits the base's overall size to the latest step, which a crude base needs.
+    ``rescale`` fits the base's overall size to the latest step, which a crude base needs. The
+    corrections are applied in their compact form (Byrd, Nocedal and Schnabel, 1994), which reads
+    the stored vectors in four matrix products.
     """
 
-    def __init__(self, base: Solve, *, memory: int, rescale: bool) -> None:
-        self._base = base
+    def __init__(self, base: Solve, *, size: int, memory: int, rescale: bool) -> None:
+        self.base = base
         self._rescale = rescale
         self._size = 1.0
-        self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=memory)
+        # Each new pair takes the row of the oldest.
+        self._steps = np.empty((memory, size))
+        self._changes = np.empty((memory, size))
+        self._n_learnt = 0
+        # stepᵢ·changeⱼ where pair i is not newer than pair j, else zero; and its inverse.
+        self._products = np.zeros((memory, memory))
+        self._inverse: Any = np.empty((0, 0))
 
     def learn(self, step: Floats, change: Floats) -> None:
         """Take in that moving by ``step`` changed the gradient by ``change``."""
-        if (curvature := float(step @ change)) > 0:
-            self._pairs.append((step, change, curvature))
-            if self._rescale:
-                self._size = curvature / float(change @ self._base(change[None])[0])
+        if not (curvature := float(step @ change)) > 0:
+            return
+        row = self._n_learnt % len(self._steps)
+        self._n_learnt += 1
+        count = min(self._n_learnt, len(self._steps))
+        # Steps shrink by orders of magnitude. At unit curvature the products stay well scaled.
+        np.multiply(step, curvature**-0.5, out=self._steps[row])
+        np.multiply(change, curvature**-0.5, out=self._changes[row])
+        self._products[row] = 0
+        self._products[:count, row] = self._steps[:count] @ self._changes[row]
+        self._inverse = np.linalg.inv(self._products[:count, :count])
+        if self._rescale:
+            self._size = curvature / float(change @ self.base(change[None])[0])
 
     def __call__(self, vectors: Floats) -> Floats:
-        vectors = vectors.copy()
-        parts = []
-        for step, change, curvature in reversed(self._pairs):
-            parts.append(vectors @ step / curvature)
-            vectors -= parts[-1][:, None] * change
-        vectors = self._size * self._base(vectors)
-        for step, change, curvature in self._pairs:
-            vectors += (parts.pop() - vectors @ change / curvature)[:, None] * step
-        return vectors
+        count = len(self._inverse)
+        if not count:
+            return self.base(vectors)
+        steps = self._steps[:count]
+        changes = self._changes[:count]
+        parts = vectors @ steps.T @ self._inverse.T
+        solved = self.base(vectors - parts @ changes)
+        solved *= self._size
+        solved += (parts - solved @ changes.T) @ self._inverse @ steps
+        return solved
