@@ -21,6 +21,8 @@ python kernel_release.py
 python audit_speed.py
 python files_reading.py
 python files_memory.py
+python one_row.py
+python growth.py
 python cluster.py
 OMP_NUM_THREADS=1 python torch_speed.py
 LIST
