@@ -31,8 +31,6 @@ KINDS = ["reweighting", "kernel", "transport", "covariate", "wrapping"]
 # Functions hand the shift on, so one of each kind will do for all but `audit`.
 ONE_OF_EACH = list(map(sp.as_shift, ["kl:0.1", "mmd:0.01", "wasserstein:0.01"]))
 FURTHER = list(map(sp.as_shift, ["marginal-cvar:0.8,columns=0", "trim:0.05+kl:0.1"]))
-FIRST_OF_KIND = ONE_OF_EACH + FURTHER
-SOLVERS = ("RobustClassifier", "RobustRegressor")
 # These go through the same code as those above, so the plainest estimator and `audit` will do.
 ALIKE = ["extremile:2", "conditional-cvar:0.9", "mot:0.01", "wasserstein:0.01+kl:0.1"]
 PAIRINGS = [
@@ -103,14 +101,11 @@ def test_the_table_lists_everything_that_takes_a_shift_and_by():
 @pytest.mark.filterwarnings("ignore::shiftproof.ShiftproofWarning")
 @pytest.mark.parametrize(("name", "shift", "allowed"), PAIRINGS)
 def test_a_pairing_works_or_points_to_one_that_does(name, shift, allowed):
-    # A wrapper treats `by` alike for all shifts of a kind, so the others need only one fit.
-    is_repeat = name.startswith("Robust") and name not in SOLVERS and shift not in FIRST_OF_KIND
     for by in ["class", "group", "group_and_class", "sample"] + ["auto"] * ("scorer" not in name):
         has_classes = "Regressor" not in name
         works = allowed in ("any", by) or (by == "auto" and allowed != "none")
         if works and (has_classes or "class" not in by):
-            if by == "auto" or not is_repeat:
-                assert np.isfinite(use(name, shift, by))
+            assert np.isfinite(use(name, shift, by))
             continue
         with pytest.raises(sp.InputError) as refusal:
             use(name, shift, by)
