@@ -140,6 +140,7 @@ class KernelMember(Learner):
         if calibration is not None:
             intercept = calibration.apply(intercept[:, None])[:, 0]
             solution = calibration.scale * solution
-        bumps = KernelTerm(centres, gamma, solution[: len(centres)])
-        linear = LinearTerm(self.limits, solution[len(centres) : -1])
+        # Copies are laid out as loaded arrays are, so that a saved model rounds alike.
+        bumps = KernelTerm(centres, gamma, solution[: len(centres)].copy())
+        linear = LinearTerm(self.limits, solution[len(centres) : -1].copy())
         return AdditiveModel(self.task.loss.link, intercept, (bumps, linear))

@@ -132,7 +132,7 @@ class Corrector:
         correction = Correction(problem.unit * coef[-1] - slope * centre, slope)
         if len(coef) == 1 or self.matrices is None:
             return correction
-        term = LinearTerm(FeatureRange.of(self.matrices.linear), problem.unit * coef[:-1])
+        term = LinearTerm(FeatureRange.of(self.matrices.linear), problem.unit * coef[:-1].copy())
         return replace(correction, terms=((1.0, term),))
 
     def _trees(self, rounds: int, rows: Indices) -> Correction:
