@@ -10,6 +10,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import shiftproof as sp
+from shiftproof._estimators.linear import training_set
 from shiftproof._solvers.linear import passes, prepare
 from tests.solvers.test_linear import problem
 
@@ -72,3 +73,11 @@ def test_a_fit_restores_the_limit_and_adds_no_threads_to_the_callers(scorers):
         assert len(scorers) == 1
         sp.RobustClassifier().fit(X, y)
         assert blas_threads() == before
+
+
+def test_a_missing_value_is_found_in_the_last_part_of_the_rows(monkeypatch):
+    monkeypatch.setattr(training_set, "_CHECKED_AT_ONCE", 50)
+    X, y, *_ = problem(2, 0)
+    X[-1, -1] = np.nan
+    with threadpool_limits(2), pytest.raises(ValueError, match="X contains NaN"):
+        sp.RobustClassifier().fit(X, y)

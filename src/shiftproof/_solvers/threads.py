@@ -60,7 +60,8 @@ def threads_in_place_of_blas(n_tasks: int) -> Iterator[Executor | None]:
     BLAS's own limit is the one that threadpoolctl, the environment and joblib's processes set.
     Outside the main thread, the caller is taken to be sharing out the cores already.
     """
-    count = min(n_tasks, max((pool["num_threads"] for pool in _blas().info()), default=1))
+    limits = [pool["num_threads"] for pool in _blas().info()] if n_tasks > 1 else []
+    count = min(n_tasks, max(limits, default=1))
     if count == 1 or current_thread() is not main_thread():
         yield None
         return

@@ -30,7 +30,7 @@ from ..._typing import Floats, Labels, Matrix
 from ..._validation import check_count, check_number, check_weights
 from .coefficients import check_signs
 from .diagnosis import diagnose
-from .training_set import FEATURES, Summary, training_set
+from .training_set import FEATURES, Summary, require_finite, training_set
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -143,7 +143,8 @@ class RobustLinear(BaseEstimator):
         """The training rows as scikit-learn validates them. A tensor may stay ``on_device``."""
         matrix = TensorMatrix.of(X) if on_device else None
         if matrix is None:
-            X, y = validate_data(self, to_host(X), y, **FEATURES)
+            X, y = validate_data(self, to_host(X), y, ensure_all_finite=False, **FEATURES)
+            require_finite(X, type(self).__name__)
             return X, y
         _, y = validate_data(self, _outline(matrix), y, ensure_all_finite=False)
         return matrix, y

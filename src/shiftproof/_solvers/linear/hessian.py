@@ -56,7 +56,7 @@ def score_hessians(
         for part in _chunks(len(index), width):
             features = features_of(index[part])
             features *= roots[part, None]
-            block += features.T @ features
+            block += np.dot(features.T, features)
     return blocks
 
 

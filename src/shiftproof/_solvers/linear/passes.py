@@ -10,7 +10,7 @@ from ..._losses.base import Loss
 from ..._typing import Floats
 from ..data import Data, Held, Sized
 from ..smoothing import LocalSample, Smoothed
-from .rows import Rows, linear_scores
+from .rows import Rows, linear_scores, weighted_sums
 
 # The adversary's q/p: one ratio per group, or a rule that gives each row's from its loss.
 Ratios = Floats | Smoothed
@@ -96,7 +96,7 @@ def chain(rows: Rows, slopes: Floats, weights: Floats) -> Floats:
     gradient = np.zeros((len(slopes), rows.X.shape[1] + 1))
     for block in rows.blocks:
         weighted = slopes[:, block.rows] * weights[block.rows]
-        gradient[:, :-1] += weighted @ block.features()
+        gradient[:, :-1] += weighted_sums(weighted, block.features())
         gradient[:, -1] += weighted.sum(axis=1)
     return gradient
 

@@ -1,6 +1,7 @@
 """Training rows held in one place, cut into blocks that stay in cache."""
 
 import math
+import operator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -13,7 +14,7 @@ from ..._typing import Floats, Indices, Matrix, Targets
 from ..data import Sized
 from ..sample import Sample
 
-_BLOCK_CELLS = 1 << 17
+_BLOCK_CELLS = 3 << 16
 _BLOCK_SCORES = 1 << 16
 _BLOCK_ROWS = 1 << 13
 _DEVICE_CELLS = 1 << 22
@@ -78,9 +79,7 @@ class Block:
         else:
             weighted = self.members[:, None, :] * slopes
             flat = weighted.reshape(-1, X.shape[0])
-            # With so few rows, a matrix product spends most of its time copying X.
-            products = [row @ X for row in flat] if len(flat) <= 3 else flat @ X
-            out[:, :, :-1] += np.reshape(products, (*out.shape[:2], -1))
+            out[:, :, :-1] += weighted_sums(flat, X).reshape(*out.shape[:2], -1)
             out[:, :, -1] += weighted.sum(axis=2)
 
 
@@ -102,10 +101,24 @@ class Rows(Sized):
         return dense(take_rows(self.X, index))
 
 
+def weighted_sums(weights: Floats, X: Matrix) -> Floats:
+    """weights @ X, for a few rows of weights."""
+    # `@` keeps other threads waiting when its result is small. `dot` does not, but copies a slice
+    # of an array that is stored by columns.
+    multiply = np.dot if _is_stored_by_rows(X) else operator.matmul
+    if len(weights) > 3 or not isinstance(X, np.ndarray):
+        return np.asarray(multiply(weights, X))
+    # With so few rows, a matrix product spends most of its time copying X.
+    return np.array([multiply(row, X) for row in weights])
+
+
+def _is_stored_by_rows(X: Matrix) -> bool:
+    return isinstance(X, np.ndarray) and X.flags.c_contiguous
+
+
 def take_rows(X: Matrix, index: Indices) -> Matrix:
     """X[index]. NumPy's `take` is quicker, but would first copy an array in any other order."""
-    is_by_rows = isinstance(X, np.ndarray) and X.flags.c_contiguous
-    return X.take(index, axis=0) if is_by_rows else X[index]
+    return X.take(index, axis=0) if _is_stored_by_rows(X) else X[index]
 
 
 def dense(matrix: Matrix) -> Floats:
