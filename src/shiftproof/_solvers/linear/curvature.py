@@ -22,6 +22,8 @@ from .passes import Ratios
 _ROWS_PER_PARAMETER = 32
 _FEWEST_DRAWS = 4000  # over all classes; fewer would save no time
 _SHARE_OF_PASS = 0.2  # what drawing more rows than those may cost
+
+_ROUGH = 1e-2  # a tolerance that a few steps meet, even with a noisy Hessian
 MAX_FULL = 6000  # parameters; the matrix then takes 290 MB
 _MAX_MISMATCH = 0.1  # squared relative error in the last step's change of gradient
 # Distances from where the Hessian was built, in its own norm and relative to the objective.
@@ -34,12 +36,14 @@ class Curvature:
 
     metric: Metric | Quadratic
 
-    def __init__(self, objective: Objective) -> None:
+    def __init__(self, objective: Objective, tol: float) -> None:
         self._objective = objective
         self._draws = max(
             _ROWS_PER_PARAMETER * objective.width, _FEWEST_DRAWS // objective.n_scores
         )
-        if objective.n_scores == 1:  # where a pass is dear, more draws cost less than a step
+        if tol > _ROUGH:
+            self._draws //= 4
+        elif objective.n_scores == 1:  # where a pass is dear, more draws cost less than a step
             affordable = _SHARE_OF_PASS * self._pass_seconds() / self._draw_seconds()
             self._draws = max(self._draws, int(affordable))
         self._all = objective.n_rows * objective.n_scores  # this many draws make it exact

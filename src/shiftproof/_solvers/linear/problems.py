@@ -73,7 +73,7 @@ class LinearProblem(ABC, Generic[E]):
         self.objective = objective
         self._tol = tol
         self.baseline = baseline
-        self._curvature = Curvature(objective)
+        self._curvature = Curvature(objective, tol)
         self._values: list[float] = []
         self.last: LastStep | None = None
 
