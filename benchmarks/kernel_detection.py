@@ -91,7 +91,7 @@ def bank(folder):
         verdict = "matters" if found["matters"] else "too small" if found["shifted"] else "no shift"
         columns = ", ".join(column["column"] for column in found["changes"][:3] if found["shifted"])
         rows.append(
-            [name, verdict, f"{found['pvalue']:.3f}", f"{found['effect_size']:.2f}", columns]
+            [name, verdict, f"{found['pvalue']:.2g}", f"{found['effect_size']:.2f}", columns]
         )
     publish("kernel-bank", ["Tables", "Verdict", "p", "Effect size", "Most changed"], rows)
 
