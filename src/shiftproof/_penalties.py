@@ -25,6 +25,10 @@ class Kinks(NamedTuple):
         """The function's value in each entry."""
         return self.slopes(x) * x
 
+    def rise(self, start: Floats, end: Floats) -> float:
+        """How much the function grows from one point to another."""
+        return float(np.sum(self.terms(end) - self.terms(start)))
+
     def excess(self, pull: Floats) -> Floats:
         """The soft threshold: the part of ``pull`` that the kinks cannot hold at zero."""
         return pull - np.clip(pull, self.below, self.above)

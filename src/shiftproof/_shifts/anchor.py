@@ -18,6 +18,7 @@ from .._spelling import group_option, option
 from .._typing import Floats
 from .._validation import check_number
 from .base import Shift, fit_mixes
+from .options import set_fields
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Anchor(Shift):
     takes_sparse_penalty = True
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "strength", check_number(self.strength, "strength"))
+        set_fields(self, strength=check_number(self.strength, "strength"))
 
     def default_radii(self) -> list[float]:
         return [2.0, 4.0, 8.0, 16.0, 32.0]

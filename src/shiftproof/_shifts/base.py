@@ -15,7 +15,7 @@ from .._errors import InputError
 from .._kernels.points import Points
 from .._losses.base import Loss
 from .._solvers.linear.results import LinearFit, Settings
-from .._solvers.linear.rows import Part
+from .._solvers.linear.rows import Part, linear_scores
 from .._solvers.program.linear import Task
 from .._solvers.sample import Sample
 from .._solvers.smoothing import LossSample, MixSet, Smoothed, worst_case
@@ -23,7 +23,7 @@ from .._solvers.smoothing import WorstCase as WorstCase
 from .._typing import Array, Floats, Namespace
 from .._validation import as_mix, check_number, check_vector
 from .adversary import Adversary
-from .options import COLUMN_OPTIONS, positions_of, text_of
+from .options import COLUMN_OPTIONS, positions_of, set_fields, text_of
 
 
 class DecisionProblem(Protocol):
@@ -270,7 +270,7 @@ class Ball(Reweighting):
     radius: float
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "radius", check_number(self.radius, "radius"))
+        set_fields(self, radius=check_number(self.radius, "radius"))
 
     @property
     def is_plain(self) -> bool:
@@ -284,6 +284,11 @@ def fit_mixes(
     from .._solvers.linear.solve import solve_in_memory
 
     return iter(solve_in_memory(Part.of(rows), len(rows.groups or ()), loss, shift, path))
+
+
+def row_losses(rows: Sample, loss: Loss, coef: Floats, intercept: Floats) -> Floats:
+    """Each row's loss under a linear model."""
+    return loss.value(linear_scores(rows.X, coef, intercept).T, rows.y)
 
 
 def top_loss(xp: Namespace, losses: Array, p: Array) -> Array:

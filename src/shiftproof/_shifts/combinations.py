@@ -8,6 +8,7 @@ from .._errors import InputError
 from .._solvers.kernel.sets import Combined
 from .base import Reweighting, Shift
 from .kernel.embedded import KernelShift
+from .options import set_fields
 from .text import as_shift
 
 
@@ -32,7 +33,7 @@ class Combination(KernelShift, Combined):
                     f"{family} has no method for '{member}', which is a {member.kind} shift. Use "
                     "it alone, or combine MMD(radius, support='perturbed') in its place."
                 )
-        object.__setattr__(self, "members", checked)
+        set_fields(self, members=checked)
 
     def __str__(self) -> str:
         return f"{self.name}({', '.join(map(str, self.members))})"

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ._example_losses import value_and_gradient
-from ._geometry import Cost, PerExample, clip_norm, per_example
+from ._geometry import Cost, PerExample, clip_norm, dots, per_example
 
 # A step of this many √bandwidth is long enough. Near a zero of the loss, the gradient of its
 # logarithm would ask for any length.
@@ -74,9 +74,9 @@ def ascend_in_box(
     direction = torch.zeros_like(x)
     reached = torch.zeros_like(scores)
     for step in range(1, steps + 1):
-        unmoved = scores - reached * _dots(direction, slope)
+        unmoved = scores - reached * dots(direction, slope)
         direction.add_(slope.sign(), alpha=size / math.sqrt(step)).clamp_(low, high)
-        predicted = unmoved[:, None] + _dots(direction, slope)[:, None] * fractions
+        predicted = unmoved[:, None] + dots(direction, slope)[:, None] * fractions
         reached = fractions[(gain_from(predicted) - prices).argmax(dim=1)]
         z = x.addcmul(per_example(reached.to(x), x), direction)
         scores, slope = value_and_gradient(score, z) if step < steps else (score(z), slope)
@@ -85,7 +85,3 @@ def ascend_in_box(
         best = torch.fmax(value, best)
     # Rounding may have left a feature just outside its bounds.
     return project(worst)
-
-
-def _dots(a: Tensor, b: Tensor) -> Tensor:
-    return (a * b).reshape(len(a), -1).sum(dim=1)

@@ -18,7 +18,7 @@ from ._example_losses import (
     example_scores,
     value_and_gradient,
 )
-from ._geometry import norms_of
+from ._geometry import dots, norms_of
 
 _ADJUSTMENT_RATE = 0.3
 _WIDEST = 1e4  # times the first bandwidth; bounds may put the size out of reach
@@ -129,7 +129,7 @@ def _shortest_lengths(attack: PGD, model: Model, x: Tensor, y: Tensor) -> Tensor
         _, slope = value_and_gradient(
             lambda z: example_scores(attack.loss_fn, frozen(z), targets), x.clone()
         )
-    harm = (slope * moves).reshape(len(x), -1).sum(dim=1)
+    harm = dots(slope, moves)
     # A feature that its bounds hold in place is no part of the way.
     lengths: Tensor = harm / norms_of(slope * (moves != 0))
     return lengths

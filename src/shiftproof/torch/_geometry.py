@@ -27,6 +27,11 @@ def norms_of(moves: Tensor) -> Tensor:
     return norms
 
 
+def dots(a: Tensor, b: Tensor) -> Tensor:
+    """Each example's inner product."""
+    return (a * b).reshape(len(a), -1).sum(dim=1)
+
+
 def clip_norm(moves: Tensor, limit: float | Tensor) -> Tensor:
     """Scale down the moves that are longer than ``limit``."""
     return moves * per_example((limit / norms_of(moves).clamp(min=1e-30)).clamp(max=1), moves).to(

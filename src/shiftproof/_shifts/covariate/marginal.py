@@ -10,14 +10,13 @@ from ..._data.groups import Groups
 from ..._errors import InputError
 from ..._losses.base import Loss
 from ..._solvers.linear.results import LinearFit, Settings
-from ..._solvers.linear.rows import linear_scores
 from ..._solvers.program.linear import Model, Task, fit_task
 from ..._solvers.sample import Sample
 from ..._solvers.smoothing import MixSet
 from ..._typing import Floats
 from ..._validation import as_mix, check_count, check_number
 from ..adversary import Adversary
-from ..base import fit_mixes
+from ..base import fit_mixes, row_losses
 from ..options import set_fields
 from ..reweighting.polytopes import CVaR
 from .base import Covariate, CovariateAdversary
@@ -105,7 +104,7 @@ class MarginalCVaR(Covariate):
         else:
             fits = fit_task(Task(grouped, loss, Model.mean_loss, mix=mixes), path)
         for fit in fits:
-            losses = loss.value(linear_scores(rows.X, fit.coef, fit.intercept).T, rows.y)
+            losses = row_losses(rows, loss, fit.coef, fit.intercept)
             mix = rows.shares * (fit.probabilities / grouped.shares)[cells.codes]
             yield replace(fit, group_losses=losses, probabilities=mix)
 

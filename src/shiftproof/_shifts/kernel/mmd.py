@@ -10,6 +10,7 @@ from ..._kernels.kernels import as_kernel
 from ..._kernels.points import check_points
 from ..._solvers.kernel.sets import KernelBall
 from ..._validation import check_choice, check_count, check_number, check_vector
+from ..options import set_fields
 from .embedded import KernelShift
 
 GENERATORS = ("uniform", "perturbed", "interpolated")
@@ -83,8 +84,7 @@ class MMD(KernelShift, KernelBall):
                 f"rank={self.rank} fixes the rank, which rank_tol={self.rank_tol} would choose. "
                 "Pass one of them, and max_rank to limit the choice."
             )
-        for name, value in checked.items():
-            object.__setattr__(self, name, value)
+        set_fields(self, **checked)
 
     def __repr__(self) -> str:
         options = [f"radius={self.radius!r}"]

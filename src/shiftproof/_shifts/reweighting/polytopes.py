@@ -20,6 +20,7 @@ from ..._solvers.smoothing import (
 from ..._typing import Array, Floats, Namespace
 from ..._validation import check_number
 from ..base import Ball, Reweighting, top_loss
+from ..options import set_fields
 from .power import KL, Tilted
 
 _FAR = 300.0  # temperatures; beyond it exp would slow down on subnormal numbers, and then overflow
@@ -74,7 +75,7 @@ class CVaR(Reweighting):
         fraction = check_number(self.fraction, "fraction", high=1.0)
         if fraction == 0:
             raise InputError("fraction=0 is not valid. Pass a number above 0, or use 'worst'.")
-        object.__setattr__(self, "fraction", fraction)
+        set_fields(self, fraction=fraction)
 
     @property
     def is_plain(self) -> bool:

@@ -1,5 +1,6 @@
 """What the shifts that move rows have in common."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -107,6 +108,11 @@ def affine_pieces(model: Model) -> list[tuple[Any, Node]]:
     return [
         (slope, model.scores[0] * slope + offset) for (slope,), offset in zip(*pieces, strict=True)
     ]
+
+
+def natural_order(loss: Loss) -> int:
+    """The power of the distance at which the loss grows: 2 for the squared error, otherwise 1."""
+    return 2 if math.isinf(loss.max_slope) else 1
 
 
 def is_piecewise_linear(loss: Loss) -> bool:

@@ -17,7 +17,7 @@ from ..._spelling import option
 from ..._typing import Floats
 from ..._validation import check_number
 from ..options import check_columns, set_fields
-from .base import Transport
+from .base import Transport, natural_order
 
 _EXCLUDED = -1e30  # added to a value to keep it out of a maximum
 
@@ -68,12 +68,12 @@ class Wasserstein(Transport):
         )
 
     def task(self, rows: Sample, loss: Loss) -> Task:
-        risk = self._second_order if math.isinf(loss.max_slope) else self._first_order
+        risk = self._second_order if natural_order(loss) == 2 else self._first_order
         return self._task(rows, loss, risk, self.radius)
 
     def check_loss(self, loss: Loss) -> None:
         super().check_loss(loss)
-        order = 2 if math.isinf(loss.max_slope) else 1
+        order = natural_order(loss)
         if self.order not in (None, order):
             other = "'absolute_error' or 'huber'" if order == 2 else "'squared_error'"
             raise InputError(

@@ -19,7 +19,7 @@ from ..._typing import Floats
 from ..._validation import check_number
 from ..options import check_columns, check_share, set_fields
 from ..reweighting.polytopes import CVaR
-from .base import Transport, affine_pieces, is_piecewise_linear
+from .base import Transport, affine_pieces, is_piecewise_linear, natural_order
 from .moves import check_order, steepest_move
 
 
@@ -74,7 +74,7 @@ class MOT(Transport):
 
     def check_loss(self, loss: Loss) -> None:
         super().check_loss(loss)
-        natural = 2 if math.isinf(loss.max_slope) else 1
+        natural = natural_order(loss)
         if self.order not in (None, natural) and not (
             is_piecewise_linear(loss) and loss.n_scores == 1
         ):
@@ -85,7 +85,7 @@ class MOT(Transport):
 
     def task(self, rows: Sample, loss: Loss) -> Task:
         distance = self.radius / self.move_cost
-        if math.isinf(loss.max_slope):
+        if natural_order(loss) == 2:
             return self._task(rows, loss, self._squared_error, math.sqrt(distance))
         if self.order == 2:
             return self._task(rows, loss, self._second_order, math.sqrt(distance))

@@ -26,7 +26,7 @@ from ..._spelling import option
 from ..._typing import Floats
 from ..._validation import check_number
 from ..options import check_columns, set_fields
-from .base import Transport, affine_pieces, is_piecewise_linear
+from .base import Transport, affine_pieces, is_piecewise_linear, natural_order
 
 _TAIL = 6.5  # standard deviations; the mass beyond is 4e-11
 _MAX_NODES = 5000
@@ -91,7 +91,7 @@ class Sinkhorn(Transport):
         budget = 0.5 / self.blur**2
         spread = model.norm * (self.blur * self.radius)
         scale = model.program.scale
-        if math.isinf(model.loss.max_slope):
+        if natural_order(model.loss) == 2:
             least = spread**2 * 2.0
             heat = model.program.multiplier(2 * least.value + scale / math.sqrt(budget))
             spare = heat - least

@@ -10,14 +10,14 @@ from ..._errors import InputError
 from ..._kernels.points import Points, as_generator
 from ..._losses.base import Loss
 from ..._solvers.linear.results import LinearFit, Settings
-from ..._solvers.linear.rows import dense, linear_scores
+from ..._solvers.linear.rows import dense
 from ..._solvers.program.linear import Model, Task, fit_task
 from ..._solvers.sample import Sample
 from ..._solvers.smoothing import LocalSample, LossSample, MixSet, Smoothed
 from ..._spelling import option
 from ..._typing import Array, Floats, Namespace
 from ..._validation import check_choice, check_count
-from ..base import DecisionProblem
+from ..base import DecisionProblem, row_losses
 from ..options import set_fields
 from .base import Wrapper
 
@@ -85,7 +85,7 @@ class Bayesian(Wrapper):
         mix = Averaged(self.shift, self.draws)
         task = Task(drawn, loss, Model.mean_loss, mix=mix)
         for fit in fit_task(task, path):
-            losses = loss.value(linear_scores(rows.X, fit.coef, fit.intercept).T, rows.y)
+            losses = row_losses(rows, loss, fit.coef, fit.intercept)
             yield replace(fit, group_losses=losses, probabilities=rows.shares)
 
     def linear_risk(self, rows: Sample, loss: Loss, coef: Floats, intercept: Floats) -> float:

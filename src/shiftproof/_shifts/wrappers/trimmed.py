@@ -8,11 +8,10 @@ import numpy as np
 
 from ..._losses.base import Loss
 from ..._solvers.linear.results import LinearFit, Settings
-from ..._solvers.linear.rows import linear_scores
 from ..._solvers.sample import Sample
 from ..._solvers.smoothing import MixSet, Unshifted, worst_case
 from ..._typing import Floats
-from ..base import fit_mixes
+from ..base import fit_mixes, row_losses
 from ..options import check_share, set_fields
 from .base import Wrapper
 
@@ -101,7 +100,7 @@ class Trimmed(Wrapper):
         self, rows: Sample, loss: Loss, coef: Floats, intercept: Floats
     ) -> tuple[Floats, Floats, Floats]:
         """The weight that each row keeps, and the loss and the share of each group or row."""
-        losses = loss.value(linear_scores(rows.X, coef, intercept).T, rows.y)
+        losses = row_losses(rows, loss, coef, intercept)
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights
         codes = np.zeros(len(rows), np.intp) if rows.groups is None else rows.groups.codes
         order = np.argsort(losses)

@@ -231,8 +231,7 @@ class SmoothedProblem(LinearProblem[SmoothedPoint]):
             assert kinks is not None
             target = solve_lasso(metric, gradient, point.x, kinks)
             direction = target - point.x
-            rise = np.sum(kinks.terms(target) - kinks.terms(point.x))
-            decrease = -float(gradient @ direction + rise)
+            decrease = -float(gradient @ direction + kinks.rise(point.x, target))
             bend = float(direction @ metric.times(direction))
         else:
             direction = -metric(gradient[None])[0]

@@ -41,17 +41,13 @@ class _Model:
     origin: Floats
     accuracy: float
 
-    def rise(self, start: Floats, end: Floats) -> float:
-        """How much the kinks add between two points."""
-        return float(np.sum(self.kinks.terms(end) - self.kinks.terms(start)))
-
     def evaluate(self, x: Floats, temperature: float, near: _Point | None) -> _Point:
         step = x - self.origin
         losses = self.losses + self.gradients @ step
         guess = None if near is None else near.adversary
         adversary = self.shift.smoothed(LocalSample(losses, self.p), temperature, guess)
         bent = self.hessian.times(step)
-        value = adversary.value + float(step @ bent) / 2 + self.rise(self.origin, x)
+        value = adversary.value + float(step @ bent) / 2 + self.kinks.rise(self.origin, x)
         return _Point(x, value, losses, adversary, bent)
 
     def step(self, point: _Point, taken: float | None) -> Step:
@@ -62,7 +58,7 @@ class _Model:
             hessian = hessian.plus(term.root(self.p, self.gradients))
         target = solve_lasso(hessian, gradient, point.x, self.kinks)
         direction = target - point.x
-        decrease = -float(gradient @ direction) - self.rise(point.x, target)
+        decrease = -float(gradient @ direction) - self.kinks.rise(point.x, target)
         return Step(direction, decrease, decrease, adversary.bound - adversary.risk)
 
     def centre(self, point: _Point, temperature: float) -> _Point:
@@ -118,7 +114,7 @@ class SparseStepper:
         self._last = point
         direction = point.x - x
         curvature = float(direction @ point.bent)
-        decrease = -point.adversary.bound - model.rise(x, point.x)
+        decrease = -point.adversary.bound - model.kinks.rise(x, point.x)
         self._last_gap = max(decrease - curvature / 2, 0.0) + result.gap
         mix = self._p * point.adversary.ratios(point.losses)
         return GroupStep(direction, mix / mix.sum(), decrease, curvature, self._last_gap)
@@ -136,7 +132,7 @@ class SparseStepper:
             direction = target - x
             losses = model.losses + model.gradients @ direction
             curvature = float(direction @ model.hessian.times(direction))
-            decrease = -float((ends @ losses).max()) - model.rise(x, target)
+            decrease = -float((ends @ losses).max()) - model.kinks.rise(x, target)
             regret = float((ends @ losses).max() - mix @ losses)
             if regret <= max(1e-3 * (decrease - curvature / 2), 1e-6 * model.accuracy):
                 break
