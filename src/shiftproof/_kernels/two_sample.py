@@ -105,7 +105,7 @@ def mmd_test(
     pooled = centred(pooled, kernels)
     bases = choose_bases(kernels, pooled, rank, rank_tol, _MAX_EXACT_ROWS, rng)
     tests = permutation_tests(kernels, bases, pooled, size, count, rng)
-    return min(tests, key=lambda test: (test.pvalue, -_surprise(test)))
+    return min(tests, key=lambda test: (test.pvalue, -_z_score(test)))
 
 
 def permutation_tests(
@@ -137,7 +137,7 @@ def permutation_tests(
     ]
 
 
-def _surprise(test: TwoSampleTest) -> float:
+def _z_score(test: TwoSampleTest) -> float:
     null = test.null_distribution
     return float((test.statistic - null.mean()) / (null.std() + 1e-100))
 

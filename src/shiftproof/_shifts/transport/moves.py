@@ -142,8 +142,8 @@ class KernelSmoothing(Transport):
         value, slopes, second, slack = kernel_transform(
             model.loss, score.value, y, norm.value, self.bandwidth, model.temperature
         )
-        bends = {(0, 0): second[0, 0], (0, 1): second[0, 1], (1, 1): second[1, 1]}
-        return model.mean(model.atom(Node(value, (score, norm), slopes, bends, slack)))
+        curvatures = {(0, 0): second[0, 0], (0, 1): second[0, 1], (1, 1): second[1, 1]}
+        return model.mean(model.atom(Node(value, (score, norm), slopes, curvatures, slack)))
 
 
 def check_order(order: object) -> None:

@@ -4,6 +4,8 @@ With z a row, d = z − centre and w the slope of one piece of the loss in z, th
 
     min over λ, γ ≥ 0 of  λ·spread² + γ·radius + CVaR at 1 − outliers of the largest over pieces of
         piece(z) − λ‖d‖² + (‖w − 2λd‖ − γ)₊² / (4λ).
+
+In the code, λ is ``spread_price`` and γ is ``move_price``.
 """
 
 import math
@@ -28,7 +30,7 @@ from ..options import check_share, set_fields
 from .base import Transport, affine_pieces, is_piecewise_linear
 
 
-class _Cloud(NamedTuple):
+class _Centred(NamedTuple):
     """The rows as seen from their centre. ``targets`` is zero for classes, which never move."""
 
     centre: Floats
@@ -105,28 +107,28 @@ class OutlierWasserstein(Transport):
         targets = np.zeros(len(X)) if loss.for_classes else rows.y - quantile(rows.y, 0.5)
         squares = np.vecdot(features, features) + targets**2
         capped = np.minimum(squares, quantile(squares, 1 - self.outliers))
-        spread = self.spread or math.sqrt(rows.shares @ capped) + self.radius or 1.0
-        cloud = _Cloud(centre, features, targets, squares, spread)
-        return Task(rows, loss, partial(self._risk, cloud))
+        spread = self.spread or (math.sqrt(rows.shares @ capped) + self.radius) or 1.0
+        centred = _Centred(centre, features, targets, squares, spread)
+        return Task(rows, loss, partial(self._risk, centred))
 
-    def _risk(self, cloud: _Cloud, model: Model) -> Node:
+    def _risk(self, centred: _Centred, model: Model) -> Node:
         program = model.program
-        unit = program.scale / cloud.spread
-        pull = program.multiplier(unit / cloud.spread)
-        risk = pull * cloud.spread**2
-        barriers = model.barrier(pull, unit / cloud.spread)
+        unit = program.scale / centred.spread
+        spread_price = program.multiplier(unit / centred.spread)
+        risk = spread_price * centred.spread**2
+        barriers = model.barrier(spread_price, unit / centred.spread)
         if self.radius:
-            price = program.multiplier(2 * unit + 2 * model.loss.max_slope * model.norm.value)
-            risk = risk + price * self.radius
-            barriers = barriers + model.barrier(price, unit)
+            move_price = program.multiplier(2 * unit + 2 * model.loss.max_slope * model.norm.value)
+            risk = risk + move_price * self.radius
+            barriers = barriers + model.barrier(move_price, unit)
         pieces = []
         for slope, piece in affine_pieces(model):
             if self.radius:
-                gain, move = _best_move(cloud, model, slope, pull, price)
+                gain, move = _best_move(centred, model, slope, spread_price, move_price)
                 pieces.append(model.atom(piece + gain, move))
             else:
                 pieces.append(model.atom(piece, lambda mass: model.along(0.0)))
-        rows = maximum(pieces, model.temperature) - pull * cloud.squares
+        rows = maximum(pieces, model.temperature) - spread_price * centred.squares
         if self.outliers:
             level = program.level(model.p @ rows.value)
             rows = level + positive_part(rows - level, model.temperature) / (1 - self.outliers)
@@ -141,36 +143,41 @@ class OutlierWasserstein(Transport):
 
 
 def _best_move(
-    cloud: _Cloud, model: Model, slope: Floats, pull: Node, price: Node
+    centred: _Centred, model: Model, slope: Floats, spread_price: Node, move_price: Node
 ) -> tuple[Node, Move]:
     """What a row gains by moving on a piece of this ``slope``, and the move."""
     moves_target = float(not model.loss.for_classes)
-    unit = model.program.scale / cloud.spread
-    outward = (model.scores[0] - model.score_at(cloud.centre) - cloud.targets) * slope
-    squares = (model.squared_norms + moves_target) * slope**2 + pull**2 * (4 * cloud.squares)
-    force = root(squares - pull * 4.0 * outward, 1e-9 * unit)
-    gain = _penalty(force - price, pull, model.barrier_weight, unit)
+    unit = model.program.scale / centred.spread
+    outward = (model.scores[0] - model.score_at(centred.centre) - centred.targets) * slope
+    squared_slope = (model.squared_norms + moves_target) * slope**2  # ‖w‖²
+    squares = squared_slope + spread_price**2 * (4 * centred.squares)
+    norm = root(squares - spread_price * 4.0 * outward, 1e-9 * unit)  # ‖w − 2λd‖
+    gain = _penalty(norm - move_price, spread_price, model.barrier_weight, unit)
 
     def move(mass: Floats) -> tuple[Floats, Floats]:
-        step = gain.slopes[0] / force.value
-        inward = 2 * pull.value * step
-        features = model.along(step * slope)[0] - inward[:, None] * cloud.features
-        return features, -moves_target * step * slope - inward * cloud.targets
+        step = gain.slopes[0] / norm.value
+        inward = 2 * spread_price.value * step
+        features = model.along(step * slope)[0] - inward[:, None] * centred.features
+        return features, -moves_target * step * slope - inward * centred.targets
 
     return gain, move
 
 
-def _penalty(net: Node, pull: Node, temperature: float, unit: float) -> Node:
-    """net₊²/(4·pull), smoothed as the least s²/(4·pull) − temperature·log(s − net).
+def _penalty(net: Node, spread_price: Node, temperature: float, unit: float) -> Node:
+    """net₊²/(4λ), smoothed as the least s²/(4λ) − temperature·log(s − net).
 
-    For a small pull this is nearly a constraint, which Newton's method must see from afar.
+    For a small λ this is nearly a constraint, which Newton's method must see from afar.
     """
-    product = 2 * pull.value * temperature  # of s and s − net
+    product = 2 * spread_price.value * temperature  # of s and s − net
     total = np.sqrt(net.value**2 + 4 * product)
     larger = (np.abs(net.value) + total) / 2
     s = np.where(net.value > 0, larger, product / larger)
-    distance = s / (2 * pull.value)
-    bend = distance / total
+    distance = s / (2 * spread_price.value)
+    curvature = distance / total
     value = s * distance / 2 - temperature * np.log(product / (s * unit))
-    bends = {(0, 0): bend, (0, 1): -2 * distance * bend, (1, 1): 4 * distance**2 * bend}
-    return Node(value, (net, pull), (distance, -(distance**2)), bends, temperature)
+    curvatures = {
+        (0, 0): curvature,
+        (0, 1): -2 * distance * curvature,
+        (1, 1): 4 * distance**2 * curvature,
+    }
+    return Node(value, (net, spread_price), (distance, -(distance**2)), curvatures, temperature)

@@ -130,8 +130,8 @@ class MOT(Transport):
         return model.program.multiplier(2 * least + typical)
 
     def _dual(self, model: Model, losses: Node, price: Node, spare: Node) -> Node:
-        heat = price * self.reweight_cost
-        tilted = heat * log_mean_exp(losses / heat, model.p)
+        kl_price = price * self.reweight_cost
+        tilted = kl_price * log_mean_exp(losses / kl_price, model.p)
         return (
             price * self.radius + tilted + model.barrier(spare, model.program.scale / self.radius)
         )

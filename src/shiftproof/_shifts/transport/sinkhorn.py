@@ -93,14 +93,14 @@ class Sinkhorn(Transport):
         scale = model.program.scale
         if natural_order(model.loss) == 2:
             least = spread**2 * 2.0
-            heat = model.program.multiplier(2 * least.value + scale / math.sqrt(budget))
-            spare = heat - least
-            rows = model.losses() * (heat / spare) + heat * log(heat / spare) / 2
+            tau = model.program.multiplier(2 * least.value + scale / math.sqrt(budget))
+            spare = tau - least
+            rows = model.losses() * (tau / spare) + tau * log(tau / spare) / 2
         else:
-            spare = heat = model.program.multiplier(spread.value * model.loss.max_slope * self.blur)
+            spare = tau = model.program.multiplier(spread.value * model.loss.max_slope * self.blur)
             moment = _logistic_moment if model.loss.smooth else _piecewise_moment
-            rows = heat * moment(model, spread, heat**-1)
-        return heat * budget + model.mean(model.atom(rows)) + model.barrier(spare, scale / budget)
+            rows = tau * moment(model, spread, tau**-1)
+        return tau * budget + model.mean(model.atom(rows)) + model.barrier(spare, scale / budget)
 
 
 def _piecewise_moment(model: Model, spread: Node, tilt: Node) -> Node:
@@ -139,7 +139,7 @@ def _logistic_moment(model: Model, spread: Node, tilt: Node) -> Node:
 
 def _tilted_moments(u: Floats, grid: Floats, spread: float, tilt: float) -> Floats:
     """log E exp(tilt·softplus(u + spread·ξ)), its gradient and its Hessian's upper triangle."""
-    loss, slope, bend = softplus(u + spread * grid[:, None])
+    loss, slope, curvature = softplus(u + spread * grid[:, None])
     weights = tilt * loss - grid[:, None] ** 2 / 2
     top = weights.max(axis=0)
     weights = np.exp(weights - top)
@@ -150,7 +150,7 @@ def _tilted_moments(u: Floats, grid: Floats, spread: float, tilt: float) -> Floa
     loss -= mean
     first = powers[:2] @ (weights * slope)
     in_u, in_c = tilt * first
-    in_uu, in_uc, in_cc = tilt * (powers @ (weights * (bend + tilt * slope * slope)))
+    in_uu, in_uc, in_cc = tilt * (powers @ (weights * (curvature + tilt * slope * slope)))
     in_ut, in_ct = first + tilt * (powers[:2] @ (weights * slope * loss))
     in_tt = (weights * loss * loss).sum(axis=0)
     value = top + np.log(total / np.exp(-(grid**2) / 2).sum())

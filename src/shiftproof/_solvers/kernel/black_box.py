@@ -22,8 +22,8 @@ from .losses import (
     GroupLosses,
     Losses,
     Saddle,
+    gap_scale,
     undecided,
-    yardstick,
 )
 
 _STEP = 1e-5  # of each entry's size: differences then err by about 1e-11, and 1e-6 in curvature
@@ -55,7 +55,7 @@ class _Tangent(NamedTuple):
     theta: Floats
     values: Floats
     slopes: Floats
-    bends: Floats
+    second_differences: Floats
     smooth: NDArray[np.bool_]
 
 
@@ -142,7 +142,7 @@ def solve_black_box(
                 best = trial
                 centre = tangent
                 size = max(float(np.abs(values).mean()), 1e-6 * first_size)
-        settled = predicted <= tol * yardstick(best.value, centre.values, first_size)
+        settled = predicted <= tol * gap_scale(best.value, centre.values, first_size)
         if settled and damping <= _LAST_DAMPING:
             break
         if settled or achieved > 0.5 * predicted:
@@ -165,14 +165,14 @@ def _solve_model(
 ) -> Saddle:
     """Solve for θ = centre + axes @ z, along axes that make the quadratic diagonal."""
     sizes = _sizes(centre)
-    bends, rotation = np.linalg.eigh(curvature * sizes * sizes[:, None])
+    eigenvalues, rotation = np.linalg.eigh(curvature * sizes * sizes[:, None])
     axes = sizes[:, None] * rotation
     losses: AtomLosses = AffineLosses(bundle.offsets + bundle.slopes @ centre, bundle.slopes @ axes)
     if decision.losses.mixer is not None:
         losses = GroupLosses(losses, decision.losses.mixer, smooth=len(bundle.offsets) == 1)
     # The centre may lie on a constraint, so the solver starts a little toward the first point.
     inside = bool(len(decision.limits)) * 0.1 * ((decision.start - centre) / sizes) @ rotation
-    ridge = np.maximum(bends, 0) + damping
+    ridge = np.maximum(eigenvalues, 0) + damping
     limits = decision.limits - decision.normals @ centre
     solved = method(Decision(losses, inside, ridge, decision.normals @ axes, limits))
     return replace(solved, theta=centre + axes @ solved.theta)
@@ -227,13 +227,14 @@ def _curvature(function: Callable[[Floats], Floats], at: _Tangent, weights: Floa
     rows = np.flatnonzero(at.smooth)
     weights = weights[rows]
     steps = np.diag(_STEP * _sizes(at.theta))
-    bends = weights @ at.bends[rows]
+    diagonal = weights @ at.second_differences[rows]
     # What rounding alone could produce is no curvature.
-    curved = np.flatnonzero(bends > 1e-14 * (weights @ np.abs(at.values[rows])))
+    curved = np.flatnonzero(diagonal > 1e-14 * (weights @ np.abs(at.values[rows])))
     hessian = np.zeros_like(steps)
-    hessian[curved, curved] = bends[curved]
+    hessian[curved, curved] = diagonal[curved]
     for i, j in combinations(curved, 2):
         both = function(at.theta + steps[i] + steps[j]) + function(at.theta - steps[i] - steps[j])
         along = weights @ (both - 2 * at.values)[rows]
-        hessian[i, j] = hessian[j, i] = np.nan_to_num(along - bends[i] - bends[j], posinf=0) / 2
+        mixed = np.nan_to_num(along - diagonal[i] - diagonal[j], posinf=0) / 2
+        hessian[i, j] = hessian[j, i] = mixed
     return hessian / np.outer(steps.diagonal(), steps.diagonal())

@@ -12,7 +12,7 @@ from ..newton.regularise import damping_diagonal, factorise
 from .compiler import Compiler
 from .geometry import Geometry
 from .interior import ATTAINABLE
-from .losses import AtomLosses, Decision, Rounded, Saddle, yardstick
+from .losses import AtomLosses, Decision, Rounded, Saddle, gap_scale
 from .sets import AnySet
 from .terms import Evaluation, Term
 
@@ -67,10 +67,10 @@ class _Composite:
         jacobian = np.zeros((len(losses.values), len(point.x)))
         jacobian[:, :n] = losses.jacobian
         gradient, hessian = worst.derive(jacobian)
-        walls = decision.normals.T / (decision.limits - decision.normals @ theta)
-        gradient[:n] += decision.ridge * theta + point.temperature * walls.sum(axis=1)
+        barrier_slopes = decision.normals.T / (decision.limits - decision.normals @ theta)
+        gradient[:n] += decision.ridge * theta + point.temperature * barrier_slopes.sum(axis=1)
         hessian[:n, :n] += losses.curvature(worst.mix) + np.diag(decision.ridge)
-        hessian[:n, :n] += point.temperature * walls @ walls.T
+        hessian[:n, :n] += point.temperature * barrier_slopes @ barrier_slopes.T
         hessian += np.diag(damping_diagonal(gradient, self.slopes / self.size, point.temperature))
         factor = factorise(hessian) if len(hessian) else None
         direction = -gradient if factor is None else -cho_solve(factor, gradient)
@@ -87,7 +87,7 @@ class _Composite:
     def scale(self, point: _Point) -> float:
         assert point.parts is not None
         upper = point.parts[1].bound + self.decision.penalty(point.x[: len(self.decision.start)])
-        return yardstick(upper, point.parts[0].values, self.size)
+        return gap_scale(upper, point.parts[0].values, self.size)
 
 
 def solve_composite(
@@ -103,7 +103,7 @@ def solve_composite(
     problem = _Composite(decision, term, max(tol, _FINEST), size, slopes)
     start = np.append(decision.start, np.zeros(compiler.size - n))
     descent = minimise(problem, start, size / 10, max_iter=max_iter)
-    point = _centre(problem, descent.point)
+    point = _polish(problem, descent.point)
     assert point.parts is not None
     theta = point.x[:n]
     worst = point.parts[1]
@@ -119,7 +119,7 @@ def solve_composite(
     )
 
 
-def _centre(problem: _Composite, point: _Point) -> _Point:
+def _polish(problem: _Composite, point: _Point) -> _Point:
     """Take full Newton steps while they help.
 
     The mix is a gradient of a sharply curved function, so it still moves after the value has

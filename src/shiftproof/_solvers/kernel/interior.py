@@ -18,7 +18,7 @@ from scipy.linalg import blas, cho_solve
 from ..._typing import Floats
 from ..newton.regularise import factorise
 from .cone import ConeScaling, inverse_reach, is_inside
-from .losses import AtomLosses, Decision, Pieces, Saddle, yardstick
+from .losses import AtomLosses, Decision, Pieces, Saddle, gap_scale
 
 _TO_BOUNDARY = 0.99
 # Rounding can stall the iteration short of a very small tolerance. This much is still converged.
@@ -107,7 +107,7 @@ def solve_interior(
         if best is None or found.gap < best.gap:
             best = found
             stalled = 0
-        scale = yardstick(best.value, pieces.values.max(axis=0), size)
+        scale = gap_scale(best.value, pieces.values.max(axis=0), size)
         settled = best.gap <= max(tol, ATTAINABLE) * scale
         if best.gap <= tol * scale or stalled > (2 if settled else 15) or iteration == max_iter:
             break
@@ -180,12 +180,16 @@ class _Newton:
         lower += prices @ (self.program.rules[:, :-1] @ point.theta - self.program.limits)
         residual = np.abs(self.gradient)
         n = len(point.theta)
-        doubt = residual[:n] @ (np.abs(point.theta) + lengths * abs(level + norms))
-        doubt += residual[n] * abs(level) + math.sqrt(residual[n + 1 :] @ residual[n + 1 :]) * norms
+        infeasibility = residual[:n] @ (np.abs(point.theta) + lengths * abs(level + norms))
+        infeasibility += (
+            residual[n] * abs(level) + math.sqrt(residual[n + 1 :] @ residual[n + 1 :]) * norms
+        )
         mix = q.reshape(self.pieces.values.shape).sum(axis=0)
         value = level + norms + decision.penalty(point.theta)
         gap = abs(level + norms - lower)
-        return Saddle(point.theta, weights, mix / mix.sum(), value, float(gap + doubt), 0, False)
+        return Saddle(
+            point.theta, weights, mix / mix.sum(), value, float(gap + infeasibility), 0, False
+        )
 
     def advance(self) -> tuple[_Point, Pieces] | None:
         """The next iterate, or None if rounding leaves no step to take."""
@@ -202,16 +206,16 @@ class _Newton:
         centre = (1 - length) ** 3 * gap / (len(point.slacks) + self.cone_weight * len(scalings))
         step = self._direction(factor, scalings, centre, predictor)
 
-        # Where the losses bend far more than their expansion said, the step is too long.
+        # Where the losses curve far more than their expansion said, the step is too long.
         length = min(1.0, _TO_BOUNDARY * point.reach(step))
-        bend = step.theta @ curvature @ step.theta
+        second_order = step.theta @ curvature @ step.theta
         slope = self.jacobian @ step.theta
         while length > 1e-9:
             moved = point.moved(step, length)
             pieces = self.program.decision.losses.pieces(moved.theta)
             if np.isfinite(pieces.values).all() and np.isfinite(pieces.jacobian).all():
                 error = (pieces.values - self.pieces.values).ravel() - length * slope
-                if moved.duals[: self.count] @ error <= length * (0.75 * bend + gap):
+                if moved.duals[: self.count] @ error <= length * (0.75 * second_order + gap):
                     return moved, pieces
             length /= 2
         return None

@@ -227,7 +227,7 @@ class Decision(Generic[L]):
         return float(self.ridge @ theta**2 / 2)
 
 
-def yardstick(value: float, losses: Floats, first_size: float) -> float:
+def gap_scale(value: float, losses: Floats, first_size: float) -> float:
     """What a gap is relative to: the value, unless signed losses cancel in it or all vanish."""
     return max(abs(value), 0.05 * float(np.abs(losses).mean()), 1e-6 * first_size)
 

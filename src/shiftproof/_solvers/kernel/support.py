@@ -14,8 +14,8 @@ from .sets import KernelBall
 
 _NOISE = 0.5  # of each column's standard deviation, for perturbed points
 _CANDIDATES = 2000
-_CLIMBERS = 100
-_CLIMB_STEPS = 40
+_ASCENT_STARTS = 100
+_ASCENT_STEPS = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,12 +85,12 @@ def find_peaks(
     They are climbed to from the ``seeds`` and from the best of many random points.
     """
     drawn = box.draw(_CANDIDATES, rng, overshoot=0.25)
-    best = np.argsort(-function(drawn))[:_CLIMBERS]
-    points = box.clip(seeds).join(drawn[best]).join(drawn[: _CLIMBERS // 2])
+    best = np.argsort(-function(drawn))[:_ASCENT_STARTS]
+    points = box.clip(seeds).join(drawn[best]).join(drawn[: _ASCENT_STARTS // 2])
     values = function(points)
     width = box.high - box.low
     lengths = np.full((len(points), 1), 0.05)
-    for _ in range(_CLIMB_STEPS):
+    for _ in range(_ASCENT_STEPS):
         slopes = _slopes(function, box, points, values)
         slopes /= np.maximum(np.linalg.norm(slopes, axis=1, keepdims=True), 1e-300)
         trial = box.clip(Points(points.coordinates + lengths * width * slopes, points.labels))

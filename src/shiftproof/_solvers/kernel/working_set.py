@@ -8,7 +8,7 @@ import numpy as np
 from ..._typing import Floats, Indices
 from .embedding import Embedding
 from .interior import ATTAINABLE, solve_interior
-from .losses import AtomLosses, Decision, Saddle, yardstick
+from .losses import AtomLosses, Decision, Saddle, gap_scale
 
 # The optimum uses about one atom per unknown. Up to this many times that, one solve is quicker.
 _DIRECT = 12
@@ -68,7 +68,7 @@ def solve_balls(
         losses, excess = _excess(decision.losses.take(checked), balls, part, checked)
         level = max(float(excess[np.searchsorted(checked, active)].max()), floor)
         missed = float(excess.max()) - level
-        scale = yardstick(part.value, losses, size)
+        scale = gap_scale(part.value, losses, size)
         is_met = missed <= max(tol, ATTAINABLE / 10) * scale
         # The first shortlist is arbitrary, and only has to give a solution that ranks the atoms.
         is_due = (is_met and accuracy == tol) if is_ranked else round_ >= 2
@@ -76,7 +76,7 @@ def solve_balls(
             checked = np.arange(len(mix))
             losses, excess = _excess(decision.losses, balls, part, slice(None))
             missed = float(excess.max()) - level
-            scale = yardstick(part.value, losses, size)
+            scale = gap_scale(part.value, losses, size)
             is_met = missed <= max(tol, ATTAINABLE / 10) * scale
             listed[:] = False
             listed[_largest(excess, n_listed)] = True

@@ -107,8 +107,9 @@ class LinearProblem(ABC, Generic[E]):
     ) -> None:
         if taken is not None and self.last is not None:
             x, before, _, expected = self.last
-            lesson = point.x - x, gradient - before, taken**2 * expected
-            if not self._curvature.revise(*lesson, taken, point.value):
+            step = point.x - x
+            change = gradient - before
+            if not self._curvature.revise(step, change, taken**2 * expected, taken, point.value):
                 return
         # This curvature bounds steps along flat directions, but is too slight to hide a real gap.
         damping = self.tolerance(point) / (self.baseline.unit**2 + float(point.x @ point.x))

@@ -48,9 +48,9 @@ class Block(NamedTuple):
 class Node:
     """A function of the nodes ``inputs``, to second order.
 
-    ``slopes`` has one derivative for each input. ``bends`` has the second derivatives for pairs
-    (i, j) of inputs with i ≤ j, and omits zeros. Where a kink was rounded off, ``slack`` is how far
-    the value may lie above the true function's tangent.
+    ``slopes`` has one derivative for each input. ``curvatures`` has the second derivatives for
+    pairs (i, j) of inputs with i ≤ j, and omits zeros. Where a kink was rounded off, ``slack`` is
+    how far the value may lie above the true function's tangent.
     """
 
     __array_ufunc__ = None  # so that NumPy leaves array * node to __rmul__
@@ -60,13 +60,13 @@ class Node:
         value: Any,
         inputs: Sequence["Node"] = (),
         slopes: Any = (),
-        bends: dict[tuple[int, int], Any] | None = None,
+        curvatures: dict[tuple[int, int], Any] | None = None,
         slack: Any = None,
     ) -> None:
         self.value = value
         self.inputs = inputs
         self.slopes = slopes
-        self.bends = bends or {}
+        self.curvatures = curvatures or {}
         self.slack = slack
         self._order = next(_creation)
 
@@ -81,7 +81,7 @@ class Node:
         return factors
 
     def blocks(self, adjoint: Any) -> list[Block]:
-        """Second derivatives that ``bends`` cannot express, times ``adjoint``."""
+        """Second derivatives that ``curvatures`` cannot express, times ``adjoint``."""
         return []
 
     def __lt__(self, other: "Node") -> bool:
@@ -109,15 +109,15 @@ class Node:
 
     def __pow__(self, power: float) -> "Node":
         slope = power * self.value ** (power - 1)
-        bend = power * (power - 1) * self.value ** (power - 2)
-        return self.chain(self.value**power, slope, bend)
+        curvature = power * (power - 1) * self.value ** (power - 2)
+        return self.chain(self.value**power, slope, curvature)
 
     __radd__ = __add__
     __rmul__ = __mul__
 
-    def chain(self, value: Any, slope: Any, bend: Any, slack: Any = None) -> "Node":
+    def chain(self, value: Any, slope: Any, curvature: Any, slack: Any = None) -> "Node":
         """A function of this node alone, given its value and two derivatives."""
-        return Node(value, (self,), (slope,), {(0, 0): bend}, slack)
+        return Node(value, (self,), (slope,), {(0, 0): curvature}, slack)
 
 
 class Linear(Node):
@@ -161,8 +161,8 @@ def hessian(weights: dict[Node, Any]) -> list[Block]:
     blocks = [block for node, weight in weights.items() for block in node.blocks(weight)]
     pairs: dict[tuple[Basis, Basis], Any] = defaultdict(float)
     for node, weight in weights.items():
-        for (i, j), bend in node.bends.items():
-            scale = weight * (bend if i == j else 2 * bend)
+        for (i, j), curvature in node.curvatures.items():
+            scale = weight * (curvature if i == j else 2 * curvature)
             for left, factor in node.inputs[i].jacobian.items():
                 scaled = scale * factor
                 for right, other in node.inputs[j].jacobian.items():

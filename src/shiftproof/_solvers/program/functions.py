@@ -119,10 +119,10 @@ def log_sum_exp(nodes: Sequence[Node]) -> Node:
     shares = np.exp(values - top)
     total = shares.sum(axis=0)
     shares /= total
-    return Node(top + np.log(total), nodes, shares, softmax_bends(shares))
+    return Node(top + np.log(total), nodes, shares, softmax_curvatures(shares))
 
 
-def softmax_bends(weights: Floats) -> dict[tuple[int, int], Any]:
+def softmax_curvatures(weights: Floats) -> dict[tuple[int, int], Any]:
     """The entries of diag(c) − c·cᵀ / sum(c), for each column c of ``weights``."""
     shares = weights / weights.sum(axis=0)
     pairs = combinations_with_replacement(range(len(weights)), 2)

@@ -15,7 +15,7 @@ from ..linear.rows import dense
 from ..sample import Sample
 from ..smoothing import MixSet, Unshifted
 from .expression import Basis, Linear, Node
-from .functions import Squares, Total, largest, log, root, softmax_bends
+from .functions import Squares, Total, largest, log, root, softmax_curvatures
 from .solve import Move, Program, Solution, solve_program
 
 _MAX_DENSE_SELECTOR = 50_000  # cells; below, a sparse matrix's overhead outweighs its savings
@@ -125,8 +125,8 @@ class Model:
         scores = scores or self.scores
         values = np.array([np.atleast_1d(score.value) for score in scores])
         value, slopes, curvature, slack = self.loss.expand(values, self.y, self.temperature)
-        bends = {(0, 0): curvature[0]} if len(scores) == 1 else softmax_bends(curvature)
-        return Node(value, scores, slopes, bends, slack)
+        curvatures = {(0, 0): curvature[0]} if len(scores) == 1 else softmax_curvatures(curvature)
+        return Node(value, scores, slopes, curvatures, slack)
 
     @cached_property
     def squared_norms(self) -> Node:

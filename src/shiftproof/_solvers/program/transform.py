@@ -32,7 +32,7 @@ class _Peak(NamedTuple):
     t: Floats
     f: Floats
     slope: Any
-    bend: Any
+    curvature: Any
 
 
 def norm_of(coef: Floats) -> float:
@@ -54,9 +54,9 @@ def kernel_transform(
     if len(sides) == 1:
         return sides[0]
     over, under = sides
-    excess, share, bend, slack = soft_hinge(over.value - under.value, max(smoothing, 1e-150))
+    excess, share, curvature, slack = soft_hinge(over.value - under.value, max(smoothing, 1e-150))
     jump = over.gradient - under.gradient
-    hessian = share * over.hessian + (1 - share) * under.hessian + bend * jump * jump[:, None]
+    hessian = share * over.hessian + (1 - share) * under.hessian + curvature * jump * jump[:, None]
     return Transform(under.value + excess, under.gradient + share * jump, hessian, slack)
 
 
@@ -89,9 +89,9 @@ def _logistic_peak(u: Floats, a: Any, sigma: float) -> _Peak:
     reach = a**2 * sigma / 2  # no score moves further, because f′/f is at most 1
 
     def equation(share: Floats) -> tuple[Floats, Floats, None]:
-        f, slope, bend = softplus(np.maximum(u + reach * share, -36.0))
+        f, slope, curvature = softplus(np.maximum(u + reach * share, -36.0))
         rate = slope / f
-        return share - rate, 1 + reach * np.maximum(rate**2 - bend / f, 0), None
+        return share - rate, 1 + reach * np.maximum(rate**2 - curvature / f, 0), None
 
     zeros = np.zeros_like(u)
     share = find_root(np, equation, zeros, (zeros, zeros + 1), tolerance=1e-13)[0]
@@ -103,9 +103,9 @@ def _envelope(peak: _Peak, sign: Any, a: Any, sigma: float) -> Transform:
     discount = np.exp(-np.minimum(peak.t**2 / sigma, 750.0))
     t = np.where(discount > 0, peak.t, 0.0)
     along = np.array([sign * np.ones_like(t), t])  # the derivatives of v
-    cross = along * (a * peak.bend - 2 * t * peak.slope / sigma)
+    cross = along * (a * peak.curvature - 2 * t * peak.slope / sigma)
     cross[1] += peak.slope
-    in_tt = np.maximum(peak.f * (4 * t**2 / sigma + 2) / sigma - a**2 * peak.bend, 1e-300)
+    in_tt = np.maximum(peak.f * (4 * t**2 / sigma + 2) / sigma - a**2 * peak.curvature, 1e-300)
     cross *= np.sqrt(discount / in_tt)
-    hessian = discount * peak.bend * along * along[:, None] + cross * cross[:, None]
+    hessian = discount * peak.curvature * along * along[:, None] + cross * cross[:, None]
     return Transform(discount * peak.f, discount * peak.slope * along, hessian, np.zeros_like(t))
