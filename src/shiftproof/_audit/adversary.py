@@ -9,7 +9,7 @@ from .._spelling import option
 def resolve_audit(
     shift: Shift | str, by: str, *, classification: bool, has_groups: bool
 ) -> tuple[Shift, str]:
-    """`resolve_shift` for a worst case that must follow from predictions."""
+    """Settle ``shift`` and ``by`` like `resolve_shift`, but refuse a shift that needs a model."""
     if shift != "auto" and as_shift(shift).needs_model:
         raise InputError(
             f"{option('shift', str(shift))} needs the model, so predictions alone cannot show its "

@@ -33,7 +33,7 @@ from .outcomes import Outcomes, evaluate
 from .paired import paired_difference
 from .report import AuditReport, check_limit
 from .slices import Slice, find_slices
-from .tally import Tally, cells_of, tally_rows
+from .tally import Tally, cells_of, tally_rows, times
 
 
 def audit(
@@ -141,6 +141,7 @@ def audit(
         )
         against = None if against is None else per_unit(against, exposure, "against")
     scores = y_pred if probabilities is None and loss.reads == "probabilities" else probabilities
+    # Whether one column of probabilities came without the name of its class.
     unnamed = scores is not None and losses is None and labels is None and not is_table(scores)
     columns = {"y_true": y_true, "y_pred": y_pred, "probabilities": probabilities, "losses": losses}
     columns |= {"sample_group": sample_group, "sample_weight": sample_weight}
@@ -148,8 +149,9 @@ def audit(
     if any(map(is_dask, columns.values())):
         from .partitioned import tally_partitions
 
-        for name in (name for name, value in in_memory.items() if value is not None):
-            raise InputError(f"{option(name)} needs all rows in memory. Compute them first.")
+        for name, value in in_memory.items():
+            if value is not None:
+                raise InputError(f"{option(name)} needs all rows in memory. Compute them first.")
         tally = tally_partitions(columns, loss=loss, labels=labels, cost=cost, shift=shift, by=by)
         report = report_from_tally(
             tally, shift=shift, by=by, confidence=confidence, limit=limit, pos_label=pos_label
@@ -255,7 +257,7 @@ def audit_outcomes(
     shift, by = resolve_audit(
         shift, by, classification=outcomes.classes is not None, has_groups=sample_group is not None
     )
-    mass = weights if counts is None else counts if weights is None else weights * counts
+    mass = times(weights, counts)
     group_name = column_name(sample_group)
     groups = shift.own_groups(Sample(X, None, mass))
     if groups is not None:
@@ -380,7 +382,10 @@ def _warn_if_unused(X: Any, report: AuditReport) -> None:
 
 
 def _unambiguous(report: AuditReport, unnamed_column: bool) -> AuditReport:
-    """One column of probabilities is the second class's, but many would mean the positive one's."""
+    """Return the report, unless it is unclear which class one column of probabilities is for.
+
+    Such a column is read as the second class's, but the caller may mean the positive class's.
+    """
     if unnamed_column and report.classes is not None and report.pos_label == report.classes[0]:
         first, second = report.classes.tolist()
         raise InputError(
@@ -394,6 +399,7 @@ def _unambiguous(report: AuditReport, unnamed_column: bool) -> AuditReport:
 def _configured(
     report: AuditReport, confidence: float, limit: float | None, pos_label: Any
 ) -> AuditReport:
+    """The report with these options, checked."""
     return replace(
         report,
         confidence=check_number(confidence, "confidence", high=1.0, exclusive=True),
@@ -414,8 +420,6 @@ def _row_report(
     """The report under a shift that needs more of the rows than their sums."""
     from .._data.arrays import take  # it loads scikit-learn, which takes a second
 
-    if X is not None and np.shape(X)[:1] != (outcomes.n_rows,):
-        raise InputError(f"X has {np.shape(X)[0]} rows, but y_true has {outcomes.n_rows}.")
     rows = np.arange(outcomes.n_rows) if weights is None else np.flatnonzero(weights)
     weights = take(weights, rows)
     classes = None if outcomes.true is None else encode(outcomes.true[rows])

@@ -61,9 +61,10 @@ def shuffled_worst_case(tally: Tally, by: str, cells: Cells, adversary: Adversar
         return tally.lowest
     rng = np.random.default_rng(0)
     floor = loss_range(tally)[0]
-    within_classes = by == "group_and_class"
+    # Rows are shuffled among the cells of one pool.
     pool = np.zeros(len(cells.labels), dtype=np.intp)
-    pool = cells.classes if within_classes and cells.classes is not None else pool
+    if by == "group_and_class" and cells.classes is not None:
+        pool = cells.classes
     w, wl, wll = (np.bincount(pool, x)[pool] for x in (cells.sums.w, cells.sums.wl, cells.sums.wll))
     mean = np.maximum(wl / w - floor, 1e-100)
     variance = np.maximum(wll / w - (wl / w) ** 2, 1e-20 * mean**2)

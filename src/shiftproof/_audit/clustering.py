@@ -50,6 +50,7 @@ def with_units(
 def _effects(
     tally: Tally, by: str, cells: Groups, units: Indices, w: Floats, losses: Floats
 ) -> DesignEffects:
+    """The design effects of the ``cells`` that ``by`` makes, from rows of positive weight."""
     parts = encode(units * len(cells) + cells.codes)  # a unit's rows in one cell
     part_unit, part_cell = np.divmod(parts.labels, len(cells))
 
@@ -68,7 +69,8 @@ def _effects(
     scores = residuals / np.sqrt(np.where(unit_variance > 0, unit_variance, 1.0))[part_cell]
     estimate = unit_variance / np.where(varies, row_variance, 1.0)
 
-    # Few units give a noisy variance: widen as Student's t does, on Satterthwaite's degrees.
+    # Few units give a noisy variance, so widen it as Student's t does, with Satterthwaite's
+    # degrees of freedom.
     n_units = np.bincount(part_cell)
     degrees = np.clip(3 / np.maximum(by_cell(scores**4), 1e-12), 1, np.maximum(n_units - 1, 1))
     widened = estimate * n_units / np.maximum(n_units - 1, 1)

@@ -102,17 +102,18 @@ def cross_val_audit(
     '5-fold validation on shuffled rows, stratified by class'
     """
     y, sample_weight = as_rates(y, sample_weight, exposure, classification=is_classifier(estimator))
-    trial = CrossValidation.of(
+    rows = Rows.checked(
+        X,
+        y,
+        sample_weight,
+        sample_group=sample_group,
+        groups=groups,
+        time=time,
+        sample_unit=sample_unit,
+    )
+    validation = CrossValidation.of(
         estimator,
-        Rows.checked(
-            X,
-            y,
-            sample_weight,
-            sample_group=sample_group,
-            groups=groups,
-            time=time,
-            sample_unit=sample_unit,
-        ),
+        rows,
         shift=shift,
         by=by,
         loss=loss,
@@ -120,7 +121,7 @@ def cross_val_audit(
         cv=cv,
         random_state=random_state,
     )
-    return trial.audit(
+    return validation.audit(
         estimator, params=params, n_jobs=n_jobs, cost=cost, pos_label=pos_label, limit=limit
     )
 
@@ -149,7 +150,7 @@ class CrossValidation:
         cv: Any,
         random_state: Any,
     ) -> Self:
-        """The arguments are `cross_val_audit`'s."""
+        """Check the arguments, which are those of `cross_val_audit`, and make the folds."""
         classification = is_classifier(estimator)
         loss = as_measure(loss, classification=classification)
         shift, by = resolve_audit(

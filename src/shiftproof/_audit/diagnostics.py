@@ -9,7 +9,7 @@ from .._typing import Floats, Indices, Mask
 from .metrics import auc_by_group
 from .outcomes import Outcomes
 
-MOST_CLASSES = 30  # that get a curve of their own
+_MOST_CLASSES = 30  # that get a curve of their own
 _MOST_ROWS = 200_000  # larger audits are summarised from a random sample
 _MOST_RESIDUALS = 50_000
 _SCORE_BINS = 400
@@ -105,7 +105,7 @@ class Residuals:
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """What the predictions allow of the following.
+    """The summaries that the kind of prediction allows. The others are empty or ``None``.
 
     ``scores`` has a table for each class against the rest, by its index. ``confidence`` sets the
     largest probability against whether it was right. ``confusion`` has a row for each true class,
@@ -135,13 +135,15 @@ def diagnose(
     assert sample.true is not None
     assert sample.predicted is not None
     confusion = None
-    if 2 < n_classes <= MOST_CLASSES:
+    if 2 < n_classes <= _MOST_CLASSES:
         pairs = np.bincount(sample.true * n_classes + sample.predicted, w, n_classes**2)
         confusion = pairs.reshape(n_classes, n_classes) / w.sum()
     table = sample.probabilities
     if table is None:
         return Diagnostics(confusion=confusion)
-    charted = range(n_classes) if confusion is not None else [] if positive is None else [positive]
+    charted = [] if positive is None else [positive]
+    if confusion is not None:
+        charted = list(range(n_classes))
     scores = {
         code: ScoreTable.of(table[:, code], sample.true == code, w)
         for code in charted
@@ -199,7 +201,7 @@ def _quantiles(values: Floats, levels: list[float], weights: Floats) -> Floats:
 
 
 def _spaced(scores: Floats) -> Floats:
-    """Scores at evenly spaced ranks, from the smallest, and at evenly spaced heights."""
+    """Scores at evenly spaced ranks, from the smallest, and at evenly spaced values."""
     ordered = np.sort(scores)
     by_rank = ordered[:: 1 + len(ordered) // _SCORE_BINS]
     places = np.searchsorted(ordered, np.arange(100) / 100)

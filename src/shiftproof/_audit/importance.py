@@ -57,8 +57,8 @@ def feature_importance(
     The result has a row for each ``column``, the most important first. ``importance`` is the rise
     in mean loss as a share of that loss, and ``margin`` is its 95% margin of error.
     ``by_environment`` lists the same rise in each of the ``environments``, and ``hurts`` counts
-    those in which it is clearly below zero. There is no result for very
-    wide tables.
+    those in which it is clearly below zero. The result is ``None`` for a very wide table, and if
+    the mean loss is zero.
     """
     if not 0 < frame.width <= MOST_COLUMNS:
         return None
@@ -74,7 +74,7 @@ def feature_importance(
     if environments is not None:
         groups = encode_columns(take(environments, rows), len(rows))
         names, means, scores = _by_environment(rises, w, groups)
-    # A column is said to hurt only if that is clear despite looking in every environment.
+    # Bonferroni's correction, since every environment is tested.
     z_hurts = -ndtri(0.025 / max(len(names), 1))
     table = {
         "column": frame.columns,

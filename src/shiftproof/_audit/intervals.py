@@ -47,7 +47,7 @@ class Evidence:
 
     @cached_property
     def standard_errors(self) -> Floats:
-        """Agresti–Coull: two more events of each kind keep a group without errors uncertain."""
+        """Agresti–Coull standard errors, under which a group without errors stays uncertain."""
         rate = (self.rate * self.trials + 2) / (self.trials + 4)
         return np.asarray(self.span * np.sqrt(rate * (1 - rate) / (self.trials + 4)))
 
@@ -67,8 +67,10 @@ def weigh_evidence(tally: Tally, cells: Cells) -> Evidence:
     sums = cells.sums
     total = cells_of(tally, "all").sums
     floor, ceilings = loss_range(tally)
-    ceiling = np.full(len(sums.w), ceilings.max())
-    ceiling = ceiling if cells.classes is None else ceilings[cells.classes]
+    if cells.classes is None:
+        ceiling = np.full(len(sums.w), ceilings.max())
+    else:
+        ceiling = ceilings[cells.classes]
 
     mean = cells.risks
     variance = np.maximum(sums.wll / sums.w - mean**2, 0.0)
@@ -81,10 +83,10 @@ def weigh_evidence(tally: Tally, cells: Cells) -> Evidence:
     units = np.maximum(rows / effects.share, 1.0)
     rows = np.maximum(rows / effects.risk, 1.0)
 
-    # The size of a typical loss, by its share of the total: 1 for errors.
-    height = float(total.wl[0] - floor * total.w[0])
-    square = float(total.wll[0] - floor * (total.wl[0] + height))
-    typical = min(max(square, 0.0) / height, tally.highest - floor) if height > 0 else 0.0
+    # A typical loss is Σℓ²/Σℓ, with ℓ measured from the floor. For errors it is 1.
+    excess = float(total.wl[0] - floor * total.w[0])
+    square = float(total.wll[0] - floor * (total.wl[0] + excess))
+    typical = min(max(square, 0.0) / excess, tally.highest - floor) if excess > 0 else 0.0
     span = np.where(np.isfinite(ceiling), ceiling - floor, _FAR * max(typical, mean.max() - floor))
     possible = span > 0
     span = np.maximum(span, 1e-100)
@@ -93,9 +95,10 @@ def weigh_evidence(tally: Tally, cells: Cells) -> Evidence:
     extra = (
         1.0 if tally.measure.reads == "labels" or typical == 0 else np.minimum(typical / span, 1.0)
     )
-    first = (rows * rate + extra) / (rows + 2)
-    second = (rows * (variance / span**2 + rate**2) + extra**2) / (rows + 2)
-    dispersion = np.clip((second - first**2) / (first * (1 - first)), 1e-15, 1.0)
+    first_moment = (rows * rate + extra) / (rows + 2)
+    second_moment = (rows * (variance / span**2 + rate**2) + extra**2) / (rows + 2)
+    binomial_variance = first_moment * (1 - first_moment)
+    dispersion = np.clip((second_moment - first_moment**2) / binomial_variance, 1e-15, 1.0)
     unscaled = tally.highest <= floor and math.isinf(ceilings.max())
     return Evidence(floor, span * possible, rate, rows / dispersion, rows, units, unscaled)
 
@@ -160,7 +163,7 @@ def row_interval(adversary: Adversary, tally: Tally, confidence: float) -> Inter
 
     atoms = tally.atoms.coarsened(100)
     estimate = float(adversary.risk(tally.atoms.values))
-    lost = estimate - float(adversary.risk(atoms.values, atoms.shares))
+    lost = estimate - float(adversary.risk(atoms.values, atoms.shares))  # by coarsening
     values = np.r_[floor, atoms.values, ceiling if ceiling < math.inf else _beyond(tally.atoms)]
     ww = atoms.ww * tally.design_effect("all").risk
     unit = ww.sum() / atoms.w.sum()
@@ -173,9 +176,9 @@ def row_interval(adversary: Adversary, tally: Tally, confidence: float) -> Inter
         bounds.append(float(np.quantile(adversary.risk(values[kept], shares), level)) + lost)
     # A worst case that is the largest loss seen says nothing about the largest loss there is.
     saturated = estimate >= tally.highest > tally.lowest
-    return min(bounds[0], estimate), ceiling if saturated else min(
-        max(bounds[1], estimate), ceiling
-    )
+    low = min(bounds[0], estimate)
+    high = ceiling if saturated else min(max(bounds[1], estimate), ceiling)
+    return low, high
 
 
 def reweighted_interval(
@@ -211,13 +214,19 @@ def heavy_tail_note(tally: Tally) -> str | None:
 
 
 def _gaussian(draws: int, size: int) -> Floats:
-    """A Latin hypercube. The seed is fixed, so plain draws would err the same way every time."""
+    """Standard Gaussian draws of shape (draws, size), as a Latin hypercube.
+
+    The seed is fixed, so plain draws would err the same way every time.
+    """
     quantiles = np.tile(ndtri((np.arange(draws) + 0.5) / draws)[:, None], size)
     return np.asarray(np.random.default_rng(0).permuted(quantiles, axis=0))
 
 
 def _lower_end(adversary: Adversary, evidence: Evidence, tail: float, draws: int) -> float:
-    """The worst case is subadditive, so noise inflates it by at most the worst case of noise."""
+    """The lower end of the interval over groups.
+
+    The worst case is subadditive, so noise inflates it by at most the worst case of the noise.
+    """
     small = evidence.effective_rows < SMALL_GROUP
     centre = evidence.risks
     if small.any():
@@ -234,8 +243,8 @@ def _upper_end(adversary: Adversary, evidence: Evidence, z: float) -> float:
 
     # The problem is not concave: the deviance may be spread, or spent on one doubtful group.
     raised = risks + z * errors
-    suspects = [np.argsort(-key)[:2] for key in (raised, errors, errors * adversary.shares)]
-    alone = np.unique(suspects)[:, None] == np.arange(len(risks))
+    doubtful = [np.argsort(-key)[:2] for key in (raised, errors, errors * adversary.shares)]
+    alone = np.unique(doubtful)[:, None] == np.arange(len(risks))
     mixes = adversary.mix(np.vstack([risks, raised, np.where(alone, raised, risks)]))
     potential = mixes @ risks + z * np.linalg.norm(mixes * errors, axis=1)
     mixes = mixes[np.argsort(-potential)[:2]]
@@ -282,6 +291,7 @@ def _highest_rates(gains: Floats, rate: Floats, trials: Floats, z: float) -> Flo
 
 
 def _lowest_rate(rate: Floats, trials: Floats, tail: float) -> Floats:
+    """The Clopper–Pearson lower bound of each rate."""
     events = rate * trials
     bound = betaincinv(np.maximum(events, 1e-300), trials - events + 1, tail)
     return np.where(events > 1e-9, bound, 0.0)

@@ -143,7 +143,7 @@ def _warn(message: str) -> None:
 
 
 def _withholds_groups(estimator: Any) -> bool:
-    """Whether some part would train on groups. Under routing, each part has had its say."""
+    """Whether an inner estimator would use groups, but cannot get them without routing."""
     return not get_config()["enable_metadata_routing"] and any(
         hasattr(part, "fit")
         and has_fit_parameter(part, "sample_group")

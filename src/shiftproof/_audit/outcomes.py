@@ -76,7 +76,7 @@ def evaluate(
     if losses is not None:
         if y_pred is not None or probabilities is not None:
             raise InputError("losses= takes the place of the predictions. Pass one or the other.")
-        return _ready_made(check_vector(losses, "losses"), y_true, measure)
+        return _from_given_losses(check_vector(losses, "losses"), y_true, measure)
     if y_true is None or (y_pred is None and probabilities is None):
         raise InputError("There is nothing to judge. Pass y_true and y_pred, or losses=.")
     if not measure.for_classes:
@@ -107,7 +107,7 @@ def check_probabilities(values: Any, name: str) -> Floats:
     return table
 
 
-def _ready_made(values: Floats, y_true: Any, measure: Measure) -> Outcomes:
+def _from_given_losses(values: Floats, y_true: Any, measure: Measure) -> Outcomes:
     column = None if y_true is None else as_column(y_true, "y_true", size=len(values))
     if column is None:
         return Outcomes(Given(), len(values), values)
@@ -174,9 +174,7 @@ def hard_labels(values: Any, name: str, size: int | None) -> Groups:
 def _costs(cost: Any, classes: Labels, listed: Indices) -> tuple[tuple[Any, Any, float], ...]:
     """Read a matrix over the listed classes, or a mapping from pairs or from true labels."""
     known = classes.tolist()
-    if hasattr(cost, "iloc") and set(cost.index) == set(known) == set(
-        getattr(cost, "columns", known)
-    ):
+    if _is_labelled_by(cost, known):
         cost = (cost.stack() if cost.ndim == 2 else cost).to_dict()
     if not isinstance(cost, Mapping):
         order = classes[listed].tolist()
@@ -199,3 +197,10 @@ def _costs(cost: Any, classes: Labels, listed: Indices) -> tuple[tuple[Any, Any,
             true, predicted = (known[known.index(label)] for label in pair)
             entries.append((true, predicted, check_number(value, f"cost[{key!r}]")))
     return tuple(entries)
+
+
+def _is_labelled_by(table: Any, classes: list[Any]) -> bool:
+    """Whether ``table`` is a pandas object whose index, and any columns, are the classes."""
+    if not hasattr(table, "iloc"):
+        return False
+    return set(table.index) == set(classes) == set(getattr(table, "columns", classes))

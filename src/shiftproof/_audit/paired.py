@@ -20,7 +20,8 @@ _DRAWS = 400
 _BLOCKS = 1000  # rows are reweighted in so many random blocks, which bounds the cost
 # Among tied groups the bias is proportional to the noise, which a draw raises by a factor of √2.
 _TIED = 1 / (math.sqrt(2) - 1)
-_LEVELS = 100  # of the loss, by rank and by height, that stand for rows that shift alone
+# When rows shift alone, their losses are pooled at this many quantiles and this many even steps.
+_LEVELS = 100
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,7 @@ def paired_difference(
 def _contrast(
     ours: _Risks, theirs: _Risks, typical_gap: float, confidence: float
 ) -> tuple[float, Interval]:
+    """The difference of two risks, and its interval."""
     difference = ours.estimate - theirs.estimate
     deviations = ours.draws - theirs.draws
     # One more imagined disagreement keeps a handful of real ones from looking sure.

@@ -50,7 +50,7 @@ class _Reader:
     def survey(
         self, y_true: Any, y_pred: Any, probabilities: Any, losses: Any, _: Any, weights: Any
     ) -> _Survey | None:
-        """``None`` for a partition without any weight."""
+        """Survey one partition. The result is ``None`` if it has no weight."""
         first = next(part for part in (y_true, losses) if part is not None)
         if len(first) == 0 or (weights is not None and not np.any(weights)):
             return None
@@ -92,7 +92,10 @@ class _Reader:
 def tally_partitions(
     columns: dict[str, Any], *, loss: Measure, labels: Any, cost: Any, shift: Shift | str, by: str
 ) -> Tally:
-    """``columns`` holds `audit`'s per-row arguments, in the order that `_Reader` takes them."""
+    """Tally the partitions on their workers, and merge the tallies.
+
+    ``columns`` holds `audit`'s per-row arguments, in the order that `_Reader` takes them.
+    """
     if columns["y_true"] is None and columns["losses"] is None:
         raise InputError("There is nothing to judge. Pass y_true and y_pred, or losses=.")
     reader = _Reader(loss, labels, cost)
@@ -108,7 +111,8 @@ def tally_partitions(
         constants, weights = np.array([(each.constant, each.weight) for each in numeric]).T
         reader = replace(reader, loss=loss, constant=loss.best_constant(constants, weights))
     elif columns["losses"] is None:
-        true, guessed = ([getattr(each, name) for each in found] for name in ("true", "guessed"))
+        true: list[Any] = [each.true for each in found]
+        guessed: list[Any] = [each.guessed for each in found]
         guesses = None if guessed[0] is None else encode(np.concatenate(guessed))
         classes = align_classes(encode(np.concatenate(true)), guesses, labels)[0]
         reader = replace(reader, classes=classes)
@@ -130,6 +134,7 @@ def tally_partitions(
 
 
 def _merge(tallies: list[Tally]) -> Tally:
+    """Merge the tallies, and bound the number of distinct losses that travel with the result."""
     tally = merge(tallies)
     own, baseline = (x and x.coarsened(_MOST_ATOMS) for x in (tally.atoms, tally.baseline_atoms))
     return replace(tally, atoms=own, baseline_atoms=baseline)

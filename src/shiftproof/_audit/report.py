@@ -26,7 +26,7 @@ from .intervals import Evidence, Interval
 from .metrics import group_metrics
 from .paired import Difference
 from .presentation import Presentable, jsonable
-from .skill import has_skill, mean_auc
+from .skill import mean_auc, skill_level
 from .slices import Slice
 from .tally import Cells, Tally, cells_of
 
@@ -74,7 +74,7 @@ class AuditReport(Presentable):
     _row_losses: Floats | None = None  # only for a kernel shift over rows
 
     def __post_init__(self) -> None:
-        # It follows from the losses alone, so no caller that sets other notes can lose it.
+        # The note on heavy tails is added here, so that replacing the notes cannot lose it.
         if (note := intervals.heavy_tail_note(self._tally)) and note not in self.notes:
             object.__setattr__(self, "notes", (*self.notes, note))
 
@@ -202,9 +202,10 @@ class AuditReport(Presentable):
         has = {"class": self._tally.classes is not None, "group": self._tally.groups is not None}
         has["group_and_class"] = all(has.values())
         risks = {}
-        for by in (by for by, present in has.items() if present and not self._adversary.is_costly):
-            cells = cells_of(self._tally, by)
-            risks[by] = float(self._adversary.risk(cells.risks, cells.shares))
+        for by, present in has.items():
+            if present and not self._adversary.is_costly:
+                cells = cells_of(self._tally, by)
+                risks[by] = float(self._adversary.risk(cells.risks, cells.shares))
         return risks | {self.by: self.worst_case_risk}
 
     @cached_property
@@ -246,7 +247,7 @@ class AuditReport(Presentable):
             return None
         gain = self.constant.ordinary_risk - self.ordinary_risk
         margin = self.ordinary_interval[1] - self.ordinary_risk
-        return has_skill(
+        return skill_level(
             self._tally, self.diagnostics, gain, margin, self.confidence, mutual=self._mutual_folds
         )
 
@@ -278,7 +279,7 @@ class AuditReport(Presentable):
         ``moved`` is the share of the data that the worst mix moves. For ``"worst"``, which has no
         radius, the curve is that of total variation.
         """
-        adversary, losses = self._sketch
+        adversary, losses = self._coarsened
         steps = adversary.path(12 if adversary.is_costly else 60)
         if radii is not None:
             family = steps[0] if steps else adversary
@@ -297,7 +298,7 @@ class AuditReport(Presentable):
         It is ``None`` if no mix does, and allows no change if the ordinary risk is that high.
         """
         limit = check_limit(limit, self.measure)
-        adversary, losses = self._sketch
+        adversary, losses = self._coarsened
         steps = adversary.path(8)
         if not steps:
             raise InputError(
@@ -326,7 +327,8 @@ class AuditReport(Presentable):
         """The figure that `exceeds` tests."""
         if check_choice(on, "on", ("lower", "estimate", "upper")) == "estimate":
             return self.worst_case_risk
-        return self.interval[on == "upper"]
+        low, high = self.interval
+        return high if on == "upper" else low
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON types. Saved, they serve as the reference of `monitor`."""
@@ -367,7 +369,7 @@ class AuditReport(Presentable):
         return self._adversary.mix(self._losses)
 
     @property
-    def _sketch(self) -> tuple[Adversary, Floats]:
+    def _coarsened(self) -> tuple[Adversary, Floats]:
         """The adversary and its losses, with very many rows pooled by loss."""
         if self._tally.atoms is None or self.by != "sample" or self._row_losses is not None:
             return self._adversary, self._losses

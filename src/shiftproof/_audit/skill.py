@@ -7,7 +7,7 @@ from .diagnostics import Diagnostics
 from .tally import Tally
 
 
-def has_skill(
+def skill_level(
     tally: Tally,
     diagnostics: Diagnostics,
     gain: float,
@@ -16,10 +16,11 @@ def has_skill(
     *,
     mutual: bool,
 ) -> str:
-    """`AuditReport.skill`, given the ``gain`` over the best constant and the risk's ``margin``.
+    """Grade a model "clear", "ranking" or "none", as `AuditReport.skill` describes.
 
-    In folds that are ``mutual``, each of two rows helps to predict the other. Without any signal,
-    that doubles the variance of the figures.
+    ``gain`` is over the best constant, and ``margin`` is the risk's margin of error. In folds that
+    are ``mutual``, each of two rows helps to predict the other. Without any signal, that doubles
+    the variance of the figures.
     """
     z = -ndtri((1 - confidence) / 2)
     if diagnostics.residuals is not None:

@@ -64,7 +64,7 @@ class _Sets:
 
 @dataclass(frozen=True)
 class _Runs:
-    """Like `_Sets`, for the many runs of neighbouring bins."""
+    """Runs of neighbouring bins from ``first`` to ``last``, with the methods of `_Sets`."""
 
     first: Indices
     last: Indices
@@ -102,7 +102,7 @@ class _Column:
         return _Sets(np.vstack([single[-1], worst, 1 - best, 1 - single[-1]]), terms)
 
     def test(self, passing: Mask) -> _Test:
-        """The conditions that say one of the `options`."""
+        """The test that passes these bins, which are one of the `options`."""
         inside = np.flatnonzero(passing)
         if inside[0] == self.size - 1:
             conditions = [Condition(self.name, "is missing")]
@@ -187,7 +187,8 @@ class _Search:
         # A test that was chosen early may no longer be the best one beside the later ones.
         for best in _ranked(seen)[:2]:
             for _ in best.tests:
-                seen += (others := self.extensions(best.tests[1:]))
+                others = self.extensions(best.tests[1:])
+                seen += others
                 if others and others[0].score >= best.score:
                     best = others[0]
                 else:

@@ -137,29 +137,27 @@ def tally_rows(
     lowest = np.inf
     highest = -np.inf
     for rows in _blocks(outcomes.n_rows, n_cells):
-        first = 0 if groups is None else groups.codes[rows]
+        group = 0 if groups is None else groups.codes[rows]
         loss = losses[rows]
-        cell = np.broadcast_to(first, loss.shape)
+        cell = np.broadcast_to(group, loss.shape)
         if outcomes.true is not None:
             cell = cell * n_classes + outcomes.true[rows]
         count, weight = (None if x is None else x[rows] for x in (counts, weights))
-        w = _times(count, weight)
+        w = times(count, weight)
         _add_powers((sums.w, sums.wl, sums.wll), cell, w, loss)
         if weight is not None:
-            _add_powers((sums.ww, sums.wwl, sums.wwll), cell, _times(w, weight), loss)
-            sums.rows[:] += _count(cell, _times(count, np.sign(weight)), n_cells)
+            _add_powers((sums.ww, sums.wwl, sums.wwll), cell, times(w, weight), loss)
+            sums.rows[:] += _count(cell, times(count, np.sign(weight)), n_cells)
             loss = loss[weight > 0]
         lowest = loss.min(initial=lowest)
         highest = loss.max(initial=highest)
         if outcomes.true is not None and outcomes.predicted is not None:
             guess = outcomes.predicted[rows]
-            sums.correct[:] += _count(
-                cell, _times(w, 1.0 * (guess == outcomes.true[rows])), n_cells
-            )
-            sums.predicted[:] += _count(first * n_classes + guess, w, n_cells)
+            sums.correct[:] += _count(cell, times(w, 1.0 * (guess == outcomes.true[rows])), n_cells)
+            sums.predicted[:] += _count(group * n_classes + guess, w, n_cells)
         if constant is not None and outcomes.target is not None:
             missed = outcomes.measure.judge(np.full(len(cell), constant), outcomes.target[rows])
-            sums.baseline[:] += _count(cell, _times(w, missed), n_cells)
+            sums.baseline[:] += _count(cell, times(w, missed), n_cells)
     refuse_overflow(table, highest)
     if weights is None:
         sums.rows[:] = sums.w
@@ -169,8 +167,8 @@ def tally_rows(
 
     atoms = baseline_atoms = None
     if per_row:
-        w = _times(counts, weights)
-        atoms = Atoms.of(losses, w, _times(w, weights))
+        w = times(counts, weights)
+        atoms = Atoms.of(losses, w, times(w, weights))
         if constant is not None and outcomes.target is not None:
             missed = outcomes.measure.judge(np.full(len(losses), constant), outcomes.target)
             baseline_atoms = Atoms.of(missed, w)
@@ -292,15 +290,17 @@ def _count(codes: Indices, values: Floats | None, size: int) -> Floats:
     return np.bincount(codes, values, size).astype(np.float64, copy=False)
 
 
-def _times(a: Floats | None, b: Floats | None) -> Floats | None:
+def times(a: Floats | None, b: Floats | None) -> Floats | None:
     """A product in which ``None`` stands for ones."""
-    return b if a is None else a if b is None else a * b
+    if a is None:
+        return b
+    return a if b is None else a * b
 
 
 def _add_powers(totals: tuple[Floats, ...], cell: Indices, w: Floats | None, loss: Floats) -> None:
     """Add the sums of w, w·loss, w·loss², ... to ``totals``."""
     for power, total in enumerate(totals):
-        w = _times(w, loss) if power else w
+        w = times(w, loss) if power else w
         total += _count(cell, w, len(total))
 
 

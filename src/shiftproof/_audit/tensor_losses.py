@@ -138,7 +138,10 @@ def _distinct(column: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _extreme_rows(column: Tensor) -> list[Tensor]:
-    """The rows of the extreme values and row sums, and of the least whole value. NaN is extreme."""
+    """The rows with the extreme values and row sums, and the one farthest from a whole number.
+
+    A NaN counts as extreme.
+    """
     table = column.reshape(len(column), -1)
     table = table if table.is_floating_point() else table.double()
     sums = table.sum(dim=1, dtype=torch.float64)

@@ -77,10 +77,11 @@ class TensorRows:
         table = np.zeros((len(Sums._fields), self.n_groups * n_classes))
         sums = Sums(*table)
         sums.rows[:] = total(w.sign())
-        for power, name in enumerate(["w", "wl", "wll"]):
+        moments = [(sums.w, sums.ww), (sums.wl, sums.wwl), (sums.wll, sums.wwll)]
+        for power, (by_weight, by_squared_weight) in enumerate(moments):
             weighted = w * loss**power
-            getattr(sums, name)[:] = total(weighted)
-            getattr(sums, f"w{name}")[:] = total(w * weighted)
+            by_weight[:] = total(weighted)
+            by_squared_weight[:] = total(w * weighted)
         if rows.predicted is not None:
             sums.correct[:] = total(w * (rows.predicted == rows.true))
             sums.predicted[:] = total(w, first + rows.predicted)
@@ -135,7 +136,7 @@ class TensorRows:
         return _sums(group, positive * below, self.n_groups) / np.where(pairs > 0, pairs, np.nan)
 
     def diagnostics(self, positive: int | None, constant: float | None) -> Diagnostics:
-        """`diagnose`, for which its random sample of the rows comes to the host."""
+        """Summarise as `diagnose` does. Only its random sample of the rows comes to the host."""
         weighted = self.weights.nonzero()[:, 0]
         places = sampled_rows(self.outcomes, len(weighted))
         if places is None:
