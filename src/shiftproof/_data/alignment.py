@@ -99,6 +99,7 @@ def _is_default(index: Any) -> bool:
 
 
 def _words(label: Any) -> str:
+    """A label's words in lower case, without punctuation other than a leading minus sign."""
     return " ".join(re.findall(r"(?:(?<![^\W_])-)?[^\W_]+", label_text(label).casefold()))
 
 
@@ -124,7 +125,11 @@ def _by_endings(columns: list[str], classes: Sequence[Any]) -> list[Any] | None:
 
 
 def _single_class(name: str, known: dict[str, Any]) -> list[Any] | None:
-    """Only text counts, as ``model_0`` may be anything. ``p_not_churn`` names ``not churn``."""
+    """The one of two classes that a single column is named for.
+
+    Only classes of text count, since ``model_0`` may be anything. The longest match wins, so
+    ``p_not_churn`` names ``not churn``.
+    """
     named = [text for text in known if isinstance(known[text], str) and f" {text} " in f" {name} "]
     if len(known) != 2 or not named:
         return None

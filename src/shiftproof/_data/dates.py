@@ -13,13 +13,13 @@ _CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?(?i:[ap]m))?"
 DATE = rf"^({_DAY})(?:(?:T|,? )({_CLOCK}) ?(Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?)?$"
 
 _ISO = r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d+)?(Z?))?"
-_UNAMBIGUOUS = ("%Y-%m-%d", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y")
+_NAMED_MONTHS = ("%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y")
 _ORDERS = {"day-first": "%d-%m-%Y", "month-first": "%m-%d-%Y"}
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p")
 
 
 def iso_dates(text: pl.Series) -> pl.Series | None:
-    """The fast way, for a column in one ISO form, without an offset other than Z."""
+    """Quickly parse a column in one ISO form with no offset other than Z, or give ``None``."""
     form = re.fullmatch(_ISO, next(filter(None, text.head(100)), ""))
     if form is None:
         return None
@@ -34,21 +34,15 @@ def iso_dates(text: pl.Series) -> pl.Series | None:
 
 def parse_dates(text: pl.Series, order: str) -> pl.Series:
     """Text as dates, or as datetimes if any cell has a time, with null where it is neither."""
-    parts = text.str.extract_groups(DATE).struct.unnest()
+    parts = text.str.extract_groups(DATE).struct.unnest()  # "1" day, "2" clock, "3" offset
     day = pl.col("1").str.replace_all("[-/., ]+", "-")
     # Two-digit years as strptime reads them: 69 to 99 are in the 1900s.
     day = day.str.replace(r"^(\d\d?-\w+-)(69|[7-9]\d)$", "${1}19$2")
     day = day.str.replace(r"^(\d\d?-\w+-)(\d\d)$", "${1}20$2")
     year_first = day.str.contains(r"^\d{4}")
-    date = (
-        pl.when(year_first)
-        .then(day.str.to_date(_UNAMBIGUOUS[0], strict=False))
-        .otherwise(
-            pl.coalesce(
-                day.str.to_date(f, strict=False) for f in (_ORDERS[order], *_UNAMBIGUOUS[1:])
-            )
-        )
-    )
+    forms = (_ORDERS[order], *_NAMED_MONTHS)
+    year_last = pl.coalesce(day.str.to_date(form, strict=False) for form in forms)
+    date = pl.when(year_first).then(day.str.to_date("%Y-%m-%d", strict=False)).otherwise(year_last)
     if parts["2"].count() == 0:
         return parts.select(date.alias(text.name)).to_series()
     clock = pl.col("2").fill_null("00:00").str.replace(" ", "")

@@ -66,7 +66,7 @@ def as_compared_rates(
 
 
 def as_totals(rates: Floats, exposure: Any) -> Floats:
-    """Predicted rates, or lines of their bounds, times each row's exposure if there is one."""
+    """Multiply each row's predicted rate, or its bounds, by its exposure if there is one."""
     if exposure is None:
         return rates
     return (rates.T * check_exposure(exposure, len(rates))).T
@@ -75,9 +75,9 @@ def as_totals(rates: Floats, exposure: Any) -> Floats:
 def check_exposure(exposure: Any, n_rows: int) -> Floats:
     """Return one non-negative exposure per row. A single number stands for all rows."""
     name = option("exposure").removesuffix("=")
-    units = check_vector(
-        np.full(n_rows, exposure) if np.ndim(exposure) == 0 else exposure, name, size=n_rows
-    )
+    if np.ndim(exposure) == 0:
+        exposure = np.full(n_rows, exposure)
+    units = check_vector(exposure, name, size=n_rows)
     if units.min() < 0:
         raise InputError(f"{name} holds {units.min():g}. Pass values that are not negative.")
     return units

@@ -58,7 +58,9 @@ def make_folds(
         return cv
     if cv is None or isinstance(cv, Integral):
         n_splits = n_splits if cv is None else check_count(cv, "cv", low=2)
-        cv = "time" if time is not None else "rows" if groups is None else "group"
+        cv = "rows" if groups is None else "group"
+        if time is not None:
+            cv = "time"
     scheme = check_choice(cv, "cv", SCHEMES) if isinstance(cv, str) else None
     if time is not None and scheme != "time":
         raise InputError(
@@ -186,6 +188,7 @@ def _forward_in_time(rows: Rows, n_splits: int) -> Folds:
 
 
 def _given(cv: Any, X: Any, y: Any, groups: Any) -> Folds:
+    """The folds of a mask of test rows, a splitter, or pairs of training and test rows."""
     if getattr(cv, "ndim", None) == 1 or getattr(cv, "dtype", None) is not None:
         cv = np.asarray(cv)
     if isinstance(cv, np.ndarray) and cv.ndim == 1 and cv.dtype == bool:

@@ -151,7 +151,7 @@ def group_rows(by: str, classes: Groups | None, sample_group: Any, n_rows: int) 
 
 
 def make_groups(by: str, classes: Groups | None, sample_group: Any, n_rows: int) -> Groups | None:
-    """:func:`group_rows` for a whole data set, with a warning if the groups are too fine."""
+    """`group_rows` for a whole data set, with a warning if the groups are too fine."""
     groups = group_rows(by, classes, sample_group, n_rows)
     if groups is not None and "group" in by:
         warn_if_too_fine(len(groups), n_rows)
@@ -170,7 +170,7 @@ def warn_if_too_fine(n_groups: int, n_rows: int) -> None:
 
 
 def _encode_small_integers(column: Labels) -> Groups | None:
-    """Count instead of sorting, when the values span a short range."""
+    """Encode by counting instead of sorting, or give ``None`` if the values span a long range."""
     low, high = int(column.min()), int(column.max())
     if high - low > 2 * column.size or high > np.iinfo(np.intp).max:
         return None
@@ -178,11 +178,12 @@ def _encode_small_integers(column: Labels) -> Groups | None:
     offsets = offsets - low if low else offsets
     present = np.bincount(offsets) > 0
     labels = (np.flatnonzero(present) + low).astype(column.dtype)
-    return Groups(labels, offsets if present.all() else (np.cumsum(present) - 1)[offsets])
+    codes = offsets if present.all() else (np.cumsum(present) - 1)[offsets]
+    return Groups(labels, codes)
 
 
 def _encode_objects(column: Labels, name: str) -> Groups:
-    """Hash instead of sorting, so that only the distinct values are compared."""
+    """Encode by hashing, so that only the distinct values are sorted."""
     values = column.tolist()
     distinct = set(values)
     if any(map(is_missing, distinct)):
@@ -199,8 +200,11 @@ def _encode_objects(column: Labels, name: str) -> Groups:
 
 def is_missing(value: Any) -> bool:
     """Whether a value is None, NaN, NaT or pandas' NA."""
+    if value is None:
+        return True
+    same = value == value
     # pandas' NA compares to NA, which is neither true nor false.
-    return value is None or not isinstance(same := value == value, bool | np.bool_) or not same
+    return not isinstance(same, bool | np.bool_) or not same
 
 
 def _refuse_missing(count: int, name: str) -> None:

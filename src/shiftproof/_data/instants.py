@@ -85,7 +85,10 @@ def _utc_and_local(time: Any) -> tuple[Labels, Labels] | None:
 
 
 def _from_clocks(utc: Labels, local: Labels, name: str) -> Instants:
-    """Days are the local ones, unless those overlap in time, as they do across several zones."""
+    """The instants of times in UTC, with their local days.
+
+    If the local days overlap in time, as they do across several zones, those of UTC are taken.
+    """
     found = encode(utc, name)
     row_days = local.astype("datetime64[D]")
     days = np.empty(len(found), "datetime64[D]")
@@ -184,7 +187,8 @@ def _check_order(runs: pl.Series) -> tuple[bool | None, Labels | None]:
     # Spell 3.2.24 and 3-2-24 in a form that is read as a date.
     slashed = runs.str.replace(r"^(\d\d?)[-.](\d\d?)[-.]", "$1/$2/")
     readings = [parse_dates(slashed, order) for order in ("day-first", "month-first")]
-    if readings := [dates for dates in readings if not dates.has_nulls()]:
+    readings = [dates for dates in readings if not dates.has_nulls()]
+    if readings:
         forward = [dates for dates in readings if dates.is_sorted()]
         is_clear = bool(forward) and forward[0].equals(forward[-1])
         return bool(forward), forward[0].cast(pl.Date).to_numpy() if is_clear else None
@@ -195,7 +199,9 @@ def _check_order(runs: pl.Series) -> tuple[bool | None, Labels | None]:
         pairs = zip(texts, years, places, strict=True)
         keys = [_year_first(text, year, place) for text, year, place in pairs if year]
         shows_order = all(a != b for a, b in pairwise(keys))
-        return (shows_order or None) if keys == sorted(keys) else False, None
+        if keys != sorted(keys):
+            return False, None
+        return shows_order or None, None
     if all(places):
         return not _steps_back([place for place in places if place]), None
     return None, None
@@ -215,7 +221,10 @@ def _year_first(text: str, year: re.Match[str], place: tuple[int, int] | None) -
 
 
 def _steps_back(places: list[tuple[int, int]]) -> bool:
-    """Whether a new name comes shortly before the previous one. A known one may start a cycle."""
+    """Whether some month or weekday comes shortly before the previous one.
+
+    A name that has occurred already does not count, since it may start the next cycle.
+    """
     return any(
         (place - previous) % length > length / 2 and (place, length) not in places[:i]
         for i, ((previous, _), (place, length)) in enumerate(pairwise(places), 1)

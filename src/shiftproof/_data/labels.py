@@ -91,7 +91,7 @@ def align_classes(
         raise InputError(f"labels={listed[:10]} repeats a class. List each once.")
     if classes is None:
         _refuse_mismatch(true, listed + guessed, declared=labels is not None)
-        classes = sorted_union(listed, true, guessed)  # where 1 meets True, as listed
+        classes = sorted_union(listed, true, guessed)  # of 1 and True, the listed one is kept
 
     def recode(column: Groups) -> Indices:
         codes = positions(column.labels, classes)
@@ -102,7 +102,10 @@ def align_classes(
 
 
 def _refuse_mismatch(true: list[Any], predictable: list[Any], *, declared: bool) -> None:
-    """Labels that only one side has, on both sides, are nearly always one class spelt two ways."""
+    """Refuse a target and predictions that each have labels which the other lacks.
+
+    That is nearly always one class spelled in two ways.
+    """
     missed, stray = set(true) - set(predictable), set(predictable) - set(true)
     if not (missed and stray):
         return

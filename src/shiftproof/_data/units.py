@@ -19,14 +19,16 @@ _MANY_ENTRIES = 5
 
 def find_units(X: Any, sample_unit: Any, n_rows: int) -> Indices | None:
     """A code for each row, shared by a unit's rows and by copies. None if all rows stand alone."""
-    named = (
-        None if sample_unit is None else encode_columns(sample_unit, n_rows, "sample_unit").codes
-    )
+    named = None
+    if sample_unit is not None:
+        named = encode_columns(sample_unit, n_rows, "sample_unit").codes
     copies = find_copies(X)
     if named is None or copies is None:
         return copies if named is None else named
+    # Each row links its unit to its set of copies, so units that share a copy become one.
     edges = sparse.coo_array((np.ones(n_rows), (named, n_rows + copies)), shape=(2 * n_rows,) * 2)
-    return encode(connected_components(edges, directed=False)[1][named]).codes
+    _, components = connected_components(edges, directed=False)
+    return encode(components[named]).codes
 
 
 def find_copies(X: Any) -> Indices | None:
@@ -41,7 +43,10 @@ def find_copies(X: Any) -> Indices | None:
         distinctive = np.diff(X.indptr) >= _MANY_ENTRIES
     else:
         table = _comparable(X)
-        if table is None or len(np.unique(keys := table.hash_rows().to_numpy())) == len(table):
+        if table is None:
+            return None
+        keys = table.hash_rows().to_numpy()
+        if len(np.unique(keys)) == len(table):
             return None
         distinctive = _is_distinctive(table)
     # Each row's first equal one. Unlike a hash, it does not depend on the columns' order or types.

@@ -103,7 +103,10 @@ def recognise(
 
 
 def _by_value(known: Sequence[str]) -> dict[object, str]:
-    """Spreadsheets rewrite 007 as 7 and yes as TRUE. Undo that where only one label fits."""
+    """The known labels by the number or truth value that they spell, if no two share one.
+
+    This undoes a spreadsheet's rewriting of 007 as 7, and of yes as TRUE.
+    """
     if len(known) == 2 and {TRUTH.get(fold(label)) for label in known} == {True, False}:
         return {TRUTH[fold(label)]: label for label in known}
     numbers = {_whole_number(label): label for label in known if _whole_number(label)}

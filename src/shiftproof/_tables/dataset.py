@@ -127,7 +127,7 @@ def split_table(
             values = as_text(values)  # scikit-learn takes neither as classes
         limits.CLASSES.check(values.drop_nulls().n_unique(), f"The target {roles.target!r}")
     else:
-        values = _measures(values)
+        values = _regression_target(values)
     rows = np.flatnonzero(values.is_not_null().to_numpy())
     if len(rows) < len(frame):
         frame = frame[rows]
@@ -151,7 +151,7 @@ def split_table(
 
 
 def check_targets(target: str, filled: int, rows: int) -> None:
-    """Count aloud the rows without a target, and refuse a table that has no others."""
+    """Warn of the rows without a target, and refuse a table that has no others."""
     if not filled:
         raise InputError(
             f"The target {target!r} has no values. Check {option('target')} and "
@@ -207,9 +207,8 @@ def labels_of(
     counts = column.drop_nulls().alias("label").value_counts().iter_rows()
     usual = unify(counts, match_case=match_case)
     labels = set(usual.values())
-    if slip := min(
-        (x for x in labels if x.endswith(tuple(".,;!")) and x[:-1] in labels), default=None
-    ):
+    slips = (label for label in labels if label.endswith(tuple(".,;!")) and label[:-1] in labels)
+    if slip := min(slips, default=None):
         log.warning(f"{column.name!r} has both {slip[:-1]!r} and {slip!r}, which stay two labels.")
     changed = {spelling: label for spelling, label in usual.items() if spelling != label}
     if changed:
@@ -248,7 +247,8 @@ def is_classification(target: pl.Series, task: str | None) -> bool:
     return classification
 
 
-def _measures(target: pl.Series) -> pl.Series:
+def _regression_target(target: pl.Series) -> pl.Series:
+    """The target as finite floats, with null for a gap."""
     if kind_of(target.dtype) not in ("number", "boolean", "text") or target.dtype.is_temporal():
         raise InputError(f"The target {target.name!r} holds {target.dtype}. Convert it to numbers.")
     values = target.cast(pl.Float64, strict=False)

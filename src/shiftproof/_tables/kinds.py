@@ -22,7 +22,9 @@ def kind_of(dtype: pl.DataType) -> Kind | None:
         return "text"
     if dtype in (pl.Date, pl.Datetime):
         return "date"
-    return "boolean" if dtype == pl.Boolean else "sparse" if dtype == SPARSE else None
+    if dtype == pl.Boolean:
+        return "boolean"
+    return "sparse" if dtype == SPARSE else None
 
 
 def plain_types(frame: pl.DataFrame) -> pl.DataFrame:

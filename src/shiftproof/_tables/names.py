@@ -24,7 +24,9 @@ def match_columns(columns: Sequence[str], wanted: Iterable[str]) -> dict[str, st
     wanted = list(wanted)
     present = set(columns)
     found = {name: name for name in wanted if name in present}
-    for key in (fold, name_key) if len(found) < len(wanted) else ():
+    if len(found) == len(wanted):
+        return found
+    for key in (fold, name_key):
         taken = set(found.values())
         free = _by_key((c for c in columns if c not in taken), key)
         for shared, names in _by_key((n for n in wanted if n not in found), key).items():
@@ -55,7 +57,8 @@ def find_column(columns: Sequence[str], wanted: str, flag: str) -> str:
         return found[wanted]
     place = {"first": "1", "last": "-1"}.get(fold(wanted), wanted)
     if re.fullmatch(r"-?[1-9][0-9]{0,8}", place) and abs(int(place)) <= len(columns):
-        return columns[int(place) - (int(place) > 0)]
+        position = int(place)
+        return columns[position - 1 if position > 0 else position]
     alike = _by_key(columns, name_key).get(name_key(wanted))
     close = alike or difflib.get_close_matches(wanted, columns, n=1)
     raise InputError(

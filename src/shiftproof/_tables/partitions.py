@@ -50,9 +50,8 @@ class _Reader:
     spellings: dict[str, dict[str, str]]
 
     def table(self, piece: Piece) -> Table:
-        frame = known_columns(
-            piece.read(), _converter(piece, self.options, self.schema), self.schema
-        )
+        written = piece.read()
+        frame = known_columns(written, _converter(piece, self.options, self.schema), self.schema)
         respelled = (frame[name].replace(usual) for name, usual in self.spellings.items())
         return Table(frame.with_columns(respelled), self.schema)
 
@@ -128,7 +127,7 @@ class PieceReader:
 
 
 def survey_table(paths: Paths, options: ReadOptions, like: Schema | None = None) -> SurveyedTable:
-    """`load_table` for a cluster."""
+    """Find a table's pieces and the kinds of its columns, as `load_table` would read them."""
     held = Held(_find(paths))
     like = like or Schema()
     options = replace(options, match_case=options.match_case or like.match_case)
@@ -148,7 +147,7 @@ def open_partitions(
     task: str | None = None,
     classes: Sequence[Any] | None = None,
 ) -> PartitionedTable:
-    """`make_grouped_dataset` for a cluster."""
+    """Settle the columns' roles, classes and groups for all pieces, like `make_grouped_dataset`."""
     held, reader = table.pieces, table.reader
     options, kinds = reader.options, reader.schema.kinds
     is_rule = {x: not match_columns(list(kinds), [x]) and parse_rule(x) for x in flags.groups}

@@ -153,8 +153,9 @@ def load_table(
             del known[name]
     known |= dict.fromkeys(match_columns(columns, unused).values(), "text")
     known |= text_kinds(columns, options, like or Schema())
-    for converter in converters if needed is not None else ():
-        converter.optional = set(columns) - {*known, *mentioned(columns, needed or ())}
+    if needed is not None:
+        for converter in converters:
+            converter.optional = set(columns) - {*known, *mentioned(columns, needed)}
     frames = _convert_alike(raw, converters, [kinds | known for kinds in declared])
     frame = _drop_unnamed(pl.concat(frames, how="vertical_relaxed"), known, sources[0].name)
     schema = Schema(
@@ -170,9 +171,8 @@ def load_table(
     offsets = {name: minutes for name, minutes in offsets.items() if (minutes != 0).any()}
     if (added := _file_column(sources, frame.columns, like)) is None:
         return Table(frame, schema, None, offsets)
-    labels = (
-        pl.Series(added, _file_labels(sources)).repeat_by(pl.Series(map(len, frames))).explode()
-    )
+    sizes = pl.Series(map(len, frames))
+    labels = pl.Series(added, _file_labels(sources)).repeat_by(sizes).explode()
     return Table(frame.with_columns(labels), schema, added, offsets)
 
 
@@ -312,7 +312,9 @@ def _convert_alike(
 ) -> list[pl.DataFrame]:
     """Convert each file by its own conventions. A column of differing kinds is text in all."""
     frames = [c.convert(frame, k) for frame, c, k in zip(raw, converters, kinds, strict=True)]
-    for name in frames[0].columns if len(frames) > 1 else ():
+    if len(frames) == 1:
+        return frames
+    for name in frames[0].columns:
         filled = [frame[name].dtype for frame in frames if frame[name].count()]
         if len(set(map(kind_of, filled))) > 1:
             log.warning(f"{name!r} is read as text, because the files disagree on its type.")

@@ -87,12 +87,13 @@ def _inert(frame: pl.DataFrame, *, on_screen: bool) -> pl.DataFrame:
 
 
 def _write_parquet(batches: Iterable[pl.DataFrame], stream: Any) -> int:
-    """polars cannot append to a Parquet file, so batches wait on disk and are then joined."""
+    """Write the batches as one file. They wait on disk, since polars cannot append to Parquet."""
     with tempfile.TemporaryDirectory(prefix="shiftproof-") as folder:
         parts = []
         rows = 0
         for number, batch in enumerate(batches):
-            batch.write_parquet(part := Path(folder, f"{number}.parquet"))
+            part = Path(folder, f"{number}.parquet")
+            batch.write_parquet(part)
             parts.append(pl.scan_parquet(part, glob=False))
             rows += len(batch)
         pl.concat(parts, how="vertical_relaxed").sink_parquet(stream)

@@ -106,6 +106,7 @@ class Converter:
         for column in texts:
             raw = distinct[column.name].drop_nulls().sort() if column.name in distinct else column
             read[column.name] = self._read(column, raw.alias(column.name), kinds.get(column.name))
+        # Ambiguous columns are settled last, once every column has shown its conventions.
         for name, result in read.items():
             if not isinstance(result, _Ambiguous):
                 columns[name] = result
@@ -121,7 +122,7 @@ class Converter:
         """The finished column if it is typed or written as a program would, and else its text."""
         if column.dtype != pl.String:
             found = kind_of(column.dtype)
-            if kind is None or kind == found != "text":
+            if kind is None or (kind == found and kind != "text"):
                 return column
             if found in (None, "sparse"):
                 raise InputError(
@@ -147,6 +148,7 @@ class Converter:
         return numbers
 
     def _read(self, column: pl.Series, raw: pl.Series, kind: Kind | None) -> pl.Series | _Ambiguous:
+        """Read a column of text by way of ``raw``, which is the column or its distinct values."""
         text = raw.str.strip_chars(PADDING)
         signed = (f"{code}{sign}" for code in self.missing for sign in ("", "%", " %"))
         text = _without(text.is_in(["", *signed]), text)
@@ -165,6 +167,7 @@ class Converter:
     def _values(
         self, column: pl.Series, raw: pl.Series, text: pl.Series, kind: Kind, *, known: bool
     ) -> pl.Series | _Ambiguous:
+        """Read ``text`` as ``kind``. If that was only guessed and fails, it stays text."""
         gaps = text.str.to_lowercase().is_in(TYPED_GAPS)
         filled = _without(gaps, text)
         readings, unit = self._readings(filled, kind, known=known)
@@ -174,9 +177,8 @@ class Converter:
                 self._guesses["kept as text, since these digits are codes"].append(column.name)
             return self._text(text)
         if best.count() < filled.count():
-            self._report_odd_cells(
-                column, raw.filter(best.is_null() & filled.is_not_null()), kind, known
-            )
+            unread = raw.filter(best.is_null() & filled.is_not_null())
+            self._report_odd_cells(column, unread, kind, known)
             return self._text(text)
         self._note_gaps(text, gaps)
         if unit == "%":
@@ -221,6 +223,7 @@ class Converter:
     def _choose(
         self, setting: str, readings: dict[str, pl.Series], text: pl.Series
     ) -> pl.Series | _Ambiguous:
+        """Take the only reading, or any if they agree. Otherwise the column is ambiguous."""
         (key, first), *others = readings.items()
         if not others:
             if self._assumed.setdefault(text.name, key) != key:
@@ -237,17 +240,21 @@ class Converter:
         if differing.is_empty():
             return first
         # Where every cell has points, 1.234 is a decimal, and 01.02.2024 has the day first.
-        points = text.str.contains(r"^[^.]*\d\.\d" if setting == "decimal" else r"^\d+\.").all()
-        usual = None if not points else "." if setting == "decimal" else "day-first"
+        if setting == "decimal":
+            usual = "." if text.str.contains(r"^[^.]*\d\.\d").all() else None
+        else:
+            usual = "day-first" if text.str.contains(r"^\d+\.").all() else None
         return _Ambiguous(setting, readings, str(differing.min()), usual)
 
     def _convention_for(self, name: str, column: _Ambiguous) -> str | None:
+        """The convention that settles an ambiguous column, if there is one."""
         shown = self._assumed.get(name) or self.convention(column.setting)
         if shown or self._shown[column.setting]:
             return shown
         return self._hints[column.setting] or column.usual
 
     def _decide(self, name: str, column: _Ambiguous) -> pl.Series:
+        """Read an ambiguous column by `_convention_for`, or refuse it."""
         setting = column.setting
         shown = self._assumed.get(name) or self.convention(setting)
         key = self._convention_for(name, column)
@@ -263,6 +270,7 @@ class Converter:
         return column.readings[key]
 
     def _text(self, text: pl.Series) -> pl.Series:
+        """The text with null for its gaps. Among codes such as "EU" and "SA", "NA" is no gap."""
         gaps = text.is_in(GAPS)
         if gaps.any() and "NA" in text:
             others = text.filter(~gaps)
@@ -329,7 +337,7 @@ class Converter:
 
 
 def _likely_kind(text: pl.Series) -> Kind:
-    """What most of a sample looks like. Every cell must then bear it out."""
+    """The kind that a third or more of a sample looks like. Every cell must then bear it out."""
     sample = text.drop_nulls()
     sample = sample.gather_every(1 + len(sample) // 200)
     # The patterns are slow to compile, and plain words can match none of them.
@@ -339,7 +347,8 @@ def _likely_kind(text: pl.Series) -> Kind:
     sample = sample.filter(~sample.is_in(TYPED_GAPS))
     patterns: dict[Kind, str] = {"date": DATE, "number": _NUMERAL, "boolean": "^(true|false)$"}
     for kind, pattern in patterns.items():
-        if 0 < 3 * (sample.str.contains(f"(?i){pattern}").sum() or 0) >= len(sample):
+        matches = sample.str.contains(f"(?i){pattern}").sum() or 0
+        if matches > 0 and 3 * matches >= len(sample):
             return kind
     return "text"
 

@@ -11,7 +11,7 @@ _PATTERNS = {
 _MONEY = "[$€£¥₹]"
 _BEFORE = rf"^([-+]?)({_MONEY}) *"
 _AFTER = r"([\d.])(?: ?([$€£¥₹%])| (°?[[:alpha:]µ]{1,3}(?:/[[:alpha:]]{1,2})?))$"
-_OPEN = r"^[-+]?(\d{1,3}|[1-9]\d{0,2}\.\d{3})$"
+_THOUSANDS = r"^[-+]?(\d{1,3}|[1-9]\d{0,2}\.\d{3})$"
 
 
 def is_code(text: pl.Series, numbers: pl.Series) -> bool:
@@ -27,14 +27,13 @@ def is_code(text: pl.Series, numbers: pl.Series) -> bool:
 
 def lookalikes(text: pl.Series) -> pl.Series:
     """Cells such as 1E5 among bare digits. Programs give an exponent a sign or a point."""
-    digits = r"^\d+(E\d+)?$"
-    if not (text.head(64).str.contains(digits).all() and text.str.contains(digits).all()):
+    if not _all_match(text, r"^\d+(E\d+)?$"):
         return text.clear()
     return text.filter(text.str.contains("E", literal=True))
 
 
 def plain_numbers(text: pl.Series) -> pl.Series | None:
-    """The fast way, for a column that only holds numbers as a program writes them."""
+    """Quickly parse a column of numbers as a program writes them, or give ``None``."""
     for dtype in (pl.Int64, pl.Float64):
         if text.head(64).cast(dtype, strict=False).null_count() == text.head(64).null_count():
             numbers = text.cast(dtype, strict=False)
@@ -45,7 +44,12 @@ def plain_numbers(text: pl.Series) -> pl.Series | None:
 
 def may_be_thousands(text: pl.Series) -> bool:
     """Whether every point in a column of plain numbers could as well mark thousands."""
-    return bool(text.head(64).str.contains(_OPEN).all() and text.str.contains(_OPEN).all())
+    return _all_match(text, _THOUSANDS)
+
+
+def _all_match(text: pl.Series, pattern: str) -> bool:
+    """Whether every cell matches. The first few are tried alone, since they mostly settle it."""
+    return bool(text.head(64).str.contains(pattern).all() and text.str.contains(pattern).all())
 
 
 def strip_units(text: pl.Series) -> tuple[pl.Series, str | None]:
@@ -69,13 +73,15 @@ def strip_units(text: pl.Series) -> tuple[pl.Series, str | None]:
 
 
 def _hundredths(text: pl.Series) -> pl.Series:
-    """5% is 0.05, as a workbook stores it. A bare 7 beside it could be either, and so fails."""
+    """Spell 5% as 5e-2, since a workbook stores it as 0.05.
+
+    A bare 7 among percentages could be either, so it becomes null and fails to parse.
+    """
     marked = text.str.ends_with("%")
     if 2 * marked.sum() < text.count():
         return text
-    plain = pl.when(marked | text.str.contains(r"^0([.,]0+)?$")).then(
-        text.str.replace(" ?%$", "e-2")
-    )
+    is_zero = text.str.contains(r"^0([.,]0+)?$")
+    plain = pl.when(marked | is_zero).then(text.str.replace(" ?%$", "e-2"))
     return pl.select(plain).to_series().alias(text.name)
 
 

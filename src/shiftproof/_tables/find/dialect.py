@@ -43,13 +43,13 @@ def find_dialect(file: File, options: ReadOptions, like: Schema | None) -> Diale
         size = 0
         for line in islice(read_lines(stream, file.name), skipped, skipped + SAMPLE_ROWS):
             lines.append(line)
-            if (size := size + len(line)) > _SAMPLE_CHARACTERS and len(lines) > 10:
+            size += len(line)
+            if size > _SAMPLE_CHARACTERS and len(lines) > 10:
                 break
     separator = options.separator or (hint[1] if hint else _guess_separator(lines))
     if options.separator is None and separator != ",":
-        words = _SEPARATORS.get(
-            separator, "nothing: there is one column" if not hint else separator
-        )
+        unlisted = separator if hint else "nothing: there is one column"
+        words = _SEPARATORS.get(separator, unlisted)
         log.info(f"{file.name}: cells are separated by {words} ({option('separator')}).")
     reader = csv_reader(lines, separator)
     rows = []

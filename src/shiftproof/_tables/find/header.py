@@ -46,11 +46,12 @@ def find_layout(
     limits.COLUMNS.check(max(map(len, rows)), name)
     body = [rows[i] for i in used[len(used) // 2 :]]
     usual = statistics.median_high(map(_filled, body))
-    wide = [i for i in used if _is_wide(rows[i], usual, statistics.mode(map(len, body)))] or used
+    width = statistics.mode(map(len, body))
+    wide = [i for i in used if _is_wide(rows[i], usual, width)] or used
     if options.skip_rows is not None:
         wide = used
     top = wide[0]
-    following = [i for i in used if i > wide[0]]
+    following = [i for i in used if i > top]
     typed = _typed_columns([rows[i] for i in following[1:] or following])
     start = top + 1
     if options.header is False or not (
@@ -138,6 +139,7 @@ def _is_data(row: Row, model: Row, typed: Sequence[int]) -> bool:
 def _names_columns(
     row: Row, body: Sequence[Row], typed: Sequence[int], like: Schema | None
 ) -> bool:
+    """Whether ``row`` is a header, and not the first row of data above ``body``."""
     if like and 2 * len(set(map(name_key, row)) & set(map(name_key, like.names))) > _filled(row):
         return True
     cells = [row[j] for j in typed if j < len(row)]
@@ -156,7 +158,7 @@ def _names_columns(
 
 
 def _counts_up(cells: Row) -> bool:
-    """Years, or the 0, 1, 2, ... of a frame without names."""
+    """Whether the cells are consecutive years, or the 0, 1, 2, ... of a frame without names."""
     numbers = [int(cell) for cell in cells if re.fullmatch("[0-9]{1,4}", cell)]
     if len(numbers) < sum(map(is_value, cells)) or any(b != a + 1 for a, b in pairwise(numbers)):
         return False
@@ -164,6 +166,7 @@ def _counts_up(cells: Row) -> bool:
 
 
 def _named(header: Row, data: Sequence[Row], name: str) -> list[str]:
+    """The columns' names, from their header."""
     cells = list(header)
     cells[0] = re.sub("^# (?!of )", "", cells[0])  # as NumPy writes a header
     one_more = all(len(row) == len(cells) + 1 for row in data) and any(row[-1] for row in data)
@@ -173,11 +176,9 @@ def _named(header: Row, data: Sequence[Row], name: str) -> list[str]:
     while not cells[-1] and not any(any(row[len(cells) - 1 :]) for row in data):
         cells.pop()
     names = unique_names(cells)
-    if copies := [
-        new
-        for new, old in zip(names, cells, strict=True)
-        if old and cells.count(old) > 1 and new != old
-    ]:
+    pairs = zip(names, cells, strict=True)
+    copies = [new for new, old in pairs if old and cells.count(old) > 1 and new != old]
+    if copies:
         log.info(f"{name}: repeated column names became {listing(copies)}.")
     return names
 
@@ -185,6 +186,7 @@ def _named(header: Row, data: Sequence[Row], name: str) -> list[str]:
 def _by_position(
     data: Sequence[Row], name: str, options: ReadOptions, like: Schema | None
 ) -> list[str]:
+    """The names of columns without a header: those of training, or else column_1, ..."""
     width = statistics.mode(map(len, data))
     if like is None or not like.names:
         if options.header is None:

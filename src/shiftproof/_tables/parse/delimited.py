@@ -50,7 +50,8 @@ def _parse_slowly(
     def further() -> Iterator[str]:
         size = 0
         for line in rest:
-            limits.LINE_CHARACTERS.check(size := size + len(line), name)
+            size += len(line)
+            limits.LINE_CHARACTERS.check(size, name)
             lines.append(line)
             yield line
 
@@ -86,10 +87,9 @@ def _parse_slowly(
 
 
 def _check_quotes(lines: Sequence[str], dialect: Dialect, where: str) -> None:
-    """A cell may span lines, but a stray quote must not swallow the rows after it."""
+    """Refuse a row that spans several lines only because a stray quote is never closed."""
+    unpadded = (re.sub('" +', '"', line) for line in lines)
     try:
-        list(
-            csv_reader((re.sub('" +', '"', line) for line in lines), dialect.separator, strict=True)
-        )
+        list(csv_reader(unpadded, dialect.separator, strict=True))
     except csv.Error as error:
         raise InputError(f"{where}, opens a quote that is never closed. Correct it.") from error

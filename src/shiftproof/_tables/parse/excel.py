@@ -85,7 +85,10 @@ def _text_columns(names: list[str], options: ReadOptions, like: Schema | None) -
 def _stored_decimals(
     cells: pl.DataFrame, book: fastexcel.ExcelReader, sheet: str, start: int
 ) -> set[str]:
-    """A number in a column with words arrives as text, where 1.125 could pass for thousands."""
+    """The texts that stand for decimals which the workbook stores as numbers.
+
+    A number in a column with words arrives as text, where 1.125 could pass for thousands.
+    """
     pointed = {
         j: marks
         for j, column in enumerate(cells)

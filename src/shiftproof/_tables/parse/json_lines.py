@@ -79,7 +79,8 @@ def _decode(text: str, name: str, line: int) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
-        line += getattr(error, "lineno", 1) - 1 if "\n" in text.rstrip() else 0
+        if "\n" in text.rstrip():
+            line += getattr(error, "lineno", 1) - 1
         raise InputError(
             f"{name}, line {line:,}, is not valid JSON ({getattr(error, 'msg', error)}). "
             "Write one object per line."
@@ -87,7 +88,7 @@ def _decode(text: str, name: str, line: int) -> Any:
 
 
 def _frame(records: list[Any], name: str) -> pl.DataFrame:
-    """Values stay as typed where a column has one type. polars would coerce the others."""
+    """The records as columns of floats, or else of text, since polars would coerce mixed types."""
     if not all(isinstance(record, dict) for record in records):
         raise InputError(f"{name} holds JSON values that are not objects. Write one per row.")
     rows = [dict(_flatten(record, "")) for record in records]
@@ -96,7 +97,8 @@ def _frame(records: list[Any], name: str) -> pl.DataFrame:
     columns = []
     for key, column in zip(keys, unique_names(keys), strict=True):
         values = [row.get(key) for row in rows]
-        if float in (types := set(map(type, values))) and types <= {int, float, type(None)}:
+        types = set(map(type, values))
+        if float in types and types <= {int, float, type(None)}:
             columns.append(pl.Series(column, values, pl.Float64, strict=False).fill_nan(None))
         else:
             text = [v if v is None or isinstance(v, str) else json.dumps(v) for v in values]

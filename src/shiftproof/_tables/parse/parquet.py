@@ -60,7 +60,7 @@ def find_pieces(source: Source) -> list[Piece]:
 
 
 def declared_kinds(frame: pl.DataFrame) -> dict[str, Kind]:
-    """What Parquet calls text is text, except for ISO dates, which pandas often leaves so."""
+    """The columns to keep as text: all but ISO dates, which pandas often leaves as text."""
     texts = (column for column in frame if column.dtype == pl.String)
     return {c.name: "text" for c in texts if not (c.count() and c.str.contains(_ISO_DATE).all())}
 
@@ -88,7 +88,10 @@ def _with_keys(frame: pl.DataFrame, keys: pl.DataFrame) -> pl.DataFrame:
 
 
 def _stack(parts: Sequence[pl.DataFrame], name: str) -> pl.DataFrame:
-    """pandas writes whole numbers as floats in a part with gaps, and an empty column untyped."""
+    """Stack parts whose columns agree in kind, though perhaps not in type.
+
+    pandas writes whole numbers as floats in a part with gaps, and an empty column untyped.
+    """
     parts = in_one_zone(parts)
     columns = parts[0].columns
     if odd := {column for part in parts for column in set(columns) ^ set(part.columns)}:

@@ -1,6 +1,6 @@
 """The fast way through CSV: polars, with checks that its reading is the intended one.
 
-Each function gives ``None`` for a file that needs the slow and tolerant way.
+`read_whole` and `parse_block` give ``None`` for text that needs the slow and tolerant way.
 """
 
 import re
@@ -154,7 +154,7 @@ def _is_regular(
 def _has_short_rows(
     frame: pl.DataFrame, texts: Sequence[pl.Series], source: Path | bytes, dialect: Dialect
 ) -> bool:
-    """polars pads them without a word, so count the separators."""
+    """Whether some rows lack cells. polars pads those silently, so the separators are counted."""
     mark = dialect.separator
     chunks = _chunks(source, dialect)
     count = sum(int(np.count_nonzero(np.frombuffer(c, np.uint8) == ord(mark))) for c in chunks)

@@ -36,11 +36,9 @@ def drop_fillers(
     parsed = [column.name for column in frame if column.dtype != pl.String]
     if any(not frame[column].has_nulls() for column in parsed):
         return frame
-    rows = (
-        frame.select(pl.arg_where(pl.all_horizontal(pl.col(parsed).is_null()))).to_series()
-        if parsed
-        else None
-    )
+    rows = None
+    if parsed:
+        rows = frame.select(pl.arg_where(pl.all_horizontal(pl.col(parsed).is_null()))).to_series()
     blank = _rows_that_read(frame, [""] * frame.width, rows)
     copies = _rows_that_read(frame, header, None) if header and not parsed else blank.clear()
     if len(blank) and (frame.width == 1 or blank[0] < len(frame) - len(blank)):
@@ -93,7 +91,7 @@ def drop_footer(
 
 
 def _above(frame: pl.DataFrame, end: int) -> pl.DataFrame:
-    """The rows before ``end``. Whole numbers that only their average made fractions are whole."""
+    """The rows before ``end``. A column whose only fractions were in the footer becomes whole."""
     floats = (c for c in frame if c.dtype.is_float() and (c[end:] % 1 != 0).any())
     return frame.head(end).with_columns(whole_if_possible(column[:end]) for column in floats)
 
