@@ -20,9 +20,8 @@ def show_sales(report: str | None) -> None:
     rng = np.random.default_rng(0)
     past = _sales(rng, range(MONTHS))
     next_quarter = _sales(rng, range(MONTHS, MONTHS + 3))
-    changed = _sales(rng, range(MONTHS + 3, MONTHS + 6), JUMP).sample(
-        fraction=1, shuffle=True, seed=0
-    )
+    changed = _sales(rng, range(MONTHS + 3, MONTHS + 6), JUMP)
+    changed = changed.sample(fraction=1, shuffle=True, seed=0)
     labelled, rest = changed[:LABELS], changed[LABELS:]
     echo_paragraph(
         f"3. What will a shop sell? {len(past):,} simulated rows from {MONTHS} months, in which "
@@ -41,7 +40,7 @@ def show_sales(report: str | None) -> None:
     for name, (table, theirs, ours) in stages.items():
         X = table.drop("sales")
         rows.append(
-            [name, _miss(theirs.predict(X.to_numpy()), table), _miss(ours.predict(X), table)]
+            [name, _rmse(theirs.predict(X.to_numpy()), table), _rmse(ours.predict(X), table)]
         )
     echo()
     echo_table(["", "default LightGBM", "shiftproof"], rows)
@@ -70,5 +69,5 @@ def _lightgbm(table: pl.DataFrame) -> lgb.Booster:
     return lgb.train({"objective": "regression", "verbosity": -1}, rows)
 
 
-def _miss(predictions: Any, table: pl.DataFrame) -> str:
+def _rmse(predictions: Any, table: pl.DataFrame) -> str:
     return f"{np.sqrt(np.mean((predictions - table['sales'].to_numpy()) ** 2)):.1f}"

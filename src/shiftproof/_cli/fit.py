@@ -1,4 +1,4 @@
-"""``shiftproof fit``: its flags."""
+"""``shiftproof fit``."""
 
 from typing import Any
 

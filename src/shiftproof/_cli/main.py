@@ -75,7 +75,7 @@ class _Notes(logging.Handler):
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    """Warnings that differ only in their figures come from the folds, and count as one."""
+    """Log a warning. Those that differ only in their figures, as the folds' do, count as one."""
     topic = re.sub(r"(?<![\w'])\d[\d,.]*", "", str(message))
     logging.getLogger("shiftproof").warning("%s", message, extra={"topic": topic})
 

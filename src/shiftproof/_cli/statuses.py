@@ -82,7 +82,7 @@ def _fail(message: str, status: int) -> NoReturn:
 
 
 def _discard_unwritten() -> None:
-    """Python flushes again on exit, and would change the status to 120 if that failed."""
+    """Discard output that cannot be flushed, or Python would fail again on exit with status 120."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()

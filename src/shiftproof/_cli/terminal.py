@@ -24,9 +24,9 @@ def echo_paragraph(text: str) -> None:
     echo("\n" + textwrap.fill(printable(text), 96, break_on_hyphens=False))
 
 
-def echo_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
-    """Print aligned columns: the first ``left`` flush left, the others flush right."""
-    echo("\n".join(aligned([header, *rows], range(left))))
+def echo_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print aligned columns: the first flush left, the others flush right."""
+    echo("\n".join(aligned([header, *rows], left=(0,))))
 
 
 def show(result: Any, *, as_json: bool, details: bool, report: str | None) -> None:

@@ -93,8 +93,8 @@ def _headlines(report: AuditReport, words: Words) -> Iterator[Headline]:
 def _cautions(report: AuditReport) -> Iterator[str]:
     yield from report.notes
     constant = report.constant
-    beaten = constant and constant.worst_case_risk <= report.worst_case_risk > report.ordinary_risk
-    if beaten and report.skill != "none":
+    beaten = constant is not None and constant.worst_case_risk <= report.worst_case_risk
+    if beaten and report.worst_case_risk > report.ordinary_risk and report.skill != "none":
         yield "In the worst case, the model does no better than one that ignores its input."
     shuffled = report.shuffled_risk
     if shuffled is not None and report.sensitivity > 1e-9 * abs(report.ordinary_risk):

@@ -30,7 +30,9 @@ def backtest_document(result: Backtest) -> Document:
         NEXT_STEP: advice.step,
     }
     verdicts = periods["verdict"].to_list()
-    outcome = "Breached" if result.breached else "Unclear" if "unclear" in verdicts else "Held"
+    outcome = "Unclear" if "unclear" in verdicts else "Held"
+    if result.breached:
+        outcome = "Breached"
     meaning = f"The worst case of {reference.name}, if only {words.mix} changed."
     if reference.expectation is not None:
         meaning = "The most that the model's validation leads one to expect."
@@ -206,7 +208,9 @@ def _sections(result: Backtest, focus: dict[str, Any], words: Words) -> Iterator
     gap = (pl.col("share") - pl.col("reference_share")).abs()
     moved = dict(result.drivers.group_by("period").agg(gap.sum() / 2).rows())
     grouped = result.reference.by != "sample"
-    effects = _EFFECTS[: (2 + result.drivers["unseen"].any()) * grouped]
+    effects: tuple[str, ...] = ()
+    if grouped:
+        effects = _EFFECTS if result.drivers["unseen"].any() else _EFFECTS[:2]
     headings = ["Mix", "Within", "New"][: len(effects)]
     rows = [
         [

@@ -16,16 +16,16 @@ from .wording import Words, number, percent, quoted
 
 
 def prediction_sections(report: AuditReport, words: Words) -> Iterator[Section]:
-    """Whatever the kind of prediction allows."""
+    """The sections that the kind of prediction allows."""
     found = report.diagnostics
     if found.residuals is not None:
         yield _residuals(found.residuals)
     classes = [] if report.classes is None else report.classes.tolist()
     if found.confusion is not None:
         yield _classes(report, found.confusion)
-    if report.pos_label is not None and (
-        table := found.scores.get(classes.index(report.pos_label))
-    ):
+    if report.pos_label is None:
+        return
+    if table := found.scores.get(classes.index(report.pos_label)):
         yield _ranking(table, quoted(report.pos_label))
         if len(classes) == 2:
             yield _thresholds(report, table, words)

@@ -23,7 +23,10 @@ _TESTED = {
 
 
 def table_audit_document(result: TableAudit) -> Document:
-    """A backtest takes the place of the worst case in the verdict, because it is what happened."""
+    """The audit, with any gate and backtest.
+
+    A backtest takes the place of the worst case in the verdict, because it is what happened.
+    """
     report = result.report
     words = words_of(report)
 

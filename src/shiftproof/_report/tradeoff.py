@@ -4,6 +4,7 @@ from functools import partial
 
 from .._audit.tradeoff import Tradeoff
 from .._text import counted
+from .audit import words_of
 from .charts import mix
 from .document import Chart, Document, Headline, Section, Table, Verdict
 from .verdict import NEXT_STEP
@@ -18,7 +19,7 @@ _MEANINGS = {
 def tradeoff_document(result: Tradeoff) -> Document:
     """The best model against the plain one, then all of them."""
     plain = result.reports["plain"]
-    words = Words(plain.measure, plain.by, plain.group_name)
+    words = words_of(plain)
     headlines = [
         Headline(
             f"Worst case, {name if name in _MEANINGS else 'best robust'}",

@@ -45,7 +45,10 @@ def audit_verdict(
     *,
     advice: Sequence[Advice] = (),
 ) -> Verdict:
-    """The three sentences. ``advice`` from elsewhere yields only to a lack of skill."""
+    """How good the model is, how bad it may get, and the next step.
+
+    The caller's ``advice`` sets the conclusion, unless the model shows no skill.
+    """
     first = next(_advice(report, words, advice))
     sentences = {
         HOW_GOOD: how_good(report, words),

@@ -71,11 +71,11 @@ class Words:
         """The interval of a difference."""
         return f"{self.change(span[0])} to {self.change(span[1])}"
 
-    def parts(self, by: str | None = None) -> str:
+    def parts(self) -> str:
         """What a grouping tells apart, as in "the mix of job and class"."""
         group = self.group_name or "group"
         names = {"class": "class", "group": group, "sample": "row"}
-        return names.get(by or self.by, f"{group} and class")
+        return names.get(self.by, f"{group} and class")
 
     @property
     def mix(self) -> str:
@@ -103,7 +103,7 @@ def quoted(label: Any) -> str:
 
 
 def shortened(text: str, width: int) -> str:
-    """Cut out the middle, since crossed names differ at both ends."""
+    """Fit text to ``width`` by cutting out its middle, since crossed names differ at both ends."""
     tail = min(width // 3, 11)
     return text if len(text) <= width else f"{text[: width - tail - 1]}…{text[-tail:]}"
 
@@ -118,7 +118,10 @@ def percent(value: float | None) -> str:
     """A share, with a second decimal only where the first would hide it."""
     if value is None:
         return "–"
-    return "<0.01%" if 1e-12 < value < 5e-5 else f"{value:.{2 if 1e-12 < value < 0.001 else 1}%}"
+    if 1e-12 < value < 5e-5:
+        return "<0.01%"
+    decimals = 2 if 1e-12 < value < 0.001 else 1
+    return f"{value:.{decimals}%}"
 
 
 def number(value: float | None) -> str:

@@ -64,7 +64,8 @@ def number_axis(axis: Any, label: str) -> None:
 
 def risk_axis(axis: Any, words: Words, label: str | None = None) -> None:
     """Show risks in their own unit."""
-    (percent_axis if words.loss.is_rate else number_axis)(axis, label or words.title)
+    format_axis = percent_axis if words.loss.is_rate else number_axis
+    format_axis(axis, label or words.title)
 
 
 def name_rows(ax: "Axes", names: Sequence[str]) -> None:

@@ -61,9 +61,8 @@ def growing_shift(report: AuditReport, words: Words, ax: "Axes") -> None:
     here = None if report.shift.size is None else report.curve([report.shift.size])["moved"][0]
     if here:
         # The far end, where a few rows make up all the data, would flatten the rest.
-        end = max(
-            2.5 * here, 0.0 if report.limit is None else np.interp(report.limit, risks, moved)
-        )
+        at_limit = 0.0 if report.limit is None else np.interp(report.limit, risks, moved)
+        end = max(2.5 * here, at_limit)
         last = min(int(np.searchsorted(moved, end)), len(moved) - 1)
         radii = curve["radius"].to_numpy()
         steps = np.linspace(0, 1, 12 if report.shift.needs_features else 50) ** 2
