@@ -39,12 +39,11 @@ from .audit_inputs import (
     exposure_column,
     features_of,
     other_predictions,
-    parse_costs,
-    positive_class,
     read_rows,
     units_of,
 )
 from .audit_monitor import monitor_by_model, monitor_rows, read_reference
+from .class_options import parse_costs, positive_label
 from .inputs import Data, Names, Reading, names, paths_of, read_options
 from .shared import check_by, check_report, check_shift, period_unit, with_group_names
 
@@ -323,12 +322,12 @@ def _check_groups(by: str, groups: Sequence[str], before: Sequence[str] | None) 
 def _judge(
     request: Request, rows: Rows, reference: Reference | None
 ) -> tuple[AuditReport, Backtest | None]:
+    """Audit the rows, and backtest them if periods were asked for."""
     data = rows.data
     loss = request.loss or as_measure("auto", classification=data.classification)
     named = (data.target, rows.predicted, rows.labels) if data.classification else ()
     classes = sorted_union(*(part.tolist() for part in named if part is not None)).tolist()
     cost = reference.costs if reference else parse_costs(request.cost, classes)
-    kernel = request.shift != "auto" and as_shift(request.shift).needs_features
     units = units_of(request, rows)
     shared: dict[str, Any] = {
         "sample_group": data.groups,
@@ -347,21 +346,19 @@ def _judge(
         data.target,
         rows.predicted,
         probabilities=rows.probabilities,
-        pos_label=positive_class(request.positive, classes),
+        pos_label=positive_label(request.positive, classes),
         limit=request.fail_above,
-        X=_points(request, rows) if kernel else None,
+        X=_points(request, rows) if request.shift_needs_features else None,
         against=other_predictions(request, rows, loss),
         **shared,
         **settings,
     )
     predicted = rows.judged(loss)
     judged = evaluate(data.target, predicted, loss=loss, labels=rows.labels, cost=cost)
-    report = replace(
-        with_group_names(report, data.schema.groups),
-        slices=weak_slices(
-            _described(request, rows), judged, rows.weights, request.confidence, units
-        ),
-    )
+    report = with_group_names(report, data.schema.groups)
+    columns = _slice_columns(request, rows)
+    slices = weak_slices(columns, judged, rows.weights, request.confidence, units)
+    report = replace(report, slices=slices)
     if request.time or request.periods:
         return report, backtest(
             data.target,
@@ -381,7 +378,7 @@ def _judge(
     return report, None
 
 
-def _described(request: Request, rows: Rows) -> pl.DataFrame:
+def _slice_columns(request: Request, rows: Rows) -> pl.DataFrame:
     """The columns in which slices are sought: the model's inputs, and those of the groups."""
     features = features_of(request, rows)
     if rows.model is not None and rows.model.features:
@@ -419,5 +416,5 @@ def _points(request: Request, rows: Rows) -> Any:
             "table has none."
         )
     if as_shift(request.shift).reads_table:
-        return _described(request, rows)
+        return _slice_columns(request, rows)
     return TableEncoder(output="linear").fit_transform(features)

@@ -16,15 +16,8 @@ from .._spelling import option
 from .._tables.options import log
 from .._tables.parse.parquet import Piece
 from .._tables.partitions import PieceReader, open_partitions, survey_table
-from .audit_inputs import (
-    Request,
-    exposure_column,
-    find_subject,
-    listed_classes,
-    parse_costs,
-    positive_class,
-    predictions_of,
-)
+from .audit_inputs import Request, exposure_column, find_subject, listed_classes, predictions_of
+from .class_options import parse_costs, positive_label
 from .inputs import files_for_cluster
 from .shared import check_by, refuse, with_group_names
 from .table_model import TableModel
@@ -72,7 +65,7 @@ def audit_on_cluster(request: Request, *, has_reference: bool, monitor: bool) ->
         by=request.by,
         loss=request.loss or as_measure("auto", classification=bool(classes)),
         cost=parse_costs(request.cost, classes),
-        pos_label=positive_class(request.positive, classes),
+        pos_label=positive_label(request.positive, classes),
         limit=request.fail_above,
         confidence=request.confidence,
     )
@@ -94,9 +87,8 @@ def _monitor(model: TableModel, report: AuditReport, columns: dict[str, Any]) ->
         trained = getattr(model.estimator, "columns_", columns)
         if (trained["weight"] is None) != (columns["weight"] is None):
             raise InputError(f"Its own figures were taken with another {option('weight')}.")
-        has_groups = bool(model.schema.groups) and tuple(columns["groups"]) == tuple(
-            model.schema.groups
-        )
+        own_groups = tuple(model.schema.groups)
+        has_groups = bool(own_groups) and tuple(columns["groups"]) == own_groups
         return monitor_report(reference, report, has_groups=has_groups)
     except InputError as error:
         log.warning(f"The model was not monitored. {error}")

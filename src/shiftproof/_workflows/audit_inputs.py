@@ -11,7 +11,7 @@ import polars as pl
 from .._audit.outcomes import check_probabilities
 from .._data.alignment import column_classes
 from .._data.exposure import as_rates, per_unit
-from .._data.labels import is_continuous, label_text
+from .._data.labels import is_continuous
 from .._deployment.reference import Reference
 from .._errors import InputError
 from .._losses.measure import Measure
@@ -25,7 +25,7 @@ from .._tables.names import find_column, match_columns
 from .._tables.options import ReadOptions, Schema
 from .._text import listing
 from .._typing import Floats, Labels
-from .inputs import Data, Names, complete, names, numbers_in, read
+from .inputs import Data, Names, complete, numbers_in, read
 from .table_model import TableModel, as_table_model
 
 
@@ -57,6 +57,11 @@ class Request:
     fail_above: float | None
     reading: ReadOptions
 
+    @property
+    def shift_needs_features(self) -> bool:
+        """Whether the shift compares rows by their features."""
+        return self.shift != "auto" and as_shift(self.shift).needs_features
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -87,12 +92,9 @@ class Rows:
 
     def judged(self, loss: Measure) -> Labels | None:
         """The labels, values or probabilities: whichever ``loss`` reads."""
-        soft = loss.reads == "probabilities" or self.predicted is None
-        return (
-            check_probabilities(self.probabilities, option("probability"))
-            if soft
-            else self.predicted
-        )
+        if loss.reads == "probabilities" or self.predicted is None:
+            return check_probabilities(self.probabilities, option("probability"))
+        return self.predicted
 
 
 def read_rows(request: Request, reference: Reference | None) -> Rows:
@@ -114,8 +116,7 @@ def read_rows(request: Request, reference: Reference | None) -> Rows:
 
 def _needed(request: Request, subject: Subject) -> list[str] | None:
     """The columns to judge by, beside the model's own, or ``None`` if all are needed."""
-    is_kernel = request.shift != "auto" and as_shift(request.shift).needs_features
-    if is_kernel or (subject.model is not None and not subject.model.features):
+    if request.shift_needs_features or (subject.model is not None and not subject.model.features):
         return None
     columns = subject.columns
     named = [
@@ -135,14 +136,12 @@ def units_of(request: Request, rows: Rows) -> pl.Series | None:
 
 
 def find_subject(request: Request, classes: list[Any] | None = None) -> Subject:
-    """What is to be judged."""
+    """Load the model if one is named, and settle the columns, the task and the classes."""
     if (request.model is not None) == bool(request.prediction or request.probability):
         raise InputError(f"Say what to judge: either {option('model')} or {option('prediction')}.")
-    model = (
-        None
-        if request.model is None
-        else as_table_model(request.model).with_exposure(request.exposure)
-    )
+    model = None
+    if request.model is not None:
+        model = as_table_model(request.model).with_exposure(request.exposure)
     task = request.task or (request.exposure and "regression")
     if request.loss or request.probability or request.cost:
         by_loss = request.loss is None or request.loss.for_classes
@@ -173,7 +172,7 @@ def predictions_of(
     data: Dataset,
     classes: list[Any] | None,
 ) -> Rows:
-    """``frame`` has all columns of the rows of ``data``."""
+    """The rows of ``data`` with their predictions and weights. ``frame`` has all their columns."""
     weights = numbers_in(frame, request.weight, option("weight")) if request.weight else None
     if model is not None:
         rows = _from_model(model, data, frame, weights)
@@ -207,10 +206,7 @@ def other_predictions(request: Request, rows: Rows, loss: Measure) -> Labels | N
 
 def _other_totals(request: Request, rows: Rows, loss: Measure) -> Labels | None:
     if column := _other_column(request, rows):
-        fractions = rows.frame[column].dtype.is_float() and is_continuous(
-            rows.frame[column].to_numpy()
-        )
-        if rows.data.classification and fractions:
+        if _has_fractions(rows.frame[column]) and rows.data.classification:
             return check_probabilities(numbers_in(rows.frame, column, option("against")), column)
         other = replace(request, prediction=column, probability=())
         return _from_columns(other, rows.data, rows.frame, None, None).judged(loss)
@@ -242,39 +238,6 @@ def _other_column(request: Request, rows: Rows) -> str | None:
     if not isinstance(name, str) or Path(name).exists():
         return None
     return match_columns(rows.frame.columns, [name]).get(name)
-
-
-def positive_class(positive: Any, classes: list[Any]) -> Any:
-    """The class that the option ``positive`` names, if it is given."""
-    return None if positive is None else _class_named(positive, classes, "positive")
-
-
-def parse_costs(given: Mapping[Any, float] | Names, classes: list[Any]) -> Any:
-    """The option ``cost`` as `audit` takes it. Text is written ``TRUE[:PREDICTED]=COST``."""
-    if isinstance(given, Mapping):
-        return given or None
-    costs = {}
-    known = set(map(label_text, classes))
-    for entry in names(given):
-        kind, _, value = entry.rpartition("=")
-        try:
-            cost = float(value if kind else "")
-        except ValueError:
-            raise InputError(f"{option('cost', entry)} is not valid. Write it as yes=5.") from None
-        parts = [kind] if kind in known else kind.split(":", 1)
-        pair = tuple(_class_named(part, classes, "cost") for part in parts)
-        costs[pair if len(pair) == 2 else pair[0]] = cost
-    return costs or None
-
-
-def _class_named(given: Any, classes: list[Any], name: str) -> Any:
-    """The class that was typed for the option ``name``, in its own letter case or another."""
-    text = label_text(given)
-    for spell in (str, str.casefold):
-        for label in classes:
-            if spell(label_text(label)) == spell(text):
-                return label
-    raise InputError(f"{option(name)} names {text!r}, but the classes are {listing(classes)}.")
 
 
 def _from_model(
@@ -336,7 +299,7 @@ def _typed_like(texts: Sequence[str], present: list[Any]) -> list[Any]:
 
 def _predicted_labels(frame: pl.DataFrame, request: Request, data: Dataset) -> Labels:
     column = frame[find_column(frame.columns, str(request.prediction), option("prediction"))]
-    if column.dtype.is_float() and is_continuous(column.to_numpy()):
+    if _has_fractions(column):
         raise InputError(
             f"{column.name!r} holds fractions, but the target holds classes. For probabilities use "
             f"{option('probability')}, and for numbers {option('task', 'regression')}."
@@ -348,3 +311,7 @@ def _predicted_labels(frame: pl.DataFrame, request: Request, data: Dataset) -> L
         column, None if as_written else known, match_case=request.reading.match_case
     )
     return complete(spelled, option("prediction")).to_numpy()
+
+
+def _has_fractions(column: pl.Series) -> bool:
+    return column.dtype.is_float() and is_continuous(column.to_numpy())

@@ -137,7 +137,7 @@ def _rows_seen(hashes: np.ndarray, batches: dict[str, int]) -> int:
 
 
 def _row_hashes(frame: pl.DataFrame) -> np.ndarray:
-    """A column of whole numbers may gain fractions as a file grows, which must not matter."""
+    """Hash each row, with integers as floats: a column may gain fractions as its file grows."""
     return frame.with_columns(pl.selectors.integer().cast(pl.Float64)).hash_rows().to_numpy()
 
 

@@ -143,30 +143,32 @@ def compare(
             samples.append(Sample.of(new, options, samples[0].table.schema, seed=1))
             before, after = (each.table for each in samples)
         shared = [name for name in before.frame.columns if name in after.frame.columns]
-        cut = _group_names(before, shared, names(group), predictor)
-        if cut and samples:
-            mixes = count_groups(samples, cut, match_case=options.match_case)
-        elif cut:
-            mixes = _groups_of_rows(before.frame[shared], after.frame[shared], cut, options)
+        groups = _group_names(before, shared, names(group), predictor)
+        if groups and samples:
+            mixes = count_groups(samples, groups, match_case=options.match_case)
+        elif groups:
+            mixes = _groups_of_rows(before.frame[shared], after.frame[shared], groups, options)
     for name, table in (("OLD", before), ("NEW", after)):
         if len(table.frame) < _FEWEST_ROWS:
             raise InputError(f"{name} has {len(table.frame)} rows. Pass at least {_FEWEST_ROWS}.")
-    clock = None if time is None else find_column(after.frame.columns, time, option("time"))
-    unkept = [] if clock is None or match_columns([clock], names(keep)) else [clock]
+    time_column = None if time is None else find_column(after.frame.columns, time, option("time"))
+    left_out = list(names(drop))
+    if time_column is not None and not match_columns([time_column], names(keep)):
+        left_out.append(time_column)
     share = min((each.share for each in samples), default=1.0)
-    columns = choose_columns(before, after, [*names(drop), *unkept], names(keep), share)
+    columns = choose_columns(before, after, left_out, names(keep), share)
     compared = pl.DataFrame([pooled_column(before.frame[c], after.frame[c]) for c in columns])
     size = len(before.frame)
     result = _test(compared[:size], compared[size:], level, threshold, options)
     result = _with_changes(result, _lost_columns(before, after, predictor, target, names(drop)))
     spans = None
-    if clock is not None:
-        spans = make_periods(after.time(clock), len(after.frame), every=every)
+    if time_column is not None:
+        spans = make_periods(after.time(time_column), len(after.frame), every=every)
     elif periods:
         order = samples[1].places + 1 if share < 1 else len(after.frame)
         spans = make_periods(order, len(after.frame), every=every)
     result = with_statistics(result, with_one_spelling(compared, options), spans)
-    if cut:
+    if groups:
         result = _with_groups(result, *mixes)
     if predictor is not None:
         target = find_target(predictor, before, after, target)
@@ -191,6 +193,7 @@ def compare(
 def _test(
     old: pl.DataFrame, new: pl.DataFrame, level: float, threshold: float, reading: ReadOptions
 ) -> Comparison:
+    """Test random samples of two tables with the same columns, as wholes and column by column."""
     rng = np.random.default_rng(0)
     most = int(np.clip(1e6 // old.width, 1000, _MOST_ROWS))
     samples = [side[rng.permutation(len(side))[:most]] for side in (old, new)]
@@ -232,6 +235,9 @@ def _test(
     ]
     found = compare_tables(features[0], features[1], encoder.feature_columns_, rng)
     changes = tuple(_change(name, each, old, new) for name, each in found.columns.items())
+    shifted_rows: tuple[ShiftedRow, ...] = ()
+    if found.pvalue <= level:
+        shifted_rows = _shifted_rows(found, encoder, clipped(new, limits))
     result = replace(
         same,
         pvalue=found.pvalue,
@@ -239,9 +245,7 @@ def _test(
         table_effect_size=found.table.effect_size,
         radius=found.radius,
         changes=changes,
-        shifted_rows=_shifted_rows(found, encoder, clipped(new, limits))
-        if found.pvalue <= level
-        else (),
+        shifted_rows=shifted_rows,
     )
     return _with_changes(result, replaced.values())
 

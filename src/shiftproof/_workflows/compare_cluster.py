@@ -42,7 +42,8 @@ def count_groups(
     (old, in_old), (new, in_new) = (each.whole.count_groups(names) for each in samples)
     both = pl.concat([old, new])
     counts = np.zeros((2, len(both)))
-    counts[0, : len(old)], counts[1, len(old) :] = in_old, in_new
+    counts[0, : len(old)] = in_old
+    counts[1, len(old) :] = in_new
     return pl.DataFrame([labels_of(column, match_case=match_case) for column in both]), counts
 
 

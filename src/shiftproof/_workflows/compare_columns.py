@@ -75,12 +75,12 @@ def _runs_on(before: pl.Series, after: pl.Series, share: float) -> bool:
         return False
     if not all(len(part) and np.isfinite(part).all() for part in parts):
         return False
-    counts = all(
+    is_counter = all(
         np.all(part % 1 == 0) and share * np.ptp(part) < 2 * len(np.unique(part)) == 2 * len(part)
         for part in parts
     )
     apart = max(part.min() for part in parts) >= min(part.max() for part in parts)
-    return bool(apart and (dated or counts))
+    return bool(apart and (dated or is_counter))
 
 
 def with_one_spelling(frame: pl.DataFrame, reading: ReadOptions) -> pl.DataFrame:
@@ -105,11 +105,9 @@ def fences(column: pl.Series) -> tuple[float, float] | None:
         return None
     low, high = np.quantile(values, [0.1, 0.9], method="nearest")
     reach = _FENCE * (high - low)
-    return (
-        (low - reach, high + reach)
-        if values[0] < low - reach or values[-1] > high + reach
-        else None
-    )
+    if values[0] < low - reach or values[-1] > high + reach:
+        return low - reach, high + reach
+    return None
 
 
 def clipped(frame: pl.DataFrame, limits: Mapping[str, tuple[float, float] | None]) -> pl.DataFrame:
@@ -202,7 +200,7 @@ def distribution_of(before: pl.Series, after: pl.Series) -> Distribution | None:
 
 
 def _histogram_edges(column: pl.Series) -> Floats:
-    """Even bins over all but the outer 1% of the values. None if bars show them better."""
+    """The edges of even bins over all but the outer 1% of the values. Empty if those are few."""
     values = column.filter(column.is_finite()).to_numpy()
     distinct = np.unique(values)
     if len(distinct) <= _MOST_BARS:

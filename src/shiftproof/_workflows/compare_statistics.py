@@ -13,7 +13,10 @@ from .._deployment.comparison import Comparison
 
 
 def with_statistics(result: Comparison, both: pl.DataFrame, periods: Groups | None) -> Comparison:
-    """``both`` has the old rows and then the new ones, of which ``periods`` gives the period."""
+    """The comparison with each column's statistics.
+
+    ``both`` has the old rows and then the new ones. ``periods`` gives each new row's period.
+    """
     old = both[: result.old_rows]
     new = both[result.old_rows :]
     members = {}

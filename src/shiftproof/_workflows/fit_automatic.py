@@ -9,14 +9,15 @@ from .._automatic.pipeline import TablePipeline
 from .._automatic.table_fit import TableFit
 from .._data.rows import Rows
 from .._selection.result import Selection
-from .audit_inputs import parse_costs, positive_class
+from .class_options import parse_costs, positive_label
 from .fit_inputs import Request, Training, describe_fit, make_encoder
 
 if TYPE_CHECKING:
     from .._estimators.spread import Spread
 
 # Of a time limit, so many seconds and this share are kept for starting, judging and saving.
-_RESERVE, _RESERVED_SHARE = 1.0, 0.05
+_RESERVE = 1.0
+_RESERVED_SHARE = 0.05
 _LEAST_SECONDS = 0.1
 
 
@@ -25,7 +26,7 @@ def fit_automatic(
 ) -> TableFit:
     """Fit and judge the blend. Reading has taken ``elapsed`` seconds of the time limit.
 
-    With ``spread``, the training rows are a sample of those.
+    With ``spread``, the training rows are a sample of the rows that it has on a cluster.
     """
     rows = _validated_by(request.scheme, training.rows)
     options: dict[str, Any] = {
@@ -44,7 +45,7 @@ def fit_automatic(
         model: Any = RobustAutoRegressor(request.shift, **options)
     else:
         options["cost"] = parse_costs(request.cost, training.classes)
-        options["pos_label"] = positive_class(request.positive, training.classes)
+        options["pos_label"] = positive_label(request.positive, training.classes)
         model = RobustAutoClassifier(request.shift, **options)
     setup, outcome = fit_rows(model, rows, training.test, spread)
     selection = Selection(

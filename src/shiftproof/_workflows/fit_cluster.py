@@ -55,7 +55,9 @@ def fit_on_cluster(request: Request) -> TableFit:
         surveyed, request.columns, cut_numbers=request.scheme != "group", task=request.task
     )
     refuse({f"The column of {option('time')} as a group": table.roles.time in table.roles.groups})
-    return (_fit_linear if request.learner == "linear" else _fit_by_sample)(request, table)
+    if request.learner == "linear":
+        return _fit_linear(request, table)
+    return _fit_by_sample(request, table)
 
 
 def _fit_by_sample(request: Request, table: PartitionedTable) -> TableFit:

@@ -33,7 +33,7 @@ from .._tables.rules import parse_rule
 from .._tables.tables import Table
 from .._text import listing
 from .._validation import check_weights
-from .audit_inputs import positive_class
+from .class_options import positive_label
 from .inputs import Data, Names, numbers_in, read
 from .shared import check_by, period_unit, with_group_names
 from .table_model import remember_table
@@ -166,7 +166,7 @@ def make_search(request: Request, classes: list[Any] | None) -> AuditedSearch:
         scheme=request.scheme,
         n_splits=request.folds,
         confidence=request.confidence,
-        pos_label=positive_class(request.positive, classes or []),
+        pos_label=positive_label(request.positive, classes or []),
     )
 
 
@@ -184,7 +184,10 @@ def describe_fit(
     held_out: HeldOut | None = None,
     shuffled: AuditReport | None = None,
 ) -> TableFit:
-    """The result. The doubts were logged early, and also go wherever the figures go."""
+    """Assemble the result, and store the table's schema and the figures in the model.
+
+    The doubts about columns, which were logged before the fit, join the report's notes.
+    """
     schema, groups = training.schema, training.rows.sample_group
     remember_table(selection.model, schema)
     report = with_group_names(report, [] if groups is None else groups.columns)
@@ -204,7 +207,10 @@ def describe_fit(
 
 
 def with_own_columns(request: Request, table: Table) -> Request:
-    """The request with the real names of its own columns, which are no features."""
+    """The request with its weight, exposure and unit columns named as the table names them.
+
+    They are dropped from the features, unless they are among those to keep.
+    """
     columns, names = request.columns, table.frame.columns
     found = {
         role: find_column(names, typed, option(role))
@@ -291,7 +297,7 @@ def screen(
 def _dependence(
     request: Request, table: Table, data: Dataset, rows: Rows, test: Rows | None
 ) -> list[str]:
-    """The doubts that the judged rows are new to the model."""
+    """Log and return any reasons to doubt that the judged rows are new to the model."""
     doubts: list[str] = []
     if test is not None:
         target = str(data.schema.target)

@@ -1,4 +1,4 @@
-"""What ``fit`` and ``audit`` both do with their options and their report."""
+"""What several workflows do with their options and their report."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -134,9 +134,8 @@ class TableModel:
             bounds = self.estimator.predict_interval(X, coverage, exposure=self.exposure(frame))
             return pl.DataFrame(bounds, schema=["lower", "upper"], orient="row")
         labels = np.array(label_texts(self.classes), dtype=object)
-        sets, which = np.unique(
-            self.estimator.predict_set(X, coverage), axis=0, return_inverse=True
-        )
+        members = self.estimator.predict_set(X, coverage)
+        sets, which = np.unique(members, axis=0, return_inverse=True)
         texts = pl.Series(["|".join(labels[chosen]) for chosen in sets], dtype=pl.String)
         return pl.DataFrame({"prediction_set": texts[which.ravel()]})
 

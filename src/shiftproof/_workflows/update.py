@@ -84,10 +84,9 @@ def update_table(
     earlier = None
     if old is not None and (paths_of(old) or not isinstance(old, list | tuple)):
         old_frame, old_rows = _labelled(predictor, old, target, options)
-        has_weights = weight is not None and bool(match_columns(old_frame.columns, [weight]))
-        weights = (
-            numbers_in(old_frame, weight, option("weight")) if weight and has_weights else None
-        )
+        weights = None
+        if weight and match_columns(old_frame.columns, [weight]):
+            weights = numbers_in(old_frame, weight, option("weight"))
         rates = as_rates(old_rows.target, weights, _exposure(predictor, old_frame))
         earlier = (predictor.select(old_frame if predictor.features else old_rows.features), *rates)
     updated = update(
