@@ -11,7 +11,8 @@ from ._typing import Floats
 class Kinks(NamedTuple):
     """A function with a kink at zero in each entry: its slopes ``below`` and ``above`` zero.
 
-    An infinite slope forbids that sign. Two zeros mean that there is no kink.
+    An infinite slope forbids that sign. Two zeros mean that there is no kink. ``pull`` is the
+    negative gradient of the rest of the objective.
     """
 
     below: Floats
@@ -30,11 +31,11 @@ class Kinks(NamedTuple):
         return float(np.sum(self.terms(end) - self.terms(start)))
 
     def excess(self, pull: Floats) -> Floats:
-        """The soft threshold: the part of ``pull`` that the kinks cannot hold at zero."""
+        """The soft threshold: how far ``pull`` lies outside the subdifferential at zero."""
         return pull - np.clip(pull, self.below, self.above)
 
     def reach(self, pull: Floats) -> float:
-        """The largest share of ``pull``, up to all of it, that the kinks can hold."""
+        """The largest factor, up to 1, that puts ``pull`` within the subdifferential at kinks."""
         beyond = (self.excess(pull) != 0) & (self.above > self.below)
         return float((self.slopes(pull)[beyond] / pull[beyond]).min(initial=1.0))
 
@@ -67,7 +68,7 @@ class Penalty:
         return self.ridge * float(np.vdot(coef, coef)) / 2 + self.lasso * float(np.abs(coef).sum())
 
     def kinks(self, units: Floats) -> Kinks:
-        """All but the ridge, for coefficients that are measured in ``units``."""
+        """The L1 term and the sign constraints, for coefficients measured in ``units``."""
         slopes = self.lasso * units
         signs = 0 if self.signs is None else self.signs
         return Kinks(np.where(signs > 0, -np.inf, -slopes), np.where(signs < 0, np.inf, slopes))

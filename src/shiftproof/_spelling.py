@@ -58,5 +58,5 @@ def with_flags(function: Callable[..., T], *args: Any) -> T:
 
 
 def spelling_as_here(function: Callable[..., T]) -> Callable[..., T]:
-    """``function``, for another thread or process, spelling options as this one does."""
+    """Wrap ``function`` so that another thread or process spells options as this one does."""
     return partial(with_flags, function) if _as_flags.get() else function

@@ -137,6 +137,7 @@ def _constant_risk(loss: Loss, scores: Floats, y: Targets, power: float) -> floa
 
 
 def _tightest_bandwidth(smoothed: Callable[[float], Floats], cost: float) -> float:
+    """The bandwidth that minimises the bound, searched on a logarithmic scale."""
     middle = math.log(cost or 1e-12)
     search = minimize_scalar(
         lambda s: math.log(smoothed(math.exp(s)).mean() + 1e-300) + cost / math.exp(s),

@@ -11,14 +11,15 @@ from scipy.optimize import Bounds, LinearConstraint, linprog
 from .._errors import InputError
 from .._typing import Floats
 
-_THIN = 1e-9
+_THIN = 1e-9  # a region narrower than about this counts as an equality
 
 
 @dataclass(frozen=True, eq=False)
 class Region:
     """The decisions ``origin`` + ``basis`` @ z with ``normals`` @ z ≤ ``limits``.
 
-    ``start`` satisfies the inequalities strictly.
+    ``start`` is a z that satisfies the inequalities strictly. ``bounds`` holds the lowest and the
+    highest value of each entry of the decision.
     """
 
     origin: Floats
@@ -80,6 +81,7 @@ def _inequalities(size: int, ends: list[Floats], constraints: Any) -> tuple[Floa
 
 
 def _ends(bounds: Any, size: int) -> list[Floats]:
+    """The lower and the upper bounds as two arrays, infinite where there is no limit."""
     try:
         if isinstance(bounds, Bounds):
             ends = [bounds.lb, bounds.ub]

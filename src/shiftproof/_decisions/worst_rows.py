@@ -18,7 +18,7 @@ from .._solvers.sample import Sample
 from .._typing import Floats, Indices, Labels
 from .._validation import check_weights
 
-_NEGLIGIBLE = 1e-12
+_NEGLIGIBLE = 1e-12  # rows of less probability are left out
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,6 +42,7 @@ def median_distance(points: Floats, weights: Floats | None, metric: str) -> floa
 
 
 def _median(values: Floats, counts: Floats | None) -> float:
+    """The median of values that each occur ``counts`` times."""
     if counts is None:
         return float(np.median(values))
     order = np.argsort(values)

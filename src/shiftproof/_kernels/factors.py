@@ -19,8 +19,8 @@ BLOCK_CELLS = 1 << 15
 _BATCH_CELLS = 1 << 16
 # Pivots below this share of the largest are rounding error.
 _RANK_TOLERANCE = 1e-14
-_FIRST_RANK = 125
-_PROBES = 2000
+_FIRST_RANK = 125  # where the search for a sufficient rank starts
+_PROBES = 2000  # the rows on which that search measures the trace
 
 
 def gram(kernel: Kernel, left: Points, right: Points) -> Floats:
@@ -52,6 +52,7 @@ def gram_blocks(
 
 
 def slices(stop: int, step: int, start: int = 0) -> list[slice]:
+    """Consecutive slices of at most ``step`` items, from ``start`` to ``stop``."""
     return [slice(first, min(first + step, stop)) for first in range(start, stop, step)]
 
 

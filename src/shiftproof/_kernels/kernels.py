@@ -119,8 +119,8 @@ class Gaussian(Radial):
 
 
 def _gaussian_blocks(bandwidth: float, A: Floats, B: Floats) -> Blocks:
-    # One product gives the whole exponent. Centring first keeps a common offset from cancelling
-    # the differences away.
+    """The blocks of the Gaussian kernel, from −‖a−b‖² = (a, ‖a‖², 1)·(2b, −1, −‖b‖²)."""
+    # Centring first keeps a common offset from cancelling the differences away.
     few = np.sort(B[:: len(B) // 32 + 1], axis=0)
     centre = (few[len(few) // 2] + few[(len(few) - 1) // 2]) / 2  # np.median is slow on so few
     same = A is B

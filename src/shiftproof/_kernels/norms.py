@@ -66,6 +66,7 @@ def project(basis: Nystrom, points: Points, mass: Floats, size: int) -> tuple[Fl
 
 
 def _is_heavy(mass: Floats) -> np.ndarray:
+    """Which rows carry far more than the average absolute mass."""
     sizes = np.abs(mass)
     return sizes > 4 * sizes.mean()  # type: ignore[no-any-return]
 

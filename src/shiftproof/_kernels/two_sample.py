@@ -138,6 +138,7 @@ def permutation_tests(
 
 
 def _z_score(test: TwoSampleTest) -> float:
+    """The statistic, standardised by its null distribution. It breaks ties between p-values."""
     null = test.null_distribution
     return float((test.statistic - null.mean()) / (null.std() + 1e-100))
 
@@ -181,6 +182,7 @@ def _labellings(
 def _permute_exact(
     kernels: list[Kernel], pooled: Points, size: int, count: int, rng: np.random.Generator
 ) -> tuple[Floats, list[Discrepancy]]:
+    """Each kernel's statistic under every labelling, the true one first, and its discrepancy."""
     first = np.hstack([block for _, block in _labellings(len(pooled), size, count, rng)]).T
     signed = first / size - (1 - first) / (len(pooled) - size)
     statistics = [
@@ -193,6 +195,7 @@ def _permute_exact(
 def _permute_low_rank(
     bases: list[Nystrom], pooled: Points, size: int, count: int, rng: np.random.Generator
 ) -> tuple[Floats, list[Discrepancy]]:
+    """Like `_permute_exact`, from sums of low-rank features in one pass over the rows."""
     firsts = [np.zeros((count + 1, basis.rank)) for basis in bases]
     totals = [np.zeros(basis.rank) for basis in bases]
     norms = np.zeros((len(bases), 2))

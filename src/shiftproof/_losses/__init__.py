@@ -129,7 +129,7 @@ def _named_loss(name: str, epsilon: float, quantile: float, power: float) -> Los
 
 
 def _tweedie(power: float) -> Loss:
-    """Outside these powers the deviance is not convex in the score."""
+    """The deviance of a power from 1 to 2. Outside that range it is not convex in the score."""
     power = check_number(power, "power", low=1.0, high=2.0)
     return {1.0: Poisson(), 2.0: Gamma()}.get(power, Tweedie(power))
 

@@ -112,8 +112,8 @@ def _exp(exponent: Floats) -> Floats:
 
 
 def _doubled(value: Floats, gradient: Floats, curvature: Floats) -> Expansion:
-    """From half the deviance, in place. Rounding may have left its value just below zero."""
-    np.abs(value, out=value)
+    """The deviance's expansion, from that of half the deviance. The arrays are overwritten."""
+    np.abs(value, out=value)  # rounding may have left it just below zero
     for term in (value, gradient, curvature):
         term *= 2
     return Expansion(value, gradient, curvature)

@@ -45,7 +45,7 @@ def predicts_rates(model: Any) -> bool:
 
 
 def require_exposure(model: Any, exposure: Any) -> None:
-    """Refuse to hold totals against a model of rates."""
+    """Refuse rows without an exposure if the model predicts rates."""
     if exposure is None and predicts_rates(model):
         raise InputError("The model was fitted with an exposure. Pass that of these rows too.")
 

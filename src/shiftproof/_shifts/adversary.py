@@ -1,4 +1,4 @@
-"""A shift tied to one observed mix, so that every family is asked the same questions."""
+"""A shift tied to one observed mix: the interface through which audits use every family."""
 
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self

@@ -40,7 +40,7 @@ def set_fields(shift: Any, /, **checked: Any) -> None:
 
 
 def check_share(value: object, name: str) -> float:
-    """A share of the rows that leaves some over."""
+    """Return ``value`` as a float of at least 0 and below 1."""
     return 0.0 if value == 0 else check_number(value, name, high=1.0, exclusive=True)
 
 

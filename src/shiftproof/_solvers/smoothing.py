@@ -113,7 +113,7 @@ class Sensitivity(NamedTuple):
 
 @dataclass(frozen=True)
 class Smoothed(ABC):
-    """A smoothed worst case. It holds scalars only, so it is cheap to send to where the rows are.
+    """A smoothed worst case. Most hold a few scalars, and are cheap to send to where the rows are.
 
     The gradient of ``value`` in the losses is an allowed mix q. The exact worst case lies between
     ``risk``, which is q·losses, and ``bound``.
@@ -128,13 +128,13 @@ class Smoothed(ABC):
         """q/p at each loss."""
 
     def sensitivities(self, losses: Floats) -> list[Sensitivity]:
-        """The terms of the Hessian of ``value``. One of another form overrides `roots` instead."""
+        """The terms of the Hessian of ``value``. If they have another form, override `roots`."""
         raise NotImplementedError
 
     def potentials(self, losses: Floats) -> Floats | None:
-        """The gradient at this mix of the penalty that the temperature scales, if it is known.
+        """The gradient of the smoothing's penalty at this mix, up to a constant. None if unknown.
 
-        It is given up to a constant. Losses equal to it, times the temperature, call for this mix.
+        This mix is the adversary's answer to losses of temperature × potentials.
         """
         return None
 
@@ -145,7 +145,7 @@ class Smoothed(ABC):
 
 @dataclass(frozen=True)
 class Observed(Smoothed):
-    """The adversary cannot move."""
+    """The mean under the observed mix, for a shift that allows no change."""
 
     @classmethod
     def of(cls, sample: LossSample) -> "Observed":

@@ -24,8 +24,9 @@ def ascend(
     steps: int,
     floor: float,
 ) -> Tensor:
-    """Each example accepts a gradient step only if it does not lose, and else halves its rate.
+    """The best input for each example that gradient ascent finds.
 
+    An example accepts a step only if its objective does not fall, and otherwise halves its rate.
     Where the gain is at or below ``floor`` it has no gradient, and a random point is tried.
     """
     z = x

@@ -159,7 +159,10 @@ def _upper_bound(
 
 
 def _cross_entropy_constant(model: Model, loss_fn: LossFunction | None, x: Tensor) -> float:
-    """ln softplus has slope at most 1, and its argument has slope at most √2 in the logits."""
+    """A Lipschitz constant of ln(cross-entropy) in the input.
+
+    ln softplus has slope at most 1, and its argument has slope at most √2 in the logits.
+    """
     if loss_fn is not None:
         raise InputError("lipschitz='auto' knows only cross-entropy. With loss_fn, pass a number.")
     return math.sqrt(2) * _lipschitz_constant(model, x)[0]

@@ -1,4 +1,4 @@
-"""Checks of tensors that never stall a device."""
+"""Checks and placement of tensors, which never read values back from a device."""
 
 import torch
 from torch import Tensor
@@ -12,7 +12,7 @@ def on_host(tensor: Tensor) -> bool:
 
 
 def move_buffers(module: torch.nn.Module, device: torch.device) -> None:
-    """Move a module's state. Made in inference mode, it could never be updated again."""
+    """Move a module's state to a device, outside inference mode so that it can be updated."""
     with torch.inference_mode(False):
         module.to(device)
 

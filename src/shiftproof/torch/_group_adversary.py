@@ -16,7 +16,7 @@ class State(NamedTuple):
     """The module's buffers, which a training step changes in place. Each has one entry per group.
 
     ``appearances`` counts the batches that held a group, out of ``steps``, and ``usual_sizes`` is
-    its mean number of rows in those.
+    its mean number of rows in those. ``pull`` is the adversary's accumulated gradient.
     """
 
     group_counts: Array

@@ -87,6 +87,7 @@ def _nearest_class(layer: LastLayer) -> Indices:
 
 
 def _fill_unknown(features: Floats, codes: Indices) -> Indices:
+    """The groups of one class's rows, with the unknown ones predicted from the known."""
     unknown = codes == UNKNOWN
     known = encode(codes[~unknown])
     filled = codes.copy()

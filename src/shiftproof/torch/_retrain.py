@@ -95,7 +95,7 @@ def retrain_head(
 
 
 def _as_layer(head: Head, old: nn.Linear) -> nn.Linear:
-    """A new layer, since the old one may lack a bias, or share or derive its weight."""
+    """The head as a new layer. The old one may lack a bias, or share or derive its weight."""
     weight, bias = head
     if old.out_features == 1:
         weight = np.diff(weight, axis=0)

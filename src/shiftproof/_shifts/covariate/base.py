@@ -74,6 +74,7 @@ class Covariate(Shift, ABC):
         return np.array(list(numbers.values()), dtype=np.float64).T, list(numbers)
 
     def _numbers(self, name: str, column: Any, before: int) -> dict[str, Floats]:
+        """One column as named numeric features. ``before`` counts those of earlier columns."""
         if column.dtype.kind == "M":
             column = (column - np.datetime64("1970")) / np.timedelta64(1, "D")
         try:

@@ -12,7 +12,10 @@ _MOST_LISTED = 3  # categories of one column in a description
 
 
 class _Cell(NamedTuple):
-    """Some rows, the ``column`` and the rank at which to cut them, and the columns cut so far."""
+    """Some rows, the ``column`` and the rank at which to cut them, and the columns cut so far.
+
+    Cells sort by ``priority``, which is minus their largest scatter, and then by ``first`` row.
+    """
 
     priority: float
     first: int

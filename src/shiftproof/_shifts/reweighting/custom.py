@@ -77,13 +77,15 @@ class FDivergence(Ball):
         return worst
 
     def _worst_sorted(self, losses: Floats, p: Floats) -> Floats:
+        """The worst mix for rising losses, by smoothing at falling temperatures."""
         if self.is_plain or losses[0] == losses[-1]:
             return p
         scaled = (losses - losses[-1]) / (losses[-1] - losses[0])
         sample = LocalSample(scaled, p)
         adversary = None
         best = p
-        # Warm searches are biased and cold ones are noisy. Every mix is allowed, so keep the best.
+        # A high temperature biases the mix, and a low one makes it noisy. Each mix is moved into
+        # the ball, so the best of them is kept.
         for temperature in (1e-5, 1e-7, 1e-9, 1e-12):
             adversary = self.smoothed(sample, temperature, adversary)
             mix = p * adversary.ratios(scaled)
@@ -135,6 +137,7 @@ class FDivergence(Ball):
     def _moments(
         self, curve: "_Curve", top: float, level: float, losses: Floats, p: Floats
     ) -> Floats:
+        """The means of r, r', r'·f', r'·f'², f, (r − 1)² and r·(loss − η), for the ratio r."""
         excess = losses - top - level
         ratios, rates, slopes = curve.at(excess)
         terms = [ratios, rates, rates * slopes, rates * slopes**2]

@@ -217,7 +217,10 @@ class Blend(Smoothed):
 
 
 def _near_threshold(losses: Floats, p: Floats, wanted: Floats) -> tuple[Floats, Floats, Floats]:
-    """Spare most of a sort: keep the losses around the tail's end, and the mass it still wants."""
+    """The losses near the threshold, their mix, and how much of their mass lies in the tail.
+
+    Only these then need sorting. If a sketch misses the threshold, all the losses are returned.
+    """
     sketch, shares = LocalSample(losses, p).sketch()
     levels = np.clip(1 - wanted[0] / p.sum() + np.array([-0.05, 0.05]), 0, 1)
     low, high = np.quantile(sketch, levels, weights=shares, method="inverted_cdf")
@@ -238,12 +241,14 @@ def _sigmoid(excess: Floats, temperature: float) -> Floats:
 
 
 def _softmax_moments(top: float, temperature: float, losses: Floats, p: Floats) -> Floats:
+    """The means of exp(u) and u·exp(u), for u = (loss − top) / temperature."""
     u = (losses - top) / temperature
     weighted = p * np.exp(u)
     return np.array([weighted.sum(), weighted @ u])
 
 
 def _tail_moments(threshold: float, temperature: float, losses: Floats, p: Floats) -> Floats:
+    """The means of sigmoid(u) and its derivative, for u = (loss − threshold) / temperature."""
     inside = _sigmoid(losses - threshold, temperature)
     weighted = p * inside
     return np.array([weighted.sum(), weighted @ (1 - inside)])

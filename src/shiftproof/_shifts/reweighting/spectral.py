@@ -226,7 +226,11 @@ class Spectral(Distortion):
 
 @dataclass(frozen=True)
 class Pooled(Smoothed):
-    """Near-ties pooled into blocks. The last three arrays follow the falling losses ``ranked``."""
+    """The mix from an isotonic regression, which pools nearly tied losses into blocks.
+
+    ``ranked`` holds the ``losses`` in falling order, and ``ranks`` the place of each in it.
+    ``ranked_ratios`` and ``blocks`` follow that order.
+    """
 
     losses: Floats
     ranks: Indices

@@ -79,6 +79,7 @@ class Transport(Shift, ABC):
     def _task(
         self, rows: Sample, loss: Loss, risk: Callable[[Model], Node], distance: float
     ) -> Task:
+        """The task for ``risk``, with the shift's fixed columns checked and located."""
         named = getattr(self, "fixed", ())
         if named and rows.basis is not None:
             raise InputError(

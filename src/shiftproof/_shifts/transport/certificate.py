@@ -127,7 +127,7 @@ def make_certificate(
     confidence: float,
     constant_risk: float,
 ) -> Certificate:
-    """Build it from each row's loss and smoothed loss.
+    """Build a certificate from each row's loss and smoothed loss.
 
     ``loss_ceiling`` is a known limit on the smoothed loss of any row of the population. With it
     and held-out rows, Hoeffding's inequality extends the statement to the population.

@@ -92,7 +92,7 @@ class MOT(Transport):
         return self._task(rows, loss, self._first_order, distance)
 
     def _first_order(self, model: Model) -> Node:
-        """No row moves while a unit of distance costs more than it can gain."""
+        """The worst case of order 1. Its dual prices a move at no less than the move can gain."""
 
         def move(mass: Floats) -> tuple[Floats, float]:
             left = self.radius - self.reweight_cost * rel_entr(mass, model.p).sum()
@@ -105,7 +105,10 @@ class MOT(Transport):
         return self._dual(model, model.atom(model.losses(), move), price, price - least)
 
     def _second_order(self, model: Model) -> Node:
-        """On a piece of slope k, a row moves by k·coef/(2γ), where γ is the price of moving."""
+        """The worst case of order 2 for a piecewise linear loss.
+
+        On a piece of slope k, a row moves by k·coef/(2γ), where γ is the price of moving.
+        """
         price = self._price(model, 0.0)
         step = (price * (2 * self.move_cost)) ** -1
         gain = model.squared_norms * step / 2
@@ -116,7 +119,7 @@ class MOT(Transport):
         return self._dual(model, maximum(pieces, model.temperature), price, price)
 
     def _squared_error(self, model: Model) -> Node:
-        """A row with residual r moves by r·coef/(γ − ‖coef‖²)."""
+        """The worst squared error. A row with residual r moves by r·coef/(γ − ‖coef‖²)."""
         least = model.squared_norms / self.move_cost
         price = self._price(model, least.value)
         spare = price - least
@@ -130,6 +133,7 @@ class MOT(Transport):
         return model.program.multiplier(2 * least + typical)
 
     def _dual(self, model: Model, losses: Node, price: Node, spare: Node) -> Node:
+        """The dual objective for the moved ``losses``, with a barrier that keeps ``spare`` > 0."""
         kl_price = price * self.reweight_cost
         tilted = kl_price * log_mean_exp(losses / kl_price, model.p)
         return (

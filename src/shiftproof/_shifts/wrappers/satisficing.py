@@ -113,6 +113,7 @@ class Satisficing(Wrapper):
         return within[max(within)]
 
     def _grown(self, growth: float) -> Shift:
+        """The family's shift that is plain at a ``growth`` of 0, and larger as that rises."""
         shift: Shift = self.shift
         size = shift.plain_size / (1 + growth) if shift.size_falls else shift.plain_size + growth
         return shift.with_radius(size)

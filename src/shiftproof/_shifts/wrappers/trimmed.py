@@ -72,7 +72,10 @@ class Trimmed(Wrapper):
     def _alternate(
         self, shift: MixSet, rows: Sample, loss: Loss, settings: Settings, fit: LinearFit
     ) -> LinearFit:
-        """Neither step can raise the objective, so stop when choosing rows no longer lowers it."""
+        """Drop the largest losses and refit, until dropping no longer lowers the objective.
+
+        Neither step can raise it.
+        """
         weights = self._trim(rows, loss, fit.coef, fit.intercept)[0]
         n_iter = fit.n_iter
         for _ in range(settings.max_iter):

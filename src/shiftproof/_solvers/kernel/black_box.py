@@ -71,6 +71,7 @@ class _Bundle:
         self._slope_error = np.zeros(len(first.values))
 
     def add(self, tangent: _Tangent) -> None:
+        """Store each smooth row's tangent, in place of one with its slope or else of the oldest."""
         offsets = tangent.values - tangent.slopes @ tangent.theta
         error = 1e-14 * np.abs(tangent.values) / (_STEP * _sizes(tangent.theta).min())
         self._slope_error = np.fmax(self._slope_error, tangent.smooth * error)
@@ -179,11 +180,15 @@ def _solve_model(
 
 
 def _sizes(theta: Floats) -> Floats:
+    """Each entry's magnitude, at least 1, to which steps are relative."""
     return np.maximum(np.abs(theta), 1.0)
 
 
 def _tangent(function: Callable[[Floats], Floats], theta: Floats) -> _Tangent:
-    """Five points along each axis. A kink shows as second differences that do not scale as h²."""
+    """Each row's tangent at θ, by differences over five points along each axis.
+
+    A kink shows as second differences that do not scale as the square of the step.
+    """
     steps = _STEP * _sizes(theta)
     values = function(theta)
     with np.errstate(invalid="ignore"):
@@ -202,7 +207,7 @@ def _tangent(function: Callable[[Floats], Floats], theta: Floats) -> _Tangent:
 
 
 def _refuse_concave(function: Callable[[Floats], Floats], at: _Tangent) -> None:
-    """A cheap look along each axis. Passing it does not prove convexity."""
+    """Refuse a loss that is concave along an axis. Passing does not prove convexity."""
     size = np.abs(at.values).max() + np.max(np.abs(at.slopes) @ _sizes(at.theta))
     for step in np.diag(100 * _STEP * _sizes(at.theta)):
         chord = (function(at.theta + step) + function(at.theta - step)) / 2

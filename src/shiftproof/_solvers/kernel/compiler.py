@@ -77,6 +77,7 @@ class Compiler:
         return self._split(Largest(), *self._common_basis(basis, balls), others)
 
     def _within_ball(self, base: Term, ball: KernelBall, members: list[Term]) -> Term:
+        """A `Split` whose function lies in the space of the ball's kernel."""
         embedding = self.geometry.embedding(ball)
         if len(self._observed) * embedding.width > MAX_CELLS:
             raise InputError(
@@ -93,6 +94,7 @@ class Compiler:
         members: list[Term],
         ball: KernelBall | None = None,
     ) -> Term:
+        """A `Split` with new variables, one for each column of ``basis``."""
         block = slice(self.size, self.size + basis.shape[1])
         self.size = block.stop
         if ball is not None:

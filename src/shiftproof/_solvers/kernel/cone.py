@@ -27,6 +27,7 @@ class ConeScaling:
         self._middle_determinant = primal_size * dual_size
 
     def hessian(self) -> Floats:
+        """The cone's block of the Newton system in w."""
         tail = self._axis[1:]
         hessian = np.outer(tail, tail * (-2 / (self._pivot * self._stretch**2)))
         hessian.flat[:: len(tail) + 1] += self._stretch**-2
@@ -50,6 +51,7 @@ class ConeScaling:
         return self._unscale(quotient - middle)
 
     def pull(self, target: Floats) -> Floats:
+        """The cone's part of the Newton system's right-hand side."""
         return target[1:] + self._axis[1:] * (2 * self._axis[0] * target[0] / self._pivot)  # type: ignore[no-any-return]
 
     def steps(self, target: Floats, step: Floats) -> tuple[Floats, Floats]:
@@ -79,11 +81,13 @@ def inverse_reach(point: Floats, step: Floats) -> float:
 
 
 def _determinant(point: Floats) -> float:
+    """t² − ‖w‖², factored to avoid cancellation."""
     length = math.sqrt(point[1:] @ point[1:])
     return float((point[0] - length) * (point[0] + length))
 
 
 def _reflect(point: Floats) -> Floats:
+    """(t, −w)."""
     reflected = -point
     reflected[0] = point[0]
     return reflected

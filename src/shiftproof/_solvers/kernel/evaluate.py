@@ -25,7 +25,7 @@ def worst_case(
     sample_group: Any,
     random_state: Any,
 ) -> KernelWorstCase:
-    """See :meth:`KernelShift.worst_case`."""
+    """Check the arguments of :meth:`KernelShift.worst_case`, and find that worst case."""
     if not callable(losses) and any(ball.adds_points for ball in balls_in(shift)):
         raise InputError(
             f"'{shift}' adds points whose losses are unknown. Pass losses as a function of points, "

@@ -82,6 +82,10 @@ class Geometry:
         focus: Floats | None,
         coarse: Nystrom | None = None,
     ) -> Embedding:
+        """The embedding at ``rank``, or the exact one for None.
+
+        The landmarks favour rows with mass in ``focus``, and may reuse those of ``coarse``.
+        """
         rows = self.atoms.rows
         if rank is None or rank >= len(rows):
             return ExactEmbedding(ball.kernel, self.atoms)

@@ -102,7 +102,10 @@ def _only_balls(shift: AnySet) -> list[KernelBall]:
 def _solve_on_support(
     shift: AnySet, task: Task, options: Options, rng: np.random.Generator
 ) -> Solution:
-    """A coarse kernel enlarges the ball, so raise the rank until the worst mix nearly fits it."""
+    """Solve on the task's atoms, raising the rank until the worst mix nearly fits the true ball.
+
+    A kernel of low rank enlarges the ball.
+    """
     geometry = task.geometry
     hint = None
     n_iter = 0
@@ -177,6 +180,7 @@ def _saddle(
 
 
 def _majorant(balls: list[KernelBall], saddle: Saddle, risk: float, task: Task) -> Majorant | None:
+    """The dual solution as a function of points, which only an intersection of balls has."""
     if not balls or task.space is None:
         return None
     offset = risk
@@ -232,6 +236,7 @@ def _cut(
 
 
 def _excess(task: Task, solution: Solution) -> Callable[[Points], Floats]:
+    """The function that says how far the loss lies above the majorant."""
     losses_at = task.losses_at
     majorant = solution.case.majorant
     assert losses_at is not None

@@ -82,7 +82,7 @@ def find_peaks(
 ) -> tuple[Points, Floats]:
     """Distinct local maxima of ``function`` in the box and their values, highest first.
 
-    They are climbed to from the ``seeds`` and from the best of many random points.
+    Gradient ascent starts from the ``seeds`` and from the best of many random points.
     """
     drawn = box.draw(_CANDIDATES, rng, overshoot=0.25)
     best = np.argsort(-function(drawn))[:_ASCENT_STARTS]

@@ -94,7 +94,8 @@ class Hull(Term):
 
     def evaluate(self, losses: Floats, x: Floats, temperature: float, near: Near) -> Evaluation:
         # A member far below the largest hardly counts in the value, so the line search cannot keep
-        # it near its own minimum. It stays as warm as its distance allows, or Newton would crawl.
+        # it near its own minimum. Newton's method would then be slow, so the member keeps as high
+        # a temperature as its distance from the largest allows.
         spread = math.sqrt(len(losses))
         parts = []
         for member, before in zip(self.members, _earlier(near, len(self.members)), strict=True):
@@ -174,6 +175,7 @@ class Split(Term):
 
 
 def _earlier(near: Near, count: int) -> Sequence[Near]:
+    """The previous evaluations of a term's ``count`` parts."""
     return [None] * count if near is None else near.parts
 
 

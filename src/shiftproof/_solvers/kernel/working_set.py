@@ -94,10 +94,10 @@ def solve_balls(
             places = places[_largest(excess[places], int(1.5 * unknowns))]
         previous = max(previous, part.value)
         excess[places] = -np.inf
-        # The worst offenders cluster, so others are drawn among all that exceed the level.
-        offenders = np.flatnonzero(excess > level)
+        # The most violated atoms cluster, so others are drawn among all that exceed the level.
+        violated = np.flatnonzero(excess > level)
         count = max(unknowns, 300)
-        drawn = rng.choice(offenders, min(count, len(offenders)), replace=False)
+        drawn = rng.choice(violated, min(count, len(violated)), replace=False)
         active = checked[np.concatenate([places, _largest(excess, count // 2), drawn])]
     worst = np.zeros(len(mix))
     worst[solved] = part.mix
@@ -120,4 +120,5 @@ def _excess(
 
 
 def _largest(values: Floats, count: int) -> Indices:
+    """The positions of the ``count`` largest values, in no order."""
     return np.argpartition(values, -min(count, len(values)))[-count:]

@@ -43,7 +43,7 @@ class Curvature:
         )
         if tol > _ROUGH:
             self._draws //= 4
-        elif objective.n_scores == 1:  # where a pass is dear, more draws cost less than a step
+        elif objective.n_scores == 1:  # where a pass is slow, more draws cost less than a step
             affordable = _SHARE_OF_PASS * self._pass_seconds() / self._draw_seconds()
             self._draws = max(self._draws, int(affordable))
         self._all = objective.n_rows * objective.n_scores  # this many draws make it exact
@@ -75,7 +75,7 @@ class Curvature:
         self._age = self._age + 1
         self._steps = self._steps + 1
         if self.form != "full":
-            # Once cheap steps have cost as much as a Newton solve would, that is the better bet.
+            # Switch to the full matrix once cheap steps have cost as much as solving with it would.
             spent = self._steps * self._pass_seconds()
             if self._objective.size <= MAX_FULL and spent > 8 * self._seconds("full"):
                 self.form = "full"
@@ -191,15 +191,18 @@ class Curvature:
         terms = objective.n_rows * max(1, (objective.n_scores - 1) / 2)
         return terms <= 2 * self._draws or objective.n_rows * (objective.size + 20) ** 2 <= 1e7
 
-    # The estimates below are compared with each other, so only their ratios matter.
+    # The times below are rough estimates from the problem's shape. Nothing is measured, so the
+    # choices are the same on any machine.
 
     def _pass_seconds(self) -> float:
+        """The time of one pass over the rows, for the losses and the gradient."""
         objective = self._objective
         per_score = 2e-8 * objective.n_rows + 5e-8 * objective.width
         per_entry = 2e-9 * objective.n_scores if objective.is_sparse else 1e-9
         return 3e-4 + objective.n_scores * per_score + per_entry * objective.n_entries
 
     def _seconds(self, form: str) -> float:
+        """The time to build and factor the Hessian in the form "full" or "blocks"."""
         objective = self._objective
         n_scores, width = objective.n_scores, objective.width
         side, count = (objective.size, 1) if form == "full" else (width, n_scores)
@@ -208,6 +211,7 @@ class Curvature:
         return sampling + count * side**2 * (5e-9 + 1e-11 * side)
 
     def _draw_seconds(self) -> float:
+        """The time that one drawn row adds to the Hessian."""
         width = self._objective.width
         return 5e-8 + 3e-9 * width + 2e-11 * width**2
 

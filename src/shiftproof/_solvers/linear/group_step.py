@@ -106,7 +106,7 @@ def _orthonormal_steps(spanning: Floats, solve: Solve) -> Floats:
 
 
 def _step_on_segment(ends: Floats, losses: Floats, gradients: Floats, solve: Solve) -> GroupStep:
-    """With one degree of freedom, the dual is a parabola on an interval."""
+    """The step if the mixes form a segment. The dual is then a parabola on an interval."""
     line = np.array([ends[0], ends[1] - ends[0]])
     spanning = line @ gradients
     images = solve(spanning)

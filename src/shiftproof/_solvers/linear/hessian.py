@@ -186,6 +186,7 @@ def _feature_reader(rows: Rows, sampling: Sampling, n_samples: int) -> Callable[
 def _add_all_pairs(
     pairs: Floats, rows: Rows, curvatures: Floats, weights: Floats, sampling: Sampling
 ) -> None:
+    """Add every row's term for each pair of classes to the lower triangle of ``pairs``."""
     index = np.flatnonzero(weights)
     n_scores = len(curvatures)
     features_of = _feature_reader(rows, sampling, 1)
@@ -209,7 +210,10 @@ def _add_drawn_pairs(
     leverage: Floats,
     sampling: Sampling,
 ) -> None:
-    """Each class draws the same number of rows, and for each a rival class by its share."""
+    """Like `_add_all_pairs`, from a sample of the terms.
+
+    Each class draws the same number of rows, and for each row a rival class by its share.
+    """
     assert sampling.share is not None
     n_scores = len(curvatures)
     draws = max(1, round(sampling.share * len(rows)))

@@ -1,7 +1,7 @@
 """The method of multipliers, for more groups than can each have a gradient.
 
 Smoothing pulls the adversary toward the observed mix. Only a very low temperature makes that pull
-harmless, and at a tie of thousands of groups a quasi-Newton method then crawls. Here the pull is
+harmless, and at a tie of thousands of groups a quasi-Newton method is then slow. Here the pull is
 toward the adversary's previous answer instead, which amounts to an offset on each group's loss.
 The answers converge to a worst mix while the temperature stays mild.
 """
@@ -111,6 +111,6 @@ class MultiplierProblem(SmoothedProblem):
     def _update_metric(
         self, point: SmoothedPoint, taken: float | None, gradient: Floats, ratios: passes.Ratios
     ) -> None:
-        # New offsets hardly change the curvature, so what the steps have taught is kept.
+        # New offsets hardly change the curvature, so the quasi-Newton corrections are kept.
         if taken is not None or self.last is None:
             super()._update_metric(point, taken, gradient, ratios)

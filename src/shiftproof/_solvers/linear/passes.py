@@ -143,6 +143,7 @@ def _summarise(sample: LocalSample) -> tuple[float, float]:
 
 
 def _quantiles(sample: LocalSample, count: int = 64) -> tuple[Floats, Floats]:
+    """Evenly spaced quantiles of a partition's losses, each with an equal part of its mass."""
     if not sample.size:
         return np.empty(0), np.empty(0)
     losses, p = sample.sketch()

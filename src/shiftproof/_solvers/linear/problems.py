@@ -105,6 +105,7 @@ class LinearProblem(ABC, Generic[E]):
     def _update_metric(
         self, point: E, taken: float | None, gradient: Floats, ratios: passes.Ratios
     ) -> None:
+        """Correct the approximate Hessian by the last step, or build it anew."""
         if taken is not None and self.last is not None:
             x, before, _, expected = self.last
             step = point.x - x

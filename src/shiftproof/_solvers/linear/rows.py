@@ -203,6 +203,7 @@ def _masks_are_cheap(X: Matrix, n_groups: int, n_scores: int) -> bool:
 
 
 def _memberships(X: Matrix, codes: Indices, weights: Floats, n_scores: int) -> tuple[slice, Matrix]:
+    """The ``groups`` and the ``members`` of a `Block`."""
     first, stop = int(codes.min()), int(codes.max()) + 1
     if _masks_are_cheap(X, stop - first, n_scores):
         return slice(first, stop), (codes == np.arange(first, stop)[:, None]) * weights

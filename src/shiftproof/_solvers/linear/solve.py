@@ -87,7 +87,10 @@ def solve_linear(
 def _descend(
     objective: Objective, settings: Settings, start: Floats | None, mix: Floats | None
 ) -> tuple[LinearProblem[Any], Descent[Any]]:
-    """``start`` and ``mix`` are guesses of the minimiser and its worst mix."""
+    """Minimise one objective. Without a ``start``, a subsample is solved first if that pays.
+
+    ``start`` and ``mix`` are guesses of the minimiser and its worst mix.
+    """
     baseline = objective.baseline()
     temperature = _FIRST_TEMPERATURE * baseline.loss
     near = None
@@ -97,7 +100,8 @@ def _descend(
         rough = replace(settings, tol=3 * sample.size / sample.n_rows, max_iter=30)
         coarse, first = _descend(sample, rough, None, None)
         assert coarse.last is not None
-        start = first.point.x + first.converged * coarse.last.direction  # that step is already paid
+        # The subsample's next step is already known, so taking it costs nothing.
+        start = first.point.x + first.converged * coarse.last.direction
         if sample.n_groups and isinstance(coarse, GroupProblem):
             mix = coarse.mix
     start = baseline.x if start is None else start
@@ -129,7 +133,7 @@ def _next_temperature(
         return first.temperature, near
     point = problem.evaluate(start, first.temperature, near)
     if (excess := point.value - first.point.value) > _MISSED * first.point.value:
-        # The sample missed the rows that matter, and a cold search would creep toward them.
+        # The sample missed the rows that matter, which a low temperature is slow to find.
         return max(first.temperature, _FIRST_TEMPERATURE * excess), point
     # More rows keep as many near a kink at a lower temperature. The slack falls with its square.
     enough = math.sqrt(0.3 * problem.tolerance(point) / max(first.gap, 1e-300))
@@ -138,7 +142,10 @@ def _next_temperature(
 
 
 def _prefer_constant(problem: LinearProblem[Any], descent: Descent[Any]) -> Outcome:
-    """A collapsed model is a kink, which smoothing only comes near. Try the kink itself."""
+    """The descent's outcome, or a model that ignores the features if that is close and no worse.
+
+    Such a model lies at a kink of the objective, which smoothing only comes near.
+    """
     best = problem.exact(descent.point)
     objective = problem.objective
     x = best.x.reshape(objective.n_scores, -1)

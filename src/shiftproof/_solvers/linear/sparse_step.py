@@ -120,7 +120,7 @@ class SparseStepper:
         return GroupStep(direction, mix / mix.sum(), decrease, curvature, self._last_gap)
 
     def _step_on_segment(self, model: _Model, ends: Floats) -> GroupStep:
-        """The dual is concave and piecewise quadratic on an interval. Newton's method climbs it."""
+        """The step if the mixes form a segment, by Newton's method on the concave dual."""
         x = model.origin
         line = ends[1] - ends[0]
         turn = line @ model.gradients

@@ -1,4 +1,8 @@
-"""Damped Newton descent along a path of ever less smoothed convex problems."""
+"""Damped Newton descent along a path of ever less smoothed convex problems.
+
+The temperature is the width over which kinks are smoothed, and to cool is to lower it. A stage is
+the descent at one temperature, and its centre is the minimiser there.
+"""
 
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, Protocol, TypeVar

@@ -71,7 +71,7 @@ class Metric:
         self._inverse: Any = np.empty((0, 0))
 
     def learn(self, step: Floats, change: Floats) -> None:
-        """Take in that moving by ``step`` changed the gradient by ``change``."""
+        """Make the BFGS update for a ``step`` that changed the gradient by ``change``."""
         if not (curvature := float(step @ change)) > 0:
             return
         row = self._n_learnt % len(self._steps)

@@ -31,7 +31,7 @@ class Quadratic:
         self._base_solves: dict[bytes, Solve] = {}
 
     def learn(self, step: Floats, change: Floats) -> None:
-        """Take in that moving by ``step`` changed the gradient by ``change``."""
+        """Make the BFGS update for a ``step`` that changed the gradient by ``change``."""
         if (curvature := float(step @ change)) <= 0:
             return
         self._pairs.append((step, change))

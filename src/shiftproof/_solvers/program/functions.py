@@ -104,7 +104,10 @@ def root(node: Node, rounding: float) -> Node:
 
 
 def positive_part(node: Node, temperature: float) -> Node:
-    """A hyperbola, whose curvature decays slowly enough for Newton steps to see a kink coming."""
+    """max(node, 0), rounded off by a hyperbola.
+
+    Its curvature decays slowly, so Newton steps allow for the kink before they reach it.
+    """
     square = node.value**2 + temperature**2
     length = np.sqrt(square)
     value = (node.value + length) / 2

@@ -93,8 +93,9 @@ class Model:
     def __init__(self, design: _Design, program: Program, start: Floats, trained: bool) -> None:
         self.program = program
         self.temperature = program.temperature
-        # Smoothing the rows costs only in this share of them, which lies near a kink. Whatever is
-        # not averaged over rows is smoothed that much less, or it would keep them far too cold.
+        # Only about this share of the rows lies near a kink, where smoothing adds an error. Terms
+        # that are not averaged over rows are smoothed that much less, or their error would force
+        # a far lower temperature than the rows need.
         self._near_kinks = min(3 * program.temperature / program.scale + 10 / len(design.p), 1.0)
         self.barrier_weight = program.temperature * self._near_kinks
         self.loss = design.task.loss

@@ -155,7 +155,7 @@ def solve_program(
 
 
 def _polish(problem: _Problem, point: _Point) -> _Point:
-    """A few whole steps more. Near a kink, the masses settle later than the value does."""
+    """Take a few full Newton steps. Near a kink, the masses settle later than the value does."""
     if not point.program.atoms:
         return point
     step = problem.step(point, None)
