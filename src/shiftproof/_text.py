@@ -23,10 +23,12 @@ def counted(count: int, noun: str) -> str:
 def listing(values: Iterable[object], most: int = 8) -> str:
     """The first few values, quoted, for a message."""
     items = list(values)
-    shown = ", ".join(
-        repr(v[:57] + "..." if isinstance(v, str) and v[60:] else v) for v in items[:most]
-    )
+    shown = ", ".join(repr(_shortened(item)) for item in items[:most])
     return shown + (f" and {len(items) - most:,} more" if items[most:] else "")
+
+
+def _shortened(value: object) -> object:
+    return value[:57] + "..." if isinstance(value, str) and len(value) > 60 else value
 
 
 def aligned(rows: Iterable[Sequence[object]], left: Collection[int]) -> list[str]:

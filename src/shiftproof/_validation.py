@@ -62,9 +62,9 @@ def check_weights(weights: Any, size: int, name: str = "sample_weight") -> Float
     """Return non-negative weights with a positive sum. ``None`` stays ``None``."""
     if weights is None:
         return None
-    vector = check_vector(
-        np.full(size, weights) if isinstance(weights, Real) else weights, name, size=size
-    )
+    if isinstance(weights, Real):
+        weights = np.full(size, weights)
+    vector = check_vector(weights, name, size=size)
     if vector.min() < 0:
         raise InputError(f"{name} holds {vector.min():g}. Pass values that are not negative.")
     if vector.max() == 0:

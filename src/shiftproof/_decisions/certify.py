@@ -133,26 +133,31 @@ def _constant_risk(loss: Loss, scores: Floats, y: Targets, power: float) -> floa
     if loss.reads == "probabilities":
         shares = np.bincount(y.astype(np.intp), minlength=max(2, len(scores))) / len(y)
         constants.append(loss.scores(shares[None]))
-    return min(float(np.mean(loss.value(c.repeat(len(y), axis=1), y) ** power)) for c in constants)
+
+    def risk(constant: Floats) -> float:
+        losses = loss.value(constant.repeat(len(y), axis=1), y)
+        return float(np.mean(losses**power))
+
+    return min(map(risk, constants))
 
 
 def _tightest_bandwidth(smoothed: Callable[[float], Floats], cost: float) -> float:
     """The bandwidth that minimises the bound, searched on a logarithmic scale."""
+
+    def log_bound(log_bandwidth: float) -> float:
+        bandwidth = math.exp(log_bandwidth)
+        return math.log(smoothed(bandwidth).mean() + 1e-300) + cost / bandwidth
+
     middle = math.log(cost or 1e-12)
-    search = minimize_scalar(
-        lambda s: math.log(smoothed(math.exp(s)).mean() + 1e-300) + cost / math.exp(s),
-        bounds=(middle - 5, middle + 20),
-        options={"xatol": 1e-3},
-    )
+    search = minimize_scalar(log_bound, bounds=(middle - 5, middle + 20), options={"xatol": 1e-3})
     return math.exp(search.x)
 
 
 def _score(model: Any, X: Any, y: Any, loss: Loss) -> tuple[Floats, Targets]:
     """The scores of shape (K, n) and the encoded targets."""
     classes = getattr(model, "classes_", None)
-    scores = np.atleast_2d(
-        np.transpose(model.predict(X) if classes is None else model.decision_function(X))
-    )
+    outputs = model.predict(X) if classes is None else model.decision_function(X)
+    scores = np.atleast_2d(np.transpose(outputs))
     # A model with a link function, such as Poisson regression, has coefficients too.
     rows = X if sparse.issparse(X) else np.asarray(X, dtype=np.float64)
     linear = np.atleast_2d(model.coef_) @ rows.T + np.reshape(model.intercept_, (-1, 1))

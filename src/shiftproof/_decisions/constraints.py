@@ -71,7 +71,8 @@ def _inequalities(size: int, ends: list[Floats], constraints: Any) -> tuple[Floa
                 f"A constraint's matrix has shape {matrix.shape}. Pass finite numbers, in one "
                 f"column for each of the decision's {size} entries."
             )
-        rows, limits = np.vstack([rows, matrix, -matrix]), np.hstack([limits, rule.ub, -rule.lb])
+        rows = np.vstack([rows, matrix, -matrix])
+        limits = np.hstack([limits, rule.ub, -rule.lb])
     if np.isnan(limits).any():
         raise InputError("A bound or a constraint's limit is NaN. Use None or inf for no limit.")
     rows, limits = rows[limits < np.inf], limits[limits < np.inf]
@@ -120,4 +121,5 @@ def _interior(rows: Floats, limits: Floats, start: Floats) -> tuple[Any, Floats]
         )
     if found is None or not found.success:
         raise InputError("No decision satisfies the bounds and constraints. Loosen one of them.")
-    return found.x[size + 1 :] < 0.5, start + found.x[:size] / found.x[size]
+    move, scale, slacks = found.x[:size], found.x[size], found.x[size + 1 :]
+    return slacks < 0.5, start + move / scale

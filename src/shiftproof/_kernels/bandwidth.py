@@ -36,9 +36,9 @@ def median_distance(points: Floats, weights: Floats | None, metric: str) -> floa
     apart = distances > 0
     if not apart.any():
         return 1.0  # every bandwidth gives the same kernel on identical points
-    return _median(distances, counts) or _median(
-        distances[apart], None if counts is None else counts[apart]
-    )
+    if median := _median(distances, counts):
+        return median
+    return _median(distances[apart], None if counts is None else counts[apart])
 
 
 def _median(values: Floats, counts: Floats | None) -> float:

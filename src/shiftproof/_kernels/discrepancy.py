@@ -241,4 +241,5 @@ def _estimates(totals: Floats, norms: Floats, sizes: Floats) -> tuple[float, flo
     squared = within - between if within - between > 1e-14 * within else 0.0
     if sizes.min() < 2:
         return squared, math.nan
-    return squared, float(np.sum((totals.diagonal() - norms) / (sizes * (sizes - 1)))) - between
+    off_diagonal_means = (totals.diagonal() - norms) / (sizes * (sizes - 1))
+    return squared, float(np.sum(off_diagonal_means)) - between

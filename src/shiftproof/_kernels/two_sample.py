@@ -127,7 +127,8 @@ def permutation_tests(
         statistics, estimates = _permute_low_rank(bases, pooled, size, count, rng)
     # Rounding must neither break a tie nor pass for a difference.
     typical = pooled.coordinates[:: len(pooled) // 256 + 1]
-    noise = 1e-13 * np.array([[each.diagonal(typical).mean()] for each in kernels]) + 1e-300
+    kernel_sizes = np.array([[each.diagonal(typical).mean()] for each in kernels])
+    noise = 1e-13 * kernel_sizes + 1e-300
     spread = np.maximum(statistics.std(axis=1, keepdims=True), noise)
     scores = (statistics - statistics.mean(axis=1, keepdims=True)) / spread
     pvalues = np.mean(scores.max(axis=0) >= scores[:, :1] - noise / spread, axis=1)
@@ -174,7 +175,8 @@ def _labellings(
     lengths = np.minimum(step, total - starts)
     drawn = rng.multivariate_hypergeometric(lengths, size, size=count)
     for start, length, ones in zip(starts, lengths, drawn.T, strict=True):
-        first = (np.arange(length) < np.append(size - start, ones)[:, None]).astype(np.float64)
+        counts = np.append(size - start, ones)
+        first = (np.arange(length) < counts[:, None]).astype(np.float64)
         rng.permuted(first[1:], axis=1, out=first[1:])
         yield slice(start, start + length), first
 

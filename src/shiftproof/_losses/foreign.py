@@ -52,7 +52,8 @@ def require_exposure(model: Any, exposure: Any) -> None:
 
 def regression_loss_of(model: Any) -> Loss:
     """The loss that the innermost regressor was trained with, or else squared error."""
-    *_, inner = None, *layers(model)
+    nested = list(layers(model))
+    inner = nested[-1] if nested else None
     return _foreign_loss(inner) or own_regression_loss(inner)
 
 
@@ -71,8 +72,10 @@ def _foreign_loss(model: Any) -> Loss | None:
         return make_loss("poisson" if model.power == 1 else "gamma")
     objective = getattr(model, "objective", None)
     name = next((name for name, known in _OBJECTIVES.items() if objective in known), None)
+    if name is None:
+        return None
     if name != "quantile":
-        return None if name is None else make_loss(name)
+        return make_loss(name)
     options = model.get_params()
     level = options.get("quantile_alpha", options.get("alpha", _LIGHTGBM_QUANTILE))
     return make_loss("quantile", quantile=level)

@@ -28,9 +28,9 @@ def value_of(text: str) -> int | float | str:
     text = text.strip()
     if text.isdecimal():
         return int(text)
-    return (
-        float(text) if re.fullmatch(r"[-+]?(\d+\.?|\.\d)\d*(e[-+]?\d+)?", text) else unquote(text)
-    )
+    if re.fullmatch(r"[-+]?(\d+\.?|\.\d)\d*(e[-+]?\d+)?", text):
+        return float(text)
+    return unquote(text)
 
 
 def set_fields(shift: Any, /, **checked: Any) -> None:

@@ -51,10 +51,9 @@ def as_shift(shift: Shift | str) -> Shift:
     """
     if isinstance(shift, Shift):
         return shift
+    form = shift if isinstance(shift, str) else ""  # anything else is refused below
     # The plus sign of a number such as 1e+3 is followed by a digit.
-    head, *rest = re.split(
-        r"\+(?=\s*[a-zA-Z])", shift if isinstance(shift, str) else "", maxsplit=1
-    )
+    head, *rest = re.split(r"\+(?=\s*[a-zA-Z])", form, maxsplit=1)
     name, _, arguments = head.partition(":")
     family = _TEXT_FORMS.get(name.strip().lower())
     if family is None:

@@ -109,11 +109,8 @@ def evaluating(model: Model) -> Iterator[Model]:
     """The model with dropout off and batch statistics frozen; each layer's mode comes back."""
     # The wrapper would expect a backward pass to the parameters after every forward pass.
     inner: Any = model.module if isinstance(model, DistributedDataParallel) else model
-    modes = (
-        [(layer, layer.training) for layer in inner.modules()]
-        if isinstance(inner, nn.Module)
-        else []
-    )
+    layers = list(inner.modules()) if isinstance(inner, nn.Module) else []
+    modes = [(layer, layer.training) for layer in layers]
     try:
         if modes:
             inner.eval()

@@ -34,9 +34,9 @@ def dots(a: Tensor, b: Tensor) -> Tensor:
 
 def clip_norm(moves: Tensor, limit: float | Tensor) -> Tensor:
     """Scale down the moves that are longer than ``limit``."""
-    return moves * per_example((limit / norms_of(moves).clamp(min=1e-30)).clamp(max=1), moves).to(
-        moves
-    )
+    lengths = norms_of(moves).clamp(min=1e-30)
+    factors = (limit / lengths).clamp(max=1)
+    return moves * per_example(factors, moves).to(moves)
 
 
 class Bounds:

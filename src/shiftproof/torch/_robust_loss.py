@@ -130,7 +130,8 @@ class RobustLoss(nn.Module):
         # A batch that is all masked counts for nothing, where 0/0 would ruin the model.
         masked = table[1].sum() == 0
         p = table[1] + masked
-        mix = self._worst_mix.of_tensors(table[0].nan_to_num(0, 0, 0), p / p.sum()) * ~masked
+        finite = table[0].nan_to_num(0, 0, 0)
+        mix = self._worst_mix.of_tensors(finite, p / p.sum()) * ~masked
         return mix[start : start + len(losses)], (mix * table[0]).sum()
 
     def _over_groups(
@@ -141,7 +142,8 @@ class RobustLoss(nn.Module):
         columns = len(self.group_counts) + 1
         groups = groups % columns  # the unknown group, -1, comes last
         sums = losses.new_zeros(2, columns)
-        sums = total(sums.index_add(1, groups, torch.stack([weights * losses, weights])), ranks)
+        sums = sums.index_add(1, groups, torch.stack([weights * losses, weights]))
+        sums = total(sums, ranks)
         state = State(*[getattr(self, name) for name in State._fields])
         rates = (self.step_size, self.momentum) if self.training else None
         if not on_host(losses):

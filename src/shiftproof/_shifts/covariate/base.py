@@ -111,9 +111,8 @@ class CovariateAdversary(Adversary):
         if self.shift.is_plain:
             return shares.copy()
         pairs = zip(np.atleast_2d(losses), np.atleast_2d(shares), strict=True)
-        return np.reshape(
-            [self.respond(self.shift.fraction, *pair) for pair in pairs], losses.shape
-        )
+        mixes = [self.respond(self.shift.fraction, *pair) for pair in pairs]
+        return np.reshape(mixes, losses.shape)
 
     def path(self, steps: int) -> list[Self]:
         smallest = min(max(self.shares.min(), 0.01), self.shift.fraction)

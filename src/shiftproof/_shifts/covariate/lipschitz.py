@@ -88,4 +88,5 @@ class _Central(Smoothed):
     def roots(self, losses: Floats, p: Floats, slopes: Floats) -> list[Floats]:
         inverse = lu_solve(self.factor, np.eye(len(p) + 1))[1:, 1:]
         values, vectors = np.linalg.eigh(inverse + inverse.T)
-        return [(vectors * np.sqrt(np.maximum(values, 0.0) / 2)).T * p @ slopes]
+        root = (vectors * np.sqrt(np.maximum(values, 0.0) / 2)).T
+        return [(root * p) @ slopes]

@@ -91,7 +91,8 @@ class MarginalCVaR(Covariate):
 
         def over_rows(fraction: float, losses: Floats, p: Floats) -> Floats:
             shares = cells.sums(p)
-            return p * (over_cells(fraction, cells.means(losses, p), shares) / shares)[cells.codes]
+            mix = over_cells(fraction, cells.means(losses, p), shares)
+            return p * (mix / shares)[cells.codes]
 
         return CovariateAdversary(self, rows.shares, over_cells if rows.groups else over_rows)
 

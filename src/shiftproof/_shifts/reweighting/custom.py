@@ -108,7 +108,8 @@ class FDivergence(Ball):
 
         def normalised(curve: _Curve, level: Array) -> tuple[Array, Array, Floats]:
             moments = sample.total(partial(self._moments, curve, top, float(level)))
-            return (1 - moments[0]) * (abs(1 - moments[0]) > 1e-13), moments[1], moments
+            missing = 1 - moments[0]
+            return missing * (abs(missing) > 1e-13), moments[1], moments
 
         def equation(log_multiplier: Array) -> tuple[Array, Array, tuple[_Curve, Floats]]:
             nonlocal level
@@ -199,7 +200,9 @@ class Interpolated(Smoothed):
 
     def sensitivities(self, losses: Floats) -> list[Sensitivity]:
         _, rates, slopes = self.curve.at(losses - self.top - self.level)
-        return [Sensitivity(rates, np.array([np.ones_like(slopes), slopes][: 1 + self.binding]))]
+        mass = np.ones_like(slopes)
+        constraints = [mass, slopes] if self.binding else [mass]
+        return [Sensitivity(rates, np.array(constraints))]
 
 
 def _tabulate_slopes(f: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
@@ -239,9 +242,11 @@ def _check_generator(f: Callable[[Floats], Floats]) -> Floats:
         refuse("does not return one value per ratio")
     # No radius reaches ratios where f has grown past 1e30, so it may overflow beyond them.
     huge = np.isfinite(values) & (values > 1e30)
-    past = np.cumsum(huge & (_FIRST_GRID > 1)) + np.cumsum((huge & (_FIRST_GRID < 1))[::-1])[::-1]
-    grid = _FIRST_GRID[past == 0]
-    values = values[past == 0]
+    too_high = np.cumsum(huge & (_FIRST_GRID > 1)) > 0
+    too_low = np.cumsum((huge & (_FIRST_GRID < 1))[::-1])[::-1] > 0
+    kept = ~(too_high | too_low)
+    grid = _FIRST_GRID[kept]
+    values = values[kept]
     if not np.isfinite(values).all():
         refuse(f"is not finite at {grid[~np.isfinite(values)][0]:g}")
     if abs(at_one := values[grid == 1][0]) > 1e-12:

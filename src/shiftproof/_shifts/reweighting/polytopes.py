@@ -123,9 +123,8 @@ class CVaR(Reweighting):
         if xp is np and losses.ndim == 1 and losses.size > 16 * SKETCH_SIZE and p.all():
             losses, p, wanted = _near_threshold(losses, p, wanted)
         order = xp.argsort(-losses, axis=-1, stable=False)
-        mass = xp.cumulative_sum(
-            xp.take_along_axis(xp.broadcast_to(p, losses.shape), order, axis=-1), axis=-1
-        )
+        shares = xp.take_along_axis(xp.broadcast_to(p, losses.shape), order, axis=-1)
+        mass = xp.cumulative_sum(shares, axis=-1)
         reached = mass >= xp.minimum(wanted, mass[..., -1:])
         ranked = xp.take_along_axis(losses, order, axis=-1)
         return xp.max(xp.where(reached, ranked, -math.inf), axis=-1, keepdims=True)
@@ -263,4 +262,6 @@ def _tail_excesses(threshold: float, temperature: float, losses: Floats, p: Floa
     size = size[near]
     p = p[near]
     decay = np.exp(-size)
-    return np.array([hinge + p @ np.log1p(decay), hinge - p @ (size * decay / (1 + decay)), hinge])
+    softplus = hinge + p @ np.log1p(decay)
+    weighted = hinge - p @ (size * decay / (1 + decay))
+    return np.array([softplus, weighted, hinge])

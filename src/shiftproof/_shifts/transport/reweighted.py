@@ -75,9 +75,9 @@ class MOT(Transport):
     def check_loss(self, loss: Loss) -> None:
         super().check_loss(loss)
         natural = natural_order(loss)
-        if self.order not in (None, natural) and not (
-            is_piecewise_linear(loss) and loss.n_scores == 1
-        ):
+        if self.order in (None, natural):
+            return
+        if not (is_piecewise_linear(loss) and loss.n_scores == 1):
             raise InputError(
                 f"MOT order={self.order} has no method for {option('loss', loss.name)} here. Use "
                 f"order={natural}, or a hinge or absolute loss and at most two classes."

@@ -132,9 +132,8 @@ def _logistic_moment(model: Model, spread: Node, tilt: Node) -> Node:
     chunks = np.array_split(against.value, 1 + len(model.y) * len(grid) // _CHUNK_CELLS)
     table = np.hstack([_tilted_moments(u, grid, spread.value, tilt.value) for u in chunks])
     pairs = combinations_with_replacement(range(3), 2)
-    return Node(
-        table[0], (against, spread, tilt), table[1:4], dict(zip(pairs, table[4:], strict=True))
-    )
+    curvatures = dict(zip(pairs, table[4:], strict=True))
+    return Node(table[0], (against, spread, tilt), table[1:4], curvatures)
 
 
 def _tilted_moments(u: Floats, grid: Floats, spread: float, tilt: float) -> Floats:

@@ -111,14 +111,15 @@ class Bayesian(Wrapper):
                 f"are {rows.X.shape[1]:,}. Use fewer, or the shift '{self.shift}'."
             )
         has_target = rows.y is not None and rows.classes is None
-        data = np.column_stack([dense(rows.X), *[rows.y] * has_target]).astype(np.float64)
+        targets = [rows.y] if has_target else []
+        data = np.column_stack([dense(rows.X), *targets]).astype(np.float64)
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights
         codes = np.zeros(len(rows), np.intp) if rows.classes is None else rows.y
         shares = rng.dirichlet(np.bincount(codes, weights) + 1, self.draws)
         labels = np.array([rng.choice(len(each), self.samples, p=each) for each in shares])
         drawn = np.empty((*labels.shape, data.shape[1]))
+        posterior = _normal if self.model == "normal" else _exponential
         for code in range(shares.shape[1]):
-            posterior = _normal if self.model == "normal" else _exponential
             sizes = np.count_nonzero(labels == code, axis=1)
             own = codes == code
             drawn[labels == code] = np.vstack(list(posterior(data[own], weights[own], sizes, rng)))
@@ -142,7 +143,8 @@ def _normal(
         # Bartlett's factor of a Wishart matrix with count + width + 2 degrees of freedom.
         factor = np.tril(rng.standard_normal((width, width)), -1)
         factor += np.diag(np.sqrt(rng.chisquare(count + width + 2 - np.arange(width))))
-        noise = rng.standard_normal((size, width)) + rng.standard_normal(width) / np.sqrt(count + 1)
+        noise = rng.standard_normal((size, width))
+        noise += rng.standard_normal(width) / np.sqrt(count + 1)  # the error in the mean
         yield mean + noise @ np.linalg.solve(factor, root.T)
 
 
@@ -157,7 +159,8 @@ def _exponential(
     count = weights.sum() + 1
     total = np.average(data, axis=0, weights=weights) * count
     for size in sizes:
-        yield rng.exponential(total / rng.gamma(count, size=len(total)), (size, len(total)))
+        means = total / rng.gamma(count, size=len(total))
+        yield rng.exponential(means, (size, len(total)))
 
 
 @dataclass(frozen=True)

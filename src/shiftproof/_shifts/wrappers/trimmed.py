@@ -88,7 +88,8 @@ class Trimmed(Wrapper):
             weights, means, shares = self._trim(rows, loss, fit.coef, fit.intercept)
             case = worst_case(shift, means, shares)
             objective = case.risk + settings.penalty.value(fit.coef)
-            if settled := fit.objective - objective <= settings.tol * objective + 1e-15:
+            settled = fit.objective - objective <= settings.tol * objective + 1e-15
+            if settled:
                 break
         return replace(
             fit,

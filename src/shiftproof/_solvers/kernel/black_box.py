@@ -84,7 +84,8 @@ class _Bundle:
             spare = np.vstack([spare, np.full(len(offsets), 1e300)])
         rows = np.flatnonzero(tangent.smooth)
         slots = spare.argmax(axis=0)[rows], rows
-        self.slopes[slots], self.offsets[slots] = tangent.slopes[rows], offsets[rows]
+        self.slopes[slots] = tangent.slopes[rows]
+        self.offsets[slots] = offsets[rows]
         self._age[slots] = 0
 
     def observe(self, theta: Floats, values: Floats, size: float) -> None:
@@ -121,9 +122,8 @@ def solve_black_box(
     first_size = size = float(np.abs(centre.values).mean() + np.abs(centre.slopes).mean()) or 1.0
     for n_iter in range(1, _MAX_ROUNDS + 1):  # noqa: B007
         mix = 0.99 * model.mix + 0.01 * observed
-        curvature = _curvature(
-            losses.function, centre, mix if losses.mixer is None else mix @ losses.mixer
-        )
+        row_weights = mix if losses.mixer is None else mix @ losses.mixer
+        curvature = _curvature(losses.function, centre, row_weights)
         # Slopes that are small beside the losses mean that the optimum may be far away.
         slope = float(np.mean(np.abs(centre.slopes) @ _sizes(best.theta))) or size
         proximal_weight = damping * min(size, slope**2 / size)
@@ -201,9 +201,8 @@ def _tangent(function: Callable[[Floats], Floats], theta: Floats) -> _Tangent:
         slopes = (8 * (above - below) - (far_above - far_below)) / (12 * steps)
         size = np.abs(values) + np.abs(slopes) @ _sizes(theta) + np.abs(far).sum(axis=1) / _STEP**2
         smooth = np.abs(far - 4 * near) <= 0.01 * np.abs(far) + 2e-14 * size[:, None]
-    return _Tangent(
-        theta, values, np.nan_to_num(slopes, posinf=0, neginf=0), near, smooth.all(axis=1)
-    )
+    finite_slopes = np.nan_to_num(slopes, posinf=0, neginf=0)
+    return _Tangent(theta, values, finite_slopes, near, smooth.all(axis=1))
 
 
 def _refuse_concave(function: Callable[[Floats], Floats], at: _Tangent) -> None:

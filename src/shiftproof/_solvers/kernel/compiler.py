@@ -1,7 +1,6 @@
 """From a combination of shifts to the terms whose minimum is its worst case."""
 
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -70,7 +69,9 @@ class Compiler:
             term = others[0] if others else Largest()
             for other in others[1:]:
                 term = self._split(term, self._any_function(shift), [], [other])
-            return reduce(lambda base, ball: self._within_ball(base, ball, []), balls, term)
+            for ball in balls:
+                term = self._within_ball(term, ball, [])
+            return term
         if len(balls) == 1:
             return self._within_ball(Largest(), balls[0], others)
         basis = self._any_function(shift)

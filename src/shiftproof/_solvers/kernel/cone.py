@@ -18,7 +18,8 @@ class ConeScaling:
     """
 
     def __init__(self, primal: Floats, dual: Floats) -> None:
-        primal_size, dual_size = math.sqrt(_determinant(primal)), math.sqrt(_determinant(dual))
+        primal_size = math.sqrt(_determinant(primal))
+        dual_size = math.sqrt(_determinant(dual))
         s, z = primal / primal_size, dual / dual_size
         self._axis = (s + _reflect(z)) / math.sqrt(2 + 2 * (s @ z))
         self._stretch = math.sqrt(primal_size / dual_size)

@@ -224,9 +224,8 @@ class _Newton:
         """The constraints' gradients in (θ, u, w), summed with these multipliers."""
         q = duals[: self.count]
         n = len(self.point.theta)
-        total = np.append(
-            q @ self.jacobian, -q.reshape(self.excess.shape).sum(0) @ self.program.basis
-        )
+        per_atom = q.reshape(self.excess.shape).sum(axis=0)
+        total = np.append(q @ self.jacobian, -per_atom @ self.program.basis)
         total[: n + 1] += duals[self.count :] @ self.program.rules
         return total
 

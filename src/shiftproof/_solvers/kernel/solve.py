@@ -111,7 +111,7 @@ def _solve_on_support(
     n_iter = 0
     while True:
         saddle = _saddle(shift, task.decision, geometry, options, rng, hint)
-        n_iter = n_iter + saddle.n_iter
+        n_iter += saddle.n_iter
         hint = saddle.mix
         stretches = [geometry.embedding(b).norm(move) / b.radius for b, move in saddle.moves]
         refined = [
@@ -186,9 +186,8 @@ def _majorant(balls: list[KernelBall], saddle: Saddle, risk: float, task: Task) 
     offset = risk
     expansions = []
     for ball, weights in zip(balls, saddle.weights, strict=True):
-        centres, coefficients, constant = task.geometry.embedding(ball).expansion(
-            weights / ball.radius
-        )
+        embedding = task.geometry.embedding(ball)
+        centres, coefficients, constant = embedding.expansion(weights / ball.radius)
         price = float(np.linalg.norm(weights))
         offset += constant - price
         expansions.append(Expansion(ball.kernel, centres, coefficients, price / ball.radius))

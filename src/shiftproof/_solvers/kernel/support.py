@@ -103,7 +103,8 @@ def find_peaks(
     cells = np.round((points.coordinates - box.low) / np.where(width > 0, width, 1), 3)
     if points.labels is not None:
         cells = np.column_stack([cells, points.labels])
-    distinct = order[np.sort(np.unique(cells[order], axis=0, return_index=True)[1])]
+    _, first_in_cell = np.unique(cells[order], axis=0, return_index=True)
+    distinct = order[np.sort(first_in_cell)]
     return points[distinct], values[distinct]
 
 
@@ -118,4 +119,5 @@ def _slopes(
     labels = None if points.labels is None else np.repeat(points.labels, columns)
     nudged = function(Points((x[:, None] + nudges).reshape(-1, columns), labels))
     slopes = inward * (nudged.reshape(count, columns) - values[:, None])
-    return np.where(((x <= box.low) & (slopes < 0)) | ((x >= box.high) & (slopes > 0)), 0, slopes)
+    outward = ((x <= box.low) & (slopes < 0)) | ((x >= box.high) & (slopes > 0))
+    return np.where(outward, 0, slopes)

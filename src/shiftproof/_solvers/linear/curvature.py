@@ -72,8 +72,8 @@ class Curvature:
         ``expected`` is the curvature along the step under the current metric, and ``value`` is the
         objective.
         """
-        self._age = self._age + 1
-        self._steps = self._steps + 1
+        self._age += 1
+        self._steps += 1
         if self.form != "full":
             # Switch to the full matrix once cheap steps have cost as much as solving with it would.
             spent = self._steps * self._pass_seconds()
@@ -106,7 +106,7 @@ class Curvature:
         self._ridge = self._objective.penalty_hessian + damping
         self._age = 0
         self._moved = 0.0
-        self._builds = self._builds + 1
+        self._builds += 1
         if self._builds % 12 == 0:
             self._draws = min(2 * self._draws, self._all)
         memory = int(np.clip(6e6 // self._objective.size, 5, 15))

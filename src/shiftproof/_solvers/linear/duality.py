@@ -46,10 +46,8 @@ def certify(
             if objective.penalty.alpha == 0:
                 break
             ratios = problem.ratios(point)
-            bound = max(
-                bound,
-                lower_bound(objective, x, ratios, descent.temperature, best.value - tolerance),
-            )
+            enough = best.value - tolerance
+            bound = max(bound, lower_bound(objective, x, ratios, descent.temperature, enough))
             if not remaining or best.value - bound <= tolerance:
                 break
         for length in (1.0, 0.3, 0.1, 0.01, 0.0):
@@ -58,7 +56,8 @@ def certify(
                 break
         point = trial
         problem.step(point, length)
-    return best, max(best.value - bound, 0.0) if objective.penalty.alpha else descent.gap
+    gap = max(best.value - bound, 0.0) if objective.penalty.alpha else descent.gap
+    return best, gap
 
 
 def _likely_gap(objective: Objective, x: Floats, gradient: Floats) -> float:

@@ -110,9 +110,15 @@ def _step_on_segment(ends: Floats, losses: Floats, gradients: Floats, solve: Sol
     line = np.array([ends[0], ends[1] - ends[0]])
     spanning = line @ gradients
     images = solve(spanning)
-    (_, cross), (_, bend) = spanning @ images.T
+    (_, cross), (_, dual_curvature) = spanning @ images.T
     slope = line[1] @ losses - cross
-    along = np.array([1.0, 0.0 if slope <= 0 else 1.0 if slope >= bend else slope / bend])
+    if slope <= 0:
+        position = 0.0
+    elif slope >= dual_curvature:
+        position = 1.0
+    else:
+        position = slope / dual_curvature
+    along = np.array([1.0, position])
     direction = -(along @ images)
     mix = along @ line
     curvature = max(-float(along @ spanning @ direction), 0.0)

@@ -48,9 +48,8 @@ def score_hessians(
         importance = curvature
         if leverage is not None and len(rows):
             # A row of little curvature may be all that a rare feature has.
-            importance = (
-                curvature + weights * (curvature.sum() / (weights.sum() + 1e-300))
-            ) * leverage
+            mean_curvature = curvature.sum() / (weights.sum() + 1e-300)
+            importance = (curvature + weights * mean_curvature) * leverage
         index, inflation = _draw(importance, sampling)
         roots = np.sqrt(curvature[index] * inflation).astype(sampling.dtype)
         for part in _chunks(len(index), width):
@@ -102,7 +101,8 @@ def adversary_hessians(
     for gram, term in zip(grams, terms, strict=True):
         constraints = term.constraints
         weights = term.weights * rows.weights
-        importance = weights * (reach + weights @ reach / (10 * weights.sum() + 1e-300) + 1e-100)
+        floor = weights @ reach / (10 * weights.sum() + 1e-300)
+        importance = weights * (reach + floor + 1e-100)
         index, inflation = _draw(importance, sampling, len(scored.slopes))
         roots = np.sqrt(weights[index] * inflation)
         for part in _chunks(len(index), size):
@@ -113,9 +113,8 @@ def adversary_hessians(
             if term.blocks is not None:
                 means = _block_gradients(rows, scored, term, index[part], sampling.scaling)
                 stacked[:, :size] -= roots[part, None] * means
-            stacked[:, size : size + len(constraints)] = (
-                constraints[:, index[part]] * roots[part]
-            ).T
+            held = constraints[:, index[part]] * roots[part]
+            stacked[:, size : size + len(constraints)] = held.T
             gram += stacked.T @ stacked
     return grams
 
@@ -228,7 +227,8 @@ def _add_drawn_pairs(
     rivals[own, np.arange(len(own))] = 0
     for k in range(1, n_scores):
         rivals[k] += rivals[k - 1]
-    rival = (rivals < rivals[-1] * (np.arange(1, len(own) + 1) * _GOLDEN % 1)).sum(axis=0)
+    uniforms = np.arange(1, len(own) + 1) * _GOLDEN % 1  # evenly spread over [0, 1)
+    rival = (rivals < rivals[-1] * uniforms).sum(axis=0)
     # Either class of a pair may draw a term, so its chance is the sum of both.
     rates = draws / (totals + 1e-300)
     roots = np.sqrt((own != rival) / (leverage[index] * (rates[own] + rates[rival])))

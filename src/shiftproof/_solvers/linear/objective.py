@@ -39,7 +39,9 @@ class Shape:
 
     def merge(self, other: "Shape") -> "Shape":
         """The size of two partitions together."""
-        additive = ["n_rows", "n_entries", "total_weight"] + ["group_weights"] * bool(self.n_groups)
+        additive = ["n_rows", "n_entries", "total_weight"]
+        if self.n_groups:
+            additive.append("group_weights")
         return replace(self, **{k: getattr(self, k) + getattr(other, k) for k in additive})
 
 

@@ -78,4 +78,5 @@ def _affords_group_gradients(shape: Shape, loss: Loss) -> bool:
     """Whether one gradient per group fits beside the data, and their small problem stays small."""
     size = loss.n_scores * (shape.n_features + 1)
     fits = shape.n_groups <= 2 or shape.n_groups * size <= max(4e6, shape.n_entries / 4)
-    return shape.n_groups > 0 and fits and shape.n_groups * min(shape.n_groups, size) ** 2 <= 4e9
+    step_cost = shape.n_groups * min(shape.n_groups, size) ** 2
+    return shape.n_groups > 0 and fits and step_cost <= 4e9

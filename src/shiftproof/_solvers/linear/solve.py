@@ -59,9 +59,8 @@ def solve_linear(
     if first.start is not None:
         start = prepared.allowed(prepared.scaling.from_model(*first.start))
     for settings in path:
-        problem, descent = _descend(
-            replace(prepared, penalty=settings.penalty), settings, start, mix
-        )
+        objective = replace(prepared, penalty=settings.penalty)
+        problem, descent = _descend(objective, settings, start, mix)
         outcome = _prefer_constant(problem, descent)
         start = descent.point.x
         mix = outcome.mix

@@ -59,13 +59,12 @@ class _Design:
             self.matrix = np.asfortranarray(np.hstack([rows.X - self.centre, ones]))
         self.constant = np.zeros((loss.n_scores, n_features + 1))
         self.score_size = 1.0
+        # A nudge of 1e-8 keeps both sizes above rounding when the target is constant.
         if not loss.for_classes:
             self.constant[0, -1] = fit_intercept * loss.scores(np.array([p @ rows.y])).item()
             if loss.link == "identity":
-                self.score_size = (
-                    float(p @ np.abs(rows.y - self.constant[0, -1] * (1 + 1e-8))) or 1.0
-                )
-        # The nudge keeps the loss above rounding when the target is constant.
+                errors = np.abs(rows.y - self.constant[0, -1] * (1 + 1e-8))
+                self.score_size = float(p @ errors) or 1.0
         nudged = (1 + 1e-8) * self.constant @ self.matrix.T
         self.loss_size = float(p @ loss.value(nudged, rows.y)) or 1.0
         self.rates = np.tile(np.sqrt(p @ self.matrix**2) / self.score_size, loss.n_scores)

@@ -81,7 +81,10 @@ def _power_peak(u: Floats, a: Any, sigma: float, power: int, factor: float) -> _
     v = np.where(u > 0, larger, smaller)
     moved = np.where(u > 0, smaller, larger)
     return _Peak(
-        moved / a, factor * v**power, factor * power * v ** (power - 1), factor * 2 * (power - 1)
+        t=moved / a,
+        f=factor * v**power,
+        slope=factor * power * v ** (power - 1),
+        curvature=factor * 2 * (power - 1),
     )
 
 
