@@ -14,7 +14,6 @@ from .._audit.report import AuditReport
 from .._audit.saved import SavedAudit
 from .._conformal.mixin import CoverageMixin
 from .._data.exposure import as_rates, as_totals, check_exposure, note_exposure
-from .._data.folds import Folds
 from .._data.rows import Rows
 from .._estimators.boosting.features import as_table
 from .._estimators.partitionwise import PartitionScoreMixin, by_partition
@@ -22,6 +21,7 @@ from .._features.encoder import TableEncoder
 from .._losses import has_log_link
 from .._losses.base import Loss
 from .._losses.measure import Measure
+from .._selection.holdout import separate_test_set
 from .._shifts.base import Shift
 from .._solvers.data import is_dask
 from .._typing import Floats, Labels
@@ -209,7 +209,7 @@ def _test_report(model: RobustAuto, setup: Setup, test: Rows) -> AuditReport:
     predictions = model.blend_.predict(test.X)
     classes = setup.task.data.classes
     decisions = None if classes is None else model.decision_.decide(predictions)
-    folds = Folds(((rows[:0], rows),), "test", "a separate test set")
+    folds = separate_test_set(len(test))
     held_out = out_of_fold(rows, predictions, decisions, classes)
     points = setup.task.encoding.linear(test.X)
     return setup.terms.audit(test, folds, held_out, points, slices=True)

@@ -24,7 +24,7 @@ _PENALTIES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 # A centre is the mean of at least so many rows, so that a model file gives no row away.
 FEWEST_PER_CENTRE = 5
 ROWS_PER_CENTRE = 7
-_MOST_ROWS = 60_000
+MOST_ROWS = 60_000
 # Least squares on indicators gives leads near ±1, where logits would be several times that.
 _LOGIT_SCALE = 4.0
 
@@ -43,9 +43,8 @@ class KernelMember(Learner):
         self.task = task
         self.n_centres = n_centres
         self.limits = FeatureRange.of(task.rows.linear)
-        self.used = np.sort(
-            np.random.default_rng(task.seed).permutation(len(task.rows))[:_MOST_ROWS]
-        )
+        shuffled = np.random.default_rng(task.seed).permutation(len(task.rows))
+        self.used = np.sort(shuffled[:MOST_ROWS])
 
     def cross_validate(self, folds: Sequence[Fold]) -> Iterator[Trial]:
         task = self.task

@@ -13,14 +13,14 @@ from .._errors import InputError
 from .._estimators.learner import EstimatorLearner, Learner
 from .._losses import make_loss
 from .._losses.regression import Squared
+from .._selection.holdout import LARGE
 from .._selection.search import Result
 from .._typing import Floats, Indices
 from .._validation import check_choice
-from .kernel import ROWS_PER_CENTRE, KernelMember
+from .kernel import MOST_ROWS, ROWS_PER_CENTRE, KernelMember
 from .linear import LinearMember
 from .task import Task
 from .trees import Bins, TreeMember, TreeStyle
-from .validation import LARGE
 
 FAMILIES = LINEAR, KERNEL, BOOSTING = "linear", "kernel", "boosting"
 
@@ -132,7 +132,7 @@ class Portfolio:
             return 0
         # Its logits are calibrated on held-out rows, which must then be like the others.
         suited = task.plan.environments is None if task.loss.for_classes else task.loss == Squared()
-        affordable = int(np.sqrt(_KERNEL_WORK / min(len(X), 60_000)))
+        affordable = int(np.sqrt(_KERNEL_WORK / min(len(X), MOST_ROWS)))
         count = min(most, affordable, len(X) // ROWS_PER_CENTRE)
         return count if suited and count >= 5 else 0
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data.rows import Rows
-from .._estimators.boosting.base import round_changes
+from .._estimators.boosting.base import MIN_ROWS_FOR_EXACT_SPLITS, round_changes
 from .._estimators.boosting.features import categorical_positions
 from .._estimators.boosting.stopping import GroupCriterion, RowCriterion, StoppingCriterion
 from .._estimators.boosting.trees import GrowingBooster, TreeOptions, WeightedTargets, bin_rows
@@ -32,7 +32,6 @@ _MORE_ROUNDS = 0.12
 # A learner is given up when even its projected risk is this many times the best so far.
 _HOPELESS = 1.1
 _FURTHER_GAINS = 4
-_MIN_ROWS_FOR_EXACT_SPLITS = 4000
 _BINNING = {"max_bin": 127, "feature_pre_filter": False, "verbosity": -1}
 
 
@@ -180,7 +179,7 @@ class TreeMember(Learner):
             "force_row_wise": True,
         }
         params |= style.params | ({} if gains.all() else {"feature_contri": gains.tolist()})
-        splits = params.get("extra_trees", False) and len(task.rows) >= _MIN_ROWS_FOR_EXACT_SPLITS
+        splits = params.get("extra_trees", False) and len(task.rows) >= MIN_ROWS_FOR_EXACT_SPLITS
         changes = partial(round_changes, seed=task.seed, rate=True, splits=bool(splits))
         return TreeOptions(self.loss, params, changes)
 

@@ -13,15 +13,12 @@ from .._data.periods import make_periods
 from .._data.rows import Rows
 from .._errors import InputError
 from .._estimators.training_data import TrainingData
+from .._selection.holdout import LARGE, default_fold_count, first_of_five
 from .._spelling import option
 from .._text import counted
 from .._typing import Indices
 from .._validation import check_count
 
-# Up to this many rows get five folds, and more get three.
-_SMALL = 3000
-# Past this many rows times scores per row, one held-out fifth gives steady enough figures.
-LARGE = 150_000
 # Forward validation trains on these shares of the periods, and on others evenly between them.
 _FIRST_CUT, _LAST_CUT = 0.45, 0.85
 _FEWEST_PERIODS = 4
@@ -97,7 +94,7 @@ def plan_validation(data: TrainingData, cv: Any, work: int, seed: int) -> Plan:
     count = check_count(cv, "cv", low=2) if isinstance(cv, Integral) else None
     scheme = cv if isinstance(cv, str) else None
     rows = data.rows()
-    usual = min(5 if len(rows) <= _SMALL else 3, len(rows))
+    usual = min(default_fold_count(len(rows)), len(rows))
     # This refuses what does not go together, such as time= with groups=.
     folds = make_folds(
         scheme, rows, classification=classes is not None, n_splits=count or usual, random_state=seed
@@ -120,9 +117,7 @@ def held_out_fifth(rows: Rows, data: TrainingData, seed: int) -> Folds:
     """One split of the shuffled rows."""
     rows = replace(rows, groups=None, time=None)
     options: dict[str, Any] = {"classification": data.classes is not None, "random_state": seed}
-    folds = make_folds(min(5, len(rows)), rows, **options)
-    description = folds.description.replace("5-fold validation on", "a held-out fifth of the")
-    return replace(folds, splits=folds.splits[:1], description=description)
+    return first_of_five(make_folds(min(5, len(rows)), rows, **options))
 
 
 def _forward(data: TrainingData, n_splits: int) -> Plan:

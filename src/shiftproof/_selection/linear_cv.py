@@ -22,6 +22,7 @@ from .._estimators.learner import Fold, Trial
 from .._estimators.linear.base import RobustLinear
 from .._estimators.linear.coefficients import check_signs
 from .._estimators.linear.models import RobustClassifier, RobustRegressor
+from .._estimators.linear.training_set import FEATURES
 from .._losses import as_measure
 from .._losses.base import Loss
 from .._losses.measure import Measure
@@ -111,9 +112,7 @@ class PenaltySearch(RobustLinear):
         }
         check_indexes(X=X, y=y, sample_weight=sample_weight, exposure=exposure, **labels)
         y, sample_weight = as_rates(y, sample_weight, exposure, classification=classification)
-        features, y = check_X_y(
-            X, y, accept_sparse="csr", dtype=[np.float64, np.float32], ensure_min_samples=2
-        )
+        features, y = check_X_y(X, y, ensure_min_samples=2, **FEATURES)
         rows = Rows.checked(features, y, sample_weight, **labels)
         folds = make_folds(
             self.cv, rows, classification=classification, random_state=self.random_state

@@ -21,12 +21,11 @@ from .._progress import progress
 from .._shifts.base import Shift
 from .._shifts.text import resolve_shift
 from .._typing import Indices, Labels
+from .holdout import LARGE, first_of_five, separate_test_set
 from .result import Candidate, Selection
 from .select import Search, select_rows
 
 FEWEST_ROWS, FEWEST_PER_CLASS = 20, 4
-# Past this many rows times scores per row, one held-out fifth gives steady enough figures.
-_LARGE = 150_000
 _FOLDS = 3
 
 
@@ -51,8 +50,7 @@ def select_and_audit(
     _resolve(search, data)  # refuse a bad shift before any work
     if test is not None:
         selection = _select(search, data, show_progress=True)
-        rows = np.arange(len(test.y))
-        folds = Folds(((rows[:0], rows),), "test", "a separate test set")
+        folds = separate_test_set(len(test.y))
         return selection, _audit(search, test, folds, [selection.model], data)
     folds = _outer_folds(search, data)
     models = []
@@ -113,11 +111,9 @@ def _folds(search: AuditedSearch, data: Rows, n_splits: int) -> Folds:
 def _outer_folds(search: AuditedSearch, data: Rows) -> Folds:
     n_rows = len(data.y)
     n_classes = len(encode(data.y, "y")) if search.classification else 1
-    large = n_rows * (n_classes if n_classes > 2 else 1) > _LARGE
-    if search.n_splits is None and search.scheme == "rows" and large:
-        folds = _folds(search, data, 5)
-        description = folds.description.replace("5-fold validation on", "a held-out fifth of the")
-        return replace(folds, splits=folds.splits[:1], description=description)
+    n_scores = n_classes if n_classes > 2 else 1
+    if search.n_splits is None and search.scheme == "rows" and n_rows * n_scores > LARGE:
+        return first_of_five(_folds(search, data, 5))
     return _folds(search, data, search.n_splits or _FOLDS)
 
 

@@ -24,13 +24,12 @@ from .._losses.measure import Measure
 from .._shifts.base import Shift
 from .._spelling import option
 from .._validation import check_choice, check_number
+from .holdout import default_fold_count
 from .linear import ALPHAS, LinearLearner
 from .result import Candidate, Selection
 from .scorers import OffsetScorer, TransportScorer, WorstCaseScorer
 from .search import Result, Validation, encode_features, search
 
-# Up to this many rows get five folds, and more get three.
-_SMALL = 3000
 # Groups whose mix is this close to even, in total variation, gain nothing from reweighting.
 _NEARLY_EVEN = 0.05
 # A class whose share in a fold is off by this fraction moves that fold's scores off the others'.
@@ -180,8 +179,7 @@ def select_rows(
     alpha = options.alpha if like is None else like.alpha
     alphas = ALPHAS if alpha is None else (check_number(alpha, "alpha"),)
     random = check_random_state(options.random_state)
-    n_splits = 5 if len(data.kept) <= _SMALL else 3
-    splits = data.splits(cv, n_splits=n_splits, random_state=random)
+    splits = data.splits(cv, n_splits=default_fold_count(len(data.kept)), random_state=random)
     seed = int(random.randint(2**30))
     rows = data.rows()
     notes: list[str] = []

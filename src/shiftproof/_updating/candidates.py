@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-import lightgbm as lgb
 import numpy as np
 from scipy.special import softmax
 
@@ -161,7 +160,7 @@ class Corrector:
             options, bin_rows(params, self.matrices.trees[rows], categorical), targets
         )
         booster.grow(rounds, None)
-        term = TreeTerm(lgb.Booster(model_str=booster.trees.model_to_string()), rounds)
+        term = TreeTerm(booster.detached(), rounds)
         return replace(start, level=start.level + booster.intercept, terms=((1.0, term),))
 
 

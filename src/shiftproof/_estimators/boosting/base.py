@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 # Random split points generalise better at first. Data that is still being learned after this many
 # rounds can take longer steps, and if it has enough rows, also needs some exact splits.
 _SMOOTH_ROUNDS = 60
-_MIN_ROWS_FOR_EXACT_SPLITS = 4000
+MIN_ROWS_FOR_EXACT_SPLITS = 4000
 
 
 class BaseRobustBoosting(BaseEstimator, ABC):
@@ -242,7 +242,7 @@ class BaseRobustBoosting(BaseEstimator, ABC):
             "num_threads": self._threads(),
             "seed": seed,
         }
-        splits = n_rows >= _MIN_ROWS_FOR_EXACT_SPLITS and "extra_trees" not in extra
+        splits = n_rows >= MIN_ROWS_FOR_EXACT_SPLITS and "extra_trees" not in extra
         changes = partial(round_changes, seed=seed, rate=automatic, splits=splits)
         return TreeOptions(self._training_loss(data), params | extra, changes)
 

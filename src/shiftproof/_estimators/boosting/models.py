@@ -1,4 +1,4 @@
-"""LightGBM trees, boosted against an adversary that watches held-out losses."""
+"""The boosting classifier and regressor."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
@@ -28,11 +28,10 @@ from ..._solvers.sample import Sample
 from ..._spelling import option
 from ..._typing import Floats, Labels, Matrix
 from ..._validation import check_count, check_number, check_weights
+from ..partitionwise import Method
 from .coefficients import check_signs
 from .diagnosis import diagnose
 from .training_set import FEATURES, Summary, require_finite, training_set
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 _COLUMNS = ("n_features_in_", "feature_names_in_")
 

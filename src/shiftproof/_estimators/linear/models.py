@@ -1,4 +1,4 @@
-"""Linear models that minimise the worst case exactly."""
+"""The linear classifier and regressor."""
 
 from typing import Any
 
