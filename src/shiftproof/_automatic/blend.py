@@ -19,7 +19,7 @@ from .._typing import Floats, Indices
 # The weights move this far toward equal ones among the members that are nearly the best alone.
 _SHRINKAGE = 0.3
 _NEARLY_BEST = 1.05
-# Over environments, so is one that lies within this many standard errors of the best.
+# Over environments, a member within this many standard errors of the best is nearly the best too.
 _STANDARD_ERRORS = 1.25
 # A member with less is not worth refitting and storing.
 _SMALLEST_WEIGHT = 0.04
@@ -34,10 +34,12 @@ class BlendRisks:
 
     def pooled(self, into: Indices, kept: Any) -> "BlendRisks":
         """The ``kept`` groups, merged where they have the same entry of ``into``."""
-        merged, masses = encode(into[kept]), self.masses[kept]
+        merged = encode(into[kept])
+        masses = self.masses[kept]
         forms = np.zeros((len(merged), *self.forms.shape[1:]))
         np.add.at(forms, merged.codes, self.forms[kept] * masses[:, None, None])
-        return BlendRisks(forms / merged.sums(masses)[:, None, None], merged.sums(masses))
+        totals = merged.sums(masses)
+        return BlendRisks(forms / totals[:, None, None], totals)
 
     def relative(self) -> "BlendRisks":
         """Risks in units of each group's difficulty, so that one hard group does not decide."""
@@ -82,7 +84,8 @@ def best_weights(risks: BlendRisks, shift: Reweighting | None = None) -> Floats:
     found = minimize(
         objective, start, jac=True, method="SLSQP", bounds=bounds, constraints=simplex, tol=1e-8
     )
-    weights: Floats = np.maximum(found.x, 0.0) / np.maximum(found.x, 0.0).sum()
+    clipped = np.maximum(found.x, 0.0)
+    weights: Floats = clipped / clipped.sum()
     return weights if objective(weights)[0] <= objective(start)[0] else start
 
 
@@ -95,13 +98,17 @@ def blend_weights(
     less than one, and validation shares out the rest.
     """
     shares = risks.masses / risks.masses.sum()
-    each = np.diagonal(risks.forms, axis1=1, axis2=2).T
-    alone = each @ shares if shift is None else np.vecdot(shift.worst_mix(np, each, shares), each)
+    by_group = np.diagonal(risks.forms, axis1=1, axis2=2).T
+    if shift is None:
+        alone = by_group @ shares
+    else:
+        alone = np.vecdot(shift.worst_mix(np, by_group, shares), by_group)
     good = alone <= alone.min() + (_NEARLY_BEST - 1) * abs(alone.min())
     if prior is not None:
-        gaps = each - each[alone.argmin()]
-        errors = np.linalg.norm((gaps - (gaps @ shares)[:, None]) * shares, axis=1)
-        good |= gaps @ shares <= _STANDARD_ERRORS * errors
+        gaps = by_group - by_group[alone.argmin()]
+        mean_gaps = gaps @ shares
+        standard_errors = np.linalg.norm((gaps - mean_gaps[:, None]) * shares, axis=1)
+        good |= mean_gaps <= _STANDARD_ERRORS * standard_errors
     weights = (1 - _SHRINKAGE) * best_weights(risks, shift) + _SHRINKAGE * good / good.sum()
     if prior is not None:
         weights = prior + (1 - prior.sum()) * weights

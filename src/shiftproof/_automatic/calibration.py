@@ -28,7 +28,8 @@ def fit_calibration(
 ) -> Calibration:
     """Minimise the log loss. A prior worth ``prior`` rows pulls toward (``start``, no bias)."""
     every = slice(None, None, 1 + len(y) // _ENOUGH_ROWS)
-    scores, y, weights = scores[:, every], y[every], weights[every] / weights[every].sum()
+    scores, y = scores[:, every], y[every]
+    weights = weights[every] / weights[every].sum()
     ridge = prior / len(y)
 
     def objective(point: Floats) -> tuple[float, Floats]:
@@ -40,7 +41,6 @@ def fit_calibration(
     bounds = [(-3.0, 3.0)] + [(-30.0, 30.0)] * len(scores)
     options = {"maxiter": 30, "ftol": 1e-6}
     first = np.zeros(len(bounds))
-    point = minimize(
-        objective, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options
-    ).x
-    return Calibration(float(start * np.exp(point[0])), point[1:])
+    found = minimize(objective, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    log_scale, bias = found.x[0], found.x[1:]
+    return Calibration(float(start * np.exp(log_scale)), bias)

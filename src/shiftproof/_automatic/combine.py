@@ -18,9 +18,9 @@ _ENVIRONMENT_SHIFT = KL(0.2)
 _FEWEST_ENVIRONMENTS = 3
 # Where single rows shift, those of like loss are pooled into so many groups.
 _LOSS_BINS = 50
-# These assume least about how environments differ. Together they get the say of one environment.
+# These assume least about how environments differ. Their prior weight is that of one environment.
 _USUAL = ("random trees", "deep trees")
-# Learners with these words extrapolate in time. Each must beat the usual ones by itself.
+# Learners named with these words extrapolate in time. Each must beat the usual ones by itself.
 _EXTRAPOLATING = ("trend", "latest period")
 
 
@@ -44,11 +44,12 @@ def combine(
     alone = np.array([task.risk(each) for each in predictions])
     usual = np.isin(names, _USUAL)
     extrapolates = np.array([any(word in name for word in _EXTRAPOLATING) for name in names])
-    eligible = np.flatnonzero(~extrapolates | (alone <= alone[usual].min(initial=np.inf)))
-    blends = _combine(
-        task, [predictions[i] for i in eligible.tolist()], usual[eligible], against_shift
-    )
-    return [replace(each, weights=each.weights @ np.eye(len(names))[eligible]) for each in blends]
+    beats_usual = alone <= alone[usual].min(initial=np.inf)
+    eligible = np.flatnonzero(~extrapolates | beats_usual)
+    members = [predictions[i] for i in eligible.tolist()]
+    blends = _combine(task, members, usual[eligible], against_shift)
+    to_all_learners = np.eye(len(names))[eligible]
+    return [replace(each, weights=each.weights @ to_all_learners) for each in blends]
 
 
 def _combine(
@@ -86,10 +87,13 @@ def _combine(
                 blended[own] = mix([each[own] for each in predictions], tuned)
         return Combination(final, blended, robust=worst_case is not None)
 
-    return [blend(None)] if shift is None or len(predictions) == 1 else [blend(None), blend(shift)]
+    if shift is None or len(predictions) == 1:
+        return [blend(None)]
+    return [blend(None), blend(shift)]
 
 
 def _shifting_groups(task: Task, predictions: Sequence[Floats]) -> Groups:
+    """The task's groups or, where single rows shift, bins of rows with like losses."""
     if task.data.groups is not None:
         return encode(task.data.groups.codes[task.plan.rows])
     losses = task.losses(np.median(predictions, axis=0))

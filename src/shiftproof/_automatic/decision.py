@@ -39,7 +39,7 @@ class Decision:
 def tune_decision(task: Task, plain: Decision, probabilities: Floats) -> tuple[Decision, Indices]:
     """The decision with the lowest worst case on the judged rows, and its decisions there.
 
-    Each of those comes from offsets that were tuned on other rows, so tuning earns no credit.
+    Each of those comes from offsets that were tuned on other rows, so they are not optimistic.
     """
     data, rows = task.data, task.plan.rows[task.plan.judged]
     shift = data.reweighting("Tuning offsets")
@@ -48,9 +48,10 @@ def tune_decision(task: Task, plain: Decision, probabilities: Floats) -> tuple[D
     def adversary(some: Indices) -> HeldOutAdversary:
         return HeldOutAdversary(shift, data.partition(), data.weights, rows[some])
 
-    target, everyone = data.target[rows], adversary(np.arange(len(rows)))
+    target = data.target[rows]
+    on_all_rows = adversary(np.arange(len(rows)))
     # One threshold on calibrated probabilities is sure enough that shrinking it only adds bias.
     smoothing = Smoothing(plain.costs, _LEAST_BANDWIDTH, shrinks=len(scores) > 2)
-    offsets = tune_offsets(scores, target, everyone, smoothing)
-    shifts = cross_fitted_offsets(scores, target, adversary, offsets, smoothing)
-    return Decision(plain.costs, offsets), (scores + shifts).argmax(axis=0)
+    offsets = tune_offsets(scores, target, on_all_rows, smoothing)
+    row_offsets = cross_fitted_offsets(scores, target, adversary, offsets, smoothing)
+    return Decision(plain.costs, offsets), (scores + row_offsets).argmax(axis=0)

@@ -129,7 +129,10 @@ class RobustAuto(CoverageMixin, BaseEstimator):
         return encoder
 
     def for_refit(self) -> Self:
-        """An unfitted copy for rows without environments, which guards only as this one did."""
+        """An unfitted copy for rows without environments.
+
+        It keeps this model's shift, unless history sized that and no offsets were tuned for it.
+        """
         check_is_fitted(self)
         guarded = hasattr(self, "decision_") and self.decision_.offsets.any()
         follows_history = self.shift == "auto" and self.forecast_ is not None

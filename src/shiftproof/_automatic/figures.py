@@ -26,7 +26,7 @@ from .task import Task
 
 @dataclass(frozen=True)
 class Terms:
-    """What an audit is told. ``loss`` judges the decisions, unless ``cost`` prices them."""
+    """The options of an audit. ``loss`` judges the decisions, unless ``cost`` prices them."""
 
     shift: Shift
     by: str
@@ -75,7 +75,8 @@ class Judge:
 
     def risks(self, losses: Floats) -> Risks:
         """The ordinary and the worst-case risk of the judged rows."""
-        rows, losses = self.sample, losses[self.task.plan.judged]
+        rows = self.sample
+        losses = losses[self.task.plan.judged]
         means = None if rows.groups is None else rows.groups.means(losses, rows.weights)
         worst = self._adversary.risk(losses if means is None else means)
         return Risks(float(np.average(losses, weights=rows.weights)), float(worst), means)

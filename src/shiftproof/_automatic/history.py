@@ -34,8 +34,9 @@ def shift_from_history(data: TrainingData, plan: Plan) -> tuple[Reweighting, str
 
     distances = list(map(excess, table, plan.environments.sums().astype(int)))
     covered = np.quantile(distances, _COVERAGE, method="inverted_cdf")
-    shift = family.with_radius(float(f"{max(covered, _SMALLEST_RADIUS):.2g}"))
-    count = int(np.count_nonzero(np.array(distances) <= max(covered, _SMALLEST_RADIUS)))
+    radius = max(covered, _SMALLEST_RADIUS)
+    shift = family.with_radius(float(f"{radius:.2g}"))
+    count = int(np.count_nonzero(np.array(distances) <= radius))
     reason = (
         f"The worst case is sized by history: it covers how far the mix of {what} moved in "
         f"{count} of {len(distances)} past {plan.noun}s."

@@ -1,4 +1,4 @@
-"""A kernel member: ridge regression on linear features and Gaussian bumps at k-means centres.
+"""A kernel member: ridge regression on features and Gaussian basis functions at k-means centres.
 
 Classes are fitted as indicators, and a calibration on held-out rows turns the result into logits.
 """
@@ -77,7 +77,8 @@ class KernelMember(Learner):
         order = np.random.default_rng(self.task.seed).permutation(self.used)
         X = self.task.rows.linear[order[: 3 * ROWS_PER_CENTRE * self.n_centres]]
         # The mean of one row's copies would be that row, which a model file must not hold.
-        X = X[np.sort(np.unique(X, axis=0, return_index=True)[1])]
+        _, firsts = np.unique(X, axis=0, return_index=True)
+        X = X[np.sort(firsts)]
         count = min(self.n_centres, len(X) // FEWEST_PER_CENTRE)
         if count == 0:
             return np.zeros((1, X.shape[1])), 1.0
@@ -96,7 +97,10 @@ class KernelMember(Learner):
         return self._sum_moments(self.used)
 
     def _moments(self, rows: Indices) -> Floats:
-        """The weighted second moments of (bumps, features, 1, targets), by the shorter sum."""
+        """The weighted second moments of (basis functions, features, 1, targets) over ``rows``.
+
+        If those are most of the rows, it is faster to subtract the others' moments from the total.
+        """
         inside = np.isin(self.used, rows)
         if inside.mean() < 0.5:
             return self._sum_moments(self.used[inside])
@@ -108,8 +112,8 @@ class KernelMember(Learner):
         moments = np.zeros((size, size))
         for block in gen_batches(len(rows), 4096) if len(rows) else ():
             X = self.task.rows.linear[rows[block]]
-            bumps = rbf_kernel(X, centres, gamma=gamma)
-            table = np.column_stack([bumps, X, np.ones(len(X)), self._targets(rows[block])])
+            radial = rbf_kernel(X, centres, gamma=gamma)
+            table = np.column_stack([radial, X, np.ones(len(X)), self._targets(rows[block])])
             table *= np.sqrt(self.task.data.weights[rows[block], None])
             moments += table.T @ table
         return moments
@@ -124,8 +128,8 @@ class KernelMember(Learner):
     def _norm(self) -> Floats:
         """The squared norm in the kernel's space, plus that of the linear coefficients."""
         centres, gamma = self._basis
-        bumps = rbf_kernel(centres, gamma=gamma) + 1e-4 * np.eye(len(centres))
-        return np.asarray(linalg.block_diag(bumps, 10 * np.eye(centres.shape[1]), 0.0))
+        gram = rbf_kernel(centres, gamma=gamma) + 1e-4 * np.eye(len(centres))
+        return np.asarray(linalg.block_diag(gram, 10 * np.eye(centres.shape[1]), 0.0))
 
     def _solve(self, moments: Floats, penalty: float) -> Floats:
         size = len(self._norm)
@@ -140,6 +144,6 @@ class KernelMember(Learner):
             intercept = calibration.apply(intercept[:, None])[:, 0]
             solution = calibration.scale * solution
         # Copies are laid out as loaded arrays are, so that a saved model rounds alike.
-        bumps = KernelTerm(centres, gamma, solution[: len(centres)].copy())
+        radial = KernelTerm(centres, gamma, solution[: len(centres)].copy())
         linear = LinearTerm(self.limits, solution[len(centres) : -1].copy())
-        return AdditiveModel(self.task.loss.link, intercept, (bumps, linear))
+        return AdditiveModel(self.task.loss.link, intercept, (radial, linear))

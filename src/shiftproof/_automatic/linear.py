@@ -100,10 +100,10 @@ class LinearMember(Learner):
         return LinearLearner(estimator, self.settings, always_tried=4)
 
     def _design(self, rows: EncodedRows) -> Rows:
+        """The rows as a linear estimator takes them. With many classes, only a subsample."""
         X = with_column(rows.linear, time_feature(rows)) if self.trend else rows.linear
-        design = Rows(
-            X, rows.target, rows.sample_weight, rows.sample_group if self.robust else None
-        )
+        groups = rows.sample_group if self.robust else None
+        design = Rows(X, rows.target, rows.sample_weight, groups)
         step = len(rows) * self.loss.n_scores // _ENOUGH_WORK
         if self.loss.n_scores == 1 or step < 2:
             return design
@@ -128,7 +128,8 @@ def time_feature(rows: EncodedRows) -> Floats:
     periods = rows.environment
     assert periods is not None
     ahead = max(1.0, _LOOK_AHEAD * (np.ptp(periods) + 1))
-    return np.asarray(_TREND_SCALE * (periods - periods.max() - ahead) / (periods.std() or np.inf))
+    deviation = periods.std() or np.inf  # a single period gives a feature of zeros
+    return np.asarray(_TREND_SCALE * (periods - periods.max() - ahead) / deviation)
 
 
 def _among_all_classes(fitted: Any, n_classes: int) -> tuple[Floats, Floats]:

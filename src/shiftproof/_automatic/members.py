@@ -51,7 +51,7 @@ class LinearTerm:
 
 @dataclass(frozen=True, eq=False)
 class KernelTerm:
-    """Gaussian bumps exp(−gamma·‖x − centre‖²) times ``coef``. A centre is a mean of many rows."""
+    """The kernel exp(−gamma·‖x − centre‖²) times ``coef``. A centre is a mean of many rows."""
 
     centres: Floats
     gamma: float

@@ -65,9 +65,9 @@ class Portfolio:
         own = [each for each in listed if hasattr(each, "fit")]
         if own or not names & {"auto", "linear"}:
             task.data.shift.as_reweighting("A learner other than 'linear'")
-        learners = [x if isinstance(x, Learner) else EstimatorLearner(x) for x in own]
+        wrapped = [each if isinstance(each, Learner) else EstimatorLearner(each) for each in own]
         families = frozenset(FAMILIES if "auto" in names else names)
-        return cls(task, families, tuple(learners), alpha, robust)
+        return cls(task, families, tuple(wrapped), alpha, robust)
 
     def first_stage(self) -> list[Learner]:
         """The learners that need no other, the slowest first."""
@@ -94,7 +94,7 @@ class Portfolio:
         risks = {name: result.risks.ordinary_risk for name, result in first.items()}
         learners: list[Learner] = []
         nonlinear = risks.get(KERNEL, np.inf) < 0.9 * risks.get(LINEAR, np.inf)
-        # Many narrow bumps fit the environments of training, and carry over poorly to others.
+        # Many narrow kernels fit the environments of training, and carry over poorly to others.
         worthwhile = nonlinear and task.plan.environments is None
         if worthwhile and self._centres(_MOST_CENTRES) > 1.5 * _FIRST_CENTRES:
             learners.append(KernelMember("large kernel", task, self._centres(_MOST_CENTRES)))
@@ -137,6 +137,7 @@ class Portfolio:
         return count if suited and count >= 5 else 0
 
     def _styles(self, first: Mapping[str, Result]) -> dict[str, TreeStyle]:
+        """The boosted members of the second stage, by name."""
         task, plan = self.task, self.task.plan
         leaf = int(np.clip(len(task.rows) // 40, 5, 40))
         small = TreeStyle(_SMALL | {"min_data_in_leaf": leaf})
@@ -174,9 +175,11 @@ class Portfolio:
             return []
         environments = encode(rows.environment)
         means = np.array([environments.means(feature) for feature in rows.linear.T])
-        between = (means - rows.linear.mean(axis=0)[:, None]) ** 2 @ environments.shares()
+        deviations = means - rows.linear.mean(axis=0)[:, None]
+        between = deviations**2 @ environments.shares()
+        total = rows.linear.var(axis=0)
         columns = encode(np.array(encoding.for_linear.feature_columns_, dtype=object))
-        marks = columns.sums(between) > _MARKS_ENVIRONMENT * columns.sums(rows.linear.var(axis=0))
+        marks = columns.sums(between) > _MARKS_ENVIRONMENT * columns.sums(total)
         unstable = set() if marks.all() else set(columns.labels[marks])
         return [j for j, name in enumerate(encoding.for_trees.feature_columns_) if name in unstable]
 

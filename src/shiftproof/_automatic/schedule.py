@@ -82,9 +82,8 @@ class Scheduler:
 
         slowest_first = sorted(chosen, key=lambda each: -each.seconds)
         learners = [each.result.learner for each in slowest_first]
-        members = dict(
-            zip(map(id, learners), self._run(attempt, learners, "Refitting"), strict=True)
-        )
+        fitted = self._run(attempt, learners, "Refitting")
+        members = dict(zip(map(id, learners), fitted, strict=True))
         return [members[id(each.result.learner)] for each in chosen]
 
     def _run(self, job: Callable[[Learner], T], learners: Sequence[Learner], title: str) -> list[T]:

@@ -56,7 +56,7 @@ class Setup:
 
     @property
     def trains_robustly(self) -> bool:
-        """A regression's prediction is its decision, so a shift must act on the training."""
+        """Whether the shift acts on training, as it must where the prediction is the decision."""
         data = self.task.data
         guarded = data.shift.reweights and not data.shift.is_plain and not self.follows_history
         return data.classes is None and guarded

@@ -88,9 +88,9 @@ class _Training:
         if task.clock.validation_is_over:
             rest = f", before these learners: {'; '.join(skipped)}" if skipped else ""
             self.notes.append(f"The time limit ended validation early{rest}.")
-        each = [task.predictions(t.result.trial, t.result.validation.folds) for t in tried]
-        names = [one.name for one in tried]
-        blends = combine(task, each, names, against_shift=self.setup.trains_robustly)
+        by_learner = [task.predictions(t.result.trial, t.result.validation.folds) for t in tried]
+        names = [t.name for t in tried]
+        blends = combine(task, by_learner, names, against_shift=self.setup.trains_robustly)
         best = min(reversed(blends), key=self._blend_criterion)  # a tie keeps the robust one
         calibration = self._calibration(best.predictions)
         predictions = np.maximum(calibrated(best.predictions, calibration), task.floor)
@@ -107,7 +107,7 @@ class _Training:
         losses = self.judge.losses(predictions, decisions)
         offsets = decision is not None and bool(decision.offsets.any())
         candidates = [self._candidate("blend", predictions, best.robust, losses, offsets=offsets)]
-        candidates += self._rivals(tried, each, blends, best)
+        candidates += self._rivals(tried, by_learner, blends, best)
         judged = plan.judged
         held_out = out_of_fold(
             plan.rows[judged],
@@ -139,9 +139,10 @@ class _Training:
         return self.task.risk(blend.predictions)
 
     def _calibration(self, predictions: Floats) -> Calibration | None:
-        """Held-out environments would teach their own class mix, so only shuffled rows calibrate.
+        """The calibration of a classifier's probabilities, if they should have one.
 
-        A model that trained against moved features is tilted, and always needs it.
+        Held-out environments would teach their own class mix, so only shuffled rows calibrate.
+        A model that trained against moved features is tilted, and is always calibrated.
         """
         task = self.task
         tilted = not task.data.shift.reweights
@@ -161,9 +162,9 @@ class _Training:
         if shift.is_plain or not shift.reweights or task.data.groups is None:
             return plain, untuned
         judged = task.plan.judged
-        tuned, honest = tune_decision(task, plain, predictions[judged])
+        tuned, cross_fitted = tune_decision(task, plain, predictions[judged])
         decisions = tuned.decide(predictions)
-        decisions[judged] = honest
+        decisions[judged] = cross_fitted
         if self.setup.follows_history and self._cost(decisions) > self._cost(untuned):
             self.notes.append(
                 f"Thresholds tuned for that change did worse in the held-out {task.plan.noun}s, so "
@@ -173,11 +174,11 @@ class _Training:
         return tuned, decisions
 
     def _cost(self, decisions: Indices) -> float:
+        """The mean cost of held-out decisions, or without costs their error rate."""
         task, costs = self.task, self.setup.costs
         y = task.data.target[task.plan.rows]
-        return float(
-            task.held_out_weights @ (decisions != y if costs is None else costs[y, decisions])
-        )
+        row_costs = decisions != y if costs is None else costs[y, decisions]
+        return float(task.held_out_weights @ row_costs)
 
     def _refit(self, chosen: list[Tried], fold_blends: tuple[Blend, ...]) -> Blend:
         """The blend on all rows. Where time is short, a member of the largest fold stands in."""
@@ -205,13 +206,15 @@ class _Training:
             return None
         strata = encode(environments.codes)
         rows: Rows = replace(task.rows, sample_group=strata.codes)
-        if len(np.unique(rows.units if rows.units is not None else task.rows.index)) < 5:
+        units = task.rows.index if rows.units is None else rows.units
+        if len(np.unique(units)) < 5:
             return None
         folds = replace(held_out_fifth(rows, task.data, task.seed), notes=())
         ((train, test),) = folds.splits
         if task.data.classes is not None and not np.ptp(task.data.target[train]):
             return None
-        members = [m for m in self.scheduler.refit(chosen, task.rows.take(train)) if m is not None]
+        fitted = self.scheduler.refit(chosen, task.rows.take(train))
+        members = [member for member in fitted if member is not None]
         if len(members) < len(chosen):
             return None
         predictions = replace(blend, members=tuple(members)).predictions(task.rows.take(test))
@@ -222,7 +225,11 @@ class _Training:
         return replace(report, validation=where)
 
     def _rivals(
-        self, tried: list[Tried], each: list[Floats], blends: list[Combination], best: Combination
+        self,
+        tried: list[Tried],
+        by_learner: list[Floats],
+        blends: list[Combination],
+        best: Combination,
     ) -> list[Candidate]:
         """The blend that lost, and each learner alone, the best first."""
         rivals = [
@@ -231,7 +238,7 @@ class _Training:
             if blend is not best
         ]
         learners = []
-        for one, predictions, weight in zip(tried, each, best.weights.tolist(), strict=True):
+        for one, predictions, weight in zip(tried, by_learner, best.weights.tolist(), strict=True):
             name = one.name.removeprefix("robust ")
             candidate = self._candidate(name, predictions, robust=name != one.name)
             is_linear = isinstance(one.result.learner, LinearMember)

@@ -120,10 +120,11 @@ class TreeMember(Learner):
         boosters = []
         for fold, first in zip(folds, starts, strict=True):
             test = encoded(fold.test)
-            boosters.append(self.booster(encoded(fold.train), first))
-            boosters[-1].watch(
-                self.bins.of(test.index), first.scores(test) if first.terms else None
-            )
+            booster = self.booster(encoded(fold.train), first)
+            binned = self.bins.of(test.index)
+            offset = first.scores(test) if first.terms else None
+            booster.watch(binned, offset)
+            boosters.append(booster)
         run = boost_on_folds(
             boosters,
             self.task.plan.rows,
@@ -178,7 +179,9 @@ class TreeMember(Learner):
             "deterministic": True,
             "force_row_wise": True,
         }
-        params |= style.params | ({} if gains.all() else {"feature_contri": gains.tolist()})
+        params |= style.params
+        if not gains.all():
+            params |= {"feature_contri": gains.tolist()}
         splits = params.get("extra_trees", False) and len(task.rows) >= MIN_ROWS_FOR_EXACT_SPLITS
         changes = partial(round_changes, seed=task.seed, rate=True, splits=bool(splits))
         return TreeOptions(self.loss, params, changes)
@@ -188,12 +191,14 @@ class TreeMember(Learner):
         if not self.style.robust:
             return _ProperRisk(task, self.empty)
         family = RowCriterion if task.data.groups is None else GroupCriterion
-        return family(
-            task.data.shift.as_reweighting("Boosting"), task.data, task.plan.rows, self.loss
-        )
+        shift = task.data.shift.as_reweighting("Boosting")
+        return family(shift, task.data, task.plan.rows, self.loss)
 
     def _give_up(self, history: Sequence[tuple[int, float]]) -> bool:
-        """Whether time is up, or several more gains like that of the last half would not do."""
+        """Whether to stop, because time is up or the projected risk is far above ``to_beat``.
+
+        The projection repeats the gain of the latter half of the rounds several times.
+        """
         rounds, risks = np.transpose(history)
         gain = max(np.interp(rounds[-1] / 2, rounds, risks) - risks[-1], 0.0)
         projected = risks.min() - _FURTHER_GAINS * gain

@@ -49,15 +49,16 @@ class Refit:
         trees = [each for each in chosen if isinstance(each.learner, TreeMember)]
         grown = iter(self._trees(trees) if trees else ())
         return [
-            next(grown) if isinstance(x.learner, TreeMember) else self._other(x) for x in chosen
+            next(grown) if isinstance(each.learner, TreeMember) else self._other(each)
+            for each in chosen
         ]
 
     def _other(self, result: Result) -> Member:
         learner, setting, sample = result.learner, result.trial.setting, self.task.rows
         if not isinstance(learner, LinearMember):  # a kernel member samples any large table
             return self.task.member(learner.fit(sample, setting))
-        arrays = as_arrays(self.spread.plan(self.reader.linear, learner.trend, learner.robust))
-        return learner.fit_design(Rows(**arrays), setting, sample)
+        parts = self.spread.plan(self.reader.linear, learner.trend, learner.robust)
+        return learner.fit_design(Rows(**as_arrays(parts)), setting, sample)
 
     def _trees(self, chosen: list[Result]) -> list[AdditiveModel]:
         task, spread = self.task, self.spread
@@ -68,7 +69,8 @@ class Refit:
             Growth.after(result.trial.setting, member.booster(task.rows, first), len(spread))
             for result, member, first in zip(chosen, members, firsts, strict=True)
         ]
-        encode = _TreeRows(self.reader, firsts, [_environment_factors(task, x) for x in members])
+        factors = [_environment_factors(task, member) for member in members]
+        encode = _TreeRows(self.reader, firsts, factors)
         binned = members[0].bins.of(task.rows.index)
         grown = grow_in_stages(spread, encode, growths, task.rows.trees, binned, task.seed)
         return [
@@ -165,7 +167,7 @@ class _TreeRows:
 
 
 def _environment_factors(task: Task, member: TreeMember) -> Floats | None:
-    """The member's factor on each environment, and last that on domains too rare for the sample."""
+    """The member's weight factor for each environment. A last one is for unsampled domains."""
     environments = task.plan.environments
     if member.style.weights is None or environments is None:
         return None
