@@ -32,7 +32,7 @@ _MOST_GROUPS = 200
 class Conformal:
     """Thresholds of shape (levels, 2): for all rows, and perhaps for each class or named group.
 
-    ``stretch`` is the factor on them that a stream has taught. No bound goes below ``floor``.
+    ``stretch`` is a factor on them, which `adapted` learns. No bound goes below ``floor``.
     """
 
     thresholds: Floats
@@ -64,7 +64,7 @@ class Conformal:
             highs = self._checked(self.by_class[:, _level(coverage), 1], coverage)
         else:
             highs = self._limits(coverage, len(probabilities), groups)[:, 1:]
-        chosen = class_scores(probabilities) <= self.stretch * highs
+        chosen = _conformity_scores(probabilities) <= self.stretch * highs
         chosen[np.arange(len(chosen)), probabilities.argmax(axis=1)] = True
         return chosen
 
@@ -77,7 +77,7 @@ class Conformal:
         """
         low, high = self._checked(self.thresholds[_level(coverage)], coverage)
         if self.scale is None:
-            scores = class_scores(predictions)[np.arange(len(y)), y]
+            scores = _conformity_scores(predictions)[np.arange(len(y)), y]
             needed = np.where(predictions.argmax(axis=1) == y, 0.0, scores / max(high, 1e-12))
         else:
             scales = self.scale.of(X, predictions) * np.sqrt(exposure)
@@ -85,7 +85,8 @@ class Conformal:
             needed = np.maximum(scores / min(low, -1e-12), scores / max(high, 1e-12))
         stretch = self.stretch
         for factor in needed.tolist():
-            stretch *= np.exp(_STEP * ((factor > stretch) - (1 - coverage)))
+            missed = factor > stretch
+            stretch *= np.exp(_STEP * (missed - (1 - coverage)))
             stretch = max(stretch, 1e-3)  # or else a run of hits would take as long to undo
         floor = self.floor if y.min() >= self.floor else -np.inf
         return replace(self, stretch=float(stretch), floor=floor)
@@ -108,7 +109,8 @@ class Conformal:
         by_class = self.by_class
         if by_class is not None and earlier.by_class is not None:
             by_class = np.array(list(map(completed, by_class, earlier.by_class)))
-        thresholds, guarantee = completed(self.thresholds, earlier.thresholds), self.guarantee
+        thresholds = completed(self.thresholds, earlier.thresholds)
+        guarantee = self.guarantee
         given = np.isfinite(self.thresholds[:, 1])
         if (np.isfinite(thresholds[:, 1]) & ~given).any():
             highest = LEVELS[given].max(initial=0.0)
@@ -141,6 +143,7 @@ class Conformal:
         return self._checked(limits, coverage)[found.codes]
 
     def _checked(self, limits: Floats, coverage: float) -> Floats:
+        """The ``limits``, after a warning if any is infinite."""
         if np.isposinf(limits).any():
             warnings.warn(
                 f"There were too few held-out rows, {self.rows:,} in all, for a coverage of "
@@ -182,14 +185,17 @@ def calibrate(held_out: HeldOutRows, scale: tuple[Scale, Floats] | None = None) 
     used = np.arange(len(y))
     exposure = np.ones(len(y)) if held_out.exposure is None else held_out.exposure
     if predictions.ndim == 2:
-        model, values = None, class_scores(predictions)[used, y]
+        model = None
+        values = _conformity_scores(predictions)[used, y]
     else:
         errors = (y - predictions) * np.sqrt(exposure)
         if scale is None:
             splits = _scale_splits(held_out)
             scale = fit_scale(held_out.encoding, held_out.trees, predictions, errors, splits)
-            used = np.concatenate([test for _, test in splits]) if scale[0].boosters else used
-        model, values = scale[0], errors / scale[1]
+            if scale[0].boosters:
+                used = np.concatenate([test for _, test in splits])
+        model, row_scales = scale
+        values = errors / row_scales
     shifting, environments, groups = (
         None if each is None else each.take(used)
         for each in (held_out.shifting, held_out.environments, held_out.groups)
@@ -214,18 +220,23 @@ def calibrate(held_out: HeldOutRows, scale: tuple[Scale, Floats] | None = None) 
     return Conformal(find_thresholds(scores), model, floor, count, guarantee, by_class, by_group)
 
 
-def class_scores(probabilities: Floats) -> Floats:
-    """How unlikely each class is."""
+def _conformity_scores(probabilities: Floats) -> Floats:
+    """The negative logarithm of each class's probability."""
     return np.asarray(-np.log(np.maximum(probabilities, SMALLEST_PROBABILITY)))
 
 
 def _own_thresholds(scores: Scores, members: np.ndarray) -> Floats:
+    """The thresholds of one class or group, whose rows are the ``members``."""
     rows = np.flatnonzero(members)
-    return find_thresholds(scores.take(rows) if len(rows) else replace(scores, values=np.empty(0)))
+    own = scores.take(rows) if len(rows) else replace(scores, values=np.empty(0))
+    return find_thresholds(own)
 
 
 def _scale_splits(held_out: HeldOutRows) -> list[tuple[Indices, Indices]]:
-    """Rows that learn the scale must not calibrate it. Environments take turns at both."""
+    """Split the rows into those that learn the scale and those that set the thresholds.
+
+    Environments are split into two halves, which take turns at both.
+    """
     rows = np.arange(len(held_out.target))
     if held_out.environments is not None and len(held_out.environments) > 1:
         odd = encode(held_out.environments.codes).codes % 2 == 1

@@ -51,9 +51,9 @@ def fit_scale(
     scales = np.full(len(errors), unit)
     if encoding is None or not splits or min(len(train) for train, _ in splits) < FEWEST_ROWS:
         return Scale(unit), scales
-    matrix = with_column(trees, predictions)
     import lightgbm as lgb
 
+    matrix = with_column(trees, predictions)
     boosters = []
     for train, test in splits:
         train = train[:: 1 + len(train) // _MOST_ROWS]
@@ -71,6 +71,7 @@ def fit_scale(
         sizes = np.abs(errors[train]) / unit + 1e-9
         categorical = categorical_positions(encoding.categories)
         data = lgb.Dataset(matrix[train], sizes, categorical_feature=categorical, params=params)
-        boosters.append(lgb.train(params, data, min(_ROUNDS, len(train) // 8)))
-        scales[test] = unit * (_FLOOR + np.asarray(boosters[-1].predict(matrix[test])))
+        booster = lgb.train(params, data, min(_ROUNDS, len(train) // 8))
+        scales[test] = unit * (_FLOOR + np.asarray(booster.predict(matrix[test])))
+        boosters.append(booster)
     return Scale(unit, encoding, tuple(boosters)), scales

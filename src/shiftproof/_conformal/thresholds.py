@@ -12,7 +12,7 @@ from scipy.special import stdtrit
 
 from .._data.groups import Groups
 from .._shifts.base import Reweighting
-from .._typing import Floats
+from .._typing import Floats, Indices
 
 # A model keeps the thresholds of these levels, and no figure of any single row.
 LEVELS = np.r_[np.arange(5, 50, 5) / 100, np.arange(50, 100) / 100, 0.975, 0.995, 0.999]
@@ -53,15 +53,20 @@ def find_thresholds(scores: Scores) -> Floats:
     unbounded = np.array([[-np.inf, np.inf]])
     if not n_ranks:
         return np.repeat(unbounded, len(LEVELS), axis=0)
-    ranks = np.unique(np.rint(np.linspace(0, np.sqrt(n_ranks - 1), _MOST_CANDIDATES) ** 2)).astype(
-        int
-    )
-    ranks = np.arange(n_ranks) if n_ranks <= _MOST_CANDIDATES else ranks
+    ranks = _candidate_ranks(n_ranks)
     lows = ordered[ranks] if scores.two_sided else np.full(len(ranks), -np.inf)
     candidates = np.column_stack([lows, ordered[-1 - ranks]])
     missed = np.maximum.accumulate(_miss_rates(scores, candidates))
     narrowest = np.searchsorted(missed, 1 - LEVELS + 1e-12, side="right")
     return np.asarray(np.vstack([unbounded, candidates])[narrowest])
+
+
+def _candidate_ranks(n_ranks: int) -> Indices:
+    """The ranks to try, from the most extreme. Of many, the tail keeps the finest spacing."""
+    if n_ranks <= _MOST_CANDIDATES:
+        return np.arange(n_ranks)
+    roots = np.linspace(0, np.sqrt(n_ranks - 1), _MOST_CANDIDATES)
+    return np.asarray(np.unique(np.rint(roots**2)).astype(int))
 
 
 def _miss_rates(scores: Scores, candidates: Floats) -> Floats:
@@ -73,18 +78,19 @@ def _miss_rates(scores: Scores, candidates: Floats) -> Floats:
     first_miss = np.minimum(too_low, too_high)
     size = len(candidates) + 1
     table = np.bincount(cells.codes * size + first_miss, scores.weights, len(cells) * size)
-    rates = table.reshape(-1, size).cumsum(axis=1)[:, :-1].T / cells.sums(scores.weights)
+    missed_weight = table.reshape(-1, size).cumsum(axis=1)[:, :-1]
+    rates = missed_weight.T / cells.sums(scores.weights)
     # The new row is one of n + 1, and may be the most extreme on either side.
-    rows = scores.weights.sum() ** 2 / (scores.weights @ scores.weights)
-    rates = (rows * rates + 1 + scores.two_sided) / (rows + 1)
+    effective_rows = scores.weights.sum() ** 2 / (scores.weights @ scores.weights)
+    rates = (effective_rows * rates + 1 + scores.two_sided) / (effective_rows + 1)
     if scores.environments is not None:
         return _over_environments(rates)
     if scores.shift is None:
         return np.asarray(rates @ cells.shares(scores.weights))
     if scores.groups is not None:
-        return np.asarray(
-            np.vecdot(scores.shift.worst_mix(np, rates, cells.shares(scores.weights)), rates)
-        )
+        worst_mixes = scores.shift.worst_mix(np, rates, cells.shares(scores.weights))
+        return np.asarray(np.vecdot(worst_mixes, rates))
+    # Over single rows, only the split between missed and covered rows matters.
     mixes = np.column_stack([rates[:, 0], 1 - rates[:, 0]]).clip(0, 1)
     losses = np.broadcast_to([1.0, 0.0], mixes.shape)
     return np.asarray(scores.shift.worst_mix(np, losses, mixes)[:, 0])

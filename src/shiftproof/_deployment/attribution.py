@@ -51,17 +51,18 @@ def judge(
     present = [position[label] for label in labels]
     unseen = np.arange(len(position)) >= known
 
-    def spread(values: Floats, where: list[int] | slice, fill: float = 0.0) -> Floats:
+    def padded(values: Floats, where: list[int] | slice, fill: float = 0.0) -> Floats:
+        """The values at their places among all groups, with ``fill`` at the others."""
         full = np.full(len(position), fill)
         full[where] = values
         return full
 
     overall = reference.ordinary_risk
     z = float(-ndtri((1 - confidence) / 2))
-    p = spread(reference.shares, np.s_[:known])
-    a = spread(reference.risks, np.s_[:known], overall)
-    q = spread(cells.shares, present)
-    b = spread(cells.risks, present)
+    p = padded(reference.shares, np.s_[:known])
+    a = padded(reference.risks, np.s_[:known], overall)
+    q = padded(cells.shares, present)
+    b = padded(cells.risks, present)
     mix = (q - p) * (a - overall)
     moved = q * (b - a)
     within = moved * ~unseen
@@ -69,18 +70,25 @@ def judge(
 
     # A few new rows say little about their own noise, so the reference's spread sets a floor.
     evidence = weigh_evidence(tally, cells)
-    before = spread(reference.standard_errors**2, np.s_[:known])
-    scaled = before * spread(reference.rows, np.s_[:known])
-    scaled /= spread(evidence.effective_rows, present, 1.0)
-    after = np.maximum(spread(evidence.standard_errors**2, present), scaled)
-    noise = math.sqrt((q**2 * ~unseen) @ (before + after))
+    old_variances = padded(reference.standard_errors**2, np.s_[:known])
+    floors = old_variances * padded(reference.rows, np.s_[:known])
+    floors /= padded(evidence.effective_rows, present, 1.0)
+    new_variances = np.maximum(padded(evidence.standard_errors**2, present), floors)
+    noise = math.sqrt((q**2 * ~unseen) @ (old_variances + new_variances))
 
     risk = float(q @ b)
-    (low, high) = mean_interval(tally, confidence)
+    low, high = mean_interval(tally, confidence)
     excess = risk - reference.limit
     # Both figures are estimates; their margins add in quadrature.
     margin = math.hypot(risk - low, reference.limit_high - reference.limit)
-    margin = max(margin, rounding := 1e-12 * abs(risk))
+    rounding = 1e-12 * abs(risk)
+    margin = max(margin, rounding)
+    if excess > margin:
+        verdict = "breached"
+    elif excess > rounding:
+        verdict = "unclear"
+    else:
+        verdict = "held"
     comparable = reference.by != "sample" and q[:known].any()
     changed = bool(abs(within.sum()) > z * noise + rounding)
     if (expectation := reference.expectation) is not None:
@@ -93,7 +101,7 @@ def judge(
         risk=risk,
         low=low,
         high=high,
-        verdict="breached" if excess > margin else "unclear" if excess > rounding else "held",
+        verdict=verdict,
         radius_used=reference.shift.distance(q[:known], p[:known]) if comparable else None,
         mix_allowed=reference.shift.contains(q[:known], p[:known]) if has_ball else None,
         groups_changed=changed,

@@ -1,4 +1,4 @@
-"""Did the worst case hold, and what changed?"""
+"""Judge later periods against the limit of a reference, and explain each change in risk."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
@@ -165,7 +165,8 @@ def backtest(
     rows = Batch.of(outcomes, by, **columns)
     later = rows.by_period(period, every)
     names = _reference_periods(reference, list(later))
-    early = rows.tally(np.concatenate([later.pop(name) for name in names]), per_row=by == "sample")
+    reference_rows = np.concatenate([later.pop(name) for name in names])
+    early = rows.tally(reference_rows, per_row=by == "sample")
     report = report_from_tally(early, shift=shift, by=by, confidence=confidence)
     name = f"period “{names[0]}”" if len(names) == 1 else f"{len(names)} periods from “{names[0]}”"
     earlier = replace(as_reference(report), name=name, group_name=column_name(sample_group))
@@ -234,8 +235,8 @@ def evaluate_like(
     if reference.measure.is_given != (losses is not None):
         remedy = "Pass losses= again." if losses is None else "Pass predictions, not losses=."
         raise InputError(f"The reference measured the loss {reference.loss!r}. {remedy}")
-    if labels is None and reference.classes is not None:
-        labels = column_classes(y_pred, list(reference.classes), None) if is_table(y_pred) else None
+    if labels is None and reference.classes is not None and is_table(y_pred):
+        labels = column_classes(y_pred, list(reference.classes), None)
     return evaluate(
         y_true,
         y_pred,
@@ -256,24 +257,25 @@ def _refuse_other_settings(reference: Reference, **given: Any) -> None:
 
 
 def _reference_periods(reference: Any, names: list[str]) -> list[str]:
+    """Those of the periods' ``names`` that ``reference`` stands for: by default the first."""
     if len(names) < 2:
         raise InputError(
             f"All rows are in one period, {names[0]!r}, so there is nothing to compare. Choose "
             "shorter periods, or pass an earlier audit as the reference."
         )
-    wanted = (
-        [names[0] if reference is None else reference] if np.ndim(reference) == 0 else reference
-    )
+    if reference is None:
+        reference = names[0]
+    wanted = [reference] if np.ndim(reference) == 0 else reference
     chosen: set[str] = set()
     for text in map(label_text, wanted):
         # A numbered period such as "03: july" also answers to "03", and to "july" if it is alone.
         matches = [text] if text in names else [n for n in names if text in n.split(": ", 1)]
         if len(matches) != 1:
-            shown = ", ".join(matches or names[:12]) + ", ..." * (len(names) > 12 and not matches)
-            raise InputError(
-                f"{text!r} does not name one period. Choose from {shown}."
-                + " For a saved audit, pass a pathlib.Path." * text.endswith(".json")
-            )
+            shown = ", ".join(matches or names[:12])
+            if len(names) > 12 and not matches:
+                shown += ", ..."
+            hint = " For a saved audit, pass a pathlib.Path." if text.endswith(".json") else ""
+            raise InputError(f"{text!r} does not name one period. Choose from {shown}.{hint}")
         chosen.update(matches)
     if not 0 < len(chosen) < len(names):
         raise InputError("Name some periods to compare with, and leave at least one to judge.")

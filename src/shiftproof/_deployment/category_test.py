@@ -62,9 +62,8 @@ def _chi_square(codes: Indices, is_new: Mask, rng: np.random.Generator) -> Diffe
     score = (observed - null.mean()) / null.std(ddof=1)
     degrees = min(len(sizes) - 1, 10)
     effect = math.sqrt((observed - null.mean()) / (len(codes) - null.mean()))
-    return Difference(
-        min(effect, 1.0), float(chdtrc(degrees, degrees + score * math.sqrt(degrees)))
-    )
+    pvalue = float(chdtrc(degrees, degrees + score * math.sqrt(degrees)))
+    return Difference(min(effect, 1.0), pvalue)
 
 
 def _odds_ratio(codes: Indices, is_new: Mask) -> Difference:
@@ -82,9 +81,11 @@ def _odds_ratio(codes: Indices, is_new: Mask) -> Difference:
     if not is_large.any():
         return Difference(0.0, 1.0)
     best = np.flatnonzero(is_large)[pvalues[is_large].argmin()]
-    lower = max(log_ratio[best] - 2 * np.sqrt((1 / cells[:, best]).sum()), math.log(2))
+    standard_error = np.sqrt((1 / cells[:, best]).sum())
+    lower = max(log_ratio[best] - 2 * standard_error, math.log(2))
     cohen_d = lower * math.sqrt(3) / math.pi
-    return Difference(min(cohen_d / math.hypot(cohen_d, 2), _MEDIUM), float(pvalues[best]))
+    correlation = cohen_d / math.hypot(cohen_d, 2)
+    return Difference(min(correlation, _MEDIUM), float(pvalues[best]))
 
 
 def _fisher_pvalues(new: Indices, old: Indices) -> Floats:

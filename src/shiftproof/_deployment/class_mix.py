@@ -140,10 +140,10 @@ def _calibrated(true: Indices, old: Floats, new: Floats) -> tuple[Floats, Floats
     scale = max(float(before.std(axis=0).mean()), 1e-12)
     solver = "newton-cholesky" if old.shape[1] <= 10 else "lbfgs"
     model = LogisticRegression(C=10.0, solver=solver, tol=1e-6, max_iter=2000)
-    model.fit((before - centre) / scale, true)
-    return model.predict_proba((before - centre) / scale), model.predict_proba(
-        (after - centre) / scale
-    )
+    old_features = (before - centre) / scale
+    new_features = (after - centre) / scale
+    model.fit(old_features, true)
+    return model.predict_proba(old_features), model.predict_proba(new_features)
 
 
 def _expectation_maximisation(likelihoods: Floats, mix: Floats) -> Floats:
@@ -193,8 +193,9 @@ def _signals(
     names: list[Any], old: Floats, new: Floats, X: Any, new_X: Any
 ) -> Iterator[tuple[str, Indices, Indices]]:
     """Each quantity to check, with the bin of every old and new row."""
-    for code in range(len(names) == 2, len(names)):
-        name = "the model's score" + f" for {names[code]!r}" * (len(names) > 2)
+    first = 1 if len(names) == 2 else 0  # of two classes, one score gives the other
+    for code in range(first, len(names)):
+        name = f"the model's score for {names[code]!r}" if len(names) > 2 else "the model's score"
         yield name, *_bins(pl.Series(old[:, code]), pl.Series(new[:, code]))
     if X is None and new_X is None:
         return

@@ -59,10 +59,11 @@ class Baseline:
         )
 
     def _largest_gap(self, column: pl.Series) -> float | None:
-        """The new CDF is flat between its values, so the gap peaks at or just before one."""
+        """The Kolmogorov–Smirnov statistic, or None if either column has no numbers."""
         old = self._sorted
         if not len(old) or not len(new := _sorted_numbers(comparable(column))):
             return None
+        # The new CDF is flat between its values, so the gap peaks at or just before one.
         at = old.searchsorted(new, "right") / len(old) - new.searchsorted(new, "right") / len(new)
         before = old.searchsorted(new) / len(old) - new.searchsorted(new) / len(new)
         return float(max(np.abs(at).max(), np.abs(before).max()))

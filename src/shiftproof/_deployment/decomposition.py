@@ -111,7 +111,8 @@ def explain_change(
     >>> round(found.relation, 1), round(abs(found.inputs), 1)
     (0.5, 0.0)
     """
-    z = float(-ndtri((1 - check_number(confidence, "confidence", high=1.0, exclusive=True)) / 2))
+    level = check_number(confidence, "confidence", high=1.0, exclusive=True)
+    z = float(-ndtri((1 - level) / 2))
     before, after = alike_frames(old, new)
     old_losses = check_vector(old_losses, "old_losses", size=len(before))
     new_losses = check_vector(new_losses, "new_losses", size=len(after))
@@ -124,9 +125,9 @@ def explain_change(
     weights = np.where(is_new, 0.5 / len(new_rows), 0.5 / len(old_rows))
 
     encoded = for_trees(frame)
-    surprise = is_new - cross_fitted(encoded, is_new.astype(np.float64), weights, "binary")
-    excess = losses - cross_fitted(encoded, losses, weights, "regression")
-    information = float(weights @ surprise**2)
+    table_residuals = is_new - cross_fitted(encoded, is_new.astype(np.float64), weights, "binary")
+    loss_residuals = losses - cross_fitted(encoded, losses, weights, "regression")
+    information = float(weights @ table_residuals**2)
     change = float(new_losses.mean() - old_losses.mean())
     change_error = np.sqrt(old_losses.var() / len(before) + new_losses.var() / len(after))
 
@@ -147,14 +148,16 @@ def explain_change(
     if figures["overlap"] < LEAST_OVERLAP:
         return RiskChange(**figures)
 
-    relation = float(weights @ (surprise * excess)) / information
+    products = table_residuals * loss_residuals
+    relation = float(weights @ products) / information
     # Each row's influence on the two estimates gives their standard errors.
-    on_relation = weights * surprise * (excess - relation * surprise) / information
+    unexplained = loss_residuals - relation * table_residuals
+    on_relation = weights * table_residuals * unexplained / information
     centred = np.where(is_new, losses - new_losses.mean(), old_losses.mean() - losses)
     on_change = centred / np.where(is_new, len(after), len(before))
     unsampled = max(change_error**2 - on_change @ on_change, 0.0)
     inputs_error = np.sqrt(np.sum((on_change - on_relation) ** 2) + unsampled)
-    worse = find_slices(frame, surprise * excess, sample_weight=weights, max_slices=3)
+    worse = find_slices(frame, products, sample_weight=weights, max_slices=3)
     return RiskChange(
         inputs=change - relation,
         inputs_interval=_around(change - relation, z * inputs_error),

@@ -69,8 +69,9 @@ def forecast_domain(risks: Floats, ceiling: float) -> Forecast:
 def forecast_period(
     risks: Floats, periods: Indices, distances: Indices, ceiling: float
 ) -> Forecast:
-    """The same for later periods. ``risks[i]`` is of ``periods[i]``, ``distances[i]`` ahead.
+    """Student's prediction limit for later periods. No risk can exceed ``ceiling``.
 
+    ``risks[i]`` is that of ``periods[i]``, under a model trained ``distances[i]`` periods before.
     The horizon is the longest distance at which two models were judged, and three at most. A rise
     of the risk from period to period is followed to the last period, and a fall is not.
     """
@@ -86,9 +87,8 @@ def forecast_period(
     latest = risks.mean() + rise * (periods.max() - periods.mean())
     wander = _WANDER * latest * np.sqrt((horizon + 1) / 2)
     upper = latest + _margin(np.hypot(risks.std(ddof=1), wander), count)
-    return Forecast(
-        min(float(latest), ceiling), min(float(upper), ceiling), LEVEL, "period", count, horizon
-    )
+    expected = min(float(latest), ceiling)
+    return Forecast(expected, min(float(upper), ceiling), LEVEL, "period", count, horizon)
 
 
 def _margin(deviation: float, count: int) -> float:

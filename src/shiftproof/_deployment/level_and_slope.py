@@ -73,9 +73,8 @@ class ScoreProblem:
         n_scores = len(self.scores)
         # Scaling by the posterior's rough deviations lets a few steps of L-BFGS suffice.
         curvature = 0.2 if self.loss.for_classes else 1.0
-        squares = np.asarray(
-            (basis.multiply(basis) if hasattr(basis, "multiply") else basis**2).T @ self.weights
-        )
+        squared_basis = basis.multiply(basis) if hasattr(basis, "multiply") else basis**2
+        squares = np.asarray(squared_basis.T @ self.weights)
         steps = (deviations**-2 + curvature * squares) ** -0.5
         step = float((slope**-2 + curvature * np.sum(slope_basis**2 @ self.weights)) ** -0.5)
         smoothing = 0.0 if self.loss.smooth else 0.02 * self.temperature
@@ -87,25 +86,23 @@ class ScoreProblem:
             coef, tilt = unpack(point)
             scores = self.scores + self.unit * ((basis @ coef).T + tilt * slope_basis)
             value, gradient, *_ = self.loss.expand(scores, self.target, smoothing)
-            pull = gradient * (self.weights * self.unit / self.temperature)
-            shrunk = coef / deviations[:, None] ** 2
+            score_gradient = gradient * (self.weights * self.unit / self.temperature)
+            prior_gradient = coef / deviations[:, None] ** 2
             total = value @ self.weights / self.temperature
-            total += (np.vdot(coef, shrunk) + (tilt / slope) ** 2) / 2
-            of_tilt = step * (np.vdot(pull, slope_basis) + tilt / slope**2)
-            return float(total), np.r_[
-                of_tilt, (steps[:, None] * (basis.T @ pull.T + shrunk)).ravel()
-            ]
+            total += (np.vdot(coef, prior_gradient) + (tilt / slope) ** 2) / 2
+            tilt_gradient = step * (np.vdot(score_gradient, slope_basis) + tilt / slope**2)
+            coef_gradient = steps[:, None] * (basis.T @ score_gradient.T + prior_gradient)
+            return float(total), np.r_[tilt_gradient, coef_gradient.ravel()]
 
         start = np.zeros(1 + basis.shape[1] * n_scores)
         options = {"maxiter": 40, "gtol": 1e-2, "ftol": 1e-7}
         with np.errstate(over="ignore", invalid="ignore"):  # a trial step may overflow exp
-            return unpack(
-                minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x
-            )
+            found = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
+            return unpack(found.x)
 
 
 def centre_and_spread(scores: Floats) -> tuple[Floats, float]:
-    """What turns scores into the slope's basis."""
+    """The mean of each score and their joint deviation, which standardise the slope's basis."""
     centre = scores.mean(axis=1)
     return centre, float(np.std(scores - centre[:, None])) or np.inf
 
@@ -126,7 +123,7 @@ def noise_level(loss: Loss, scores: Floats, target: Targets, weights: Floats) ->
     raw = float(np.average(loss.value(scores, target), weights=weights))
     if len(target) < 5 or raw <= 0:
         return raw
-    change = free_fit(ScoreProblem.of(loss, scores, target, weights, raw))[2]
+    _, _, change = free_fit(ScoreProblem.of(loss, scores, target, weights, raw))
     left = np.average(loss.value(scores + change, target), weights=weights)
     return float(max(left * len(target) / (len(target) - 2), 1e-6 * raw))
 
@@ -162,6 +159,7 @@ def _unit(loss: Loss, scores: Floats, dispersion: float) -> float:
     """The error in the score that costs ``dispersion``: for squared error, its square root."""
     typical = np.median(scores, axis=1, keepdims=True)
     truth = loss.predictions(typical)
+    # Bisection on the logarithm of the error.
     low, high = -300.0, (3.0 if loss.link == "log" else 300.0)
     for _ in range(50):
         middle = (low + high) / 2

@@ -126,9 +126,8 @@ def suggest_radius(
         )
     options = {"probabilities": probabilities, "labels": labels, "X": X, "new_X": new_X}
     _refuse_unused(given[0], "new_probabilities", [k for k, v in options.items() if v is not None])
-    _refuse_unused(
-        given[0], "period", ["every"] * (every != "auto") + ["coverage"] * (coverage != 1)
-    )
+    changed = {"every": every != "auto", "coverage": coverage != 1}
+    _refuse_unused(given[0], "period", [name for name, is_changed in changed.items() if is_changed])
     shift = _family(family)
     check_indexes(
         observed=observed,
@@ -182,6 +181,7 @@ def _family(family: Shift | str) -> Reweighting:
 
 
 def _mix(source: Any, weights: Any, name: str) -> Mix:
+    """The positive shares, from a dict of shares or counts, or from each row's label."""
     if isinstance(source, Mapping):
         labels = list(source)
         shares = as_mix(list(source.values()), len(source), name)
@@ -215,7 +215,7 @@ def _target_mix(mix: Mix, target: Any) -> Mix:
 
 
 def _completed(mix: Mix, shares: Mix, name: str) -> Mix:
-    """The other groups share what is left, in their observed proportions."""
+    """The mix that has these ``shares``. The other groups share the rest in their proportions."""
     left = 1 - sum(shares.values())
     rest = sum(v for k, v in mix.items() if k not in shares)
     if left < -1e-9 or (rest == 0 and left > 1e-9):
@@ -268,6 +268,5 @@ def _from_history(
     farthest = ranked[count - 1]
     reason = f"the mixes of {count} of {len(ranked)} past periods, the farthest being {farthest}"
     before, after = (dict(zip(labels, x.tolist(), strict=True)) for x in (p, mixes[farthest]))
-    return _covering(
-        shift, before, after, reason, {k: shift.distance(q, p) for k, q in mixes.items()}
-    )
+    history = {name: shift.distance(q, p) for name, q in mixes.items()}
+    return _covering(shift, before, after, reason, history)

@@ -75,7 +75,10 @@ class Reference:
 
     @property
     def limit_high(self) -> float:
-        """Its upper end. A flawless reference has none, which must not silence the alarm."""
+        """The upper end of that interval, or the limit itself if no loss varied in the reference.
+
+        The interval of such a reference may be unbounded, which would silence the alarm.
+        """
         return self.limit_interval[1] if self.standard_errors.any() else self.limit
 
     def for_batch(self, *, has_groups: bool) -> "Reference":
@@ -188,7 +191,7 @@ def _risk_and_interval(saved: Mapping[str, Any]) -> tuple[float, float, float]:
 
 
 def _mix_shift(text: str) -> str:
-    """A model's limit needs no shift, so one that cannot measure a mix is left out."""
+    """The shift if it can measure a mix, and else ``kl:0``. A model's limit needs no shift."""
     try:
         as_shift(text).as_reweighting("A reference")
     except InputError:

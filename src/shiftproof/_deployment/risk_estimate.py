@@ -163,7 +163,6 @@ def _learned_losses(
         before.with_columns(pl.Series(name, old.fitted))[rows],
         after.with_columns(pl.Series(name, np.ravel(predicted), dtype=pl.Float64)),
     )
-    expected = cross_fitted(
-        table, old.losses[rows], np.full(len(rows), 1 / len(rows)), "regression"
-    )
+    weights = np.full(len(rows), 1 / len(rows))
+    expected = cross_fitted(table, old.losses[rows], weights, "regression")
     return np.maximum(expected[len(rows) :], 0.0)

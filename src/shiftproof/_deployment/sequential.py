@@ -79,13 +79,13 @@ class SequentialTest:
         largest = max(self.largest_weight, float(weights.max()))
         growth = np.zeros(len(_STAKES))
         for start in range(0, len(excess), _BLOCK):
-            growth += np.log1p(np.outer(_STAKES / largest, excess[start : start + _BLOCK])).sum(
-                axis=1
-            )
+            returns = np.outer(_STAKES / largest, excess[start : start + _BLOCK])
+            growth += np.log1p(returns).sum(axis=1)
 
         # A share 1/(j(j + 1)) starts at look j, so that a long calm cannot hide a late change.
         look = self.looks + 1
-        wealth = np.logaddexp(self.log_wealth or -np.inf, -math.log(look * (look + 1))) + growth
+        log_share = -math.log(look * (look + 1))
+        wealth = np.logaddexp(self.log_wealth or -np.inf, log_share) + growth
         test = replace(
             self,
             looks=look,

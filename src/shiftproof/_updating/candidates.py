@@ -71,7 +71,8 @@ class Corrector:
 
     def choose(self, splits: Splits) -> Chosen:
         """Weight each candidate by its prior and by the likelihood of the rows that it held out."""
-        problem, candidates = self.problem, self._candidates()
+        problem = self.problem
+        candidates = self._candidates()
         changes = np.zeros((len(candidates), *problem.scores.shape))
         for change, candidate in zip(changes, candidates, strict=True):
             for train, test in splits:
@@ -82,8 +83,8 @@ class Corrector:
         # Each fold is judged under weights that its own rows had no part in.
         scores = problem.scores.copy()
         for train, test in splits:
-            honest = _posterior(priors, costs[:, train].sum(axis=1))
-            scores[:, test] += np.tensordot(honest, changes[:, :, test], 1)
+            fold_weights = _posterior(priors, costs[:, train].sum(axis=1))
+            scores[:, test] += np.tensordot(fold_weights, changes[:, :, test], 1)
         kept = [candidate for candidate, weight in zip(candidates, weights, strict=True) if weight]
         weights = weights[weights > 0]
         fitted = [candidate.fit(np.arange(len(problem.target))) for candidate in kept]
@@ -113,9 +114,14 @@ class Corrector:
         return change + (correction.of_features(self.matrices.take(rows)) if self.matrices else 0)
 
     def _linear(self, scale: float, rows: Indices, feature_variance: float = 0.0) -> Correction:
+        """Fit the level and the slope, under ``scale`` times the prior's variances.
+
+        With a ``feature_variance``, the effects of the features are fitted too.
+        """
         problem = self.problem.take(rows)
         centre, spread = centre_and_spread(self.problem.scores)
-        basis, deviations = np.ones((len(rows), 1)), np.sqrt([scale * self.prior.level])
+        basis = np.ones((len(rows), 1))
+        deviations = np.sqrt([scale * self.prior.level])
         if feature_variance and self.matrices is not None:
             linear = self.matrices.linear
             basis = with_column(linear[rows], np.ones(len(rows)))
@@ -124,10 +130,9 @@ class Corrector:
             deviations = np.r_[np.full(linear.shape[1], np.sqrt(variance)), deviations]
         slope_basis = (problem.scores - centre[:, None]) / spread
         coef, tilt = problem.fit(basis, deviations, slope_basis, np.sqrt(scale * self.prior.slope))
-        # A slope below −1 would turn the model's ranking upside down, on the word of a few rows.
-        slope = max(
-            problem.unit * tilt / spread, -1.0 if len(rows) < _FEWEST_FOR_FEATURES else -np.inf
-        )
+        # A slope below −1 reverses the model's ranking, for which a few rows are weak evidence.
+        least_slope = -1.0 if len(rows) < _FEWEST_FOR_FEATURES else -np.inf
+        slope = max(problem.unit * tilt / spread, least_slope)
         correction = Correction(problem.unit * coef[-1] - slope * centre, slope)
         if len(coef) == 1 or self.matrices is None:
             return correction
@@ -135,9 +140,11 @@ class Corrector:
         return replace(correction, terms=((1.0, term),))
 
     def _trees(self, rounds: int, rows: Indices) -> Correction:
+        """Fit the level and the slope, and then boost small trees on the errors that remain."""
         assert self.matrices is not None
         assert self.encoding is not None
-        start, problem = self._linear(_FEATURE_SCALE, rows), self.problem.take(rows)
+        start = self._linear(_FEATURE_SCALE, rows)
+        problem = self.problem.take(rows)
         params = {
             "learning_rate": 0.08,
             "num_leaves": int(np.clip(len(rows) // 40, 4, 20)),
@@ -156,9 +163,8 @@ class Corrector:
         categorical = categorical_positions(self.encoding.categories)
         offset = problem.scores + self._change(start, rows)
         targets = WeightedTargets(problem.target, problem.weights, None, offset)
-        booster = GrowingBooster(
-            options, bin_rows(params, self.matrices.trees[rows], categorical), targets
-        )
+        binned = bin_rows(params, self.matrices.trees[rows], categorical)
+        booster = GrowingBooster(options, binned, targets)
         booster.grow(rounds, None)
         term = TreeTerm(booster.detached(), rounds)
         return replace(start, level=start.level + booster.intercept, terms=((1.0, term),))
@@ -171,6 +177,8 @@ def _size(matrix: Matrix) -> float:
 
 
 def _posterior(log_priors: Floats, costs: Floats) -> Floats:
-    weights = softmax(log_priors - _EVIDENCE * np.nan_to_num(costs, nan=np.inf, posinf=1e300))
+    """The candidates' weights, given their negative log-likelihoods. Small ones become zero."""
+    costs = np.nan_to_num(costs, nan=np.inf, posinf=1e300)
+    weights = softmax(log_priors - _EVIDENCE * costs)
     weights[weights < _SMALLEST_WEIGHT] = 0.0
     return np.asarray(weights / weights.sum())

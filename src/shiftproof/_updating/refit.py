@@ -27,7 +27,7 @@ _LARGEST_FACTOR = 30.0
 
 @dataclass(frozen=True)
 class Refit:
-    """A new model, and the ``scores`` that its twin gave the ``held_out`` new rows."""
+    """A refitted model, and the ``scores`` of the ``held_out`` new rows by a fit without them."""
 
     model: Any
     held_out: Indices
@@ -52,25 +52,28 @@ def try_refit(
         )
 
     def fit(recent: Rows) -> Any:
-        weights = [
-            np.ones(len(r)) if r.sample_weight is None else r.sample_weight for r in (old, recent)
-        ]
-        factor = _NEW_SHARE / (1 - _NEW_SHARE) * weights[0].sum() / weights[1].sum()
-        both = np.r_[weights[0], np.clip(factor, 1.0, _LARGEST_FACTOR) * weights[1]]
+        old_weights, new_weights = _weights(old), _weights(recent)
+        factor = _NEW_SHARE / (1 - _NEW_SHARE) * old_weights.sum() / new_weights.sum()
+        both = np.r_[old_weights, np.clip(factor, 1.0, _LARGEST_FACTOR) * new_weights]
         X = _stacked(old.X, recent.X, getattr(model, "feature_names_in_", None))
         return clone(template).fit(X, np.r_[old.y, recent.y], **{keyword: both / both.mean()})
 
-    twin = fit(new.take(np.setdiff1d(np.arange(len(new)), held_out)))
-    scores = base_scores(twin, new.take(held_out).X, problem.loss.link)
+    others = np.setdiff1d(np.arange(len(new)), held_out)
+    trial_model = fit(new.take(others))
+    scores = base_scores(trial_model, new.take(held_out).X, problem.loss.link)
     judged = problem.take(held_out)
     if scores.shape != judged.scores.shape:
         return None  # the rows lack a class of the model's
-    gains = judged.costs(corrected[:, held_out] - judged.scores) - judged.costs(
-        scores - judged.scores
-    )
+    correction_costs = judged.costs(corrected[:, held_out] - judged.scores)
+    refit_costs = judged.costs(scores - judged.scores)
+    gains = correction_costs - refit_costs
     if gains.mean() <= gains.std() / np.sqrt(len(gains)):
         return None
     return Refit(fit(new), held_out, scores)
+
+
+def _weights(rows: Rows) -> Floats:
+    return np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
 
 
 def _stacked(old: Any, new: Any, names: Any) -> Any:

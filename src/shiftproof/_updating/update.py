@@ -42,6 +42,8 @@ _FEWEST_ROWS = 3
 _FOLDS = 5
 # This many whole, non-negative targets are taken to be counts.
 _FEWEST_COUNTS = 10
+# The noise that training saw counts as this many new rows.
+_PRIOR_ROWS = 30
 
 
 def update(
@@ -110,7 +112,8 @@ def update(
         raise InputError(f"An update takes at least {_FEWEST_ROWS} labelled rows, not {len(rows)}.")
     inner = model[-1] if isinstance(model, TablePipeline) else model
     extra = [columns] if isinstance(columns, str) else list(columns)
-    updated = _Updating(inner, rows, extra).run(None if old is None else Rows.checked(*old))
+    updating = _Updating(inner, rows, extra)
+    updated = updating.run(None if old is None else Rows.checked(*old))
     if not hasattr(model, "schema_"):
         return updated
     pipeline = TablePipeline([("model", updated)])
@@ -141,7 +144,7 @@ class _Updating:
         prior: DriftPrior = new.drift_prior_
         noise = noise_level(self.loss, scores, self.target, self.weights)
         # A few rows of a skewed target mostly lack its large values, and so look too quiet.
-        dispersion = None if noise is None else max(noise, _remembered(prior, noise, len(rows)))
+        dispersion = None if noise is None else max(noise, _pooled_noise(prior, noise, len(rows)))
         problem = ScoreProblem.of(self.loss, scores, self.target, self.weights, dispersion)
         encoding = try_encoding(self.readable)
         matrices = None
@@ -149,7 +152,8 @@ class _Updating:
             matrices = Matrices(encoding.linear(self.readable), encoding.trees(self.readable))
         splits = self._splits()
         chosen = Corrector(problem, prior, encoding, matrices).choose(splits)
-        judged, notes = np.arange(len(rows)), []
+        judged = np.arange(len(rows))
+        notes = []
         refitted = None
         if old is not None and len(rows) < refit.FEWEST_ROWS:
             notes.append(f"The old rows were not used: a refit takes {refit.FEWEST_ROWS} new ones.")
@@ -165,12 +169,11 @@ class _Updating:
             judged = refitted.held_out
             chosen = replace(chosen, kinds={"refit with the old rows": 1.0}, scores=refitted.scores)
         if is_classifier(new):
-            new.decision_ = _moved(new.decision_, chosen.scores - scores[:, judged])
+            new.decision_ = _with_smaller_offsets(new.decision_, chosen.scores - scores[:, judged])
         predictions = self._predictions(chosen.scores)
-        new.conformal_ = self._calibrated(judged, predictions, encoding, matrices, notes)
-        new.update_ = self._result(
-            judged, self._predictions(scores[:, judged]), predictions, chosen, notes
-        )
+        new.conformal_ = self._calibrated(judged, predictions, encoding, matrices)
+        uncorrected = self._predictions(scores[:, judged])
+        new.update_ = self._result(judged, uncorrected, predictions, chosen, notes)
         note_exposure(new, rows.exposure)
         new.figures_ = self._figures(judged, predictions)
         return new
@@ -189,9 +192,8 @@ class _Updating:
         unused = set(getattr(encoder, "unused_columns_", ())) - set(extra)
         new.feature_names_in_ = np.array(wanted, dtype=object)
         new.n_features_in_ = len(wanted)
-        return frame[
-            require_columns(frame.columns, [name for name in wanted if name not in unused])
-        ]
+        used = [name for name in wanted if name not in unused]
+        return frame[require_columns(frame.columns, used)]
 
     def _splits(self) -> Splits:
         rows = replace(self.rows, sample_group=None)
@@ -220,10 +222,10 @@ class _Updating:
         predictions: Floats,
         encoding: Encoding | None,
         matrices: Matrices | None,
-        notes: list[str],
     ) -> Conformal:
         """New thresholds. The earlier ones remain for the levels that these rows cannot give."""
         rows, before = self.rows.take(judged), self.before
+        groups = None if rows.sample_group is None else encode_columns(rows.sample_group, len(rows))
         held_out = HeldOutRows(
             predictions=predictions,
             target=self.target[judged],
@@ -231,9 +233,7 @@ class _Updating:
             exposure=rows.exposure,
             encoding=encoding,
             trees=None if matrices is None else matrices.trees[judged],
-            groups=None
-            if rows.sample_group is None
-            else encode_columns(rows.sample_group, len(rows)),
+            groups=groups,
             never_negative=self._never_negative,
         )
         scale = None
@@ -263,19 +263,19 @@ class _Updating:
         if before.ndim == 1 or before.shape[1] == 2:
             means = [mean(p if p.ndim == 1 else p[:, 1]) for p in (before, after, y)]
         return Update(
-            len(self.rows),
-            str(measure),
-            mean(old_losses),
-            mean(new_losses),
-            (gain - margin, gain + margin),
-            errors[0],
-            errors[1],
-            chosen.kinds,
-            means[0],
-            means[1],
-            means[2],
-            new.drift_prior_.environments,
-            tuple(notes),
+            rows=len(self.rows),
+            loss=str(measure),
+            risk_before=mean(old_losses),
+            risk_after=mean(new_losses),
+            gain_interval=(gain - margin, gain + margin),
+            error_before=errors[0],
+            error_after=errors[1],
+            changes=chosen.kinds,
+            mean_before=means[0],
+            mean_after=means[1],
+            mean_observed=means[2],
+            prior_environments=new.drift_prior_.environments,
+            notes=tuple(notes),
         )
 
     def _figures(self, judged: Indices, predictions: Floats) -> dict[str, Any]:
@@ -323,17 +323,18 @@ def _last_step(model: Any) -> Any:
     return _last_step(model[-1]) if isinstance(model, Pipeline) and len(model) == 1 else model
 
 
-def _remembered(prior: DriftPrior, noise: float, n_rows: int) -> float:
-    """The noise of the new rows, averaged with that of training as if that were 30 more."""
-    return (
-        noise
-        if prior.dispersion is None
-        else (n_rows * noise + 30 * prior.dispersion) / (n_rows + 30)
-    )
+def _pooled_noise(prior: DriftPrior, noise: float, n_rows: int) -> float:
+    """The noise of the new rows, averaged with that of training."""
+    if prior.dispersion is None:
+        return noise
+    return (n_rows * noise + _PRIOR_ROWS * prior.dispersion) / (n_rows + _PRIOR_ROWS)
 
 
-def _moved(decision: Decision, change: Floats) -> Decision:
-    """The decision, without that part of its guard against a shift which has now come true."""
+def _with_smaller_offsets(decision: Decision, change: Floats) -> Decision:
+    """Shrink the decision's offsets by as far as the scores' ``change`` went in their direction.
+
+    They guarded against a shift, and the corrected scores now hold that part of it.
+    """
     moved = change.mean(axis=1)
     moved = np.r_[-moved, moved] / 2 if len(moved) == 1 else moved - moved.mean()
     size = decision.offsets @ decision.offsets
