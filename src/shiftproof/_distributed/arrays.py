@@ -11,20 +11,22 @@ from .._solvers.data import Held
 
 
 def as_arrays(parts: Held) -> dict[str, Any]:
-    """Each part is a dict of arrays with the same rows, or is empty. One is computed now."""
+    """One Dask array for each name in the parts, which are dicts of arrays or are empty.
+
+    The first part that has any arrays is computed now, for their shapes and types.
+    """
     described = (dask.delayed(_describe, pure=False)(part).compute() for part in parts.parts)
     if not (examples := next(filter(None, described), None)):
         raise InputError("There are too few rows to share out. Work on them in memory.")
     pick = dask.delayed(_pick, pure=False)
-    return {
-        name: da.concatenate(
-            [
-                da.from_delayed(pick(part, name, shape, dtype), (np.nan, *shape), dtype=dtype)
-                for part in parts.parts
-            ]
-        )
-        for name, (shape, dtype) in examples.items()
-    }
+    arrays = {}
+    for name, (shape, dtype) in examples.items():
+        blocks = [
+            da.from_delayed(pick(part, name, shape, dtype), (np.nan, *shape), dtype=dtype)
+            for part in parts.parts
+        ]
+        arrays[name] = da.concatenate(blocks)
+    return arrays
 
 
 def _pick(arrays: dict[str, Any], name: str, shape: tuple[int, ...], dtype: Any) -> Any:

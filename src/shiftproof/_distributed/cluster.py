@@ -1,5 +1,6 @@
 """Dask collections as partitions that stay on their workers. Dask does all the scheduling."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -50,7 +51,7 @@ class _Reread(Held):
 
 @dataclass(frozen=True)
 class _Derived(Held):
-    """Kept results of such rows. A task that reads the rows anyway follows the ``recipe``.
+    """Kept results of `_Reread` rows. A task that reads those anyway recomputes the ``recipe``.
 
     That costs less than the reading, and the task can then run on any worker without fetching them.
     """
@@ -76,7 +77,9 @@ class ClusterData:
         if nbytes and nbytes > _ROOM * _memory():
             return _Reread(planned.parts)
         kept = _persist(fused(planned.parts))
-        return _Derived(kept, planned) if any(isinstance(x, _Reread) for x in args) else Held(kept)
+        if any(isinstance(arg, _Reread) for arg in args):
+            return _Derived(kept, planned)
+        return Held(kept)
 
     def total(self, function: Callable[..., T], *args: Any) -> T:
         total: T = self.merge(_sum, function, *args)
@@ -168,7 +171,7 @@ def map_partitions(function: Callable[..., Any], X: Any, columns: dict[str, Any]
 
 
 def column_header(X: Any) -> Any:
-    """No rows, but the columns of ``X``."""
+    """An empty array or frame with the columns of ``X``."""
     if isinstance(X, da.Array):
         if X.ndim != 2 or np.isnan(X.shape[1]):
             raise InputError(f"X has shape {X.shape}. Pass a table of rows and known columns.")
@@ -184,7 +187,7 @@ def _persist(parts: list[Any]) -> list[Any]:
     if len(workers) < 2 or len(parts[0].dask) > len(parts):  # these follow their inputs
         return list(dask.persist(*parts))
     kept = list(parts)
-    size = -(-len(parts) // len(workers))
+    size = math.ceil(len(parts) / len(workers))
     for worker, own in zip(workers, gen_batches(len(parts), size), strict=False):
         kept[own] = get_client().persist(parts[own], workers=worker, allow_other_workers=True)
     return kept

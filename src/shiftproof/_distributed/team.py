@@ -26,9 +26,10 @@ from .cluster import worker_limits
 T = TypeVar("T")
 
 _ATTEMPTS = 3
-# In seconds: between looks at the workers, for a task to end by itself, for a worker to come back
-# or resume, and for any sign of progress.
-_POLL, _GRACE, _RETURN, _SILENCE = 0.25, 5, 60, 1800
+_POLL = 0.25  # seconds between looks at the workers
+_GRACE = 5  # seconds for a task to end by itself
+_RETURN = 60  # seconds for a worker to come back or resume
+_SILENCE = 1800  # seconds for any sign of progress
 
 
 class FewerWorkers(Exception):
@@ -40,7 +41,7 @@ class _Lost(Exception):
 
 
 class Team:
-    """What a task knows of the others. This one is alone."""
+    """How a task exchanges values with the others. This base class serves a task that is alone."""
 
     def total(self, values: Floats) -> Floats:
         """The sum of all tasks' values. Every task must call it, in the same order."""
@@ -86,9 +87,9 @@ class _Teammate(Team):
 
 
 def run_together(work: Callable[..., T], parts: Held, *shared: Any) -> T:
-    """Deal out the parts, call ``work(team, its parts, *shared)`` on each worker, and return one.
+    """Share the parts among the workers, and call ``work(team, its parts, *shared)`` on each.
 
-    If a worker is lost, all start again once it is back.
+    The first worker's result is returned. If a worker is lost, all start again once it is back.
     """
     if (workers := worker_limits()) is None:
         result: T = dask.delayed(_Job(work, shared), pure=False)(Team(), parts.parts).compute()
@@ -124,21 +125,22 @@ class _Job:
 def _attempt(job: _Job, parts: Held) -> Any:
     client = get_client()
     workers = sorted(worker_limits() or ())[: len(parts.parts)]
-    hands = [
+    assigned = [
         client.compute(parts.parts[rank :: len(workers)], workers=worker, allow_other_workers=True)
         for rank, worker in enumerate(workers)
     ]
     with ExitStack() as stack:
-        stack.callback(client.cancel, hands)
-        requests, *replies = queues = [Queue() for _ in range(1 + len(workers))]
+        stack.callback(client.cancel, assigned)
+        queues = [Queue() for _ in range(1 + len(workers))]
+        requests, *replies = queues
         for queue in queues:
             stack.callback(queue.close)
         calls: list[tuple[Any, ...]] = [(job.__call__, Team())]
         if len(workers) > 1:
             calls = [(job.as_teammate, i, requests.name, x.name) for i, x in enumerate(replies)]
         tasks = {
-            worker: client.submit(*call, hand, workers=worker, pure=False)
-            for worker, call, hand in zip(workers, calls, hands, strict=True)
+            worker: client.submit(*call, its_parts, workers=worker, pure=False)
+            for worker, call, its_parts in zip(workers, calls, assigned, strict=True)
         }
         try:
             with _ticking(requests):

@@ -50,13 +50,14 @@ class HeldOutAdversary:
         return self.groups.sums(self.parts * losses)
 
     def standard_errors(self, losses: Floats) -> Floats:
-        """Of the difference between those means and the means of a new sample of this size.
+        """The standard error of each group's mean, as compared with a new sample of this size.
 
         One row's worth of the pooled variance keeps a tiny group uncertain.
         """
         means = self.means(losses)
         variances = self.means((losses - means[self.groups.codes]) ** 2)
-        return np.sqrt(2 * (variances + self.shares @ variances / self.sizes) / self.sizes)
+        pooled = self.shares @ variances
+        return np.sqrt(2 * (variances + pooled / self.sizes) / self.sizes)
 
     def worst_mixes(self, losses: Floats) -> Floats:
         """The plain worst mix for each line of group losses."""
@@ -73,7 +74,7 @@ class HeldOutAdversary:
         return WorstCase(float(np.vdot(mixes, losses)) / len(losses), mixes.mean(axis=0))
 
     def assess(self, losses: Floats) -> WorstCase:
-        """:meth:`respond` to the held-out rows' ``losses``."""
+        """The expected worst-case risk and mix of the held-out rows' ``losses``."""
         return self.respond(self.means(losses), self.standard_errors(losses))
 
     def describe(self, losses: Floats, groups: Groups | None) -> tuple[Any, Any, Any]:

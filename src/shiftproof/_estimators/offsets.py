@@ -36,7 +36,7 @@ def among_all_classes(scores: Floats, known: Indices, n_classes: int) -> Floats:
 
 
 class Smoothing(NamedTuple):
-    """The errors' ``costs``, the least bandwidth in scores' units, and whether offsets shrink."""
+    """Options of `SmoothedErrors`. ``least_bandwidth`` is in the units of the scores."""
 
     costs: Floats | None = None
     least_bandwidth: float = 0.0
@@ -123,7 +123,8 @@ class SmoothedErrors:
 
     def _move_evidence(self, before: Floats, after: Floats) -> float:
         """The χ² of the change in each class's error, over what fitting noise would give."""
-        by_class, weights = encode(self.classes), self.adversary.row_shares
+        by_class = encode(self.classes)
+        weights = self.adversary.row_shares
         sizes = by_class.sums(weights) ** 2 / by_class.sums(weights**2)
         first, second = by_class.means(before, weights), by_class.means(after, weights)
         rates = (sizes * (first + second) / 2 + 0.5) / (sizes + 1)
@@ -133,7 +134,9 @@ class SmoothedErrors:
 
     def _gain_evidence(self, before: Floats, after: Floats) -> float:
         """The squared z-score of the gain, from each row's paired difference."""
-        adversary, codes, change = self.adversary, self.adversary.groups.codes, before - after
+        adversary = self.adversary
+        codes = adversary.groups.codes
+        change = before - after
         first, second = adversary.assess(before), adversary.assess(after)
         weights = (first.probabilities + second.probabilities)[codes] / 2 * adversary.parts
         variance = np.sum((weights * (change - adversary.means(change)[codes])) ** 2)
@@ -141,13 +144,14 @@ class SmoothedErrors:
 
     def descend(self, start: Floats, *, widen: float = 1.0, max_steps: int = 25) -> Floats:
         """Lower the expected worst case of the smoothed errors, from the offsets ``start``."""
-        adversary, bandwidths = self.adversary, widen * self.bandwidths
+        adversary = self.adversary
+        bandwidths = widen * self.bandwidths
         errors = self.errors(start, widen)
         noise = adversary.standard_errors(errors)
         # Steps are measured in bandwidths, so that the optimiser's first one is of the right size.
         unit = float(bandwidths.mean())
         ridge = _RIDGE * (self.n_classes > 2) * (unit / self.spread) ** 2 / len(errors)
-        # A class without held-out rows only ever causes errors; its offset must not flee.
+        # A class without held-out rows only ever causes errors, so its offset would fall for ever.
         movable = self.counts > 0
 
         def objective(point: Floats) -> tuple[float, Floats]:
@@ -155,10 +159,10 @@ class SmoothedErrors:
             errors = expit(-margins / bandwidths)
             prices = self._prices(rival)
             case = adversary.respond(adversary.means(prices * errors), noise)
-            pull = case.probabilities[adversary.groups.codes] * adversary.parts
-            pull *= prices * errors * (1 - errors) * (unit / bandwidths)
-            gradient = np.bincount(rival, pull, self.n_classes)
-            gradient -= np.bincount(self.classes, pull, self.n_classes)
+            slopes = case.probabilities[adversary.groups.codes] * adversary.parts
+            slopes *= prices * errors * (1 - errors) * (unit / bandwidths)
+            gradient = np.bincount(rival, slopes, self.n_classes)
+            gradient -= np.bincount(self.classes, slopes, self.n_classes)
             value = case.risk + ridge * (point @ point) / 2 + 1 / len(errors)
             # The logarithm makes the stopping rule relative, whatever the error rate.
             return float(np.log(value)), movable * (gradient + ridge * point) / value
@@ -191,7 +195,8 @@ def cross_fitted_offsets(
     """Offsets for each row, shaped like ``scores``, that are tuned on other rows from ``start``."""
     positions = np.arange(len(classes))
     part = np.empty_like(positions)
-    part[np.argsort(adversary_of(positions).groups.codes, kind="stable")] = positions % _PARTS
+    by_group = np.argsort(adversary_of(positions).groups.codes, kind="stable")
+    part[by_group] = positions % _PARTS
     offsets = np.zeros_like(scores)
     for judged in (part == k for k in np.unique(part)):
         if len(others := positions[~judged]):
@@ -203,7 +208,7 @@ def cross_fitted_offsets(
 
 
 def _starts(scores: Floats, classes: Indices) -> Floats:
-    """Offsets to try first. Descent alone would stall wherever one class takes every row."""
+    """The offsets to try first. Descent alone would stall wherever one class takes every row."""
     if len(scores) == 2:
         leads = scores[1] - scores[0]
         cuts = [np.quantile(leads[classes == k], _LEVELS) for k in np.unique(classes)]

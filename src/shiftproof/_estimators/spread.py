@@ -35,10 +35,11 @@ _RARE_ROWS, _FEWEST_RARE_ROWS = 1000, 20
 
 @dataclass(frozen=True)
 class Spread:
-    """``read`` makes one partition's rows of its ``columns``, or None if it has no rows.
+    """Training rows in partitions on Dask's workers.
 
-    ``sizes`` counts each partition's rows of positive weight. ``encode`` makes features of their X,
-    where a pipeline has such a step.
+    ``read`` makes one partition's rows of its ``columns``, or None if it has no rows. ``sizes``
+    counts each partition's rows of positive weight. ``encode`` makes features of their X, where a
+    pipeline has such a step.
     """
 
     read: Callable[..., Rows | None]
@@ -81,7 +82,7 @@ class Numbering:
         return cls(data.by, data.classes, None if data.groups is None else data.groups.labels)
 
     def targets(self, rows: Rows) -> WeightedTargets:
-        """Of rows that all have positive weight."""
+        """The targets, weights and group codes of rows that all have positive weight."""
         found, _ = label_rows(
             rows.y, None, rows.sample_group, self.by, classification=self.classes is not None
         )
@@ -98,7 +99,7 @@ class Numbering:
 def sample_collections(
     model: Any, X: Any, y: Any, sample_weight: Any, exposure: Any, labels: dict[str, Any]
 ) -> tuple[Spread | None, Rows]:
-    """`draw_sample` for the arguments of ``model.fit``. ``labels`` are as for `Rows`."""
+    """Check the Dask arguments of ``model.fit``, and `draw_sample`. ``labels`` go to `Rows`."""
     if not (model.cv is None or isinstance(model.cv, Integral | str)):
         raise InputError(
             "cv names rows, but only a sample of a Dask collection is validated. Pass a number of "
@@ -134,12 +135,14 @@ def draw_sample(
     surveys = cluster.compute(spread.plan(strata.survey))
     if not (found := [survey for survey in surveys if survey is not None]):
         raise InputError("X has no rows of positive weight. Pass at least one.")
-    spread = replace(spread, sizes=tuple(0 if x is None else x[0].total() for x in surveys))
+    totals = tuple(0 if survey is None else survey[0].total() for survey in surveys)
+    spread = replace(spread, sizes=totals)
     spread = spread.take(np.flatnonzero(spread.sizes))
     counts: Counter[Any] = Counter()
     for sizes, _ in found:
         counts.update(sizes)
-    wanted = sample_size(found[0][1])
+    _, width = found[0]
+    wanted = sample_size(width)
     usual = min(wanted / len(spread), 1.0)
     if usual < 1 and len(counts) > wanted / 4:
         raise InputError(
@@ -149,7 +152,8 @@ def draw_sample(
     least = np.clip(wanted / (4 * len(counts)), _FEWEST_RARE_ROWS, _RARE_ROWS)
     chances = {cell: min(max(usual, least / size), 1.0) for cell, size in counts.items()}
     seeds = Held([(seed, number) for number in range(len(spread.sizes))])
-    sample = _stack(cluster.compute(spread.plan(strata.draw, chances, seeds)))
+    draws = spread.plan(strata.draw, chances, seeds)
+    sample = _stack(cluster.compute(draws))
     if sample.sample_weight is not None and not np.ptp(sample.sample_weight):
         sample = replace(sample, sample_weight=None)
     return (spread if len(sample) < len(spread) else None), sample
@@ -252,9 +256,8 @@ def _concatenate(parts: list[Any]) -> Any:
     if first is None:
         return None
     if isinstance(first, pl.DataFrame | pl.Series):
-        return pl.concat(
-            parts, how="vertical" if isinstance(first, pl.Series) else "vertical_relaxed"
-        )
+        is_series = isinstance(first, pl.Series)
+        return pl.concat(parts, how="vertical" if is_series else "vertical_relaxed")
     if hasattr(first, "iloc"):
         import pandas as pd
 
@@ -262,8 +265,7 @@ def _concatenate(parts: list[Any]) -> Any:
         if first.ndim == 1:
             return stacked
         # Columns whose partitions know different categories would lose their type.
-        lost = first.select_dtypes("category").columns.difference(
-            stacked.select_dtypes("category").columns
-        )
+        categorical = first.select_dtypes("category").columns
+        lost = categorical.difference(stacked.select_dtypes("category").columns)
         return stacked.astype(dict.fromkeys(lost, "category"))
     return sparse.vstack(parts, format="csr") if sparse.issparse(first) else np.concatenate(parts)

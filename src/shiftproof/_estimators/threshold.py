@@ -23,7 +23,7 @@ from .offsets import among_all_classes, per_class, tune_offsets
 from .training_data import TrainingData, training_data
 from .wrapper import WrapperMixin
 
-# Forests and neighbours say 0. It counts as this, so that an offset can still overrule them.
+# A probability of 0, as forests give, counts as this, so that an offset can still overrule it.
 _SMALLEST_PROBABILITY = 1e-15
 
 
@@ -156,8 +156,10 @@ class RobustThresholdClassifier(ClassifierMixin, WrapperMixin, BaseEstimator):
         return labels
 
     def __sklearn_tags__(self) -> Tags:
-        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator).input_tags
-        tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
+        tags = super().__sklearn_tags__()
+        inner = get_tags(self.estimator).input_tags
+        tags.input_tags.sparse = inner.sparse
+        tags.input_tags.allow_nan = inner.allow_nan
         return tags
 
     def _scores(self, X: Any) -> Floats:
@@ -167,7 +169,8 @@ class RobustThresholdClassifier(ClassifierMixin, WrapperMixin, BaseEstimator):
 
     def _tune(self, model: Any, data: TrainingData, rows: Indices, scores: Floats) -> Self:
         """Adopt a fitted ``model``, given held-out scores of the ``rows``."""
-        classes, seen = np.asarray(model.classes_), np.asarray(data.classes).tolist()
+        classes = np.asarray(model.classes_)
+        seen = np.asarray(data.classes).tolist()
         if unknown := set(seen) - set(classes.tolist()):
             raise InputError(
                 f"y holds {min(unknown)!r}, but the estimator's classes are "

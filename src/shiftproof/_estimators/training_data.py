@@ -69,10 +69,10 @@ class TrainingData:
         return self.partition().balanced(self.weights)
 
     def splits(self, cv: Any, *, n_splits: int, random_state: Any) -> Splits:
-        """Positions among the kept rows, without splits that have nothing to learn or to judge.
+        """The splits, as positions among the kept rows. Each has something to learn and to judge.
 
-        ``cv`` speaks of all given rows. With ``cv=None``, large data is validated on only as many
-        of the folds as it takes.
+        Indices in ``cv`` refer to all given rows. With ``cv=None``, large data is validated on only
+        as many of the folds as it takes.
         """
         given = self.given
         n_rows = len(self.kept)
@@ -81,15 +81,12 @@ class TrainingData:
             raise InputError("There is 1 sample of positive weight. Validation needs two or more.")
         options = {"classification": classification, "random_state": random_state}
         independent = given.groups is None and given.time is None
-        dealt = independent and (cv is None or isinstance(cv, Integral))
-        if dealt:
+        shuffled = independent and (cv is None or isinstance(cv, Integral))
+        if shuffled:
             count = min(max(n_splits, min(n_rows // _LARGE_FOLD, 10)), n_rows) if cv is None else cv
             strata = None if self.groups is None else self.groups.codes
-            pairs = list(
-                make_folds(
-                    count, replace(self.rows(), y=self.target, sample_group=strata), **options
-                ).splits
-            )
+            stratified = replace(self.rows(), y=self.target, sample_group=strata)
+            pairs = list(make_folds(count, stratified, **options).splits)
         else:
             position = np.full(len(self.given), -1)
             position[self.kept] = np.arange(n_rows)
@@ -97,9 +94,10 @@ class TrainingData:
             pairs = [(position[train], position[test]) for train, test in folds.splits]
             pairs = [(train[train >= 0], test[test >= 0]) for train, test in pairs]
         usable = usable_splits(pairs, self.target if classification else None)
-        return self._enough(usable[: n_splits + 1]) if dealt and cv is None else usable
+        return self._enough(usable[: n_splits + 1]) if shuffled and cv is None else usable
 
     def _enough(self, splits: Splits) -> Splits:
+        """The first splits that together hold out enough rows, overall and of each group."""
         groups = self.partition()
         seen = np.zeros(len(groups))
         for count, (_, test) in enumerate(splits, 1):
@@ -141,7 +139,7 @@ def training_data(
 
 
 def _warn_if_concentrated(weights: Floats) -> None:
-    """Stopping and tuning on held-out rows follow the weights, and so may follow a few rows."""
+    """Warn if a few rows have most of the weight, since stopping and tuning then follow them."""
     effective = weights.sum() ** 2 / (weights @ weights)
     if effective < min(len(weights) / 20, _FEW_EFFECTIVE_ROWS):
         warnings.warn(

@@ -23,9 +23,10 @@ _CYCLES = {"year": 365.2425, "week": 7.0, "day": 1.0}
 
 @dataclass(frozen=True)
 class NumberCoding:
-    """Standardised, with gaps at the mean and flagged. ``scale`` is 0 if only gaps differ.
+    """Standardises numbers, with gaps at the mean and flagged.
 
-    Dates are numbers of days, and also give their place in each of the ``cycles``.
+    ``scale`` is 0 if only gaps differ. Dates are numbers of days, and also give their place in each
+    of the ``cycles``.
     """
 
     column: str
@@ -48,7 +49,9 @@ class NumberCoding:
             angle = 2 * np.pi * (values / _CYCLES[cycle] % 1)
             parts += [np.sin(angle), np.cos(angle)]
         gaps = np.isnan(values)
-        block = [np.where(gaps, 0.0, part) for part in parts] + [1.0 * gaps] * self.flags_gaps
+        block = [np.where(gaps, 0.0, part) for part in parts]
+        if self.flags_gaps:
+            block.append(1.0 * gaps)
         return np.stack(block, axis=1)
 
     def tree_names(self) -> list[str]:
@@ -170,7 +173,8 @@ def _number_coding(name: str, kind: Kind, moments: Moments, rows: int) -> Number
     cycles = [cycle for cycle, days in _CYCLES.items() if kind == "date" and span >= 0.98 * days]
     if moments.whole and "day" in cycles:
         cycles.remove("day")
-    scale = math.sqrt(moments.squares / moments.count) or span if span else 0.0
+    # The span stands in for a deviation that underflows.
+    scale = (math.sqrt(moments.squares / moments.count) or span) if span else 0.0
     return NumberCoding(name, kind, moments.mean, scale, gaps, tuple(cycles))
 
 

@@ -42,11 +42,8 @@ def unit_remarks(frame: pl.DataFrame, y: Any, *, classification: bool) -> Iterat
             for other in frame
             if other.name != column.name and _is_fine_grained(other, labels)
         )
-        shared = (
-            _agreement(target, first, second)
-            if classification
-            else _correlation(target, first, second)
-        )
+        similarity = _agreement if classification else _correlation
+        shared = similarity(target, first, second)
         is_named = ID_NAME.search(column.name) or _UNIT_NAME.search(column.name)
         # A number without such a name may be a measurement that predicts well.
         is_decisive = shared > 0.9 and (traits or column.dtype == pl.String)
@@ -105,9 +102,9 @@ def repeat_remarks(train: pl.DataFrame, test: pl.DataFrame) -> Iterator[str]:
     count = int(seen.sum())
     if binom.sf(count - 1, len(test), min(by_chance + 3 / len(train), 1.0)) > 1e-4:
         copies = find_copies(both) if train.width > 3 else None
-        count = (
-            0 if copies is None else int(np.isin(copies[len(train) :], copies[: len(train)]).sum())
-        )
+        count = 0
+        if copies is not None:
+            count = int(np.isin(copies[len(train) :], copies[: len(train)]).sum())
     if count > len(test) / 100:
         yield (
             f"{count:,} of the {len(test):,} rows of {option('test')} repeat training rows, so the "

@@ -93,8 +93,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """Learn the coding of each column. ``y`` only serves the warning about giving it away."""
         frame = as_frame(X)
         self.fit_summary(self.summarise(frame))
-        for remark in leak_remarks(self._without_missing(frame), y) if self.warn else ():
-            warnings.warn(remark, ShiftproofWarning, stacklevel=2)
+        if self.warn:
+            for remark in leak_remarks(self._without_missing(frame), y):
+                warnings.warn(remark, ShiftproofWarning, stacklevel=2)
         return self
 
     def summarise(self, X: Any) -> TableSummary:
@@ -128,8 +129,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             for name, column in summary.columns.items()
             if column.kind is None
         )
-        for remark in chain(nested, identifier_remarks(summary)) if self.warn else ():
-            warnings.warn(remark, ShiftproofWarning, stacklevel=3)
+        if self.warn:
+            for remark in chain(nested, identifier_remarks(summary)):
+                warnings.warn(remark, ShiftproofWarning, stacklevel=3)
         return self
 
     def transform(self, X: Any) -> Matrix:
@@ -185,6 +187,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return names
 
     def _without_missing(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The frame with the values in ``missing`` turned into gaps."""
         kinds = {column.name: kind for column in frame if (kind := kind_of(column.dtype))}
         return self._read(frame, kinds) if self.missing else frame
 

@@ -33,9 +33,8 @@ def identifier_remarks(summary: TableSummary) -> Iterator[str]:
         )
         named = ID_NAME.search(name) and numbers.high - numbers.low >= size - 1
         numbered = column.kind == "number" and numbers.whole and (counts_rows or named)
-        if (numbered and size >= _FEWEST_ROWS) or len(labels) > max(
-            0.8 * labels.total(), _FEWEST_ROWS
-        ):
+        mostly_distinct = len(labels) > max(0.8 * labels.total(), _FEWEST_ROWS)
+        if (numbered and size >= _FEWEST_ROWS) or mostly_distinct:
             yield (
                 f"{name!r} looks like an identifier: nearly every row has its own value. "
                 f"If so, leave it out ({option('drop')})."
@@ -63,7 +62,10 @@ def leak_remarks(
 
 
 def _leak_remarks(frame: pl.DataFrame, y: Labels, classification: bool) -> Iterator[str]:
-    """Each column is binned, and a look-up table from half of the rows predicts the others."""
+    """A sentence on each column that alone predicts ``y`` almost perfectly.
+
+    The column is binned, and a look-up table from half of the rows predicts the others.
+    """
     rows = np.random.default_rng(0).permutation(len(frame))[:_SAMPLE]
     target = y[rows]
     if classification:
@@ -100,9 +102,9 @@ def _explains(bins: Indices, target: Floats) -> str | None:
     means = np.where(counts, sums / np.maximum(counts, 1), known.mean())
     error = np.mean((means[bins[half:]] - held_out) ** 2)
     baseline = np.mean((known.mean() - held_out) ** 2)
-    return (
-        f"explains {1 - error / baseline:.1%} of its variance" if error < 0.1 * baseline else None
-    )
+    if error < 0.1 * baseline:
+        return f"explains {1 - error / baseline:.1%} of its variance"
+    return None
 
 
 def _classifies(bins: Indices, target: Indices) -> str | None:

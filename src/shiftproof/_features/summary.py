@@ -14,7 +14,7 @@ from .._typing import Floats
 
 @dataclass(frozen=True)
 class Moments:
-    """Of a column's finite values. ``squares`` is the sum of squared deviations from the mean."""
+    """The moments of a column's finite values. ``squares`` sums their squared deviations."""
 
     count: int = 0
     mean: float = 0.0
@@ -52,7 +52,7 @@ class Moments:
 
 @dataclass(frozen=True)
 class ColumnSummary:
-    """``kind`` is None for a type that cannot be a feature.
+    """What an encoder needs to know of a column. ``kind`` is None if it cannot be a feature.
 
     Text has ``counts`` of its labels, a sparse column the ``largest`` magnitude at each index, and
     the other kinds have ``moments``.

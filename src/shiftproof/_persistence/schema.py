@@ -49,7 +49,7 @@ _LINEAR = (
 )
 _LINEAR_CV = f"{_LINEAR} alpha_ alphas_ cv_risks_ validation_"
 _KERNEL_OPTIONS = "shift kernel by loss alpha max_rank fit_intercept tol max_iter random_state"
-# The one exception: such a model is made of its landmark rows, and the manual says so.
+# Only a kernel model stores training rows: it is made of its landmarks.
 _KERNEL_MODEL = f"kernel_ landmarks_ dual_coef_ {_LINEAR.removeprefix('coef_ ')}"
 _BOOSTING_OPTIONS = (
     "shift by loss training n_estimators learning_rate num_leaves min_child_samples reg_lambda "

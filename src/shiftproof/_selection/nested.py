@@ -118,19 +118,19 @@ def _outer_folds(search: AuditedSearch, data: Rows) -> Folds:
 
 
 def _inner_splits(search: AuditedSearch, data: Rows) -> list[tuple[Indices, Indices]] | None:
-    """``None`` leaves the choice to shuffled rows, where the scheme cannot split these rows."""
+    """The splits that choose the model, or None where shuffled rows are to choose it."""
     if search.scheme == "rows":
         return None
     units = data.time if search.scheme == "time" else data.sample_group
     if units is not None and len(encode_columns(units, len(data.y))) < 2:
         return None
     splits = _folds(search, data, _FOLDS).splits
-    return [
-        pair for pair in splits if _can_learn(search, data.y[pair[0]], FEWEST_ROWS // 2)
-    ] or None
+    usable = [pair for pair in splits if _can_learn(search, data.y[pair[0]], FEWEST_ROWS // 2)]
+    return usable or None
 
 
 def _can_learn(search: AuditedSearch, y: Labels, fewest: int) -> bool:
+    """Whether there are ``fewest`` rows and, for a classifier, two classes of two rows or more."""
     if len(y) < fewest:
         return False
     return not search.classification or int(np.count_nonzero(encode(y, "y").sums() >= 2)) >= 2

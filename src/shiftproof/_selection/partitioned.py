@@ -54,7 +54,8 @@ class Shares:
         return encoder.summarise(self.rows(share, piece).X)
 
     def cell_sizes(self, by: str, piece: Any) -> Counter[Any]:
-        if not len((rows := self.rows(_TRAIN, piece)).y):
+        rows = self.rows(_TRAIN, piece)
+        if not len(rows.y):
             return Counter()
         cells = _cells(rows, by)
         return Counter(dict(zip(cells.labels.tolist(), cells.sums().tolist(), strict=True)))
@@ -63,7 +64,8 @@ class Shares:
         self, encoder: Any, by: str, sizes: Counter[Any] | None, share: _Share, piece: Any
     ) -> dict[str, Any]:
         """The arguments of ``fit``. With ``sizes``, the weights give each cell an equal total."""
-        if not len((rows := self.rows(share, piece)).y):
+        rows = self.rows(share, piece)
+        if not len(rows.y):
             return {}
         arrays = {"X": encoder.transform(rows.X), "y": rows.y}
         if rows.sample_group is not None:
@@ -116,20 +118,20 @@ def select_and_audit_partitions(
     def arrays(share: _Share, sizes: Counter[Any] | None = None, *, keep: bool = False) -> Rows:
         call = shares.arrays, encoder, by, sizes, share, pieces
         nbytes = 8 * len(encoder.feature_columns_) * summary.rows / 4
-        return Rows(
-            **as_arrays(cluster.keep(*call, nbytes=nbytes) if keep else cluster.plan(*call))
-        )
+        parts = cluster.keep(*call, nbytes=nbytes) if keep else cluster.plan(*call)
+        return Rows(**as_arrays(parts))
 
     alphas = _ALPHAS if options.alpha is None else (options.alpha,)
     scorer = _PartitionScorer(shift, by, loss)
     held_out = arrays(_VALIDATION, keep=True)
     tried = []
     for name, (against, sizes) in track(list(trainings.items()), "Comparing models"):
-        validation = Validation(arrays(_ALL, sizes), [Fold(arrays(_TRAIN, sizes), held_out)])
-        (result,) = search(LinearLearner(family(against, by=by), alphas), validation, [scorer])
-        tried.append(
-            (Candidate("linear", name, False, result.trial.setting, *result.risks), result)
-        )
+        all_rows = arrays(_ALL, sizes)
+        fold = Fold(arrays(_TRAIN, sizes), held_out)
+        learner = LinearLearner(family(against, by=by), alphas)
+        (result,) = search(learner, Validation(all_rows, [fold]), [scorer])
+        candidate = Candidate("linear", name, False, result.trial.setting, *result.risks)
+        tried.append((candidate, result))
     tried.sort(key=lambda pair: pair[0].worst_case_risk)
     best = tried[0][1]
     chosen = scorer.audit(best.trial.models[0], held_out)

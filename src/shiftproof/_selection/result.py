@@ -44,8 +44,9 @@ class Candidate:
 
     @property
     def name(self) -> str:
-        """Such as "robust boosting with offsets"."""
-        return f"{self.training} {self.learner}{' with offsets' * self.offsets}"
+        """The candidate in words, such as "robust boosting with offsets"."""
+        suffix = " with offsets" if self.offsets else ""
+        return f"{self.training} {self.learner}{suffix}"
 
     def to_dict(self) -> dict[str, Any]:
         """The fields and the name, ready for JSON."""
@@ -96,11 +97,15 @@ class Selection(Presentable):
         return min(plain or single, key=lambda each: each.ordinary_risk)
 
     def worse_groups(self) -> list[tuple[Any, float, float]]:
-        """(group, risk under ``plain``, risk under ``best``) where it rose, largest rise first."""
+        """The groups whose risk is higher under ``best`` than ``plain``, largest rise first.
+
+        Each is a tuple of the group, its risk under ``plain`` and its risk under ``best``.
+        """
         before, after = self.plain.group_risks, self.best.group_risks
         if self.groups is None or before is None or after is None:
             return []
-        labels, order = self.groups.tolist(), np.argsort(before - after, kind="stable")
+        labels = self.groups.tolist()
+        order = np.argsort(before - after, kind="stable")
         return [
             (labels[j], float(before[j]), float(after[j])) for j in order if after[j] > before[j]
         ]

@@ -83,9 +83,8 @@ class WorstCaseScorer(Scorer):
         means = None if self.groups is None else self.groups.means(losses, self.weights)
         ordinary = float(np.average(losses, weights=self.weights))
         if means is None or not self.data.shift.reweights:
-            return Risks(
-                ordinary, float(self._bound_shift.risk(losses if means is None else means)), means
-            )
+            worst = self._bound_shift.risk(losses if means is None else means)
+            return Risks(ordinary, float(worst), means)
         shares = self.adversary.shares
         return Risks(float(shares @ means), float(self._bound_shift.risk(means, shares)), means)
 
@@ -107,7 +106,7 @@ class OffsetScorer(WorstCaseScorer):
         return (self.adversary.assess(errors).risk,)
 
     def risks(self, trial: Trial, folds: Sequence[Fold]) -> Risks:
-        """Judge each row under offsets tuned on other rows, so that tuning earns no credit."""
+        """Judge each row under offsets tuned on other rows, so the risks are not optimistic."""
         scores = self.scores(trial, folds)
         overall = tune_offsets(scores, self.target, self.adversary)
         offsets = cross_fitted_offsets(

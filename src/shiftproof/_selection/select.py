@@ -212,9 +212,8 @@ def select_rows(
                 if trained := _learner(kind, training, data, options.loss, alphas, seed):
                     balance = training == "reweighted"
                     validation = plain.weighted(data.balanced_weights()) if balance else plain
-                    results = search(
-                        trained, validation, linear_scorers if kind == "linear" else scorers
-                    )
+                    judges = linear_scorers if kind == "linear" else scorers
+                    results = search(trained, validation, judges)
                     tried += [(_candidate(each, training), each) for each in results]
                 advance()
         # The sort is stable, so a tie goes to the simpler candidate, which was tried first.
@@ -323,13 +322,12 @@ def _candidate(result: Result, training: str) -> Candidate:
 
 
 def _trainings(data: TrainingData, notes: list[str]) -> list[str]:
+    """The ways of training that would give different models."""
     trainings = ["plain"]
     if data.groups is not None:
         shares = data.groups.shares(data.weights)
-        if (
-            np.abs(shares - 1 / len(shares)).sum() / 2 > _NEARLY_EVEN
-            or shares.min() < shares.max() / 2
-        ):
+        total_variation = np.abs(shares - 1 / len(shares)).sum() / 2
+        if total_variation > _NEARLY_EVEN or shares.min() < shares.max() / 2:
             trainings.append("reweighted")
         else:
             notes.append("Reweighting was left out: the groups are of nearly equal size.")

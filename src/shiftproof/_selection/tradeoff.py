@@ -83,26 +83,19 @@ def tradeoff(
     task = {"classification": classification, "has_groups": sample_group is not None}
     settings = estimator.get_params()
     key = _shift_parameter(estimator)
-    family, own_by = resolve_shift(
-        settings[key], settings.get(key.removesuffix("shift") + "by", "auto"), **task
-    )
+    by_key = key.removesuffix("shift") + "by"
+    family, own_by = resolve_shift(settings[key], settings.get(by_key, "auto"), **task)
     if family.reweights:
         shift = family if shift == "auto" and not family.is_plain else shift
         if by == "auto" and (shift == "auto" or as_shift(shift).default_by):
             by = own_by
     radii = family.default_radii() if radii is None else check_vector(radii, "radii").tolist()
     shifts = {str(each): each for each in map(family.with_radius, radii)}
+    labels = {"sample_group": sample_group, "groups": groups, "time": time}
+    rows = Rows.checked(X, y, sample_weight, sample_unit=sample_unit, **labels)
     trial = CrossValidation.of(
         estimator,
-        Rows.checked(
-            X,
-            y,
-            sample_weight,
-            sample_group=sample_group,
-            groups=groups,
-            time=time,
-            sample_unit=sample_unit,
-        ),
+        rows,
         shift=shift,
         by=by,
         loss=loss,
@@ -123,16 +116,17 @@ def tradeoff(
     plans: dict[str, tuple[Shift | str, Groups | None]] = {"plain": ("kl:0", None)}
     if trial.by != "sample" and fit_keyword(estimator, "sample_weight"):
         classes = encode(trial.rows.y, "y") if classification else None
-        plans["reweighted"] = (
-            "kl:0",
-            make_groups(trial.by, classes, sample_group, len(trial.rows.y)),
-        )
+        cells = make_groups(trial.by, classes, sample_group, len(trial.rows.y))
+        plans["reweighted"] = "kl:0", cells
     plans |= {name: (training, None) for name, training in shifts.items()}
     return Tradeoff({name: validate(*plans[name]) for name in track(plans, "Training")}, shifts)
 
 
 def _requesting_weights(estimator: Any, key: str) -> Any:
-    """Under routing a pipeline drops weights unasked for, which would make "reweighted" plain."""
+    """The estimator, set to request ``sample_weight`` if metadata routing is on.
+
+    A routed pipeline drops weights that no step asks for, which would make "reweighted" plain.
+    """
     if not get_config()["enable_metadata_routing"] or fit_keyword(estimator, "sample_weight"):
         return estimator
     estimator = clone(estimator)

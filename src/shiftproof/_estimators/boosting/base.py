@@ -102,7 +102,8 @@ class BaseRobustBoosting(BaseEstimator, ABC):
             MatrixFold(train, test, take(matrix, train), take(matrix, test), categorical)
             for train, test in splits
         )
-        return self._refit(matrix, data, self._cross_validate(data, folds, seed), seed, spread)
+        run = self._cross_validate(data, folds, seed)
+        return self._refit(matrix, data, run, seed, spread)
 
     @property
     def feature_importances_(self) -> Floats:
@@ -148,8 +149,9 @@ class BaseRobustBoosting(BaseEstimator, ABC):
         tests = []
         for fold in folds:
             train = bin_rows(options.params, fold.X_train, fold.categorical)
-            boosters.append(GrowingBooster(options, train, self._rows(data).take(fold.train)))
-            boosters[-1].watch(train.create_valid(fold.X_test, params=train.get_params()))
+            booster = GrowingBooster(options, train, self._rows(data).take(fold.train))
+            booster.watch(train.create_valid(fold.X_test, params=train.get_params()))
+            boosters.append(booster)
             tests.append(fold.test)
         rows = np.concatenate(tests)
         return boost_on_folds(
@@ -212,9 +214,8 @@ class BaseRobustBoosting(BaseEstimator, ABC):
     def _rows(self, data: TrainingData) -> WeightedTargets:
         balance = check_choice(self.training, "training", TRAININGS) == "reweighted"
         weights = data.balanced_weights() if balance else data.weights
-        return WeightedTargets(
-            data.target, weights, None if data.groups is None else data.groups.codes
-        )
+        group = None if data.groups is None else data.groups.codes
+        return WeightedTargets(data.target, weights, group)
 
     def _threads(self) -> int:
         return 0 if self.n_jobs is None else int(effective_n_jobs(self.n_jobs))
@@ -224,10 +225,9 @@ class BaseRobustBoosting(BaseEstimator, ABC):
         extra = main_parameters(self.lightgbm_params)
         rate = self.learning_rate
         automatic = isinstance(rate, str) and rate == "auto"
+        first_rate = 0.1 if automatic else check_number(rate, "learning_rate", exclusive=True)
         params = {
-            "learning_rate": 0.1
-            if automatic
-            else check_number(rate, "learning_rate", exclusive=True),
+            "learning_rate": first_rate,
             "num_leaves": check_count(self.num_leaves, "num_leaves", low=2),
             "min_data_in_leaf": check_count(self.min_child_samples, "min_child_samples"),
             "lambda_l2": check_number(self.reg_lambda, "reg_lambda"),
@@ -248,7 +248,11 @@ class BaseRobustBoosting(BaseEstimator, ABC):
 
 
 def round_changes(round_: int, *, seed: int, rate: bool, splits: bool) -> dict[str, Any]:
-    """After the smooth rounds, the rate doubles and every third tree searches for its splits."""
+    """The LightGBM parameters that change before this round.
+
+    After the first rounds, ``rate`` doubles the learning rate, and ``splits`` lets every third tree
+    search for its split points instead of drawing them.
+    """
     changes: dict[str, Any] = {}
     if round_ == _SMOOTH_ROUNDS and rate:
         changes["learning_rate"] = 0.2

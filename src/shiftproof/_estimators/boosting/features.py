@@ -101,9 +101,13 @@ def _holds_categories(column: Any) -> bool:
 
 
 def _positions(table: Any, declared: Iterable[int | str] | None) -> set[int]:
+    """The positions of the ``declared`` columns, which are given by name or by position."""
+    if declared is None:
+        return set()
     names = list(table.columns) if _is_frame(table) else []
+    items: Iterable[int | str] = [declared] if isinstance(declared, str) else declared
     positions = set()
-    for item in [declared] if isinstance(declared, str) else () if declared is None else declared:
+    for item in items:
         if isinstance(item, str) and item in names:
             positions.add(names.index(item))
         elif (

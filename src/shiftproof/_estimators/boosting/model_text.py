@@ -24,7 +24,7 @@ def self_contained(text: str, loss: Loss, intercept: Floats, temperature: float)
     offsets = np.zeros(len(trees))
     offsets[: loss.n_scores] = intercept
     changed = [
-        _moved(tree, offset, temperature) for tree, offset in zip(trees, offsets, strict=True)
+        _rescaled(tree, offset, temperature) for tree, offset in zip(trees, offsets, strict=True)
     ]
     header = re.sub(r"^(objective|tree_sizes)=.*\n", "", header, flags=re.MULTILINE)
     header = header.replace("\nfeature_names=", f"\nobjective={_objective(loss)}\nfeature_names=")
@@ -47,7 +47,8 @@ def _sections(text: str) -> tuple[str, list[str], str]:
     return header, trees, footer
 
 
-def _moved(tree: str, offset: float, temperature: float) -> str:
+def _rescaled(tree: str, offset: float, temperature: float) -> str:
+    """The text of a tree whose outputs become (output + ``offset``) / ``temperature``."""
     if offset == 0 and temperature == 1:
         return tree
 
@@ -55,7 +56,8 @@ def _moved(tree: str, offset: float, temperature: float) -> str:
         values = np.array(match[2].split(), dtype=np.float64)
         if match[1] != "leaf_coeff":
             values += offset
-        return f"{match[1]}={' '.join(map(repr, (values / temperature).tolist()))}"
+        scaled = (values / temperature).tolist()
+        return f"{match[1]}={' '.join(map(repr, scaled))}"
 
     return _OUTPUTS.sub(line, tree)
 

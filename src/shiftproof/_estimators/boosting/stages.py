@@ -43,7 +43,7 @@ Encode = Callable[[Rows], tuple[Matrix, Sequence[WeightedTargets]]]
 
 @dataclass(frozen=True)
 class Growth:
-    """One booster on its way: ``texts`` hold the trees of the ``rounds`` that are done.
+    """A booster that is partly grown: ``texts`` hold the trees of the ``rounds`` that are done.
 
     ``updates`` has the adversary's factors by the round in which they take effect.
     """
@@ -102,7 +102,7 @@ def grow_in_stages(
         parts = spread.take(partitions).plan(_Slice.of, encode, reads, which).parts
         done = 0
         while done < len(parts):
-            # Fewer workers than at the start take a stage in several goes.
+            # If workers were lost, the others take the stage's parts in several batches.
             stop = min(done + math.ceil(len(parts) * _count_workers() / n_workers), len(parts))
             progress = (stage + stop / len(parts)) / count
             ends = [max(round(progress * each.all_rounds), each.rounds + 1) for each in current]
@@ -134,6 +134,7 @@ def _count_workers() -> int:
 
 
 def _count_stages(spread: Spread, sample: Matrix, growths: Sequence[Growth], n_workers: int) -> int:
+    """How many stages it takes for the rows of each to fit in the workers' memory."""
     cells = 2 * sample.nnz if sparse.issparse(sample) else sample.size
     n_scores = growths[0].options.loss.n_scores
     row_bytes = _CELL_BYTES * cells / sample.shape[0] + _ROW_BYTES + _SCORE_BYTES * n_scores
@@ -163,7 +164,7 @@ def _bin(matrices: list[Matrix], bins: bytes, params: dict[str, Any]) -> lgb.Dat
 def _grow(
     team: Team, slices: list[_Slice], growths: list[Growth], ends: list[int], bins: bytes
 ) -> list[Growth]:
-    """One stage, on one worker."""
+    """Grow each booster up to its round in ``ends``, on this worker's slices of one stage."""
     matrices = [each.X for each in slices]
     # Histograms by row would need a second copy of the bins.
     here = {"num_threads": threads_here(), "force_row_wise": False, "force_col_wise": True}
@@ -192,7 +193,8 @@ def _continue(
     weight, n_rows = team.total(np.array([rows.weights.sum(), len(rows.weights)]))
     rows = replace(rows, weights=rows.weights * (n_rows / weight))
     # The seed moves on, or each stage would draw the same features and split points.
-    params = params | {"seed": growth.options.params["seed"] + growth.rounds} | team.network()
+    seed = growth.options.params["seed"] + growth.rounds
+    params = params | {"seed": seed} | team.network()
     options = replace(growth.options, params=growth.options.params | params)
     booster = GrowingBooster(options, data, rows, team.total)
     try:

@@ -18,7 +18,7 @@ _MAX_TEMPERATURE = 10.0
 
 
 class StoppingCriterion(Protocol):
-    """``temperature`` is what the last scores judged should be divided by."""
+    """Judges held-out scores between rounds. The last ones call for the ``temperature``."""
 
     temperature: float
 
@@ -27,7 +27,7 @@ class StoppingCriterion(Protocol):
 
 
 class RowCriterion:
-    """Every row is its own group, so the adversary's weight is a rising function of the loss."""
+    """The worst case over single rows, whose weights are then a rising function of their loss."""
 
     temperature = 1.0
 
@@ -51,7 +51,7 @@ class RowCriterion:
 
 
 class GroupCriterion:
-    """Fictitious play: training follows the mean of all the adversary's answers so far."""
+    """The worst case over groups, by fictitious play: training follows the mean worst mix."""
 
     temperature = 1.0
 
@@ -78,7 +78,7 @@ class GroupCriterion:
 
 
 class ErrorCriterion(GroupCriterion):
-    """The adversary answers the errors that remain once class offsets have done their best.
+    """Reweights the groups by the errors that remain once class offsets are tuned.
 
     Error counts are too noisy to stop on, and log loss stops as soon as the trees grow
     overconfident, while errors still fall. So stopping watches the worst-case Brier score of

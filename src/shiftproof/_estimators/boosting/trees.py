@@ -13,9 +13,9 @@ from ..._losses.base import Loss
 from ..._typing import Floats, Indices, Matrix, Targets
 
 if TYPE_CHECKING:
-    import lightgbm as lgb  # loaded on first use, as linear models must work where it cannot be
+    import lightgbm as lgb  # imported on first use, so that linear models work without it
 
-# Of a round's Newton step, in logits. Without it a rare class's tiny Hessian throws scores far off.
+# The largest Newton step, in logits. Without it a rare class's tiny Hessian throws scores far off.
 _MAX_LOGIT_STEP = 2.0
 
 
@@ -97,7 +97,7 @@ class GrowingBooster:
         self.rows = rows
         loss = options.loss
         params = {"objective": "none", "metric": "none", "num_class": loss.n_scores}
-        params["max_delta_step"] = _MAX_LOGIT_STEP * (loss.link != "identity")
+        params["max_delta_step"] = 0.0 if loss.link == "identity" else _MAX_LOGIT_STEP
         try:
             self.trees = lgb.Booster(params | options.params, data)
         except lgb.basic.LightGBMError as error:
@@ -168,6 +168,7 @@ class GrowingBooster:
         return above / below if below > 0 else 0.0
 
     def _newton_terms(self, predictions: Floats, _: lgb.Dataset) -> tuple[Floats, Floats]:
+        """Each row's weighted gradient and curvature, as LightGBM asks of a custom objective."""
         loss = self.options.loss
         weights = self._weights
         scores = np.add(np.atleast_2d(predictions.T), self.intercept[:, None], order="C")
@@ -196,8 +197,8 @@ class GrowingBooster:
 
     def _centred(self, gradient: Floats, curvature: Floats) -> tuple[Floats, Floats]:
         """Let the intercept take the step that all rows share: a tree without a split is lost."""
-        slope, bend = self._total(np.array([gradient.sum(), curvature.sum()]))
-        step = slope / (bend + self.options.params["lambda_l2"])
+        gradient_sum, curvature_sum = self._total(np.array([gradient.sum(), curvature.sum()]))
+        step = gradient_sum / (curvature_sum + self.options.params["lambda_l2"])
         self.intercept = self.intercept - self.options.params["learning_rate"] * step
         return gradient - step * curvature, curvature
 
@@ -216,7 +217,7 @@ class GrowingBooster:
 
     @staticmethod
     def _scores(evaluate: Any) -> Floats:
-        """LightGBM shows the scores it keeps only to a metric."""
+        """The scores that LightGBM keeps for some rows. It shows them only to a metric."""
         seen: list[Floats] = []
 
         def metric(predictions: Floats, _: lgb.Dataset) -> tuple[str, float, bool]:

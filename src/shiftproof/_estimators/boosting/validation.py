@@ -13,7 +13,7 @@ from .trees import GrowingBooster, WeightFactors
 _MIN_STRIDE = 5
 _STRIDE_SHARE = 1 / 8
 _PATIENCE_SHARE = 1 / 5
-# The relative gain that keeps boosting going rises with the rounds, as going on gets dearer.
+# The relative gain that keeps boosting going rises with the rounds, as their cost does.
 _GAIN_PER_ROUND = 1e-4
 _MAX_GAIN = 0.02
 
@@ -35,8 +35,8 @@ class BoostingRun:
 
     ``schedule`` lists how many rounds to grow under which weights. ``scores`` are those of the
     held-out ``rows`` after them, fold after fold, with the intercept and no ``temperature``.
-    ``intercepts`` are
-    the folds' own, and ``risks`` has one line (round, risk) for every check, later ones included.
+    ``intercepts`` are the folds' own, and ``risks`` has one line (round, risk) for every check,
+    later ones included.
     """
 
     schedule: list[tuple[int, WeightFactors | None]]
@@ -84,7 +84,8 @@ def boost_on_folds(
             lowest = risk
             intercepts = [each.intercept for each in boosters]
             best = (schedule.copy(), held_out, scores, criterion.temperature, intercepts)
-        if risk < (1 - min(_GAIN_PER_ROUND * done, _MAX_GAIN)) * gain_risk:
+        least_gain = min(_GAIN_PER_ROUND * done, _MAX_GAIN)
+        if risk < (1 - least_gain) * gain_risk:
             gain_round, gain_risk = done, risk
         risks.append((done, risk))
         if give_up is not None and give_up(risks):

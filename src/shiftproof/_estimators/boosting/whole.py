@@ -22,7 +22,10 @@ def refit_on_all(
     first: GrowingBooster,
     matrix: Matrix,
 ) -> Growth:
-    """``data`` and ``matrix`` are the sample, and ``first`` a booster on it with no trees yet."""
+    """Grow the trees of ``model`` on all the ``spread`` rows, by the schedule of ``run``.
+
+    ``data`` and ``matrix`` are the sample, and ``first`` a booster on it with no trees yet.
+    """
     factors = None
     if model.training == "reweighted" and data.groups is not None:
         factors = 1 / data.groups.shares(data.weights)

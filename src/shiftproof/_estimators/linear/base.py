@@ -111,9 +111,8 @@ class RobustLinear(BaseEstimator):
             check_indexes(X=X, y=y, sample_weight=weights, sample_group=group, exposure=exposure)
             y, weights, group, exposure = map(to_host, (y, weights, group, exposure))
             X, y = self._checked(X, y, on_device=self._takes_tensors and shift.takes_tensors)
-            y, weights = as_rates(
-                y, check_weights(weights, len(y)), exposure, classification=classification
-            )
+            weights = check_weights(weights, len(y))
+            y, weights = as_rates(y, weights, exposure, classification=classification)
             rows = training_set(X, y, weights, group, by, classification=classification)
             summary = Summary.of(rows)
         if summary.groups is not None and "group" in by:
@@ -157,9 +156,8 @@ class RobustLinear(BaseEstimator):
 
     def _penalty(self, shift: Shift, loss: Loss) -> Penalty:
         l1_ratio = check_number(self.l1_ratio, "l1_ratio", high=1.0)
-        penalty = Penalty(
-            check_number(self.alpha, "alpha"), l1_ratio, check_signs(self.signs, self)
-        )
+        alpha = check_number(self.alpha, "alpha")
+        penalty = Penalty(alpha, l1_ratio, check_signs(self.signs, self))
         if penalty.signs is not None and loss.n_scores > 1:
             raise InputError(
                 "signs means nothing with more than two classes, whose scores count only through "
@@ -173,6 +171,7 @@ class RobustLinear(BaseEstimator):
         return penalty
 
     def _task(self, summary: Summary, shift: Shift) -> tuple[Loss, Settings]:
+        """Check the options, and return the loss and the solver's settings."""
         require_two_classes(summary.classes)
         for name in ("fit_intercept", "warm_start"):
             if not isinstance(value := getattr(self, name), bool | np.bool_):

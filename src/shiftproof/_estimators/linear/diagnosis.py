@@ -65,7 +65,7 @@ def diagnose(
 
 def _doubt_about_scales(fit: LinearFit, rows: Sample, loss: Loss, settings: Settings) -> str | None:
     """Say if the target's unit, or a few far values, have flattened the model."""
-    every = slice(None, None, 1 + len(rows.y) // 2048)
+    every = _subsample(rows)
     y = rows.y[every]
     scores = linear_scores(rows.X[every], fit.coef, fit.intercept).T
     unit = float(np.std(y)) if loss.link == "identity" else 1.0
@@ -79,17 +79,23 @@ def _doubt_about_scales(fit: LinearFit, rows: Sample, loss: Loss, settings: Sett
                 f"{option('loss', str(loss))}, and flattens the model. Divide alpha or the target "
                 "by that number."
             )
-    if np.ptp(np.percentile(scores, [25, 75], axis=1), axis=0).max() > 0.1 * unit:
+    quartiles = np.percentile(scores, [25, 75], axis=1)
+    if np.ptp(quartiles, axis=0).max() > 0.1 * unit or sparse.issparse(rows.columns):
         return None
-    for j in range(0 if sparse.issparse(rows.columns) else rows.columns.shape[1]):
+    for j in range(rows.columns.shape[1]):
         if remark := far_value_remark(dense(rows.columns[:, j]), f"Feature {j}"):
             return f"{remark} That flattens the model. Correct those rows, or drop them."
     return None
 
 
+def _subsample(rows: Sample) -> slice:
+    """Evenly spaced rows, enough to judge the spread of the scores."""
+    return slice(None, None, 1 + len(rows.y) // 2048)
+
+
 def _is_constant(fit: LinearFit, rows: Sample, loss: Loss) -> bool:
     """Whether the scores vary by less than the solver's tolerance can explain."""
-    every = slice(None, None, 1 + len(rows.y) // 2048)
+    every = _subsample(rows)
     unit = float(np.std(rows.y[every])) if loss.link == "identity" else 1.0
     if np.std(linear_scores(rows.X[every], fit.coef, 0.0), axis=0).max() >= 1e-3 * unit:
         return False

@@ -122,7 +122,8 @@ class RobustClassifier(ClassifierMixin, RobustLinear):
     def predict(self, X: Any) -> Labels:
         """The class with the highest score."""
         scores = self.decision_function(X)
-        labels: Labels = self.classes_[1 * (scores > 0) if scores.ndim == 1 else scores.argmax(1)]
+        best = 1 * (scores > 0) if scores.ndim == 1 else scores.argmax(1)
+        labels: Labels = self.classes_[best]
         return labels
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

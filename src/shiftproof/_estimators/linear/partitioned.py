@@ -35,13 +35,12 @@ class _Reader:
     classification: bool
 
     def read(self, X: Any, y: Any, weights: Any, sample_group: Any, exposure: Any) -> Sample | None:
-        """None for a partition without any weight."""
+        """The partition's checked rows, or None if it has no weight."""
         if _is_weightless(X, y, weights) or _is_weightless(X, y, exposure):
             return None
         X, y = check_X_y(X, y, **FEATURES)
-        y, weights = as_rates(
-            y, check_weights(weights, len(y)), exposure, classification=self.classification
-        )
+        weights = check_weights(weights, len(y))
+        y, weights = as_rates(y, weights, exposure, classification=self.classification)
         return training_set(
             X, y, weights, sample_group, self.by, classification=self.classification
         )
@@ -154,9 +153,8 @@ def _is_weightless(X: Any, y: Any, weights: Any) -> bool:
 def _merge(surveys: list[Summary]) -> Summary:
     classes = _union([s.classes for s in surveys])
     groups = _union([s.groups for s in surveys])
-    sizes, weights = (
-        np.concatenate([getattr(s, name) for s in surveys]) for name in ("sizes", "weights")
-    )
+    sizes = np.concatenate([s.sizes for s in surveys])
+    weights = np.concatenate([s.weights for s in surveys])
     labels = None if classes is None else classes.labels
     if groups is None:
         return Summary(labels, None, sizes.sum(keepdims=True), weights.sum(keepdims=True))

@@ -106,6 +106,7 @@ class RobustMeta(WrapperMixin, BaseEstimator, ABC):
         splits: Splits,
         adversary: HeldOutAdversary,
     ) -> list[_Round]:
+        """Cross-validate and reweight in turn, until the weights settle or the rounds end."""
         held_out = np.concatenate([test for _, test in splits])
         weights = data.weights
         total = np.zeros(len(weights))
