@@ -11,12 +11,13 @@ from .._data.groups import encode_columns, warn_if_too_fine
 from .._data.tensors import is_tensor, to_host
 from .._errors import InputError
 from .._losses.measure import Measure
+from .._losses.tensors import best_constant, has_formula, judge_values
 from .._typing import Floats, Labels
 from .._validation import check_weights
 from .diagnostics import Diagnostics, diagnose, sampled_rows
 from .outcomes import PER_ROW, Outcomes
 from .tally import Atoms, Sums, Tally, refuse_overflow
-from .tensor_losses import MEASURES, best_constant, evaluate_tensors, judge_values
+from .tensor_outcomes import evaluate_tensors
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class TensorRows:
         group = columns["sample_group"]
         given = {name: value for name, value in columns.items() if value is not None}
         given.pop("sample_group", None)
-        if type(loss) not in MEASURES or not _are_aligned(list(given.values())):
+        if not has_formula(loss) or not _are_aligned(list(given.values())):
             return None
         tensors = {name: value.detach() for name, value in given.items()}
         weights = tensors.pop("sample_weight", None)

@@ -1,4 +1,4 @@
-"""The loss of each prediction, worked out on the device that holds the tensors."""
+"""The outcome of each prediction, worked out on the device that holds the tensors."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,15 +11,9 @@ from .._data.alignment import column_classes
 from .._data.groups import positions
 from .._data.labels import as_column
 from .._data.tensors import to_host
-from .._losses.classification import Logistic
-from .._losses.deviance import Gamma, Poisson, Tweedie
-from .._losses.links import SMALLEST_PROBABILITY
-from .._losses.measure import Brier, Cost, Measure, ZeroOne
-from .._losses.regression import Absolute, Quantile, Squared
+from .._losses.measure import Measure
+from .._losses.tensors import judge_labels, judge_probabilities, judge_values
 from .outcomes import Outcomes, evaluate
-
-# The measures that have a formula below. A subclass may change it, so types are compared exactly.
-MEASURES = (ZeroOne, Logistic, Brier, Squared, Absolute, Quantile, Poisson, Gamma, Tweedie)
 
 
 def evaluate_tensors(columns: dict[str, Tensor], loss: Measure, labels: Any, cost: Any) -> Any:
@@ -62,51 +56,13 @@ def evaluate_tensors(columns: dict[str, Tensor], loss: Measure, labels: Any, cos
     return replace(outcomes, values=values)
 
 
-def judge_values(measure: Measure, fitted: Any, target: Tensor) -> Tensor:
-    """A regression's loss of each row, for a prediction of each or one for all."""
-    residual: Tensor = fitted - target
-    if isinstance(measure, Squared):
-        return residual.square()
-    if isinstance(measure, Quantile):
-        return measure.scale * (residual.clamp(min=0) - measure.quantile * residual)
-    assert isinstance(measure, Tweedie)
-    half: Tensor
-    if isinstance(measure, Poisson):
-        half = torch.xlogy(target, target / fitted) + residual
-    elif isinstance(measure, Gamma):
-        half = target / fitted - 1 - torch.log(target / fitted)
-    else:
-        up = 2 - measure.power
-        down = measure.power - 1
-        half = fitted**up / up + target * fitted**-down / down - target**up / (up * down)
-    return 2 * half.abs()  # rounding may leave it just below zero
-
-
-def best_constant(measure: Measure, target: Tensor, weights: Tensor) -> float:
-    """The constant prediction with the lowest mean loss."""
-    if not isinstance(measure, Quantile):
-        return float(weights @ target / weights.sum())
-    ordered, order = target[weights > 0].sort()
-    below = weights[weights > 0][order].cumsum(0)
-    return float(ordered[torch.searchsorted(below / below[-1], measure.quantile)])
-
-
 def _losses(outcomes: Any) -> Tensor:
     measure = outcomes.measure
     if outcomes.fitted is not None:
         return judge_values(measure, outcomes.fitted, outcomes.target)
-    true: Tensor = outcomes.true
-    if isinstance(measure, Cost):
-        prices = torch.as_tensor(measure.over(outcomes.classes).matrix, device=true.device)
-        return prices[true, outcomes.predicted]
-    if isinstance(measure, ZeroOne):
-        return true.ne(outcomes.predicted).double()
-    table: Tensor = outcomes.probabilities
-    right = table.gather(1, true[:, None])[:, 0]
-    if isinstance(measure, Logistic):
-        return -right.clamp(SMALLEST_PROBABILITY, 1.0).log()
-    squares = torch.linalg.vecdot(table, table) - 2 * right + 1
-    return squares.clamp(min=0) / (2 if table.shape[1] <= 2 else 1)  # type: ignore[no-any-return]
+    if measure.reads == "labels":
+        return judge_labels(measure, outcomes.predicted, outcomes.true, outcomes.classes)
+    return judge_probabilities(measure, outcomes.probabilities, outcomes.true)
 
 
 def _by_class(given: Tensor, labels: Any, few: Outcomes) -> tuple[Tensor, Tensor]:
