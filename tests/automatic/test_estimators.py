@@ -125,6 +125,15 @@ def test_history_sets_the_radius_unless_a_shift_is_named():
     assert np.ptp(named.report_.groups["risk"].to_numpy()) < 0.05
 
 
+@pytest.mark.parametrize("share", [0.1, 0.13, 0.16, 0.19])
+def test_the_radius_is_not_rounded_below_what_history_showed(share):
+    site = np.arange(800) // 200
+    y = 1 * (np.arange(800) % 200 < 200 * np.array([share, 0.3, 0.3, 0.5])[site])
+    X = y[:, None] + np.random.default_rng(0).normal(size=(800, 1))
+    model = sp.RobustAutoClassifier(**QUICK).fit(X, y, groups=site)
+    assert "4 of 4 past domains" in model.notes_[0]
+
+
 def test_three_domains_give_no_upper_figure():
     X, y, _ = rare_class(600)
     forecast = sp.RobustAutoClassifier(**QUICK).fit(X, y, groups=np.arange(600) % 3).forecast_

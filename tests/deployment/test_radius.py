@@ -38,7 +38,7 @@ def test_history_covers_the_share_of_periods_asked_for():
     counts = [(50, 50), (40, 60), (90, 10), (20, 80)]
     group = np.concatenate([np.repeat(["a", "b"], pair) for pair in counts])
     period = np.repeat([1, 2, 3, 4], 100)
-    for coverage, radius in ((1, 0.4), (0.75, 0.3), (0.5, 0.1)):
+    for coverage, radius in ((1, 0.4), (0.75, 0.3), (np.float64(0.5), 0.1)):
         found = sp.suggest_radius(group, period=period, family="tv", coverage=coverage)
         assert_allclose(found.radius, radius)
     assert_allclose(sp.suggest_radius(group, period=period, family="cvar").radius, 0.5 / 0.9)

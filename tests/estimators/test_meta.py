@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -116,3 +117,12 @@ def test_what_it_cannot_train_is_refused():
         sp.RobustMetaClassifier(KNeighborsClassifier()).fit(X, y > 0)
     with pytest.raises(sp.InputError, match="needs positive predictions"):
         sp.RobustMetaRegressor(LinearRegression(), loss="poisson").fit(X, np.maximum(y, 0))
+
+
+def test_a_plain_fit_reports_the_errors_that_it_makes():
+    rng = np.random.default_rng(0)
+    y = rng.random(4000) < 0.1
+    X = rng.normal(size=(4000, 1)) + y[:, None]
+    model = sp.RobustMetaClassifier(GaussianNB(priors=[0.5, 0.5]), "kl:0").fit(X, y)
+    # With equal priors the threshold lies half a deviation from each class's mean.
+    assert_allclose(model.group_losses_, 0.31, atol=0.05)

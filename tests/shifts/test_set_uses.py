@@ -20,7 +20,7 @@ SPECTRAL = [sp.Extremile(3), sp.ExponentialSpectral(2), sp.Spectral([0, 1, 1, 5]
     "shift",
     [
         *SPECTRAL,
-        sp.MarginalCVaR(0.2, columns=["Age", "a+b, c=d", "2020", 3], lipschitz=1e20),
+        sp.MarginalCVaR(0.2, columns=["Age", "a+b, c=d", "2020", "-1", ".5", 3], lipschitz=1e20),
         sp.Composed(sp.Wasserstein(0.1, order=2, fixed="sex"), "worst"),
         sp.Satisficing(0.4, sp.Composed("arks:1", "kl:0.5")),
         sp.Bayesian("chi2:0.1", model="exponential", draws=3),

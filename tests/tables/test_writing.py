@@ -75,3 +75,10 @@ def test_links_and_permissions_survive(earlier):
         stream.write(b"new")
     assert (link.is_symlink(), earlier.read_text()) == (True, "new")
     assert earlier.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.pq", "a.PARQ"])
+def test_every_name_that_is_read_as_parquet_is_written_so(tmp_path, name):
+    frame = pl.DataFrame({"prediction": [0.1, 0.2]})
+    write_table([frame], tmp_path / name)
+    assert pl.read_parquet(tmp_path / name).equals(frame)

@@ -3,6 +3,7 @@
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.linear_model import PoissonRegressor, QuantileRegressor, Ridge
 from sklearn.model_selection import GridSearchCV
@@ -10,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import shiftproof as sp
+from shiftproof._losses.foreign import regression_loss_of
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(1000, 2))
@@ -117,3 +119,18 @@ def test_a_stream_that_turns_negative_is_still_covered():
 def test_an_updated_quantile_is_monitored_at_its_own_level():
     better = updated(QuantileRegressor(quantile=0.9, alpha=0), Y)
     assert not sp.monitor(better, Y[LATER], X=X[LATER]).breached
+
+
+def test_a_tweedie_model_keeps_its_power():
+    model = lgb.LGBMRegressor(objective="tweedie", tweedie_variance_power=1.1)
+    assert regression_loss_of(model).power == 1.1
+
+
+def test_rows_without_a_unit_are_each_their_own():
+    frame = pl.DataFrame({"x": X[:, 0], "y": Y + 2 * (np.arange(1000) >= 300)})
+    model = Ridge().fit(frame[OLD][["x"]], frame[OLD]["y"])
+    new = frame[NEW].with_columns(patient=pl.lit(None, pl.String))
+    better = sp.update_table(model, new, target="y", unit="patient")
+    assert better.predict(frame[LATER][["x"]]).mean() == pytest.approx(2, abs=0.4)
+    with pytest.raises(sp.InputError, match="unit"):
+        sp.update_table(model, new, target="y", unit="nobody")

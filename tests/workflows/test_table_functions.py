@@ -83,3 +83,11 @@ def test_options_for_files_are_refused_with_a_frame():
         sp.audit_table(OLD, separator=";", **JUDGED)
     with pytest.raises(TypeError, match="groups"):
         sp.audit_table(OLD, groups="site")
+
+
+@pytest.mark.parametrize("cost", [{}, []])
+def test_no_cost_is_no_reason_to_refuse_a_regression(cost):
+    table = pl.DataFrame(
+        {"x": [i % 7 for i in range(60)], "y": [i % 7 + i / 99 for i in range(60)]}
+    )
+    assert sp.fit_table(table, target="y", cost=cost, learner="linear").report.ordinary_risk < 0.1

@@ -1,5 +1,7 @@
 """The size of the shift, from how far the mix moved between past environments."""
 
+from decimal import ROUND_UP, Context
+
 import numpy as np
 
 from .._data.groups import Groups, encode
@@ -13,6 +15,8 @@ _COVERAGE = 0.9
 _SMALLEST_RADIUS = 0.01
 _TARGET_BINS = 10
 _NOISE_DRAWS = 4
+# Rounding down would leave out the environment that set the radius.
+_TWO_DIGITS_UP = Context(prec=2, rounding=ROUND_UP)
 
 
 def shift_from_history(data: TrainingData, plan: Plan) -> tuple[Reweighting, str]:
@@ -34,8 +38,8 @@ def shift_from_history(data: TrainingData, plan: Plan) -> tuple[Reweighting, str
 
     distances = list(map(excess, table, plan.environments.sums().astype(int)))
     covered = np.quantile(distances, _COVERAGE, method="inverted_cdf")
-    radius = max(covered, _SMALLEST_RADIUS)
-    shift = family.with_radius(float(f"{radius:.2g}"))
+    radius = float(_TWO_DIGITS_UP.create_decimal(str(max(covered, _SMALLEST_RADIUS))))
+    shift = family.with_radius(radius)
     count = int(np.count_nonzero(np.array(distances) <= radius))
     reason = (
         f"The worst case is sized by history: it covers how far the mix of {what} moved in "

@@ -126,8 +126,8 @@ def suggest_radius(
         )
     options = {"probabilities": probabilities, "labels": labels, "X": X, "new_X": new_X}
     _refuse_unused(given[0], "new_probabilities", [k for k, v in options.items() if v is not None])
-    period_options = ["every"] * (every != "auto") + ["coverage"] * (coverage != 1)
-    _refuse_unused(given[0], "period", period_options)
+    changed = {"every": every != "auto", "coverage": coverage != 1}
+    _refuse_unused(given[0], "period", [name for name in changed if changed[name]])
     shift = _family(family)
     check_indexes(
         observed=observed,

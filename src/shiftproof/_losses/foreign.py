@@ -74,6 +74,8 @@ def _foreign_loss(model: Any) -> Loss | None:
     name = next((name for name, known in _OBJECTIVES.items() if objective in known), None)
     if name is None:
         return None
+    if name == "tweedie":
+        return make_loss(name, power=model.get_params().get("tweedie_variance_power") or 1.5)
     if name != "quantile":
         return make_loss(name)
     options = model.get_params()

@@ -19,7 +19,7 @@ def text_of(value: Any) -> str:
     if isinstance(value, tuple):
         return ",".join(map(text_of, value))
     if isinstance(value, str):
-        return re.sub(r"[,=+%]|^[\d ]| $", lambda match: f"%{ord(match[0]):02X}", value)
+        return re.sub(r"[,=+%]|^[-.\d ]| $", lambda match: f"%{ord(match[0]):02X}", value)
     return f"{value:.15g}"
 
 

@@ -13,11 +13,10 @@ import polars as pl
 
 from .._atomic import atomic_write
 from .._errors import InputError
-from .locate import PathLike
+from .locate import PARQUET, PathLike
 
 _FORMATS = {
-    ".parquet": "parquet",
-    ".pq": "parquet",
+    **dict.fromkeys(PARQUET, "parquet"),
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
     ".tsv": "tsv",

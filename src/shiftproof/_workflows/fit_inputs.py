@@ -126,7 +126,7 @@ def check_training(request: Request, table: Table, data: Dataset, rows: Rows) ->
     check_size(rows.y, data.classification)
     classes = sorted(set(data.target.tolist())) if data.classification else None
     for name in ("cost", "positive"):
-        if classes is None and getattr(request, name) not in (None, ()):
+        if classes is None and getattr(request, name) not in (None, (), [], {}):
             raise InputError(f"{option(name)} needs classes, but this is regression. Leave it out.")
     schema = replace(data.schema, exposure=request.exposure)
     training = Training(rows, len(rows), classes, schema, doubts, test, request.weight)

@@ -10,7 +10,7 @@ from .._data.exposure import as_rates
 from .._errors import InputError
 from .._persistence.model_file import save
 from .._spelling import option
-from .._tables.dataset import ColumnFlags, Dataset, group_columns
+from .._tables.dataset import ColumnFlags, Dataset, unit_column
 from .._tables.derived_groups import make_grouped_dataset, source_columns
 from .._tables.kinds import kind_of
 from .._tables.locate import PathLike, check_outputs
@@ -95,7 +95,7 @@ def update_table(
         rows.target,
         None if weight is None else numbers_in(frame, weight, option("weight")),
         sample_group=rows.groups,
-        sample_unit=None if unit is None else group_columns(frame, [unit]),
+        sample_unit=None if unit is None else unit_column(frame, unit),
         exposure=_exposure(predictor, frame),
         columns=extra,
         old=earlier,

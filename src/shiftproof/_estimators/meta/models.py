@@ -113,13 +113,17 @@ class RobustMetaClassifier(RobustMeta, RobustThresholdClassifier):
         adversary: HeldOutAdversary,
     ) -> None:
         self._tune(model, data, held_out, scores)
+        target = data.target[held_out]
         if self._measure().reads == "probabilities":
-            self.offsets_ = np.zeros(len(scores))
-            losses = self._losses(scores, data.target[held_out], adversary)
-            description = adversary.describe(losses, data.groups)
-            self.groups_, self.group_losses_, self.worst_case_probabilities_ = description
+            losses = self._losses(scores, target, adversary)
         elif data.shift.is_plain:
-            self.offsets_ = np.zeros(len(scores))
+            losses = scores.argmax(axis=0) != target
+        else:
+            return
+        # Neither probabilities nor a plain fit take offsets.
+        self.offsets_ = np.zeros(len(scores))
+        description = adversary.describe(losses, data.groups)
+        self.groups_, self.group_losses_, self.worst_case_probabilities_ = description
 
 
 class RobustMetaRegressor(RegressorMixin, RobustMeta):
