@@ -186,4 +186,6 @@ def start():
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (conic, large, threads, shapes, growth, path, start)}
     for part in sys.argv[1:] or parts:
-        parts[part]()
+        # A second thread can slow scikit-learn down, which would flatter the ratios.
+        with threadpool_limits(1):
+            parts[part]()
