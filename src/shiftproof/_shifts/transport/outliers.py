@@ -40,7 +40,7 @@ class _Centred(NamedTuple):
     spread: float
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class OutlierWasserstein(Transport):
     """Rows move, and some are outliers. Text form ``outlier-wasserstein:0.1,outliers=0.05``.
 

@@ -23,7 +23,7 @@ from .base import Transport, affine_pieces, is_piecewise_linear, natural_order
 from .moves import check_order, steepest_move
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class MOT(Transport):
     """One budget for moving rows and for reweighting them. Text form ``mot:0.1``.
 
@@ -141,7 +141,7 @@ class MOT(Transport):
         )
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class Holistic(Transport):
     """Noise, corrupt rows and sampling error at once. Text form ``holistic:0.1,noise=0.1``.
 

@@ -33,7 +33,7 @@ _MAX_NODES = 5000
 _CHUNK_CELLS = 1 << 15
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class Sinkhorn(Transport):
     """Each row turns into a cloud, which then drifts. Text form ``sinkhorn:0.1``.
 
