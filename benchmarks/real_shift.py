@@ -20,6 +20,7 @@ import numpy as np
 import polars as pl
 from harness import publish, remembered
 from real_shift_data import geometric_mean, tasks
+from sklearn.metrics import log_loss
 
 import shiftproof as sp
 from shiftproof._automatic.blend import mix
@@ -98,6 +99,11 @@ def catboost(task):
     return judged(task, task.predictions(model, plain(task.deploy)))
 
 
+def log_loss_of_all_classes(X, y, estimator, *_):
+    """FLAML's own log loss fails when its validation rows lack a class."""
+    return log_loss(y, estimator.predict_proba(X), labels=estimator.classes_), {}
+
+
 def flaml(task, seconds):
     from flaml import AutoML
 
@@ -112,7 +118,7 @@ def flaml(task, seconds):
         task.for_peers(train),
         task.target(train),
         task=task.kind,
-        metric="mse" if task.classes is None else "log_loss",
+        metric="mse" if task.classes is None else log_loss_of_all_classes,
         # Its budget is in wall time, of which a busy machine gives one process only a share.
         time_budget=seconds * max(1.0, os.getloadavg()[0] / os.cpu_count()),
         n_jobs=1,
