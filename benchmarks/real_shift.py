@@ -32,6 +32,8 @@ from shiftproof._data.rows import Rows
 from shiftproof._estimators.encoding import Features
 
 PEERS = ("LightGBM stopped early", "CatBoost", "FLAML")
+# With only a second or two, FLAML may stop at its first and weakest models.
+LEAST_FLAML_SECONDS = 15
 # The learners that exist only because there are environments.
 AWARE = ("trend", "period", "domains", "stable")
 
@@ -188,7 +190,7 @@ def run(task, earlier):
         "LightGBM": kept("lightgbm", lightgbm),
         "LightGBM stopped early": kept("stopped", stopped_early),
         "CatBoost": kept("catboost", catboost),
-        "FLAML": kept("flaml", flaml, own["seconds"]),
+        "FLAML": kept("flaml", flaml, max(own["seconds"], LEAST_FLAML_SECONDS)),
         "ablation": kept("ablation", ablation),
     }
     if earlier is not None:
