@@ -90,9 +90,8 @@ def bank(folder):
         found = remembered("kernel-bank", name, partial(compare, *pair))
         verdict = "matters" if found["matters"] else "too small" if found["shifted"] else "no shift"
         columns = ", ".join(column["column"] for column in found["changes"][:3] if found["shifted"])
-        rows.append(
-            [name, verdict, f"{found['pvalue']:.2g}", f"{found['effect_size']:.2f}", columns]
-        )
+        pvalue = "below 0.001" if found["pvalue"] < 0.001 else f"{found['pvalue']:.3f}"
+        rows.append([name, verdict, pvalue, f"{found['effect_size']:.2f}", columns])
     publish("kernel-bank", ["Tables", "Verdict", "p", "Effect size", "Most changed"], rows)
 
 
