@@ -28,7 +28,7 @@ from harness import publish, remembered
 from scipy.special import expit
 
 import shiftproof as sp
-from shiftproof._distributed.connection import PATIENT
+from shiftproof._cluster.connection import PATIENT
 
 WORKER_BYTES = 6e8  # Python and the libraries take half of this
 FILE_ROWS, FEATURES = 40_000, 50

@@ -13,8 +13,8 @@ from harness import publish, remembered
 from real_shift_data import geometric_mean, tasks
 
 import shiftproof as sp
-from shiftproof._deployment.reference import as_reference
-from shiftproof._deployment.sequential import resume
+from shiftproof._monitor.reference import as_reference
+from shiftproof._monitor.sequential import resume
 
 BATCHES, ROWS = 200, 100
 STREAMS, LOOKS = 200, 1000

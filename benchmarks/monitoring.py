@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from table_data import adult_by_race, bank_by_job, bike_by_season
 
 import shiftproof as sp
-from shiftproof._deployment.class_mix import estimate_class_mix
+from shiftproof._monitor.class_mix import estimate_class_mix
 
 REPEATS = 300
 

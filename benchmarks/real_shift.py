@@ -23,13 +23,13 @@ from real_shift_data import geometric_mean, tasks
 from sklearn.metrics import log_loss
 
 import shiftproof as sp
-from shiftproof._automatic.blend import mix
-from shiftproof._automatic.combine import combine
-from shiftproof._automatic.portfolio import Portfolio
-from shiftproof._automatic.schedule import Scheduler
-from shiftproof._automatic.setup import set_up
 from shiftproof._data.rows import Rows
 from shiftproof._estimators.encoding import Features
+from shiftproof._fit.combine import combine
+from shiftproof._fit.portfolio import Portfolio
+from shiftproof._fit.schedule import Scheduler
+from shiftproof._fit.setup import set_up
+from shiftproof._model.blend import mix
 
 PEERS = ("LightGBM stopped early", "CatBoost", "FLAML")
 # With only a second or two, FLAML may stop at its first and weakest models.

@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 
 import shiftproof as sp
 from shiftproof._cli.main import main
-from shiftproof._deployment.table_test import compare_tables
+from shiftproof._monitor.table_test import compare_tables
 
 
 def table(n_rows, seed, *, positive=0.3, north=0.5):

@@ -11,8 +11,8 @@ from distributed import LocalCluster, get_client
 from polars.testing import assert_frame_equal
 
 import shiftproof as sp
-from shiftproof._distributed.connection import connect
-from shiftproof._distributed.team import run_together
+from shiftproof._cluster.connection import connect
+from shiftproof._cluster.team import run_together
 from shiftproof._estimators import spread
 from shiftproof._estimators.boosting import stages
 from shiftproof._tables.parse import parquet

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.special import rel_entr, softmax
 
 import shiftproof as sp
-from shiftproof._deployment.class_mix import estimate_class_mix
+from shiftproof._monitor.class_mix import estimate_class_mix
 
 MIX = {"a": 0.1, "b": 0.3, "c": 0.6}
 DOUBLED = rel_entr([0.2, 0.8], [0.1, 0.9]).sum()

@@ -13,8 +13,8 @@ from sklearn.svm import LinearSVC
 
 import shiftproof as sp
 from shiftproof._cli.main import main
-from shiftproof._deployment import density_ratio
-from shiftproof._deployment.column_statistics import Baseline
+from shiftproof._monitor import density_ratio
+from shiftproof._monitor.column_statistics import Baseline
 
 
 def draw(seed, mean, task, size=3000):

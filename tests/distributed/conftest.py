@@ -2,7 +2,7 @@ import dask
 import pytest
 from distributed import LocalCluster
 
-from shiftproof._distributed.connection import PATIENT
+from shiftproof._cluster.connection import PATIENT
 
 
 @pytest.fixture

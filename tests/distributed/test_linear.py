@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 
 import shiftproof as sp
-from shiftproof._distributed import cluster
+from shiftproof._cluster import cluster
 from shiftproof._solvers.data import Held
 
 rng = np.random.default_rng(0)

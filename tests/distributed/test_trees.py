@@ -17,7 +17,7 @@ from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
 import shiftproof as sp
-from shiftproof._distributed import team
+from shiftproof._cluster import team
 from shiftproof._estimators import spread
 from shiftproof._estimators.boosting import stages
 

@@ -17,10 +17,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import shiftproof as sp
-from shiftproof._automatic.pipeline import TablePipeline
+from shiftproof._commands.table_model import remember_table
+from shiftproof._fit.pipeline import TablePipeline
 from shiftproof._tables.kinds import SPARSE
 from shiftproof._tables.options import Schema
-from shiftproof._workflows.table_model import remember_table
 
 FOLDER = Path(__file__).with_name("format-1")
 

@@ -21,7 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import shiftproof as sp
-from shiftproof._persistence import model_file
+from shiftproof._store import model_file
 
 rng = np.random.default_rng(0)
 FRAME = pd.DataFrame(

@@ -17,8 +17,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import shiftproof as sp
-from shiftproof._persistence import model_file
-from shiftproof._persistence.schema import SAVED, Saved
+from shiftproof._store import model_file
+from shiftproof._store.schema import SAVED, Saved
 from tests.persistence import saved_models
 from tests.persistence.saved_models import FOLDER, KINDS, inputs, outputs
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from .._cluster.cluster import ClusterData, align
 from .._data.groups import encode, encode_columns, warn_if_too_fine
 from .._data.labels import align_classes, as_column, is_continuous, is_table
-from .._distributed.cluster import ClusterData, align
 from .._errors import InputError
 from .._losses.measure import Measure
 from .._losses.regression import Squared

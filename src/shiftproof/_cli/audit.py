@@ -121,8 +121,8 @@ def audit(groups: tuple[str, ...], as_json: bool, details: bool, **options: Any)
     A model of fit or update carries a limit. If DATA breaches it, the exit status is 1, unless you
     set a gate or ask for periods.
     """
+    from .._commands.audit import audit_table
     from .._report.table_audit import alarms
-    from .._workflows.audit import audit_table
 
     result = audit_table(group=groups, **options)
     if as_json:

@@ -78,7 +78,7 @@ def compare(
     A shift matters when it is beyond chance and its effect size reaches the threshold, because
     large tables differ significantly in ways too small to act on.
     """
-    from .._workflows.compare import compare
+    from .._commands.compare import compare
 
     result = compare(group=groups, **options)
     show(result, as_json=as_json, details=details, report=options["report"])

@@ -82,8 +82,8 @@ def _compare(table: "pl.DataFrame", target: str, group: str) -> None:
     from sklearn.pipeline import make_pipeline
 
     from .._estimators.linear.models import RobustClassifier
+    from .._estimators.tradeoff import tradeoff
     from .._features.encoder import TableEncoder
-    from .._selection.tradeoff import tradeoff
 
     model = make_pipeline(TableEncoder(warn=False), RobustClassifier(SHIFT, alpha=0.01))
     X, y = table.drop(target, group), table[target].to_numpy()

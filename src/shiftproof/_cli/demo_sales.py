@@ -6,8 +6,8 @@ import lightgbm as lgb
 import numpy as np
 import polars as pl
 
-from .._updating.update import update
-from .._workflows.fit import fit_table
+from .._commands.fit import fit_table
+from .._update.update import update
 from .terminal import echo, echo_paragraph, echo_table
 
 FEATURES = ["area", "footfall", "promotion"]

@@ -122,7 +122,7 @@ def fit(groups: tuple[str, ...], as_json: bool, details: bool, **options: Any) -
     DATA is one or more files, folders or patterns, or "-" for standard input. Several files are the
     groups, unless --group names others. COL is a name, a position such as 3 or -1, first or last.
     """
-    from .._workflows.fit import fit_table
+    from .._commands.fit import fit_table
 
     result = fit_table(group=groups, **options)
     rows = counted(result.training_rows, "row")

@@ -40,7 +40,7 @@ def predict(output: str | None, **options: Any) -> None:
     Columns are found by name and read as they were in training. DATA is read in batches, so it may
     be larger than memory. "-" is standard input.
     """
-    from .._workflows.predict import predict_table
+    from .._commands.predict import predict_table
 
     result = predict_table(output=output or "-", **options)
     if result.output != "-":

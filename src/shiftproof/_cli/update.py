@@ -37,7 +37,7 @@ def update(as_json: bool, details: bool, **options: Any) -> None:
     More rows change more, as far as validation on them supports it. Intervals and sets are
     calibrated anew. The file MODEL changes only if it is named as the output.
     """
-    from .._workflows.update import update_table
+    from .._commands.update import update_table
 
     updated = update_table(**options)
     note(f"Saved the updated model to {options['output']}.")

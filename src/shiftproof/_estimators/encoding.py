@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from scipy import sparse
@@ -53,6 +53,19 @@ class Encoding:
         table = X if self.for_trees is None else self.for_trees.transform(X)
         matrix = to_matrix(as_table(table), self.categories)
         return with_column(matrix, np.full(matrix.shape[0], _LATEST)) if self.in_time else matrix
+
+
+class Encoded(Protocol):
+    """Rows as they were given, and as the two matrices."""
+
+    @property
+    def X(self) -> Any: ...
+
+    @property
+    def linear(self) -> Matrix: ...
+
+    @property
+    def trees(self) -> Matrix: ...
 
 
 class Features:

@@ -20,7 +20,7 @@ def by_partition(method: Method) -> Method:
     def wrapper(self: Any, X: Any, *args: Any, **options: Any) -> Any:
         if not is_dask(X):
             return method(self, X, *args, **options)
-        from .._distributed.cluster import map_partitions
+        from .._cluster.cluster import map_partitions
 
         check_is_fitted(self)
         columns = {name: options.pop(name) for name in _PER_ROW if name in options}

@@ -12,12 +12,12 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
+from .._cluster.cluster import ClusterData, align, column_header
 from .._data.arrays import count_rows, take
 from .._data.exposure import as_rates, check_exposure
 from .._data.groups import Groups, encode, positions
 from .._data.rows import Rows
 from .._data.targets import label_rows
-from .._distributed.cluster import ClusterData, align, column_header
 from .._errors import InputError
 from .._shifts.base import Shift
 from .._shifts.text import as_shift, resolve_shift

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from .._audit.report import AuditReport
 from .._audit.tradeoff import Tradeoff
-from .._automatic.table_fit import TableFit
-from .._deployment.backtest import Backtest
-from .._deployment.comparison import Comparison
-from .._deployment.decomposition import RiskChange
-from .._deployment.risk_estimate import RiskEstimate
-from .._deployment.table_audit import TableAudit
-from .._deployment.update_result import Update
-from .._selection.result import Selection
+from .._fit.selection import Selection
+from .._fit.table_fit import TableFit
+from .._monitor.backtest import Backtest
+from .._monitor.comparison import Comparison
+from .._monitor.decomposition import RiskChange
+from .._monitor.risk_estimate import RiskEstimate
+from .._monitor.table_audit import TableAudit
+from .._update.result import Update
 from .audit import audit_document
 from .backtest import backtest_document
 from .comparison import comparison_document

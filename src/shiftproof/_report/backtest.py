@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from .._deployment.backtest import BATCH, Backtest
+from .._monitor.backtest import BATCH, Backtest
 from .._tables.derived_groups import short_name
 from .._text import counted
 from .charts import change as charts

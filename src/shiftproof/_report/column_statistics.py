@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from .._deployment.comparison import Comparison
+from .._monitor.comparison import Comparison
 from .charts import change as charts
 from .document import Chart, Section, Table
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from .._deployment.comparison import ColumnChange, Comparison
+from .._monitor.comparison import ColumnChange, Comparison
 from .._spelling import option
 from .._tables.derived_groups import short_name
 from .charts import change as charts

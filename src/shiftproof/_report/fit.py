@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from .._automatic.table_fit import TableFit
-from .._deployment.forecast import Forecast
+from .._fit.table_fit import TableFit
+from .._model.forecast import Forecast
 from .._text import counted
 from .audit import audit_document, words_of
 from .charts import change as charts

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from .._deployment.decomposition import Region, RiskChange
+from .._monitor.decomposition import Region, RiskChange
 from .charts import change as charts
 from .document import Chart, Document, Headline, Section, Table, Tone, Verdict
 from .verdict import NEXT_STEP, update_call

@@ -1,6 +1,6 @@
 """A risk that was estimated without labels, in words."""
 
-from .._deployment.risk_estimate import RiskEstimate
+from .._monitor.risk_estimate import RiskEstimate
 from .._text import counted
 from .document import Document, Headline, Verdict
 from .verdict import NEXT_STEP

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from .._fit.selection import Candidate, Selection
 from .._losses import MEASURES
 from .._losses.measure import Given
-from .._selection.result import Candidate, Selection
 from .document import Document, Section, Table, Verdict
 from .wording import Words, joined, quoted
 

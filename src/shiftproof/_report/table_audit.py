@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
-from .._deployment.backtest import BATCH
-from .._deployment.table_audit import TableAudit
+from .._monitor.backtest import BATCH
+from .._monitor.table_audit import TableAudit
 from .._spelling import option
 from .audit import audit_document, words_of
 from .backtest import backtest_advice, backtest_document, backtest_outcome, limit_noun

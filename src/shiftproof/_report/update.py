@@ -1,8 +1,8 @@
 """An update in words: what changed, and what that should gain."""
 
-from .._deployment.update_result import Update
 from .._losses import measure_named
 from .._text import counted
+from .._update.result import Update
 from .document import Document, Headline, Section, Table, Tone, Verdict
 from .verdict import NEXT_STEP
 from .wording import Words, joined, number, percent

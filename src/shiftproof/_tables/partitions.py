@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .._distributed.cluster import ClusterData
+from .._cluster.cluster import ClusterData
 from .._errors import InputError
 from .._solvers.data import Held
 from .._spelling import option

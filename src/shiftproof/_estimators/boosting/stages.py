@@ -17,9 +17,9 @@ import lightgbm as lgb
 import numpy as np
 from scipy import sparse
 
+from ..._cluster.cluster import threads_here, worker_limits, worker_room
+from ..._cluster.team import FewerWorkers, Team, run_together
 from ..._data.rows import Rows
-from ..._distributed.cluster import threads_here, worker_limits, worker_room
-from ..._distributed.team import FewerWorkers, Team, run_together
 from ..._errors import InputError
 from ..._progress import track
 from ..._solvers.data import Held, Sized

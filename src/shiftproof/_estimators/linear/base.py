@@ -242,7 +242,7 @@ def partitionwise(method: Method) -> Method:
     def wrapper(self: RobustLinear, X: Any) -> Any:
         if not is_dask(X):
             return method(self, X)
-        from ..._distributed.cluster import column_header, map_rows
+        from ..._cluster.cluster import column_header, map_rows
 
         check_is_fitted(self, "intercept_")
         header = column_header(X)

@@ -9,9 +9,9 @@ from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, mean_squared_error
 from sklearn.utils.validation import check_X_y
 
+from ..._cluster.cluster import ClusterData, align, column_header
 from ..._data.exposure import as_rates
 from ..._data.groups import Groups, encode, positions
-from ..._distributed.cluster import ClusterData, align, column_header
 from ..._errors import InputError
 from ..._losses.base import Loss
 from ..._shifts.base import Reweighting, Shift

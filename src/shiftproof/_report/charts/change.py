@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from ..._deployment.backtest import Backtest
-from ..._deployment.comparison import Distribution
-from ..._deployment.decomposition import RiskChange
-from ..._deployment.forecast import Forecast
+from ..._model.forecast import Forecast
+from ..._monitor.backtest import Backtest
+from ..._monitor.comparison import Distribution
+from ..._monitor.decomposition import RiskChange
 from ..._text import printable
 from ..wording import Words, shortened
 from .axes import (

@@ -1,0 +1,112 @@
+"""Audit Parquet files on a Dask cluster."""
+
+from typing import Any
+
+from .._audit.audit import audit
+from .._audit.report import AuditReport
+from .._cluster.arrays import as_arrays
+from .._cluster.cluster import ClusterData
+from .._errors import InputError
+from .._losses import as_measure
+from .._monitor.backtest import Backtest
+from .._monitor.monitor import monitor_report
+from .._monitor.reference import own_reference
+from .._monitor.table_audit import TableAudit
+from .._spelling import option
+from .._tables.options import log
+from .._tables.parse.parquet import Piece
+from .._tables.partitions import PieceReader, open_partitions, survey_table
+from .audit_inputs import Request, exposure_column, find_subject, listed_classes, predictions_of
+from .class_options import parse_costs, positive_label
+from .inputs import files_for_cluster
+from .shared import check_by, refuse, with_group_names
+from .table_model import TableModel
+
+
+def audit_on_cluster(request: Request, *, has_reference: bool, monitor: bool) -> TableAudit:
+    """Predict and tally on the cluster that is connected."""
+    refuse(
+        {
+            option("time"): request.time,
+            option("unit"): request.unit,
+            option("periods"): request.periods,
+            option("against"): request.against is not None,
+            option("reference"): has_reference,
+        }
+    )
+    subject = find_subject(request)
+    table = open_partitions(
+        survey_table(files_for_cluster(request.data), request.reading, subject.like),
+        subject.columns,
+        cut_numbers=bool(request.group),
+        task=subject.task,
+        classes=subject.classes,
+    )
+    check_by(request.by, has_groups=bool(table.groups))
+    classes = subject.classes or table.classes or []
+    # All pieces must agree on the classes, which one alone may lack.
+    labels = subject.classes
+    if subject.model is None and classes:
+        sample, _ = table.read(table.pieces.parts[0])
+        labels = listed_classes(request, sample.frame, classes) or labels
+        classes = labels or classes
+    parts = ClusterData().keep(
+        _arrays,
+        request,
+        subject.model,
+        table.read,
+        table.pieces,
+        nbytes=table.rows * 8 * (8 + len(classes)),
+    )
+    report = audit(
+        **as_arrays(parts),
+        labels=labels,
+        shift=request.shift,
+        by=request.by,
+        loss=request.loss or as_measure("auto", classification=bool(classes)),
+        cost=parse_costs(request.cost, classes),
+        pos_label=positive_label(request.positive, classes),
+        limit=request.fail_above,
+        confidence=request.confidence,
+    )
+    columns = {"target": table.roles.target, "groups": table.groups, "weight": request.weight}
+    if exposure := exposure_column(request, subject.model):
+        columns["exposure"] = exposure
+    history = None
+    if monitor and subject.model is not None:
+        history = _monitor(subject.model, report, columns)
+    report = with_group_names(report, table.groups)
+    return TableAudit(report, columns, history, monitored=history is not None)
+
+
+def _monitor(model: TableModel, report: AuditReport, columns: dict[str, Any]) -> Backtest | None:
+    """The verdict by the model's own figures, if the audit measured what they do."""
+    try:
+        if (reference := own_reference(model.estimator)) is None:
+            return None
+        trained = getattr(model.estimator, "columns_", columns)
+        if (trained["weight"] is None) != (columns["weight"] is None):
+            raise InputError(f"Its own figures were taken with another {option('weight')}.")
+        own_groups = tuple(model.schema.groups)
+        has_groups = bool(own_groups) and tuple(columns["groups"]) == own_groups
+        return monitor_report(reference, report, has_groups=has_groups)
+    except InputError as error:
+        log.warning(f"The model was not monitored. {error}")
+        return None
+
+
+def _arrays(
+    request: Request, model: TableModel | None, read: PieceReader, piece: Piece
+) -> dict[str, Any]:
+    table, data = read(piece)
+    if not len(data):
+        return {}
+    rows = predictions_of(request, model, table.frame[data.rows], data, None)
+    arrays = {
+        "y_true": rows.data.target,
+        "y_pred": rows.predicted,
+        "probabilities": rows.probabilities,
+        "sample_group": None if data.groups is None else data.groups.to_numpy(),
+        "sample_weight": rows.weights,
+    }
+    return {name: array for name, array in arrays.items() if array is not None}

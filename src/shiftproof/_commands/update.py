@@ -1,0 +1,135 @@
+"""Correct a model with a table of recent labelled rows."""
+
+from dataclasses import replace
+from typing import Any, Unpack
+
+from sklearn.pipeline import Pipeline
+
+from .._data.exposure import as_rates
+from .._errors import InputError
+from .._fit.pipeline import TablePipeline
+from .._spelling import option
+from .._store.model_file import save
+from .._tables.dataset import ColumnFlags, Dataset, unit_column
+from .._tables.derived_groups import make_grouped_dataset, source_columns
+from .._tables.kinds import kind_of
+from .._tables.locate import PathLike, check_outputs
+from .._tables.names import find_column, match_columns
+from .._tables.options import ReadOptions
+from .._update.update import update
+from .inputs import Data, Names, Reading, names, numbers_in, paths_of, read, read_options
+from .table_model import TableModel, as_table_model
+
+
+def update_table(
+    model: Any,
+    data: Data,
+    *,
+    output: PathLike | None = None,
+    target: str | None = None,
+    column: Names = (),
+    weight: str | None = None,
+    unit: str | None = None,
+    old: Data = None,
+    **reading: Unpack[Reading],
+) -> Pipeline:
+    """Correct a model with recent labelled rows, as ``shiftproof update`` does. See `update`.
+
+    Parameters
+    ----------
+    model : estimator or path
+        A fitted model, or its file. That file changes only if it is also the ``output``.
+    data : path, list of paths or DataFrame
+        Rows that did not train it, with their targets.
+    output : path, optional
+        Where to save the new model.
+    target : str, optional
+        The column of true values. By default the model's.
+    column : str or list of str
+        Columns, such as groups, that the model does not take but the correction may use.
+    weight, unit : str, optional
+        A column of row weights, and one that names the rows which belong together.
+    old : path, list of paths or DataFrame, optional
+        The training table. With 100 new rows or more, a refit on both tables competes too.
+    **reading
+        The keywords of `read_table`, and ``match_case``.
+
+    Returns
+    -------
+    sklearn.pipeline.Pipeline
+        The new model. Print its ``update_`` to see what changed.
+
+    Examples
+    --------
+    >>> import polars as pl, shiftproof as sp
+    >>> table = pl.DataFrame({"x": [float(i) for i in range(40)]}).with_columns(y=pl.col("x"))
+    >>> model = sp.RobustRegressor("kl:0").fit(table[["x"]], table["y"])
+    >>> later = table.with_columns(y=2 * pl.col("x") + pl.col("x").sin())
+    >>> round(sp.update_table(model, later, target="y").predict(table[["x"]])[10])
+    20
+    """
+    options = read_options(reading)
+    if output == "-":
+        raise InputError("A model cannot go to standard output. Name a file.")
+    check_outputs([output], paths_of(data, old))
+    predictor = as_table_model(model)
+    frame, rows = _labelled(predictor, data, target, options)
+    extra = [find_column(frame.columns, name, option("column")) for name in names(column)]
+    if rows.schema.target in extra:
+        raise InputError(f"The target cannot be given to {option('column')}.")
+    extra = [name for name in extra if name not in predictor.features]
+    X = predictor.select(frame if predictor.features else rows.features)
+    if extra and not predictor.features:
+        raise InputError(f"{option('column')} needs a model that was fitted on named columns.")
+    earlier = None
+    if old is not None and (paths_of(old) or not isinstance(old, list | tuple)):
+        old_frame, old_rows = _labelled(predictor, old, target, options)
+        weights = None
+        if weight and match_columns(old_frame.columns, [weight]):
+            weights = numbers_in(old_frame, weight, option("weight"))
+        rates = as_rates(old_rows.target, weights, _exposure(predictor, old_frame))
+        earlier = (predictor.select(old_frame if predictor.features else old_rows.features), *rates)
+    updated = update(
+        predictor.estimator,
+        X.with_columns(frame[extra]) if extra else X,
+        rows.target,
+        None if weight is None else numbers_in(frame, weight, option("weight")),
+        sample_group=rows.groups,
+        sample_unit=None if unit is None else unit_column(frame, unit),
+        exposure=_exposure(predictor, frame),
+        columns=extra,
+        old=earlier,
+    )
+    pipeline = (
+        updated if isinstance(updated, TablePipeline) else TablePipeline([("model", updated)])
+    )
+    kinds = predictor.schema.kinds | {name: kind_of(frame[name].dtype) or "text" for name in extra}
+    if predictor.features:
+        pipeline.schema_ = replace(predictor.schema, kinds=kinds, target=rows.schema.target)
+    if output is not None:
+        save(pipeline, output)
+    return pipeline
+
+
+def _labelled(
+    model: TableModel, data: Data, target: str | None, options: ReadOptions
+) -> tuple[Any, Dataset]:
+    """All columns of the rows that have a target, and their roles. Absent groups are left out."""
+    table = read(data, options, like=model.schema)
+    columns = table.frame.columns
+    groups = model.schema.groups
+    if not all(match_columns(columns, source_columns(columns, name)) for name in groups):
+        groups = ()
+    rows = make_grouped_dataset(
+        table,
+        ColumnFlags(target or model.schema.target, groups),
+        cut_numbers=False,
+        task="regression" if model.classes is None else "classification",
+        classes=None if model.classes is None else model.classes.tolist(),
+        match_case=options.match_case or model.schema.match_case,
+    )
+    return table.frame[rows.rows], rows if groups else replace(rows, groups=None)
+
+
+def _exposure(model: TableModel, frame: Any) -> Any:
+    return model.with_exposure(model.schema.exposure).exposure(frame)

@@ -1,0 +1,102 @@
+"""Blend the learners' held-out predictions, and judge each blend on rows that did not weight it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._data.groups import Groups, encode
+from .._model.blend import mix
+from .._shifts.base import Reweighting
+from .._shifts.reweighting.power import KL
+from .._typing import Floats
+from .task import Task
+from .weights import blend_risks, blend_weights
+
+# How far the adversary may re-mix the held-out environments when it weights the blend.
+_ENVIRONMENT_SHIFT = KL(0.2)
+_FEWEST_ENVIRONMENTS = 3
+# Where single rows shift, those of like loss are pooled into so many groups.
+_LOSS_BINS = 50
+# These assume least about how environments differ. Their prior weight is that of one environment.
+_USUAL = ("random trees", "deep trees")
+# Learners named with these words extrapolate in time. Each must beat the usual ones by itself.
+_EXTRAPOLATING = ("trend", "latest period")
+
+
+@dataclass(frozen=True)
+class Combination:
+    """A blend's ``weights``, and held-out ``predictions`` under weights tuned on other rows."""
+
+    weights: Floats
+    predictions: Floats
+    robust: bool
+
+
+def combine(
+    task: Task, predictions: Sequence[Floats], names: Sequence[str], *, against_shift: bool
+) -> list[Combination]:
+    """The blend with the lowest mean risk and, where there is one, that with the lowest worst case.
+
+    The worst case is over the task's own groups with ``against_shift``, and else over the held-out
+    environments. ``names`` are the learners'.
+    """
+    alone = np.array([task.risk(each) for each in predictions])
+    usual = np.isin(names, _USUAL)
+    extrapolates = np.array([any(word in name for word in _EXTRAPOLATING) for name in names])
+    beats_usual = alone <= alone[usual].min(initial=np.inf)
+    eligible = np.flatnonzero(~extrapolates | beats_usual)
+    members = [predictions[i] for i in eligible.tolist()]
+    blends = _combine(task, members, usual[eligible], against_shift)
+    to_all_learners = np.eye(len(names))[eligible]
+    return [replace(each, weights=each.weights @ to_all_learners) for each in blends]
+
+
+def _combine(
+    task: Task, predictions: Sequence[Floats], usual: Any, against_shift: bool
+) -> list[Combination]:
+    plan = task.plan
+    weights = task.held_out_weights
+    shift: Reweighting | None = None
+    if against_shift:
+        groups = _shifting_groups(task, predictions)
+        weights = task.data.weights[plan.rows]
+        shift = task.data.reweighting("A blend")
+    elif plan.cells is not None:
+        groups = encode(plan.cells.codes)
+        if len(np.unique(plan.parts)) >= _FEWEST_ENVIRONMENTS:
+            shift = _ENVIRONMENT_SHIFT
+    else:
+        groups = encode(np.zeros(len(plan.rows), dtype=np.intp))
+    pieces = groups.cross(encode(plan.parts))
+    group_of, part_of = np.array(pieces.labels.tolist()).T
+    risks = blend_risks(predictions, task.losses, pieces, weights)
+    prior = None
+    if plan.environments is not None and not against_shift:
+        risks = risks.relative()
+        count = len(np.unique(plan.environments.codes[plan.rows]))
+        prior = usual / max(usual.sum(), 1) / (count + 1)
+
+    def blend(worst_case: Reweighting | None) -> Combination:
+        final = blend_weights(risks.pooled(group_of, part_of >= 0), worst_case, prior)
+        blended = mix(predictions, final)
+        for part in np.unique(part_of):
+            if (others := part_of != part).any():
+                own = plan.parts == part
+                tuned = blend_weights(risks.pooled(group_of, others), worst_case, prior)
+                blended[own] = mix([each[own] for each in predictions], tuned)
+        return Combination(final, blended, robust=worst_case is not None)
+
+    if shift is None or len(predictions) == 1:
+        return [blend(None)]
+    return [blend(None), blend(shift)]
+
+
+def _shifting_groups(task: Task, predictions: Sequence[Floats]) -> Groups:
+    """The task's groups or, where single rows shift, bins of rows with like losses."""
+    if task.data.groups is not None:
+        return encode(task.data.groups.codes[task.plan.rows])
+    losses = task.losses(np.median(predictions, axis=0))
+    edges = np.quantile(losses, np.linspace(0, 1, _LOSS_BINS + 1)[1:-1])
+    return encode(np.searchsorted(edges, losses))

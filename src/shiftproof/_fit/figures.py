@@ -1,0 +1,122 @@
+"""The figures of a blend, from its predictions of rows that did not train it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._audit.cross_validation import audit_held_out
+from .._audit.out_of_fold import OutOfFold
+from .._audit.report import AuditReport
+from .._data.arrays import take
+from .._data.folds import Folds
+from .._data.groups import encode
+from .._data.labels import label_texts
+from .._data.rows import Rows
+from .._estimators.search import Risks
+from .._losses.measure import Measure
+from .._model.forecast import Forecast, forecast_domain, forecast_period
+from .._shifts.adversary import Adversary
+from .._shifts.base import Shift
+from .._solvers.sample import Sample
+from .._typing import Floats, Indices, Labels, Matrix
+from .task import Task
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The options of an audit. ``loss`` judges the decisions, unless ``cost`` prices them."""
+
+    shift: Shift
+    by: str
+    loss: Measure
+    cost: Any
+    pos_label: Any
+    confidence: float
+
+    def audit(
+        self,
+        given: Rows,
+        folds: Folds,
+        held_out: OutOfFold,
+        points: Matrix,
+        *,
+        slices: bool = False,
+    ) -> AuditReport:
+        """Audit predictions of some ``given`` rows, whose ``points`` a kernel shift needs."""
+        X = given.X if slices or self.shift.reads_table else None
+        if self.shift.needs_features and not self.shift.reads_table:
+            X = points
+        return audit_held_out(held_out, folds, given, X=X, **vars(self))
+
+
+def out_of_fold(
+    rows: Indices, predictions: Floats, decisions: Indices | None, classes: Labels | None
+) -> OutOfFold:
+    """Predictions in the form that an audit takes."""
+    if classes is None or decisions is None:
+        return OutOfFold(rows, predictions)
+    return OutOfFold(rows, classes[decisions], predictions, classes)
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Turns a task's held-out predictions into figures in the units of ``measure``."""
+
+    task: Task
+    terms: Terms
+    measure: Measure
+
+    def losses(self, predictions: Floats, decisions: Indices | None) -> Floats:
+        """The loss of each held-out prediction."""
+        predicted = decisions if self.measure.reads == "labels" else predictions
+        return self.measure.judge(predicted, self.task.data.target[self.task.plan.rows])
+
+    def risks(self, losses: Floats) -> Risks:
+        """The ordinary and the worst-case risk of the judged rows."""
+        rows = self.sample
+        losses = losses[self.task.plan.judged]
+        means = None if rows.groups is None else rows.groups.means(losses, rows.weights)
+        worst = self._adversary.risk(losses if means is None else means)
+        return Risks(float(np.average(losses, weights=rows.weights)), float(worst), means)
+
+    def environments(self, losses: Floats) -> list[dict[str, Any]]:
+        """Each held-out environment's name, number of rows and risk."""
+        plan = self.task.plan
+        if plan.environments is None:
+            return []
+        found = plan.environments.take(plan.rows[plan.judged])
+        risks = found.means(losses[plan.judged], self.sample.weights)
+        columns = zip(label_texts(found.labels), found.sums(), risks.tolist(), strict=True)
+        return [{"environment": name, "rows": int(n), "risk": risk} for name, n, risk in columns]
+
+    def forecast(self, losses: Floats) -> Forecast | None:
+        """The risk to expect in the next environment, if there are environments."""
+        data, plan = self.task.data, self.task.plan
+        if plan.cells is None:
+            return None
+        risks = plan.cells.means(losses, data.weights[plan.rows])
+        ceiling = np.inf if data.classes is None else self.measure.ceilings(data.classes).max()
+        if not plan.in_time:
+            return forecast_domain(risks, float(ceiling))
+        periods = np.array([period for period, _ in plan.cells.labels])
+        distances = np.array([plan.distance(*cell) for cell in plan.cells.labels])
+        return forecast_period(risks, periods, distances, float(ceiling))
+
+    @cached_property
+    def sample(self) -> Sample:
+        """The judged rows, as the shift takes them."""
+        data, plan = self.task.data, self.task.plan
+        rows = plan.rows[plan.judged]
+        shift = self.terms.shift
+        features = self.task.rows.X if shift.reads_table else self.task.rows.linear
+        points = take(features, rows) if shift.needs_features else None
+        groups = None if data.groups is None else data.groups.take(rows)
+        if groups is None and data.classes is not None and self.terms.by == "class":
+            groups = encode(data.classes[data.target[rows]])  # the audit's shift is the default one
+        return Sample(points, data.target[rows], data.weights[rows], groups, data.classes)
+
+    @cached_property
+    def _adversary(self) -> Adversary:
+        return self.terms.shift.bind(self.sample)

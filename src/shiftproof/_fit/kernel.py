@@ -1,0 +1,149 @@
+"""A kernel member: ridge regression on features and Gaussian basis functions at k-means centres.
+
+Classes are fitted as indicators, and a calibration on held-out rows turns the result into logits.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+from sklearn.cluster import KMeans
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.utils import gen_batches
+
+from .._data.rows import Rows
+from .._estimators.learner import Fold, Learner, Trial
+from .._model.calibration import Calibration, fit_calibration
+from .._model.members import AdditiveModel, FeatureRange, KernelTerm, LinearTerm
+from .._typing import Floats, Indices
+from .task import Task, encoded
+
+_PENALTIES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
+# A centre is the mean of at least so many rows, so that a model file gives no row away.
+FEWEST_PER_CENTRE = 5
+ROWS_PER_CENTRE = 7
+MOST_ROWS = 60_000
+# Least squares on indicators gives leads near ±1, where logits would be several times that.
+_LOGIT_SCALE = 4.0
+
+
+@dataclass(frozen=True)
+class _Setting:
+    penalty: float
+    calibration: Calibration | None
+
+
+class KernelMember(Learner):
+    """A Gaussian kernel with up to ``n_centres`` centres."""
+
+    def __init__(self, name: str, task: Task, n_centres: int) -> None:
+        self.name = name
+        self.task = task
+        self.n_centres = n_centres
+        self.limits = FeatureRange.of(task.rows.linear)
+        shuffled = np.random.default_rng(task.seed).permutation(len(task.rows))
+        self.used = np.sort(shuffled[:MOST_ROWS])
+
+    def cross_validate(self, folds: Sequence[Fold]) -> Iterator[Trial]:
+        task = self.task
+        solutions = []
+        scores = []
+        for fold in folds:
+            moments = self._moments(encoded(fold.train).index)
+            solutions.append([self._solve(moments, penalty) for penalty in _PENALTIES])
+            together = self._member(np.hstack(solutions[-1]), None)
+            scores.append(np.split(together.scores(encoded(fold.test)), len(_PENALTIES)))
+        for step, penalty in enumerate(_PENALTIES):
+            held_out = np.hstack([path[step] for path in scores])
+            calibration = None
+            if task.loss.for_classes:
+                y = task.data.target[task.plan.rows]
+                calibration = fit_calibration(
+                    task.loss, held_out, y, task.held_out_weights, start=_LOGIT_SCALE, prior=0.3
+                )
+                held_out = calibration.apply(held_out)
+            models = [self._member(path[step], calibration) for path in solutions]
+            yield task.trial(_Setting(penalty, calibration), models, held_out)
+
+    def fit(self, rows: Rows, setting: _Setting) -> AdditiveModel:
+        solution = self._solve(self._moments(encoded(rows).index), setting.penalty)
+        return self._member(solution, setting.calibration)
+
+    @cached_property
+    def _basis(self) -> tuple[Floats, float]:
+        """The centres, and gamma: between the scale of the data and that of one cluster."""
+        order = np.random.default_rng(self.task.seed).permutation(self.used)
+        X = self.task.rows.linear[order[: 3 * ROWS_PER_CENTRE * self.n_centres]]
+        # The mean of one row's copies would be that row, which a model file must not hold.
+        _, firsts = np.unique(X, axis=0, return_index=True)
+        X = X[np.sort(firsts)]
+        count = min(self.n_centres, len(X) // FEWEST_PER_CENTRE)
+        if count == 0:
+            return np.zeros((1, X.shape[1])), 1.0
+        options = {"init": "random", "n_init": 1, "max_iter": 3, "random_state": self.task.seed}
+        found = KMeans(count, **options).fit_predict(X)
+        sizes = np.bincount(found, minlength=count)
+        sums = np.zeros((count, X.shape[1]))
+        np.add.at(sums, found, X)
+        means = sums / np.maximum(sizes, 1)[:, None]
+        overall = 2 * X.var(axis=0).sum() or 1.0
+        within = max(np.median(np.sum((X - means[found]) ** 2, axis=1)), 1e-3 * overall)
+        return means[sizes >= FEWEST_PER_CENTRE], float(1 / np.sqrt(2 * overall * within))
+
+    @cached_property
+    def _all_moments(self) -> Floats:
+        return self._sum_moments(self.used)
+
+    def _moments(self, rows: Indices) -> Floats:
+        """The weighted second moments of (basis functions, features, 1, targets) over ``rows``.
+
+        If those are most of the rows, it is faster to subtract the others' moments from the total.
+        """
+        inside = np.isin(self.used, rows)
+        if inside.mean() < 0.5:
+            return self._sum_moments(self.used[inside])
+        return self._all_moments - self._sum_moments(self.used[~inside])
+
+    def _sum_moments(self, rows: Indices) -> Floats:
+        centres, gamma = self._basis
+        size = len(centres) + centres.shape[1] + 1 + self.task.loss.n_scores
+        moments = np.zeros((size, size))
+        for block in gen_batches(len(rows), 4096) if len(rows) else ():
+            X = self.task.rows.linear[rows[block]]
+            radial = rbf_kernel(X, centres, gamma=gamma)
+            table = np.column_stack([radial, X, np.ones(len(X)), self._targets(rows[block])])
+            table *= np.sqrt(self.task.data.weights[rows[block], None])
+            moments += table.T @ table
+        return moments
+
+    def _targets(self, rows: Indices) -> Floats:
+        y, loss = self.task.data.target[rows], self.task.loss
+        if not loss.for_classes:
+            return y
+        return 2.0 * y - 1 if loss.n_scores == 1 else 2.0 * np.eye(loss.n_scores)[y]
+
+    @cached_property
+    def _norm(self) -> Floats:
+        """The squared norm in the kernel's space, plus that of the linear coefficients."""
+        centres, gamma = self._basis
+        gram = rbf_kernel(centres, gamma=gamma) + 1e-4 * np.eye(len(centres))
+        return np.asarray(linalg.block_diag(gram, 10 * np.eye(centres.shape[1]), 0.0))
+
+    def _solve(self, moments: Floats, penalty: float) -> Floats:
+        size = len(self._norm)
+        total_weight = moments[size - 1, size - 1]
+        system = moments[:size, :size] + penalty * total_weight * self._norm
+        return np.asarray(linalg.cho_solve(linalg.cho_factor(system), moments[:size, size:]))
+
+    def _member(self, solution: Floats, calibration: Calibration | None) -> AdditiveModel:
+        centres, gamma = self._basis
+        intercept = solution[-1]
+        if calibration is not None:
+            intercept = calibration.apply(intercept[:, None])[:, 0]
+            solution = calibration.scale * solution
+        # Copies are laid out as loaded arrays are, so that a saved model rounds alike.
+        radial = KernelTerm(centres, gamma, solution[: len(centres)].copy())
+        linear = LinearTerm(self.limits, solution[len(centres) : -1].copy())
+        return AdditiveModel(self.task.loss.link, intercept, (radial, linear))

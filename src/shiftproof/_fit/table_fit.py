@@ -1,0 +1,90 @@
+"""The result of fitting a table: the model, its audit, and how it was chosen."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from .._audit.importance import feature_importance, smooth_losses
+from .._audit.presentation import Presentable
+from .._audit.report import AuditReport
+from .._model.forecast import Forecast
+from .._monitor.table_audit import TableAudit
+from .._typing import Floats, Indices
+from .held_out import HeldOut
+from .selection import Selection
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TableFit(Presentable):
+    """What `fit_table` made.
+
+    Attributes
+    ----------
+    model : sklearn.pipeline.Pipeline
+        It predicts from a raw frame.
+    report : AuditReport
+        Its figures on rows that did not train it.
+    selection : Selection
+        What was compared.
+    training_rows : int
+    columns : dict
+        The names of the ``target``, the ``groups`` and the ``weight``.
+    doubts : tuple of str
+        Columns that look like identifiers or give the target away. They are among the report's
+        notes too.
+    held_out : object or None
+        With the default learner, the held-out rows and the models that predicted them.
+    """
+
+    model: Any
+    report: AuditReport
+    selection: Selection
+    training_rows: int
+    columns: dict[str, Any]
+    doubts: tuple[str, ...] = ()
+    held_out: HeldOut | None = None
+
+    @property
+    def forecast(self) -> Forecast | None:
+        """The risk to expect in the next period or domain, if whole ones were held out."""
+        return getattr(self.model, "forecast_", None)
+
+    @property
+    def shuffled_report(self) -> AuditReport | None:
+        """Where whole environments were held out, the audit on shuffled rows of the others."""
+        return getattr(self.model, "shuffled_report_", None)
+
+    @property
+    def environments(self) -> pl.DataFrame | None:
+        """The ``rows`` and ``risk`` of each held-out ``environment``."""
+        return getattr(self.model, "environments_", None)
+
+    @cached_property
+    def importance(self) -> pl.DataFrame | None:
+        """As `TableAudit.importance`, on the held-out rows. Only the default learner has it."""
+        held_out = self.held_out
+        if held_out is None or not isinstance(held_out.X, pl.DataFrame):
+            return None
+        shape = held_out.predictions.shape
+        codes = np.arange(shape[1]) if len(shape) == 2 else None
+
+        def losses_of(frame: pl.DataFrame, rows: Indices) -> Floats:
+            scores = held_out.predict(frame, rows)
+            return smooth_losses(scores, held_out.target[rows], codes, held_out.measure)
+
+        parts = held_out.groups if held_out.environment is None else held_out.environment
+        return feature_importance(held_out.X, losses_of, parts, held_out.weights)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures as JSON types."""
+        figures = TableAudit(self.report, self.columns).to_dict()
+        figures["training_rows"] = self.training_rows
+        figures["selection"] = self.selection.to_dict()
+        figures["forecast"] = self.forecast and self.forecast.to_dict()
+        environments = self.environments
+        figures["environments"] = None if environments is None else environments.to_dicts()
+        figures["shuffled_rows"] = getattr(self.model, "shuffled_figures_", None)
+        return figures

@@ -1,0 +1,1 @@
+"""A fitted model: its members, corrections, decision, intervals and card."""

@@ -1,1 +1,0 @@
-"""Comparing candidate models on held-out rows, and refitting the choice."""

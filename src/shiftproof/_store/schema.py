@@ -1,0 +1,260 @@
+"""What a model file stores of each class. Nothing that is not listed here is written.
+
+The keys and the listed names are the file format, and never change. The code behind them may:
+correct ``location`` when a class moves or is renamed, and use ``renamed`` for an attribute.
+"""
+
+import pkgutil
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Saved:
+    """The stored form of one class.
+
+    Attributes
+    ----------
+    location : str
+        ``module:Class``.
+    parameters, fitted : str
+        The stored constructor arguments and fitted attributes, separated by spaces. No fitted
+        attribute may hold training rows, or a number for each of them.
+    renamed : dict
+        The name in the code, for each stored name that differs from it.
+    defaults : dict
+        The value of each stored name that earlier files lack.
+    """
+
+    location: str
+    parameters: str = ""
+    fitted: str = ""
+    renamed: dict[str, str] = field(default_factory=dict)
+    defaults: dict[str, Any] = field(default_factory=dict)
+
+    def find_class(self) -> Any:
+        return pkgutil.resolve_name(self.location)
+
+    def in_code(self, name: str) -> str:
+        """The argument or attribute that is stored as ``name``."""
+        return self.renamed.get(name, name)
+
+
+_FEATURES = "n_features_in_ feature_names_in_ per_exposure_"
+_WORST_CASE = "shift_ by_ groups_ group_losses_ worst_case_probabilities_"
+_KERNEL_FIT = "fitted_shift_ rank_ bracket_ stretch_ violation_"
+_LINEAR_OPTIONS = "shift by loss l1_ratio signs fit_intercept tol max_iter random_state"
+_LINEAR = (
+    f"coef_ intercept_ objective_ optimality_gap_ n_iter_ {_WORST_CASE} {_FEATURES} {_KERNEL_FIT}"
+)
+_LINEAR_CV = f"{_LINEAR} alpha_ alphas_ cv_risks_ validation_"
+_KERNEL_OPTIONS = "shift kernel by loss alpha max_rank fit_intercept tol max_iter random_state"
+# Only a kernel model stores training rows: it is made of its landmarks.
+_KERNEL_MODEL = f"kernel_ landmarks_ dual_coef_ {_LINEAR.removeprefix('coef_ ')}"
+_BOOSTING_OPTIONS = (
+    "shift by loss training n_estimators learning_rate num_leaves min_child_samples reg_lambda "
+    "categorical_features cv n_iter_no_change lightgbm_params n_jobs random_state"
+)
+_BOOSTING = (
+    f"booster_ intercept_ categories_ n_iter_ validation_risks_ notes_ {_WORST_CASE} {_FEATURES}"
+)
+
+_AUTO_OPTIONS = "shift by loss learners time_limit alpha cv encoder confidence n_jobs random_state"
+_AUTO = (
+    "blend_ shift_ by_ candidates_ forecast_ environment_risks_ notes_ figures_ shuffled_figures_ "
+    f"conformal_ drift_prior_ {_FEATURES}"
+)
+_META_OPTIONS = "estimator shift by loss n_rounds cv n_jobs random_state"
+_UPDATED = f"estimator_ corrections_ link_ drift_prior_ conformal_ update_ figures_ {_FEATURES}"
+
+SAVED = {
+    # Estimators
+    "RobustClassifier": Saved(
+        "shiftproof:RobustClassifier", f"{_LINEAR_OPTIONS} alpha warm_start", f"{_LINEAR} classes_"
+    ),
+    "RobustRegressor": Saved(
+        "shiftproof:RobustRegressor",
+        f"{_LINEAR_OPTIONS} alpha warm_start epsilon quantile power",
+        _LINEAR,
+    ),
+    "RobustClassifierCV": Saved(
+        "shiftproof:RobustClassifierCV",
+        f"{_LINEAR_OPTIONS} alphas cv n_jobs criterion",
+        f"{_LINEAR_CV} classes_",
+    ),
+    "RobustRegressorCV": Saved(
+        "shiftproof:RobustRegressorCV",
+        f"{_LINEAR_OPTIONS} alphas cv n_jobs epsilon quantile power",
+        _LINEAR_CV,
+    ),
+    "RobustKernelClassifier": Saved(
+        "shiftproof:RobustKernelClassifier", _KERNEL_OPTIONS, f"{_KERNEL_MODEL} classes_"
+    ),
+    "RobustKernelRegressor": Saved(
+        "shiftproof:RobustKernelRegressor",
+        f"{_KERNEL_OPTIONS} epsilon quantile power",
+        _KERNEL_MODEL,
+    ),
+    "RobustBoostingClassifier": Saved(
+        "shiftproof:RobustBoostingClassifier",
+        f"{_BOOSTING_OPTIONS} tune_offsets",
+        f"{_BOOSTING} classes_ temperature_",
+    ),
+    "RobustBoostingRegressor": Saved(
+        "shiftproof:RobustBoostingRegressor",
+        f"{_BOOSTING_OPTIONS} epsilon quantile power",
+        _BOOSTING,
+    ),
+    "RobustThresholdClassifier": Saved(
+        "shiftproof:RobustThresholdClassifier",
+        "estimator shift by cv n_jobs random_state",
+        f"estimator_ offsets_ classes_ {_WORST_CASE}",
+    ),
+    # The automatic estimators and their parts
+    "RobustAutoClassifier": Saved(
+        "shiftproof:RobustAutoClassifier",
+        f"{_AUTO_OPTIONS} cost pos_label",
+        f"{_AUTO} classes_ decision_",
+    ),
+    "RobustAutoRegressor": Saved("shiftproof:RobustAutoRegressor", _AUTO_OPTIONS, _AUTO),
+    "TablePipeline": Saved(
+        "shiftproof._fit.pipeline:TablePipeline",
+        "steps transform_input memory verbose",
+        "schema_ columns_",
+    ),
+    "Blend": Saved("shiftproof._model.blend:Blend", "encoding members weights calibration floor"),
+    "Encoding": Saved(
+        "shiftproof._estimators.encoding:Encoding", "for_linear for_trees categories in_time"
+    ),
+    "AdditiveModel": Saved(
+        "shiftproof._model.members:AdditiveModel", "link intercept terms ceiling slope"
+    ),
+    "OwnModel": Saved("shiftproof._model.members:OwnModel", "estimator classes"),
+    "FeatureRange": Saved("shiftproof._model.members:FeatureRange", "low high"),
+    "LinearTerm": Saved("shiftproof._model.members:LinearTerm", "limits coef"),
+    "KernelTerm": Saved("shiftproof._model.members:KernelTerm", "centres gamma coef"),
+    "TreeTerm": Saved("shiftproof._model.members:TreeTerm", "booster rounds"),
+    "Calibration": Saved("shiftproof._model.calibration:Calibration", "scale bias"),
+    "Decision": Saved("shiftproof._fit.decision:Decision", "costs offsets"),
+    "Candidate": Saved(
+        "shiftproof._fit.selection:Candidate",
+        "learner training offsets alpha ordinary_risk worst_case_risk group_risks "
+        "proper_risk weight",
+    ),
+    "Forecast": Saved(
+        "shiftproof:Forecast", "expected upper level environment environments horizon"
+    ),
+    "RobustMetaClassifier": Saved(
+        "shiftproof:RobustMetaClassifier",
+        _META_OPTIONS,
+        f"estimator_ offsets_ classes_ validation_risks_ per_exposure_ {_WORST_CASE}",
+    ),
+    "RobustMetaRegressor": Saved(
+        "shiftproof:RobustMetaRegressor",
+        _META_OPTIONS,
+        f"estimator_ validation_risks_ per_exposure_ {_WORST_CASE}",
+    ),
+    # Intervals and updates
+    "RobustConformal": Saved(
+        "shiftproof:RobustConformal",
+        "estimator shift by cv n_jobs random_state",
+        "estimator_ classes_ conformal_",
+    ),
+    "Conformal": Saved(
+        "shiftproof._model.intervals.calibration:Conformal",
+        "thresholds scale floor rows guarantee by_class by_group stretch",
+    ),
+    "Scale": Saved("shiftproof._model.intervals.scale:Scale", "unit encoding boosters"),
+    "DriftPrior": Saved(
+        "shiftproof._model.drift:DriftPrior", "level slope dispersion environments"
+    ),
+    "UpdatedClassifier": Saved(
+        "shiftproof:UpdatedClassifier", "", f"{_UPDATED} classes_ decision_"
+    ),
+    "UpdatedRegressor": Saved("shiftproof:UpdatedRegressor", "", _UPDATED),
+    "Correction": Saved("shiftproof._update.correction:Correction", "level slope encoding terms"),
+    "Update": Saved(
+        "shiftproof:Update",
+        "rows loss risk_before risk_after gain_interval error_before error_after changes "
+        "mean_before mean_after mean_observed prior_environments notes",
+    ),
+    # Shifts
+    "KL": Saved("shiftproof:KL", "radius"),
+    "ChiSquare": Saved("shiftproof:ChiSquare", "radius"),
+    "Hellinger": Saved("shiftproof:Hellinger", "radius"),
+    "ReverseKL": Saved("shiftproof:ReverseKL", "radius"),
+    "CVaR": Saved("shiftproof:CVaR", "fraction"),
+    "TotalVariation": Saved("shiftproof:TotalVariation", "radius"),
+    "WorstGroup": Saved("shiftproof:WorstGroup"),
+    "MMD": Saved(
+        "shiftproof:MMD",
+        "radius kernel support support_targets n_support domain rank max_rank rank_tol",
+        defaults={"rank_tol": 0.05},
+    ),
+    "Intersection": Saved("shiftproof:Intersection", "members"),
+    "ConvexHull": Saved("shiftproof:ConvexHull", "members"),
+    "MinkowskiSum": Saved("shiftproof:MinkowskiSum", "members"),
+    "Extremile": Saved("shiftproof:Extremile", "draws"),
+    "ExponentialSpectral": Saved("shiftproof:ExponentialSpectral", "aversion"),
+    "Spectral": Saved("shiftproof:Spectral", "spectrum"),
+    "MarginalCVaR": Saved("shiftproof:MarginalCVaR", "fraction columns cells lipschitz"),
+    "ConditionalCVaR": Saved("shiftproof:ConditionalCVaR", "fraction columns floor"),
+    "Wasserstein": Saved("shiftproof:Wasserstein", "radius order fixed"),
+    "KernelSmoothing": Saved("shiftproof:KernelSmoothing", "bandwidth fixed"),
+    "Sinkhorn": Saved("shiftproof:Sinkhorn", "radius blur fixed"),
+    "OutlierWasserstein": Saved("shiftproof:OutlierWasserstein", "radius outliers spread"),
+    "MOT": Saved("shiftproof:MOT", "radius move_cost reweight_cost order fixed"),
+    "Holistic": Saved("shiftproof:Holistic", "radius noise corruption outlier_noise fixed"),
+    "Composed": Saved("shiftproof:Composed", "move mix"),
+    "Trimmed": Saved("shiftproof:Trimmed", "fraction shift"),
+    "Bayesian": Saved("shiftproof:Bayesian", "shift model draws samples"),
+    "Satisficing": Saved("shiftproof:Satisficing", "limit shift"),
+    "Anchor": Saved("shiftproof:Anchor", "strength"),
+    # Kernels
+    "Gaussian": Saved("shiftproof:Gaussian", "bandwidth"),
+    "Laplacian": Saved("shiftproof:Laplacian", "bandwidth"),
+    "Matern": Saved("shiftproof:Matern", "bandwidth smoothness"),
+    "Linear": Saved("shiftproof:Linear"),
+    "Polynomial": Saved("shiftproof:Polynomial", "degree offset scale"),
+    "Sum": Saved("shiftproof._kernels.kernels:Sum", "left right"),
+    "Product": Saved("shiftproof._kernels.kernels:Product", "left right"),
+    "Scaled": Saved("shiftproof._kernels.kernels:Scaled", "kernel factor"),
+    # Tables
+    "TableEncoder": Saved(
+        "shiftproof:TableEncoder",
+        "output min_count sparse_output missing match_case warn",
+        f"codings_ unused_columns_ sparse_output_ {_FEATURES}",
+    ),
+    "NumberCoding": Saved(
+        "shiftproof._features.codings:NumberCoding", "column kind mean scale flags_gaps cycles"
+    ),
+    "TextCoding": Saved(
+        "shiftproof._features.codings:TextCoding",
+        "column categories rare_share flags_gaps match_case kind",
+    ),
+    "SparseCoding": Saved(
+        "shiftproof._features.codings:SparseCoding", "column indices scales kind"
+    ),
+    "Schema": Saved(
+        "shiftproof._tables.options:Schema",
+        "kinds names target groups missing decimal dates percent exposure match_case",
+    ),
+    # scikit-learn
+    "Pipeline": Saved(
+        "sklearn.pipeline:Pipeline",
+        "steps transform_input memory verbose",
+        "schema_ columns_ figures_ shuffled_figures_",
+    ),
+    "FrozenEstimator": Saved("sklearn.frozen:FrozenEstimator", "estimator"),
+    "LogisticRegression": Saved(
+        "sklearn.linear_model:LogisticRegression",
+        "penalty C l1_ratio dual tol fit_intercept intercept_scaling class_weight random_state "
+        "solver max_iter multi_class verbose warm_start n_jobs",
+        f"coef_ intercept_ classes_ n_iter_ {_FEATURES}",
+    ),
+    "StandardScaler": Saved(
+        "sklearn.preprocessing:StandardScaler",
+        "copy with_mean with_std",
+        f"mean_ var_ scale_ n_samples_seen_ {_FEATURES}",
+    ),
+}
