@@ -122,7 +122,7 @@ def audit(groups: tuple[str, ...], as_json: bool, details: bool, **options: Any)
     set a gate or ask for periods.
     """
     from .._commands.audit import audit_table
-    from .._report.table_audit import alarms
+    from .._monitor.wording.table_audit import alarms
 
     result = audit_table(group=groups, **options)
     if as_json:

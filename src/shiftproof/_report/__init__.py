@@ -6,25 +6,25 @@ from typing import TYPE_CHECKING, Any
 
 from .._audit.report import AuditReport
 from .._audit.tradeoff import Tradeoff
+from .._audit.wording.audit import audit_document
+from .._audit.wording.tradeoff import tradeoff_document
+from .._fit.fit_wording import fit_document
 from .._fit.selection import Selection
+from .._fit.selection_wording import selection_document
 from .._fit.table_fit import TableFit
 from .._monitor.backtest import Backtest
 from .._monitor.comparison import Comparison
 from .._monitor.decomposition import RiskChange
 from .._monitor.risk_estimate import RiskEstimate
 from .._monitor.table_audit import TableAudit
+from .._monitor.wording.backtest import backtest_document
+from .._monitor.wording.comparison import comparison_document
+from .._monitor.wording.risk_change import risk_change_document
+from .._monitor.wording.risk_estimate import risk_estimate_document
+from .._monitor.wording.table_audit import table_audit_document
+from .._render.document import Document
 from .._update.result import Update
-from .audit import audit_document
-from .backtest import backtest_document
-from .comparison import comparison_document
-from .document import Document
-from .fit import fit_document
-from .risk_change import risk_change_document
-from .risk_estimate import risk_estimate_document
-from .selection import selection_document
-from .table_audit import table_audit_document
-from .tradeoff import tradeoff_document
-from .update import update_document
+from .._update.wording import update_document
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,7 +51,7 @@ def describe(result: Any) -> Document:
 
 def to_text(result: Any, *, details: bool = False) -> str:
     """The verdict and main figures, and with ``details`` every table."""
-    from .text import render
+    from .._render.text import render
 
     return render(describe(result), details=details)
 
@@ -61,7 +61,7 @@ def to_page(
 ) -> str:
     """A self-contained HTML page, also written to ``path`` if that is given."""
     from .._atomic import atomic_write
-    from .page import render
+    from .._render.page import render
 
     page = render(describe(result), title)
     if path is not None:
@@ -74,7 +74,7 @@ def to_frame(result: Any) -> str:
     """The page in a frame, so that its styles stay out of a notebook's."""
     from html import escape
 
-    from .page import render
+    from .._render.page import render
 
     # In a frame, a link to a section would load the notebook itself.
     page = escape(render(describe(result), None, contents=False))
@@ -84,6 +84,6 @@ def to_frame(result: Any) -> str:
 
 def to_figure(result: Any) -> "Figure":
     """All the charts in one pyplot figure."""
-    from .drawing import stack
+    from .._render.figure import stack
 
     return stack([chart for part in describe(result).sections() for chart in part.charts])

@@ -5,17 +5,17 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from .._monitor.comparison import ColumnChange, Comparison
-from .._spelling import option
-from .._tables.derived_groups import short_name
-from .charts import change as charts
-from .charts.axes import paired_bars
+from ..._audit.wording.verdict import NEXT_STEP
+from ..._render.axes import paired_bars
+from ..._render.document import Chart, Document, Headline, Section, Table, Tone, Verdict
+from ..._render.words import joined, percent, quoted
+from ..._spelling import option
+from ..._tables.derived_groups import short_name
+from ..comparison import ColumnChange, Comparison
+from . import charts
 from .column_statistics import period_sections, statistics_sections
-from .document import Chart, Document, Headline, Section, Table, Tone, Verdict
 from .risk_change import change_headlines, change_sections, change_step, change_words, why
 from .risk_estimate import estimate_caution, estimate_headline
-from .verdict import NEXT_STEP
-from .wording import joined, percent, quoted
 
 _SHOWN = 10
 _BRIEF_ROWS = 5

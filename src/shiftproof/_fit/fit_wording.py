@@ -5,16 +5,16 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from .._fit.table_fit import TableFit
+from .._audit.wording.audit import audit_document, words_of
+from .._audit.wording.importance import importance_sections
+from .._audit.wording.verdict import HOW_BAD, HOW_GOOD, Advice, audit_verdict, how_good
 from .._model.forecast import Forecast
+from .._monitor.wording import charts
+from .._render.document import Chart, Document, Headline, Section, Table, Verdict
+from .._render.words import Words, quoted
 from .._text import counted
-from .audit import audit_document, words_of
-from .charts import change as charts
-from .document import Chart, Document, Headline, Section, Table, Verdict
-from .importance import importance_sections
-from .selection import selection_sections
-from .verdict import HOW_BAD, HOW_GOOD, Advice, audit_verdict, how_good
-from .wording import Words, quoted
+from .selection_wording import selection_sections
+from .table_fit import TableFit
 
 
 def fit_document(result: TableFit) -> Document:

@@ -7,16 +7,16 @@ from itertools import chain
 
 import polars as pl
 
-from .._audit.intervals import SMALL_GROUP
-from .._audit.report import AuditReport
-from .._spelling import option
-from .._text import counted
-from .document import Document, Headline, Section, Table
+from ..._render.document import Document, Headline, Section, Table
+from ..._render.words import Words, shift_text
+from ..._spelling import option
+from ..._text import counted
+from ..intervals import SMALL_GROUP
+from ..report import AuditReport
 from .mix import mix_sections
 from .predictions import prediction_sections
 from .verdict import audit_verdict, doing_nothing
 from .weak_spots import brief_weak_spots, group_sections, slice_sections
-from .wording import Words, shift_text
 
 
 def audit_document(

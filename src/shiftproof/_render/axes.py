@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._text import printable
-from ..wording import Words, shortened
+from .._text import printable
+from .words import Words, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

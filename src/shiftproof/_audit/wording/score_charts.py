@@ -5,11 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..._audit.diagnostics import Residuals, ScoreTable
-from ..._text import printable
-from ..._typing import Floats
-from ..wording import shortened
-from .axes import (
+from ..._render.axes import (
     BLUE,
     GREY,
     ORANGE,
@@ -22,6 +18,10 @@ from .axes import (
     number_axis,
     percent_axis,
 )
+from ..._render.words import shortened
+from ..._text import printable
+from ..._typing import Floats
+from ..diagnostics import Residuals, ScoreTable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

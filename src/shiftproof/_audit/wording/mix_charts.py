@@ -5,10 +5,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from ..._audit.report import AuditReport
-from ..._audit.tradeoff import Tradeoff
-from ..wording import Words
-from .axes import BLUE, GREY, ORANGE, PURPLE, RED, dot, legend, name_rows, percent_axis, risk_axis
+from ..._render.axes import (
+    BLUE,
+    GREY,
+    ORANGE,
+    PURPLE,
+    RED,
+    dot,
+    legend,
+    name_rows,
+    percent_axis,
+    risk_axis,
+)
+from ..._render.words import Words
+from ..report import AuditReport
+from ..tradeoff import Tradeoff
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

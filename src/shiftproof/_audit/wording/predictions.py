@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from .._audit.diagnostics import Residuals, ScoreTable
-from .._audit.report import AuditReport
-from .._data.labels import label_texts
-from .._typing import Floats
-from .charts import scores
-from .document import Chart, Section, Table
+from ..._data.labels import label_texts
+from ..._render.document import Chart, Section, Table
+from ..._render.words import Words, number, percent, quoted
+from ..._typing import Floats
+from ..diagnostics import Residuals, ScoreTable
+from ..report import AuditReport
+from . import score_charts
 from .verdict import Advice
-from .wording import Words, number, percent, quoted
 
 
 def prediction_sections(report: AuditReport, words: Words) -> Iterator[Section]:
@@ -41,22 +41,22 @@ def _ranking(table: ScoreTable, name: str) -> Section:
         Chart(
             f"ROC curve, area {table.auc:.3f}",
             f"The nearer the top left corner, the more {name} rows are found for few false alarms.",
-            partial(scores.roc, table),
+            partial(score_charts.roc, table),
         ),
         Chart(
             f"Precision and recall, area {table.average_precision:.3f}",
             f"The more {name} rows you want to find, the more of the flagged rows are wrong.",
-            partial(scores.precision_recall, table),
+            partial(score_charts.precision_recall, table),
         ),
         Chart(
             "Lift",
             f"How common {name} is in each tenth of the rows. A steep fall is a good ranking.",
-            partial(scores.lift, table),
+            partial(score_charts.lift, table),
         ),
         Chart(
             "Calibration",
             "On the dashed line, a probability of 20% comes true in 20% of the rows.",
-            partial(scores.calibration, table, "How often it came true"),
+            partial(score_charts.calibration, table, "How often it came true"),
         ),
     ]
     return Section(f"How well it finds {name}", findings, charts)
@@ -138,7 +138,11 @@ def _thresholds(report: AuditReport, table: ScoreTable, words: Words) -> Section
         "The cost of each threshold",
         "A lower threshold misses fewer rows and raises more false alarms.",
         partial(
-            scores.threshold_costs, thresholds, misses, alarms, words.title if priced else None
+            score_charts.threshold_costs,
+            thresholds,
+            misses,
+            alarms,
+            words.title if priced else None,
         ),
         wide=True,
     )
@@ -162,7 +166,7 @@ def _classes(report: AuditReport, shares: Floats) -> Section:
         Chart(
             "Which classes are confused",
             "Each line shows what one class is taken for, in percent. The diagonal is right.",
-            partial(scores.confusion, shares, names),
+            partial(score_charts.confusion, shares, names),
             height=max(1.4 + 0.24 * len(names), 2.8),
             wide=True,
         )
@@ -175,12 +179,12 @@ def _classes(report: AuditReport, shares: Floats) -> Section:
             Chart(
                 "ROC curve of each class",
                 f"Nearer the top left is better. The hardest class is {quoted(names[hardest])}.",
-                partial(scores.roc, found.scores[hardest], others=others),
+                partial(score_charts.roc, found.scores[hardest], others=others),
             ),
             Chart(
                 "Calibration",
                 "On the dashed line, a model that is 80% sure is right in 80% of the rows.",
-                partial(scores.calibration, found.confidence, "How often it was right"),
+                partial(score_charts.calibration, found.confidence, "How often it was right"),
             ),
         ]
     rows = []
@@ -209,12 +213,12 @@ def _residuals(residuals: Residuals) -> Section:
         Chart(
             "Truth against prediction",
             "Above the dashed line the model predicts too little, and below it too much.",
-            partial(scores.truth_by_prediction, residuals),
+            partial(score_charts.truth_by_prediction, residuals),
         ),
         Chart(
             "Residuals",
             "A narrow peak at zero is good. The most extreme 1% of the misses are left out.",
-            partial(scores.residual_histogram, residuals),
+            partial(score_charts.residual_histogram, residuals),
         ),
     ]
     return Section("How it misses", [finding], charts)

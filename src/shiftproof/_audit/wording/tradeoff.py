@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from .._audit.tradeoff import Tradeoff
-from .._text import counted
+from ..._render.document import Chart, Document, Headline, Section, Table, Verdict
+from ..._render.words import Words
+from ..._text import counted
+from ..tradeoff import Tradeoff
+from . import mix_charts
 from .audit import words_of
-from .charts import mix
-from .document import Chart, Document, Headline, Section, Table, Verdict
 from .verdict import NEXT_STEP
-from .wording import Words
 
 _MEANINGS = {
     "plain": "Trained on the rows as they come.",
@@ -38,7 +38,7 @@ def tradeoff_document(result: Tradeoff) -> Document:
     note = (
         "Lower is safer, and farther left is better if nothing changes. Numbers mark the setting."
     )
-    draw = partial(mix.frontier, result, words)
+    draw = partial(mix_charts.frontier, result, words)
     chart = Chart("Worst case against average", note, draw, 4.2, wide=True)
     header = ("Training", "No change", "Worst case", "Interval")
     note = "A robust model is named by the size of the change that it was trained against."

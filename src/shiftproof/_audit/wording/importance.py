@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .charts import scores
-from .document import Chart, Section, Table
-from .wording import joined, quoted, shortened
+from ..._render.document import Chart, Section, Table
+from ..._render.words import joined, quoted, shortened
+from . import score_charts
 
 _CHARTED = 12
 
@@ -40,7 +40,11 @@ def importance_sections(importance: pl.DataFrame | None, part: str) -> Iterator[
     if len(importance) > _CHARTED:
         note += f" These are the first {_CHARTED} of {len(importance):,} columns."
     draw = partial(
-        scores.importance, shown["column"].to_list(), shown["importance"].to_numpy(), parts, part
+        score_charts.importance,
+        shown["column"].to_list(),
+        shown["importance"].to_numpy(),
+        parts,
+        part,
     )
     chart = Chart("Importance of each column", note, draw, 1.1 + 0.27 * len(shown), wide=True)
     header = ["Column", "Importance"]

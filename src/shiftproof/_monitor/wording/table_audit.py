@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
-from .._monitor.backtest import BATCH
-from .._monitor.table_audit import TableAudit
-from .._spelling import option
-from .audit import audit_document, words_of
+from ..._audit.wording.audit import audit_document, words_of
+from ..._audit.wording.importance import importance_sections
+from ..._audit.wording.predictions import threshold_advice
+from ..._audit.wording.verdict import HOW_BAD, NEXT_STEP, Advice, audit_verdict, update_call
+from ..._render.document import Document, Section, Verdict
+from ..._render.words import Words
+from ..._spelling import option
+from ..backtest import BATCH
+from ..table_audit import TableAudit
 from .backtest import backtest_advice, backtest_document, backtest_outcome, limit_noun
-from .document import Document, Section, Verdict
-from .importance import importance_sections
-from .predictions import threshold_advice
-from .verdict import HOW_BAD, NEXT_STEP, Advice, audit_verdict, update_call
-from .wording import Words
 
 _TESTED = {
     "lower": "the lower end of the worst case's interval",

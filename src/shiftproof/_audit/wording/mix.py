@@ -6,12 +6,12 @@ from functools import partial
 
 import polars as pl
 
-from .._audit.report import AuditReport
-from .charts import mix
-from .charts.axes import paired_bars
-from .document import Chart, Section, Table
+from ..._render.axes import paired_bars
+from ..._render.document import Chart, Section, Table
+from ..._render.words import Words, percent
+from ..report import AuditReport
+from . import mix_charts
 from .verdict import doing_nothing, how_bad
-from .wording import Words, percent
 
 
 def mix_sections(report: AuditReport, words: Words) -> Iterator[Section]:
@@ -24,7 +24,7 @@ def mix_sections(report: AuditReport, words: Words) -> Iterator[Section]:
         charts.append(_shares(report))
     if report.shift.has_curve:
         note = "The flatter the curve, the less the model depends on the mix."
-        draw = partial(mix.growing_shift, report, words)
+        draw = partial(mix_charts.growing_shift, report, words)
         charts.append(Chart("If the change is smaller or larger", note, draw, wide=not charts))
         if report.limit is not None:
             findings.append(_breaking_point(report, report.limit, words))

@@ -5,10 +5,10 @@ from functools import partial
 
 import polars as pl
 
-from .._audit.report import AuditReport
-from .charts import mix
-from .document import Chart, Section, Table
-from .wording import Words, percent, quoted
+from ..._render.document import Chart, Section, Table
+from ..._render.words import Words, percent, quoted
+from ..report import AuditReport
+from . import mix_charts
 
 _MOST_CHARTED = 24
 _BRIEF_ROWS = 3
@@ -71,11 +71,11 @@ def group_sections(report: AuditReport, words: Words) -> Iterator[Section]:
     note = f"Each dot is a group's {words.noun}. The longer its bar, the less sure the figure."
     if many:
         note += f" These are the 15 of {len(ranked):,} groups that are most surely weak."
-    draw = partial(mix.group_risks, report, shown, words)
+    draw = partial(mix_charts.group_risks, report, shown, words)
     charts = [Chart(f"{words.title} of each group", note, draw, 1.1 + 0.25 * len(shown), wide=True)]
     if many:
         note = "Small groups scatter widely by chance. Triangles are weak beyond chance."
-        draw = partial(mix.all_groups, report, words)
+        draw = partial(mix_charts.all_groups, report, words)
         charts.append(Chart("All groups by size", note, draw, wide=True))
     tables = [_group_table(ranked, words), *_rates(report, words)]
     yield Section(f"Results by {words.parts()}", charts=charts, tables=tables)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from .._fit.selection import Candidate, Selection
 from .._losses import MEASURES
 from .._losses.measure import Given
-from .document import Document, Section, Table, Verdict
-from .wording import Words, joined, quoted
+from .._render.document import Document, Section, Table, Verdict
+from .._render.words import Words, joined, quoted
+from .selection import Candidate, Selection
 
 _MOST_GROUPS = 5
 _TRAININGS = {"robust": "trained against the worst mix", "reweighted": "with equal group weights"}

@@ -1,11 +1,11 @@
 """An update in words: what changed, and what that should gain."""
 
+from .._audit.wording.verdict import NEXT_STEP
 from .._losses import measure_named
+from .._render.document import Document, Headline, Section, Table, Tone, Verdict
+from .._render.words import Words, joined, number, percent
 from .._text import counted
-from .._update.result import Update
-from .document import Document, Headline, Section, Table, Tone, Verdict
-from .verdict import NEXT_STEP
-from .wording import Words, joined, number, percent
+from .result import Update
 
 
 def update_document(update: Update) -> Document:

@@ -6,13 +6,13 @@ from typing import Any
 
 import polars as pl
 
-from .._monitor.backtest import BATCH, Backtest
-from .._tables.derived_groups import short_name
-from .._text import counted
-from .charts import change as charts
-from .document import Chart, Document, Headline, Section, Table, Verdict
-from .verdict import NEXT_STEP, Advice, update_call
-from .wording import Words, number, percent, quoted
+from ..._audit.wording.verdict import NEXT_STEP, Advice, update_call
+from ..._render.document import Chart, Document, Headline, Section, Table, Verdict
+from ..._render.words import Words, number, percent, quoted
+from ..._tables.derived_groups import short_name
+from ..._text import counted
+from ..backtest import BATCH, Backtest
+from . import charts
 
 _EFFECTS = ("mix_effect", "within_effect", "unseen_effect")
 

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from .._text import printable
 from .document import Document
-from .drawing import svg
+from .figure import svg
 
 # Beyond this, a table helps nobody and slows the browser.
 _MOST_ROWS = 2000
@@ -30,7 +30,7 @@ def render(document: Document, title: str | None, *, contents: bool = True) -> s
 @cache
 def _template() -> Template:
     environment = Environment(
-        loader=PackageLoader("shiftproof", "_report"),
+        loader=PackageLoader("shiftproof", "_render"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -1,10 +1,10 @@
 """A risk that was estimated without labels, in words."""
 
-from .._monitor.risk_estimate import RiskEstimate
-from .._text import counted
-from .document import Document, Headline, Verdict
-from .verdict import NEXT_STEP
-from .wording import Words
+from ..._audit.wording.verdict import NEXT_STEP
+from ..._render.document import Document, Headline, Verdict
+from ..._render.words import Words
+from ..._text import counted
+from ..risk_estimate import RiskEstimate
 
 _SOURCES = {"confidence": "the model's confidence", "importance": "reweighted old rows"}
 

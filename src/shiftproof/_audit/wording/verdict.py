@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .._audit.report import AuditReport
-from .._spelling import as_typed
-from .._text import counted
-from .document import Tone, Verdict
-from .wording import Words, joined, number, percent, quoted, shortened
+from ..._render.document import Tone, Verdict
+from ..._render.words import Words, joined, number, percent, quoted, shortened
+from ..._spelling import as_typed
+from ..._text import counted
+from ..report import AuditReport
 
 HOW_GOOD = "How good"
 HOW_BAD = "How bad"

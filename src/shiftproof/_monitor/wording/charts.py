@@ -6,12 +6,7 @@ import numpy as np
 import polars as pl
 
 from ..._model.forecast import Forecast
-from ..._monitor.backtest import Backtest
-from ..._monitor.comparison import Distribution
-from ..._monitor.decomposition import RiskChange
-from ..._text import printable
-from ..wording import Words, shortened
-from .axes import (
+from ..._render.axes import (
     BLUE,
     GREY,
     ORANGE,
@@ -28,6 +23,11 @@ from .axes import (
     percent_axis,
     risk_axis,
 )
+from ..._render.words import Words, shortened
+from ..._text import printable
+from ..backtest import Backtest
+from ..comparison import Distribution
+from ..decomposition import RiskChange
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from .._text import aligned, printable
 from .document import Document, Section, Table
-from .wording import shortened
+from .words import shortened
 
 
 def render(document: Document, *, details: bool) -> str:

@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from .._monitor.comparison import Comparison
-from .charts import change as charts
-from .document import Chart, Section, Table
+from ..._render.document import Chart, Section, Table
+from ..comparison import Comparison
+from . import charts
 
 _HEADER = ("PSI", "Kolmogorov–Smirnov", "Jensen–Shannon")
 _NAMES = ("psi", "kolmogorov_smirnov", "jensen_shannon")

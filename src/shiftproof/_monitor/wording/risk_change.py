@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from .._monitor.decomposition import Region, RiskChange
-from .charts import change as charts
-from .document import Chart, Document, Headline, Section, Table, Tone, Verdict
-from .verdict import NEXT_STEP, update_call
-from .wording import Words, percent, shortened
+from ..._audit.wording.verdict import NEXT_STEP, update_call
+from ..._render.document import Chart, Document, Headline, Section, Table, Tone, Verdict
+from ..._render.words import Words, percent, shortened
+from ..decomposition import Region, RiskChange
+from . import charts
 
 
 def risk_change_document(change: RiskChange) -> Document:

@@ -1,1 +1,0 @@
-"""The charts. Each draws on the axes that it is given, and can be read without colour."""
