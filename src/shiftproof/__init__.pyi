@@ -27,7 +27,6 @@ from ._estimators.boosting.models import RobustBoostingClassifier as RobustBoost
 from ._estimators.boosting.models import RobustBoostingRegressor as RobustBoostingRegressor
 from ._estimators.learner import Learner as Learner
 from ._estimators.learner import Trial as Trial
-from ._estimators.linear.coefficients import coefficients as coefficients
 from ._estimators.linear.cv import RobustClassifierCV as RobustClassifierCV
 from ._estimators.linear.cv import RobustRegressorCV as RobustRegressorCV
 from ._estimators.linear.kernel_models import RobustKernelClassifier as RobustKernelClassifier
@@ -58,6 +57,7 @@ from ._kernels.two_sample import TwoSampleTest as TwoSampleTest
 from ._kernels.two_sample import mmd_test as mmd_test
 from ._losses.base import Expansion as Expansion
 from ._losses.base import Loss as Loss
+from ._model.coefficients import coefficients as coefficients
 from ._model.forecast import Forecast as Forecast
 from ._model.intervals.estimator import RobustConformal as RobustConformal
 from ._monitor.backtest import Backtest as Backtest

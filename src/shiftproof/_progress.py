@@ -43,3 +43,14 @@ def track(items: Iterable[Item], description: str, total: int | None = None) -> 
         for item in items:
             yield item
             advance()
+
+
+@contextmanager
+def no_progress() -> Iterator[None]:
+    """Show no bar for the work inside."""
+    acquired = _drawing.acquire(blocking=False)
+    try:
+        yield
+    finally:
+        if acquired:
+            _drawing.release()

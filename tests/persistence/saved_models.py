@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from shiftproof._fit.pipeline import TablePipeline
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -18,7 +19,6 @@ from sklearn.preprocessing import StandardScaler
 
 import shiftproof as sp
 from shiftproof._commands.table_model import remember_table
-from shiftproof._fit.pipeline import TablePipeline
 from shiftproof._tables.kinds import SPARSE
 from shiftproof._tables.options import Schema
 

@@ -13,10 +13,12 @@ from .._audit.audit import audit, weak_slices
 from .._audit.importance import feature_importance, smooth_losses
 from .._audit.outcomes import evaluate
 from .._audit.report import AuditReport
+from .._audit.terms import Terms
 from .._cluster.connection import connect
 from .._data.labels import sorted_union
 from .._data.periods import drift_note
 from .._data.periods import periods as periods_of
+from .._data.roles import Roles
 from .._errors import InputError
 from .._features.encoder import TableEncoder
 from .._losses import as_measure
@@ -34,16 +36,16 @@ from .._text import listing
 from .._typing import Floats, Indices
 from .._validation import check_choice
 from .audit_inputs import (
-    Request,
-    Rows,
-    exposure_column,
+    AuditRequest,
+    JudgedRows,
     features_of,
+    judged_columns,
     other_predictions,
     read_rows,
     units_of,
 )
 from .audit_monitor import monitor_by_model, monitor_rows, read_reference
-from .class_options import parse_costs, positive_label
+from .class_options import with_classes
 from .inputs import Data, Names, Reading, names, paths_of, read_options
 from .shared import check_by, check_report, check_shift, period_unit, with_group_names
 
@@ -155,26 +157,18 @@ def audit_table(
     >>> result.report.ordinary_risk, result.failed
     (0.25, True)
     """
-    request = Request(
+    request = AuditRequest(
         data=data,
-        target=target,
+        roles=Roles(target, names(group), time, unit, weight, exposure),
+        terms=Terms(
+            shift, by, "auto" if loss is None else as_measure(loss), cost, positive, confidence
+        ),
         model=model,
         against=against,
         prediction=prediction,
         probability=names(probability),
-        group=names(group),
-        by=by,
-        shift=shift,
-        loss=None if loss is None else as_measure(loss),
         task=task,
-        cost=cost,
-        positive=positive,
-        weight=weight,
-        exposure=exposure,
-        unit=unit,
         labels=names(labels),
-        confidence=confidence,
-        time=time,
         periods=periods,
         baseline=names(baseline),
         fail_above=fail_above,
@@ -213,16 +207,16 @@ def audit_table(
     return result
 
 
-def _check(request: Request, gate: str | None, *, has_reference: bool) -> None:
+def _check(request: AuditRequest, gate: str | None, *, has_reference: bool) -> None:
     """Refuse what can be refused before reading anything."""
-    check_shift(request.shift)
-    period_unit(request.periods, request.time)
+    check_shift(request.terms.shift)
+    period_unit(request.periods, request.roles.time)
     if request.task is not None:
         check_choice(request.task, "task", ("classification", "regression"))
     if gate and request.fail_above is None:
         limit = option("fail_above")
         raise InputError(f"{option('gate')} chooses what {limit} tests. Pass {limit} too.")
-    if request.baseline and (has_reference or not (request.time or request.periods)):
+    if request.baseline and (has_reference or not (request.roles.time or request.periods)):
         raise InputError(
             f"{option('baseline')} names periods of {option('time')} or {option('periods')}, "
             f"without {option('reference')}."
@@ -230,12 +224,12 @@ def _check(request: Request, gate: str | None, *, has_reference: bool) -> None:
 
 
 def _check_sequential(
-    request: Request, path: PathLike, *, monitor: bool, scheduler: str | None
+    request: AuditRequest, path: PathLike, *, monitor: bool, scheduler: str | None
 ) -> None:
     if not paths_of(path) or path == "-":
         raise InputError(f"{option('sequential')} keeps its test in a file. Name one.")
     others = {
-        option("time"): request.time,
+        option("time"): request.roles.time,
         option("periods"): request.periods,
         option("scheduler"): scheduler,
         option("monitor", False): not monitor,
@@ -245,7 +239,7 @@ def _check_sequential(
 
 
 def _audit_in_memory(
-    request: Request, earlier: Any, sequential: PathLike | None, *, monitor: bool
+    request: AuditRequest, earlier: Any, sequential: PathLike | None, *, monitor: bool
 ) -> TableAudit:
     reference = None
     saved_columns: dict[str, Any] = {}
@@ -253,57 +247,53 @@ def _audit_in_memory(
         reference, saved_columns = read_reference(earlier)
         request = _inherit(request, reference, saved_columns)
     rows = read_rows(request, reference)
-    schema = rows.data.schema
-    _check_groups(request.by, schema.groups, saved_columns.get("groups"))
+    _check_groups(request.terms.by, rows.data.roles.groups, saved_columns.get("groups"))
     report, history = _judge(request, rows, reference)
     by_period = history is not None
     if reference is not None and not by_period:
         history = monitor_rows(reference, request, rows, sequential)
     elif monitor and not by_period:
         history = monitor_by_model(request, rows, sequential)
-    columns = {"target": schema.target, "groups": schema.groups, "weight": request.weight}
-    if exposure := exposure_column(request, rows.model):
-        columns["exposure"] = exposure
-    if request.unit is not None:
-        columns["unit"] = request.unit
     return TableAudit(
         report,
-        columns,
+        judged_columns(request, rows.model, rows.data.roles),
         history,
         monitored=reference is not None or (history is not None and not by_period),
-        environment="period" if request.time or request.periods else report.group_name or "group",
+        environment="period"
+        if request.roles.time or request.periods
+        else report.group_name or "group",
         measure_importance=partial(_importance, request, rows, report.measure),
     )
 
 
-def _inherit(request: Request, reference: Reference, columns: dict[str, Any]) -> Request:
+def _inherit(request: AuditRequest, reference: Reference, columns: dict[str, Any]) -> AuditRequest:
     """Take the settings of the reference, so that the batch is judged as it was."""
     if reference.measure.is_given:
         raise InputError("The reference has a loss of its own. Use sp.monitor with losses=.")
     loss = ZeroOne() if reference.measure.reads == "labels" else reference.measure  # without costs
     conflicts = {
-        "shift": request.shift != "auto" and as_shift(request.shift) != reference.shift,
-        "by": request.by not in ("auto", reference.by),
+        "shift": request.terms.shift != "auto" and as_shift(request.terms.shift) != reference.shift,
+        "by": request.terms.by not in ("auto", reference.by),
         "loss": request.loss not in (None, loss),
-        "cost": bool(request.cost),
+        "cost": bool(request.terms.cost),
     }
-    if given := [option(name) for name, differs in conflicts.items() if differs]:
+    if others := [option(name) for name, differs in conflicts.items() if differs]:
         raise InputError(
             f"The reference measured {reference.loss} under {reference.shift} by {reference.by}, "
-            f"and a batch is judged alike. Leave out {' and '.join(given)}, or save a new "
+            f"and a batch is judged alike. Leave out {' and '.join(others)}, or save a new "
             "reference."
         )
-    return replace(
-        request,
-        target=request.target or columns.get("target"),
-        group=request.group or tuple(columns.get("groups", ())),
-        weight=request.weight or columns.get("weight"),
-        exposure=request.exposure or columns.get("exposure"),
-        unit=request.unit or columns.get("unit"),
-        shift=reference.shift,
-        by=reference.by,
-        loss=loss,
+    given = request.roles
+    roles = replace(
+        given,
+        target=given.target or columns.get("target"),
+        groups=given.groups or tuple(columns.get("groups", ())),
+        weight=given.weight or columns.get("weight"),
+        exposure=given.exposure or columns.get("exposure"),
+        unit=given.unit or columns.get("unit"),
     )
+    terms = replace(request.terms, shift=reference.shift, by=reference.by, loss=loss)
+    return replace(request, roles=roles, terms=terms)
 
 
 def _check_groups(by: str, groups: Sequence[str], before: Sequence[str] | None) -> None:
@@ -320,25 +310,26 @@ def _check_groups(by: str, groups: Sequence[str], before: Sequence[str] | None) 
 
 
 def _judge(
-    request: Request, rows: Rows, reference: Reference | None
+    request: AuditRequest, rows: JudgedRows, reference: Reference | None
 ) -> tuple[AuditReport, Backtest | None]:
     """Audit the rows, and backtest them if periods were asked for."""
     data = rows.data
     loss = request.loss or as_measure("auto", classification=data.classification)
     named = (data.target, rows.predicted, rows.labels) if data.classification else ()
     classes = sorted_union(*(part.tolist() for part in named if part is not None)).tolist()
-    cost = reference.costs if reference else parse_costs(request.cost, classes)
+    terms = with_classes(request.terms, classes)
+    cost = reference.costs if reference else terms.cost
     units = units_of(request, rows)
     shared: dict[str, Any] = {
         "sample_group": data.groups,
         "labels": rows.labels,
         "sample_weight": rows.weights,
         "sample_unit": units,
-        "confidence": request.confidence,
+        "confidence": request.terms.confidence,
     }
     settings: dict[str, Any] = {
-        "shift": request.shift,
-        "by": request.by,
+        "shift": request.terms.shift,
+        "by": request.terms.by,
         "loss": loss,
         "cost": cost,
     }
@@ -346,7 +337,7 @@ def _judge(
         data.target,
         rows.predicted,
         probabilities=rows.probabilities,
-        pos_label=positive_label(request.positive, classes),
+        pos_label=terms.pos_label,
         limit=request.fail_above,
         X=_points(request, rows) if request.shift_needs_features else None,
         against=other_predictions(request, rows, loss),
@@ -355,16 +346,16 @@ def _judge(
     )
     predicted = rows.judged(loss)
     judged = evaluate(data.target, predicted, loss=loss, labels=rows.labels, cost=cost)
-    report = with_group_names(report, data.schema.groups)
+    report = with_group_names(report, data.roles.groups)
     columns = _slice_columns(request, rows)
-    slices = weak_slices(columns, judged, rows.weights, request.confidence, units)
+    slices = weak_slices(columns, judged, rows.weights, request.terms.confidence, units)
     report = replace(report, slices=slices)
-    if request.time or request.periods:
+    if request.roles.time or request.periods:
         return report, backtest(
             data.target,
             predicted,
             len(data) if data.time is None else data.time,
-            every=period_unit(request.periods, request.time),
+            every=period_unit(request.periods, request.roles.time),
             reference=reference or list(request.baseline) or None,
             **shared,
             **({} if reference else settings),
@@ -378,27 +369,27 @@ def _judge(
     return report, None
 
 
-def _slice_columns(request: Request, rows: Rows) -> pl.DataFrame:
+def _slice_columns(request: AuditRequest, rows: JudgedRows) -> pl.DataFrame:
     """The columns in which slices are sought: the model's inputs, and those of the groups."""
     features = features_of(request, rows)
     if rows.model is not None and rows.model.features:
         features = rows.model.inputs(rows.frame)
     columns = rows.frame.columns
-    sources = (name for group in rows.data.schema.groups for name in source_columns(columns, group))
-    grouping = set(match_columns(columns, sources).values()) - {rows.data.schema.target}
+    sources = (name for group in rows.data.roles.groups for name in source_columns(columns, group))
+    grouping = set(match_columns(columns, sources).values()) - {rows.data.roles.target}
     return rows.frame[[name for name in columns if name in grouping or name in features.columns]]
 
 
-def _importance(request: Request, rows: Rows, measure: Measure) -> pl.DataFrame | None:
+def _importance(request: AuditRequest, rows: JudgedRows, measure: Measure) -> pl.DataFrame | None:
     """What the model relies on, over all rows and in each period or group."""
     model = rows.model
     data = rows.data
     if model is None:
         return None
     environments: Any = data.groups
-    if request.time or request.periods:
+    if request.roles.time or request.periods:
         time = len(data) if data.time is None else data.time
-        environments = periods_of(time, every=period_unit(request.periods, request.time))
+        environments = periods_of(time, every=period_unit(request.periods, request.roles.time))
 
     def losses_of(frame: pl.DataFrame, places: Indices) -> Floats:
         return smooth_losses(model.scores(frame), data.target[places], model.classes, measure)
@@ -407,14 +398,14 @@ def _importance(request: Request, rows: Rows, measure: Measure) -> pl.DataFrame 
     return feature_importance(features, losses_of, environments, rows.weights)
 
 
-def _points(request: Request, rows: Rows) -> Any:
+def _points(request: AuditRequest, rows: JudgedRows) -> Any:
     """The features as the shift takes them, without the columns that hold the model's output."""
     features = features_of(request, rows)
     if not features.width:
         raise InputError(
-            f"{option('shift', str(request.shift))} compares rows by their features, and the "
+            f"{option('shift', str(request.terms.shift))} compares rows by their features, and the "
             "table has none."
         )
-    if as_shift(request.shift).reads_table:
+    if as_shift(request.terms.shift).reads_table:
         return _slice_columns(request, rows)
     return TableEncoder(output="linear").fit_transform(features)

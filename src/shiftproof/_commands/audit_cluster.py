@@ -1,5 +1,6 @@
 """Audit Parquet files on a Dask cluster."""
 
+from dataclasses import replace
 from typing import Any
 
 from .._audit.audit import audit
@@ -16,19 +17,19 @@ from .._spelling import option
 from .._tables.options import log
 from .._tables.parse.parquet import Piece
 from .._tables.partitions import PieceReader, open_partitions, survey_table
-from .audit_inputs import Request, exposure_column, find_subject, listed_classes, predictions_of
-from .class_options import parse_costs, positive_label
+from .audit_inputs import AuditRequest, find_subject, judged_columns, listed_classes, predictions_of
+from .class_options import with_classes
 from .inputs import files_for_cluster
 from .shared import check_by, refuse, with_group_names
 from .table_model import TableModel
 
 
-def audit_on_cluster(request: Request, *, has_reference: bool, monitor: bool) -> TableAudit:
+def audit_on_cluster(request: AuditRequest, *, has_reference: bool, monitor: bool) -> TableAudit:
     """Predict and tally on the cluster that is connected."""
     refuse(
         {
-            option("time"): request.time,
-            option("unit"): request.unit,
+            option("time"): request.roles.time,
+            option("unit"): request.roles.unit,
             option("periods"): request.periods,
             option("against"): request.against is not None,
             option("reference"): has_reference,
@@ -38,11 +39,11 @@ def audit_on_cluster(request: Request, *, has_reference: bool, monitor: bool) ->
     table = open_partitions(
         survey_table(files_for_cluster(request.data), request.reading, subject.like),
         subject.columns,
-        cut_numbers=bool(request.group),
+        cut_numbers=bool(request.roles.groups),
         task=subject.task,
         classes=subject.classes,
     )
-    check_by(request.by, has_groups=bool(table.groups))
+    check_by(request.terms.by, has_groups=bool(table.groups))
     classes = subject.classes or table.classes or []
     # All pieces must agree on the classes, which one alone may lack.
     labels = subject.classes
@@ -58,20 +59,10 @@ def audit_on_cluster(request: Request, *, has_reference: bool, monitor: bool) ->
         table.pieces,
         nbytes=table.rows * 8 * (8 + len(classes)),
     )
-    report = audit(
-        **as_arrays(parts),
-        labels=labels,
-        shift=request.shift,
-        by=request.by,
-        loss=request.loss or as_measure("auto", classification=bool(classes)),
-        cost=parse_costs(request.cost, classes),
-        pos_label=positive_label(request.positive, classes),
-        limit=request.fail_above,
-        confidence=request.confidence,
-    )
-    columns = {"target": table.roles.target, "groups": table.groups, "weight": request.weight}
-    if exposure := exposure_column(request, subject.model):
-        columns["exposure"] = exposure
+    loss = request.loss or as_measure("auto", classification=bool(classes))
+    terms = replace(with_classes(request.terms, classes), loss=loss)
+    report = audit(**as_arrays(parts), labels=labels, limit=request.fail_above, **vars(terms))
+    columns = judged_columns(request, subject.model, replace(table.roles, groups=table.groups))
     history = None
     if monitor and subject.model is not None:
         history = _monitor(subject.model, report, columns)
@@ -84,10 +75,10 @@ def _monitor(model: TableModel, report: AuditReport, columns: dict[str, Any]) ->
     try:
         if (reference := own_reference(model.estimator)) is None:
             return None
-        trained = getattr(model.estimator, "columns_", columns)
-        if (trained["weight"] is None) != (columns["weight"] is None):
+        from_table = model.roles.target is not None
+        if from_table and (model.roles.weight is None) != (columns["weight"] is None):
             raise InputError(f"Its own figures were taken with another {option('weight')}.")
-        own_groups = tuple(model.schema.groups)
+        own_groups = tuple(model.roles.groups)
         has_groups = bool(own_groups) and tuple(columns["groups"]) == own_groups
         return monitor_report(reference, report, has_groups=has_groups)
     except InputError as error:
@@ -96,7 +87,7 @@ def _monitor(model: TableModel, report: AuditReport, columns: dict[str, Any]) ->
 
 
 def _arrays(
-    request: Request, model: TableModel | None, read: PieceReader, piece: Piece
+    request: AuditRequest, model: TableModel | None, read: PieceReader, piece: Piece
 ) -> dict[str, Any]:
     table, data = read(piece)
     if not len(data):

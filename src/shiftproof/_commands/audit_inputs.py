@@ -1,6 +1,6 @@
 """From the options of `audit_table` to the rows and predictions that are judged."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,53 +9,50 @@ import numpy as np
 import polars as pl
 
 from .._audit.outcomes import check_probabilities
+from .._audit.terms import Terms
 from .._data.alignment import column_classes
 from .._data.exposure import as_rates, per_unit
 from .._data.labels import is_continuous
+from .._data.roles import Roles
 from .._errors import InputError
+from .._losses import as_measure
 from .._losses.measure import Measure
 from .._monitor.reference import Reference
-from .._shifts.base import Shift
 from .._shifts.text import as_shift
 from .._spelling import option
 from .._tables.cells import TRUTH, recognise
-from .._tables.dataset import ColumnFlags, Dataset, labels_of, unit_column
+from .._tables.dataset import Dataset, labels_of, unit_column
 from .._tables.derived_groups import make_grouped_dataset
 from .._tables.names import find_column, match_columns
 from .._tables.options import ReadOptions, Schema
 from .._text import listing
 from .._typing import Floats, Labels
-from .inputs import Data, Names, complete, numbers_in, read
+from .inputs import Data, complete, numbers_in, read
 from .table_model import TableModel, as_table_model
 
 
 @dataclass(frozen=True)
-class Request:
+class AuditRequest:
     """The options of `audit_table` that say what to judge, and how."""
 
     data: Data
-    target: str | None
+    roles: Roles
+    terms: Terms
     model: Any
     against: Any
     prediction: str | None
     probability: tuple[str, ...]
-    group: tuple[str, ...]
-    by: str
-    shift: Shift | str
-    loss: Measure | None
     task: str | None
-    cost: Mapping[Any, float] | Names
-    positive: Any
-    weight: str | None
-    exposure: str | None
-    unit: str | None
     labels: tuple[str, ...]
-    confidence: float
-    time: str | None
     periods: str | int | None
     baseline: tuple[str, ...]
     fail_above: float | None
     reading: ReadOptions
+
+    @property
+    def loss(self) -> Measure | None:
+        """The loss, if one was named."""
+        return None if self.terms.loss == "auto" else as_measure(self.terms.loss)
 
     @property
     def shift_needs_features(self) -> bool:
@@ -68,7 +65,7 @@ class Subject:
     """The model if one is named, and the columns, task and classes that then follow."""
 
     model: TableModel | None
-    columns: ColumnFlags
+    columns: Roles
     task: str | None
     classes: list[Any] | None
 
@@ -78,7 +75,7 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Rows:
+class JudgedRows:
     """The rows to judge. ``labels`` names the columns of ``probabilities``."""
 
     data: Dataset
@@ -97,7 +94,7 @@ class Rows:
         return self.predicted
 
 
-def read_rows(request: Request, reference: Reference | None) -> Rows:
+def read_rows(request: AuditRequest, reference: Reference | None) -> JudgedRows:
     """Read the table, and predict or take the named columns."""
     classes = reference.classes if reference else None
     subject = find_subject(request, classes)
@@ -106,7 +103,7 @@ def read_rows(request: Request, reference: Reference | None) -> Rows:
     data = make_grouped_dataset(
         table,
         subject.columns,
-        cut_numbers=bool(request.group) and reference is None,
+        cut_numbers=bool(request.roles.groups) and reference is None,
         task=subject.task,
         classes=subject.classes,
         match_case=request.reading.match_case,
@@ -114,7 +111,7 @@ def read_rows(request: Request, reference: Reference | None) -> Rows:
     return predictions_of(request, subject.model, table.frame[data.rows], data, subject.classes)
 
 
-def _needed(request: Request, subject: Subject) -> list[str] | None:
+def _needed(request: AuditRequest, subject: Subject) -> list[str] | None:
     """The columns to judge by, beside the model's own, or ``None`` if all are needed."""
     if request.shift_needs_features or (subject.model is not None and not subject.model.features):
         return None
@@ -123,27 +120,35 @@ def _needed(request: Request, subject: Subject) -> list[str] | None:
         columns.target,
         columns.time,
         request.prediction,
-        request.weight,
+        request.roles.weight,
         request.against,
         exposure_column(request, subject.model),
     ]
     return [n for n in (*named, *columns.groups, *request.probability) if isinstance(n, str)]
 
 
-def units_of(request: Request, rows: Rows) -> pl.Series | None:
+def judged_columns(request: AuditRequest, model: TableModel | None, found: Roles) -> dict[str, Any]:
+    """The names of the columns that the audit used. ``found`` has the target and the groups."""
+    exposure = exposure_column(request, model)
+    return replace(
+        request.roles, target=found.target, groups=found.groups, exposure=exposure
+    ).to_dict()
+
+
+def units_of(request: AuditRequest, rows: JudgedRows) -> pl.Series | None:
     """The column that names the units."""
-    return None if request.unit is None else unit_column(rows.frame, request.unit)
+    return None if request.roles.unit is None else unit_column(rows.frame, request.roles.unit)
 
 
-def find_subject(request: Request, classes: list[Any] | None = None) -> Subject:
+def find_subject(request: AuditRequest, classes: list[Any] | None = None) -> Subject:
     """Load the model if one is named, and settle the columns, the task and the classes."""
     if (request.model is not None) == bool(request.prediction or request.probability):
         raise InputError(f"Say what to judge: either {option('model')} or {option('prediction')}.")
     model = None
     if request.model is not None:
-        model = as_table_model(request.model).with_exposure(request.exposure)
-    task = request.task or (request.exposure and "regression")
-    if request.loss or request.probability or request.cost:
+        model = as_table_model(request.model).with_exposure(request.roles.exposure)
+    task = request.task or (request.roles.exposure and "regression")
+    if request.loss or request.probability or request.terms.cost:
         by_loss = request.loss is None or request.loss.for_classes
         task = task or ("classification" if by_loss else "regression")
     if model is not None:
@@ -158,22 +163,26 @@ def find_subject(request: Request, classes: list[Any] | None = None) -> Subject:
         if model is not None:
             raise InputError(f"The model knows its classes. Leave out {option('labels')}.")
         task = "classification"
-    trained = model.schema if model else Schema()
-    columns = ColumnFlags(
-        request.target or trained.target, request.group or trained.groups, time=request.time
+    trained = model.roles if model else Roles()
+    columns = Roles(
+        request.roles.target or trained.target,
+        request.roles.groups or trained.groups,
+        time=request.roles.time,
     )
     return Subject(model, columns, task, classes)
 
 
 def predictions_of(
-    request: Request,
+    request: AuditRequest,
     model: TableModel | None,
     frame: pl.DataFrame,
     data: Dataset,
     classes: list[Any] | None,
-) -> Rows:
+) -> JudgedRows:
     """The rows of ``data`` with their predictions and weights. ``frame`` has all their columns."""
-    weights = numbers_in(frame, request.weight, option("weight")) if request.weight else None
+    weights = (
+        numbers_in(frame, request.roles.weight, option("weight")) if request.roles.weight else None
+    )
     if model is not None:
         rows = _from_model(model, data, frame, weights)
     else:
@@ -191,12 +200,12 @@ def predictions_of(
     )
 
 
-def exposure_column(request: Request, model: TableModel | None) -> str | None:
+def exposure_column(request: AuditRequest, model: TableModel | None) -> str | None:
     """The column of exposure: the one that was named, or else the model's."""
-    return request.exposure or (None if model is None else model.schema.exposure)
+    return request.roles.exposure or (None if model is None else model.roles.exposure)
 
 
-def other_predictions(request: Request, rows: Rows, loss: Measure) -> Labels | None:
+def other_predictions(request: AuditRequest, rows: JudgedRows, loss: Measure) -> Labels | None:
     """The predictions of ``against``, which is a model, its file, or a column."""
     if request.against is None:
         return None
@@ -204,13 +213,13 @@ def other_predictions(request: Request, rows: Rows, loss: Measure) -> Labels | N
     return predicted if rows.exposure is None else per_unit(predicted, rows.exposure, "against")
 
 
-def _other_totals(request: Request, rows: Rows, loss: Measure) -> Labels | None:
+def _other_totals(request: AuditRequest, rows: JudgedRows, loss: Measure) -> Labels | None:
     if column := _other_column(request, rows):
         if _has_fractions(rows.frame[column]) and rows.data.classification:
             return check_probabilities(numbers_in(rows.frame, column, option("against")), column)
         other = replace(request, prediction=column, probability=())
         return _from_columns(other, rows.data, rows.frame, None, None).judged(loss)
-    model = as_table_model(request.against).with_exposure(request.exposure)
+    model = as_table_model(request.against).with_exposure(request.roles.exposure)
     if (model.classes is not None) != rows.data.classification:
         raise InputError(f"The model of {option('against')} is for another task. Pass a like one.")
     if loss.reads == "probabilities" and not model.has_probabilities:
@@ -218,21 +227,21 @@ def _other_totals(request: Request, rows: Rows, loss: Measure) -> Labels | None:
     return _from_model(model, rows.data, rows.frame, None).judged(loss)
 
 
-def features_of(request: Request, rows: Rows) -> pl.DataFrame:
+def features_of(request: AuditRequest, rows: JudgedRows) -> pl.DataFrame:
     """The columns that describe a row: not a model's output, a weight or a unit."""
     features = rows.data.features
     outputs = [
         request.prediction,
-        request.weight,
-        request.exposure,
-        request.unit,
+        request.roles.weight,
+        request.roles.exposure,
+        request.roles.unit,
         _other_column(request, rows),
         *request.probability,
     ]
     return features.drop(match_columns(features.columns, filter(None, outputs)).values())
 
 
-def _other_column(request: Request, rows: Rows) -> str | None:
+def _other_column(request: AuditRequest, rows: JudgedRows) -> str | None:
     """The column that ``against`` names, if it names no file."""
     name = request.against
     if not isinstance(name, str) or Path(name).exists():
@@ -242,20 +251,20 @@ def _other_column(request: Request, rows: Rows) -> str | None:
 
 def _from_model(
     model: TableModel, data: Dataset, frame: pl.DataFrame, weights: Floats | None
-) -> Rows:
+) -> JudgedRows:
     # A model without column names takes the columns that have no other role.
     features = frame if model.features else data.features
     table = model.predict_proba(features) if model.has_probabilities else None
-    return Rows(data, model.predict(features), table, model.classes, weights, frame, model)
+    return JudgedRows(data, model.predict(features), table, model.classes, weights, frame, model)
 
 
 def _from_columns(
-    request: Request,
+    request: AuditRequest,
     data: Dataset,
     frame: pl.DataFrame,
     classes: list[Any] | None,
     weights: Floats | None,
-) -> Rows:
+) -> JudgedRows:
     scores = request.probability
     predicted = None
     if request.prediction and request.loss and request.loss.reads == "probabilities" and not scores:
@@ -270,10 +279,12 @@ def _from_columns(
         present = classes or sorted(set(data.target.tolist()))
         classes = listed_classes(replace(request, probability=scores), frame, present) or classes
     labels = None if classes is None else np.array(classes, dtype=object)
-    return Rows(data, predicted, table, labels, weights, frame)
+    return JudgedRows(data, predicted, table, labels, weights, frame)
 
 
-def listed_classes(request: Request, frame: pl.DataFrame, present: list[Any]) -> list[Any] | None:
+def listed_classes(
+    request: AuditRequest, frame: pl.DataFrame, present: list[Any]
+) -> list[Any] | None:
     """All classes in the order of the probabilities, if ``labels`` or the columns' names say."""
     listed = _typed_like(request.labels, present) if request.labels else None
     if not request.probability:
@@ -297,7 +308,7 @@ def _typed_like(texts: Sequence[str], present: list[Any]) -> list[Any]:
         ) from None
 
 
-def _predicted_labels(frame: pl.DataFrame, request: Request, data: Dataset) -> Labels:
+def _predicted_labels(frame: pl.DataFrame, request: AuditRequest, data: Dataset) -> Labels:
     column = frame[find_column(frame.columns, str(request.prediction), option("prediction"))]
     if _has_fractions(column):
         raise InputError(

@@ -21,7 +21,7 @@ from .._monitor.table_audit import TableAudit
 from .._spelling import option
 from .._tables.locate import PathLike
 from .._tables.options import log
-from .audit_inputs import Request, Rows, units_of
+from .audit_inputs import AuditRequest, JudgedRows, units_of
 from .inputs import numbers_in, paths_of
 from .table_model import as_table_model
 
@@ -36,8 +36,7 @@ def read_reference(earlier: Any) -> tuple[Reference, dict[str, Any]]:
     if hasattr(earlier, "predict") or (is_file and _is_model_file(earlier)):
         model = as_table_model(earlier)
         reference = as_reference(model.estimator)
-        columns = {name: getattr(model.schema, name) for name in ("target", "groups", "exposure")}
-        columns |= getattr(model.estimator, "columns_", {})
+        columns = model.roles.to_dict()
     else:
         saved = read_saved(earlier) if is_file else earlier
         reference = as_reference(saved, str(earlier) if is_file else None)
@@ -50,7 +49,9 @@ def _is_model_file(path: PathLike) -> bool:
     return Path(path).is_file() and zipfile.is_zipfile(path)  # a pipe can be read only once
 
 
-def monitor_by_model(request: Request, rows: Rows, state: PathLike | None) -> Backtest | None:
+def monitor_by_model(
+    request: AuditRequest, rows: JudgedRows, state: PathLike | None
+) -> Backtest | None:
     """Judge the rows as the model's own figures were judged, whatever the audit's options are."""
     try:
         reference = None if rows.model is None else own_reference(rows.model.estimator)
@@ -68,23 +69,23 @@ def monitor_by_model(request: Request, rows: Rows, state: PathLike | None) -> Ba
     return None
 
 
-def _as_in_training(request: Request, rows: Rows) -> Rows:
+def _as_in_training(request: AuditRequest, rows: JudgedRows) -> JudgedRows:
     """The rows with the weights of the model's fit, and without any groups but its own."""
     model = rows.model
     assert model is not None
-    if tuple(rows.data.schema.groups) != tuple(model.schema.groups):
+    if tuple(rows.data.roles.groups) != tuple(model.roles.groups):
         rows = replace(rows, data=replace(rows.data, groups=None))
-    columns = getattr(model.estimator, "columns_", None)
-    if columns is None or (columns["weight"] is None) == (request.weight is None):
+    weight = model.roles.weight
+    if model.roles.target is None or (weight is None) == (request.roles.weight is None):
         return rows
-    if columns["weight"] is None:
+    if weight is None:
         return replace(rows, weights=rows.exposure)
-    weights = numbers_in(rows.frame, columns["weight"], option("weight"))
+    weights = numbers_in(rows.frame, weight, option("weight"))
     return replace(rows, weights=weights if rows.exposure is None else weights * rows.exposure)
 
 
 def monitor_rows(
-    reference: Reference, request: Request, rows: Rows, state: PathLike | None
+    reference: Reference, request: AuditRequest, rows: JudgedRows, state: PathLike | None
 ) -> Backtest:
     """Judge the batch. With a ``state`` file, add it to the sequential test there."""
     per_row: dict[str, Any] = {
@@ -94,13 +95,13 @@ def monitor_rows(
         "sample_weight": rows.weights,
         "sample_unit": units_of(request, rows),
     }
-    settings: dict[str, Any] = {"labels": rows.labels, "confidence": request.confidence}
+    settings: dict[str, Any] = {"labels": rows.labels, "confidence": request.terms.confidence}
     result = monitor(reference, **per_row, **settings)
     if state is None:
         return result
 
     earlier, batches = _read_state(state)
-    test = resume(earlier, reference, request.confidence)
+    test = resume(earlier, reference, request.terms.confidence)
     hashes = _row_hashes(rows.frame)
     seen = _rows_seen(hashes, batches)
     if seen:

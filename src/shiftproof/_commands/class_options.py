@@ -1,8 +1,10 @@
 """The options that name classes, ``positive`` and ``cost``, matched with a table's classes."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from .._audit.terms import Terms
 from .._data.labels import label_text
 from .._errors import InputError
 from .._spelling import option
@@ -10,12 +12,17 @@ from .._text import listing
 from .inputs import Names, names
 
 
-def positive_label(positive: Any, classes: list[Any]) -> Any:
-    """The class that the option ``positive`` names, if it is given."""
-    return None if positive is None else _class_named(positive, classes, "positive")
+def with_classes(terms: Terms, classes: list[Any] | None) -> Terms:
+    """The terms, with the classes that were typed for ``cost`` and ``positive`` as the table's."""
+    for name, given in {"cost": terms.cost or None, "positive": terms.pos_label}.items():
+        if not classes and given is not None:
+            raise InputError(f"{option(name)} needs classes, but this is regression. Leave it out.")
+    known = classes or []
+    positive = None if terms.pos_label is None else _class_named(terms.pos_label, known, "positive")
+    return replace(terms, cost=_parse_costs(terms.cost or (), known), pos_label=positive)
 
 
-def parse_costs(given: Mapping[Any, float] | Names, classes: list[Any]) -> Any:
+def _parse_costs(given: Mapping[Any, float] | Names, classes: list[Any]) -> Any:
     """The option ``cost`` as `audit` takes it. Text is written ``TRUE[:PREDICTED]=COST``."""
     if isinstance(given, Mapping):
         return given or None

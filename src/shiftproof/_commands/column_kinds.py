@@ -4,20 +4,17 @@ from typing import Any
 
 import numpy as np
 from sklearn.compose import ColumnTransformer
-from sklearn.pipeline import Pipeline
 
 from .._features.encoder import TableEncoder
 from .._tables.options import Kind
-
-# Where a wrapper keeps the fitted estimator to which it hands the table.
-_INNER = ("best_estimator_", "regressor_", "estimator_", "estimator")
+from .._wrappers import first_part
 
 
 def encoder_of(estimator: Any) -> TableEncoder | None:
     """The `TableEncoder` that reads the model's input, if one does."""
     if isinstance(estimator, TableEncoder):
         return estimator
-    inner = getattr(estimator, "encoder_", None) or _first_part(estimator)
+    inner = getattr(estimator, "encoder_", None) or first_part(estimator)
     return None if inner is None else encoder_of(inner)
 
 
@@ -30,18 +27,9 @@ def column_kinds(estimator: Any) -> dict[str, Kind]:
 
 def reads_nan(estimator: Any) -> bool:
     """Whether scikit-learn reads the table, and so expects NaN in the gaps of a text column."""
-    while (inner := _first_part(estimator)) is not None:
+    while (inner := first_part(estimator)) is not None:
         estimator = inner
     return type(estimator).__module__.startswith("sklearn.")
-
-
-def _first_part(estimator: Any) -> Any:
-    if isinstance(estimator, Pipeline):
-        return estimator[0]
-    if hasattr(estimator, "calibrated_classifiers_"):
-        return estimator.calibrated_classifiers_[0].estimator
-    parts = (vars(estimator).get(name) for name in _INNER if hasattr(estimator, "__dict__"))
-    return next((part for part in parts if hasattr(part, "n_features_in_")), None)
 
 
 def _kinds(step: Any, names: list[str]) -> dict[str, Kind]:
@@ -52,7 +40,7 @@ def _kinds(step: Any, names: list[str]) -> dict[str, Kind]:
             if part != "drop":
                 kinds |= _kinds(part, _selected(names, columns))
         return {name: kinds[name] for name in names if name in kinds}
-    if (inner := _first_part(step)) is not None:
+    if (inner := first_part(step)) is not None:
         return _kinds(inner, names)
     if hasattr(step, "vocabulary_"):
         return dict.fromkeys(names, "text")

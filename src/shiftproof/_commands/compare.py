@@ -307,7 +307,7 @@ def _group_names(
 ) -> list[str]:
     """The groups to compare, by default the model's, with any cuts of numbers."""
     if model is not None and not given:
-        given = [x for x in model.schema.groups if set(source_columns(shared, x)) <= set(shared)]
+        given = [x for x in model.roles.groups if set(source_columns(shared, x)) <= set(shared)]
     return [cut_if_numeric(old.frame, name) for name in given]
 
 

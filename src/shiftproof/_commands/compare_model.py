@@ -7,6 +7,7 @@ import polars as pl
 
 from .._audit.importance import MOST_COLUMNS, shuffled_losses
 from .._audit.outcomes import evaluate
+from .._data.roles import Roles
 from .._errors import InputError
 from .._losses import as_measure
 from .._monitor.class_mix import ClassMix, estimate_class_mix
@@ -15,7 +16,7 @@ from .._monitor.decomposition import RiskChange, explain_change
 from .._monitor.density_ratio import FEWEST_ROWS
 from .._monitor.risk_estimate import RiskEstimate, estimate_risk
 from .._spelling import option
-from .._tables.dataset import ColumnFlags, make_dataset
+from .._tables.dataset import make_dataset
 from .._tables.kinds import kind_of
 from .._tables.names import find_column
 from .._tables.options import ReadOptions, log
@@ -28,8 +29,8 @@ def find_target(model: TableModel, old: Table, new: Table, given: str | None) ->
     """The column of true values, if it is known."""
     if given is not None:
         return find_column(old.frame.columns, given, option("target"))
-    if model.schema.target is not None:
-        return model.schema.target
+    if model.roles.target is not None:
+        return model.roles.target
     # A model saved from Python does not know its target, but the new table often lacks only that.
     spare = [c for c in old.frame.columns if c not in {*new.frame.columns, *model.features}]
     return spare[0] if len(spare) == 1 else None
@@ -95,7 +96,7 @@ def risk_estimate(
     model: TableModel, old: Table, new: Table, target: str | None, reading: ReadOptions, method: str
 ) -> RiskEstimate:
     """The model's risk on the new rows, without their labels."""
-    if model.schema.exposure is not None:
+    if model.roles.exposure is not None:
         raise InputError(f"{option('estimate')} cannot judge a model with exposure. Leave it out.")
     if method == "confidence" and model.classes is not None and not model.has_probabilities:
         raise InputError(
@@ -135,7 +136,7 @@ def _labelled(
         )
     data = make_dataset(
         table,
-        ColumnFlags(target),
+        Roles(target),
         task="regression" if model.classes is None else "classification",
         classes=None if model.classes is None else model.classes.tolist(),
         match_case=reading.match_case,

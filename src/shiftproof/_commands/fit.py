@@ -1,26 +1,35 @@
 """Fit a model to a table: read, choose, judge and save."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from time import monotonic
 from typing import Any, Unpack
 
 from .._atomic import atomic_write
+from .._audit.terms import Terms
 from .._cluster.connection import connect
+from .._data.roles import Roles
+from .._data.rows import Rows
 from .._errors import InputError
+from .._fit.estimators import RobustAutoClassifier, RobustAutoRegressor, fit_rows
 from .._fit.table_fit import TableFit
 from .._losses import has_log_link
 from .._losses.measure import Measure
 from .._shifts.base import Shift
-from .._spelling import option
 from .._store.model_file import save
-from .._tables.dataset import ColumnFlags
 from .._tables.locate import PathLike, check_outputs
-from .._tables.options import log
 from .._validation import check_choice, check_count, check_number
-from .fit_automatic import fit_automatic
-from .fit_inputs import Request, fit_family, make_search, read_training
+from .class_options import with_classes
+from .column_kinds import column_kinds
+from .fit_inputs import FitRequest, Training, make_encoder, read_training
 from .inputs import Data, Names, Reading, names, paths_of, read_options
-from .shared import check_shift, period_unit
+from .shared import check_shift, period_unit, with_group_names
+from .table_model import remember_table
+
+# Of a time limit, so many seconds and this share are kept for starting, judging and saving.
+_RESERVE = 1.0
+_RESERVED_SHARE = 0.05
+_LEAST_SECONDS = 0.1
 
 
 def fit_table(
@@ -68,8 +77,8 @@ def fit_table(
     group : str or list of str
         The columns whose mix may change.
     learner : {"auto", "linear", "boosting"}
-        "auto" is `RobustAutoClassifier` or `RobustAutoRegressor`. The others choose one model of
-        that family, as `select_model` does.
+        The ``learners`` of `RobustAutoClassifier` or `RobustAutoRegressor`: all of them, one linear
+        model, or only trees.
     by, shift, alpha, loss, confidence, time_limit
         As for `RobustAutoClassifier` and `RobustAutoRegressor`.
     cost : dict, str or list of str
@@ -116,28 +125,17 @@ def fit_table(
     (['yes'], 0.0)
     """
     start = monotonic()
-    request = Request(
+    request = FitRequest(
         data=data,
-        columns=ColumnFlags(target, names(group), names(drop), names(keep), time),
-        by=by,
-        shift=shift,
-        learner=learner,
-        alpha=alpha,
+        roles=Roles(target, names(group), time, unit, weight, exposure, names(drop), names(keep)),
+        terms=Terms(shift, by, loss or "auto", cost, positive, confidence),
+        options={"learners": learner, "alpha": alpha, "cv": folds, "random_state": seed},
         task=task or _implied_task(loss, exposure),
         cv=cv,
         periods=periods,
-        folds=folds,
         test=None if isinstance(test, tuple | list) and not test else test,
         adapt_to=None if isinstance(adapt_to, tuple | list) and not adapt_to else adapt_to,
-        seed=seed,
         reading=read_options(reading),
-        loss=loss,
-        cost=cost,
-        weight=weight,
-        exposure=exposure,
-        unit=unit,
-        positive=positive,
-        confidence=confidence,
         time_limit=time_limit,
     )
     if "-" in (output, report):
@@ -145,12 +143,13 @@ def fit_table(
     check_outputs([output, report], paths_of(data, test, adapt_to))
     _check(request)
     if scheduler is None:
-        result = _fit_in_memory(request, start)
+        training = read_training(request)
+        result = _fit(request, training, monotonic() - start)
     else:
         with connect(scheduler):
-            from .fit_cluster import fit_on_cluster
+            from .fit_cluster import sample_training
 
-            result = fit_on_cluster(request)
+            result = _fit(request, sample_training(request), 0.0)
     # The page is drawn first, so that a failure leaves no file.
     page = None if report is None else result.to_html()
     if output is not None:
@@ -166,31 +165,49 @@ def _implied_task(loss: Measure | str | None, exposure: str | None) -> str | Non
     return "regression" if exposure is not None or (loss and has_log_link(loss)) else None
 
 
-def _check(request: Request) -> None:
+def _check(request: FitRequest) -> None:
     """Refuse what can be refused before reading anything."""
-    check_shift(request.shift)
-    period_unit(request.periods, request.columns.time)
-    check_choice(request.learner, "learner", ("auto", "linear", "boosting"))
-    check_number(request.confidence, "confidence", high=1.0, exclusive=True)
+    check_shift(request.terms.shift)
+    period_unit(request.periods, request.roles.time)
+    check_choice(request.options["learners"], "learner", ("auto", "linear", "boosting"))
+    check_number(request.terms.confidence, "confidence", high=1.0, exclusive=True)
     if request.time_limit is not None:
         check_number(request.time_limit, "time_limit", exclusive=True)
-    for name, value in request.automatic_options().items():
-        if value and request.learner != "auto":
-            raise InputError(f"{name} needs the default learner. Leave out {option('learner')}.")
     if request.task is not None:
         check_choice(request.task, "task", ("classification", "regression"))
     if request.cv is not None:
         check_choice(request.cv, "cv", ("rows", "group", "time"))
-    if request.alpha is not None and request.learner == "boosting":
-        log.info(f"{option('alpha')} has no effect on boosting.")
-    if request.folds is not None:
-        check_count(request.folds, "folds", low=2)
-        if request.test is not None and request.learner != "auto":
-            log.info(f"{option('folds')} has no effect with {option('test')}.")
+    if request.options["cv"] is not None:
+        check_count(request.options["cv"], "folds", low=2)
 
 
-def _fit_in_memory(request: Request, start: float) -> TableFit:
-    training = read_training(request)
-    if request.learner == "auto":
-        return fit_automatic(request, training, monotonic() - start)
-    return fit_family(make_search(request, training.classes), training)
+def _fit(request: FitRequest, training: Training, elapsed: float) -> TableFit:
+    """Fit and judge the model. Reading has taken ``elapsed`` seconds of the time limit."""
+    options = request.options | vars(with_classes(request.terms, training.classes))
+    options["encoder"] = make_encoder(request)
+    if request.time_limit is not None:
+        left = (1 - _RESERVED_SHARE) * request.time_limit - _RESERVE - elapsed
+        options["time_limit"] = max(left, _LEAST_SECONDS)
+    if training.classes is None:
+        del options["cost"], options["pos_label"]
+    model = (RobustAutoRegressor if training.classes is None else RobustAutoClassifier)(**options)
+    rows = _validated_by(request.scheme, training.rows)
+    selection, held_out = fit_rows(model, rows, training.test, training.spread)
+    roles, schema = training.roles, training.schema
+    target = {name: kind for name, kind in schema.kinds.items() if name == roles.target}
+    remember_table(model, roles, replace(schema, kinds=column_kinds(model) | target))
+    groups = rows.sample_group
+    report = with_group_names(model.report_, [] if groups is None else groups.columns)
+    # The doubts about columns were logged before the fit.
+    report = replace(report, notes=(*training.doubts, *training.notes, *report.notes))
+    columns, doubts = roles.to_dict(), tuple(training.doubts)
+    return TableFit(model, report, selection, training.n_rows, columns, doubts, held_out)
+
+
+def _validated_by(scheme: str, rows: Rows) -> Rows:
+    """The rows with the environments that the scheme holds out, and no others."""
+    time = None
+    if scheme == "time":
+        time = len(rows) if rows.time is None else rows.time
+    groups = rows.sample_group if scheme == "group" else None
+    return replace(rows, groups=groups, time=time)

@@ -108,8 +108,8 @@ def predict_table(
     if coverage is not None:
         if not hasattr(predictor.estimator, "coverage_guarantee_"):
             raise InputError(
-                f"This model has no calibration for {option('coverage')}. Fit one with the default "
-                "learner, or update this one with labelled rows that did not train it."
+                f"This model has no calibration for {option('coverage')}. Fit one with shiftproof "
+                "fit, or update this one with labelled rows that did not train it."
             )
         log.info(predictor.estimator.coverage_guarantee_)
     if options.match_case:

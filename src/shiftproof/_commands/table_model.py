@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 from sklearn.base import is_classifier
-from sklearn.pipeline import Pipeline
 
 from .._data.exposure import as_totals
 from .._data.labels import label_texts
+from .._data.roles import Roles
 from .._errors import InputError
 from .._features.codings import NumberCoding, TextCoding
 from .._features.summary import as_floats
+from .._model.card import Card
+from .._model.estimator import ModelEstimator
 from .._spelling import option
 from .._store.model_file import load
 from .._tables.names import find_column, match_columns, require_columns, unique_names
@@ -34,23 +36,35 @@ class TableModel:
 
     estimator: Any
     schema: Schema
+    roles: Roles
     needs_exposure: bool = False
 
     @property
     def may_predict_rates(self) -> bool:
         """Whether it is a regression that is not known to have been trained without exposure."""
-        from_table = self.schema.target is not None
-        return self.classes is None and (self.schema.exposure is not None or not from_table)
+        from_table = self.roles.target is not None
+        return self.classes is None and (self.roles.exposure is not None or not from_table)
 
     def with_exposure(self, column: str | None) -> "TableModel":
         """A model of rates with this column of exposure, which tables must then have."""
         if column is None or not self.may_predict_rates:
             return self
-        return TableModel(self.estimator, replace(self.schema, exposure=column), True)
+        return replace(self, roles=replace(self.roles, exposure=column), needs_exposure=True)
+
+    def own_column(self, role: str, columns: Sequence[str]) -> str | None:
+        """The model's "weight" or "unit", if it had one and that is among the ``columns``."""
+        name: str | None = getattr(self.roles, role)
+        if name is None or match_columns(columns, [name]):
+            return name
+        log.warning(
+            f"The model was fitted with {option(role, name)}. This table has no such column, so "
+            f"each row {'counts alike' if role == 'weight' else 'stands alone'}."
+        )
+        return None
 
     def exposure(self, frame: pl.DataFrame) -> Floats | None:
         """Each row's exposure, if the model has such a column and the table too."""
-        name = self.schema.exposure
+        name = self.roles.exposure
         if name is None:
             return None
         if not self.needs_exposure and not match_columns(frame.columns, [name]):
@@ -71,7 +85,7 @@ class TableModel:
 
     @property
     def features(self) -> list[str]:
-        return [name for name in self.schema.kinds if name != self.schema.target]
+        return [name for name in self.schema.kinds if name != self.roles.target]
 
     def predict(self, frame: pl.DataFrame) -> Labels:
         """One prediction per row, over its exposure. Values unlike those of training are noted."""
@@ -146,8 +160,8 @@ class TableModel:
             selected = selected.rename(dict(zip(selected.columns, self.features, strict=True)))
             return _with_nan(selected) if reads_nan(self.estimator) else selected
         expected = self.estimator.n_features_in_
-        if self.schema.exposure and frame.width > expected:
-            frame = frame.drop(match_columns(frame.columns, [self.schema.exposure]).values())
+        if self.roles.exposure and frame.width > expected:
+            frame = frame.drop(match_columns(frame.columns, [self.roles.exposure]).values())
         if frame.width != expected or not all(dtype.is_numeric() for dtype in frame.dtypes):
             raise InputError(
                 f"The model was trained on {expected} columns of numbers without names, but the "
@@ -163,16 +177,17 @@ def as_table_model(model: Any) -> TableModel:
     if not hasattr(estimator, "predict"):
         source = f"{model} holds" if is_file else "The model is"
         raise InputError(f"{source} a {type(estimator).__name__}, which does not predict.")
-    if isinstance(estimator, Pipeline) and hasattr(estimator, "schema_"):
-        return TableModel(estimator, estimator.schema_)
+    card: Card = getattr(estimator, "card_", Card())
+    if card.schema is not None:
+        return TableModel(estimator, card.schema, card.roles)
     names = tuple(getattr(estimator, "feature_names_in_", ()))
-    return TableModel(estimator, Schema(kinds=column_kinds(estimator), names=names))
+    return TableModel(estimator, Schema(kinds=column_kinds(estimator), names=names), Roles())
 
 
-def remember_table(pipeline: Pipeline, schema: Schema) -> None:
-    """Store in a fitted pipeline how its table was read, so that later ones are read alike."""
-    target = {name: kind for name, kind in schema.kinds.items() if name == schema.target}
-    pipeline.schema_ = replace(schema, kinds=column_kinds(pipeline) | target)
+def remember_table(estimator: ModelEstimator, roles: Roles, schema: Schema) -> None:
+    """Note on the model's card how its table was read, so that later ones are read alike."""
+    card = replace(estimator.card_, roles=roles, schema=schema)
+    estimator.model_ = replace(estimator.model_, card=card)
 
 
 def _with_nan(frame: pl.DataFrame) -> pl.DataFrame:

@@ -3,14 +3,12 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
-from sklearn.pipeline import Pipeline
-
 from .._data.exposure import as_rates
+from .._data.roles import Roles
 from .._errors import InputError
-from .._fit.pipeline import TablePipeline
 from .._spelling import option
 from .._store.model_file import save
-from .._tables.dataset import ColumnFlags, Dataset, unit_column
+from .._tables.dataset import Dataset, unit_column
 from .._tables.derived_groups import make_grouped_dataset, source_columns
 from .._tables.kinds import kind_of
 from .._tables.locate import PathLike, check_outputs
@@ -18,7 +16,7 @@ from .._tables.names import find_column, match_columns
 from .._tables.options import ReadOptions
 from .._update.update import update
 from .inputs import Data, Names, Reading, names, numbers_in, paths_of, read, read_options
-from .table_model import TableModel, as_table_model
+from .table_model import TableModel, as_table_model, remember_table
 
 
 def update_table(
@@ -32,7 +30,7 @@ def update_table(
     unit: str | None = None,
     old: Data = None,
     **reading: Unpack[Reading],
-) -> Pipeline:
+) -> Any:
     """Correct a model with recent labelled rows, as ``shiftproof update`` does. See `update`.
 
     Parameters
@@ -48,7 +46,8 @@ def update_table(
     column : str or list of str
         Columns, such as groups, that the model does not take but the correction may use.
     weight, unit : str, optional
-        A column of row weights, and one that names the rows which belong together.
+        A column of row weights, and one that names the rows which belong together. By default
+        those of the model, if the table has them.
     old : path, list of paths or DataFrame, optional
         The training table. With 100 new rows or more, a refit on both tables competes too.
     **reading
@@ -56,7 +55,7 @@ def update_table(
 
     Returns
     -------
-    sklearn.pipeline.Pipeline
+    UpdatedClassifier or UpdatedRegressor
         The new model. Print its ``update_`` to see what changed.
 
     Examples
@@ -73,14 +72,19 @@ def update_table(
         raise InputError("A model cannot go to standard output. Name a file.")
     check_outputs([output], paths_of(data, old))
     predictor = as_table_model(model)
+    named = replace(
+        predictor.roles, weight=weight or predictor.roles.weight, unit=unit or predictor.roles.unit
+    )
     frame, rows = _labelled(predictor, data, target, options)
     extra = [find_column(frame.columns, name, option("column")) for name in names(column)]
-    if rows.schema.target in extra:
+    if rows.roles.target in extra:
         raise InputError(f"The target cannot be given to {option('column')}.")
     extra = [name for name in extra if name not in predictor.features]
     X = predictor.select(frame if predictor.features else rows.features)
     if extra and not predictor.features:
         raise InputError(f"{option('column')} needs a model that was fitted on named columns.")
+    weight = weight or predictor.own_column("weight", frame.columns)
+    unit = unit or predictor.own_column("unit", frame.columns)
     earlier = None
     if old is not None and (paths_of(old) or not isinstance(old, list | tuple)):
         old_frame, old_rows = _labelled(predictor, old, target, options)
@@ -100,15 +104,13 @@ def update_table(
         columns=extra,
         old=earlier,
     )
-    pipeline = (
-        updated if isinstance(updated, TablePipeline) else TablePipeline([("model", updated)])
-    )
     kinds = predictor.schema.kinds | {name: kind_of(frame[name].dtype) or "text" for name in extra}
     if predictor.features:
-        pipeline.schema_ = replace(predictor.schema, kinds=kinds, target=rows.schema.target)
+        roles = replace(named, target=rows.roles.target)
+        remember_table(updated, roles, replace(predictor.schema, kinds=kinds))
     if output is not None:
-        save(pipeline, output)
-    return pipeline
+        save(updated, output)
+    return updated
 
 
 def _labelled(
@@ -117,12 +119,12 @@ def _labelled(
     """All columns of the rows that have a target, and their roles. Absent groups are left out."""
     table = read(data, options, like=model.schema)
     columns = table.frame.columns
-    groups = model.schema.groups
+    groups = model.roles.groups
     if not all(match_columns(columns, source_columns(columns, name)) for name in groups):
         groups = ()
     rows = make_grouped_dataset(
         table,
-        ColumnFlags(target or model.schema.target, groups),
+        Roles(target or model.roles.target, groups),
         cut_numbers=False,
         task="regression" if model.classes is None else "classification",
         classes=None if model.classes is None else model.classes.tolist(),
@@ -132,4 +134,4 @@ def _labelled(
 
 
 def _exposure(model: TableModel, frame: Any) -> Any:
-    return model.with_exposure(model.schema.exposure).exposure(frame)
+    return model.with_exposure(model.roles.exposure).exposure(frame)

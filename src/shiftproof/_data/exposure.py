@@ -12,6 +12,7 @@ from .._errors import InputError
 from .._spelling import option
 from .._typing import Floats
 from .._validation import check_vector, check_weights
+from .._wrappers import inherited
 from .alignment import check_indexes
 from .labels import as_column
 
@@ -42,6 +43,18 @@ def as_rates(
 def note_exposure(model: Any, exposure: Any) -> None:
     """Record whether the model predicts rates, so that totals are never held against them."""
     model.per_exposure_ = exposure is not None
+
+
+def predicts_rates(model: Any) -> bool:
+    """Whether the model is known to have been fitted with an exposure."""
+    card = inherited(model, "card_")
+    return card.per_exposure if card else bool(inherited(model, "per_exposure_"))
+
+
+def require_exposure(model: Any, exposure: Any) -> None:
+    """Refuse rows without an exposure if the model predicts rates."""
+    if exposure is None and predicts_rates(model):
+        raise InputError("The model was fitted with an exposure. Pass that of these rows too.")
 
 
 def per_unit(totals: Any, exposure: Any, name: str) -> Floats:

@@ -53,11 +53,26 @@ def make_folds(
 
     A scheme given by name makes ``n_splits`` folds.
     """
-    time, groups = rows.time, rows.groups
     if isinstance(cv, Folds):
         return cv
+    if isinstance(cv, Integral):
+        n_splits = check_count(cv, "cv", low=2)
+    scheme = choose_scheme(cv, rows)
+    if scheme == "rows":
+        return _by_rows(rows, classification, n_splits, random_state)
+    if scheme == "time":
+        folds = _forward_in_time(rows, n_splits)
+    elif scheme == "group":
+        folds = _by_group(domains_of(rows), len(rows), n_splits)
+    else:
+        folds = _noting_copies(_given(cv, rows.X, rows.y, rows.groups), rows)
+    return without_seen_units(folds, rows)
+
+
+def choose_scheme(cv: Any, rows: Rows) -> str | None:
+    """The one of `SCHEMES` that ``cv`` and the rows call for, or None if ``cv`` gives splits."""
+    time, groups = rows.time, rows.groups
     if cv is None or isinstance(cv, Integral):
-        n_splits = n_splits if cv is None else check_count(cv, "cv", low=2)
         cv = "rows" if groups is None else "group"
         if time is not None:
             cv = "time"
@@ -72,15 +87,12 @@ def make_folds(
             f"Validation by {scheme} would ignore groups=, which are held out whole under "
             f"{option('cv', 'group')}. Pass the groups whose mix may change as sample_group=."
         )
-    if scheme == "rows":
-        return _by_rows(rows, classification, n_splits, random_state)
-    if scheme == "time":
-        folds = _forward_in_time(rows, n_splits)
-    elif scheme == "group":
-        folds = _by_group(rows.sample_group if groups is None else groups, len(rows), n_splits)
-    else:
-        folds = _noting_copies(_given(cv, rows.X, rows.y, groups), rows)
-    return without_seen_units(folds, rows)
+    return scheme
+
+
+def domains_of(rows: Rows) -> Any:
+    """The labels by which whole groups are held out."""
+    return rows.sample_group if rows.groups is None else rows.groups
 
 
 def without_seen_units(folds: Folds, rows: Rows) -> Folds:

@@ -9,7 +9,6 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
-from sklearn.pipeline import Pipeline
 
 from .._errors import InputError
 from .._kernels.space import class_codes
@@ -20,6 +19,7 @@ from .._shifts.transport.certificate import Certificate, check_costs, make_certi
 from .._solvers.program.transform import TINY_NORM, kernel_transform, norm_of
 from .._typing import Floats, Targets
 from .._validation import check_number, check_vector
+from .._wrappers import split_pipeline
 
 
 @overload
@@ -87,9 +87,8 @@ def certify(  # type: ignore[misc]
     ('bound', True)
     """
     costs = check_costs(cost)
-    if isinstance(model, Pipeline):
-        X = model[:-1].transform(X) if len(model) > 1 else X
-        model = model[-1]
+    preparation, model = split_pipeline(model)
+    X = X if preparation is None else preparation.transform(X)
     if not hasattr(model, "coef_"):
         raise InputError(
             f"certify needs a fitted linear model, but {type(model).__name__} has no coef_. Pass "

@@ -1,24 +1,29 @@
-"""What model selection needs of a way to train: held-out models, and a fit on all rows."""
+"""A way to train, and the search for its best setting on held-out rows."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
+import numpy as np
 from sklearn.base import clone
 
 from .._audit.out_of_fold import fit_keywords
 from .._data.rows import Rows
-from .._typing import Floats, Indices
+from .._typing import Floats
+
+# A learner's later settings are tried only if the last one still lowered the risk by this share.
+_GAIN = 0.003
+
+SomeLearner = TypeVar("SomeLearner", bound="Learner")
 
 
 @dataclass(frozen=True)
 class Fold:
-    """Rows to train on, and rows to predict. ``split`` gives their positions, if in memory."""
+    """Rows to train on, and rows to predict."""
 
     train: Rows
     test: Rows
-    split: tuple[Indices, Indices] | None = None
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class Trial:
 
 
 class Learner(ABC):
-    """A way to train that competes in `select_model`.
+    """A way to train that competes in `select_model` and in the automatic estimators.
 
     A subclass has a ``name`` and defines `fit`. To compare several settings, it lists them in
     ``settings``, or overrides `cross_validate` if it can share work between them.
@@ -61,8 +66,8 @@ class Learner(ABC):
     ...     def fit(self, rows, setting):
     ...         return KNeighborsRegressor(setting).fit(rows.X, rows.y)
     >>> X, y = load_diabetes(return_X_y=True)
-    >>> sp.select_model(X, y, classification=False, learner=[Neighbours()]).model
-    KNeighborsRegressor(n_neighbors=20)
+    >>> sp.select_model(X, y, classification=False, learner=[Neighbours()]).model.members_
+    (KNeighborsRegressor(n_neighbors=20),)
     """
 
     name: str
@@ -76,10 +81,6 @@ class Learner(ABC):
         """Try each setting on all folds."""
         for setting in self.settings:
             yield Trial(setting, [self.fit(fold.train, setting) for fold in folds])
-
-    def fit_with_offsets(self, rows: Rows, setting: Any, wrap: Callable[[Any], Any]) -> Any:
-        """`fit`, with tuned decision offsets. ``wrap`` adds them to any fitted classifier."""
-        return wrap(self.fit(rows, setting))
 
 
 class EstimatorLearner(Learner):
@@ -97,3 +98,32 @@ class EstimatorLearner(Learner):
             sample_unit=rows.sample_unit,
         )
         return clone(self.estimator).fit(rows.X, rows.y, **keywords)
+
+
+@dataclass(frozen=True)
+class Result(Generic[SomeLearner]):
+    """A learner's best trial. ``path`` has the risk of each setting that was tried."""
+
+    learner: SomeLearner
+    trial: Trial
+    path: Floats
+
+    @property
+    def risk(self) -> float:
+        return float(self.path.min())
+
+
+def search(
+    learner: SomeLearner, folds: Sequence[Fold], criterion: Callable[[Trial], tuple[float, ...]]
+) -> Result[SomeLearner]:
+    """Try the learner's settings on the folds. ``criterion`` is a risk, and what settles ties."""
+    trials = []
+    criteria: list[tuple[float, ...]] = []
+    for trial in learner.cross_validate(folds):
+        lowest = min(criteria, default=(np.inf,))[0]
+        trials.append(trial)
+        criteria.append(criterion(trial))
+        if trial.may_stop and not criteria[-1][0] < (1 - _GAIN) * lowest:
+            break
+    best = trials[criteria.index(min(criteria))]
+    return Result(learner, best, np.array([risk for risk, *_ in criteria]))

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
@@ -20,6 +20,7 @@ from .._typing import Floats, Indices, Labels
 from .adversary import HeldOutAdversary
 from .learner import EstimatorLearner
 from .offsets import among_all_classes, per_class, tune_offsets
+from .plan import plan_validation
 from .training_data import TrainingData, training_data
 from .wrapper import WrapperMixin
 
@@ -134,7 +135,7 @@ class RobustThresholdClassifier(ClassifierMixin, WrapperMixin, BaseEstimator):
             fitted = learner.fit(given.take(data.kept[train]), None)
             return class_scores(fitted, take(given.X, data.kept[test]), model.classes_)
 
-        splits = data.splits(self.cv, n_splits=5, random_state=self.random_state)
+        splits = plan_validation(data, self.cv, self.random_state, tuning=5).folds.splits
         scores = np.hstack(map_folds(score, splits, n_jobs=self.n_jobs))
         return self._tune(model, data, np.concatenate([test for _, test in splits]), scores)
 
@@ -189,12 +190,6 @@ class RobustThresholdClassifier(ClassifierMixin, WrapperMixin, BaseEstimator):
             errors, data.groups
         )
         return self
-
-
-def with_offsets(model: Any, data: TrainingData, rows: Indices, scores: Floats) -> Any:
-    """A fitted classifier with offsets that are tuned on its held-out ``scores`` of ``rows``."""
-    wrapper = RobustThresholdClassifier(clone(model), shift=data.shift, by=data.by)
-    return wrapper._tune(model, data, rows, scores)
 
 
 def check_scores(estimator: Any) -> None:

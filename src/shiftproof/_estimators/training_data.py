@@ -1,18 +1,16 @@
-"""The encoded rows of an estimator that learns from held-out rows, and their folds."""
+"""The encoded rows of an estimator that learns from held-out rows."""
 
 import warnings
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from .._data.arrays import take
-from .._data.folds import Splits, make_folds, usable_splits
 from .._data.groups import Groups, warn_if_too_fine
 from .._data.rows import Rows
 from .._data.targets import label_rows, require_two_classes
-from .._errors import ConcentrationWarning, InputError
+from .._errors import ConcentrationWarning
 from .._shifts.base import Reweighting, Shift
 from .._shifts.text import as_shift, resolve_shift
 from .._typing import Floats, Indices, Labels, Targets
@@ -20,11 +18,6 @@ from .._typing import Floats, Indices, Labels, Targets
 TRAININGS = ("robust", "plain", "reweighted")
 _USE_LINEAR = "For this shift use RobustClassifier or RobustRegressor."
 
-# More held-out rows than this buy little precision, unless some group has only a few of them.
-_ENOUGH_ROWS = 6_000
-_ENOUGH_PER_GROUP = 20
-# On large data a fold holds out about this many rows, but at least a tenth.
-_LARGE_FOLD = 30_000
 _FEW_EFFECTIVE_ROWS = 100
 
 
@@ -67,44 +60,6 @@ class TrainingData:
     def balanced_weights(self) -> Floats:
         """The weights, scaled so that all groups weigh the same."""
         return self.partition().balanced(self.weights)
-
-    def splits(self, cv: Any, *, n_splits: int, random_state: Any) -> Splits:
-        """The splits, as positions among the kept rows. Each has something to learn and to judge.
-
-        Indices in ``cv`` refer to all given rows. With ``cv=None``, large data is validated on only
-        as many of the folds as it takes.
-        """
-        given = self.given
-        n_rows = len(self.kept)
-        classification = self.classes is not None
-        if n_rows < 2:
-            raise InputError("There is 1 sample of positive weight. Validation needs two or more.")
-        options = {"classification": classification, "random_state": random_state}
-        independent = given.groups is None and given.time is None
-        shuffled = independent and (cv is None or isinstance(cv, Integral))
-        if shuffled:
-            count = min(max(n_splits, min(n_rows // _LARGE_FOLD, 10)), n_rows) if cv is None else cv
-            strata = None if self.groups is None else self.groups.codes
-            stratified = replace(self.rows(), y=self.target, sample_group=strata)
-            pairs = list(make_folds(count, stratified, **options).splits)
-        else:
-            position = np.full(len(self.given), -1)
-            position[self.kept] = np.arange(n_rows)
-            folds = make_folds(cv, given, **options)
-            pairs = [(position[train], position[test]) for train, test in folds.splits]
-            pairs = [(train[train >= 0], test[test >= 0]) for train, test in pairs]
-        usable = usable_splits(pairs, self.target if classification else None)
-        return self._enough(usable[: n_splits + 1]) if shuffled and cv is None else usable
-
-    def _enough(self, splits: Splits) -> Splits:
-        """The first splits that together hold out enough rows, overall and of each group."""
-        groups = self.partition()
-        seen = np.zeros(len(groups))
-        for count, (_, test) in enumerate(splits, 1):
-            seen += np.bincount(groups.codes[test], minlength=len(groups))
-            if seen.sum() >= _ENOUGH_ROWS and seen.min() >= _ENOUGH_PER_GROUP:
-                return splits[:count]
-        return splits
 
 
 def training_data(

@@ -11,6 +11,7 @@ from .._model.blend import mix
 from .._shifts.base import Reweighting
 from .._shifts.reweighting.power import KL
 from .._typing import Floats
+from .schedule import Tried
 from .task import Task
 from .weights import blend_risks, blend_weights
 
@@ -19,10 +20,6 @@ _ENVIRONMENT_SHIFT = KL(0.2)
 _FEWEST_ENVIRONMENTS = 3
 # Where single rows shift, those of like loss are pooled into so many groups.
 _LOSS_BINS = 50
-# These assume least about how environments differ. Their prior weight is that of one environment.
-_USUAL = ("random trees", "deep trees")
-# Learners named with these words extrapolate in time. Each must beat the usual ones by itself.
-_EXTRAPOLATING = ("trend", "latest period")
 
 
 @dataclass(frozen=True)
@@ -31,26 +28,32 @@ class Combination:
 
     weights: Floats
     predictions: Floats
-    robust: bool
+    training: str
 
 
-def combine(
-    task: Task, predictions: Sequence[Floats], names: Sequence[str], *, against_shift: bool
-) -> list[Combination]:
+def combine(task: Task, tried: Sequence[Tried], *, against_shift: bool) -> list[Combination]:
     """The blend with the lowest mean risk and, where there is one, that with the lowest worst case.
 
     The worst case is over the task's own groups with ``against_shift``, and else over the held-out
-    environments. ``names`` are the learners'.
+    environments. A learner that extrapolates in time must beat the usual ones by itself.
     """
-    alone = np.array([task.risk(each) for each in predictions])
-    usual = np.isin(names, _USUAL)
-    extrapolates = np.array([any(word in name for word in _EXTRAPOLATING) for name in names])
+    alone = np.array([each.risk for each in tried])
+    usual = np.array([each.learner.usual for each in tried])
+    extrapolates = np.array([each.learner.extrapolates for each in tried])
     beats_usual = alone <= alone[usual].min(initial=np.inf)
     eligible = np.flatnonzero(~extrapolates | beats_usual)
-    members = [predictions[i] for i in eligible.tolist()]
+    members = [tried[i].predictions for i in eligible.tolist()]
     blends = _combine(task, members, usual[eligible], against_shift)
-    to_all_learners = np.eye(len(names))[eligible]
+    to_all_learners = np.eye(len(tried))[eligible]
     return [replace(each, weights=each.weights @ to_all_learners) for each in blends]
+
+
+def each_alone(tried: Sequence[Tried]) -> list[Combination]:
+    """For each learner, the blend that has no other."""
+    return [
+        Combination(weights, each.predictions, each.learner.training)
+        for each, weights in zip(tried, np.eye(len(tried)), strict=True)
+    ]
 
 
 def _combine(
@@ -76,6 +79,7 @@ def _combine(
     if plan.environments is not None and not against_shift:
         risks = risks.relative()
         count = len(np.unique(plan.environments.codes[plan.rows]))
+        # Together, the usual learners have the prior weight of one environment.
         prior = usual / max(usual.sum(), 1) / (count + 1)
 
     def blend(worst_case: Reweighting | None) -> Combination:
@@ -86,7 +90,7 @@ def _combine(
                 own = plan.parts == part
                 tuned = blend_weights(risks.pooled(group_of, others), worst_case, prior)
                 blended[own] = mix([each[own] for each in predictions], tuned)
-        return Combination(final, blended, robust=worst_case is not None)
+        return Combination(final, blended, "plain" if worst_case is None else "robust")
 
     if shift is None or len(predictions) == 1:
         return [blend(None)]

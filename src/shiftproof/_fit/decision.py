@@ -1,39 +1,15 @@
-"""From probabilities to a class. Costs and the shift act here, and nowhere else."""
-
-from dataclasses import dataclass
+"""Tuning the decision for the worst case, on held-out probabilities."""
 
 import numpy as np
 
 from .._estimators.adversary import HeldOutAdversary
 from .._estimators.offsets import Smoothing, cross_fitted_offsets, tune_offsets
-from .._losses.links import SMALLEST_PROBABILITY
+from .._model.decision import Decision
 from .._typing import Floats, Indices
 from .task import Task
 
 # In logits. The worst case is flat near its minimum, where finer detail only follows the seed.
 _LEAST_BANDWIDTH = 0.18
-
-
-@dataclass(frozen=True, eq=False)
-class Decision:
-    """The class of least expected cost, after one offset per class for the worst case.
-
-    ``costs`` has a line for each true class and a column for each decision. None counts errors.
-    """
-
-    costs: Floats | None
-    offsets: Floats
-
-    def scores(self, probabilities: Floats) -> Floats:
-        """One score for each class and row, of shape (classes, rows). The largest wins."""
-        if self.costs is None:
-            merit = np.log(np.maximum(probabilities.T, SMALLEST_PROBABILITY))
-        else:
-            merit = -np.log(np.maximum(probabilities @ self.costs, SMALLEST_PROBABILITY)).T
-        return np.asarray(merit + self.offsets[:, None])
-
-    def decide(self, probabilities: Floats) -> Indices:
-        return np.asarray(self.scores(probabilities).argmax(axis=0))
 
 
 def tune_decision(task: Task, plain: Decision, probabilities: Floats) -> tuple[Decision, Indices]:

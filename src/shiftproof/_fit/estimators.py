@@ -5,27 +5,33 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
+from .._audit.figures import Figures
 from .._audit.report import AuditReport
-from .._audit.saved import SavedAudit
-from .._data.exposure import as_rates, as_totals, check_exposure, note_exposure
+from .._data.exposure import as_rates, check_exposure
+from .._data.folds import Folds
 from .._data.rows import Rows
 from .._estimators.boosting.features import as_table
-from .._estimators.holdout import separate_test_set
-from .._estimators.partitionwise import PartitionScoreMixin, by_partition
-from .._features.encoder import TableEncoder
+from .._estimators.encoding import is_table
 from .._losses import has_log_link
 from .._losses.base import Loss
 from .._losses.measure import Measure
-from .._model.intervals.mixin import CoverageMixin
+from .._model.card import Card
+from .._model.estimator import ModelClassifier, ModelEstimator, ModelRegressor
+from .._model.forecast import Forecast
+from .._model.members import OwnModel
+from .._model.model import Model
 from .._shifts.base import Shift
 from .._solvers.data import is_dask
-from .._typing import Floats, Labels
-from .figures import out_of_fold
+from .features import own_encoders
+from .figures import audit_predictions, out_of_fold
+from .held_out import HeldOut
+from .portfolio import split_learners
+from .selection import Selection
 from .setup import Setup, set_up
 from .training import Outcome, train
 from .uncertainty import calibrate_coverage, drift_prior
@@ -34,7 +40,7 @@ if TYPE_CHECKING:
     from .._estimators.spread import Spread
 
 
-class RobustAuto(CoverageMixin, BaseEstimator):
+class RobustAuto(ModelEstimator):
     """What the automatic classifier and regressor share."""
 
     __metadata_request__fit: ClassVar = {
@@ -87,65 +93,63 @@ class RobustAuto(CoverageMixin, BaseEstimator):
             spread, rows = sample_collections(self, X, y, sample_weight, exposure, labels)
             fit_rows(self, rows, spread=spread)
             return self
-        y, sample_weight = as_rates(y, sample_weight, exposure, classification=is_classifier(self))
-        rows = Rows.checked(as_table(X), y, sample_weight, **labels)
-        if exposure is not None:
-            rows = replace(rows, exposure=check_exposure(exposure, len(rows)))
-        fit_rows(self, rows)
+        fit_rows(self, checked_rows(self, X, y, sample_weight, exposure, **labels))
         return self
-
-    @property
-    def report_(self) -> Any:
-        """The audit on held-out rows. A loaded model has its figures, as a `SavedAudit`."""
-        check_is_fitted(self)
-        return vars(self).get("_report") or SavedAudit(self.figures_)
 
     @property
     def shuffled_report_(self) -> Any:
         """With environments, the audit on shuffled rows of those in training. Otherwise None."""
-        check_is_fitted(self)
-        saved = None if self.shuffled_figures_ is None else SavedAudit(self.shuffled_figures_)
-        return vars(self).get("_shuffled_report") or saved
+        return vars(self).get("_shuffled_report") or self.card_.shuffled_figures
 
     @property
     def leaderboard_(self) -> pl.DataFrame:
         """The chosen blend, the other one, and each learner alone, with its weight in the blend."""
-        check_is_fitted(self)
         columns = ("name", "weight", "proper_risk", "ordinary_risk", "worst_case_risk")
-        table = {name: [getattr(each, name) for each in self.candidates_] for name in columns}
+        table = {name: [getattr(each, name) for each in self.card_.candidates] for name in columns}
         return pl.DataFrame(table, schema_overrides={"weight": pl.Float64})
 
     @property
     def environments_(self) -> pl.DataFrame | None:
         """The ``rows`` and ``risk`` of each held-out ``environment``, if there are any."""
-        check_is_fitted(self)
-        return pl.DataFrame(self.environment_risks_) if self.environment_risks_ else None
+        return pl.DataFrame(list(self.card_.environments)) if self.card_.environments else None
 
     @property
-    def encoder_(self) -> TableEncoder | None:
+    def forecast_(self) -> Forecast | None:
+        return self.card_.forecast
+
+    @property
+    def shift_(self) -> Any:
+        return self.card_.terms.shift
+
+    @property
+    def by_(self) -> str:
+        return self.card_.terms.by
+
+    @property
+    def notes_(self) -> tuple[str, ...]:
+        return self.card_.notes
+
+    @property
+    def estimators_(self) -> tuple[Any, ...]:
+        members = self.model_.blend.members
+        return tuple(each.estimator for each in members if isinstance(each, OwnModel))
+
+    @property
+    def encoder_(self) -> Any:
         """How each column is read. None if X was a sparse matrix."""
-        check_is_fitted(self)
-        encoder: TableEncoder | None = self.blend_.encoding.for_linear
-        return encoder
+        return self.model_.blend.encoding.for_linear
 
     def for_refit(self) -> Self:
         """An unfitted copy for rows without environments.
 
         It keeps this model's shift, unless history sized that and no offsets were tuned for it.
         """
-        check_is_fitted(self)
-        guarded = hasattr(self, "decision_") and self.decision_.offsets.any()
         follows_history = self.shift == "auto" and self.forecast_ is not None
+        decision = self.model_.decision
+        guarded = decision is not None and decision.offsets.any()
         shift = self.shift_ if guarded or not follows_history else "kl:0"
         fresh: Self = clone(self).set_params(shift=shift, by="auto", cv=None)
         return fresh
-
-    def _for_coverage(self, X: Any) -> tuple[Any, Floats]:
-        X = self._checked(X)
-        return X, self.blend_.predict(X)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "blend_")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -154,28 +158,40 @@ class RobustAuto(CoverageMixin, BaseEstimator):
         tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
-    def _predictions(self, X: Any) -> Floats:
-        return self._for_coverage(X)[1]
-
     def _checked(self, X: Any) -> Any:
         check_is_fitted(self)
-        X = as_table(X)
+        X = self._as_table(X)
         # The encoder finds a frame's columns by name, whatever else the frame has.
         if not (hasattr(X, "columns") and hasattr(self, "feature_names_in_")):
             validate_data(self, X, skip_check_array=True, reset=False)
             X = X.to_numpy() if hasattr(X, "columns") else X
         return X
 
+    def _as_table(self, X: Any) -> Any:
+        """X as a table, unless only the user's own parts read it, which may take a list of texts."""
+        families, _ = split_learners(self.learners)
+        needs_table = families and not own_encoders(self.encoder)
+        return as_table(X) if needs_table or is_table(X) else X
+
+
+def checked_rows(
+    estimator: RobustAuto, X: Any, y: Any, sample_weight: Any, exposure: Any, **labels: Any
+) -> Rows:
+    """The arguments of ``fit``, as rows in memory."""
+    y, weights = as_rates(y, sample_weight, exposure, classification=is_classifier(estimator))
+    rows = Rows.checked(estimator._as_table(X), y, weights, **labels)
+    return rows if exposure is None else replace(rows, exposure=check_exposure(exposure, len(rows)))
+
 
 def fit_rows(
-    model: RobustAuto, rows: Rows, test: Rows | None = None, spread: "Spread | None" = None
-) -> tuple[Setup, Outcome]:
-    """Fit ``model``, and also return what validation saw, which the model does not keep.
+    estimator: RobustAuto, rows: Rows, test: Rows | None = None, spread: "Spread | None" = None
+) -> tuple[Selection, HeldOut]:
+    """Fit ``estimator``, and also return what validation saw, which the model does not keep.
 
     With ``test``, the report is of those rows. With ``spread``, ``rows`` are a sample of those.
     """
-    validate_data(model, rows.X, skip_check_array=True)
-    setup = set_up(model, rows)
+    validate_data(estimator, rows.X, skip_check_array=True)
+    setup = set_up(estimator, rows)
     refit = None
     if spread is not None:
         from .whole import Refit
@@ -184,41 +200,56 @@ def fit_rows(
         note = spread.note(rows)
         setup = replace(setup, notes=(note, *setup.notes), cautions=(note, *setup.cautions))
     outcome = train(setup, refit)
-    data, shuffled = setup.task.data, outcome.shuffled_report
-    if data.classes is not None:
-        model.classes_ = data.classes
-        model.decision_ = outcome.decision
-    model.shift_ = data.shift
-    model.by_ = data.by
-    note_exposure(model, rows.exposure)
-    model.candidates_ = outcome.candidates
-    model.forecast_ = outcome.forecast
-    model.environment_risks_ = outcome.environments
-    model.notes_ = outcome.notes
+    report = outcome.report if test is None else _test_report(setup, outcome, test)
+    report = replace(report, notes=(*report.notes, *setup.cautions))
     with threadpool_limits(setup.task.threads):
-        model.conformal_ = calibrate_coverage(setup, outcome.predictions)
-        model.drift_prior_ = drift_prior(setup, outcome.predictions)
-    model.blend_ = outcome.blend
-    report = outcome.report if test is None else _test_report(model, setup, test)
-    model._report = replace(report, notes=(*report.notes, *setup.cautions))
-    model._shuffled_report = shuffled
-    model.figures_ = model._report.to_dict()
-    model.shuffled_figures_ = None if shuffled is None else shuffled.to_dict()
-    return setup, outcome
+        estimator.model_ = _model(setup, outcome, report, estimator.loss)
+    estimator._report = report
+    estimator._shuffled_report = outcome.shuffled_report
+    selection = Selection(
+        estimator,
+        outcome.candidates,
+        setup.task.data.shift,
+        setup.terms.by,
+        str(setup.measure),
+        outcome.groups,
+        len(setup.task.plan.judged),
+        outcome.notes,
+    )
+    return selection, HeldOut.of(setup.task, outcome)
 
 
-def _test_report(model: RobustAuto, setup: Setup, test: Rows) -> AuditReport:
+def _model(setup: Setup, outcome: Outcome, report: AuditReport, loss: Measure | str) -> Model:
+    """The blend with its intervals and its card. ``loss`` is as the user gave it."""
+    task, shuffled = setup.task, outcome.shuffled_report
+    card = Card(
+        replace(setup.terms, shift=task.data.shift, by=task.data.by, loss=loss),
+        per_exposure=task.rows.exposure is not None,
+        figures=Figures(report.to_dict()),
+        shuffled_figures=None if shuffled is None else Figures(shuffled.to_dict()),
+        forecast=outcome.forecast,
+        environments=outcome.environments,
+        candidates=outcome.candidates,
+        notes=outcome.notes,
+        drift_prior=drift_prior(setup, outcome.predictions),
+    )
+    intervals = calibrate_coverage(setup, outcome.predictions)
+    return Model(
+        outcome.blend, task.loss.link, card, task.data.classes, outcome.decision, intervals
+    )
+
+
+def _test_report(setup: Setup, outcome: Outcome, test: Rows) -> AuditReport:
     rows = np.arange(len(test))
-    predictions = model.blend_.predict(test.X)
-    classes = setup.task.data.classes
-    decisions = None if classes is None else model.decision_.decide(predictions)
-    folds = separate_test_set(len(test))
-    held_out = out_of_fold(rows, predictions, decisions, classes)
+    predictions = outcome.blend.predict(test.X)
+    decisions = None if outcome.decision is None else outcome.decision.decide(predictions)
+    folds = Folds(((rows[:0], rows),), "test", "a separate test set")
+    held_out = out_of_fold(rows, predictions, decisions, setup.task.data.classes)
     points = setup.task.encoding.linear(test.X)
-    return setup.terms.audit(test, folds, held_out, points, slices=True)
+    return audit_predictions(setup.terms, test, folds, held_out, points, slices=True)
 
 
-class RobustAutoClassifier(PartitionScoreMixin, ClassifierMixin, RobustAuto):
+class RobustAutoClassifier(ModelClassifier, RobustAuto):
     """A blend of learners that is validated on whole periods or domains, and takes raw tables.
 
     Linear, kernel and boosted learners are validated once, and blended by their held-out Brier
@@ -239,15 +270,17 @@ class RobustAutoClassifier(PartitionScoreMixin, ClassifierMixin, RobustAuto):
         The cost of each kind of error, as in `audit`.
     learners : "auto" or list, default="auto"
         Any of "auto", "linear", "kernel" and "boosting", scikit-learn estimators and `Learner`
-        objects. Your own are given X as it is.
+        objects. Your own are given X as it is. "linear" alone gives one linear model, and no blend.
     time_limit : float, optional
         Seconds. When they run short, the fit ends with the best model so far.
     alpha : float, optional
         The penalty of the linear learners. By default validation chooses it.
     cv : int, str, splitter or iterable of splits, optional
         As for `cross_val_audit`. By default the number of folds follows the size of the table.
-    encoder : TableEncoder, optional
-        Its options, such as ``missing``, say how a table is read.
+    encoder : transformer or dict, optional
+        What turns X into features. The options of a `TableEncoder`, such as ``missing``, say how
+        a table is read. Any other transformer is learned inside each fold, so it may read the
+        target. A dict has one for the ``"linear"`` and kernel learners, or for the ``"trees"``.
     pos_label : optional
         The class of the report's recall and precision.
     confidence : float, default=0.95
@@ -271,6 +304,8 @@ class RobustAutoClassifier(PartitionScoreMixin, ClassifierMixin, RobustAuto):
     shift_, by_ : what "auto" chose.
     notes_ : tuple of str
         Why it chose so, and what a time limit left undone.
+    estimators_ : tuple
+        The fitted copies of your own learners that are in the blend.
     classes_ : array
 
     Examples
@@ -293,7 +328,7 @@ class RobustAutoClassifier(PartitionScoreMixin, ClassifierMixin, RobustAuto):
         time_limit: float | None = None,
         alpha: float | None = None,
         cv: Any = None,
-        encoder: TableEncoder | None = None,
+        encoder: Any = None,
         pos_label: Any = None,
         confidence: float = 0.95,
         n_jobs: int | None = None,
@@ -313,20 +348,8 @@ class RobustAutoClassifier(PartitionScoreMixin, ClassifierMixin, RobustAuto):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    @by_partition
-    def predict_proba(self, X: Any) -> Floats:
-        """Calibrated class probabilities, whatever the shift and the costs."""
-        return self._predictions(X)
 
-    @by_partition
-    def predict(self, X: Any) -> Labels:
-        """The decision: the class of least expected cost, guarded against the shift."""
-        probabilities = self._predictions(X)
-        labels: Labels = self.classes_[self.decision_.decide(probabilities)]
-        return labels
-
-
-class RobustAutoRegressor(PartitionScoreMixin, RegressorMixin, RobustAuto):
+class RobustAutoRegressor(ModelRegressor, RobustAuto):
     """A blend of learners that is validated on whole periods or domains, and takes raw tables.
 
     It shares the options and attributes of `RobustAutoClassifier` that do not concern classes.
@@ -358,7 +381,7 @@ class RobustAutoRegressor(PartitionScoreMixin, RegressorMixin, RobustAuto):
         time_limit: float | None = None,
         alpha: float | None = None,
         cv: Any = None,
-        encoder: TableEncoder | None = None,
+        encoder: Any = None,
         confidence: float = 0.95,
         n_jobs: int | None = None,
         random_state: Any = 0,
@@ -374,8 +397,3 @@ class RobustAutoRegressor(PartitionScoreMixin, RegressorMixin, RobustAuto):
         self.confidence = confidence
         self.n_jobs = n_jobs
         self.random_state = random_state
-
-    @by_partition
-    def predict(self, X: Any, *, exposure: Any = None) -> Floats:
-        """The predicted targets over ``exposure``, or else per unit of it."""
-        return as_totals(self._predictions(X), exposure)

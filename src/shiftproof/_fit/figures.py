@@ -2,53 +2,44 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._audit.cross_validation import audit_held_out
 from .._audit.out_of_fold import OutOfFold
 from .._audit.report import AuditReport
+from .._audit.terms import Terms
 from .._data.arrays import take
 from .._data.folds import Folds
 from .._data.groups import encode
 from .._data.labels import label_texts
 from .._data.rows import Rows
-from .._estimators.search import Risks
+from .._estimators.encoding import is_table
 from .._losses.measure import Measure
 from .._model.forecast import Forecast, forecast_domain, forecast_period
 from .._shifts.adversary import Adversary
-from .._shifts.base import Shift
+from .._shifts.text import as_shift
 from .._solvers.sample import Sample
 from .._typing import Floats, Indices, Labels, Matrix
 from .task import Task
 
 
-@dataclass(frozen=True)
-class Terms:
-    """The options of an audit. ``loss`` judges the decisions, unless ``cost`` prices them."""
-
-    shift: Shift
-    by: str
-    loss: Measure
-    cost: Any
-    pos_label: Any
-    confidence: float
-
-    def audit(
-        self,
-        given: Rows,
-        folds: Folds,
-        held_out: OutOfFold,
-        points: Matrix,
-        *,
-        slices: bool = False,
-    ) -> AuditReport:
-        """Audit predictions of some ``given`` rows, whose ``points`` a kernel shift needs."""
-        X = given.X if slices or self.shift.reads_table else None
-        if self.shift.needs_features and not self.shift.reads_table:
-            X = points
-        return audit_held_out(held_out, folds, given, X=X, **vars(self))
+def audit_predictions(
+    terms: Terms,
+    given: Rows,
+    folds: Folds,
+    held_out: OutOfFold,
+    points: Matrix,
+    *,
+    slices: bool = False,
+) -> AuditReport:
+    """Audit predictions of some ``given`` rows, whose ``points`` a kernel shift needs."""
+    shift = as_shift(terms.shift)
+    X = given.X if (slices and is_table(given.X)) or shift.reads_table else None
+    if shift.needs_features and not shift.reads_table:
+        X = points
+    return audit_held_out(held_out, folds, given, X=X, **vars(terms))
 
 
 def out_of_fold(
@@ -58,6 +49,14 @@ def out_of_fold(
     if classes is None or decisions is None:
         return OutOfFold(rows, predictions)
     return OutOfFold(rows, classes[decisions], predictions, classes)
+
+
+class Risks(NamedTuple):
+    """A model's figures, pooled over the folds."""
+
+    ordinary_risk: float
+    worst_case_risk: float
+    group_risks: Floats | None
 
 
 @dataclass(frozen=True)
@@ -81,15 +80,17 @@ class Judge:
         worst = self._adversary.risk(losses if means is None else means)
         return Risks(float(np.average(losses, weights=rows.weights)), float(worst), means)
 
-    def environments(self, losses: Floats) -> list[dict[str, Any]]:
+    def environments(self, losses: Floats) -> tuple[dict[str, Any], ...]:
         """Each held-out environment's name, number of rows and risk."""
         plan = self.task.plan
         if plan.environments is None:
-            return []
+            return ()
         found = plan.environments.take(plan.rows[plan.judged])
         risks = found.means(losses[plan.judged], self.sample.weights)
         columns = zip(label_texts(found.labels), found.sums(), risks.tolist(), strict=True)
-        return [{"environment": name, "rows": int(n), "risk": risk} for name, n, risk in columns]
+        return tuple(
+            {"environment": name, "rows": int(n), "risk": risk} for name, n, risk in columns
+        )
 
     def forecast(self, losses: Floats) -> Forecast | None:
         """The risk to expect in the next environment, if there are environments."""
@@ -109,7 +110,7 @@ class Judge:
         """The judged rows, as the shift takes them."""
         data, plan = self.task.data, self.task.plan
         rows = plan.rows[plan.judged]
-        shift = self.terms.shift
+        shift = as_shift(self.terms.shift)
         features = self.task.rows.X if shift.reads_table else self.task.rows.linear
         points = take(features, rows) if shift.needs_features else None
         groups = None if data.groups is None else data.groups.take(rows)
@@ -119,4 +120,4 @@ class Judge:
 
     @cached_property
     def _adversary(self) -> Adversary:
-        return self.terms.shift.bind(self.sample)
+        return as_shift(self.terms.shift).bind(self.sample)

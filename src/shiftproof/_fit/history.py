@@ -5,11 +5,11 @@ from decimal import ROUND_UP, Context
 import numpy as np
 
 from .._data.groups import Groups, encode
+from .._estimators.plan import Plan
 from .._estimators.training_data import TrainingData
 from .._shifts.base import Reweighting
 from .._spelling import option
 from .._typing import Floats
-from .validation import Plan
 
 _COVERAGE = 0.9
 _SMALLEST_RADIUS = 0.01

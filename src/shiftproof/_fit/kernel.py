@@ -5,7 +5,7 @@ Classes are fitted as indicators, and a calibration on held-out rows turns the r
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import linalg
@@ -14,11 +14,13 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils import gen_batches
 
 from .._data.rows import Rows
-from .._estimators.learner import Fold, Learner, Trial
+from .._estimators.encoding import Features
+from .._estimators.learner import Fold, Trial
 from .._model.calibration import Calibration, fit_calibration
 from .._model.members import AdditiveModel, FeatureRange, KernelTerm, LinearTerm
 from .._typing import Floats, Indices
-from .task import Task, encoded
+from .features import encoded
+from .task import Task, TaskLearner
 
 _PENALTIES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 # A centre is the mean of at least so many rows, so that a model file gives no row away.
@@ -35,25 +37,22 @@ class _Setting:
     calibration: Calibration | None
 
 
-class KernelMember(Learner):
+class KernelMember(TaskLearner):
     """A Gaussian kernel with up to ``n_centres`` centres."""
 
     def __init__(self, name: str, task: Task, n_centres: int) -> None:
-        self.name = name
-        self.task = task
-        self.n_centres = n_centres
-        self.limits = FeatureRange.of(task.rows.linear)
-        shuffled = np.random.default_rng(task.seed).permutation(len(task.rows))
-        self.used = np.sort(shuffled[:MOST_ROWS])
+        super().__init__(name, task)
+        self._ridge = cache(lambda design: _KernelRidge(task, design, n_centres))
 
     def cross_validate(self, folds: Sequence[Fold]) -> Iterator[Trial]:
         task = self.task
+        ridges = [self._ridge(encoded(fold.train).design) for fold in folds]
         solutions = []
         scores = []
-        for fold in folds:
-            moments = self._moments(encoded(fold.train).index)
-            solutions.append([self._solve(moments, penalty) for penalty in _PENALTIES])
-            together = self._member(np.hstack(solutions[-1]), None)
+        for ridge, fold in zip(ridges, folds, strict=True):
+            moments = ridge.moments(encoded(fold.train).index)
+            solutions.append([ridge.solve(moments, penalty) for penalty in _PENALTIES])
+            together = ridge.member(np.hstack(solutions[-1]), None)
             scores.append(np.split(together.scores(encoded(fold.test)), len(_PENALTIES)))
         for step, penalty in enumerate(_PENALTIES):
             held_out = np.hstack([path[step] for path in scores])
@@ -64,18 +63,32 @@ class KernelMember(Learner):
                     task.loss, held_out, y, task.held_out_weights, start=_LOGIT_SCALE, prior=0.3
                 )
                 held_out = calibration.apply(held_out)
-            models = [self._member(path[step], calibration) for path in solutions]
+            pairs = zip(ridges, solutions, strict=True)
+            models = [ridge.member(path[step], calibration) for ridge, path in pairs]
             yield task.trial(_Setting(penalty, calibration), models, held_out)
 
     def fit(self, rows: Rows, setting: _Setting) -> AdditiveModel:
-        solution = self._solve(self._moments(encoded(rows).index), setting.penalty)
-        return self._member(solution, setting.calibration)
+        ridge = self._ridge(encoded(rows).design)
+        solution = ridge.solve(ridge.moments(encoded(rows).index), setting.penalty)
+        return ridge.member(solution, setting.calibration)
+
+
+class _KernelRidge:
+    """The regression on one encoding of the rows, whose centres and moments the folds share."""
+
+    def __init__(self, task: Task, design: Features, n_centres: int) -> None:
+        self.task = task
+        self.X = design.linear
+        self.n_centres = n_centres
+        self.limits = FeatureRange.of(self.X)
+        shuffled = np.random.default_rng(task.seed).permutation(len(task.rows))
+        self.used = np.sort(shuffled[:MOST_ROWS])
 
     @cached_property
-    def _basis(self) -> tuple[Floats, float]:
+    def _centres(self) -> tuple[Floats, float]:
         """The centres, and gamma: between the scale of the data and that of one cluster."""
         order = np.random.default_rng(self.task.seed).permutation(self.used)
-        X = self.task.rows.linear[order[: 3 * ROWS_PER_CENTRE * self.n_centres]]
+        X = self.X[order[: 3 * ROWS_PER_CENTRE * self.n_centres]]
         # The mean of one row's copies would be that row, which a model file must not hold.
         _, firsts = np.unique(X, axis=0, return_index=True)
         X = X[np.sort(firsts)]
@@ -96,7 +109,7 @@ class KernelMember(Learner):
     def _all_moments(self) -> Floats:
         return self._sum_moments(self.used)
 
-    def _moments(self, rows: Indices) -> Floats:
+    def moments(self, rows: Indices) -> Floats:
         """The weighted second moments of (basis functions, features, 1, targets) over ``rows``.
 
         If those are most of the rows, it is faster to subtract the others' moments from the total.
@@ -107,11 +120,11 @@ class KernelMember(Learner):
         return self._all_moments - self._sum_moments(self.used[~inside])
 
     def _sum_moments(self, rows: Indices) -> Floats:
-        centres, gamma = self._basis
+        centres, gamma = self._centres
         size = len(centres) + centres.shape[1] + 1 + self.task.loss.n_scores
         moments = np.zeros((size, size))
         for block in gen_batches(len(rows), 4096) if len(rows) else ():
-            X = self.task.rows.linear[rows[block]]
+            X = self.X[rows[block]]
             radial = rbf_kernel(X, centres, gamma=gamma)
             table = np.column_stack([radial, X, np.ones(len(X)), self._targets(rows[block])])
             table *= np.sqrt(self.task.data.weights[rows[block], None])
@@ -127,18 +140,18 @@ class KernelMember(Learner):
     @cached_property
     def _norm(self) -> Floats:
         """The squared norm in the kernel's space, plus that of the linear coefficients."""
-        centres, gamma = self._basis
+        centres, gamma = self._centres
         gram = rbf_kernel(centres, gamma=gamma) + 1e-4 * np.eye(len(centres))
         return np.asarray(linalg.block_diag(gram, 10 * np.eye(centres.shape[1]), 0.0))
 
-    def _solve(self, moments: Floats, penalty: float) -> Floats:
+    def solve(self, moments: Floats, penalty: float) -> Floats:
         size = len(self._norm)
         total_weight = moments[size - 1, size - 1]
         system = moments[:size, :size] + penalty * total_weight * self._norm
         return np.asarray(linalg.cho_solve(linalg.cho_factor(system), moments[:size, size:]))
 
-    def _member(self, solution: Floats, calibration: Calibration | None) -> AdditiveModel:
-        centres, gamma = self._basis
+    def member(self, solution: Floats, calibration: Calibration | None) -> AdditiveModel:
+        centres, gamma = self._centres
         intercept = solution[-1]
         if calibration is not None:
             intercept = calibration.apply(intercept[:, None])[:, 0]

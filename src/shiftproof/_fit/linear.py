@@ -9,14 +9,14 @@ import numpy as np
 
 from .._data.rows import Rows
 from .._estimators.encoding import with_column
-from .._estimators.learner import Fold, Learner, Trial
+from .._estimators.learner import Fold, Trial
 from .._estimators.linear.learner import LinearLearner
 from .._estimators.linear.models import RobustClassifier, RobustRegressor
 from .._losses.base import Loss
 from .._model.members import AdditiveModel, FeatureRange, LinearTerm
 from .._typing import Floats
-from .features import EncodedRows
-from .task import Task, encoded
+from .features import EncodedRows, encoded
+from .task import Task, TaskLearner
 
 _ALPHAS = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
 # A trend is followed for this share of the training periods beyond the last, and then stays level.
@@ -29,8 +29,8 @@ _ENOUGH_WORK = 100_000
 _ABSENT = 12.0
 
 
-class LinearMember(Learner):
-    """A linear model of ``loss``. With ``robust`` it trains against the task's shift."""
+class LinearMember(TaskLearner):
+    """A linear model of ``loss``. Robust training is against the task's shift."""
 
     def __init__(
         self,
@@ -40,13 +40,12 @@ class LinearMember(Learner):
         alpha: float | None,
         *,
         trend: bool = False,
-        robust: bool = False,
+        training: str = "plain",
     ) -> None:
-        self.name = name
-        self.task = task
+        super().__init__(name, task, training)
         self.loss = loss
-        self.trend = trend
-        self.robust = robust
+        self.trend = self.extrapolates = trend
+        self.robust = training == "robust"
         self.settings = [self._unit * each for each in _ALPHAS] if alpha is None else [alpha]
 
     def cross_validate(self, folds: Sequence[Fold]) -> Iterator[Trial]:
@@ -88,7 +87,8 @@ class LinearMember(Learner):
         options: dict[str, Any] = {"tol": 1e-3, "max_iter": 100, "random_state": self.task.seed}
         if self.robust:
             shift = data.shift
-            if (encoder := self.task.encoding.for_linear) is not None:
+            if self.task.encoding.keeps_columns:
+                encoder = self.task.encoding.for_linear
                 shift = shift.on_columns(encoder.feature_columns_, encoder.feature_names_in_)
             options |= {"shift": shift, "by": data.by}
         else:
@@ -103,7 +103,8 @@ class LinearMember(Learner):
         """The rows as a linear estimator takes them. With many classes, only a subsample."""
         X = with_column(rows.linear, time_feature(rows)) if self.trend else rows.linear
         groups = rows.sample_group if self.robust else None
-        design = Rows(X, rows.target, rows.sample_weight, groups)
+        weights = self.weights(rows)
+        design = Rows(X, rows.target, weights if np.ptp(weights) else None, groups)
         step = len(rows) * self.loss.n_scores // _ENOUGH_WORK
         if self.loss.n_scores == 1 or step < 2:
             return design

@@ -1,6 +1,6 @@
 """Which learners are tried. The second stage builds on the first, and is held to its results."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,16 +10,16 @@ from scipy import sparse
 
 from .._data.groups import encode
 from .._errors import InputError
-from .._estimators.holdout import LARGE
-from .._estimators.learner import EstimatorLearner, Learner
-from .._estimators.search import Result
+from .._estimators.learner import Result
+from .._estimators.plan import LARGE
 from .._losses import make_loss
 from .._losses.regression import Squared
 from .._typing import Floats, Indices
 from .._validation import check_choice
 from .kernel import MOST_ROWS, ROWS_PER_CENTRE, KernelMember
 from .linear import LinearMember
-from .task import Task
+from .own import own_learners
+from .task import Task, TaskLearner
 from .trees import Bins, TreeMember, TreeStyle
 
 FAMILIES = LINEAR, KERNEL, BOOSTING = "linear", "kernel", "boosting"
@@ -36,93 +36,106 @@ _KERNEL_WORK = 6e10
 _MOST_KERNEL_FEATURES = 300
 # A feature marks the environment if knowing that explains this share of its variance.
 _MARKS_ENVIRONMENT = 0.5
+# Equal weights for the groups change little if the smallest has this share of the largest's.
+_NEARLY_EVEN = 0.75
 
 
 @dataclass(frozen=True)
 class Portfolio:
     """The built-in ``families`` and the user's ``own`` learners, for one task.
 
-    With ``robust``, some learners train against the task's shift.
+    With ``robust``, some learners also train against the task's shift.
     """
 
     task: Task
     families: frozenset[str]
-    own: tuple[Learner, ...]
+    own: tuple[Any, ...]
     alpha: float | None
     robust: bool
 
     @classmethod
     def of(cls, task: Task, learners: Any, alpha: float | None, *, robust: bool) -> "Portfolio":
         """Read the option ``learners``."""
-        listed = list(learners) if isinstance(learners, list | tuple) else [learners]
-        if not listed:
-            raise InputError("learners is empty. Pass 'auto', or a list of learners.")
-        names = {
-            check_choice(each, "learners", ("auto", *FAMILIES))
-            for each in listed
-            if not hasattr(each, "fit")
-        }
-        own = [each for each in listed if hasattr(each, "fit")]
-        if own or not names & {"auto", "linear"}:
-            task.data.shift.as_reweighting("A learner other than 'linear'")
-        wrapped = [each if isinstance(each, Learner) else EstimatorLearner(each) for each in own]
-        families = frozenset(FAMILIES if "auto" in names else names)
-        return cls(task, families, tuple(wrapped), alpha, robust)
+        families, own = split_learners(learners)
+        if own or LINEAR not in families:
+            task.data.reweighting("A learner other than 'linear'")
+        return cls(task, families, own, alpha, robust)
 
-    def first_stage(self) -> list[Learner]:
+    @property
+    def wants_one_model(self) -> bool:
+        """Whether the best learner stands alone, as whoever asks for a linear model expects."""
+        return self.families == {LINEAR} and not self.own
+
+    def first_stage(self) -> list[TaskLearner]:
         """The learners that need no other, the slowest first."""
         task = self.task
         if not task.data.shift.reweights:
-            return [LinearMember("robust linear", task, task.loss, self.alpha, robust=True)]
-        learners: list[Learner] = []
+            return [LinearMember(LINEAR, task, task.loss, self.alpha, training="robust")]
+        learners: list[TaskLearner] = []
         if BOOSTING in self.families:
-            learners.append(TreeMember("random trees", task, self._bins, TreeStyle(_RANDOM)))
+            style = TreeStyle(_RANDOM, usual=True)
+            learners.append(TreeMember("random trees", task, self._bins, style))
         if LINEAR in self.families:
             learners += self._linear()
         if KERNEL in self.families and self._centres(_FIRST_CENTRES):
-            learners.append(KernelMember("kernel", task, self._centres(_FIRST_CENTRES)))
-        if not learners and not self.own:
+            learners.append(KernelMember(KERNEL, task, self._centres(_FIRST_CENTRES)))
+        for given in self.own:
+            learners += own_learners(task, given, self._trainings)
+        if not learners:
             raise InputError(
                 "learners='kernel' needs more rows, dense features and squared error or classes "
                 "without environments. Add 'linear'."
             )
-        return [*learners, *self.own]
+        return learners
 
-    def second_stage(self, first: Mapping[str, Result]) -> list[Learner]:
-        """The learners that the ``first`` stage's results make worth trying."""
+    def second_stage(self, results: Sequence[Result[TaskLearner]]) -> list[TaskLearner]:
+        """The learners that the first stage's ``results`` make worth trying."""
         task = self.task
-        risks = {name: result.risks.ordinary_risk for name, result in first.items()}
-        learners: list[Learner] = []
+        if not task.data.shift.reweights:
+            return []
+        first = {each.learner.name: each for each in results if each.learner.training == "plain"}
+        risks = {name: result.risk for name, result in first.items()}
+        learners: list[TaskLearner] = []
         nonlinear = risks.get(KERNEL, np.inf) < 0.9 * risks.get(LINEAR, np.inf)
         # Many narrow kernels fit the environments of training, and carry over poorly to others.
         worthwhile = nonlinear and task.plan.environments is None
         if worthwhile and self._centres(_MOST_CENTRES) > 1.5 * _FIRST_CENTRES:
             learners.append(KernelMember("large kernel", task, self._centres(_MOST_CENTRES)))
-        if BOOSTING in self.families and task.data.shift.reweights:
+        if BOOSTING in self.families:
             for name, style in self._styles(first).items():
-                # A robust member's criterion is its worst case, which the others' is not.
-                to_beat = np.inf if style.robust else min(risks.values())
-                learners.append(TreeMember(name, task, self._bins, style, to_beat))
+                learners.append(TreeMember(name, task, self._bins, style, min(risks.values())))
+            for training in self._trainings[1:]:
+                style = TreeStyle(_RANDOM, training=training)
+                learners.append(TreeMember("trees", task, self._bins, style))
         return learners
 
     @cached_property
     def _bins(self) -> Bins:
         return Bins(self.task)
 
-    def _linear(self) -> list[Learner]:
+    @cached_property
+    def _trainings(self) -> list[str]:
+        """The ways of training that would give different models, the plain one first."""
+        if not self.robust:
+            return ["plain"]
+        shares = self.task.data.partition().shares(self.task.data.weights)
+        is_even = shares.min() >= _NEARLY_EVEN * shares.max()
+        return ["plain", "robust"] if is_even else ["plain", "reweighted", "robust"]
+
+    def _linear(self) -> list[TaskLearner]:
         task, alpha = self.task, self.alpha
         # A trend in the log-odds mostly fits a passing swing, and would tilt the probabilities.
         trend = task.plan.in_time and not task.loss.for_classes
-        learners: list[Learner] = [LinearMember("linear", task, task.loss, alpha)]
+        learners: list[TaskLearner] = [
+            LinearMember(LINEAR, task, task.loss, alpha, training=each) for each in self._trainings
+        ]
         if trend:
             learners.append(LinearMember("linear with trend", task, task.loss, alpha, trend=True))
         y = task.data.target
         # Poisson regression estimates the same mean as least squares, with effects that multiply.
-        if task.loss == Squared() and y.min() >= 0 and np.ptp(y):
+        if task.loss == Squared() and y.min() >= 0 and np.ptp(y) and not self.wants_one_model:
             name = "log-linear with trend" if trend else "log-linear"
             learners.append(LinearMember(name, task, make_loss("poisson"), alpha, trend=trend))
-        if self.robust:
-            learners.append(LinearMember("robust linear", task, task.loss, alpha, robust=True))
         return learners
 
     def _centres(self, most: int) -> int:
@@ -136,17 +149,15 @@ class Portfolio:
         count = min(most, affordable, len(X) // ROWS_PER_CENTRE)
         return count if suited and count >= 5 else 0
 
-    def _styles(self, first: Mapping[str, Result]) -> dict[str, TreeStyle]:
+    def _styles(self, first: Mapping[str, Result[TaskLearner]]) -> dict[str, TreeStyle]:
         """The boosted members of the second stage, by name."""
         task, plan = self.task, self.task.plan
         leaf = int(np.clip(len(task.rows) // 40, 5, 40))
         small = TreeStyle(_SMALL | {"min_data_in_leaf": leaf})
-        styles = {"deep trees": TreeStyle(_DEEP)}
-        if self.robust:
-            styles["robust trees"] = TreeStyle(_RANDOM, robust=True)
-        best = min(result.risks.ordinary_risk for result in first.values())
+        styles = {"deep trees": TreeStyle(_DEEP, usual=True)}
+        best = min(result.risk for result in first.values())
         linear = first.get("linear")
-        linear_is_near = linear is not None and linear.risks.ordinary_risk < 1.5 * best
+        linear_is_near = linear is not None and linear.risk < 1.5 * best
         if plan.environments is None and task.work > LARGE / 3 and not linear_is_near:
             return styles  # much data and a strong signal, where regularisation gains nothing
         if linear is not None:
@@ -169,9 +180,7 @@ class Portfolio:
     def _unstable_features(self) -> list[int]:
         """The trees' features that mostly tell environments apart, unless all of them do."""
         encoding, rows = self.task.encoding, self.task.rows
-        if encoding.for_linear is None or encoding.for_trees is None or rows.environment is None:
-            return []
-        if sparse.issparse(rows.linear):
+        if self.task.encoder.in_each_fold or sparse.issparse(rows.linear):
             return []
         environments = encode(rows.environment)
         means = np.array([environments.means(feature) for feature in rows.linear.T])
@@ -182,6 +191,20 @@ class Portfolio:
         marks = columns.sums(between) > _MARKS_ENVIRONMENT * columns.sums(total)
         unstable = set() if marks.all() else set(columns.labels[marks])
         return [j for j, name in enumerate(encoding.for_trees.feature_columns_) if name in unstable]
+
+
+def split_learners(learners: Any) -> tuple[frozenset[str], tuple[Any, ...]]:
+    """The built-in families that the option ``learners`` names, and the user's own learners."""
+    listed = list(learners) if isinstance(learners, list | tuple) else [learners]
+    if not listed:
+        raise InputError("learners is empty. Pass 'auto', or a list of learners.")
+    own = tuple(each for each in listed if hasattr(each, "fit"))
+    names = {
+        check_choice(each, "learners", ("auto", *FAMILIES))
+        for each in listed
+        if not hasattr(each, "fit")
+    }
+    return frozenset(FAMILIES if "auto" in names else names), own
 
 
 def _recency(periods: Indices) -> Floats:

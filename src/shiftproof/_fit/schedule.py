@@ -10,12 +10,13 @@ from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import threadpool_info
 
 from .._data.rows import Rows
-from .._estimators.learner import Learner
-from .._estimators.search import Result, Validation, search
+from .._estimators.learner import Result, search
 from .._model.members import Member
 from .._progress import track
+from .._typing import Floats
+from .own import OwnLearner
 from .portfolio import Portfolio
-from .task import Task
+from .task import Task, TaskLearner
 
 T = TypeVar("T")
 
@@ -24,15 +25,11 @@ _MOST_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
-class Tried:
-    """A learner's best setting, and the seconds that finding it took."""
+class Tried(Result[TaskLearner]):
+    """A learner's best setting, its held-out predictions, and the seconds that they took."""
 
-    result: Result
+    predictions: Floats
     seconds: float
-
-    @property
-    def name(self) -> str:
-        return self.result.learner.name
 
 
 def share_cores(n_jobs: int | None) -> tuple[int, int]:
@@ -53,43 +50,45 @@ class Scheduler:
 
     def validate(self) -> tuple[list[Tried], list[str]]:
         """Try both stages. Also name the learners for which no time was left."""
-        validation = Validation.of(self.task.rows, self.task.plan.folds.splits)
+        task, folds = self.task, self.task.folds
         first = self.portfolio.first_stage()
 
-        def attempt(learner: Learner) -> Tried | str:
-            if self.task.clock.validation_is_over and learner is not first[0]:
-                return learner.name
+        def attempt(learner: TaskLearner) -> Tried | str:
+            if task.clock.validation_is_over and learner is not first[0]:
+                return learner.title
             start = time.monotonic()
-            (result,) = search(learner, validation, [self.task])
-            return Tried(result, time.monotonic() - start)
+            found = search(learner, folds, lambda trial: (task.risk(task.predictions(trial)),))
+            predictions = task.predictions(found.trial)
+            return Tried(learner, found.trial, found.path, predictions, time.monotonic() - start)
 
         outcomes = self._run(attempt, first, "Validating learners")
-        results = {each.name: each.result for each in outcomes if isinstance(each, Tried)}
+        results = [each for each in outcomes if isinstance(each, Tried)]
         outcomes += self._run(attempt, self.portfolio.second_stage(results), "Validating more")
         tried = [each for each in outcomes if isinstance(each, Tried)]
         return tried, [each for each in outcomes if isinstance(each, str)]
 
     def refit(self, chosen: Sequence[Tried], rows: Rows) -> list[Member | None]:
         """Fit the learners to ``rows``. None stands for one that would pass the time limit."""
-        by_learner = {id(each.result.learner): each for each in chosen}
+        by_learner = {each.learner: each for each in chosen}
         validated_on = sum(len(train) for train, _ in self.task.plan.folds.splits)
 
-        def attempt(learner: Learner) -> Member | None:
-            tried = by_learner[id(learner)]
+        def attempt(learner: TaskLearner) -> Member | None:
+            tried = by_learner[learner]
             if tried.seconds * len(rows) / validated_on > self.task.clock.left:
                 return None
-            return self.task.member(learner.fit(rows, tried.result.trial.setting))
+            member: Member = learner.fit(rows, tried.trial.setting)
+            return member
 
-        slowest_first = sorted(chosen, key=lambda each: -each.seconds)
-        learners = [each.result.learner for each in slowest_first]
-        fitted = self._run(attempt, learners, "Refitting")
-        members = dict(zip(map(id, learners), fitted, strict=True))
-        return [members[id(each.result.learner)] for each in chosen]
+        slowest_first = sorted(by_learner, key=lambda learner: -by_learner[learner].seconds)
+        fitted = self._run(attempt, slowest_first, "Refitting")
+        members = dict(zip(slowest_first, fitted, strict=True))
+        return [members[each.learner] for each in chosen]
 
-    def _run(self, job: Callable[[Learner], T], learners: Sequence[Learner], title: str) -> list[T]:
-        own = set(map(id, self.portfolio.own))
-        built_in = [each for each in learners if id(each) not in own]
+    def _run(
+        self, job: Callable[[TaskLearner], T], learners: Sequence[TaskLearner], title: str
+    ) -> list[T]:
+        built_in = [each for each in learners if not isinstance(each, OwnLearner)]
         parallel = Parallel(self.at_once, require="sharedmem", batch_size=1, return_as="generator")
         running = parallel(delayed(job)(each) for each in built_in)
         done = iter(list(track(running, title, len(built_in))))
-        return [job(each) if id(each) in own else next(done) for each in learners]
+        return [job(each) if isinstance(each, OwnLearner) else next(done) for each in learners]

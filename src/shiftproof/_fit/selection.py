@@ -7,51 +7,9 @@ import numpy as np
 
 from .._audit.presentation import Presentable
 from .._data.labels import label_text
+from .._model.card import Candidate
 from .._shifts.base import Shift
-from .._typing import Floats, Labels
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """One way to train, with its pooled held-out risks.
-
-    Attributes
-    ----------
-    learner : str
-        "linear", "boosting", or the name of your own.
-    training : {"robust", "plain", "reweighted"}
-        The groups' weights in training: the adversary's, the observed ones, or equal ones.
-    offsets : bool
-        Whether decision offsets were tuned for the worst case.
-    alpha : float or None
-        The best penalty of a linear candidate.
-    ordinary_risk, worst_case_risk : float
-    group_risks : array or None
-        In the order of `Selection.groups`.
-    proper_risk, weight : float or None
-        In a blend, the held-out proper loss by which learners are compared, and the weight.
-    """
-
-    learner: str
-    training: str
-    offsets: bool
-    alpha: float | None
-    ordinary_risk: float
-    worst_case_risk: float
-    group_risks: Floats | None
-    proper_risk: float | None = None
-    weight: float | None = None
-
-    @property
-    def name(self) -> str:
-        """The candidate in words, such as "robust boosting with offsets"."""
-        suffix = " with offsets" if self.offsets else ""
-        return f"{self.training} {self.learner}{suffix}"
-
-    def to_dict(self) -> dict[str, Any]:
-        """The fields and the name, ready for JSON."""
-        risks = None if self.group_risks is None else self.group_risks.tolist()
-        return {"name": self.name, **vars(self), "group_risks": risks}
+from .._typing import Labels
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,17 +20,17 @@ class Selection(Presentable):
 
     Attributes
     ----------
-    model : estimator
-        The best candidate, fitted on all rows; in a pipeline if it has an encoder.
+    model : RobustAutoClassifier or RobustAutoRegressor
+        The best candidate, fitted on all rows.
     candidates : tuple of Candidate
-        Lowest worst-case risk first.
+        The chosen one first, and then the other blend and each learner alone.
     shift, by, loss
         What the candidates were judged by.
     groups : array or None
         The groups that had held-out rows.
     held_out_rows : int
     notes : tuple of str
-        Which candidates were left out, and why.
+        What was chosen for the user, and why.
     """
 
     model: Any
@@ -91,9 +49,9 @@ class Selection(Presentable):
 
     @property
     def plain(self) -> Candidate:
-        """The plain learner without offsets that has the lowest ordinary risk."""
-        single = [each for each in self.candidates if each.learner != "blend"]
-        plain = [each for each in single if each.training == "plain" and not each.offsets]
+        """The plain learner that has the lowest ordinary risk."""
+        single = [each for each in self.candidates if each.weight is not None]
+        plain = [each for each in single if each.training == "plain"]
         return min(plain or single, key=lambda each: each.ordinary_risk)
 
     def worse_groups(self) -> list[tuple[Any, float, float]]:

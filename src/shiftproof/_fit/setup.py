@@ -10,26 +10,25 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
 from .._audit.outcomes import evaluate
+from .._audit.terms import Terms
 from .._data.rows import Rows
 from .._errors import InputError, ShiftproofWarning
-from .._estimators.encoding import Encoding
+from .._estimators.plan import plan_validation
 from .._estimators.training_data import TrainingData, training_data
 from .._losses import as_measure, make_loss
 from .._losses.base import Loss
 from .._losses.classification import Logistic
 from .._losses.measure import Brier, Measure
 from .._losses.regression import Squared
+from .._model.decision import Decision
 from .._shifts.text import resolve_shift
 from .._spelling import option
 from .._typing import Floats
 from .._validation import check_number
-from .decision import Decision
-from .features import EncodedRows
-from .figures import Terms
+from .features import Encoder
 from .history import shift_from_history
 from .schedule import share_cores
 from .task import Clock, Task
-from .validation import plan_validation
 
 # Encoding the rows is one pass over them. The least that a fit takes is about so many more.
 _LEAST_PASSES = 8
@@ -56,10 +55,10 @@ class Setup:
 
     @property
     def trains_robustly(self) -> bool:
-        """Whether the shift acts on training, as it must where the prediction is the decision."""
+        """Whether the shift acts on training. A new mix of classes needs only new thresholds."""
         data = self.task.data
         guarded = data.shift.reweights and not data.shift.is_plain and not self.follows_history
-        return data.classes is None and guarded
+        return guarded and (data.classes is None or "group" in data.by)
 
     @property
     def plain_decision(self) -> Decision | None:
@@ -75,9 +74,9 @@ def set_up(model: Any, given: Rows) -> Setup:
     data = training_data(given, shift=model.shift, by=model.by, classification=is_classifier(model))
     loss, proper, judged_by = _losses(model, data)
     terms = _terms(model, data, judged_by)
-    measure, costs = _priced(terms, data)
+    measure, costs = _priced(judged_by, terms.cost, data)
     seed = int(check_random_state(model.random_state).randint(2**30))
-    plan = plan_validation(data, model.cv, len(data.kept) * loss.n_scores, seed)
+    plan = plan_validation(data, model.cv, seed, n_scores=loss.n_scores)
 
     notes = []
     follows_history = _is_auto(model.shift) and plan.environments is not None
@@ -99,25 +98,13 @@ def set_up(model: Any, given: Rows) -> Setup:
     if not data.shift.reweights:
         notes.append(f"Only a linear model can train against {data.shift}.")
 
-    rows = data.rows()
-    encoding = Encoding.learn(rows.X, model.encoder, in_time=plan.in_time)
-    encoded = EncodedRows(
-        rows.X,
-        rows.y,
-        rows.sample_weight,
-        rows.sample_group,
-        sample_unit=rows.sample_unit,
-        exposure=rows.exposure,
-        linear=encoding.linear(rows.X),
-        trees=encoding.trees(rows.X),
-        target=data.target,
-        index=np.arange(len(rows)),
-        environment=None if plan.environments is None else plan.environments.codes,
-    )
+    encoder = Encoder(model.encoder, data, plan)
+    if data.shift.names_columns and encoder.in_each_fold:
+        raise InputError(f"Your encoder loses the columns of '{data.shift}'. Leave it out.")
     _warn_if_too_short(clock)
     at_once, threads = share_cores(model.n_jobs)
     return Setup(
-        Task(data, encoded, encoding, plan, loss, proper, clock, seed, threads),
+        Task(data, encoder, plan, loss, proper, clock, seed, threads),
         terms,
         measure,
         costs,
@@ -160,12 +147,12 @@ def _terms(model: Any, data: TrainingData, loss: Measure) -> Terms:
     return Terms(shift, by, loss, getattr(model, "cost", None), pos_label, confidence)
 
 
-def _priced(terms: Terms, data: TrainingData) -> tuple[Measure, Floats | None]:
+def _priced(loss: Measure, cost: Any, data: TrainingData) -> tuple[Measure, Floats | None]:
     """The loss of the figures with its costs, and their matrix."""
     classes = data.classes
-    if classes is None or terms.cost is None:
-        return terms.loss, None
-    measure = evaluate(classes, classes, loss=terms.loss, cost=terms.cost).measure.over(classes)
+    if classes is None or cost is None:
+        return loss, None
+    measure = evaluate(classes, classes, loss=loss, cost=cost).measure.over(classes)
     true, decided = np.indices((len(classes), len(classes)))
     return measure, measure.judge(decided, true)
 

@@ -23,7 +23,7 @@ class TableFit(Presentable):
 
     Attributes
     ----------
-    model : sklearn.pipeline.Pipeline
+    model : RobustAutoClassifier or RobustAutoRegressor
         It predicts from a raw frame.
     report : AuditReport
         Its figures on rows that did not train it.
@@ -35,8 +35,8 @@ class TableFit(Presentable):
     doubts : tuple of str
         Columns that look like identifiers or give the target away. They are among the report's
         notes too.
-    held_out : object or None
-        With the default learner, the held-out rows and the models that predicted them.
+    held_out : object
+        The held-out rows, and the models that predicted them.
     """
 
     model: Any
@@ -44,30 +44,31 @@ class TableFit(Presentable):
     selection: Selection
     training_rows: int
     columns: dict[str, Any]
-    doubts: tuple[str, ...] = ()
-    held_out: HeldOut | None = None
+    doubts: tuple[str, ...]
+    held_out: HeldOut
 
     @property
     def forecast(self) -> Forecast | None:
         """The risk to expect in the next period or domain, if whole ones were held out."""
-        return getattr(self.model, "forecast_", None)
+        forecast: Forecast | None = self.model.forecast_
+        return forecast
 
     @property
     def shuffled_report(self) -> AuditReport | None:
         """Where whole environments were held out, the audit on shuffled rows of the others."""
-        return getattr(self.model, "shuffled_report_", None)
+        report: AuditReport | None = self.model.shuffled_report_
+        return report
 
     @property
     def environments(self) -> pl.DataFrame | None:
         """The ``rows`` and ``risk`` of each held-out ``environment``."""
-        return getattr(self.model, "environments_", None)
+        table: pl.DataFrame | None = self.model.environments_
+        return table
 
     @cached_property
     def importance(self) -> pl.DataFrame | None:
-        """As `TableAudit.importance`, on the held-out rows. Only the default learner has it."""
+        """As `TableAudit.importance`, on the held-out rows."""
         held_out = self.held_out
-        if held_out is None or not isinstance(held_out.X, pl.DataFrame):
-            return None
         shape = held_out.predictions.shape
         codes = np.arange(shape[1]) if len(shape) == 2 else None
 
@@ -86,5 +87,5 @@ class TableFit(Presentable):
         figures["forecast"] = self.forecast and self.forecast.to_dict()
         environments = self.environments
         figures["environments"] = None if environments is None else environments.to_dicts()
-        figures["shuffled_rows"] = getattr(self.model, "shuffled_figures_", None)
+        figures["shuffled_rows"] = self.shuffled_report and self.shuffled_report.to_dict()
         return figures

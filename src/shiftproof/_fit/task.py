@@ -10,16 +10,15 @@ import numpy as np
 from scipy.special import softmax
 
 from .._estimators.encoding import Encoding
-from .._estimators.learner import Fold, Trial
+from .._estimators.learner import Fold, Learner, Trial
 from .._estimators.offsets import per_class
-from .._estimators.search import Risks, Scorer
+from .._estimators.plan import Plan
 from .._estimators.training_data import TrainingData
 from .._losses.base import Loss
 from .._losses.measure import Measure
-from .._model.members import AdditiveModel, Member, OwnModel
+from .._model.members import AdditiveModel
 from .._typing import Floats
-from .features import EncodedRows
-from .validation import Plan
+from .features import EncodedRows, Encoder
 
 # Of a time limit, this share goes to validation. The rest is for blending, refitting and judging.
 _VALIDATION_SHARE = 0.55
@@ -45,18 +44,30 @@ class Clock:
 
 
 @dataclass(frozen=True)
-class Task(Scorer):
+class Task:
     """One problem. ``loss`` trains the learners, and the proper loss ``measure`` compares them."""
 
     data: TrainingData
-    rows: EncodedRows
-    encoding: Encoding
+    encoder: Encoder
     plan: Plan
     loss: Loss
     measure: Measure
     clock: Clock
     seed: int
     threads: int
+
+    @property
+    def rows(self) -> EncodedRows:
+        """All rows, as the final model encodes them."""
+        return self.encoder.rows
+
+    @property
+    def encoding(self) -> Encoding:
+        return self.rows.encoding
+
+    @cached_property
+    def folds(self) -> list[Fold]:
+        return [self.encoder.fold(train, test) for train, test in self.plan.folds.splits]
 
     @property
     def work(self) -> int:
@@ -89,15 +100,11 @@ class Task(Scorer):
         """The mean proper loss of held-out predictions."""
         return float(self.held_out_weights @ self.losses(predictions))
 
-    def risks(self, trial: Trial, folds: Sequence[Fold]) -> Risks:
-        risk = self.risk(self.predictions(trial, folds))
-        return Risks(risk, risk)
-
-    def predictions(self, trial: Trial, folds: Sequence[Fold]) -> Floats:
+    def predictions(self, trial: Trial) -> Floats:
         """A trial's held-out predictions, fold after fold."""
         if trial.scores is None:
-            pairs = zip(map(self.member, trial.models), folds, strict=True)
-            return np.concatenate([model.predictions(encoded(f.test)) for model, f in pairs])
+            pairs = zip(trial.models, self.folds, strict=True)
+            return np.concatenate([model.predictions(fold.test) for model, fold in pairs])
         if self.data.classes is None:
             return np.asarray(trial.scores[0])
         return np.asarray(softmax(per_class(trial.scores), axis=0).T)
@@ -108,16 +115,33 @@ class Task(Scorer):
             scores = models[0].through_link(scores)[None]
         return Trial(setting, models, scores)
 
-    def member(self, model: object) -> Member:
-        """What a learner fitted, as a member of the blend."""
-        return model if isinstance(model, AdditiveModel) else OwnModel(model, self.data.classes)
-
     def ceiling(self, loss: Loss) -> float:
         """The largest score to allow. Under a log link it is that of thrice the largest target."""
         return math.log(3 * self.data.target.max()) if loss.link == "log" else math.inf
 
 
-def encoded(rows: object) -> EncodedRows:
-    """The rows that a built-in learner is given, under their real type."""
-    assert isinstance(rows, EncodedRows)
-    return rows
+class TaskLearner(Learner):
+    """A learner whose models are members of a blend, and which ``training`` weighs the groups.
+
+    The ``usual`` learners assume least about how environments differ. One that ``extrapolates``
+    follows a trend in time.
+    """
+
+    usual = False
+    extrapolates = False
+
+    def __init__(self, name: str, task: Task, training: str = "plain") -> None:
+        self.name = name
+        self.task = task
+        self.training = training
+
+    @property
+    def title(self) -> str:
+        """The name, with the training unless that is plain."""
+        return self.name if self.training == "plain" else f"{self.training} {self.name}"
+
+    def weights(self, rows: EncodedRows) -> Floats:
+        """The rows' weights at the start of training."""
+        data = self.task.data
+        weights = data.balanced_weights() if self.training == "reweighted" else data.weights
+        return weights[rows.index]

@@ -14,28 +14,30 @@ from .._data.groups import encode
 from .._data.rows import Rows
 from .._errors import ShiftproofWarning
 from .._estimators.linear import learner as linear
-from .._estimators.search import Result
+from .._estimators.plan import held_out_fifth
 from .._losses.links import LINKS
 from .._model.blend import Blend, calibrated
 from .._model.calibration import Calibration, fit_calibration
+from .._model.card import Candidate
+from .._model.decision import Decision
 from .._model.forecast import Forecast
 from .._model.members import Member
+from .._spelling import option
 from .._typing import Floats, Indices, Labels
-from .combine import Combination, combine
-from .decision import Decision, tune_decision
-from .figures import Judge, out_of_fold
+from .combine import Combination, combine, each_alone
+from .decision import tune_decision
+from .features import encoded
+from .figures import Judge, audit_predictions, out_of_fold
 from .kernel import KernelMember
 from .linear import LinearMember
-from .portfolio import Portfolio
+from .portfolio import LINEAR, Portfolio
 from .schedule import Scheduler, Tried
-from .selection import Candidate
 from .setup import Setup
-from .validation import held_out_fifth
 
 # A calibration's prior is worth so many rows.
 _CALIBRATION_PRIOR = 20.0
 
-Refitter = Callable[[Sequence[Result]], Sequence[Member]]
+Refitter = Callable[[Sequence[Tried]], Sequence[Member]]
 
 
 @dataclass(frozen=True)
@@ -50,12 +52,24 @@ class Outcome:
     candidates: tuple[Candidate, ...]
     report: AuditReport
     shuffled_report: AuditReport | None
-    environments: list[dict[str, Any]]
+    environments: tuple[dict[str, Any], ...]
     forecast: Forecast | None
     notes: tuple[str, ...]
     fold_blends: tuple[Blend, ...]
     predictions: Floats
     groups: Labels | None  # those of the candidates' group risks
+
+
+@dataclass(frozen=True)
+class _Finished:
+    """A blend with its calibration and decision, and what they give on the held-out rows."""
+
+    combination: Combination
+    calibration: Calibration | None
+    predictions: Floats
+    decision: Decision | None
+    decisions: Indices | None
+    losses: Floats
 
 
 def train(setup: Setup, refit: Refitter | None = None) -> Outcome:
@@ -77,10 +91,12 @@ class _Training:
         setup = self.setup
         self.task = setup.task
         self.judge = Judge(setup.task, setup.terms, setup.measure)
-        portfolio = Portfolio.of(
+        self.portfolio = Portfolio.of(
             setup.task, setup.learners, setup.alpha, robust=setup.trains_robustly
         )
-        self.scheduler = Scheduler(setup.task, portfolio, setup.at_once)
+        if setup.alpha is not None and LINEAR not in self.portfolio.families:
+            self.notes.append(f"{option('alpha')} has no effect without a linear learner.")
+        self.scheduler = Scheduler(setup.task, self.portfolio, setup.at_once)
 
     def run(self) -> Outcome:
         task, plan = self.task, self.task.plan
@@ -88,64 +104,72 @@ class _Training:
         if task.clock.validation_is_over:
             rest = f", before these learners: {'; '.join(skipped)}" if skipped else ""
             self.notes.append(f"The time limit ended validation early{rest}.")
-        by_learner = [task.predictions(t.result.trial, t.result.validation.folds) for t in tried]
-        names = [t.name for t in tried]
-        blends = combine(task, by_learner, names, against_shift=self.setup.trains_robustly)
-        best = min(reversed(blends), key=self._blend_criterion)  # a tie keeps the robust one
-        calibration = self._calibration(best.predictions)
-        predictions = np.maximum(calibrated(best.predictions, calibration), task.floor)
-        decision, decisions = self._decision(predictions)
-
-        chosen = [t for t, weight in zip(tried, best.weights, strict=True) if weight]
-        empty = Blend(task.encoding, (), best.weights[best.weights > 0], calibration, task.floor)
+        best, others = self._choose(tried)
+        weights = best.combination.weights
+        chosen = [each for each, weight in zip(tried, weights, strict=True) if weight]
+        empty = Blend(task.encoding, (), weights[weights > 0], best.calibration, task.floor)
+        by_fold = zip(*(each.trial.models for each in chosen), strict=True)
         fold_blends = tuple(
-            replace(empty, members=tuple(map(task.member, models)))
-            for models in zip(*(t.result.trial.models for t in chosen), strict=True)
+            replace(empty, encoding=encoded(fold.train).encoding, members=members)
+            for fold, members in zip(task.folds, by_fold, strict=True)
         )
-        blend = self._refit(chosen, fold_blends)
+        blend = self._refit(chosen, empty, fold_blends)
 
-        losses = self.judge.losses(predictions, decisions)
-        offsets = decision is not None and bool(decision.offsets.any())
-        candidates = [self._candidate("blend", predictions, best.robust, losses, offsets=offsets)]
-        candidates += self._rivals(tried, by_learner, blends, best)
         judged = plan.judged
         held_out = out_of_fold(
             plan.rows[judged],
-            predictions[judged],
-            None if decisions is None else decisions[judged],
+            best.predictions[judged],
+            None if best.decisions is None else best.decisions[judged],
             task.data.classes,
         )
-        report = self.setup.terms.audit(
-            task.rows, plan.folds, held_out, task.rows.linear, slices=True
+        report = audit_predictions(
+            self.setup.terms, task.rows, plan.folds, held_out, task.rows.linear, slices=True
         )
         groups = self.judge.sample.groups
         return Outcome(
             blend,
-            decision,
-            tuple(candidates),
+            best.decision,
+            self._candidates(best, others, tried),
             report,
-            self._shuffled_report(chosen, blend, decision),
-            self.judge.environments(losses),
-            self.judge.forecast(losses),
+            self._shuffled_report(chosen, blend, best.decision),
+            self.judge.environments(best.losses),
+            self.judge.forecast(best.losses),
             tuple(self.notes),
             fold_blends,
-            predictions,
+            best.predictions,
             None if groups is None else groups.labels,
         )
 
-    def _blend_criterion(self, blend: Combination) -> float:
-        if self.setup.trains_robustly:
-            return self.judge.risks(self.task.losses(blend.predictions)).worst_case_risk
-        return self.task.risk(blend.predictions)
+    def _choose(self, tried: list[Tried]) -> tuple[_Finished, list[Combination]]:
+        """The best blend by its worst case or by its proper loss, and the blends that lost."""
+        task, robust = self.task, self.setup.trains_robustly
+        one = self.portfolio.wants_one_model
+        blends = each_alone(tried) if one else combine(task, tried, against_shift=robust)
+        last_first = blends[::-1]  # a tie keeps the robust one
+        if robust:
+            finished = [self._finish(each, tried) for each in last_first]
+            best = min(finished, key=lambda each: self.judge.risks(each.losses).worst_case_risk)
+        else:
+            lowest = min(last_first, key=lambda each: task.risk(each.predictions))
+            best = self._finish(lowest, tried)
+        return best, [] if one else [each for each in blends if each is not best.combination]
 
-    def _calibration(self, predictions: Floats) -> Calibration | None:
+    def _finish(self, combination: Combination, tried: list[Tried]) -> _Finished:
+        pairs = zip(tried, combination.weights, strict=True)
+        tilted = any(weight and each.learner.training != "plain" for each, weight in pairs)
+        calibration = self._calibration(combination.predictions, tilted=tilted)
+        predictions = np.maximum(calibrated(combination.predictions, calibration), self.task.floor)
+        decision, decisions = self._decision(predictions)
+        losses = self.judge.losses(predictions, decisions)
+        return _Finished(combination, calibration, predictions, decision, decisions, losses)
+
+    def _calibration(self, predictions: Floats, *, tilted: bool) -> Calibration | None:
         """The calibration of a classifier's probabilities, if they should have one.
 
         Held-out environments would teach their own class mix, so only shuffled rows calibrate.
-        A model that trained against moved features is tilted, and is always calibrated.
+        A blend that robust training has ``tilted`` is always calibrated.
         """
         task = self.task
-        tilted = not task.data.shift.reweights
         if task.data.classes is None or not (task.plan.environments is None or tilted):
             return None
         logits, y = LINKS["logit"].scores(predictions), task.data.target[task.plan.rows]
@@ -180,22 +204,26 @@ class _Training:
         row_costs = decisions != y if costs is None else costs[y, decisions]
         return float(task.held_out_weights @ row_costs)
 
-    def _refit(self, chosen: list[Tried], fold_blends: tuple[Blend, ...]) -> Blend:
+    def _refit(self, chosen: list[Tried], empty: Blend, fold_blends: tuple[Blend, ...]) -> Blend:
         """The blend on all rows. Where time is short, a member of the largest fold stands in."""
+        if self.refit is not None:
+            if kernels := [t.learner.name for t in chosen if isinstance(t.learner, KernelMember)]:
+                self.notes.append(f"These were trained on the sample only: {'; '.join(kernels)}.")
+            return replace(empty, members=tuple(self.refit(chosen)))
         sizes = [len(train) for train, _ in self.task.plan.folds.splits]
         largest = fold_blends[int(np.argmax(sizes))]
-        if self.refit is not None:
-            if kernels := [t.name for t in chosen if isinstance(t.result.learner, KernelMember)]:
-                self.notes.append(f"These were trained on the sample only: {'; '.join(kernels)}.")
-            return replace(largest, members=tuple(self.refit([each.result for each in chosen])))
         members = self.scheduler.refit(chosen, self.task.rows)
-        if late := [t.name for t, member in zip(chosen, members, strict=True) if member is None]:
+        if None in members and largest.encoding is not empty.encoding:
+            members = [None] * len(members)  # a blend's members must share their encoding
+        late = [t.learner.title for t, member in zip(chosen, members, strict=True) if not member]
+        if late:
             self.notes.append(
                 f"For lack of time, these were trained on {max(sizes):,} of the "
                 f"{len(self.task.rows):,} rows: {'; '.join(late)}."
             )
         pairs = zip(members, largest.members, strict=True)
-        return replace(largest, members=tuple(member or stand_in for member, stand_in in pairs))
+        like = largest if late else empty
+        return replace(like, members=tuple(member or stand_in for member, stand_in in pairs))
 
     def _shuffled_report(
         self, chosen: list[Tried], blend: Blend, decision: Decision | None
@@ -213,52 +241,46 @@ class _Training:
         ((train, test),) = folds.splits
         if task.data.classes is not None and not np.ptp(task.data.target[train]):
             return None
-        fitted = self.scheduler.refit(chosen, task.rows.take(train))
+        fold = task.encoder.fold(train, test)
+        fitted = self.scheduler.refit(chosen, fold.train)
         members = [member for member in fitted if member is not None]
         if len(members) < len(chosen):
             return None
-        predictions = replace(blend, members=tuple(members)).predictions(task.rows.take(test))
+        predictions = replace(blend, members=tuple(members)).predictions(encoded(fold.test))
         decisions = None if decision is None else decision.decide(predictions)
         held_out = out_of_fold(test, predictions, decisions, task.data.classes)
-        report = self.setup.terms.audit(task.rows, folds, held_out, task.rows.linear)
+        report = audit_predictions(self.setup.terms, task.rows, folds, held_out, task.rows.linear)
         where = f"a shuffled fifth of the rows of the training {task.plan.noun}s"
         return replace(report, validation=where)
 
-    def _rivals(
-        self,
-        tried: list[Tried],
-        by_learner: list[Floats],
-        blends: list[Combination],
-        best: Combination,
-    ) -> list[Candidate]:
-        """The blend that lost, and each learner alone, the best first."""
-        rivals = [
-            self._candidate("blend", blend.predictions, blend.robust)
-            for blend in blends
-            if blend is not best
-        ]
-        learners = []
-        for one, predictions, weight in zip(tried, by_learner, best.weights.tolist(), strict=True):
-            name = one.name.removeprefix("robust ")
-            candidate = self._candidate(name, predictions, robust=name != one.name)
-            is_linear = isinstance(one.result.learner, LinearMember)
-            alpha = one.result.trial.setting if is_linear else None
-            learners.append(replace(candidate, weight=weight, alpha=alpha))
-        return rivals + sorted(learners, key=lambda candidate: candidate.proper_risk or 0.0)
+    def _candidates(
+        self, best: _Finished, others: list[Combination], tried: list[Tried]
+    ) -> tuple[Candidate, ...]:
+        """The chosen blend, the one that lost, and each learner alone with the best first."""
+        weights = best.combination.weights
+        alone = []
+        for each, weight in zip(tried, weights.tolist(), strict=True):
+            learner = each.learner
+            alpha = each.trial.setting if isinstance(learner, LinearMember) else None
+            candidate = self._candidate(learner.name, learner.training, each.predictions)
+            alone.append(replace(candidate, weight=weight, alpha=alpha))
+        chosen = self._candidate("blend", best.combination.training, best.predictions, best.losses)
+        if self.portfolio.wants_one_model:
+            only = alone[int(weights.argmax())]
+            chosen = replace(chosen, learner=only.learner, alpha=only.alpha)
+        offsets = best.decision is not None and bool(best.decision.offsets.any())
+        return (
+            replace(chosen, offsets=offsets),
+            *(self._candidate("blend", each.training, each.predictions) for each in others),
+            *sorted(alone, key=lambda candidate: candidate.proper_risk),
+        )
 
     def _candidate(
-        self,
-        learner: str,
-        predictions: Floats,
-        robust: bool,
-        losses: Floats | None = None,
-        *,
-        offsets: bool = False,
+        self, learner: str, training: str, predictions: Floats, losses: Floats | None = None
     ) -> Candidate:
         if losses is None:
             plain = self.setup.plain_decision
             decisions = None if plain is None else plain.decide(predictions)
             losses = self.judge.losses(predictions, decisions)
-        training = "robust" if robust else "plain"
         risks = self.judge.risks(losses)
-        return Candidate(learner, training, offsets, None, *risks, self.task.risk(predictions))
+        return Candidate(learner, training, False, None, *risks, self.task.risk(predictions))

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,18 +12,22 @@ from scipy import sparse
 from .._data.rows import Rows
 from .._estimators.boosting.base import MIN_ROWS_FOR_EXACT_SPLITS, round_changes
 from .._estimators.boosting.features import categorical_positions
-from .._estimators.boosting.stopping import GroupCriterion, RowCriterion, StoppingCriterion
+from .._estimators.boosting.stopping import (
+    ErrorCriterion,
+    GroupCriterion,
+    RowCriterion,
+    StoppingCriterion,
+)
 from .._estimators.boosting.trees import GrowingBooster, TreeOptions, WeightedTargets, bin_rows
 from .._estimators.boosting.validation import BoostingRun, boost_on_folds
-from .._estimators.encoding import with_column
-from .._estimators.learner import Fold, Learner, Trial
-from .._estimators.search import Result
+from .._estimators.encoding import Features, with_column
+from .._estimators.learner import Fold, Result, Trial
 from .._losses.base import Loss
 from .._model.members import AdditiveModel, TreeTerm
 from .._typing import Floats, Indices
-from .features import EncodedRows
+from .features import EncodedRows, encoded
 from .linear import LinearMember
-from .task import Task, encoded
+from .task import Task, TaskLearner
 
 _MOST_ROUNDS = 1500
 _PATIENCE = 20
@@ -36,27 +40,30 @@ _BINNING = {"max_bin": 127, "feature_pre_filter": False, "verbosity": -1}
 
 
 class Bins:
-    """The rows as LightGBM bins them, once for all folds and learners."""
+    """The rows as LightGBM bins them: once for each encoding, whatever the fold and learner."""
 
     def __init__(self, task: Task) -> None:
-        matrix = task.rows.trees
-        if task.plan.in_time:
-            matrix = with_column(matrix[:, :-1], task.rows.environment)
-        self.n_features = matrix.shape[1]
+        self.task = task
         self.params = _BINNING | {"num_threads": task.threads, "seed": task.seed}
-        categorical = categorical_positions(task.encoding.categories)
-        matrix = sparse.csr_matrix(matrix) if sparse.issparse(matrix) else matrix
-        self._all = bin_rows(self.params, matrix, categorical)
-        self._subsets: dict[bytes, Any] = {}
+        self._all = cache(self._bin)
+        self._subsets: dict[tuple[Features, bytes], Any] = {}
         self._lock = threading.Lock()
 
-    def of(self, rows: Indices) -> Any:
+    def of(self, rows: EncodedRows) -> Any:
         """Some of the rows, which must be in rising order."""
         with self._lock:
-            key = rows.tobytes()
+            key = rows.design, rows.index.tobytes()
             if key not in self._subsets:
-                self._subsets[key] = self._all.construct().subset(rows.tolist()).construct()
+                self._subsets[key] = self._all(rows.design).subset(rows.index.tolist()).construct()
             return self._subsets[key]
+
+    def _bin(self, design: Features) -> Any:
+        matrix = design.trees
+        if self.task.plan.in_time:
+            matrix = with_column(matrix[:, :-1], self.task.rows.environment)
+        matrix = sparse.csr_matrix(matrix) if sparse.issparse(matrix) else matrix
+        categorical = categorical_positions(design.encoding.categories)
+        return bin_rows(self.params, matrix, categorical).construct()
 
 
 @dataclass(frozen=True)
@@ -75,16 +82,19 @@ class TreeStyle:
         Features that are never split.
     reads_time : bool
         Whether the period is a feature, so that predictions are for the latest one.
-    robust : bool
-        Whether the task's shift reweights the rows between rounds.
+    training : {"plain", "reweighted", "robust"}
+        In robust training, the task's shift reweights the rows between rounds.
+    usual : bool
+        As for `TaskLearner`.
     """
 
     params: dict[str, Any]
-    start: Result | None = None
+    start: Result[Any] | None = None
     weights: Callable[[Indices], Floats] | None = None
     hidden: Sequence[int] = field(default=())
     reads_time: bool = False
-    robust: bool = False
+    training: str = "plain"
+    usual: bool = False
 
 
 @dataclass
@@ -99,19 +109,21 @@ class _ProperRisk:
         return self.task.risk(self.link.through_link(scores)), None
 
 
-class TreeMember(Learner):
+class TreeMember(TaskLearner):
     """Boosting, stopped early. It is given up if it cannot come near the risk ``to_beat``."""
 
     def __init__(
         self, name: str, task: Task, bins: Bins, style: TreeStyle, to_beat: float = np.inf
     ) -> None:
-        self.name = name
-        self.task = task
+        super().__init__(name, task, style.training)
+        self.robust = style.training == "robust"
+        self.usual = style.usual
         self.bins = bins
         self.style = style
         self.to_beat = to_beat
         self.linear = None if style.start is None else style.start.learner
         self.loss: Loss = self.linear.loss if isinstance(self.linear, LinearMember) else task.loss
+        self.extrapolates = style.reads_time or getattr(self.linear, "extrapolates", False)
         self.empty = AdditiveModel(self.loss.link, np.zeros(1), (), task.ceiling(self.loss))
 
     def cross_validate(self, folds: Sequence[Fold]) -> Iterator[Trial]:
@@ -121,7 +133,7 @@ class TreeMember(Learner):
         for fold, first in zip(folds, starts, strict=True):
             test = encoded(fold.test)
             booster = self.booster(encoded(fold.train), first)
-            binned = self.bins.of(test.index)
+            binned = self.bins.of(test)
             offset = first.scores(test) if first.terms else None
             booster.watch(binned, offset)
             boosters.append(booster)
@@ -131,7 +143,7 @@ class TreeMember(Learner):
             self._criterion(),
             max_rounds=_MOST_ROUNDS,
             patience=_PATIENCE,
-            adapt=self.style.robust,
+            adapt=self.robust,
             give_up=self._give_up,
         )
         models = [
@@ -156,19 +168,19 @@ class TreeMember(Learner):
     def booster(self, rows: EncodedRows, first: AdditiveModel) -> GrowingBooster:
         """A booster on ``rows`` that has yet to grow, and starts from the model ``first``."""
         data, style = self.task.data, self.style
-        weights = data.weights[rows.index]
+        weights = self.weights(rows)
         if style.weights is not None and rows.environment is not None:
             weights = weights * style.weights(rows.environment)
         offset = None
         if isinstance(self.linear, LinearMember):
             offset = self.linear.training_scores(first, rows)
-        group = data.groups.codes[rows.index] if style.robust and data.groups else None
+        group = data.groups.codes[rows.index] if self.robust and data.groups else None
         targets = WeightedTargets(rows.target, weights / weights.mean(), group, offset)
-        return GrowingBooster(self._options(), self.bins.of(rows.index), targets)
+        return GrowingBooster(self._options(rows.trees.shape[1]), self.bins.of(rows), targets)
 
-    def _options(self) -> TreeOptions:
+    def _options(self, n_features: int) -> TreeOptions:
         task, style = self.task, self.style
-        gains = np.ones(self.bins.n_features)
+        gains = np.ones(n_features)
         gains[list(style.hidden)] = 0
         if task.plan.in_time:
             gains[-1] = style.reads_time
@@ -188,11 +200,14 @@ class TreeMember(Learner):
 
     def _criterion(self) -> StoppingCriterion:
         task = self.task
-        if not self.style.robust:
+        if not self.robust:
             return _ProperRisk(task, self.empty)
-        family = RowCriterion if task.data.groups is None else GroupCriterion
+        family: Any = RowCriterion if task.data.groups is None else GroupCriterion
+        if task.data.classes is not None:
+            family = ErrorCriterion
         shift = task.data.shift.as_reweighting("Boosting")
-        return family(shift, task.data, task.plan.rows, self.loss)
+        criterion: StoppingCriterion = family(shift, task.data, task.plan.rows, self.loss)
+        return criterion
 
     def _give_up(self, history: Sequence[tuple[int, float]]) -> bool:
         """Whether to stop, because time is up or the projected risk is far above ``to_beat``.

@@ -6,6 +6,7 @@ from .._data.arrays import take
 from .._data.groups import encode, encode_columns
 from .._model.drift import DriftPrior, learn_drift_prior
 from .._model.intervals.calibration import Conformal, HeldOutRows, calibrate
+from .._shifts.text import as_shift
 from .._typing import Floats
 from .setup import Setup
 
@@ -14,7 +15,7 @@ def calibrate_coverage(setup: Setup, predictions: Floats) -> Conformal:
     """Thresholds for a new environment if history set the shift, and else for the named one."""
     task = setup.task
     data, rows = task.data, task.plan.rows
-    shift = setup.terms.shift
+    shift = as_shift(setup.terms.shift)
     over_shift = shift.reweights and not setup.follows_history
     groups, environments = task.rows.sample_group, task.plan.environments
     held_out = HeldOutRows(
@@ -23,8 +24,8 @@ def calibrate_coverage(setup: Setup, predictions: Floats) -> Conformal:
         weights=data.weights[rows],
         index=rows,
         exposure=take(task.rows.exposure, rows),
-        encoding=task.encoding,
-        trees=task.rows.trees[rows] if data.classes is None else None,
+        encoding=None if task.rows.trees is None else task.encoding,
+        trees=take(task.rows.trees, rows) if data.classes is None else None,
         shift=shift.as_reweighting("Coverage") if over_shift else None,
         shifting=None if data.groups is None else data.groups.take(rows),
         groups=None if groups is None else encode_columns(groups, len(task.rows)).take(rows),

@@ -15,7 +15,7 @@ from .._errors import InputError
 from .._estimators.boosting.stages import Growth, grow_in_stages
 from .._estimators.boosting.trees import WeightedTargets
 from .._estimators.encoding import Encoding, Features, with_column
-from .._estimators.search import Result
+from .._estimators.learner import Result
 from .._estimators.spread import Numbering, Spread
 from .._model.members import AdditiveModel, Member, TreeTerm
 from .._spelling import option
@@ -44,7 +44,7 @@ class Refit:
         self.spread = spread
         self.reader = _Reader.of(task)
 
-    def __call__(self, chosen: Sequence[Result]) -> list[Member]:
+    def __call__(self, chosen: Sequence[Result[Any]]) -> list[Member]:
         """Each learner, trained with its setting."""
         trees = [each for each in chosen if isinstance(each.learner, TreeMember)]
         grown = iter(self._trees(trees) if trees else ())
@@ -53,14 +53,14 @@ class Refit:
             for each in chosen
         ]
 
-    def _other(self, result: Result) -> Member:
+    def _other(self, result: Result[Any]) -> Member:
         learner, setting, sample = result.learner, result.trial.setting, self.task.rows
         if not isinstance(learner, LinearMember):  # a kernel member samples any large table
-            return self.task.member(learner.fit(sample, setting))
+            return learner.fit(sample, setting)
         parts = self.spread.plan(self.reader.linear, learner.trend, learner.robust)
         return learner.fit_design(Rows(**as_arrays(parts)), setting, sample)
 
-    def _trees(self, chosen: list[Result]) -> list[AdditiveModel]:
+    def _trees(self, chosen: list[Result[Any]]) -> list[AdditiveModel]:
         task, spread = self.task, self.spread
         members = list(map(_tree_member, chosen))
         # The sample is enough for a linear start, whose errors the trees then see on all rows.
@@ -71,7 +71,7 @@ class Refit:
         ]
         factors = [_environment_factors(task, member) for member in members]
         encode = _TreeRows(self.reader, firsts, factors)
-        binned = members[0].bins.of(task.rows.index)
+        binned = members[0].bins.of(task.rows)
         grown = grow_in_stages(spread, encode, growths, task.rows.trees, binned, task.seed)
         return [
             stacked(first, TreeTerm(lgb.Booster(model_str=each.text), each.rounds), each.intercept)
@@ -175,6 +175,6 @@ def _environment_factors(task: Task, member: TreeMember) -> Floats | None:
     return np.append(factors, factors.max())
 
 
-def _tree_member(result: Result) -> TreeMember:
+def _tree_member(result: Result[Any]) -> TreeMember:
     assert isinstance(result.learner, TreeMember)
     return result.learner

@@ -1,9 +1,8 @@
-"""The loss and other traits of any fitted model, inside whatever wraps it."""
+"""The loss of any fitted model, inside whatever wraps it."""
 
-from collections.abc import Iterator
 from typing import Any
 
-from .._errors import InputError
+from .._wrappers import layers
 from . import make_loss, own_regression_loss
 from .base import Loss
 
@@ -16,38 +15,6 @@ _OBJECTIVES = {
     "tweedie": ("tweedie", "reg:tweedie"),
 }
 _LIGHTGBM_QUANTILE = 0.9
-
-
-def layers(model: Any, *, same_predictions: bool = False) -> Iterator[Any]:
-    """The model, and in turn the one inside each pipeline, search or other wrapper.
-
-    With ``same_predictions``, a wrapper that may change the predictions is the last.
-    """
-    while model is not None:
-        yield model
-        if hasattr(model, "steps"):
-            model = model.steps[-1][1]
-        elif hasattr(model, "best_estimator_"):
-            model = model.best_estimator_
-        else:
-            model = None if same_predictions else getattr(model, "estimator_", None)
-
-
-def inherited(model: Any, name: str, default: Any = None) -> Any:
-    """The attribute of the outermost layer that has it."""
-    return next((vars(each)[name] for each in layers(model) if name in vars(each)), default)
-
-
-def predicts_rates(model: Any) -> bool:
-    """Whether the model is known to have been fitted with an exposure."""
-    column = getattr(getattr(model, "schema_", None), "exposure", None)
-    return column is not None or bool(inherited(model, "per_exposure_"))
-
-
-def require_exposure(model: Any, exposure: Any) -> None:
-    """Refuse rows without an exposure if the model predicts rates."""
-    if exposure is None and predicts_rates(model):
-        raise InputError("The model was fitted with an exposure. Pass that of these rows too.")
 
 
 def regression_loss_of(model: Any) -> Loss:

@@ -107,9 +107,16 @@ class OwnModel:
     classes: Labels | None
 
     def predictions(self, features: Encoded) -> Floats:
+        X = own_columns(self.estimator, features.X)
         if self.classes is None:
-            return np.asarray(self.estimator.predict(features.X), dtype=np.float64)
-        return np.asarray(softmax(class_scores(self.estimator, features.X, self.classes).T, axis=1))
+            return np.asarray(self.estimator.predict(X), dtype=np.float64).ravel()
+        return np.asarray(softmax(class_scores(self.estimator, X, self.classes).T, axis=1))
 
 
 Member = AdditiveModel | OwnModel
+
+
+def own_columns(model: Any, X: Any) -> Any:
+    """The columns of X that the model was fitted on, in their order."""
+    names = list(getattr(model, "feature_names_in_", ()))
+    return X[names] if names and set(names) <= set(getattr(X, "columns", ())) else X

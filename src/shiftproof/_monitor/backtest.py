@@ -15,13 +15,12 @@ from .._audit.outcomes import Outcomes, evaluate
 from .._audit.presentation import Presentable, jsonable
 from .._audit.tally import Tally, tally_rows
 from .._data.alignment import check_indexes, column_classes
-from .._data.exposure import as_compared_rates
+from .._data.exposure import as_compared_rates, require_exposure
 from .._data.groups import Groups, encode_columns, resolve_by
 from .._data.labels import is_table, label_text, label_texts
 from .._data.periods import make_periods
 from .._errors import InputError
 from .._losses import as_measure
-from .._losses.foreign import require_exposure
 from .._losses.measure import Measure
 from .._shifts.base import Shift
 from .._shifts.text import as_shift

@@ -7,10 +7,9 @@ import numpy as np
 
 from .._audit.report import AuditReport
 from .._data.alignment import check_indexes
-from .._data.exposure import as_compared_rates, as_totals
+from .._data.exposure import as_compared_rates, as_totals, predicts_rates, require_exposure
 from .._data.labels import is_table
 from .._errors import InputError
-from .._losses.foreign import predicts_rates, require_exposure
 from .backtest import BATCH, Backtest, Batch, evaluate_like, judge_tallies
 from .reference import Reference, as_reference
 from .sequential import resume

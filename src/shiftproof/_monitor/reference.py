@@ -15,13 +15,15 @@ from .._audit.report import AuditReport
 from .._data.groups import BY
 from .._errors import InputError
 from .._losses import make_loss, saved_measure
-from .._losses.foreign import layers, regression_loss_of
+from .._losses.foreign import regression_loss_of
 from .._losses.measure import Measure
+from .._model.card import Card
 from .._shifts.base import Reweighting
 from .._shifts.text import as_shift
 from .._spelling import option
 from .._typing import Floats
 from .._validation import check_choice
+from .._wrappers import inherited
 
 # A model's limit is at least this many times its risk on rows like those of training.
 _LEEWAY = 1.1
@@ -141,10 +143,11 @@ def as_reference(source: Any, name: str | None = None) -> Reference:
 
 def own_reference(model: Any) -> Reference | None:
     """The reference that a fitted model carries, if it carries one."""
-    for layer in layers(model, same_predictions=True):
-        if hasattr(layer, "figures_"):
-            return _of_model(layer.figures_, getattr(layer, "shuffled_figures_", None), model)
-    return None
+    card: Card = inherited(model, "card_", Card(), same_predictions=True)
+    if card.figures is None:
+        return None
+    shuffled = None if card.shuffled_figures is None else card.shuffled_figures.entries
+    return _of_model(card.figures.entries, shuffled, model)
 
 
 def read_saved(path: str | PathLike[str]) -> dict[str, Any]:

@@ -20,65 +20,131 @@ from .schema import SAVED, Saved
 _PER_GROUP = ("group_losses_", "worst_case_probabilities_")
 # These only steer fitting. They are kept if they are a number or a text.
 _STEERING = ("cv", "random_state", "memory")
+_TRANSFORMERS = ("TableEncoder", "StandardScaler")
 
 
-def encode(value: Any, members: dict[str, bytes], where: str = "model") -> Any:
-    """``value`` as JSON. Arrays and trees are added to ``members`` and referred to by name."""
-    if isinstance(value, np.generic) and value.dtype.kind in "biufU":
-        value = value.item()
-    if isinstance(value, float) and not math.isfinite(value):
-        return {"float": str(value)}
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    if isinstance(value, list | tuple):
-        items = [encode(item, members, where) for item in value]
-        return items if isinstance(value, list) else {"tuple": items}
-    if isinstance(value, dict):
-        return {"dict": encode([list(pair) for pair in value.items()], members, where)}
-    if isinstance(value, datetime.date):
-        return {"datetime" if isinstance(value, datetime.datetime) else "date": value.isoformat()}
-    if (label := _encode_label(value)) is not None:
-        return {label[0]: encode(label[1], members, where)}
-    if hasattr(value, "__array__") and np.ndim(value) == 1:  # a series or an index
-        value = np.asarray(value)
-    if isinstance(value, range):
-        return list(value)
-    if isinstance(value, np.ndarray):
-        if value.dtype == object:
-            items = encode(value.ravel().tolist(), members, where)
-            return {"objects": items, "shape": list(value.shape)}
+class Writer:
+    """Turns a model into JSON. Arrays and trees become ``members``, and are referred to by name.
+
+    An object that occurs again is written once, and referred to by its ``id``.
+    """
+
+    def __init__(self) -> None:
+        self.members: dict[str, bytes] = {}
+        # Holding each object keeps its id from being used again.
+        self._written: dict[int, tuple[int, Any, dict[str, Any]]] = {}
+
+    def encode(self, value: Any, where: str = "model") -> Any:
+        """``value`` as JSON. ``where`` names it in errors."""
+        if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+            value = value.item()
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"float": str(value)}
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, list | tuple):
+            items = [self.encode(item, where) for item in value]
+            return items if isinstance(value, list) else {"tuple": items}
+        if isinstance(value, dict):
+            return {"dict": self.encode([list(pair) for pair in value.items()], where)}
+        if (label := _encode_label(value)) is not None:
+            return {label[0]: self.encode(label[1], where)}
+        if isinstance(value, range):
+            return list(value)
+        if isinstance(value, np.ndarray) or (hasattr(value, "__array__") and np.ndim(value) == 1):
+            return self._array(np.asarray(value), where)
+        if type(value).__name__ == "Booster" and type(value).__module__.startswith("lightgbm"):
+            return {"booster": self._add("txt", value.model_to_string().encode())}
+        if id(value) in self._written:
+            number, _, entry = self._written[id(value)]
+            entry["id"] = number
+            return {"same": number}
+        entry = self._object(value, where)
+        self._written[id(value)] = len(self._written), value, entry
+        return entry
+
+    def _array(self, array: np.ndarray, where: str) -> dict[str, Any]:
+        if array.dtype == object:
+            return {
+                "objects": self.encode(array.ravel().tolist(), where),
+                "shape": list(array.shape),
+            }
         content = io.BytesIO()
-        np.save(content, value, allow_pickle=False)
-        return {"array": _add(members, "npy", content.getvalue())}
-    if type(value).__name__ == "Booster" and type(value).__module__.startswith("lightgbm"):
-        return {"booster": _add(members, "txt", value.model_to_string().encode())}
-    name = _stored_name(value)
-    if name is None and foreign.is_foreign(value):
-        archive, parts = foreign.dump(value, where)
-        return {"skops": _add(members, "skops", archive), "parts": encode(parts, members, where)}
-    if name is None:
-        raise _cannot_store(value, where)
-    parameters = _parameters(value, SAVED[name])
-    state = _state(value, SAVED[name])
-    container = _output_container(value)
-    return ({"output": container} if container else {}) | {
-        "class": name,
-        "parameters": {k: encode(v, members, f"{where}.{k}") for k, v in parameters.items()},
-        "state": {k: encode(v, members, f"{where}.{k}") for k, v in state.items()},
-    }
+        np.save(content, array, allow_pickle=False)
+        return {"array": self._add("npy", content.getvalue())}
+
+    def _object(self, value: Any, where: str) -> dict[str, Any]:
+        name = _stored_name(value)
+        if name is None and foreign.is_foreign(value):
+            archive, parts = foreign.dump(value, where)
+            return {"skops": self._add("skops", archive), "parts": self.encode(parts, where)}
+        if name is None:
+            raise _cannot_store(value, where)
+        parameters = _parameters(value, SAVED[name])
+        state = _state(value, SAVED[name])
+        container = _output_container(value) if name in _TRANSFORMERS else None
+        return ({"output": container} if container else {}) | {
+            "class": name,
+            "parameters": {k: self.encode(v, f"{where}.{k}") for k, v in parameters.items()},
+            "state": {k: self.encode(v, f"{where}.{k}") for k, v in state.items()},
+        }
+
+    def _add(self, suffix: str, content: bytes) -> str:
+        name = f"data/{len(self.members)}.{suffix}"
+        self.members[name] = content
+        return name
 
 
-def decode(value: Any, members: Mapping[str, bytes]) -> Any:
-    """The inverse of `encode`."""
+class Reader:
+    """The inverse of `Writer`."""
+
+    def __init__(self, members: Mapping[str, bytes]) -> None:
+        self.members = members
+        self._read: dict[int, Any] = {}
+
+    def decode(self, value: Any) -> Any:
+        """The object that the JSON ``value`` stands for."""
+        built = self._build(value)
+        if isinstance(value, dict) and "id" in value:
+            self._read[value["id"]] = built
+        return built
+
+    def _build(self, value: Any) -> Any:
+        match value:
+            case list():
+                return list(map(self.decode, value))
+            case {"same": number}:
+                return self._read[number]
+            case {"float": text}:
+                return float(text)
+            case {"tuple": items}:
+                return tuple(self.decode(items))
+            case {"dict": pairs}:
+                return dict(self.decode(pairs))
+            case {"interval": [text, *arguments]}:
+                return _from_pandas("Interval", self.decode(arguments), text)
+            case {"objects": items, "shape": shape}:
+                return np.fromiter(self.decode(items), object, len(items)).reshape(shape)
+            case {"array": name}:
+                return np.lib.format.read_array(io.BytesIO(self.members[name]), allow_pickle=False)
+            case {"booster": name}:
+                import lightgbm
+
+                return lightgbm.Booster(model_str=self.members[name].decode())
+            case {"skops": name, "parts": parts}:
+                return foreign.restore(self.members[name], self.decode(parts))
+            case {"class": name, "parameters": parameters, "state": state}:
+                parameters = {key: self.decode(item) for key, item in parameters.items()}
+                state = {key: self.decode(item) for key, item in state.items()}
+                built = _construct(name, parameters, state)
+                return built.set_output(transform=value["output"]) if "output" in value else built
+            case dict():
+                return _decode_label(value)
+        return value
+
+
+def _decode_label(value: dict[str, Any]) -> Any:
     match value:
-        case list():
-            return [decode(item, members) for item in value]
-        case {"float": text}:
-            return float(text)
-        case {"tuple": items}:
-            return tuple(decode(items, members))
-        case {"dict": pairs}:
-            return dict(decode(pairs, members))
         case {"date": text}:
             return datetime.date.fromisoformat(text)
         case {"datetime": text}:
@@ -93,33 +159,16 @@ def decode(value: Any, members: Mapping[str, bytes]) -> Any:
             return UUID(text)
         case {"bytes": text}:
             return bytes.fromhex(text)
-        case {"interval": [text, *arguments]}:
-            return _from_pandas("Interval", decode(arguments, members), text)
         case {"period": [text, frequency]}:
             return _from_pandas("Period", [text, frequency], text)
-        case {"objects": items, "shape": shape}:
-            return np.fromiter(decode(items, members), object, len(items)).reshape(shape)
-        case {"array": name}:
-            return np.lib.format.read_array(io.BytesIO(members[name]), allow_pickle=False)
-        case {"booster": name}:
-            import lightgbm
-
-            return lightgbm.Booster(model_str=members[name].decode())
-        case {"skops": name, "parts": parts}:
-            return foreign.restore(members[name], decode(parts, members))
-        case {"class": name, "parameters": parameters, "state": state}:
-            parameters = {key: decode(item, members) for key, item in parameters.items()}
-            state = {key: decode(item, members) for key, item in state.items()}
-            built = _build(name, parameters, state)
-            return built.set_output(transform=value["output"]) if "output" in value else built
-        case dict():
-            raise ValueError(f"unknown entry {sorted(value)}")
-    return value
+    raise ValueError(f"unknown entry {sorted(value)}")
 
 
 def _encode_label(value: Any) -> tuple[str, Any] | None:
     """The tag and content of a group or class that JSON has no type for."""
     match value:
+        case datetime.date():
+            return "datetime" if isinstance(value, datetime.datetime) else "date", value.isoformat()
         case datetime.timedelta():
             return "duration", value // datetime.timedelta(microseconds=1)
         case datetime.time():
@@ -148,12 +197,6 @@ def _from_pandas(class_name: str, arguments: list[Any], text: str) -> Any:
     return getattr(pd, class_name)(*arguments)
 
 
-def _add(members: dict[str, bytes], suffix: str, content: bytes) -> str:
-    name = f"data/{len(members)}.{suffix}"
-    members[name] = content
-    return name
-
-
 def _stored_name(value: Any) -> str | None:
     """The name of the value's class in a model file, if it has one."""
     class_name = type(value).__name__
@@ -174,15 +217,13 @@ def _cannot_store(value: Any, where: str) -> InputError:
     )
 
 
-def _stored(value: Any, saved: Saved, names: str) -> dict[str, Any]:
-    """Those of the listed attributes that the value has, under their stored names."""
-    attributes = vars(value)
-    present = [name for name in names.split() if saved.in_code(name) in attributes]
-    return {name: attributes[saved.in_code(name)] for name in present}
+def _stored(value: Any, names: str) -> dict[str, Any]:
+    """Those of the listed attributes that the value has."""
+    return {name: vars(value)[name] for name in names.split() if name in vars(value)}
 
 
 def _parameters(value: Any, saved: Saved) -> dict[str, Any]:
-    parameters = _stored(value, saved, saved.parameters)
+    parameters = _stored(value, saved.parameters)
     for name in _STEERING:
         if not isinstance(parameters.get(name), None | int | np.integer | str):
             del parameters[name]
@@ -190,31 +231,33 @@ def _parameters(value: Any, saved: Saved) -> dict[str, Any]:
 
 
 def _state(value: Any, saved: Saved) -> dict[str, Any]:
-    state = _stored(value, saved, saved.fitted)
+    state = _stored(value, saved.fitted)
     if state.get("by_") == "sample":
         state |= {name: None for name in _PER_GROUP if name in state}
     return state
 
 
-def _output_container(value: Any) -> str | None:
-    """What ``set_output`` chose. scikit-learn has no public way to ask."""
-    chosen: str | None = vars(value).get("_sklearn_output_config", {}).get("transform")
-    return chosen
+def _output_container(transformer: Any) -> str | None:
+    """The library of frames that ``set_output`` chose, which shows only in what comes out."""
+    from sklearn import clone, config_context
+
+    probe = clone(transformer)
+    if hasattr(probe, "sparse_output"):
+        probe.set_params(output="linear", sparse_output=False, missing=(), warn=False)
+    with config_context(transform_output="default"):
+        library = type(probe.fit_transform([[0.5], [1.5]])).__module__.partition(".")[0]
+    return None if library == "numpy" else library
 
 
-def _build(name: str, parameters: dict[str, Any], state: dict[str, Any]) -> Any:
+def _construct(name: str, parameters: dict[str, Any], state: dict[str, Any]) -> Any:
     if name not in SAVED:
         raise ValueError(f"this version has no class {name!r}")
     if any(key.startswith("_") or not key.endswith("_") for key in state):
         raise ValueError(f"{name} has an attribute that fitting does not set")
-    saved = SAVED[name]
-    for key, default in saved.defaults.items():
-        part = state if key in saved.fitted.split() else parameters
-        part.setdefault(key, default)
-    cls = saved.find_class()
-    if saved.location.startswith("sklearn"):  # its options come and go between versions
+    cls = SAVED[name].find_class()
+    if SAVED[name].location.startswith("sklearn"):  # its options come and go between versions
         known = inspect.signature(cls).parameters
         parameters = {key: item for key, item in parameters.items() if key in known}
-    built = cls(**{saved.in_code(key): item for key, item in parameters.items()})
-    vars(built).update({saved.in_code(key): item for key, item in state.items()})
+    built = cls(**parameters)
+    vars(built).update(state)
     return built

@@ -11,10 +11,11 @@ from .._atomic import atomic_write
 from .._errors import InputError
 from .._tables import limits
 from .._tables.locate import PathLike
-from .codec import decode, encode
+from .codec import Reader, Writer
 from .foreign import UntrustedTypeError
+from .upgrade import upgrade
 
-FORMAT, VERSION = "shiftproof model", 1
+FORMAT, VERSION = "shiftproof model", 2
 _MANIFEST, _CHECKSUMS = "model.json", "SHA256SUMS"
 _PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".pkl.gz", ".joblib.gz")  # perhaps compressed
@@ -51,14 +52,15 @@ def save(model: Any, path: PathLike) -> None:
         raise InputError(
             f"model={model!r:.60} is not a fitted estimator. Fit it, then call save(model, path)."
         ) from error
-    members: dict[str, bytes] = {}
+    writer = Writer()
     manifest = {
         "format": FORMAT,
         "version": VERSION,
         "written_by": metadata.version("shiftproof"),
-        "model": encode(model, members),
+        "model": writer.encode(model),
     }
-    members = {_MANIFEST: json.dumps(manifest, indent=1, allow_nan=False).encode(), **members}
+    members = {_MANIFEST: json.dumps(manifest, indent=1, allow_nan=False).encode()}
+    members |= writer.members
     members[_CHECKSUMS] = _checksums(members)
     limits.UNPACKED_MODEL.check(sum(map(len, members.values())), "The model")
     with atomic_write(path) as stream, zipfile.ZipFile(stream, "w") as archive:
@@ -70,7 +72,7 @@ def save(model: Any, path: PathLike) -> None:
 def load(path: PathLike) -> Any:
     """Read a model written by `save` or by ``shiftproof fit``.
 
-    One from the command line is a scikit-learn pipeline that predicts from a raw frame.
+    One from the command line is a scikit-learn estimator that predicts from a raw frame.
     A damaged, foreign or newer file raises `InputError`. See `save` for an example.
     """
     with Path(path).open("rb") as stream:
@@ -128,7 +130,8 @@ def _read(stream: IO[bytes], name: str) -> Any:
         )
     if members.pop(_CHECKSUMS, None) != _checksums(members):
         raise ValueError("its content does not match its checksums")
-    return decode(manifest["model"], members)
+    model = upgrade(manifest["model"]) if manifest["version"] == 1 else manifest["model"]
+    return Reader(members).decode(model)
 
 
 def _checksums(members: dict[str, bytes]) -> bytes:

@@ -1,11 +1,11 @@
 """What a model file stores of each class. Nothing that is not listed here is written.
 
-The keys and the listed names are the file format, and never change. The code behind them may:
-correct ``location`` when a class moves or is renamed, and use ``renamed`` for an attribute.
+The keys and the listed names are the file format. Correct ``location`` when a class moves or is
+renamed. Any other change takes a new format, and a step in `upgrade`.
 """
 
 import pkgutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 
@@ -20,24 +20,14 @@ class Saved:
     parameters, fitted : str
         The stored constructor arguments and fitted attributes, separated by spaces. No fitted
         attribute may hold training rows, or a number for each of them.
-    renamed : dict
-        The name in the code, for each stored name that differs from it.
-    defaults : dict
-        The value of each stored name that earlier files lack.
     """
 
     location: str
     parameters: str = ""
     fitted: str = ""
-    renamed: dict[str, str] = field(default_factory=dict)
-    defaults: dict[str, Any] = field(default_factory=dict)
 
     def find_class(self) -> Any:
         return pkgutil.resolve_name(self.location)
-
-    def in_code(self, name: str) -> str:
-        """The argument or attribute that is stored as ``name``."""
-        return self.renamed.get(name, name)
 
 
 _FEATURES = "n_features_in_ feature_names_in_ per_exposure_"
@@ -60,12 +50,9 @@ _BOOSTING = (
 )
 
 _AUTO_OPTIONS = "shift by loss learners time_limit alpha cv encoder confidence n_jobs random_state"
-_AUTO = (
-    "blend_ shift_ by_ candidates_ forecast_ environment_risks_ notes_ figures_ shuffled_figures_ "
-    f"conformal_ drift_prior_ {_FEATURES}"
-)
+_AUTO = "model_ n_features_in_ feature_names_in_"
 _META_OPTIONS = "estimator shift by loss n_rounds cv n_jobs random_state"
-_UPDATED = f"estimator_ corrections_ link_ drift_prior_ conformal_ update_ figures_ {_FEATURES}"
+_UPDATED = f"estimator_ update_ {_AUTO}"
 
 SAVED = {
     # Estimators
@@ -114,14 +101,22 @@ SAVED = {
     "RobustAutoClassifier": Saved(
         "shiftproof:RobustAutoClassifier",
         f"{_AUTO_OPTIONS} cost pos_label",
-        f"{_AUTO} classes_ decision_",
+        _AUTO,
     ),
     "RobustAutoRegressor": Saved("shiftproof:RobustAutoRegressor", _AUTO_OPTIONS, _AUTO),
-    "TablePipeline": Saved(
-        "shiftproof._fit.pipeline:TablePipeline",
-        "steps transform_input memory verbose",
-        "schema_ columns_",
+    "Model": Saved(
+        "shiftproof._model.model:Model", "blend link card classes decision intervals corrections"
     ),
+    "Card": Saved(
+        "shiftproof._model.card:Card",
+        "terms roles schema per_exposure figures shuffled_figures forecast environments candidates "
+        "notes drift_prior",
+    ),
+    "Terms": Saved("shiftproof._audit.terms:Terms", "shift by loss cost pos_label confidence"),
+    "Roles": Saved(
+        "shiftproof._data.roles:Roles", "target groups time unit weight exposure drop keep"
+    ),
+    "Figures": Saved("shiftproof._audit.figures:Figures", "entries"),
     "Blend": Saved("shiftproof._model.blend:Blend", "encoding members weights calibration floor"),
     "Encoding": Saved(
         "shiftproof._estimators.encoding:Encoding", "for_linear for_trees categories in_time"
@@ -135,9 +130,9 @@ SAVED = {
     "KernelTerm": Saved("shiftproof._model.members:KernelTerm", "centres gamma coef"),
     "TreeTerm": Saved("shiftproof._model.members:TreeTerm", "booster rounds"),
     "Calibration": Saved("shiftproof._model.calibration:Calibration", "scale bias"),
-    "Decision": Saved("shiftproof._fit.decision:Decision", "costs offsets"),
+    "Decision": Saved("shiftproof._model.decision:Decision", "costs offsets"),
     "Candidate": Saved(
-        "shiftproof._fit.selection:Candidate",
+        "shiftproof._model.card:Candidate",
         "learner training offsets alpha ordinary_risk worst_case_risk group_risks "
         "proper_risk weight",
     ),
@@ -168,11 +163,9 @@ SAVED = {
     "DriftPrior": Saved(
         "shiftproof._model.drift:DriftPrior", "level slope dispersion environments"
     ),
-    "UpdatedClassifier": Saved(
-        "shiftproof:UpdatedClassifier", "", f"{_UPDATED} classes_ decision_"
-    ),
+    "UpdatedClassifier": Saved("shiftproof:UpdatedClassifier", "", _UPDATED),
     "UpdatedRegressor": Saved("shiftproof:UpdatedRegressor", "", _UPDATED),
-    "Correction": Saved("shiftproof._update.correction:Correction", "level slope encoding terms"),
+    "Correction": Saved("shiftproof._model.correction:Correction", "level slope encoding terms"),
     "Update": Saved(
         "shiftproof:Update",
         "rows loss risk_before risk_after gain_interval error_before error_after changes "
@@ -189,7 +182,6 @@ SAVED = {
     "MMD": Saved(
         "shiftproof:MMD",
         "radius kernel support support_targets n_support domain rank max_rank rank_tol",
-        defaults={"rank_tol": 0.05},
     ),
     "Intersection": Saved("shiftproof:Intersection", "members"),
     "ConvexHull": Saved("shiftproof:ConvexHull", "members"),
@@ -237,13 +229,13 @@ SAVED = {
     ),
     "Schema": Saved(
         "shiftproof._tables.options:Schema",
-        "kinds names target groups missing decimal dates percent exposure match_case",
+        "kinds names missing decimal dates percent match_case",
     ),
     # scikit-learn
     "Pipeline": Saved(
         "sklearn.pipeline:Pipeline",
         "steps transform_input memory verbose",
-        "schema_ columns_ figures_ shuffled_figures_",
+        "card_",
     ),
     "FrozenEstimator": Saved("sklearn.frozen:FrozenEstimator", "estimator"),
     "LogisticRegression": Saved(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from .._data.roles import Roles
 from .._errors import InputError
 from .._spelling import option
 from .._text import counted, listing
@@ -30,35 +31,15 @@ class Dataset:
     time: pl.Series | None
     rows: Indices
     schema: Schema
+    roles: Roles
 
     def __len__(self) -> int:
         return len(self.target)
 
 
-@dataclass(frozen=True)
-class ColumnFlags:
-    """The columns that the user named, as they were typed."""
-
-    target: str | None
-    groups: Sequence[str] = ()
-    drop: Sequence[str] = ()
-    keep: Sequence[str] = ()
-    time: str | None = None
-
-
-@dataclass(frozen=True)
-class Roles:
-    """Which column is what."""
-
-    target: str
-    features: tuple[str, ...]
-    groups: tuple[str, ...]
-    time: str | None
-
-
 def make_dataset(
     table: Table,
-    flags: ColumnFlags,
+    typed: Roles,
     *,
     task: str | None = None,
     classes: Sequence[Any] | None = None,
@@ -69,45 +50,54 @@ def make_dataset(
     ``task`` is "classification", "regression" or ``None`` to infer it. With a model's ``classes``,
     the target is spelled as they are.
     """
-    roles = assign_roles(table, flags)
-    classification = classes is not None or is_classification(table.frame[roles.target], task)
+    roles = assign_roles(table, typed)
+    target = str(roles.target)
+    classification = classes is not None or is_classification(table.frame[target], task)
     data = split_table(table, roles, classification, classes, match_case=match_case)
-    check_targets(roles.target, len(data), len(table.frame))
+    check_targets(target, len(data), len(table.frame))
     return data
 
 
-def assign_roles(table: Table, flags: ColumnFlags) -> Roles:
-    """Find the columns that the flags mean. Without other groups, several files are those."""
+def assign_roles(table: Table, typed: Roles) -> Roles:
+    """Find the columns that the ``typed`` names mean. Without other groups, several files are those."""
     columns = table.frame.columns
     written = [column for column in columns if column != table.file_column]
-    if flags.target is None and table.frame.schema.get("features") != SPARSE:
+    if typed.target is None and table.frame.schema.get("features") != SPARSE:
         raise InputError(
             f"Name the column to predict with {option('target')}: {listing(written, 40)}."
         )
-    target = find_column(written, flags.target or "label", option("target"))
-    time = [flags.time] if flags.time else []
-    typed = {"group": flags.groups, "drop": flags.drop, "keep": flags.keep, "time": time}
-    named = {}
-    for flag, names in typed.items():
+    target = find_column(written, typed.target or "label", option("target"))
+
+    def find(flag: str, names: Sequence[str]) -> tuple[str, ...]:
         # Positions count the columns of the files, not the one added to them.
         added = match_columns(columns[len(written) :], names)
-        found = (added.get(name) or find_column(written, name, option(flag)) for name in names)
-        named[flag] = list(dict.fromkeys(found))
-        if target in named[flag]:
+        found = [added.get(name) or find_column(written, name, option(flag)) for name in names]
+        if target in found:
             hint = f" To shift classes, pass {option('by', 'class')}." if flag == "group" else ""
             raise InputError(
                 f"{target!r} is the target, so it cannot be given to {option(flag)}.{hint}"
             )
-    if both := set(named["drop"]) & set(named["keep"]):
+        return tuple(dict.fromkeys(found))
+
+    groups, drop, keep = (
+        find("group", typed.groups),
+        find("drop", typed.drop),
+        find("keep", typed.keep),
+    )
+    if both := set(drop) & set(keep):
         raise InputError(
             f"{listing(sorted(both))} is given to {option('drop')} and {option('keep')}. Choose "
             "one."
         )
-    files = [table.file_column] if table.file_column else []
-    grouping = named["group"] or [name for name in files if name not in named["drop"]]
-    left_out = {*grouping, *files, *named["time"], *named["drop"]} - set(named["keep"])
-    features = tuple(column for column in columns if column != target and column not in left_out)
-    return Roles(target, features, tuple(grouping), next(iter(named["time"]), None))
+    single = {
+        role: find(role, [name])[0]
+        for role in ("time", "unit", "weight", "exposure")
+        if (name := getattr(typed, role))
+    }
+    if table.file_column and table.file_column not in drop:
+        groups = groups or (table.file_column,)
+        drop = (*drop, table.file_column)
+    return Roles(target, groups, drop=drop, keep=keep, **single)
 
 
 def split_table(
@@ -119,13 +109,14 @@ def split_table(
     match_case: bool,
 ) -> Dataset:
     """The rows that have a target, which in one partition of a table may be none."""
-    frame = table.frame
-    values = table.frame[roles.target]
+    frame, target = table.frame, str(roles.target)
+    features = roles.features(frame.columns)
+    values = frame[target]
     if classification:
         values = labels_of(values, classes, match_case=match_case)
         if values.dtype.is_float() or values.dtype.is_temporal():
             values = as_text(values)  # scikit-learn takes neither as classes
-        limits.CLASSES.check(values.drop_nulls().n_unique(), f"The target {roles.target!r}")
+        limits.CLASSES.check(values.drop_nulls().n_unique(), f"The target {target!r}")
     else:
         values = _regression_target(values)
     rows = np.flatnonzero(values.is_not_null().to_numpy())
@@ -137,16 +128,17 @@ def split_table(
             f"{option('time', roles.time)} is missing in {counted(gaps, 'row')}. Fill or remove "
             "them."
         )
-    kinds = {name: kind for name in roles.features if (kind := kind_of(frame[name].dtype))}
-    kinds[roles.target] = kind_of(values.dtype) or "text"
+    kinds = {name: kind for name in features if (kind := kind_of(frame[name].dtype))}
+    kinds[target] = kind_of(values.dtype) or "text"
     return Dataset(
-        features=frame.select(roles.features),
+        features=frame.select(features),
         target=values.to_numpy(),
         classification=classification,
         groups=group_columns(frame, roles.groups, match_case=match_case),
         time=None if roles.time is None else table.time(roles.time)[rows],
         rows=rows,
-        schema=replace(table.schema, kinds=kinds, target=roles.target, groups=roles.groups),
+        schema=replace(table.schema, kinds=kinds),
+        roles=roles,
     )
 
 

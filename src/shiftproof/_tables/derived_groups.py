@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from .._data.roles import Roles
 from .._errors import InputError
 from .._spelling import option
 from .._text import counted
 from .bins import Ranges, make_bins
 from .cells import MISSING
-from .dataset import ColumnFlags, Dataset, group_columns, make_dataset
+from .dataset import Dataset, group_columns, make_dataset
 from .names import find_column, match_columns
 from .options import log
 from .rules import parse_rule
@@ -31,21 +32,21 @@ _CODE_NAME = re.compile(r"(?i:(^|[\W_])(id|key|code|no|zip|zipcode|year))$|[a-z]
 
 
 def make_grouped_dataset(
-    table: Table, flags: ColumnFlags, *, cut_numbers: bool, match_case: bool, **task: Any
+    table: Table, typed: Roles, *, cut_numbers: bool, match_case: bool, **task: Any
 ) -> Dataset:
     """`make_dataset`, where a group may be derived. A column that is cut is no feature."""
     frame = table.frame
     names = [
-        cut_if_numeric(frame, name) if cut_numbers and name != flags.time else name
-        for name in flags.groups
+        cut_if_numeric(frame, name) if cut_numbers and name != typed.time else name
+        for name in typed.groups
     ]
     derived = [name for name in names if _is_derived(frame.columns, name)]
     if not derived:
-        return make_dataset(table, flags, match_case=match_case, **task)
+        return make_dataset(table, typed, match_case=match_case, **task)
     columns = [short_name(name) for name in names if name not in derived or _CUT.fullmatch(name)]
-    data = make_dataset(table, replace(flags, groups=columns), match_case=match_case, **task)
+    data = make_dataset(table, replace(typed, groups=tuple(columns)), match_case=match_case, **task)
     groups = derive_groups(frame[data.rows], names, match_case=match_case)
-    return replace(data, groups=groups, schema=replace(data.schema, groups=tuple(groups.columns)))
+    return replace(data, groups=groups, roles=replace(data.roles, groups=tuple(groups.columns)))
 
 
 def derive_groups(frame: pl.DataFrame, names: Sequence[str], *, match_case: bool) -> pl.DataFrame:

@@ -64,17 +64,13 @@ class Schema:
     ``kinds`` has the columns that must be read as they were before. ``names`` has all columns in
     order, for files without a header. ``decimal`` and ``dates`` settle what a later file leaves
     ambiguous. ``percent`` has the columns whose numbers were written with a percent sign.
-    With ``match_case``, labels that differ only in letter case stay apart. ``exposure`` names
-    the column by which a model's predicted rates are multiplied.
+    With ``match_case``, labels that differ only in letter case stay apart.
     """
 
     kinds: dict[str, Kind] = field(default_factory=dict)
     names: tuple[str, ...] = ()
-    target: str | None = None
-    groups: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
     decimal: str | None = None
     dates: str | None = None
     percent: tuple[str, ...] = ()
-    exposure: str | None = None
     match_case: bool = False

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from .._cluster.cluster import ClusterData
+from .._data.roles import Roles
 from .._errors import InputError
 from .._solvers.data import Held
 from .._spelling import option
@@ -18,9 +19,7 @@ from . import limits
 from .cells import as_text, unify
 from .column_types.convert import Converter
 from .dataset import (
-    ColumnFlags,
     Dataset,
-    Roles,
     assign_roles,
     check_targets,
     is_classification,
@@ -122,8 +121,8 @@ class PieceReader:
             groups = derive_groups(table.frame[data.rows], self.groups, match_case=match_case)
         if groups is None:
             return table, data
-        schema = replace(data.schema, groups=tuple(groups.columns))
-        return table, replace(data, groups=pl.DataFrame(list(map(as_text, groups))), schema=schema)
+        roles = replace(data.roles, groups=tuple(groups.columns))
+        return table, replace(data, groups=pl.DataFrame(list(map(as_text, groups))), roles=roles)
 
 
 def survey_table(paths: Paths, options: ReadOptions, like: Schema | None = None) -> SurveyedTable:
@@ -141,7 +140,7 @@ def survey_table(paths: Paths, options: ReadOptions, like: Schema | None = None)
 
 def open_partitions(
     table: SurveyedTable,
-    flags: ColumnFlags,
+    typed: Roles,
     *,
     cut_numbers: bool,
     task: str | None = None,
@@ -150,24 +149,25 @@ def open_partitions(
     """Settle the columns' roles, classes and groups for all pieces, like `make_grouped_dataset`."""
     held, reader = table.pieces, table.reader
     options, kinds = reader.options, reader.schema.kinds
-    is_rule = {x: not match_columns(list(kinds), [x]) and parse_rule(x) for x in flags.groups}
-    columns = [short_name(name) for name in flags.groups if not is_rule[name]]
-    roles = assign_roles(table.header, replace(flags, groups=columns))
+    is_rule = {x: not match_columns(list(kinds), [x]) and parse_rule(x) for x in typed.groups}
+    columns = [short_name(name) for name in typed.groups if not is_rule[name]]
+    roles = assign_roles(table.header, replace(typed, groups=tuple(columns)))
+    target = str(roles.target)
     share = _EXAMPLES / table.rows
     counts = ClusterData().merge(_add_counts, _count_labels, reader, roles, share, held)
-    groups = [cut_if_numeric(counts.examples, x) if cut_numbers else x for x in flags.groups]
-    check_targets(roles.target, counts.filled, counts.rows)
+    groups = [cut_if_numeric(counts.examples, x) if cut_numbers else x for x in typed.groups]
+    check_targets(target, counts.filled, counts.rows)
     spellings = {
         name: unify(labels.items(), match_case=options.match_case)
         for name, labels in counts.labels.items()
         if kinds[name] == "text" and labels
     }
-    values = pl.Series(roles.target, list(counts.labels[roles.target]), strict=False)
-    values = values.replace(spellings[roles.target]) if roles.target in spellings else values
+    values = pl.Series(target, list(counts.labels[target]), strict=False)
+    values = values.replace(spellings[target]) if target in spellings else values
     found = None
     if classes is not None or is_classification(values, task):
         labels = labels_of(values, classes, match_case=options.match_case).drop_nulls().unique()
-        limits.CLASSES.check(len(labels), f"The target {roles.target!r}")
+        limits.CLASSES.check(len(labels), f"The target {target!r}")
         found = labels.sort().to_list()
     reader = replace(reader, spellings=spellings)
     named = roles.groups if groups == columns else tuple(groups)
@@ -273,13 +273,13 @@ class _Counts:
 def _count_labels(reader: _Reader, roles: Roles, share: float, piece: Piece) -> _Counts:
     frame = reader.table(piece).frame
     labels = {}
-    for name in (roles.target, *roles.groups):
+    for name in (str(roles.target), *roles.groups):
         counts = frame[name].drop_nulls().alias("label").value_counts()
         # Of numbers it only matters whether there are more than there may be classes.
         most = len(counts) if frame[name].dtype == pl.String else limits.CLASSES.most + 1
         labels[name] = Counter(dict(counts.head(most).iter_rows()))
     examples = frame[_some_rows(len(frame), share, 0, piece)].select(roles.groups)
-    return _Counts(len(frame), frame[roles.target].count(), labels, examples)
+    return _Counts(len(frame), frame[str(roles.target)].count(), labels, examples)
 
 
 def _draw(reader: _Reader, share: float, seed: int, piece: Piece) -> tuple[pl.DataFrame, Indices]:

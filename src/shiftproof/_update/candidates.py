@@ -12,10 +12,10 @@ from .._data.folds import Splits
 from .._estimators.boosting.features import categorical_positions
 from .._estimators.boosting.trees import GrowingBooster, TreeOptions, WeightedTargets, bin_rows
 from .._estimators.encoding import Encoding, with_column
+from .._model.correction import Correction, mean_correction
 from .._model.drift import DriftPrior, ScoreProblem, centre_and_spread
 from .._model.members import FeatureRange, LinearTerm, TreeTerm
 from .._typing import Floats, Indices, Matrix
-from .correction import Correction, mean_correction
 
 LEVEL, FEATURES, TREES = "level and slope", "effects of features", "trees on the errors"
 

@@ -11,13 +11,13 @@ from sklearn.base import clone
 from .._audit.out_of_fold import fit_keyword
 from .._data.rows import Rows
 from .._errors import InputError
-from .._losses.foreign import inherited, layers
 from .._model.drift import ScoreProblem
+from .._model.estimator import as_model
 from .._spelling import option
 from .._tables.frames import as_frame
 from .._tables.names import require_columns
 from .._typing import Floats, Indices
-from .estimators import base_scores
+from .._wrappers import inherited, layers
 
 FEWEST_ROWS = 100
 # The new rows carry at least this share of the weight, unless each would count for too many.
@@ -60,7 +60,7 @@ def try_refit(
 
     others = np.setdiff1d(np.arange(len(new)), held_out)
     trial_model = fit(new.take(others))
-    scores = base_scores(trial_model, new.take(held_out).X, problem.loss.link)
+    scores = as_model(trial_model).scores(new.take(held_out).X)
     judged = problem.take(held_out)
     if scores.shape != judged.scores.shape:
         return None  # the rows lack a class of the model's

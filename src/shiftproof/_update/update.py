@@ -10,32 +10,36 @@ import polars as pl
 from scipy.special import stdtrit
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._audit.audit import audit
-from .._data.exposure import as_rates, check_exposure, note_exposure
+from .._audit.figures import Figures
+from .._data.exposure import as_rates, check_exposure, require_exposure
 from .._data.folds import Splits, make_folds
 from .._data.groups import encode_columns
 from .._data.labels import class_codes
 from .._data.rows import Rows
 from .._errors import InputError
 from .._estimators.encoding import Encoding, try_encoding
-from .._fit.decision import Decision
-from .._fit.pipeline import TablePipeline
+from .._losses import as_measure, make_loss
 from .._losses.base import Loss
-from .._losses.foreign import inherited, require_exposure
+from .._losses.classification import Logistic
+from .._losses.foreign import regression_loss_of
 from .._losses.measure import Brier
+from .._model.decision import Decision
 from .._model.drift import DriftPrior, ScoreProblem, noise_level
+from .._model.estimator import ModelEstimator, as_model
 from .._model.intervals.calibration import Conformal, HeldOutRows, calibrate
+from .._model.members import own_columns
+from .._model.model import Model
+from .._shifts.text import as_shift
 from .._tables.frames import as_frame
 from .._tables.names import require_columns
 from .._typing import Floats, Indices
 from .._validation import check_vector
 from . import refit
 from .candidates import Chosen, Corrector, Matrices
-from .estimators import Updated, UpdatedClassifier, UpdatedRegressor, own_columns
-from .inherited import audit_options, loss_of
+from .estimators import Updated, UpdatedClassifier, UpdatedRegressor
 from .result import Update
 
 _FEWEST_ROWS = 3
@@ -82,7 +86,7 @@ def update(
     Returns
     -------
     UpdatedClassifier or UpdatedRegressor
-        Print its ``update_`` to see what changed. A model of ``shiftproof fit`` stays a pipeline.
+        Print its ``update_`` to see what changed.
 
     Examples
     --------
@@ -110,38 +114,32 @@ def update(
         rows = rows.take(np.flatnonzero(rows.sample_weight))
     if len(rows) < _FEWEST_ROWS:
         raise InputError(f"An update takes at least {_FEWEST_ROWS} labelled rows, not {len(rows)}.")
-    inner = model[-1] if isinstance(model, TablePipeline) else model
     extra = [columns] if isinstance(columns, str) else list(columns)
-    updating = _Updating(inner, rows, extra)
-    updated = updating.run(None if old is None else Rows.checked(*old))
-    if not hasattr(model, "schema_"):
-        return updated
-    pipeline = TablePipeline([("model", updated)])
-    pipeline.schema_ = model.schema_
-    return pipeline
+    return _Updating(model, rows, extra).run(None if old is None else Rows.checked(*old))
 
 
 class _Updating:
-    """One update of ``model`` by ``rows``. ``new`` starts as a model that changes nothing."""
+    """One update of ``estimator`` by ``rows``. ``new`` starts as a model that changes nothing."""
 
-    def __init__(self, model: Any, rows: Rows, extra: list[str]) -> None:
-        self.rows = rows
-        self.audit_options = audit_options(model, has_groups=rows.sample_group is not None)
-        self.before: Conformal | None = getattr(_last_step(model), "conformal_", None)
-        self.new = copy.copy(model) if isinstance(model, Updated) else _unchanged(model)
+    def __init__(self, estimator: Any, rows: Rows, extra: list[str]) -> None:
+        self.new = _unchanged(estimator)
+        self.model: Model = self.new.model_
+        self.rows = replace(rows, X=self.new._checked(rows.X))
         self.readable = self._readable(extra)
-        self.loss: Loss = loss_of(self.new.estimator_)
-        if is_classifier(model):
-            self.target: Any = class_codes(rows.y, self.new.classes_)
+        if (classes := self.model.classes) is not None:
+            self.loss: Loss = make_loss(Logistic(), n_classes=len(classes))
+            self.target: Any = class_codes(rows.y, classes)
         else:
+            # The model's own loss keeps a median or a quantile what it is.
+            self.loss = regression_loss_of(estimator)
             self.target = self.loss.check_targets(check_vector(rows.y, "y"))
         self.weights = np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
-        self.old_decisions = model.predict(own_columns(model, rows.X))
+        self.old_decisions = estimator.predict(own_columns(estimator, rows.X))
 
     def run(self, old: Rows | None) -> Updated:
-        new, rows = self.new, self.rows
-        scores = new.scores(rows.X)
-        prior: DriftPrior = new.drift_prior_
+        new, model, rows = self.new, self.model, self.rows
+        scores = model.scores(rows.X)
+        prior = model.card.drift_prior
         noise = noise_level(self.loss, scores, self.target, self.weights)
         # A few rows of a skewed target mostly lack its large values, and so look too quiet.
         dispersion = None if noise is None else max(noise, _pooled_noise(prior, noise, len(rows)))
@@ -163,19 +161,30 @@ class _Updating:
             if refitted is None:
                 notes.append("A refit on the old and new rows was tried, and did no better.")
         if refitted is None:
-            new.corrections_ = (*new.corrections_, chosen.correction)
+            model = replace(model, corrections=(*model.corrections, chosen.correction))
         else:
-            new.estimator_, new.corrections_ = refitted.model, ()
+            new.estimator_ = refitted.model
+            model = replace(model, blend=as_model(refitted.model).blend, corrections=())
             judged = refitted.held_out
             chosen = replace(chosen, kinds={"refit with the old rows": 1.0}, scores=refitted.scores)
-        if is_classifier(new):
-            new.decision_ = _with_smaller_offsets(new.decision_, chosen.scores - scores[:, judged])
         predictions = self._predictions(chosen.scores)
-        new.conformal_ = self._calibrated(judged, predictions, encoding, matrices)
+        decisions = None
+        if model.decision is not None:
+            decision = _with_smaller_offsets(model.decision, chosen.scores - scores[:, judged])
+            model = replace(model, decision=decision)
+            decisions = decision.decide(predictions)
+        # The earlier forecast and figures do not describe the corrected model.
+        card = replace(
+            model.card,
+            per_exposure=rows.exposure is not None,
+            figures=self._figures(judged, predictions, decisions),
+            shuffled_figures=None,
+            forecast=None,
+        )
+        intervals = self._calibrated(judged, predictions, encoding, matrices)
+        new.model_ = replace(model, intervals=intervals, card=card)
         uncorrected = self._predictions(scores[:, judged])
-        new.update_ = self._result(judged, uncorrected, predictions, chosen, notes)
-        note_exposure(new, rows.exposure)
-        new.figures_ = self._figures(judged, predictions)
+        new.update_ = self._result(judged, uncorrected, predictions, decisions, chosen, notes)
         return new
 
     def _readable(self, extra: list[str]) -> Any:
@@ -188,7 +197,7 @@ class _Updating:
             return X
         frame = as_frame(X)
         wanted = list(dict.fromkeys([*names, *require_columns(frame.columns, extra)]))
-        encoder = getattr(_last_step(new.estimator_), "encoder_", None)
+        encoder = self.model.blend.encoding.for_linear
         unused = set(getattr(encoder, "unused_columns_", ())) - set(extra)
         new.feature_names_in_ = np.array(wanted, dtype=object)
         new.n_features_in_ = len(wanted)
@@ -208,8 +217,8 @@ class _Updating:
             return False
         if self.loss.link == "log" or self.rows.exposure is not None:
             return True
-        if self.before is not None:
-            return self.before.floor == 0
+        if self.model.intervals is not None:
+            return self.model.intervals.floor == 0
         return len(self.target) >= _FEWEST_COUNTS and not (self.target % 1).any()
 
     def _predictions(self, scores: Floats) -> Floats:
@@ -224,7 +233,7 @@ class _Updating:
         matrices: Matrices | None,
     ) -> Conformal:
         """New thresholds. The earlier ones remain for the levels that these rows cannot give."""
-        rows, before = self.rows.take(judged), self.before
+        rows, before = self.rows.take(judged), self.model.intervals
         groups = None if rows.sample_group is None else encode_columns(rows.sample_group, len(rows))
         held_out = HeldOutRows(
             predictions=predictions,
@@ -243,7 +252,13 @@ class _Updating:
         return found if before is None else found.completed_by(before)
 
     def _result(
-        self, judged: Indices, before: Floats, after: Floats, chosen: Chosen, notes: list[str]
+        self,
+        judged: Indices,
+        before: Floats,
+        after: Floats,
+        decisions: Indices | None,
+        chosen: Chosen,
+        notes: list[str],
     ) -> Update:
         new, y, weights = self.new, self.target[judged], self.weights[judged]
 
@@ -257,9 +272,9 @@ class _Updating:
         margin = float(stdtrit(len(y) - 1, 0.975) * error)
         errors: list[float | None] = [None, None]
         means: list[float | None] = [None, None, None]
-        if is_classifier(new):
+        if decisions is not None:
             wrong = np.asarray(self.old_decisions)[judged] != self.rows.y[judged]
-            errors = [mean(wrong), mean(new.decision_.decide(after) != y)]
+            errors = [mean(wrong), mean(decisions != y)]
         if before.ndim == 1 or before.shape[1] == 2:
             means = [mean(p if p.ndim == 1 else p[:, 1]) for p in (before, after, y)]
         return Update(
@@ -274,53 +289,41 @@ class _Updating:
             mean_before=means[0],
             mean_after=means[1],
             mean_observed=means[2],
-            prior_environments=new.drift_prior_.environments,
+            prior_environments=self.model.card.drift_prior.environments,
             notes=tuple(notes),
         )
 
-    def _figures(self, judged: Indices, predictions: Floats) -> dict[str, Any]:
-        """The audit that later batches are held against."""
-        new, rows = self.new, self.rows.take(judged)
-        options: dict[str, Any] = {
-            "sample_group": rows.sample_group,
-            "sample_weight": rows.sample_weight,
-        }
-        options |= self.audit_options
-        if not is_classifier(new):
-            report = audit(rows.y, predictions, loss=self.loss, **options)
-        elif "loss" in options and options["loss"].reads == "probabilities":
-            report = audit(rows.y, predictions, labels=new.classes_, **options)
+    def _figures(self, judged: Indices, predictions: Floats, decisions: Indices | None) -> Figures:
+        """The audit that later batches are held against, on the terms of the model's own."""
+        model, rows = self.model, self.rows.take(judged)
+        terms = model.card.terms
+        reweights = terms.shift == "auto" or as_shift(terms.shift).reweights
+        if not reweights or ("group" in terms.by and rows.sample_group is None):
+            terms = replace(terms, shift="auto", by="auto")
+        options = {"sample_group": rows.sample_group, "sample_weight": rows.sample_weight}
+        options |= vars(terms)
+        if model.classes is None:
+            report = audit(rows.y, predictions, **options | {"loss": self.loss})
         else:
-            decided = new.classes_[new.decision_.decide(predictions)]
-            options |= {"labels": new.classes_, "probabilities": predictions}
-            report = audit(rows.y, decided, cost=new.decision_.costs, **options)
-        return replace(report, validation="validation on the rows of an update").to_dict()
+            options |= {"labels": model.classes, "probabilities": predictions}
+            options["loss"] = as_measure(terms.loss, classification=True)
+            report = audit(rows.y, model.classes[decisions], **options)
+        return Figures(replace(report, validation="validation on the rows of an update").to_dict())
 
 
-def _unchanged(model: Any) -> Any:
-    """An updated model that has no corrections yet."""
-    if not hasattr(model, "predict"):
-        raise InputError(f"The model is a {type(model).__name__}, which does not predict.")
-    new: Any = UpdatedClassifier() if is_classifier(model) else UpdatedRegressor()
-    new.estimator_ = copy.deepcopy(model)  # or else refitting that would change this
-    new.corrections_ = ()
-    new.drift_prior_ = inherited(model, "drift_prior_", DriftPrior())
-    if is_classifier(model):
-        if not (hasattr(model, "predict_proba") or hasattr(model, "decision_function")):
-            raise InputError(
-                "An update needs predict_proba or decision_function. Pass such a model."
-            )
-        new.classes_ = np.asarray(model.classes_)
-        new.decision_ = inherited(model, "decision_", Decision(None, np.zeros(len(new.classes_))))
-    new.link_ = loss_of(model).link
+def _unchanged(estimator: Any) -> Updated:
+    """An updated model that predicts as ``estimator`` does."""
+    if isinstance(estimator, Updated):
+        return copy.copy(estimator)
+    new = UpdatedClassifier() if is_classifier(estimator) else UpdatedRegressor()
+    # A `Model` never changes. Refitting any other estimator would change this one too.
+    is_ours = isinstance(estimator, ModelEstimator)
+    new.estimator_ = copy.copy(estimator) if is_ours else copy.deepcopy(estimator)
+    new.model_ = as_model(new.estimator_)
     for name in ("n_features_in_", "feature_names_in_"):
-        if hasattr(model, name):
-            setattr(new, name, getattr(model, name))
+        if hasattr(estimator, name):
+            setattr(new, name, getattr(estimator, name))
     return new
-
-
-def _last_step(model: Any) -> Any:
-    return _last_step(model[-1]) if isinstance(model, Pipeline) and len(model) == 1 else model
 
 
 def _pooled_noise(prior: DriftPrior, noise: float, n_rows: int) -> float:

@@ -21,6 +21,7 @@ from ..._solvers.data import is_dask
 from ..._typing import Floats, Indices
 from ..._validation import check_choice, check_count, check_number
 from ..adversary import HeldOutAdversary
+from ..plan import plan_validation
 from ..training_data import TRAININGS, TrainingData, training_data
 from .features import as_table, categorical_positions, find_categories, to_matrix
 from .model_text import self_contained
@@ -94,7 +95,7 @@ class BaseRobustBoosting(BaseEstimator, ABC):
             only_reweighting="Boosting",
         )
         random = check_random_state(self.random_state)
-        splits = data.splits(self.cv, n_splits=3, random_state=random)
+        splits = plan_validation(data, self.cv, random, tuning=3).folds.splits
         seed = int(random.randint(2**30))
         matrix = self._learn_features(data.select(table))
         categorical = categorical_positions(self.categories_)

@@ -29,8 +29,8 @@ from ..._spelling import option
 from ..._typing import Floats, Labels, Matrix
 from ..._validation import check_count, check_number, check_weights
 from ..partitionwise import Method
-from .coefficients import check_signs
 from .diagnosis import diagnose
+from .signs import check_signs
 from .training_set import FEATURES, Summary, require_finite, training_set
 
 _COLUMNS = ("n_features_in_", "feature_names_in_")

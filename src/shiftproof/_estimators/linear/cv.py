@@ -25,30 +25,31 @@ from ..._shifts.base import Shift
 from ..._shifts.text import resolve_shift
 from ..._typing import Floats, Indices
 from ..._validation import check_vector, check_weights
-from ..learner import Fold, Trial
-from ..search import Risks, Scorer, Validation, search
+from ..learner import Fold, Trial, search
 from .base import RobustLinear
-from .coefficients import check_signs
 from .learner import ALPHAS, LinearLearner
 from .models import RobustClassifier, RobustRegressor
+from .signs import check_signs
 from .training_set import FEATURES
 
 _SEARCH_PARAMETERS = ("alphas", "cv", "criterion", "n_jobs")
 
 
 @dataclass(frozen=True)
-class _AuditScorer(Scorer):
+class _AuditScorer:
     """Audits the ``losses`` that each fold's model has on its held-out rows."""
 
     losses: Callable[[Any, Any, Any], Floats]
+    folds: Sequence[Fold]
     rows: Rows
     held_out: Indices
     shift: Shift
     by: str
     classification: bool
 
-    def risks(self, trial: Trial, folds: Sequence[Fold]) -> Risks:
-        pairs = zip(trial.models, folds, strict=True)
+    def __call__(self, trial: Trial) -> tuple[float, ...]:
+        """The worst case. Ties, to nine digits, go to the lower ordinary risk."""
+        pairs = zip(trial.models, self.folds, strict=True)
         losses = np.concatenate([self.losses(m, fold.test.X, fold.test.y) for m, fold in pairs])
         rows = self.rows
         task = as_measure("auto", classification=self.classification)
@@ -62,11 +63,7 @@ class _AuditScorer(Scorer):
             X=rows.X if self.shift.needs_features else None,
             counts=row_counts(self.held_out),
         )
-        return Risks(report.ordinary_risk, report.worst_case_risk)
-
-    def criterion(self, trial: Trial, folds: Sequence[Fold]) -> tuple[float, ...]:
-        """Ties, to nine digits, go to the lower ordinary risk."""
-        ordinary, worst, _ = self.risks(trial, folds)
+        worst, ordinary = report.worst_case_risk, report.ordinary_risk
         return float(f"{worst:.9g}"), float(f"{ordinary:.9g}")
 
 
@@ -124,11 +121,12 @@ class PenaltySearch(RobustLinear):
         unfitted = self._unfitted().set_params(signs=check_signs(self.signs, self))
         if shift.names_columns:
             unfitted.set_params(shift=located)
+        parts = [Fold(*map(rows.take, split)) for split in folds.splits]
         scorer = _AuditScorer(
-            self._losses, rows.take(held_out), held_out, located, by, classification
+            self._losses, parts, rows.take(held_out), held_out, located, by, classification
         )
         learner = LinearLearner(unfitted, alphas.tolist(), n_jobs=self.n_jobs)
-        (best,) = search(learner, Validation.of(rows, folds.splits), [scorer])
+        best = search(learner, parts, scorer)
         final = learner.fit(replace(rows, X=X), best.trial.setting)  # X has the columns' names
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)

@@ -16,14 +16,11 @@ from ..._solvers.data import is_dask
 from ..learner import Fold, Learner, Trial
 from .path import fit_path
 
-ALPHAS = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
-
 
 class LinearLearner(Learner):
     """A linear ``estimator`` with each of ``alphas``, strongest first.
 
-    Those after the first ``always_tried`` are skipped if the risk has stopped falling. The folds
-    are solved to ``tol``, by default the estimator's own.
+    Those after the first ``always_tried`` are skipped if the risk has stopped falling.
     """
 
     name = "linear"
@@ -34,13 +31,11 @@ class LinearLearner(Learner):
         alphas: Sequence[float],
         *,
         always_tried: int | None = None,
-        tol: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.estimator = estimator
         self.settings = alphas
         self.always_tried = always_tried or len(alphas)
-        self.tol = tol or estimator.tol
         self.n_jobs = n_jobs
 
     def fit(self, rows: Rows, setting: float) -> Any:
@@ -63,7 +58,7 @@ class LinearLearner(Learner):
             for category in (ShiftproofWarning, ConvergenceWarning):
                 warnings.simplefilter("ignore", category)
             return fit_path(
-                clone(self.estimator).set_params(tol=self.tol),
+                clone(self.estimator),
                 rows.X,
                 rows.y,
                 alphas=alphas,

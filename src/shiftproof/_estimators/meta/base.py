@@ -24,6 +24,7 @@ from ..._typing import Floats, Indices
 from ..._validation import check_count
 from ..adversary import KEPT_SHARE, HeldOutAdversary
 from ..learner import EstimatorLearner
+from ..plan import plan_validation
 from ..training_data import TrainingData, training_data
 from ..wrapper import WrapperMixin
 
@@ -73,7 +74,7 @@ class RobustMeta(WrapperMixin, BaseEstimator, ABC):
         )
         # Over single rows, every row needs a held-out loss of its own.
         cv = min(_FOLDS, len(data.kept)) if self.cv is None and data.groups is None else self.cv
-        splits = data.splits(cv, n_splits=_FOLDS, random_state=self.random_state)
+        splits = plan_validation(data, cv, self.random_state, tuning=_FOLDS).folds.splits
         held_out = np.concatenate([test for _, test in splits])
         shift = data.reweighting(type(self).__name__)
         adversary = HeldOutAdversary(shift, data.partition(), data.weights, held_out)

@@ -20,7 +20,7 @@ from .calibration import Conformal
 class CoverageMixin:
     """For an estimator whose fit sets ``conformal_``."""
 
-    conformal_: Conformal
+    conformal_: Any
 
     @available_if(is_regressor)  # type: ignore[untyped-decorator]
     @by_partition
@@ -36,7 +36,7 @@ class CoverageMixin:
         check_indexes(X=X, sample_group=sample_group)
         X, predictions = self._for_coverage(X)
         units = check_exposure(1.0 if exposure is None else exposure, len(predictions))
-        return self.conformal_.intervals(X, predictions, coverage, sample_group, units)
+        return self._conformal.intervals(X, predictions, coverage, sample_group, units)
 
     @available_if(is_classifier)  # type: ignore[untyped-decorator]
     @by_partition
@@ -52,7 +52,7 @@ class CoverageMixin:
             raise InputError("Coverage can hold for each group or for each class. Choose one.")
         check_indexes(X=X, sample_group=sample_group)
         _, probabilities = self._for_coverage(X)
-        return self.conformal_.sets(probabilities, coverage, sample_group, per_class=per_class)
+        return self._conformal.sets(probabilities, coverage, sample_group, per_class=per_class)
 
     def adapt_coverage(
         self, X: Any, y: Any, coverage: float = 0.9, *, exposure: Any = None
@@ -76,8 +76,13 @@ class CoverageMixin:
     @property
     def coverage_guarantee_(self) -> str:
         """What the coverage of the intervals or sets holds for, in a sentence."""
+        return self._conformal.guarantee
+
+    @property
+    def _conformal(self) -> Conformal:
         check_is_fitted(self)
-        return self.conformal_.guarantee
+        conformal: Conformal = self.conformal_
+        return conformal
 
     def _for_coverage(self, X: Any) -> tuple[Any, Floats]:
         """X as the scale reads it, and its predicted values or probabilities."""

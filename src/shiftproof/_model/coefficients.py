@@ -1,15 +1,18 @@
 """A linear model's coefficients by the names of their columns."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.pipeline import Pipeline
 
-from ..._data.labels import label_texts
-from ..._errors import InputError
-from ..._typing import Floats
+from .._data.labels import label_texts
+from .._errors import InputError
+from .._estimators.linear.signs import feature_names
+from .._typing import Floats
+from .._wrappers import split_pipeline
+from .estimator import ModelEstimator
+from .members import AdditiveModel, LinearTerm
+from .model import Model
 
 
 def coefficients(model: Any) -> pl.DataFrame:
@@ -18,7 +21,7 @@ def coefficients(model: Any) -> pl.DataFrame:
     Parameters
     ----------
     model : linear estimator, or a pipeline that ends in one
-        It may have been read from a model file.
+        It may be that of ``fit --learner linear``, and may have been read from a model file.
 
     Returns
     -------
@@ -38,52 +41,50 @@ def coefficients(model: Any) -> pl.DataFrame:
     >>> sp.coefficients(model).select("feature", pl.col("coefficient").round(2)).rows()
     [('(intercept)', 0.5), ('rooms', 1.8), ('floor', 0.0)]
     """
-    steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
-    linear = steps[-1]
-    if not hasattr(linear, "coef_"):
+    preparation, linear = split_pipeline(model)
+    if isinstance(linear, ModelEstimator):
+        values = _of_blend(linear.model_)
+        preparation = linear.model_.blend.encoding.for_linear
+    elif hasattr(linear, "coef_"):
+        coef = np.atleast_2d(linear.coef_)
+        values = np.column_stack([np.broadcast_to(linear.intercept_, len(coef)), coef])
+    else:
         raise InputError(
             f"{type(linear).__name__} has no coef_. Pass a fitted linear model, or a pipeline "
             "that ends in one."
         )
-    coef = np.atleast_2d(linear.coef_)
-    names = model[:-1].get_feature_names_out().tolist() if steps[1:] else _names(linear)
-    encoder = steps[0] if len(steps) == 2 and hasattr(steps[0], "codings_") else None
+    names = (
+        feature_names(linear) if preparation is None else list(preparation.get_feature_names_out())
+    )
+    earlier, encoder = split_pipeline(preparation)
+    if earlier is not None or not hasattr(encoder, "codings_"):
+        encoder = None
     columns = names if encoder is None else list(encoder.feature_columns_)
-    values = np.column_stack([np.broadcast_to(linear.intercept_, len(coef)), coef])
     table: dict[str, Any] = {}
-    if len(coef) > 1:
+    if len(values) > 1:
         table["class"] = np.repeat(label_texts(linear.classes_), values.shape[1])
-    table["column"] = [None, *columns] * len(coef)
-    table["feature"] = ["(intercept)", *names] * len(coef)
+    table["column"] = [None, *columns] * len(values)
+    table["feature"] = ["(intercept)", *names] * len(values)
     table["coefficient"] = values.ravel()
     if encoder is not None:
         table["per_unit"] = _per_unit(encoder, names, values).ravel()
     return pl.DataFrame(table)
 
 
-def check_signs(signs: Any, model: Any) -> Floats | None:
-    """One of −1, 0 and 1 for each of the model's features, or None if all are free."""
-    if signs is None:
-        return None
-    names = _names(model)
-    if isinstance(signs, Mapping):
-        if unknown := signs.keys() - {*names, *range(len(names))}:
+def _of_blend(model: Model) -> Floats:
+    """Each score's intercept and coefficients, if the model is one linear member."""
+    match model.blend.members, model.corrections:
+        case (AdditiveModel(terms=(LinearTerm() as term,)) as member,), ():
+            values = np.column_stack([member.intercept, term.coef.T])
+        case _:
             raise InputError(
-                f"signs names {unknown.pop()!r}, but the features are {names!r:.200}. Use these "
-                "names or their positions."
+                "This model is a blend, or has been updated, so it has no coefficients. Fit one "
+                "with --learner linear, or with learners='linear'."
             )
-        signs = [signs.get(name, signs.get(position, 0)) for position, name in enumerate(names)]
-    if np.shape(signs) not in ((), (len(names),)) or not np.isin(signs, (-1, 0, 1)).all():
-        raise InputError(
-            f"signs={signs!r:.80} is not valid. Pass 1 (not negative), -1 (not positive) or 0 "
-            f"(free): once for all, for each of the {len(names)} features, or in a dict by name."
-        )
-    return np.broadcast_to(signs, len(names)).astype(np.float64) if np.any(signs) else None
-
-
-def _names(model: Any) -> list[str]:
-    default = [f"x{position}" for position in range(model.n_features_in_)]
-    return list(getattr(model, "feature_names_in_", default))
+    if (calibration := model.blend.calibration) is not None:
+        values *= calibration.scale
+        values[:, 0] += calibration.bias
+    return values
 
 
 def _per_unit(encoder: Any, names: list[str], values: Floats) -> Floats:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._estimators.encoding import Encoding, Features
-from .._model.members import LinearTerm, TreeTerm
 from .._typing import Floats
+from .members import LinearTerm, TreeTerm
 
 
 @dataclass(frozen=True, eq=False)

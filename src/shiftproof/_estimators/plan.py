@@ -7,22 +7,38 @@ from typing import Any
 
 import numpy as np
 
-from .._data.folds import Folds, Splits, make_folds, usable_splits, without_seen_units
+from .._data.folds import (
+    Folds,
+    Splits,
+    choose_scheme,
+    domains_of,
+    make_folds,
+    usable_splits,
+    without_seen_units,
+)
 from .._data.groups import Groups, encode, encode_columns
 from .._data.periods import make_periods
 from .._data.rows import Rows
 from .._errors import InputError
-from .._estimators.holdout import LARGE, default_fold_count, first_of_five
-from .._estimators.training_data import TrainingData
 from .._spelling import option
 from .._text import counted
 from .._typing import Indices
 from .._validation import check_count
+from .training_data import TrainingData
 
 # Forward validation trains on these shares of the periods, and on others evenly between them.
 _FIRST_CUT, _LAST_CUT = 0.45, 0.85
 _FEWEST_PERIODS = 4
 _PARTS = 5
+# Up to this many rows get five folds, and more get three.
+_SMALL = 3000
+# Past this many rows times scores per row, one held-out fifth gives steady enough figures.
+LARGE = 150_000
+# For tuning, more held-out rows than this buy little, unless some group has only a few of them.
+_ENOUGH_ROWS = 6_000
+_ENOUGH_PER_GROUP = 20
+# On large data such a fold holds out about this many rows, but at least a tenth.
+_LARGE_FOLD = 30_000
 
 
 @dataclass(frozen=True)
@@ -81,43 +97,78 @@ class Plan:
         return int(environment - self.environments.codes[self.folds.splits[fold][0]].max())
 
 
-def plan_validation(data: TrainingData, cv: Any, work: int, seed: int) -> Plan:
-    """The folds of the kept rows. ``cv`` is their number, or whatever `cross_val_audit` takes."""
-    given = data.given
-    classes = None if data.classes is None else data.target
-    if not (cv is None or isinstance(cv, Integral | str)):
-        described = make_folds(cv, given, classification=classes is not None)
-        splits = data.splits(described, n_splits=0, random_state=seed)
-        return Plan(replace(described, splits=tuple(splits)))
+def plan_validation(
+    data: TrainingData, cv: Any, random_state: Any, *, n_scores: int = 1, tuning: int | None = None
+) -> Plan:
+    """The folds of the kept rows. ``cv`` is their number, or whatever `cross_val_audit` takes.
+
+    By default their number follows the rows times ``n_scores``. A caller that only tunes a few
+    numbers, and reports no figures, asks for ``tuning`` folds: of large data it gets only as many
+    of those as it takes.
+    """
     if len(data.kept) < 2:
         raise InputError("There is 1 sample of positive weight. Validation needs two or more.")
-    count = check_count(cv, "cv", low=2) if isinstance(cv, Integral) else None
-    scheme = cv if isinstance(cv, str) else None
     rows = data.rows()
-    usual = min(default_fold_count(len(rows)), len(rows))
-    # This refuses what does not go together, such as time= with groups=.
-    folds = make_folds(
-        scheme, rows, classification=classes is not None, n_splits=count or usual, random_state=seed
-    )
-    if folds.scheme == "time":
+    count = check_count(cv, "cv", low=2) if isinstance(cv, Integral) else None
+    usual = 5 if len(rows) <= _SMALL else 3
+    scheme = None if isinstance(cv, Folds) else choose_scheme(cv, rows)
+    if scheme is None:
+        plan = Plan(_among_kept(data, cv))
+    elif scheme == "time":
         plan = _forward(data, count or 3)
-        plan = replace(plan, folds=without_seen_units(plan.folds, rows))
-    elif folds.scheme == "group":
-        labels = rows.sample_group if rows.groups is None else rows.groups
-        plan = Plan(folds, encode_columns(labels, len(rows), "groups"))
-    elif count is None and work > LARGE:
-        plan = Plan(replace(held_out_fifth(rows, data, seed), notes=folds.notes))
+    elif scheme == "group":
+        folds = make_folds(scheme, rows, classification=False, n_splits=count or usual)
+        plan = Plan(folds, encode_columns(domains_of(rows), len(rows), "groups"))
+    elif count is None and tuning is not None:
+        plan = Plan(_enough_folds(data, tuning, random_state))
+    elif count is None and len(rows) * n_scores > LARGE:
+        plan = Plan(held_out_fifth(rows, data, random_state))
     else:
-        plan = Plan(folds)
-    splits = usable_splits(plan.folds.splits, classes)
+        plan = Plan(_shuffled(rows, data, count or min(usual, len(rows)), random_state))
+    splits = usable_splits(plan.folds.splits, None if data.classes is None else data.target)
     return replace(plan, folds=replace(plan.folds, splits=tuple(splits)))
 
 
-def held_out_fifth(rows: Rows, data: TrainingData, seed: int) -> Folds:
+def held_out_fifth(rows: Rows, data: TrainingData, random_state: Any) -> Folds:
     """One split of the shuffled rows."""
+    folds = _shuffled(rows, data, min(5, len(rows)), random_state)
+    description = folds.description.replace("5-fold validation on", "a held-out fifth of the")
+    return replace(folds, splits=folds.splits[:1], description=description)
+
+
+def _shuffled(rows: Rows, data: TrainingData, count: int, random_state: Any) -> Folds:
     rows = replace(rows, groups=None, time=None)
-    options: dict[str, Any] = {"classification": data.classes is not None, "random_state": seed}
-    return first_of_five(make_folds(min(5, len(rows)), rows, **options))
+    classification = data.classes is not None
+    return make_folds(count, rows, classification=classification, random_state=random_state)
+
+
+def _enough_folds(data: TrainingData, wanted: int, random_state: Any) -> Folds:
+    """The first shuffled folds that together hold out enough rows, overall and of each group."""
+    n_rows = len(data.kept)
+    count = max(wanted, min(n_rows // _LARGE_FOLD, 10))
+    folds = _shuffled(data.rows(), data, min(count, n_rows), random_state)
+    groups = data.partition()
+    held_out = np.zeros(len(groups))
+    splits = []
+    for train, test in folds.splits[: wanted + 1]:
+        splits.append((train, test))
+        held_out += np.bincount(groups.codes[test], minlength=len(groups))
+        if held_out.sum() >= _ENOUGH_ROWS and held_out.min() >= _ENOUGH_PER_GROUP:
+            break
+    return replace(folds, splits=tuple(splits))
+
+
+def _among_kept(data: TrainingData, cv: Any) -> Folds:
+    """The user's splits of all given rows, as rising positions among the kept ones."""
+    folds = make_folds(cv, data.given, classification=data.classes is not None)
+    position = np.full(len(data.given), -1)
+    position[data.kept] = np.arange(len(data.kept))
+
+    def kept(rows: Indices) -> Indices:
+        found = np.sort(position[rows])
+        return found[found >= 0]
+
+    return replace(folds, splits=tuple((kept(train), kept(test)) for train, test in folds.splits))
 
 
 def _forward(data: TrainingData, n_splits: int) -> Plan:
@@ -137,4 +188,5 @@ def _forward(data: TrainingData, n_splits: int) -> Plan:
     ]
     order = " (row order)" if isinstance(time, Integral) else ""
     description = f"validation forward in time{order}, in {counted(len(splits), 'step')}"
-    return Plan(Folds(tuple(splits), "time", description), periods, in_time=True)
+    folds = without_seen_units(Folds(tuple(splits), "time", description), data.rows())
+    return Plan(folds, periods, in_time=True)

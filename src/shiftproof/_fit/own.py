@@ -1,0 +1,54 @@
+"""The user's own estimators and learners, which read the table as it was given."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from .._audit.out_of_fold import fit_keyword
+from .._data.rows import Rows
+from .._estimators.learner import EstimatorLearner, Fold, Learner, Trial
+from .._estimators.meta.models import hardened
+from .._model.members import OwnModel
+from .features import encoded
+from .task import Task, TaskLearner
+
+
+class OwnLearner(TaskLearner):
+    """Makes members of the models that ``learner`` fits."""
+
+    def __init__(self, name: str, task: Task, learner: Learner, training: str = "plain") -> None:
+        super().__init__(name, task, training)
+        self.learner = learner
+
+    def fit(self, rows: Rows, setting: Any) -> OwnModel:
+        return self._member(self.learner.fit(self._weighted(rows), setting))
+
+    def cross_validate(self, folds: Sequence[Fold]) -> Iterator[Trial]:
+        folds = [replace(fold, train=self._weighted(fold.train)) for fold in folds]
+        for trial in self.learner.cross_validate(folds):
+            yield replace(trial, models=list(map(self._member, trial.models)))
+
+    def _weighted(self, rows: Rows) -> Rows:
+        if self.training != "reweighted":
+            return rows
+        return replace(rows, sample_weight=self.weights(encoded(rows)))
+
+    def _member(self, model: Any) -> OwnModel:
+        return OwnModel(model, self.task.data.classes)
+
+
+def own_learners(task: Task, given: Any, trainings: Sequence[str]) -> list[TaskLearner]:
+    """A `Learner` or an estimator, in each of the ``trainings`` that it can take."""
+    if isinstance(given, Learner):
+        return [OwnLearner(given.name, task, given, each) for each in trainings if each != "robust"]
+    name, data = type(given).__name__, task.data
+    if hasattr(given, "shift") or fit_keyword(given, "sample_weight") is None:
+        trainings = ["plain"]
+    learners: list[TaskLearner] = []
+    for training in trainings:
+        estimator = given
+        if training == "robust":
+            loss = {"loss": task.loss} if data.classes is None else {}
+            estimator = hardened(given, data.shift, by=data.by, random_state=task.seed, **loss)
+        learners.append(OwnLearner(name, task, EstimatorLearner(estimator), training))
+    return learners
