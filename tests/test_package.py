@@ -37,3 +37,14 @@ def test_the_package_works_without_its_extras_and_names_them():
 
 def test_every_public_name_has_a_docstring():
     assert [name for name in sp.__all__ if not getattr(sp, name).__doc__] == []
+
+
+def test_estimators_and_printed_results_load_nothing_that_draws():
+    program = (
+        "import sys, shiftproof as sp\n"
+        "sp.RobustClassifier, sp.select_model, sp.compare, sp.update\n"
+        "str(sp.audit([0, 1, 1], [0, 1, 0]))\n"
+        "print(sorted({'matplotlib', 'jinja2'} & set(sys.modules)))"
+    )
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert run.stdout == "[]\n", run.stderr

@@ -13,6 +13,8 @@ from scipy.optimize import brentq
 from .._data.labels import label_texts
 from .._errors import InputError
 from .._losses.measure import Measure
+from .._render.document import Document
+from .._render.presentable import Presentable
 from .._shifts.adversary import Adversary
 from .._shifts.base import Shift
 from .._shifts.text import as_shift
@@ -23,12 +25,13 @@ from . import intervals
 from .baselines import Constant, constant_model, shuffled_worst_case
 from .diagnostics import Diagnostics
 from .intervals import Evidence, Interval
+from .jsonable import jsonable
 from .metrics import group_metrics
 from .paired import Difference
-from .presentation import Presentable, jsonable
 from .skill import mean_auc, skill_level
 from .slices import Slice
 from .tally import Cells, Tally, cells_of
+from .wording.audit import audit_document
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -329,6 +332,10 @@ class AuditReport(Presentable):
             return self.worst_case_risk
         low, high = self.interval
         return high if on == "upper" else low
+
+    def document(self) -> Document:
+        """The result in words, tables and charts."""
+        return audit_document(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON types. Saved, they serve as the reference of `monitor`."""

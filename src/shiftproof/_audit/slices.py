@@ -14,8 +14,8 @@ from .._typing import Floats, Indices, Mask
 from .._validation import check_count, check_number, check_vector, check_weights
 from .clustering import unit_codes, with_units
 from .intervals import Interval, mean_interval
+from .jsonable import jsonable
 from .outcomes import evaluate
-from .presentation import jsonable
 from .slice_search import search_rules
 from .tally import tally_rows
 

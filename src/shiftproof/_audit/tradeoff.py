@@ -5,9 +5,12 @@ from typing import Any
 
 import polars as pl
 
+from .._render.document import Document
+from .._render.presentable import Presentable
 from .._shifts.base import Shift
-from .presentation import Presentable, jsonable
+from .jsonable import jsonable
 from .report import AuditReport
+from .wording.tradeoff import tradeoff_document
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -46,6 +49,10 @@ class Tradeoff(Presentable):
     def best(self) -> str:
         """The model with the lowest worst case. Having been chosen, its figure is optimistic."""
         return min(self.reports, key=lambda name: self.reports[name].worst_case_risk)
+
+    def document(self) -> Document:
+        """The result in words, tables and charts."""
+        return tradeoff_document(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON types."""

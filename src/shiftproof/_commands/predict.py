@@ -9,7 +9,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
-from .._audit.presentation import jsonable
+from .._audit.jsonable import jsonable
 from .._cluster.connection import connect
 from .._errors import InputError
 from .._spelling import option

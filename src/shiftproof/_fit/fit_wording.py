@@ -1,20 +1,30 @@
 """A fitted table in words: its audit, the forecast, and how the model was chosen."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
 
 from .._audit.wording.audit import audit_document, words_of
 from .._audit.wording.importance import importance_sections
 from .._audit.wording.verdict import HOW_BAD, HOW_GOOD, Advice, audit_verdict, how_good
 from .._model.forecast import Forecast
-from .._monitor.wording import charts
+from .._render.axes import BLUE, GREY, ORANGE, PALE, dot, legend, name_columns, risk_axis
 from .._render.document import Chart, Document, Headline, Section, Table, Verdict
 from .._render.words import Words, quoted
 from .._text import counted
 from .selection_wording import selection_sections
-from .table_fit import TableFit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from .table_fit import TableFit
 
 
 def fit_document(result: TableFit) -> Document:
@@ -130,7 +140,7 @@ def _environments(result: TableFit, words: Words) -> Iterator[Section]:
             note += " Later periods often change more than past ones did, and then exceed it."
     if forecast.horizon is None:
         table = table.sort("risk")
-    draw = partial(charts.environments, table, forecast, familiar, words)
+    draw = partial(_draw_environments, table, forecast, familiar, words)
     chart = Chart(f"{words.title} in each {noun}", note, draw, 3.4, wide=True)
     rows = [(name, f"{size:,}", words.risk(risk)) for name, size, risk in table.iter_rows()]
     header = (noun[:1].upper() + noun[1:], "Rows", words.column)
@@ -147,3 +157,27 @@ def _environment(result: TableFit) -> str:
 
 def _next(result: TableFit, forecast: Forecast) -> str:
     return f"a new {_environment(result)}" if forecast.horizon is None else "a coming period"
+
+
+def _draw_environments(
+    table: pl.DataFrame, forecast: Forecast, familiar: float | None, words: Words, ax: Axes
+) -> None:
+    """Each held-out environment's risk, and the forecast for the next."""
+    x = np.arange(len(table))
+    sizes = table["rows"].to_numpy()
+    if forecast.horizon is not None:
+        ax.plot(x, table["risk"], color=PALE, linewidth=1, zorder=1)
+    ax.scatter(x, table["risk"], 15 + 70 * sizes / sizes.max(), BLUE, label="Held out", zorder=2)
+    if familiar is not None:
+        ax.axhline(familiar, color=GREY, linestyle="--", label="Familiar rows")
+    spare = 0
+    if forecast.upper is not None:
+        spare = 1 + len(table) // 12
+        place = len(table) + spare - 1
+        span = (forecast.expected, forecast.upper)
+        dot(ax, place, forecast.expected, span, "D", color=ORANGE, label="Forecast")
+        ax.plot(place, forecast.upper, "_", color=ORANGE, ms=14, mew=2, label="Its upper end")
+    ax.set_ylim(0, 1.05 * ax.get_ylim()[1])
+    name_columns(ax, table["environment"].to_list(), spare=spare, last="next")
+    risk_axis(ax.yaxis, words)
+    legend(ax)

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .._audit.presentation import Presentable
 from .._data.labels import label_text
+from .._render.document import Document
+from .._render.presentable import Presentable
 from .._shifts.base import Shift
 from .._typing import Floats, Labels
+from .selection_wording import selection_document
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,10 @@ class Selection(Presentable):
         return [
             (labels[j], float(before[j]), float(after[j])) for j in order if after[j] > before[j]
         ]
+
+    def document(self) -> Document:
+        """The result in words, tables and charts."""
+        return selection_document(self)
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the model, ready for JSON."""

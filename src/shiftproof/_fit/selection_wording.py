@@ -1,12 +1,17 @@
 """The models that were compared, in words."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from .._losses import MEASURES
 from .._losses.measure import Given
 from .._render.document import Document, Section, Table, Verdict
 from .._render.words import Words, joined, quoted
-from .selection import Candidate, Selection
+
+if TYPE_CHECKING:
+    from .selection import Candidate, Selection
 
 _MOST_GROUPS = 5
 _TRAININGS = {"robust": "trained against the worst mix", "reweighted": "with equal group weights"}

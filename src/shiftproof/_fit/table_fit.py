@@ -8,11 +8,13 @@ import numpy as np
 import polars as pl
 
 from .._audit.importance import feature_importance, smooth_losses
-from .._audit.presentation import Presentable
 from .._audit.report import AuditReport
 from .._model.forecast import Forecast
 from .._monitor.table_audit import TableAudit
+from .._render.document import Document
+from .._render.presentable import Presentable
 from .._typing import Floats, Indices
+from .fit_wording import fit_document
 from .held_out import HeldOut
 from .selection import Selection
 
@@ -77,6 +79,10 @@ class TableFit(Presentable):
 
         parts = held_out.groups if held_out.environment is None else held_out.environment
         return feature_importance(held_out.X, losses_of, parts, held_out.weights)
+
+    def document(self) -> Document:
+        """The result in words, tables and charts."""
+        return fit_document(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON types."""

@@ -19,6 +19,9 @@ from .._data.labels import label_texts
 from .._typing import Floats
 from .reference import Reference
 
+# The name of the one period that is judged when no periods are asked for.
+BATCH = "new batch"
+
 
 @dataclass(frozen=True)
 class Period:

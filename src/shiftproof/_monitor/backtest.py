@@ -11,8 +11,8 @@ import polars as pl
 from .._audit.adversary import resolve_audit
 from .._audit.audit import column_name, report_from_tally
 from .._audit.clustering import unit_codes, with_units
+from .._audit.jsonable import jsonable
 from .._audit.outcomes import Outcomes, evaluate
-from .._audit.presentation import Presentable, jsonable
 from .._audit.tally import Tally, tally_rows
 from .._data.alignment import check_indexes, column_classes
 from .._data.exposure import as_compared_rates
@@ -23,6 +23,8 @@ from .._errors import InputError
 from .._losses import as_measure
 from .._losses.foreign import require_exposure
 from .._losses.measure import Measure
+from .._render.document import Document
+from .._render.presentable import Presentable
 from .._shifts.base import Shift
 from .._shifts.text import as_shift
 from .._typing import Floats, Indices
@@ -30,8 +32,7 @@ from .._validation import check_number, check_weights
 from .attribution import judge
 from .reference import Reference, as_reference
 from .sequential import SequentialTest
-
-BATCH = "new batch"
+from .wording.backtest import backtest_document
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -69,6 +70,10 @@ class Backtest(Presentable):
         if self.sequential is not None:
             return self.sequential.fired
         return "breached" in self.periods["verdict"]
+
+    def document(self) -> Document:
+        """The result in words, tables and charts."""
+        return backtest_document(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON types. Each period lists its groups' effects under ``drivers``."""

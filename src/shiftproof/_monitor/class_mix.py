@@ -13,8 +13,8 @@ import polars as pl
 from scipy.special import chdtrc, ndtri
 from sklearn.linear_model import LogisticRegression
 
+from .._audit.jsonable import jsonable
 from .._audit.outcomes import check_probabilities
-from .._audit.presentation import jsonable
 from .._data.alignment import check_indexes, column_classes, in_column_order
 from .._data.groups import encode
 from .._data.labels import align_classes, as_column

@@ -5,10 +5,13 @@ from typing import Any
 
 import polars as pl
 
-from .._audit.presentation import Presentable, jsonable
+from .._audit.jsonable import jsonable
+from .._render.document import Document
+from .._render.presentable import Presentable
 from .class_mix import ClassMix
 from .decomposition import RiskChange
 from .risk_estimate import RiskEstimate
+from .wording.comparison import comparison_document
 
 
 @dataclass(frozen=True)
@@ -129,6 +132,10 @@ class Comparison(Presentable):
     def matters(self) -> bool:
         """Whether they differ beyond chance, and the effect size reaches the threshold."""
         return self.shifted and self.effect_size >= self.threshold
+
+    def document(self) -> Document:
+        """The result in words, tables and charts."""
+        return comparison_document(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as JSON types."""

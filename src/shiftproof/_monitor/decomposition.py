@@ -17,13 +17,16 @@ import polars as pl
 from scipy.special import ndtri
 
 from .._audit.intervals import Interval
-from .._audit.presentation import Presentable, jsonable
+from .._audit.jsonable import jsonable
 from .._audit.slices import Slice, find_slices, split_rows
 from .._losses.measure import Given, Measure
+from .._render.document import Document
+from .._render.presentable import Presentable
 from .._typing import Floats, Mask
 from .._validation import check_number, check_vector
 from .cross_fitting import cross_fitted
 from .density_ratio import LEAST_OVERLAP, MOST_ROWS, alike_frames, for_trees
+from .wording.risk_change import risk_change_document
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,10 @@ class RiskChange(Presentable):
     changed_regions: tuple[Region, ...] = ()
     confidence: float = 0.95
     measure: Measure = field(default_factory=Given)
+
+    def document(self) -> Document:
+        """The result in words, tables and charts."""
+        return risk_change_document(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON types."""

@@ -11,7 +11,8 @@ from .._data.exposure import as_compared_rates, as_totals
 from .._data.labels import is_table
 from .._errors import InputError
 from .._losses.foreign import predicts_rates, require_exposure
-from .backtest import BATCH, Backtest, Batch, evaluate_like, judge_tallies
+from .attribution import BATCH
+from .backtest import Backtest, Batch, evaluate_like, judge_tallies
 from .reference import Reference, as_reference
 from .sequential import resume
 

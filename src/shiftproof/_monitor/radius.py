@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._audit.presentation import jsonable
+from .._audit.jsonable import jsonable
 from .._data.alignment import check_indexes
 from .._data.groups import encode_columns
 from .._data.labels import label_text, label_texts

@@ -9,17 +9,19 @@ from sklearn.base import is_classifier
 from sklearn.isotonic import IsotonicRegression
 
 from .._audit.outcomes import Outcomes, evaluate
-from .._audit.presentation import Presentable
 from .._data.alignment import check_indexes
 from .._data.labels import class_codes
 from .._errors import InputError
 from .._losses import as_measure
 from .._losses.measure import Measure
+from .._render.document import Document
+from .._render.presentable import Presentable
 from .._spelling import option
 from .._typing import Floats
 from .._validation import check_choice
 from .cross_fitting import cross_fitted
 from .density_ratio import MOST_ROWS, SAME_RELATION, alike_frames, for_trees, importance_weights
+from .wording.risk_estimate import risk_estimate_document
 
 METHODS = ("confidence", "importance")
 
@@ -47,6 +49,10 @@ class RiskEstimate(Presentable):
     assumption: str
     new_rows: int
     measure: Measure
+
+    def document(self) -> Document:
+        """The result in words, tables and charts."""
+        return risk_estimate_document(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON types."""

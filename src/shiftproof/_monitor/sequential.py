@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .._audit.presentation import jsonable
+from .._audit.jsonable import jsonable
 from .._errors import InputError
 from .._spelling import option
 from .._typing import Floats, Indices

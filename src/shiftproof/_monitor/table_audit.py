@@ -7,9 +7,12 @@ from typing import Any
 
 import polars as pl
 
-from .._audit.presentation import Presentable, jsonable
+from .._audit.jsonable import jsonable
 from .._audit.report import AuditReport
+from .._render.document import Document
+from .._render.presentable import Presentable
 from .backtest import Backtest
+from .wording.table_audit import table_audit_document
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,10 @@ class TableAudit(Presentable):
         """Whether the gate or the monitor fired. The command then exits with status 1."""
         breached = self.monitored and self.backtest is not None and self.backtest.breached
         return breached or (self.gate is not None and self.gate.failed)
+
+    def document(self) -> Document:
+        """The result in words, tables and charts."""
+        return table_audit_document(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON types. Saved, they serve as a later audit's reference."""

@@ -15,7 +15,7 @@ from .figure import svg
 _MOST_ROWS = 2000
 
 
-def render(document: Document, title: str | None, *, contents: bool = True) -> str:
+def as_page(document: Document, title: str | None, *, contents: bool = True) -> str:
     """Fill the template. Only the charts, which matplotlib has escaped, go in as markup."""
     return _template().render(
         document=replace(document, title=title or document.title),

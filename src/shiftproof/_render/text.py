@@ -9,7 +9,7 @@ from .document import Document, Section, Table
 from .words import shortened
 
 
-def render(document: Document, *, details: bool) -> str:
+def as_text(document: Document, *, details: bool) -> str:
     """The verdict and the main figures, and with ``details`` every table."""
     verdict = document.verdict
     indent = max(map(len, verdict.sentences))

@@ -7,7 +7,6 @@ from typing import Any
 
 from .._data.labels import label_text
 from .._losses.measure import Measure
-from .._shifts.base import Shift
 
 
 @dataclass(frozen=True)
@@ -133,9 +132,3 @@ def number(value: float | None) -> str:
     if value == 0:
         return "0"
     return f"{value:,.0f}" if 99.95 <= abs(value) < 1e12 else f"{value:#.3g}"
-
-
-def shift_text(shift: Shift) -> str:
-    """A shift's text form, with a radius of readable length."""
-    radius = shift.size
-    return str(shift) if radius is None else f"{shift.name}:{abs(radius):.3g}"

@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from .._audit.presentation import Presentable, jsonable
+from .._audit.jsonable import jsonable
+from .._render.document import Document
+from .._render.presentable import Presentable
+from .wording import update_document
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -47,6 +50,10 @@ class Update(Presentable):
     def expected_gain(self) -> float:
         """The share of the risk that the update should remove."""
         return 1 - self.risk_after / self.risk_before if self.risk_before > 0 else 0.0
+
+    def document(self) -> Document:
+        """The result in words, tables and charts."""
+        return update_document(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON types."""

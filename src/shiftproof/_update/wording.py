@@ -1,11 +1,17 @@
 """An update in words: what changed, and what that should gain."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from .._audit.wording.verdict import NEXT_STEP
 from .._losses import measure_named
 from .._render.document import Document, Headline, Section, Table, Tone, Verdict
 from .._render.words import Words, joined, number, percent
 from .._text import counted
-from .result import Update
+
+if TYPE_CHECKING:
+    from .result import Update
 
 
 def update_document(update: Update) -> Document:

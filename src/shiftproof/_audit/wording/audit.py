@@ -1,22 +1,28 @@
 """An audit in words, for a reader who has never heard of a divergence."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from ..._render.document import Document, Headline, Section, Table
-from ..._render.words import Words, shift_text
+from ..._render.words import Words
+from ..._shifts.base import Shift
 from ..._spelling import option
 from ..._text import counted
 from ..intervals import SMALL_GROUP
-from ..report import AuditReport
 from .mix import mix_sections
 from .predictions import prediction_sections
 from .verdict import audit_verdict, doing_nothing
 from .weak_spots import brief_weak_spots, group_sections, slice_sections
+
+if TYPE_CHECKING:
+    from ..report import AuditReport
 
 
 def audit_document(
@@ -145,11 +151,12 @@ def _difference(report: AuditReport, words: Words) -> Iterator[Section]:
 
 def _method(report: AuditReport, words: Words) -> Section:
     unchanged = "new rows resemble these" if report.by == "sample" else "each group stays as it is"
+    setting = option("shift", _shift_text(report.shift))
     findings = [
         f"The worst case is the highest {words.noun} among all mixes within a set distance of the "
-        f"present one. That distance is a setting, here "
-        f"{option('shift', shift_text(report.shift))}. The worst case assumes that {unchanged}. If "
-        f"that fails, the {words.noun} can be higher, so check it against later data.",
+        f"present one. That distance is a setting, here {setting}. The worst case assumes that "
+        f"{unchanged}. If that fails, the {words.noun} can be higher, so check it against later "
+        "data.",
         f"An interval shows how far a figure may be off because only so many rows were seen. It "
         f"holds the true value about {100 * report.confidence:g} times in 100.",
     ]
@@ -162,3 +169,9 @@ def _method(report: AuditReport, words: Words) -> Section:
                 "This loss has no ceiling, so rare large misses can exceed the interval."
             )
     return Section("How this was measured", findings)
+
+
+def _shift_text(shift: Shift) -> str:
+    """A shift's text form, with a radius of readable length."""
+    radius = shift.size
+    return str(shift) if radius is None else f"{shift.name}:{abs(radius):.3g}"

@@ -1,17 +1,22 @@
 """The worst case in words: which mix brings it about, and what it stands beside."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from ..._render.axes import paired_bars
 from ..._render.document import Chart, Section, Table
 from ..._render.words import Words, percent
-from ..report import AuditReport
 from . import mix_charts
 from .verdict import doing_nothing, how_bad
+
+if TYPE_CHECKING:
+    from ..report import AuditReport
 
 
 def mix_sections(report: AuditReport, words: Words) -> Iterator[Section]:

@@ -1,5 +1,7 @@
 """Charts of groups, and of the worst case over their mix."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,16 +20,17 @@ from ..._render.axes import (
     risk_axis,
 )
 from ..._render.words import Words
-from ..report import AuditReport
-from ..tradeoff import Tradeoff
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from ..report import AuditReport
+    from ..tradeoff import Tradeoff
+
 _MOST_DOTS = 2000
 
 
-def group_risks(report: AuditReport, shown: pl.DataFrame, words: Words, ax: "Axes") -> None:
+def group_risks(report: AuditReport, shown: pl.DataFrame, words: Words, ax: Axes) -> None:
     """A dot and an interval for each group."""
     y = np.arange(len(shown))
     risk, low, high = shown.select("risk", "low", "high").to_numpy().T
@@ -44,7 +47,7 @@ def group_risks(report: AuditReport, shown: pl.DataFrame, words: Words, ax: "Axe
     legend(ax)
 
 
-def all_groups(report: AuditReport, words: Words, ax: "Axes") -> None:
+def all_groups(report: AuditReport, words: Words, ax: Axes) -> None:
     """Every group's risk against its size."""
     groups = report.groups
     is_weak = pl.col("low") > report.ordinary_risk
@@ -64,7 +67,7 @@ def all_groups(report: AuditReport, words: Words, ax: "Axes") -> None:
     legend(ax)
 
 
-def growing_shift(report: AuditReport, words: Words, ax: "Axes") -> None:
+def growing_shift(report: AuditReport, words: Words, ax: Axes) -> None:
     """The worst case against the share of the rows that ever larger shifts replace."""
     curve = report.curve()
     moved = curve["moved"].to_numpy()
@@ -89,7 +92,7 @@ def growing_shift(report: AuditReport, words: Words, ax: "Axes") -> None:
     legend(ax)
 
 
-def frontier(result: Tradeoff, words: Words, ax: "Axes") -> None:
+def frontier(result: Tradeoff, words: Words, ax: Axes) -> None:
     """Worst-case against ordinary risk, one point per model."""
     robust = result.table.drop_nulls("radius").sort("radius")
     x = robust["ordinary_risk"].to_numpy()

@@ -1,7 +1,10 @@
 """The sections that modellers look for first: ranking, calibration, thresholds and residuals."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,9 +13,11 @@ from ..._render.document import Chart, Section, Table
 from ..._render.words import Words, number, percent, quoted
 from ..._typing import Floats
 from ..diagnostics import Residuals, ScoreTable
-from ..report import AuditReport
 from . import score_charts
 from .verdict import Advice
+
+if TYPE_CHECKING:
+    from ..report import AuditReport
 
 
 def prediction_sections(report: AuditReport, words: Words) -> Iterator[Section]:

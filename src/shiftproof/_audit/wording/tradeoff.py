@@ -1,14 +1,19 @@
 """A tradeoff in words: what robustness cost and bought."""
 
+from __future__ import annotations
+
 from functools import partial
+from typing import TYPE_CHECKING
 
 from ..._render.document import Chart, Document, Headline, Section, Table, Verdict
 from ..._render.words import Words
 from ..._text import counted
-from ..tradeoff import Tradeoff
 from . import mix_charts
 from .audit import words_of
 from .verdict import NEXT_STEP
+
+if TYPE_CHECKING:
+    from ..tradeoff import Tradeoff
 
 _MEANINGS = {
     "plain": "Trained on the rows as they come.",

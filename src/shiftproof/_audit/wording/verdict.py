@@ -1,17 +1,21 @@
 """The verdict on a model: how good it is, how bad it may get, and what to do next."""
 
+from __future__ import annotations
+
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..._render.document import Tone, Verdict
 from ..._render.words import Words, joined, number, percent, quoted, shortened
 from ..._spelling import as_typed
 from ..._text import counted
-from ..report import AuditReport
+
+if TYPE_CHECKING:
+    from ..report import AuditReport
 
 HOW_GOOD = "How good"
 HOW_BAD = "How bad"

@@ -1,14 +1,19 @@
 """Where a model is weak: the slices that were found, and the groups that were named."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from ..._render.document import Chart, Section, Table
 from ..._render.words import Words, percent, quoted
-from ..report import AuditReport
 from . import mix_charts
+
+if TYPE_CHECKING:
+    from ..report import AuditReport
 
 _MOST_CHARTED = 24
 _BRIEF_ROWS = 3

@@ -1,8 +1,10 @@
 """A backtest in words: did the worst case hold, and if not, why?"""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -11,8 +13,11 @@ from ..._render.document import Chart, Document, Headline, Section, Table, Verdi
 from ..._render.words import Words, number, percent, quoted
 from ..._tables.derived_groups import short_name
 from ..._text import counted
-from ..backtest import BATCH, Backtest
+from ..attribution import BATCH
 from . import charts
+
+if TYPE_CHECKING:
+    from ..backtest import Backtest
 
 _EFFECTS = ("mix_effect", "within_effect", "unseen_effect")
 

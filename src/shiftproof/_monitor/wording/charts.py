@@ -1,11 +1,12 @@
 """Charts of what changed: between periods, and between two tables."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-from ..._model.forecast import Forecast
 from ..._render.axes import (
     BLUE,
     GREY,
@@ -14,7 +15,6 @@ from ..._render.axes import (
     PURPLE,
     RED,
     STRIPED,
-    dot,
     legend,
     name_columns,
     name_rows,
@@ -25,15 +25,16 @@ from ..._render.axes import (
 )
 from ..._render.words import Words, shortened
 from ..._text import printable
-from ..backtest import Backtest
-from ..comparison import Distribution
-from ..decomposition import RiskChange
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from ..backtest import Backtest
+    from ..comparison import Distribution
+    from ..decomposition import RiskChange
 
-def risk_over_time(result: Backtest, words: Words, ax: "Axes") -> None:
+
+def risk_over_time(result: Backtest, words: Words, ax: Axes) -> None:
     """Each period's risk beside the reference's worst case."""
     periods = result.periods.with_row_index("x")
     reference = result.reference
@@ -57,7 +58,7 @@ def risk_over_time(result: Backtest, words: Words, ax: "Axes") -> None:
     legend(ax)
 
 
-def stability(periods: pl.DataFrame, ax: "Axes") -> None:
+def stability(periods: pl.DataFrame, ax: Axes) -> None:
     """The population stability index of a few columns, from period to period."""
     columns = periods.partition_by("column")
     for part, color, marker in zip(columns, (BLUE, ORANGE, RED, GREY), "os^D", strict=False):
@@ -69,31 +70,7 @@ def stability(periods: pl.DataFrame, ax: "Axes") -> None:
     legend(ax)
 
 
-def environments(
-    table: pl.DataFrame, forecast: Forecast, familiar: float | None, words: Words, ax: "Axes"
-) -> None:
-    """Each held-out environment's risk, and the forecast for the next."""
-    x = np.arange(len(table))
-    sizes = table["rows"].to_numpy()
-    if forecast.horizon is not None:
-        ax.plot(x, table["risk"], color=PALE, linewidth=1, zorder=1)
-    ax.scatter(x, table["risk"], 15 + 70 * sizes / sizes.max(), BLUE, label="Held out", zorder=2)
-    if familiar is not None:
-        ax.axhline(familiar, color=GREY, linestyle="--", label="Familiar rows")
-    spare = 0
-    if forecast.upper is not None:
-        spare = 1 + len(table) // 12
-        place = len(table) + spare - 1
-        span = (forecast.expected, forecast.upper)
-        dot(ax, place, forecast.expected, span, "D", color=ORANGE, label="Forecast")
-        ax.plot(place, forecast.upper, "_", color=ORANGE, ms=14, mew=2, label="Its upper end")
-    ax.set_ylim(0, 1.05 * ax.get_ylim()[1])
-    name_columns(ax, table["environment"].to_list(), spare=spare, last="next")
-    risk_axis(ax.yaxis, words)
-    legend(ax)
-
-
-def causes(result: Backtest, words: Words, ax: "Axes") -> None:
+def causes(result: Backtest, words: Words, ax: Axes) -> None:
     """Each period's change in risk, stacked by cause."""
     periods = result.periods
     above = np.zeros(len(periods))
@@ -121,7 +98,7 @@ def causes(result: Backtest, words: Words, ax: "Axes") -> None:
     legend(ax)
 
 
-def waterfall(change: RiskChange, words: Words, ax: "Axes") -> None:
+def waterfall(change: RiskChange, words: Words, ax: Axes) -> None:
     """From the old risk to the new one, by way of both causes."""
     assert change.inputs is not None
     assert change.relation is not None
@@ -137,7 +114,7 @@ def waterfall(change: RiskChange, words: Words, ax: "Axes") -> None:
     risk_axis(ax.xaxis, words)
 
 
-def distribution(shares: Distribution, ax: "Axes") -> None:
+def distribution(shares: Distribution, ax: Axes) -> None:
     """A column in both tables: a histogram of numbers, or bars for its values."""
     if not shares.edges:
         paired_bars(ax, shares.labels, {"Old": shares.old, "New": shares.new})

@@ -1,14 +1,18 @@
 """The usual statistics of each column, for all new rows and period by period."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from ..._render.document import Chart, Section, Table
-from ..comparison import Comparison
 from . import charts
+
+if TYPE_CHECKING:
+    from ..comparison import Comparison
 
 _HEADER = ("PSI", "Kolmogorov–Smirnov", "Jensen–Shannon")
 _NAMES = ("psi", "kolmogorov_smirnov", "jensen_shannon")

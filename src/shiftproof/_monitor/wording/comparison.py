@@ -1,9 +1,12 @@
 """A comparison of two tables in words."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from ..._audit.wording.verdict import NEXT_STEP
 from ..._render.axes import paired_bars
@@ -11,11 +14,13 @@ from ..._render.document import Chart, Document, Headline, Section, Table, Tone,
 from ..._render.words import joined, percent, quoted
 from ..._spelling import option
 from ..._tables.derived_groups import short_name
-from ..comparison import ColumnChange, Comparison
 from . import charts
 from .column_statistics import period_sections, statistics_sections
 from .risk_change import change_headlines, change_sections, change_step, change_words, why
 from .risk_estimate import estimate_caution, estimate_headline
+
+if TYPE_CHECKING:
+    from ..comparison import ColumnChange, Comparison
 
 _SHOWN = 10
 _BRIEF_ROWS = 5

@@ -1,13 +1,18 @@
 """Why a model's risk changed between two tables, in words."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from ..._audit.wording.verdict import NEXT_STEP, update_call
 from ..._render.document import Chart, Document, Headline, Section, Table, Tone, Verdict
 from ..._render.words import Words, percent, shortened
-from ..decomposition import Region, RiskChange
 from . import charts
+
+if TYPE_CHECKING:
+    from ..decomposition import Region, RiskChange
 
 
 def risk_change_document(change: RiskChange) -> Document:

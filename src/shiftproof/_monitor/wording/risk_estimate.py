@@ -1,10 +1,16 @@
 """A risk that was estimated without labels, in words."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from ..._audit.wording.verdict import NEXT_STEP
 from ..._render.document import Document, Headline, Verdict
 from ..._render.words import Words
 from ..._text import counted
-from ..risk_estimate import RiskEstimate
+
+if TYPE_CHECKING:
+    from ..risk_estimate import RiskEstimate
 
 _SOURCES = {"confidence": "the model's confidence", "importance": "reweighted old rows"}
 

@@ -1,8 +1,11 @@
 """The audit of a table in words: the audit, with the backtest and the gate if there are any."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from ..._audit.wording.audit import audit_document, words_of
 from ..._audit.wording.importance import importance_sections
@@ -11,9 +14,11 @@ from ..._audit.wording.verdict import HOW_BAD, NEXT_STEP, Advice, audit_verdict,
 from ..._render.document import Document, Section, Verdict
 from ..._render.words import Words
 from ..._spelling import option
-from ..backtest import BATCH
-from ..table_audit import TableAudit
+from ..attribution import BATCH
 from .backtest import backtest_advice, backtest_document, backtest_outcome, limit_noun
+
+if TYPE_CHECKING:
+    from ..table_audit import TableAudit
 
 _TESTED = {
     "lower": "the lower end of the worst case's interval",
