@@ -11,7 +11,7 @@ import pytest
 
 import shiftproof as sp
 from shiftproof._losses import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
-from shiftproof._shifts.text import _TEXT_FORMS
+from shiftproof._shifts.text import text_forms
 
 TABLE = Path(__file__).parents[1] / "docs/reference/losses.txt"
 REWEIGHTING = "any reweighting"
@@ -74,7 +74,7 @@ def test_the_table_says_what_works(name):
 
 def test_the_table_has_every_loss_and_every_family_with_a_text_form():
     assert TABLE.read_text(encoding="utf-8").startswith(line(HEADER))
-    assert {each.__name__ for each in _TEXT_FORMS.values() if not each.reweights} <= set(SHIFTS)
+    assert {each.__name__ for each in text_forms().values() if not each.reweights} <= set(SHIFTS)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
 """The source asks losses and shifts what they can do, and never what they are."""
 
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
+import grimp
 import pytest
 
 import shiftproof as sp
@@ -82,3 +84,10 @@ def test_no_package_calls_an_underscore_method_of_another():
         if is_foreign_call(node, defined[path.parts[0]])
     ]
     assert calls == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    # Imports inside functions count. A result's wording may name the result as a type.
+    graph = grimp.build_graph("shiftproof", exclude_type_checking_imports=True, cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    TopologicalSorter(imports).prepare()  # raises an error that lists the circle

@@ -170,6 +170,11 @@ class Shift:
         )
 
 
+# The built-in shifts by name, for `as_shift`. The package fills this table, so that the shifts
+# that wrap another can read its text form without an import circle.
+FAMILIES: dict[str, type[Shift]] = {}
+
+
 @dataclass(frozen=True)
 class Reweighting(Shift, ABC):
     """A convex set of mixes ``q`` around the observed mix ``p``, with q = 0 wherever p = 0."""

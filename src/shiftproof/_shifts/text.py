@@ -1,37 +1,18 @@
 """Text forms of shifts, and what ``shift="auto"`` means."""
 
 import re
+from dataclasses import fields
 from typing import Any
 
 from .._data.groups import resolve_by
 from .._errors import InputError
 from .._spelling import option
-from .anchor import Anchor
-from .base import Shift
-from .covariate.conditional import ConditionalCVaR
-from .covariate.marginal import MarginalCVaR
-from .kernel.mmd import MMD
+from .base import FAMILIES, Shift
 from .options import COLUMN_OPTIONS, value_of
-from .reweighting.polytopes import CVaR, TotalVariation, WorstGroup
-from .reweighting.power import KL, ChiSquare, Hellinger, ReverseKL
-from .reweighting.spectral import ExponentialSpectral, Extremile, Spectral
-from .transport.moves import KernelSmoothing, Wasserstein
-from .transport.outliers import OutlierWasserstein
-from .transport.reweighted import MOT, Holistic
-from .transport.sinkhorn import Sinkhorn
-from .wrappers.base import Wrapper
-from .wrappers.bayesian import Bayesian
-from .wrappers.composed import Composed
-from .wrappers.satisficing import Satisficing
-from .wrappers.trimmed import Trimmed
+from .reweighting.power import KL, ChiSquare
+from .reweighting.spectral import Spectral
 
-_FAMILIES: list[type[Shift]] = [
-    *(KL, ChiSquare, Hellinger, ReverseKL, TotalVariation, CVaR, WorstGroup),
-    *(Extremile, ExponentialSpectral, Spectral, MarginalCVaR, ConditionalCVaR, MMD),
-    *(Wasserstein, KernelSmoothing, Sinkhorn, OutlierWasserstein, MOT, Holistic),
-    *(Trimmed, Bayesian, Satisficing, Anchor),
-]
-_TEXT_FORMS = {family.name: family for family in _FAMILIES}
+_COMPOSED = "composed"  # written with a plus sign, and never by its name
 
 
 def as_shift(shift: Shift | str) -> Shift:
@@ -55,24 +36,35 @@ def as_shift(shift: Shift | str) -> Shift:
     # The plus sign of a number such as 1e+3 is followed by a digit.
     head, *rest = re.split(r"\+(?=\s*[a-zA-Z])", form, maxsplit=1)
     name, _, arguments = head.partition(":")
-    family = _TEXT_FORMS.get(name.strip().lower())
+    forms = text_forms()
+    family = forms.get(name.strip().lower())
     if family is None:
         raise InputError(
             f"{option('shift', shift)} is not a shift. Pass 'worst', or a name and a number as in "
-            f"'kl:0.5'. The names are {', '.join(_TEXT_FORMS)}. Other shifts exist only as Python "
+            f"'kl:0.5'. The names are {', '.join(forms)}. Other shifts exist only as Python "
             "objects."
         )
     sizes, options = _arguments(shift, family, arguments)
     others = [as_shift(text) for text in rest]
     try:
-        if issubclass(family, Wrapper):
+        if _has_field(family, "shift"):
             if not others:
                 raise InputError(f"It needs a shift to act on, as in '{head}+kl:0.1'.")
             return family(*sizes, *others, **options)
         first = family(*sizes, **options)
-        return Composed(first, *others) if others else first
+        composed: Any = FAMILIES[_COMPOSED]
+        return composed(first, *others) if others else first
     except InputError as error:
         raise InputError(f"{option('shift', shift)}: {error}") from None
+
+
+def text_forms() -> dict[str, type[Shift]]:
+    """The families that a text form can name."""
+    return {name: family for name, family in FAMILIES.items() if name != _COMPOSED}
+
+
+def _has_field(family: type[Shift], name: str) -> bool:
+    return any(field.name == name for field in fields(family))
 
 
 def _arguments(shift: str, family: type[Shift], text: str) -> tuple[list[Any], dict[str, Any]]:
@@ -87,7 +79,7 @@ def _arguments(shift: str, family: type[Shift], text: str) -> tuple[list[Any], d
             )
         listed = tuple(map(value_of, items.split(",")))
         options[name] = listed if name in COLUMN_OPTIONS else value_of(items)
-    if family in (WorstGroup, Bayesian):
+    if family is not Spectral and not _has_field(family, family.size_field):
         if numbers.strip():
             raise InputError(
                 f"{option('shift', shift)} is not valid. {family.name!r} takes no number."

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..base import Shift
 from ..options import set_fields
+from ..text import as_shift
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Wrapper(Shift):
     needs_model = True
 
     def __post_init__(self) -> None:
-        set_fields(self, shift=parse(self._inner))
+        set_fields(self, shift=as_shift(self._inner))
 
     @property
     def _inner(self) -> Any:
@@ -23,10 +24,3 @@ class Wrapper(Shift):
 
     def __str__(self) -> str:
         return f"{super().__str__()}+{self._inner}"
-
-
-def parse(shift: Shift | str) -> Shift:
-    """`as_shift`, whose module lists the wrappers and so cannot be imported before them."""
-    from ..text import as_shift
-
-    return as_shift(shift)

@@ -11,10 +11,10 @@ from ..._solvers.program.linear import Task
 from ..._solvers.sample import Sample
 from ..base import fit_mixes
 from ..options import set_fields
+from ..text import as_shift
 from ..transport.base import Transport
 from ..transport.moves import KernelSmoothing, Wasserstein
 from ..transport.sinkhorn import Sinkhorn
-from .base import parse
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Composed(Transport):
     kind = "wrapping"
 
     def __post_init__(self) -> None:
-        set_fields(self, move=parse(self.move), mix=parse(self.mix))
+        set_fields(self, move=as_shift(self.move), mix=as_shift(self.mix))
         takes_mix = isinstance(self.move, Wasserstein | KernelSmoothing | Sinkhorn)
         if not (takes_mix and self.mix.reweights):
             raise InputError(
