@@ -12,13 +12,12 @@ from .._data.alignment import check_indexes, column_classes
 from .._data.exposure import as_compared_rates, per_unit
 from .._data.groups import Groups, encode, group_rows, make_groups
 from .._data.labels import as_column, is_continuous, is_table
-from .._data.tensors import is_tensor, to_host
+from .._data.tensors import to_host
 from .._errors import InputError, ShiftproofWarning
 from .._losses import as_measure
 from .._losses.measure import Measure
 from .._shifts.adversary import Adversary
 from .._shifts.base import Shift
-from .._shifts.text import as_shift
 from .._solvers.data import is_dask
 from .._solvers.sample import Sample
 from .._spelling import option
@@ -60,8 +59,7 @@ def audit(
     """Find how bad a model's predictions can get if the mix of the data changes.
 
     The per-row arguments may be Dask collections, which stay on their workers. The report then
-    has no AUC, curves or slices. They may also be PyTorch tensors, whose losses and sums are
-    worked out on their device.
+    has no AUC, curves or slices. They may also be PyTorch tensors, which are copied to the host.
 
     Parameters
     ----------
@@ -127,10 +125,11 @@ def audit(
     (0.05, 0.248)
     """
     loss = as_measure(loss)
+    y_true, y_pred, probabilities, losses = map(to_host, (y_true, y_pred, probabilities, losses))
+    sample_group, sample_weight = map(to_host, (sample_group, sample_weight))
     labels, cost, X, exposure = map(to_host, (labels, cost, X, exposure))
     against, sample_unit = map(to_host, (against, sample_unit))
     if exposure is not None:
-        y_true, y_pred, sample_weight = map(to_host, (y_true, y_pred, sample_weight))
         if losses is not None or is_dask(y_true):
             raise InputError(
                 "exposure= needs predictions in memory. Pass rates, with the exposure as weight."
@@ -159,15 +158,6 @@ def audit(
         _warn_if_unused(X, report)
         return _unambiguous(replace(report, group_name=column_name(sample_group)), unnamed)
     check_indexes(X=X, **columns, **in_memory)
-    if any(map(is_tensor, columns.values())):
-        if X is None and against is None and sample_unit is None:
-            options = {"confidence": confidence, "limit": limit, "pos_label": pos_label}
-            found = _audit_tensors(columns, loss, labels, cost, shift, by, options)
-            if found is not None:
-                return _unambiguous(found, unnamed)
-        y_true, y_pred, probabilities, losses, sample_group, sample_weight = map(
-            to_host, columns.values()
-        )
     outcomes = evaluate(
         y_true,
         y_pred,
@@ -198,42 +188,6 @@ def audit(
     if unnamed and outcomes.classes is not None:
         unnamed = column_classes(scores, list(outcomes.classes), None) is None
     return _unambiguous(replace(report, notes=notes), unnamed)
-
-
-def _audit_tensors(
-    columns: dict[str, Any],
-    loss: Measure,
-    labels: Any,
-    cost: Any,
-    shift: Shift | str,
-    by: str,
-    options: dict[str, Any],
-) -> AuditReport | None:
-    """The report from sums that the tensors' device makes, or None if the host needs the rows."""
-    from .tensor_sums import TensorRows
-
-    if shift != "auto" and not as_shift(shift).reweights:
-        return None
-    group = columns["sample_group"]
-    notes: tuple[str, ...] = ()
-    if not is_tensor(group) or group.is_floating_point():
-        group, notes = _with_ranges(to_host(group))
-    rows = TensorRows.of(columns | {"sample_group": group}, loss, labels, cost)
-    if rows is None:
-        return None
-    classes = rows.outcomes.classes
-    shift, by = resolve_audit(
-        shift, by, classification=classes is not None, has_groups=group is not None
-    )
-    tally = rows.tally(per_row=by == "sample")
-    positive = positive_class(classes, options["pos_label"])
-    return replace(
-        report_from_tally(tally, shift=shift, by=by, **options),
-        group_name=column_name(group),
-        notes=notes,
-        diagnostics=rows.diagnostics(positive, tally.constant),
-        _auc=rows.auc(positive),
-    )
 
 
 def audit_outcomes(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.linalg import norm
 
-from .._typing import Floats, Indices, Mask
+from .._typing import Floats, Mask
 from .metrics import auc_by_group
 from .outcomes import Outcomes
 
@@ -122,12 +122,17 @@ def diagnose(
     outcomes: Outcomes, weights: Floats | None, positive: int | None, constant: float | None
 ) -> Diagnostics:
     """Summarise predictions. ``constant`` is a regression's best constant prediction."""
-    weighted = None if weights is None else np.flatnonzero(weights)
-    rows = sampled_rows(outcomes, outcomes.n_rows if weighted is None else len(weighted))
-    if rows is None:
-        return Diagnostics()
-    rows = rows if weighted is None else weighted[rows]
     n_classes = 0 if outcomes.classes is None else len(outcomes.classes)
+    if outcomes.measure.is_given or (0 < n_classes <= 2 and outcomes.probabilities is None):
+        return Diagnostics()
+    weighted = None if weights is None else np.flatnonzero(weights)
+    n_rows = outcomes.n_rows if weighted is None else len(weighted)
+    most = _MOST_ROWS if n_classes else _MOST_RESIDUALS
+    if n_rows <= most:
+        rows = np.arange(n_rows)
+    else:
+        rows = np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False))
+    rows = rows if weighted is None else weighted[rows]
     sample = outcomes.take(rows)
     w = np.ones(len(rows)) if weights is None else weights[rows] / weights.max()
     if constant is not None:
@@ -153,17 +158,6 @@ def diagnose(
     if n_classes > 2:
         confidence = ScoreTable.of(table.max(axis=1), table.argmax(axis=1) == sample.true, w)
     return Diagnostics(scores, confidence, confusion)
-
-
-def sampled_rows(outcomes: Outcomes, n_rows: int) -> Indices | None:
-    """Which of the ``n_rows`` rows that have weight are charted, or None if there is no chart."""
-    n_classes = 0 if outcomes.classes is None else len(outcomes.classes)
-    if outcomes.measure.is_given or (0 < n_classes <= 2 and outcomes.probabilities is None):
-        return None
-    most = _MOST_ROWS if n_classes else _MOST_RESIDUALS
-    if n_rows <= most:
-        return np.arange(n_rows)
-    return np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False))
 
 
 def _residuals(sample: Outcomes, w: Floats, constant: float) -> Residuals:

@@ -158,7 +158,8 @@ def tally_rows(
         if constant is not None and outcomes.target is not None:
             missed = outcomes.measure.judge(np.full(len(cell), constant), outcomes.target[rows])
             sums.baseline[:] += _count(cell, times(w, missed), n_cells)
-    refuse_overflow(table, highest)
+    if not np.isfinite(table).all():
+        raise InputError(f"Losses of up to {highest:.3g} overflow. Check or rescale the values.")
     if weights is None:
         sums.rows[:] = sums.w
         sums.ww[:] = sums.w
@@ -183,12 +184,6 @@ def tally_rows(
         atoms,
         baseline_atoms,
     )
-
-
-def refuse_overflow(table: Floats, highest: float) -> None:
-    """Raise if any of the sums of losses up to ``highest`` is not finite."""
-    if not np.isfinite(table).all():
-        raise InputError(f"Losses of up to {highest:.3g} overflow. Check or rescale the values.")
 
 
 def merge(tallies: Iterable[Tally]) -> Tally:
