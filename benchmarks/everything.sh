@@ -17,7 +17,6 @@ python linear_speed.py "$data/paper"
 python glm_speed.py "$data"
 python linear_scale.py
 python kernel_speed.py
-python kernel_release.py
 python audit_speed.py
 python files_reading.py
 python files_memory.py

@@ -1,5 +1,7 @@
 """Batches as they really come: without some class, or with columns that nothing needs."""
 
+import json
+
 import polars as pl
 import pytest
 
@@ -59,3 +61,12 @@ def test_a_model_remembers_that_case_matters(tmp_path):
     sp.fit_table(path, target="y", group="g", match_case=True, output=tmp_path / "m", **QUICK)
     report = sp.audit_table(path, model=tmp_path / "m").report
     assert (report.ordinary_risk, len(report.groups)) == (0, 4)
+
+
+@pytest.mark.parametrize(
+    "loss", ["zero_one", "log_loss", "brier", "squared_error", "absolute_error"]
+)
+def test_the_flag_takes_each_common_loss(tmp_path, loss):
+    (path := tmp_path / "t.csv").write_text("y,p\n0,0\n1,0\n1,1\n")
+    result = run("audit", path, "--target", "y", "--prediction", "p", "--loss", loss, "--json")
+    assert json.loads(result.stdout)["loss"] == loss

@@ -32,10 +32,6 @@ class Transport(Shift, ABC):
     def task(self, rows: Sample, loss: Loss) -> Task:
         """The worst case of a linear model on these rows, for the solver."""
 
-    def __repr__(self) -> str:
-        options = (f"{name}={value!r}" for name, value in vars(self).items() if value != ())
-        return f"{type(self).__name__}({', '.join(options)})"
-
     @property
     def default_by(self) -> str | None:
         return None

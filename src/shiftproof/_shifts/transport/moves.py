@@ -22,7 +22,7 @@ from .base import Transport, natural_order
 _EXCLUDED = -1e30  # added to a value to keep it out of a maximum
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class Wasserstein(Transport):
     """Features move by a mean Euclidean distance of ``radius``. Text form ``wasserstein:0.1``.
 
@@ -95,7 +95,7 @@ class Wasserstein(Transport):
         return (error + model.norm * self.radius) ** 2
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class KernelSmoothing(Transport):
     """Adversarially robust kernel smoothing (Zhu et al., arXiv:2102.08474). Text form ``arks:0.5``.
 
