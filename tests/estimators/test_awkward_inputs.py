@@ -1,5 +1,6 @@
 """Units, far values, thin folds and options that would otherwise go wrong in silence."""
 
+import pickle
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import TunedThresholdClassifierCV
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 
 import shiftproof as sp
 
@@ -145,6 +146,17 @@ def test_the_scorer_tunes_a_threshold():
     scorer = sp.worst_case_scorer("worst", by="class")
     tuned = TunedThresholdClassifierCV(LogisticRegression(), scoring=scorer, thresholds=20, cv=2)
     assert scorer(tuned.fit(X, y), X, y) > scorer(LogisticRegression().fit(X, y), X, y) + 0.1
+
+
+def test_the_scorer_survives_pickling_and_takes_a_searchs_weights():
+    scorer = pickle.loads(pickle.dumps(sp.worst_case_scorer("kl:0", by="class")))
+    weights = 1.0 + 9 * (X[:, 1] > 0)
+    y = X[:, 0] + X[::-1, 1] > 0
+    ours, theirs = (
+        GridSearchCV(LogisticRegression(), {}, scoring=scoring).fit(X, y, sample_weight=weights)
+        for scoring in (scorer, "accuracy")
+    )
+    assert ours.best_score_ == pytest.approx(theirs.best_score_ - 1)
 
 
 def test_folds_run_under_the_multiprocessing_backend():

@@ -13,12 +13,19 @@ from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.datasets import clear_data_home
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.linear_model import LogisticRegression, TweedieRegressor
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    SplineTransformer,
+    StandardScaler,
+)
 
 import shiftproof as sp
 from shiftproof._store import model_file
@@ -85,6 +92,27 @@ def test_our_estimators_inside_theirs_keep_no_figure_per_row(tmp_path):
     inner = sp.load(tmp_path / "own.model").calibrated_classifiers_[0].estimator
     assert inner.group_losses_ is None
     assert model.calibrated_classifiers_[0].estimator.group_losses_.shape == (60,)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        CalibratedClassifierCV(LogisticRegression(), method="temperature", cv=2),
+        KNeighborsClassifier(algorithm="ball_tree"),
+        TunedThresholdClassifierCV(LogisticRegression(), scoring="f1", cv=2),
+        make_pipeline(SplineTransformer(), TweedieRegressor(power=1.5)),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_the_inner_parts_of_estimators_are_trusted(model, tmp_path):
+    X = FRAME[["rooms"]]
+    sp.save(model.fit(X, 1 * (Y == "yes")), tmp_path / "own.model")
+    assert_array_equal(sp.load(tmp_path / "own.model").predict(X), model.predict(X))
+
+
+def test_a_function_of_scikit_learn_is_not_trusted_unless_listed(tmp_path):
+    with pytest.raises(sp.InputError, match="clear_data_home"):
+        sp.save(FunctionTransformer(clear_data_home), tmp_path / "own.model")
 
 
 def test_a_users_function_is_not_saved(tmp_path):

@@ -9,6 +9,7 @@ import polars as pl
 from scipy import sparse
 
 from .._data.alignment import check_indexes, column_classes
+from .._data.arrays import take
 from .._data.exposure import as_compared_rates, per_unit
 from .._data.groups import Groups, encode, group_rows, make_groups
 from .._data.labels import as_column, is_continuous, is_table
@@ -372,8 +373,6 @@ def _row_report(
     X: Any,
 ) -> AuditReport:
     """The report under a shift that needs more of the rows than their sums."""
-    from .._data.arrays import take  # it loads scikit-learn, which takes a second
-
     rows = np.arange(outcomes.n_rows) if weights is None else np.flatnonzero(weights)
     weights = take(weights, rows)
     classes = None if outcomes.true is None else encode(outcomes.true[rows])

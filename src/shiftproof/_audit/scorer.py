@@ -1,11 +1,12 @@
 """The worst case as a scikit-learn scorer."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn import get_config
 from sklearn.base import is_classifier
+from sklearn.metrics import make_scorer
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._data.alignment import check_indexes
@@ -76,14 +77,17 @@ class WorstCaseScorer:
         classes = getattr(estimator, "classes_", None)
         return -self._risk(y, predict(X), loss, classes, X=features, **rows)
 
-    # TunedThresholdClassifierCV has no public protocol: it reads these three from its scorer.
-    _sign: ClassVar = -1
-    _kwargs: ClassVar[dict[str, Any]] = {}
+    def __getattr__(self, name: str) -> Any:
+        """Stand in for a scorer of `make_scorer`, the only kind that can tune a threshold."""
+        return getattr(make_scorer(self._risk_of_labels, greater_is_better=False), name)
 
-    def _score_func(self, y_true: Any, y_pred: Any, **rows: Any) -> float:
+    def _risk_of_labels(
+        self, y_true: Any, y_pred: Any, sample_group: Any = None, sample_weight: Any = None
+    ) -> float:
         loss = as_measure(self.loss, classification=True)
         if loss.reads != "labels":
             raise InputError(f"No threshold changes loss='{loss}'. Use loss='zero_one' or cost=.")
+        rows = {"sample_group": sample_group, "sample_weight": sample_weight}
         return self._risk(y_true, y_pred, loss, np.unique(y_pred), **rows)
 
     def _risk(self, y: Any, predicted: Any, loss: Measure, classes: Any, **rows: Any) -> float:

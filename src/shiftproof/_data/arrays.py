@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import _safe_indexing  # documented as public, despite its name
 
 from .._typing import Indices
+from .tensors import is_tensor
 
 
 def take(data: Any, rows: Indices) -> Any:
@@ -15,9 +15,14 @@ def take(data: Any, rows: Indices) -> Any:
         return None
     if sparse.issparse(data):
         return as_csr(data)[rows]
-    if hasattr(data, "take") and not hasattr(data, "iloc") and len(np.shape(data)) == 1:
-        return data.take(rows)  # also pandas' indexes and extension arrays
-    return _safe_indexing(data, rows)
+    rows = np.asarray(rows)
+    if rows.dtype == bool:  # a user's splitter may give masks
+        rows = np.flatnonzero(rows)
+    if isinstance(data, list | tuple | range):
+        return [data[row] for row in rows]
+    if isinstance(data, np.ndarray) or is_tensor(data) or not hasattr(data, "take"):
+        return data[rows]
+    return data.take(rows)  # pandas and Arrow
 
 
 def as_csr(matrix: Any) -> Any:

@@ -16,39 +16,6 @@ from .._errors import InputError
 from .._tables import limits
 from .._text import listing
 
-# Beyond what skops trusts by itself: scikit-learn's public estimators, arrays and NumPy's ufuncs.
-_TRUSTED = {
-    "collections": "OrderedDict defaultdict",
-    "functools": "partial",
-    "lightgbm.basic": "Booster",
-    "lightgbm.sklearn": "LGBMClassifier LGBMRegressor",
-    "numpy": "dtype",
-    "scipy._lib.array_api_compat.numpy._aliases": "asarray",
-    "scipy.interpolate._bsplines": "BSpline",
-    "sklearn._loss.loss": "HalfTweedieLoss HalfTweedieLossIdentity",
-    "sklearn.calibration": "_CalibratedClassifier _SigmoidCalibration _TemperatureScaling",
-    "sklearn.compose._column_transformer": "make_column_selector _RemainderColsList",
-    "sklearn.ensemble._hist_gradient_boosting.predictor": "TreePredictor",
-    "sklearn.feature_selection._mutual_info": "mutual_info_classif mutual_info_regression",
-    "sklearn.feature_selection._univariate_selection": "chi2 f_classif f_regression",
-    "sklearn.metrics._classification": "accuracy_score balanced_accuracy_score brier_score_loss "
-    "f1_score log_loss precision_score recall_score",
-    "sklearn.metrics._dist_metrics": "EuclideanDistance64 ManhattanDistance64",
-    "sklearn.metrics._ranking": "average_precision_score roc_auc_score",
-    "sklearn.metrics._regression": "mean_absolute_error mean_gamma_deviance mean_poisson_deviance "
-    "mean_squared_error r2_score root_mean_squared_error",
-    "sklearn.metrics._scorer": "_CurveScorer _PassthroughScorer _Scorer",
-    "sklearn.model_selection._split": "GroupKFold KFold ShuffleSplit StratifiedGroupKFold "
-    "StratifiedKFold StratifiedShuffleSplit TimeSeriesSplit",
-    "sklearn.neighbors._ball_tree": "BallTree",
-    "sklearn.neighbors._kd_tree": "KDTree",
-    "sklearn.neural_network._stochastic_optimizers": "AdamOptimizer SGDOptimizer",
-    "sklearn.tree._tree": "Tree",
-    "sklearn.utils._bunch": "Bunch",
-    "sklearn.utils._metadata_requests": "MetadataRequest MethodMetadataRequest",
-    "sklearn.utils.validation": "check_array",
-}
-TRUSTED = {f"{module}.{name}" for module, names in _TRUSTED.items() for name in names.split()}
 _PLACE = "shiftproof part"
 
 
@@ -85,7 +52,7 @@ def restore(content: bytes, parts: list[Any]) -> Any:
     limits.check_unpacked(unpacked, len(content), limits.UNPACKED_MODEL, "A part of the model")
     if untrusted := _untrusted(content):
         raise UntrustedTypeError(listing(untrusted))
-    estimator = skops.io.loads(content, trusted=sorted(TRUSTED))
+    estimator = skops.io.loads(content, trusted=skops.io.get_untrusted_types(data=content))
     if not parts:
         return estimator
     places = _find(estimator, lambda each: isinstance(each, dict) and _PLACE in each)
@@ -95,7 +62,13 @@ def restore(content: bytes, parts: list[Any]) -> Any:
 def _untrusted(content: bytes) -> list[str]:
     import skops.io
 
-    return sorted(set(skops.io.get_untrusted_types(data=content)) - TRUSTED)
+    unknown = set(skops.io.get_untrusted_types(data=content))
+    if not unknown:
+        return []
+
+    from .trusted import trusted_types
+
+    return sorted(unknown - trusted_types())
 
 
 def _swapped(root: Any, swaps: dict[int, Any]) -> Any:
