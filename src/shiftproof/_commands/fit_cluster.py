@@ -16,7 +16,7 @@ from .shared import refuse
 
 
 def sample_training(request: FitRequest) -> Training:
-    """Open the table on the cluster that is connected, and draw the sample that makes each choice."""
+    """Open the table on the connected cluster, and draw the sample that makes each choice."""
     time = request.roles.time
     refuse(
         {

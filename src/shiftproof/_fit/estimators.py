@@ -168,7 +168,7 @@ class RobustAuto(ModelEstimator):
         return X
 
     def _as_table(self, X: Any) -> Any:
-        """X as a table, unless only the user's own parts read it, which may take a list of texts."""
+        """X as a table, unless only the user's own parts read it: they may take a list of texts."""
         families, _ = split_learners(self.learners)
         needs_table = families and not own_encoders(self.encoder)
         return as_table(X) if needs_table or is_table(X) else X

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._losses.links import LINKS
+from .._losses.links import LINKS, SMALLEST_PROBABILITY
 from .._typing import Floats, Labels
 from .blend import Blend
 from .card import Card
@@ -15,7 +15,6 @@ from .intervals.calibration import Conformal
 
 # A forest or a separable class gives probabilities of 0, which no correction could move.
 _LARGEST_LOGIT = 12.0
-_SMALLEST = 1e-300
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +59,8 @@ class Model:
 
 
 def _as_scores(predictions: Floats, link: str) -> Floats:
-    if link == "identity":
+    if link != "logit":
         return LINKS[link].scores(predictions)
-    logarithms = np.log(np.maximum(np.atleast_2d(predictions.T), _SMALLEST))
-    if link == "log":
-        return np.asarray(logarithms)
+    logarithms = np.log(np.maximum(predictions.T, SMALLEST_PROBABILITY))
     logits = np.maximum(logarithms - logarithms.max(axis=0), -_LARGEST_LOGIT)
     return np.asarray(np.diff(logits, axis=0) if len(logits) == 2 else logits - logits.mean(axis=0))

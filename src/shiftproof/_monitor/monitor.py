@@ -10,7 +10,8 @@ from .._data.alignment import check_indexes
 from .._data.exposure import as_compared_rates, as_totals, predicts_rates, require_exposure
 from .._data.labels import is_table
 from .._errors import InputError
-from .backtest import BATCH, Backtest, Batch, evaluate_like, judge_tallies
+from .attribution import BATCH
+from .backtest import Backtest, Batch, evaluate_like, judge_tallies
 from .reference import Reference, as_reference
 from .sequential import resume
 

@@ -26,8 +26,6 @@ def _upgrade(entry: Json) -> Json:
         return entry
     entry = {key: _upgrade(item) for key, item in entry.items()}
     match entry:
-        case {"class": "MMD"}:
-            entry["parameters"].setdefault("rank_tol", 0.05)
         case {"class": "RobustAutoClassifier" | "RobustAutoRegressor", "state": {"blend_": _}}:
             entry["state"]["model_"] = _automatic_model(entry["parameters"], entry["state"])
         case {"class": "UpdatedClassifier" | "UpdatedRegressor", "state": {"estimator_": _}}:

@@ -59,7 +59,7 @@ def make_dataset(
 
 
 def assign_roles(table: Table, typed: Roles) -> Roles:
-    """Find the columns that the ``typed`` names mean. Without other groups, several files are those."""
+    """Find the columns that were ``typed``. Without other groups, several files are those."""
     columns = table.frame.columns
     written = [column for column in columns if column != table.file_column]
     if typed.target is None and table.frame.schema.get("features") != SPARSE:
