@@ -39,7 +39,7 @@ def compare(name, model, X, y, objective):
     }
     peer, *ours = best_times(calls, repeats=300).values()
     figures = (f"{1e3 * seconds:.2f} ({seconds / peer:.1f})" for seconds in ours)
-    return [name, len(model.blend_.members), f"{1e3 * peer:.2f}", *figures]
+    return [name, len(model.model_.blend.members), f"{1e3 * peer:.2f}", *figures]
 
 
 if __name__ == "__main__":

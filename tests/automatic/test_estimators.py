@@ -108,7 +108,7 @@ def test_held_out_domains_expose_a_feature_that_only_names_them():
     board = model.leaderboard_
     assert {"plain blend", "robust blend"} == set(board["name"][:2])
     assert board["proper_risk"][0] <= board["proper_risk"][1]
-    assert len(model.blend_.members) == (board["weight"] > 0).sum() < len(board) - 2
+    assert len(model.model_.blend.members) == (board["weight"] > 0).sum() < len(board) - 2
 
 
 def test_history_sets_the_radius_unless_a_shift_is_named():
@@ -155,7 +155,10 @@ def test_a_kernel_learns_a_ring_and_keeps_no_row():
     y = np.digitize(np.hypot(*X.T), [0.9, 1.5])
     model = sp.RobustAutoClassifier("kl:0", learners="kernel").fit(X[:1000], y[:1000])
     assert model.score(X[1000:], y[1000:]) > 0.93
-    rows, centres = model.encoder_.transform(X[:1000]), model.blend_.members[0].terms[0].centres
+    rows, centres = (
+        model.encoder_.transform(X[:1000]),
+        model.model_.blend.members[0].terms[0].centres,
+    )
     assert np.abs(rows[:, None] - centres).sum(axis=2).min() > 0
 
 

@@ -1,28 +1,26 @@
 """One small model of each kind, and the rows on which to compare its predictions.
 
-``python -m tests.persistence.saved_models`` adds to ``format-1/`` the kinds that it lacks. It
-never replaces a file there: they stand for the files that users already have.
+The files in ``format-1/`` stand for those that users already have, so they are never replaced. Each
+has its predictions beside it. Those that are not among the `KINDS` here were made by ``fit_table``,
+``update_table`` and ``select_model``, or have members from scikit-learn.
 """
 
 import datetime as dt
 import functools
-import json
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from shiftproof._fit.pipeline import TablePipeline
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import shiftproof as sp
-from shiftproof._commands.table_model import remember_table
 from shiftproof._tables.kinds import SPARSE
-from shiftproof._tables.options import Schema
 
 FOLDER = Path(__file__).with_name("format-1")
+RELEASED = sorted(file.stem for file in FOLDER.glob("*.model"))
 
 
 def inputs(n):
@@ -45,10 +43,6 @@ def _table(output, model):
     return make_pipeline(sp.TableEncoder(output=output, warn=False), model)
 
 
-def _automatic(model):
-    return TablePipeline([("model", model)])
-
-
 def _frozen():
     X = inputs(40)["matrix"]
     y = np.where(X @ [2, 1, 1] > 0.5, "high", "low")
@@ -61,7 +55,7 @@ KINDS = {
     "auto-conformal": ("matrix", 0, lambda: sp.RobustConformal(sp.RobustRegressor("kl:0"))),
     "auto-updated-classifier": ("matrix", 2, lambda: sp.RobustClassifier("kl:0")),
     "auto-updated-regressor": ("matrix", 0, lambda: sp.RobustRegressor("kl:0")),
-    "auto-classifier": ("table", 3, lambda: _automatic(sp.RobustAutoClassifier(cost={"top": 2}))),
+    "auto-classifier": ("table", 3, lambda: sp.RobustAutoClassifier(cost={"top": 2})),
     "auto-regressor": ("matrix", 0, lambda: sp.RobustAutoRegressor(cv="time")),
     "auto-kernel": ("matrix", 2, lambda: sp.RobustAutoClassifier(learners="kernel")),
     "auto-own": ("matrix", 2, lambda: sp.RobustAutoClassifier(learners=[LogisticRegression()])),
@@ -129,29 +123,28 @@ def fitted(kind, n=150):
     data, model = inputs(n), make()
     y = data["matrix"] @ [2, 1, 1] + np.sin(np.arange(n) ** 2)
     y = np.array(["low", "high", "top"])[np.digitize(y, [0, 1.5][: classes - 1])] if classes else y
-    prefix = "" if form == "matrix" else f"{model.steps[-1][0]}__"
+    prefix = f"{model.steps[-1][0]}__" if hasattr(model, "steps") else ""
     model.fit(data[form], y, **{f"{prefix}sample_group": np.arange(n) % 3})
     if "updated" in kind:
         model = sp.update(model, data[form] * [1, -1, 1], y)
-    if form == "table":
-        remember_table(model, Schema(names=(*data[form].columns, "y"), target="y", decimal="."))
     return model
 
 
+def rows_for(kind):
+    """Twelve rows, in the form that a model of this kind takes."""
+    data = inputs(12)
+    if kind in KINDS:
+        return data[KINDS[kind][0]]
+    if kind.startswith(("command", "selected")):
+        return data["table"].with_columns(site=pl.Series(list("abc") * 4))
+    return data["matrix"]
+
+
 def outputs(model, kind):
-    X = inputs(12)[KINDS[kind][0]]
-    methods = (
-        name for name in ("predict", "predict_proba", "predict_interval") if hasattr(model, name)
-    )
-    results = {name: getattr(model, name)(X).tolist() for name in methods}
+    methods = ("predict", "predict_proba", "predict_interval", "predict_set")
+    X = rows_for(kind)
+    X = X.drop("site") if kind in ("command-linear", "command-boosting", "selected") else X
+    results = {name: getattr(model, name)(X).tolist() for name in methods if hasattr(model, name)}
     if kind in SHIFTS:
         results["shift"] = [repr(model.shift_)]
     return results
-
-
-if __name__ == "__main__":
-    FOLDER.mkdir(exist_ok=True)
-    for kind in KINDS:
-        if not (FOLDER / f"{kind}.model").exists():
-            sp.save(model := fitted(kind), FOLDER / f"{kind}.model")
-            (FOLDER / f"{kind}.json").write_text(json.dumps(outputs(model, kind)) + "\n")

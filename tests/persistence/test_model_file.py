@@ -1,4 +1,3 @@
-import dataclasses
 import functools
 import inspect
 import io
@@ -18,9 +17,9 @@ from sklearn.preprocessing import StandardScaler
 
 import shiftproof as sp
 from shiftproof._store import model_file
-from shiftproof._store.schema import SAVED, Saved
+from shiftproof._store.schema import SAVED
 from tests.persistence import saved_models
-from tests.persistence.saved_models import FOLDER, KINDS, inputs, outputs
+from tests.persistence.saved_models import FOLDER, KINDS, RELEASED, inputs, outputs
 
 fitted = functools.cache(saved_models.fitted)
 X = inputs(60)["matrix"]
@@ -71,11 +70,14 @@ def test_nothing_is_saved_per_training_row(path, kind):
     assert len(members_of(path)["model.json"]) < 10_000
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_files_of_format_1_keep_loading(kind):
+@pytest.mark.parametrize("kind", RELEASED)
+def test_files_of_format_1_keep_loading(path, kind):
     expected = json.loads((FOLDER / f"{kind}.json").read_text())
-    got = outputs(sp.load(FOLDER / f"{kind}.model"), kind)
-    assert got.keys() == expected.keys()
+    model = sp.load(FOLDER / f"{kind}.model")
+    got = outputs(model, kind)
+    assert got.keys() - {"predict_set"} == expected.keys() - {"predict_set"}
+    sp.save(model, path)
+    assert outputs(sp.load(path), kind) == got
     for name, values in expected.items():
         if isinstance(values[0], str):
             assert got[name] == values
@@ -97,25 +99,78 @@ def stored_objects(path):
     return list(objects_in(json.loads(members_of(path)["model.json"])))
 
 
-def test_every_savable_class_has_a_file_of_format_1():
-    stored = {each["class"] for kind in KINDS for each in stored_objects(FOLDER / f"{kind}.model")}
+def test_every_savable_class_is_saved_by_some_test(path):
+    stored = set()
+    for model in [*map(fitted, KINDS), *(sp.load(FOLDER / f"{kind}.model") for kind in RELEASED)]:
+        sp.save(model, path)
+        stored |= {each["class"] for each in stored_objects(path)}
     assert set(SAVED) - stored == set(), "Add a kind to tests/persistence/saved_models.py"
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_files_of_format_1_load_whole(path, kind):
-    def names(file):
-        objects = stored_objects(file)
-        return {(o["class"], name) for o in objects for name in o["parameters"] | o["state"]}
+def values_in(file):
+    """Each number, text and array in a model file, whatever holds it."""
+    members = members_of(file)
 
+    def walk(value):
+        match value:
+            case {"array": name}:
+                yield members[name]
+            case {"parameters": parameters, "state": state}:
+                yield from walk([*parameters.values(), *state.values()])
+            case {"booster": _} | {"skops": _} | {"same": _}:
+                pass
+            case dict():
+                yield from walk(list(value.values()))
+            case list():
+                yield from (each for item in value for each in walk(item))
+            case _:
+                yield value
+
+    return set(walk(json.loads(members["model.json"])["model"]))
+
+
+@pytest.mark.parametrize("kind", RELEASED)
+def test_files_of_format_1_load_whole(path, kind):
     sp.save(sp.load(FOLDER / f"{kind}.model"), path)
-    assert names(FOLDER / f"{kind}.model") - names(path) == set()
+    # These named a pipeline's only step, and the roles of columns.
+    names = {"model", "target", "groups", "weight", "exposure"}
+    assert values_in(FOLDER / f"{kind}.model") - values_in(path) <= names
+
+
+@pytest.mark.parametrize("kind", [kind for kind in RELEASED if kind.startswith("command")])
+def test_the_commands_know_the_roles_in_a_file_of_format_1(kind):
+    table = saved_models.rows_for(kind).with_columns(years=2.0)
+    model = sp.load(FOLDER / f"{kind}.model")
+    roles = model.card_.schema.roles
+    assert roles.target == "y"
+    assert roles.groups == (() if kind[8:] in ("boosting", "exposure") else ("site",))
+    assert roles.weight == ("w" if kind in ("command-linear", "command-auto") else None)
+    predictions = sp.predict_table(FOLDER / f"{kind}.model", table).table["prediction"].to_numpy()
+    expected = outputs(model, kind)["predict"]
+    assert predictions.tolist() == (list(2 * np.array(expected)) if roles.exposure else expected)
+    assert model.card_.per_exposure == (kind == "command-exposure")
+    assert model.card_.figures.ordinary_risk > 0
+
+
+def test_a_linear_model_of_format_1_keeps_its_coefficients():
+    table = sp.coefficients(sp.load(FOLDER / "command-linear.model"))
+    assert table.filter(feature="size")["per_unit"].item() < -1
+
+
+def test_an_updated_model_holds_its_blend_once(path):
+    for model in (
+        sp.load(FOLDER / "command-updated.model"),
+        sp.load(FOLDER / "skops-updated.model"),
+    ):
+        sp.save(model, path)
+        assert sum(each["class"] == "Blend" for each in stored_objects(path)) == 1
+        assert sum(name.endswith(".skops") for name in members_of(path)) <= 1
 
 
 @pytest.mark.parametrize("name", [n for n in SAVED if SAVED[n].location.startswith("shiftproof")])
 def test_every_constructor_argument_is_stored(name):
     saved = SAVED[name]
-    stored = set(map(saved.in_code, saved.parameters.split()))
+    stored = set(saved.parameters.split())
     arguments = inspect.signature(saved.find_class()).parameters.values()
     assert stored == {each.name for each in arguments if each.kind != each.VAR_POSITIONAL}
 
@@ -137,22 +192,6 @@ def test_an_undeclared_attribute_is_not_written(path):
     model.training_rows_ = X
     sp.save(model, path)
     assert path.read_bytes() == declared
-
-
-@dataclasses.dataclass
-class Tail:
-    share: float
-    note: str
-
-
-def test_files_outlive_renaming_and_new_arguments(path, monkeypatch):
-    saved = Saved(f"{__name__}:Tail", "fraction note", "", {"fraction": "share"}, {"note": "old"})
-    monkeypatch.setitem(SAVED, "CVaR", saved)
-    model = sp.load(FOLDER / "softmax.model")
-    assert model.shift == Tail(share=0.8, note="old")
-    sp.save(model, path)
-    tail = next(each for each in stored_objects(path) if each["class"] == "CVaR")
-    assert tail["parameters"] == {"fraction": 0.8, "note": "old"}
 
 
 def test_every_public_estimator_shift_and_kernel_can_be_saved():

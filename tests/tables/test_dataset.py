@@ -4,15 +4,14 @@ import polars as pl
 import pytest
 
 import shiftproof as sp
-from shiftproof._tables.dataset import ColumnFlags, labels_of, make_dataset
+from shiftproof._data.roles import Roles
+from shiftproof._tables.dataset import labels_of, make_dataset
 from shiftproof._tables.options import Schema
 from shiftproof._tables.tables import Table
 
 
 def dataset(y, **options):
-    return make_dataset(
-        Table(pl.DataFrame({"x": 1, "y": y}), Schema()), ColumnFlags("y"), **options
-    )
+    return make_dataset(Table(pl.DataFrame({"x": 1, "y": y}), Schema()), Roles("y"), **options)
 
 
 @pytest.mark.parametrize(

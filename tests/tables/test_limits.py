@@ -6,8 +6,9 @@ import polars as pl
 import pytest
 
 import shiftproof as sp
+from shiftproof._data.roles import Roles
 from shiftproof._tables import limits
-from shiftproof._tables.dataset import ColumnFlags, make_dataset
+from shiftproof._tables.dataset import make_dataset
 from shiftproof._tables.options import Schema
 from shiftproof._tables.tables import Table
 
@@ -24,7 +25,7 @@ def test_columns_and_sparse_features(tmp_path):
 def test_classes():
     frame = pl.DataFrame({"x": range(1001), "y": [f"class {i}" for i in range(1001)]})
     with pytest.raises(sp.InputError, match="1,000 classes"):
-        make_dataset(Table(frame, Schema()), ColumnFlags("y"))
+        make_dataset(Table(frame, Schema()), Roles("y"))
 
 
 def test_categories():

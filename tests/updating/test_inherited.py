@@ -54,7 +54,7 @@ def test_the_figures_keep_their_terms():
     model = sp.RobustAutoClassifier("kl:0.05", loss="log_loss", confidence=0.8, learners="linear")
     once = updated(model, Y > 1)
     for each in (once, sp.update(once, X[LATER], Y[LATER] > 1)):
-        terms = [each.figures_[name] for name in ("loss", "shift", "confidence")]
+        terms = [each.card_.figures.entries[name] for name in ("loss", "shift", "confidence")]
         assert terms == ["log_loss", "kl:0.05", 0.8]
 
 

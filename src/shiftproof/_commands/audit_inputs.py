@@ -57,7 +57,7 @@ class AuditRequest:
     @property
     def shift_needs_features(self) -> bool:
         """Whether the shift compares rows by their features."""
-        return self.shift != "auto" and as_shift(self.shift).needs_features
+        return self.terms.shift != "auto" and as_shift(self.terms.shift).needs_features
 
 
 @dataclass(frozen=True)

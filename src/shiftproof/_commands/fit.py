@@ -193,14 +193,14 @@ def _fit(request: FitRequest, training: Training, elapsed: float) -> TableFit:
     model = (RobustAutoRegressor if training.classes is None else RobustAutoClassifier)(**options)
     rows = _validated_by(request.scheme, training.rows)
     selection, held_out = fit_rows(model, rows, training.test, training.spread)
-    roles, schema = training.roles, training.schema
-    target = {name: kind for name, kind in schema.kinds.items() if name == roles.target}
-    remember_table(model, roles, replace(schema, kinds=column_kinds(model) | target))
+    schema = training.schema
+    target = {name: kind for name, kind in schema.kinds.items() if name == schema.roles.target}
+    remember_table(model, replace(schema, kinds=column_kinds(model) | target))
     groups = rows.sample_group
     report = with_group_names(model.report_, [] if groups is None else groups.columns)
     # The doubts about columns were logged before the fit.
     report = replace(report, notes=(*training.doubts, *training.notes, *report.notes))
-    columns, doubts = roles.to_dict(), tuple(training.doubts)
+    columns, doubts = schema.roles.to_dict(), tuple(training.doubts)
     return TableFit(model, report, selection, training.n_rows, columns, doubts, held_out)
 
 

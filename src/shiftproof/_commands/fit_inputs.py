@@ -69,7 +69,6 @@ class Training:
     rows: Rows
     n_rows: int
     classes: list[Any] | None
-    roles: Roles
     schema: Schema
     doubts: list[str]
     test: Rows | None = None
@@ -107,7 +106,7 @@ def check_training(request: FitRequest, table: Table, data: Dataset, rows: Rows)
     doubts += _dependence(request, table, data, rows, test)
     _check_size(rows.y, data.classification)
     classes = sorted(set(data.target.tolist())) if data.classification else None
-    training = Training(rows, len(rows), classes, data.roles, data.schema, doubts, test)
+    training = Training(rows, len(rows), classes, data.schema, doubts, test)
     return training if request.adapt_to is None else _adapted(training, request, encoder)
 
 

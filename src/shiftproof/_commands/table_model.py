@@ -36,8 +36,11 @@ class TableModel:
 
     estimator: Any
     schema: Schema
-    roles: Roles
     needs_exposure: bool = False
+
+    @property
+    def roles(self) -> Roles:
+        return self.schema.roles
 
     @property
     def may_predict_rates(self) -> bool:
@@ -49,7 +52,8 @@ class TableModel:
         """A model of rates with this column of exposure, which tables must then have."""
         if column is None or not self.may_predict_rates:
             return self
-        return replace(self, roles=replace(self.roles, exposure=column), needs_exposure=True)
+        roles = replace(self.roles, exposure=column)
+        return TableModel(self.estimator, replace(self.schema, roles=roles), needs_exposure=True)
 
     def own_column(self, role: str, columns: Sequence[str]) -> str | None:
         """The model's "weight" or "unit", if it had one and that is among the ``columns``."""
@@ -179,14 +183,14 @@ def as_table_model(model: Any) -> TableModel:
         raise InputError(f"{source} a {type(estimator).__name__}, which does not predict.")
     card: Card = getattr(estimator, "card_", Card())
     if card.schema is not None:
-        return TableModel(estimator, card.schema, card.roles)
+        return TableModel(estimator, card.schema)
     names = tuple(getattr(estimator, "feature_names_in_", ()))
-    return TableModel(estimator, Schema(kinds=column_kinds(estimator), names=names), Roles())
+    return TableModel(estimator, Schema(kinds=column_kinds(estimator), names=names))
 
 
-def remember_table(estimator: ModelEstimator, roles: Roles, schema: Schema) -> None:
+def remember_table(estimator: ModelEstimator, schema: Schema) -> None:
     """Note on the model's card how its table was read, so that later ones are read alike."""
-    card = replace(estimator.card_, roles=roles, schema=schema)
+    card = replace(estimator.card_, schema=schema)
     estimator.model_ = replace(estimator.model_, card=card)
 
 

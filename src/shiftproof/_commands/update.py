@@ -107,7 +107,7 @@ def update_table(
     kinds = predictor.schema.kinds | {name: kind_of(frame[name].dtype) or "text" for name in extra}
     if predictor.features:
         roles = replace(named, target=rows.roles.target)
-        remember_table(updated, roles, replace(predictor.schema, kinds=kinds))
+        remember_table(updated, replace(predictor.schema, kinds=kinds, roles=roles))
     if output is not None:
         save(updated, output)
     return updated

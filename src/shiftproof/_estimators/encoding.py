@@ -94,7 +94,7 @@ def learn_encoding(
     X: Any, prototype: TableEncoder | None = None, *, in_time: bool = False
 ) -> Encoding:
     """Learn the coding from the features alone, so that all folds can share it."""
-    if sparse.issparse(X) or not is_table(X):
+    if sparse.issparse(X) or not has_columns(X):
         return Encoding(None, None, [], in_time)
     prototype = TableEncoder(warn=False) if prototype is None else prototype
     summary = prototype.summarise(X)
@@ -124,7 +124,7 @@ def cross_fitted_features(
     return features
 
 
-def is_table(X: Any) -> bool:
+def has_columns(X: Any) -> bool:
     """Whether X has rows and columns, as a list of texts or a stack of images has not."""
     return len(np.shape(X)) == 2
 
@@ -151,7 +151,7 @@ def with_column(matrix: Matrix, column: Any) -> Matrix:
 
 def try_encoding(X: Any) -> Encoding | None:
     """The coding of X, or None if it is no table with a usable column, as texts and images are."""
-    if not is_table(X):
+    if not has_columns(X):
         return None
     try:
         return learn_encoding(X)

@@ -16,7 +16,7 @@ from .._data.exposure import as_rates, check_exposure
 from .._data.folds import Folds
 from .._data.rows import Rows
 from .._estimators.boosting.features import as_table
-from .._estimators.encoding import is_table
+from .._estimators.encoding import has_columns
 from .._losses import has_log_link
 from .._losses.base import Loss
 from .._losses.measure import Measure
@@ -171,7 +171,7 @@ class RobustAuto(ModelEstimator):
         """X as a table, unless only the user's own parts read it: they may take a list of texts."""
         families, _ = split_learners(self.learners)
         needs_table = families and not own_encoders(self.encoder)
-        return as_table(X) if needs_table or is_table(X) else X
+        return as_table(X) if needs_table or has_columns(X) else X
 
 
 def checked_rows(

@@ -13,7 +13,7 @@ from .._estimators.encoding import (
     Encoding,
     Features,
     cross_fitted_features,
-    is_table,
+    has_columns,
     learn_encoding,
 )
 from .._estimators.learner import Fold
@@ -73,7 +73,7 @@ class Encoder:
 
     def _encoded(self, design: Features) -> EncodedRows:
         given, environments = self.given, self.plan.environments
-        has_matrices = is_table(given.X) or bool(self.in_each_fold)
+        has_matrices = has_columns(given.X) or bool(self.in_each_fold)
         return EncodedRows(
             given.X,
             given.y,

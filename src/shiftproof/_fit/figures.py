@@ -15,7 +15,7 @@ from .._data.folds import Folds
 from .._data.groups import encode
 from .._data.labels import label_texts
 from .._data.rows import Rows
-from .._estimators.encoding import is_table
+from .._estimators.encoding import has_columns
 from .._losses.measure import Measure
 from .._model.forecast import Forecast, forecast_domain, forecast_period
 from .._shifts.adversary import Adversary
@@ -36,7 +36,7 @@ def audit_predictions(
 ) -> AuditReport:
     """Audit predictions of some ``given`` rows, whose ``points`` a kernel shift needs."""
     shift = as_shift(terms.shift)
-    X = given.X if (slices and is_table(given.X)) or shift.reads_table else None
+    X = given.X if (slices and has_columns(given.X)) or shift.reads_table else None
     if shift.needs_features and not shift.reads_table:
         X = points
     return audit_held_out(held_out, folds, given, X=X, **vars(terms))

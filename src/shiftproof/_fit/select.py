@@ -79,7 +79,7 @@ def select_model(
     encoders = {"linear": linear_encoder, "trees": tree_encoder}
     if tree_encoder is None and not isinstance(linear_encoder, TableEncoder):
         encoders["trees"] = linear_encoder
-    family = RobustAutoClassifier if classification else RobustAutoRegressor
+    family: Any = RobustAutoClassifier if classification else RobustAutoRegressor
     estimator = family(
         shift,
         by=by,

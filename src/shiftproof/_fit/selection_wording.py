@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 from .._losses import MEASURES
 from .._losses.measure import Given
+from .._model.card import Candidate
 from .._render.document import Document, Section, Table, Verdict
 from .._render.words import Words, joined, quoted
 
 if TYPE_CHECKING:
-    from .selection import Candidate, Selection
+    from .selection import Selection
 
 _MOST_GROUPS = 5
 _TRAININGS = {"robust": "trained against the worst mix", "reweighted": "with equal group weights"}
@@ -37,15 +38,11 @@ def selection_document(selection: Selection) -> Document:
 
 def selection_sections(selection: Selection, words: Words) -> Iterator[Section]:
     """What was compared, and what the choice cost and bought."""
-    if selection.best.proper_risk is None:
-        how = (
-            f"The model with the lowest worst case on {selection.held_out_rows:,} validation rows "
-            "was chosen, so these figures flatter it a little. Those above come from rows that had "
-            "no part in the choice."
-        )
+    how = f"Each learner was judged on {selection.held_out_rows:,} rows that did not train it. "
+    if any(each.weight == 1 for each in selection.candidates):
+        how += "The saved model is the best of them."
     else:
-        how = (
-            f"Each learner was judged on {selection.held_out_rows:,} rows that did not train it. "
+        how += (
             "The saved model blends their predictions with the weights shown, which is usually "
             "safer than picking the one that happened to do best."
         )
@@ -66,19 +63,17 @@ def _name(candidate: Candidate) -> str:
 
 
 def _leaderboard(selection: Selection, words: Words) -> Table:
-    header = ["Model", words.column, "Worst case"]
+    header = ["Model", words.column, "Worst case", "Weight"]
     note = f"The bars show the {words.noun}. A plain model takes the rows as they come."
-    blended = selection.best.proper_risk is not None
-    if blended:
-        header.append("Weight")
     if any(each.offsets for each in selection.candidates):
         note += " Tuned thresholds accept more errors now, in order to lower the worst case."
     rows = []
     for each in selection.candidates:
         name = _name(each) + " (chosen)" * (each is selection.best)
-        rows.append([name, words.risk(each.ordinary_risk), words.risk(each.worst_case_risk)])
-        if blended:
-            rows[-1].append("" if each.weight is None else f"{each.weight:.0%}")
+        weight = "" if each.weight is None else f"{each.weight:.0%}"
+        rows.append(
+            [name, words.risk(each.ordinary_risk), words.risk(each.worst_case_risk), weight]
+        )
     bars = [each.ordinary_risk for each in selection.candidates]
     return Table(header, rows, text_rows=len(rows), bars=bars, note=note)
 
@@ -86,7 +81,7 @@ def _leaderboard(selection: Selection, words: Words) -> Table:
 def _effect(selection: Selection, words: Words) -> str:
     best = selection.best
     plain = selection.plain
-    if best is plain:
+    if best.name == plain.name:
         return "No other model had a lower worst case."
 
     def change(before: float, after: float) -> str:

@@ -184,7 +184,7 @@ class TreeMember(TaskLearner):
         gains[list(style.hidden)] = 0
         if task.plan.in_time:
             gains[-1] = style.reads_time
-        params = self.bins.params | {
+        params: dict[str, Any] = self.bins.params | {
             "learning_rate": 0.1,
             "min_sum_hessian_in_leaf": 1e-4,
             "min_data_per_group": int(np.clip(len(task.rows) // 50, 5, 100)),

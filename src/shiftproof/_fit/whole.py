@@ -56,7 +56,8 @@ class Refit:
     def _other(self, result: Result[Any]) -> Member:
         learner, setting, sample = result.learner, result.trial.setting, self.task.rows
         if not isinstance(learner, LinearMember):  # a kernel member samples any large table
-            return learner.fit(sample, setting)
+            member: Member = learner.fit(sample, setting)
+            return member
         parts = self.spread.plan(self.reader.linear, learner.trend, learner.robust)
         return learner.fit_design(Rows(**as_arrays(parts)), setting, sample)
 

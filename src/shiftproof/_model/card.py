@@ -5,7 +5,6 @@ from typing import Any
 
 from .._audit.figures import Figures
 from .._audit.terms import Terms
-from .._data.roles import Roles
 from .._tables.options import Schema
 from .._typing import Floats
 from .drift import DriftPrior
@@ -65,8 +64,8 @@ class Card:
     ----------
     terms : Terms
         The shift and the groups that "auto" chose, the loss and the costs.
-    roles, schema
-        Which column of the table was what, and how it was read, if the model was fitted on one.
+    schema : Schema or None
+        How the table was read, and the roles of its columns, if a command fitted the model.
     per_exposure : bool
         Whether the predictions are rates.
     figures, shuffled_figures : Figures or None
@@ -78,7 +77,6 @@ class Card:
     """
 
     terms: Terms = field(default_factory=Terms)
-    roles: Roles = field(default_factory=Roles)
     schema: Schema | None = None
     per_exposure: bool = False
     figures: Figures | None = None

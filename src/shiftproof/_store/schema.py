@@ -109,7 +109,7 @@ SAVED = {
     ),
     "Card": Saved(
         "shiftproof._model.card:Card",
-        "terms roles schema per_exposure figures shuffled_figures forecast environments candidates "
+        "terms schema per_exposure figures shuffled_figures forecast environments candidates "
         "notes drift_prior",
     ),
     "Terms": Saved("shiftproof._audit.terms:Terms", "shift by loss cost pos_label confidence"),
@@ -229,7 +229,7 @@ SAVED = {
     ),
     "Schema": Saved(
         "shiftproof._tables.options:Schema",
-        "kinds names missing decimal dates percent match_case",
+        "kinds names roles missing decimal dates percent match_case",
     ),
     # scikit-learn
     "Pipeline": Saved(

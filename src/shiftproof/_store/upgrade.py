@@ -58,7 +58,12 @@ def _updated_model(state: Json) -> Json:
         blend = corrected["state"]["model_"]["parameters"]["blend"]
     else:
         member = _object("OwnModel", {"estimator": corrected, "classes": state.get("classes_")})
-        no_encoding = {"for_linear": None, "for_trees": None, "categories": [], "in_time": False}
+        no_encoding: Json = {
+            "for_linear": None,
+            "for_trees": None,
+            "categories": [],
+            "in_time": False,
+        }
         encoding = _object("Encoding", no_encoding)
         blend = _object(
             "Blend", {"encoding": encoding, "members": {"tuple": [member]}, "weights": [1]}
@@ -91,7 +96,8 @@ def _table(state: Json) -> Json:
     roles = {name: schema.pop(name) for name in ("target", "groups", "exposure") if name in schema}
     if "columns_" in state:
         roles["weight"] = dict(state["columns_"]["dict"])["weight"]
-    entries: Json = {"schema": state["schema_"], "roles": _object("Roles", roles)}
+    schema["roles"] = _object("Roles", roles)
+    entries: Json = {"schema": state["schema_"]}
     return entries | ({"per_exposure": True} if roles.get("exposure") else {})
 
 

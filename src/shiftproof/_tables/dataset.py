@@ -31,10 +31,18 @@ class Dataset:
     time: pl.Series | None
     rows: Indices
     schema: Schema
-    roles: Roles
+
+    @property
+    def roles(self) -> Roles:
+        return self.schema.roles
 
     def __len__(self) -> int:
         return len(self.target)
+
+    def grouped_by(self, groups: pl.DataFrame) -> "Dataset":
+        """The same rows with other groups, such as derived ones."""
+        roles = replace(self.roles, groups=tuple(groups.columns))
+        return replace(self, groups=groups, schema=replace(self.schema, roles=roles))
 
 
 def make_dataset(
@@ -137,8 +145,7 @@ def split_table(
         groups=group_columns(frame, roles.groups, match_case=match_case),
         time=None if roles.time is None else table.time(roles.time)[rows],
         rows=rows,
-        schema=replace(table.schema, kinds=kinds),
-        roles=roles,
+        schema=replace(table.schema, kinds=kinds, roles=roles),
     )
 
 

@@ -46,7 +46,7 @@ def make_grouped_dataset(
     columns = [short_name(name) for name in names if name not in derived or _CUT.fullmatch(name)]
     data = make_dataset(table, replace(typed, groups=tuple(columns)), match_case=match_case, **task)
     groups = derive_groups(frame[data.rows], names, match_case=match_case)
-    return replace(data, groups=groups, roles=replace(data.roles, groups=tuple(groups.columns)))
+    return data.grouped_by(groups)
 
 
 def derive_groups(frame: pl.DataFrame, names: Sequence[str], *, match_case: bool) -> pl.DataFrame:

@@ -5,6 +5,7 @@ import logging
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from .._data.roles import Roles
 from .._errors import InputError
 
 FORMATS = ("csv", "parquet", "excel", "jsonl", "libsvm", "arff")
@@ -69,6 +70,7 @@ class Schema:
 
     kinds: dict[str, Kind] = field(default_factory=dict)
     names: tuple[str, ...] = ()
+    roles: Roles = field(default_factory=Roles)
     missing: tuple[str, ...] = ()
     decimal: str | None = None
     dates: str | None = None

@@ -121,8 +121,7 @@ class PieceReader:
             groups = derive_groups(table.frame[data.rows], self.groups, match_case=match_case)
         if groups is None:
             return table, data
-        roles = replace(data.roles, groups=tuple(groups.columns))
-        return table, replace(data, groups=pl.DataFrame(list(map(as_text, groups))), roles=roles)
+        return table, data.grouped_by(pl.DataFrame(list(map(as_text, groups))))
 
 
 def survey_table(paths: Paths, options: ReadOptions, like: Schema | None = None) -> SurveyedTable:

@@ -148,7 +148,7 @@ def load_table(
     raw = in_one_zone(raw)
     columns = raw[0].columns
     known = dict(like.kinds) if like else {}
-    for name in like.groups if like else ():
+    for name in like.roles.groups if like else ():
         if known.get(name) == "text":  # inferred again, so that its gaps are found again
             del known[name]
     known |= dict.fromkeys(match_columns(columns, unused).values(), "text")
@@ -201,8 +201,8 @@ def known_columns(written: pl.DataFrame, converter: Converter, like: Schema) -> 
     text = text_kinds(known.columns, converter.options, like)
     kinds = dict(like.kinds)
     if kinds:
-        if like.exposure and match_columns(known.columns, [like.exposure]):
-            kinds[like.exposure] = "number"
+        if like.roles.exposure and match_columns(known.columns, [like.roles.exposure]):
+            kinds[like.roles.exposure] = "number"
         present = require_columns(known.columns, kinds)
         known = known[present].rename(dict(zip(present, kinds, strict=True)))
     return converter.convert(known, kinds | text)
@@ -212,7 +212,7 @@ def text_kinds(columns: Sequence[str], options: ReadOptions, like: Schema) -> di
     """The columns to take as text, which must not be ones that a model needs as another kind."""
     names = [find_column(columns, name, option("text")) for name in options.text]
     for name in names:
-        if name != like.target and (kind := like.kinds.get(name, "text")) != "text":
+        if name != like.roles.target and (kind := like.kinds.get(name, "text")) != "text":
             raise InputError(
                 f"{option('text', name)} contradicts the model, which takes that column as a "
                 f"{kind}. Leave the option out, or train again with it."
@@ -352,7 +352,7 @@ def _file_column(
     sources: Sequence[Source], columns: Sequence[str], like: Schema | None
 ) -> str | None:
     """The column to add for the files' names, if there are several or were in training."""
-    if like is not None and (name := _unused_name(like.names)) in (*like.kinds, *like.groups):
+    if like is not None and (name := _unused_name(like.names)) in (*like.kinds, *like.roles.groups):
         return None if name in columns else name
     return _unused_name(columns) if len(sources) > 1 else None
 

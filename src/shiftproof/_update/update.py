@@ -300,10 +300,14 @@ class _Updating:
         reweights = terms.shift == "auto" or as_shift(terms.shift).reweights
         if not reweights or ("group" in terms.by and rows.sample_group is None):
             terms = replace(terms, shift="auto", by="auto")
-        options = {"sample_group": rows.sample_group, "sample_weight": rows.sample_weight}
+        options: dict[str, Any] = {
+            "sample_group": rows.sample_group,
+            "sample_weight": rows.sample_weight,
+        }
         options |= vars(terms)
+        options["loss"] = self.loss
         if model.classes is None:
-            report = audit(rows.y, predictions, **options | {"loss": self.loss})
+            report = audit(rows.y, predictions, **options)
         else:
             options |= {"labels": model.classes, "probabilities": predictions}
             options["loss"] = as_measure(terms.loss, classification=True)

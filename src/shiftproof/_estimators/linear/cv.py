@@ -27,11 +27,12 @@ from ..._typing import Floats, Indices
 from ..._validation import check_vector, check_weights
 from ..learner import Fold, Trial, search
 from .base import RobustLinear
-from .learner import ALPHAS, LinearLearner
+from .learner import LinearLearner
 from .models import RobustClassifier, RobustRegressor
 from .signs import check_signs
 from .training_set import FEATURES
 
+ALPHAS = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 _SEARCH_PARAMETERS = ("alphas", "cv", "criterion", "n_jobs")
 
 

@@ -195,10 +195,12 @@ def _by_position(
                 f"({option('header')})."
             )
         return unique_names([""] * width)
-    features = [column for column in like.names if column in like.kinds and column != like.target]
+    features = [
+        column for column in like.names if column in like.kinds and column != like.roles.target
+    ]
     orders = (
         list(like.names),
-        [column for column in like.names if column != like.target],
+        [column for column in like.names if column != like.roles.target],
         features,
     )
     trailing = not any(any(row[width - 1 :]) for row in data)

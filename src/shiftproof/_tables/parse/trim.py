@@ -57,7 +57,9 @@ def drop_footer(
         return frame.head(max(len(frame) - options.skip_footer, 0))
     end = len(frame)
     graded = set[str]()
-    if like and like.target not in like.kinds:  # rows to predict for, of which none may be lost
+    if (
+        like and like.roles.target not in like.kinds
+    ):  # rows to predict for, of which none may be lost
         categories = (column for column, kind in like.kinds.items() if kind == "text")
         graded.update(match_columns(frame.columns, categories).values())
     for row in range(end - 1, max(end - 1 - _FOOTER_ROWS, 1), -1) if frame.width > 1 else ():
