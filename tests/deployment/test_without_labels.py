@@ -14,7 +14,7 @@ from sklearn.svm import LinearSVC
 import shiftproof as sp
 from shiftproof._cli.main import main
 from shiftproof._monitor import density_ratio
-from shiftproof._monitor.column_statistics import Baseline
+from shiftproof._monitor.column_statistics import OldColumn
 
 
 def draw(seed, mean, task, size=3000):
@@ -103,7 +103,7 @@ def test_the_commands_adapt_and_estimate_only_when_asked(tmp_path, monkeypatch):
 @pytest.mark.parametrize("decimals", [0, 1, 8])
 def test_the_statistics_of_numbers_are_scipys(decimals):
     old, new = (draw(m, m / 2, "two", 500 + m)[0][:, 0].round(decimals) for m in (0, 1))
-    found = Baseline(pl.Series(old)).compare(pl.Series(new))
+    found = OldColumn(pl.Series(old)).compare(pl.Series(new))
     assert found.kolmogorov_smirnov == pytest.approx(ks_2samp(old, new).statistic)
 
 
@@ -111,12 +111,12 @@ def test_the_statistics_of_bins_are_the_textbook_ones():
     p, q = np.array([0.5, 0.3, 0.2]), np.array([0.2, 0.3, 0.5])
     for values in (["a", "b", None], [1.0, 2.0, None], [2, 1, 0]):
         old, new = (pl.Series(np.repeat(values, (10 * s).astype(int)).tolist()) for s in (p, q))
-        found = Baseline(old).compare(new)
+        found = OldColumn(old).compare(new)
         assert found.psi == pytest.approx(0.6 * np.log(2.5))
         assert found.jensen_shannon == pytest.approx(jensenshannon(p, q, base=2))
-    halved = Baseline(pl.Series(np.arange(100.0))).compare(pl.Series(np.r_[0:100, 0:50] * 1.0))
+    halved = OldColumn(pl.Series(np.arange(100.0))).compare(pl.Series(np.r_[0:100, 0:50] * 1.0))
     assert halved.psi == pytest.approx(np.log(2) / 6)
-    assert Baseline(pl.Series([5] * 9)).compare(pl.Series([4] * 9)).jensen_shannon == 1
+    assert OldColumn(pl.Series([5] * 9)).compare(pl.Series([4] * 9)).jensen_shannon == 1
 
 
 def test_each_period_of_the_new_table_is_compared_with_the_old_one():

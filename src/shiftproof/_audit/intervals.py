@@ -14,7 +14,7 @@ from scipy.special import betaincinv, ndtri, rel_entr
 
 from .._shifts.adversary import Adversary
 from .._typing import Floats
-from .tally import Atoms, Cells, Tally, cells_of
+from .tally import Cells, LossAtoms, Tally, cells_of
 
 Interval = tuple[float, float]
 
@@ -297,7 +297,7 @@ def _lowest_rate(rate: Floats, trials: Floats, tail: float) -> Floats:
     return np.where(events > 1e-9, bound, 0.0)
 
 
-def _beyond(atoms: Atoms) -> float:
+def _beyond(atoms: LossAtoms) -> float:
     """A guess at the next record loss: the largest, plus the mean excess of the top few."""
     top = atoms.values[-10:]
     return float(top[-1] + top.mean() - top[0])

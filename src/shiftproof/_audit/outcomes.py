@@ -11,7 +11,7 @@ from .._data.groups import Groups, encode
 from .._data.labels import align_classes, as_column, is_continuous, is_table
 from .._errors import InputError
 from .._losses import as_measure
-from .._losses.measure import Cost, Given, Measure
+from .._losses.measure import CostMatrix, Given, Measure
 from .._spelling import option
 from .._typing import Floats, Indices, Labels
 from .._validation import check_number, check_vector
@@ -154,7 +154,7 @@ def _classify(
         predicted = listed[given.argmax(axis=1)] if predicted is None else predicted
 
     if cost is not None:
-        measure = Cost(_costs(cost, classes, listed))
+        measure = CostMatrix(_costs(cost, classes, listed))
     values = measure.judge(table, true) if measure.reads == "probabilities" else None
     return Outcomes(measure, n_rows, values, classes, true, predicted, table)
 

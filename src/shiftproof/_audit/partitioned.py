@@ -26,7 +26,7 @@ _MOST_ATOMS = 200_000
 
 
 @dataclass(frozen=True)
-class _Survey:
+class _TargetSurvey:
     """A partition's labels; or, if its target is a number, its weight and best constant."""
 
     true: Labels | None = None
@@ -37,7 +37,7 @@ class _Survey:
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _Tallier:
     """Runs on the workers. Each method takes the columns of one partition."""
 
     loss: Measure
@@ -49,26 +49,26 @@ class _Reader:
 
     def survey(
         self, y_true: Any, y_pred: Any, probabilities: Any, losses: Any, _: Any, weights: Any
-    ) -> _Survey | None:
+    ) -> _TargetSurvey | None:
         """Survey one partition. The result is ``None`` if it has no weight."""
         first = next(part for part in (y_true, losses) if part is not None)
         if len(first) == 0 or (weights is not None and not np.any(weights)):
             return None
         if y_true is None:
-            return _Survey()
+            return _TargetSurvey()
         y = as_column(y_true, "y_true")
         weights = check_weights(weights, len(first))
         if not self.loss.for_classes or (losses is not None and is_continuous(y)):
             constant = self.loss.best_constant(check_vector(y, "y_true"), weights)
             weight = len(y) if weights is None else weights.sum()
-            return _Survey(continuous=True, weight=weight, constant=constant)
+            return _TargetSurvey(continuous=True, weight=weight, constant=constant)
         if losses is not None:
-            return _Survey(encode(y, "y_true").labels)
+            return _TargetSurvey(encode(y, "y_true").labels)
         soft = y_pred is None or (
             probabilities is None and (self.loss.reads != "labels" or is_table(y_pred))
         )
         guessed = None if soft else hard_labels(y_pred, "y_pred", len(y)).labels
-        return _Survey(hard_labels(y, "y_true", None).labels, guessed)
+        return _TargetSurvey(hard_labels(y, "y_true", None).labels, guessed)
 
     def tally(
         self, y_true: Any, y_pred: Any, probabilities: Any, losses: Any, group: Any, weights: Any
@@ -94,11 +94,11 @@ def tally_partitions(
 ) -> Tally:
     """Tally the partitions on their workers, and merge the tallies.
 
-    ``columns`` holds `audit`'s per-row arguments, in the order that `_Reader` takes them.
+    ``columns`` holds `audit`'s per-row arguments, in the order that `_Tallier` takes them.
     """
     if columns["y_true"] is None and columns["losses"] is None:
         raise InputError("There is nothing to judge. Pass y_true and y_pred, or losses=.")
-    reader = _Reader(loss, labels, cost)
+    reader = _Tallier(loss, labels, cost)
     data = ClusterData()
     held = align(**columns)
     surveys = data.collect(reader.survey, *held)

@@ -23,7 +23,7 @@ from .audit import audit
 
 def worst_case_scorer(
     shift: Shift | str = "auto", *, by: str, loss: Measure | str = "auto", cost: Any = None
-) -> "WorstCaseScorer":
+) -> "SearchScorer":
     """Make a scorer for searches: the negated worst-case risk, so that greater is better.
 
     A search averages it over folds, which is biased upward and noisy when groups are small.
@@ -54,11 +54,11 @@ def worst_case_scorer(
             "First call sklearn.set_config(enable_metadata_routing=True), or use cross_val_audit."
         )
     shift, _ = resolve_audit(shift, by, classification=True, has_groups=True)
-    return WorstCaseScorer(shift, by, loss, cost)
+    return SearchScorer(shift, by, loss, cost)
 
 
 @dataclass(frozen=True)
-class WorstCaseScorer:
+class SearchScorer:
     """See `worst_case_scorer`."""
 
     shift: Shift

@@ -43,7 +43,7 @@ class DesignEffects(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Atoms:
+class LossAtoms:
     """The distribution of the loss over rows: distinct values, their weight and squared weight."""
 
     values: Floats
@@ -51,7 +51,7 @@ class Atoms:
     ww: Floats
 
     @classmethod
-    def of(cls, values: Floats, w: Floats | None = None, ww: Floats | None = None) -> "Atoms":
+    def of(cls, values: Floats, w: Floats | None = None, ww: Floats | None = None) -> "LossAtoms":
         """Pool equal values."""
         if w is None:
             distinct, counts = np.unique(values, return_counts=True)
@@ -65,7 +65,7 @@ class Atoms:
         """The probability of each value."""
         return self.w / float(self.w.sum())
 
-    def coarsened(self, size: int) -> "Atoms":
+    def coarsened(self, size: int) -> "LossAtoms":
         """At most about ``size`` atoms with the same mean. The largest losses stay apart."""
         if len(self.values) <= size:
             return self
@@ -73,7 +73,7 @@ class Atoms:
         by_value = self.values.searchsorted(np.linspace(self.values[0], self.values[-1], size // 2))
         starts = np.unique(np.r_[0, by_rank, by_value])
         wl, w, ww = (np.add.reduceat(x, starts) for x in (self.w * self.values, self.w, self.ww))
-        return Atoms(wl / w, w, ww)
+        return LossAtoms(wl / w, w, ww)
 
 
 @dataclass(frozen=True)
@@ -92,8 +92,8 @@ class Tally:
     lowest: float = 0.0
     highest: float = 1.0
     constant: float | None = None
-    atoms: Atoms | None = None
-    baseline_atoms: Atoms | None = None
+    atoms: LossAtoms | None = None
+    baseline_atoms: LossAtoms | None = None
     design_effects: dict[str, DesignEffects] | None = None
 
     def design_effect(self, by: str) -> DesignEffects:
@@ -169,10 +169,10 @@ def tally_rows(
     atoms = baseline_atoms = None
     if per_row:
         w = times(counts, weights)
-        atoms = Atoms.of(losses, w, times(w, weights))
+        atoms = LossAtoms.of(losses, w, times(w, weights))
         if constant is not None and outcomes.target is not None:
             missed = outcomes.measure.judge(np.full(len(losses), constant), outcomes.target)
-            baseline_atoms = Atoms.of(missed, w)
+            baseline_atoms = LossAtoms.of(missed, w)
     return Tally(
         outcomes.measure,
         None if groups is None else groups.labels,
@@ -307,8 +307,8 @@ def _common_axis(axes: list[Labels | None]) -> tuple[Labels | None, list[Indices
     return union, [positions(labels, union) for labels in lists]
 
 
-def _merge_atoms(parts: list[Atoms | None]) -> Atoms | None:
+def _merge_atoms(parts: list[LossAtoms | None]) -> LossAtoms | None:
     present = [(part.values, part.w, part.ww) for part in parts if part is not None]
     if len(present) < len(parts):
         return None
-    return Atoms.of(*map(np.concatenate, zip(*present, strict=True)))
+    return LossAtoms.of(*map(np.concatenate, zip(*present, strict=True)))

@@ -21,7 +21,7 @@ from .._monitor.category_test import compare_categories
 from .._monitor.comparison import ColumnChange, Comparison, GroupMove, ShiftedRow
 from .._monitor.radius import suggest_radius
 from .._monitor.risk_estimate import METHODS
-from .._monitor.table_test import Difference, TableTest, compare_tables
+from .._monitor.table_test import Effect, TableTest, compare_tables
 from .._spelling import option
 from .._tables.derived_groups import cut_if_numeric, derive_groups, source_columns
 from .._tables.locate import PathLike
@@ -250,7 +250,7 @@ def _test(
     return _with_changes(result, replaced.values())
 
 
-def _change(name: str, found: Difference, old: pl.DataFrame, new: pl.DataFrame) -> ColumnChange:
+def _change(name: str, found: Effect, old: pl.DataFrame, new: pl.DataFrame) -> ColumnChange:
     sides = old[name], new[name]
     return ColumnChange(
         name, found.effect_size, found.pvalue, describe_change(*sides), distribution_of(*sides)

@@ -8,7 +8,7 @@ import polars as pl
 
 from .._data.groups import Groups
 from .._data.labels import label_texts
-from .._monitor.column_statistics import Baseline, Statistics
+from .._monitor.column_statistics import OldColumn, Statistics
 from .._monitor.comparison import Comparison
 
 
@@ -30,7 +30,7 @@ def with_statistics(result: Comparison, both: pl.DataFrame, periods: Groups | No
         if name not in both.columns:
             changes.append(change)
             continue
-        baseline = Baseline(old[name])
+        baseline = OldColumn(old[name])
         changes.append(replace(change, **vars(baseline.compare(new[name]))))
         for period, rows in members.items():
             found = vars(baseline.compare(new[name][rows]))

@@ -17,9 +17,9 @@ from .._solvers.kernel.black_box import BlackBoxLosses
 from .._solvers.kernel.embedding import Atoms
 from .._solvers.kernel.geometry import Geometry
 from .._solvers.kernel.inputs import make_atoms
-from .._solvers.kernel.losses import Decision
+from .._solvers.kernel.losses import DecisionSpace
 from .._solvers.kernel.sets import KernelWorstCase
-from .._solvers.kernel.solve import Options, Task, solve
+from .._solvers.kernel.solve import KernelTask, Options, solve
 from .._solvers.sample import Sample
 from .._typing import Floats
 from .._validation import check_number, check_vector
@@ -170,8 +170,12 @@ class _Problem:
             return BlackBoxLosses(lambda z: self.losses(z, where), atoms.mixer)
 
         ridge = np.zeros(len(region.start))
-        decision = Decision(losses_at(points), region.start, ridge, region.normals, region.limits)
-        task = Task(decision, Geometry(atoms, self.rng), Space(self.rows.X.shape[1]), losses_at)
+        decision = DecisionSpace(
+            losses_at(points), region.start, ridge, region.normals, region.limits
+        )
+        task = KernelTask(
+            decision, Geometry(atoms, self.rng), Space(self.rows.X.shape[1]), losses_at
+        )
         solution = solve(ambiguity_set, task, self.options, self.rng)
         saddle = solution.saddle
         case = solution.case

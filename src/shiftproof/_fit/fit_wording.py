@@ -16,7 +16,7 @@ from .._audit.wording.importance import importance_sections
 from .._audit.wording.verdict import HOW_BAD, HOW_GOOD, Advice, audit_verdict, how_good
 from .._model.forecast import Forecast
 from .._render.axes import BLUE, GREY, ORANGE, PALE, dot, legend, name_columns, risk_axis
-from .._render.document import Chart, Document, Headline, Section, Table, Verdict
+from .._render.document import Chart, Document, Headline, Section, TextTable, Verdict
 from .._render.words import Words, quoted
 from .._text import counted
 from .selection_wording import selection_sections
@@ -144,7 +144,7 @@ def _environments(result: TableFit, words: Words) -> Iterator[Section]:
     chart = Chart(f"{words.title} in each {noun}", note, draw, 3.4, wide=True)
     rows = [(name, f"{size:,}", words.risk(risk)) for name, size, risk in table.iter_rows()]
     header = (noun[:1].upper() + noun[1:], "Rows", words.column)
-    listing = Table(header, rows, bars=table["risk"].to_list())
+    listing = TextTable(header, rows, bars=table["risk"].to_list())
     yield Section(f"From one {noun} to the next", [finding], [chart], [listing])
 
 

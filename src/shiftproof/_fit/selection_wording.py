@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from .._losses import MEASURES
 from .._losses.measure import Given
-from .._render.document import Document, Section, Table, Verdict
+from .._render.document import Document, Section, TextTable, Verdict
 from .._render.words import Words, joined, quoted
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def _name(candidate: Candidate) -> str:
     return ", ".join(parts) if named else f"plain {candidate.learner}"
 
 
-def _leaderboard(selection: Selection, words: Words) -> Table:
+def _leaderboard(selection: Selection, words: Words) -> TextTable:
     header = ["Model", words.column, "Worst case"]
     note = f"The bars show the {words.noun}. A plain model takes the rows as they come."
     blended = selection.best.proper_risk is not None
@@ -80,7 +80,7 @@ def _leaderboard(selection: Selection, words: Words) -> Table:
         if blended:
             rows[-1].append("" if each.weight is None else f"{each.weight:.0%}")
     bars = [each.ordinary_risk for each in selection.candidates]
-    return Table(header, rows, text_rows=len(rows), bars=bars, note=note)
+    return TextTable(header, rows, text_rows=len(rows), bars=bars, note=note)
 
 
 def _effect(selection: Selection, words: Words) -> str:

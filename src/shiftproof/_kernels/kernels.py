@@ -276,7 +276,7 @@ class Scaled(Kernel):
 
 
 @dataclass(frozen=True)
-class Custom(Kernel):
+class CustomKernel(Kernel):
     """A kernel from the user's function of two arrays of rows."""
 
     function: Callable[[Floats, Floats], Any]
@@ -326,7 +326,7 @@ def as_kernel(kernel: object) -> Kernel:
     if isinstance(kernel, Kernel):
         return kernel
     if callable(kernel) and not isinstance(kernel, type):
-        return Custom(kernel)
+        return CustomKernel(kernel)
     raise InputError(
         f"kernel={kernel!r} is not valid. Pass a kernel such as shiftproof.Gaussian(), or a "
         "function that maps two arrays of rows to the matrix of their similarities."

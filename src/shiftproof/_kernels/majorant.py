@@ -13,7 +13,7 @@ from .points import Points
 from .space import Space
 
 
-class Expansion(NamedTuple):
+class KernelExpansion(NamedTuple):
     """The function Σ coefficientsⱼ·kernel(centresⱼ, ·), and its norm in the kernel's space."""
 
     kernel: Kernel
@@ -37,7 +37,7 @@ class Majorant:
     """
 
     offset: float
-    expansions: Sequence[Expansion] = field(repr=False)
+    expansions: Sequence[KernelExpansion] = field(repr=False)
     space: Space = field(repr=False)
 
     def __call__(self, X: Any, y: Any = None) -> Floats:

@@ -8,7 +8,7 @@ from .._validation import check_choice, check_number
 from .base import Loss
 from .classification import Hinge, Logistic
 from .deviance import Gamma, Poisson, Tweedie
-from .measure import Brier, Cost, Given, Measure, ZeroOne
+from .measure import Brier, CostMatrix, Given, Measure, ZeroOne
 from .regression import Absolute, Huber, Quantile, Squared
 
 T = TypeVar("T")
@@ -61,8 +61,8 @@ def as_measure(
 
 def saved_measure(saved: Mapping[str, Any]) -> Measure:
     """The loss of a saved audit, from its ``loss`` and ``costs``."""
-    if saved["loss"] == Cost.name:
-        return Cost(tuple(map(tuple, saved["costs"])))
+    if saved["loss"] == CostMatrix.name:
+        return CostMatrix(tuple(map(tuple, saved["costs"])))
     if saved["loss"] == Given.name:
         return Given()
     return as_measure(saved["loss"], name="The reference's loss")

@@ -87,7 +87,7 @@ class ZeroOne(Measure):
 
 
 @dataclass(frozen=True)
-class Cost(Measure):
+class CostMatrix(Measure):
     """A price for each kind of error. `over` gives it the ``labels`` that codes stand for."""
 
     prices: tuple[tuple[Any, Any, float], ...]
@@ -111,8 +111,8 @@ class Cost(Measure):
                 matrix[position[true], position[predicted]] = cost
         return matrix
 
-    def over(self, classes: Labels) -> "Cost":
-        return Cost(self.prices, tuple(classes.tolist()))
+    def over(self, classes: Labels) -> "CostMatrix":
+        return CostMatrix(self.prices, tuple(classes.tolist()))
 
     def judge(self, predicted: Indices, y: Targets) -> Floats:
         return np.asarray(self.matrix[y, predicted])

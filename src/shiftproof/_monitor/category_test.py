@@ -8,7 +8,7 @@ from scipy.special import chdtrc
 from scipy.stats import hypergeom
 
 from .._typing import Floats, Indices, Mask
-from .table_test import Difference
+from .table_test import Effect
 
 _FEW_VALUES = 10
 _SHUFFLES = 60
@@ -23,7 +23,7 @@ _MEDIUM = 0.3
 
 def compare_categories(
     both: pl.DataFrame, n_old: int, level: float, rng: np.random.Generator
-) -> dict[str, Difference]:
+) -> dict[str, Effect]:
     """The clear changes in each column's values. The first ``n_old`` rows are the old table's."""
     is_new = np.arange(len(both)) >= n_old
     tests = both.width / _SHARE_OF_LEVEL
@@ -39,11 +39,11 @@ def compare_categories(
                 changes.append(change)
         if clear := [change for change in changes if change.pvalue * tests <= level]:
             largest = max(clear, key=lambda change: change.effect_size)
-            found[column.name] = Difference(largest.effect_size, largest.pvalue * tests)
+            found[column.name] = Effect(largest.effect_size, largest.pvalue * tests)
     return found
 
 
-def _chi_square(codes: Indices, is_new: Mask, rng: np.random.Generator) -> Difference:
+def _chi_square(codes: Indices, is_new: Mask, rng: np.random.Generator) -> Effect:
     """Pearson's test, with its null distribution fitted to shuffles, since cells may be tiny.
 
     The effect size is Cramér's V beyond chance: 1 if no value that repeats is in both tables.
@@ -57,16 +57,16 @@ def _chi_square(codes: Indices, is_new: Mask, rng: np.random.Generator) -> Diffe
     observed = statistic(is_new)
     null = np.array([statistic(rng.permutation(is_new)) for _ in range(_SHUFFLES)])
     if null.std() <= 1e-9 * len(codes) or observed <= null.mean():
-        return Difference(0.0, 1.0)
+        return Effect(0.0, 1.0)
     # A χ² of few degrees, shifted to the shuffles' mean and twice their variance, is cautious.
     score = (observed - null.mean()) / null.std(ddof=1)
     degrees = min(len(sizes) - 1, 10)
     effect = math.sqrt((observed - null.mean()) / (len(codes) - null.mean()))
     pvalue = float(chdtrc(degrees, degrees + score * math.sqrt(degrees)))
-    return Difference(min(effect, 1.0), pvalue)
+    return Effect(min(effect, 1.0), pvalue)
 
 
-def _odds_ratio(codes: Indices, is_new: Mask) -> Difference:
+def _odds_ratio(codes: Indices, is_new: Mask) -> Effect:
     """The value whose odds changed most surely, among those that changed fivefold or more.
 
     The effect size is the correlation that stands for the lower confidence limit of the ratio.
@@ -79,13 +79,13 @@ def _odds_ratio(codes: Indices, is_new: Mask) -> Difference:
     pvalues = _fisher_pvalues(new[present], old[present]) * present.sum()
     is_large = log_ratio >= math.log(_LARGE_RATIO)
     if not is_large.any():
-        return Difference(0.0, 1.0)
+        return Effect(0.0, 1.0)
     best = np.flatnonzero(is_large)[pvalues[is_large].argmin()]
     standard_error = np.sqrt((1 / cells[:, best]).sum())
     lower = max(log_ratio[best] - 2 * standard_error, math.log(2))
     cohen_d = lower * math.sqrt(3) / math.pi
     correlation = cohen_d / math.hypot(cohen_d, 2)
-    return Difference(min(correlation, _MEDIUM), float(pvalues[best]))
+    return Effect(min(correlation, _MEDIUM), float(pvalues[best]))
 
 
 def _fisher_pvalues(new: Indices, old: Indices) -> Floats:

@@ -26,7 +26,7 @@ class Statistics:
     jensen_shannon: float | None = None
 
 
-class Baseline:
+class OldColumn:
     """An old column, to which new ones of its type are compared. Gaps have a bin of their own."""
 
     def __init__(self, column: pl.Series) -> None:

@@ -30,7 +30,7 @@ from .wording.risk_change import risk_change_document
 
 
 @dataclass(frozen=True)
-class Region:
+class MovedRegion:
     """Rows that meet a ``rule``, with their share of each table and their risk in it."""
 
     rule: str
@@ -69,12 +69,12 @@ class RiskChange(Presentable):
     change: float
     change_interval: Interval
     overlap: float
-    grown_regions: tuple[Region, ...]
+    grown_regions: tuple[MovedRegion, ...]
     inputs: float | None = None
     inputs_interval: Interval | None = None
     relation: float | None = None
     relation_interval: Interval | None = None
-    changed_regions: tuple[Region, ...] = ()
+    changed_regions: tuple[MovedRegion, ...] = ()
     confidence: float = 0.95
     measure: Measure = field(default_factory=Given)
 
@@ -138,7 +138,7 @@ def explain_change(
     change = float(new_losses.mean() - old_losses.mean())
     change_error = np.sqrt(old_losses.var() / len(before) + new_losses.var() / len(after))
 
-    def regions(slices: list[Slice]) -> tuple[Region, ...]:
+    def regions(slices: list[Slice]) -> tuple[MovedRegion, ...]:
         measured = split_rows(weights)[1]
         rows = frame[measured]
         return tuple(_region(each, rows, losses[measured], is_new[measured]) for each in slices)
@@ -175,11 +175,11 @@ def explain_change(
     )
 
 
-def _region(found: Slice, frame: pl.DataFrame, losses: Floats, is_new: Mask) -> Region:
+def _region(found: Slice, frame: pl.DataFrame, losses: Floats, is_new: Mask) -> MovedRegion:
     inside = found.mask(frame)
     old = losses[inside & ~is_new]
     new = losses[inside & is_new]
-    return Region(
+    return MovedRegion(
         found.rule,
         old_share=len(old) / int(np.count_nonzero(~is_new)),
         new_share=len(new) / int(np.count_nonzero(is_new)),

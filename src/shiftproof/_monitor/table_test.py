@@ -20,7 +20,7 @@ _RADIUS_ROWS = 5000
 
 
 @dataclass(frozen=True)
-class Difference:
+class Effect:
     """An effect size between 0 and 1, and a p-value that allows for all the comparisons made."""
 
     effect_size: float
@@ -34,8 +34,8 @@ class TableTest:
     ``radius`` is the MMD between the tables, and ``discrepancy`` holds its witness function.
     """
 
-    table: Difference
-    columns: dict[str, Difference]
+    table: Effect
+    columns: dict[str, Effect]
     radius: float
     discrepancy: Discrepancy
 
@@ -80,14 +80,14 @@ def compare_tables(
     ranks = [_TABLE_RANK] * 2 + [_COLUMN_RANK] * len(names)
     bases = [Nystrom.sample(k, pooled, rank, rng) for k, rank in zip(kernels, ranks, strict=True)]
     wide, narrow, *singles = (
-        Difference(_effect_size(test.discrepancy, len(old), len(new)), test.pvalue)
+        Effect(_effect_size(test.discrepancy, len(old), len(new)), test.pvalue)
         for test in permutation_tests(kernels, bases, pooled, size, _PERMUTATIONS, rng)
     )
     columns = sorted(zip(names, singles, strict=True), key=lambda pair: -pair[1].effect_size)
     # A low rank would understate the radius, so it comes from the exact kernel on fewer rows.
     samples = [rows[rng.permutation(len(rows))[:_RADIUS_ROWS]] for rows in (old, new)]
     exact = mmd(*samples, kernel=whole)
-    table = Difference(max(wide.effect_size, narrow.effect_size), min(wide.pvalue, narrow.pvalue))
+    table = Effect(max(wide.effect_size, narrow.effect_size), min(wide.pvalue, narrow.pvalue))
     return TableTest(table, dict(columns), exact.distance, exact)
 
 

@@ -31,7 +31,7 @@ class Headline:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """Formatted cells. The columns in ``words`` are flush left, the others flush right."""
 
     header: Sequence[str]
@@ -68,7 +68,7 @@ class Section:
     heading: str
     findings: Sequence[str] = ()
     charts: Sequence[Chart] = ()
-    tables: Sequence[Table] = ()
+    tables: Sequence[TextTable] = ()
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from .._text import aligned, printable
-from .document import Document, Section, Table
+from .document import Document, Section, TextTable
 from .words import shortened
 
 
@@ -49,7 +49,7 @@ def _prose(text: str, lead: str = "") -> str:
     )
 
 
-def _table(table: Table) -> str:
+def _table(table: TextTable) -> str:
     text = _aligned([table.header, *table.rows[: table.text_rows]], table.words)
     hidden = len(table.rows) - table.text_rows
     return text + (f"\n  ... and {hidden:,} more" if hidden > 0 else "")

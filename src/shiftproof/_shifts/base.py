@@ -16,7 +16,7 @@ from .._kernels.points import Points
 from .._losses.base import Loss
 from .._solvers.linear.results import LinearFit, Settings
 from .._solvers.linear.rows import Part, linear_scores
-from .._solvers.program.linear import Task
+from .._solvers.program.linear import ProgramTask
 from .._solvers.sample import Sample
 from .._solvers.smoothing import LossSample, MixSet, Smoothed, worst_case
 from .._solvers.smoothing import WorstCase as WorstCase
@@ -140,7 +140,7 @@ class Shift:
         means = losses if rows.groups is None else rows.groups.means(losses, rows.weights)
         return float(self.bind(rows).risk(means))
 
-    def moving_task(self, rows: Sample, loss: Loss) -> Task:
+    def moving_task(self, rows: Sample, loss: Loss) -> ProgramTask:
         """The worst case of a linear model, as a formula that also says where the rows move."""
         raise InputError(
             f"shift='{self}' moves no rows. Pass one such as 'wasserstein:0.1', or read the "

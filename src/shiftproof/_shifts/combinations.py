@@ -13,7 +13,7 @@ from .text import as_shift
 
 
 @dataclass(frozen=True, init=False, repr=False)
-class Combination(KernelShift, Combined):
+class CombinedShift(KernelShift, Combined):
     """Reweighting shifts, MMD balls or other combinations, given one by one or as a list.
 
     ``members=`` lets ``dataclasses.replace`` and saved models rebuild one from its field.
@@ -42,7 +42,7 @@ class Combination(KernelShift, Combined):
         return f"{type(self).__name__}({', '.join(map(repr, self.members))})"
 
 
-class Intersection(Combination):
+class Intersection(CombinedShift):
     """The distributions that every member allows: a smaller shift than each.
 
     Use it for several kernels at once, or to keep an MMD ball from piling its mass on a few rows.
@@ -58,7 +58,7 @@ class Intersection(Combination):
     name = operation = "intersection"
 
 
-class ConvexHull(Combination):
+class ConvexHull(CombinedShift):
     """Mixtures of distributions that the members allow: any one of several shifts may happen.
 
     The worst case is the largest of the members' worst cases.
@@ -73,7 +73,7 @@ class ConvexHull(Combination):
     name = operation = "hull"
 
 
-class MinkowskiSum(Combination):
+class MinkowskiSum(CombinedShift):
     """Distributions reached by adding one displacement from each member: all shifts happen at once.
 
     The radii of MMD balls with one kernel simply add.

@@ -166,7 +166,7 @@ def _stored_name(value: Any) -> str | None:
 
 def _cannot_store(value: Any, where: str) -> InputError:
     class_name = type(value).__name__
-    own_code = inspect.isroutine(value) or class_name in ("FDivergence", "Custom")
+    own_code = inspect.isroutine(value) or class_name in ("FDivergence", "CustomKernel")
     what = "holds a function of your own" if own_code else f"is a {class_name}"
     return InputError(
         f"{where} {what}, which a model file cannot store, since loading one never runs code. "

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from .._audit.wording.verdict import NEXT_STEP
 from .._losses import measure_named
-from .._render.document import Document, Headline, Section, Table, Tone, Verdict
+from .._render.document import Document, Headline, Section, TextTable, Tone, Verdict
 from .._render.words import Words, joined, number, percent
 from .._text import counted
 
@@ -50,7 +50,7 @@ def update_document(update: Update) -> Document:
         headlines.append(Headline("Error rate after", percent(update.error_after), before, meaning))
     rows = [(kind, f"{weight:.0%}") for kind, weight in update.changes.items()]
     note = "The correction is a mean of these, weighted by how well each did on held-out rows."
-    table = Table(("Change", "Weight"), rows, note=note)
+    table = TextTable(("Change", "Weight"), rows, note=note)
     changes = Section("What changed", [_prior(update)], tables=[table] if rows else [])
     return Document(
         title="Update",

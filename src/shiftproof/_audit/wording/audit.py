@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from ..._render.document import Document, Headline, Section, Table
+from ..._render.document import Document, Headline, Section, TextTable
 from ..._render.words import Words
 from ..._shifts.base import Shift
 from ..._spelling import option
@@ -146,7 +146,7 @@ def _difference(report: AuditReport, words: Words) -> Iterator[Section]:
         "A difference below zero favours this model, and is beyond chance if its whole interval "
         "is. Both models are judged on the same rows, which makes the comparison sharper."
     )
-    yield Section("Against the other model", tables=[Table(header, rows, note=note)])
+    yield Section("Against the other model", tables=[TextTable(header, rows, note=note)])
 
 
 def _method(report: AuditReport, words: Words) -> Section:

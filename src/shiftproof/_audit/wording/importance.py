@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..._render.document import Chart, Section, Table
+from ..._render.document import Chart, Section, TextTable
 from ..._render.words import joined, quoted, shortened
 from . import score_charts
 
@@ -54,7 +54,7 @@ def importance_sections(importance: pl.DataFrame | None, part: str) -> Iterator[
         header.append(f"From one {part} to another")
         for row, each in zip(rows, importance.to_dicts(), strict=True):
             row.append(_stability(each, count))
-    table = Table(header, rows, words=(0, 2), text_rows=_CHARTED, note=note)
+    table = TextTable(header, rows, words=(0, 2), text_rows=_CHARTED, note=note)
     yield Section("Which columns matter", [finding], [chart], [table])
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from ..._render.axes import paired_bars
-from ..._render.document import Chart, Section, Table
+from ..._render.document import Chart, Section, TextTable
 from ..._render.words import Words, percent
 from . import mix_charts
 from .verdict import doing_nothing, how_bad
@@ -69,7 +69,7 @@ def _shares(report: AuditReport) -> Chart:
     )
 
 
-def _scale(report: AuditReport, words: Words) -> list[Table]:
+def _scale(report: AuditReport, words: Words) -> list[TextTable]:
     ordinary = words.risk(report.ordinary_risk)
     rows: list[tuple[str, ...]] = [
         (f"This model, if {replace(words, by=by).mix} changes", ordinary, words.risk(risk))
@@ -84,4 +84,4 @@ def _scale(report: AuditReport, words: Words) -> list[Table]:
     if constant := report.constant:
         risks = map(words.risk, (constant.ordinary_risk, constant.worst_case_risk))
         rows.append((f"No model, {doing_nothing(report)}", *risks))
-    return [Table((words.title, "Now", "Worst case"), rows, note=note)] if len(rows) > 1 else []
+    return [TextTable((words.title, "Now", "Worst case"), rows, note=note)] if len(rows) > 1 else []

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..._data.labels import label_texts
-from ..._render.document import Chart, Section, Table
+from ..._render.document import Chart, Section, TextTable
 from ..._render.words import Words, number, percent, quoted
 from ..._typing import Floats
 from ..diagnostics import Residuals, ScoreTable
@@ -151,7 +151,7 @@ def _thresholds(report: AuditReport, table: ScoreTable, words: Words) -> Section
         ),
         wide=True,
     )
-    tables = [Table(header, rows, words=(), note=note)] if rows else []
+    tables = [TextTable(header, rows, words=(), note=note)] if rows else []
     return Section("Where to draw the line", [finding], [chart], tables)
 
 
@@ -205,7 +205,9 @@ def _classes(report: AuditReport, shares: Floats) -> Section:
         "“Found” is the share of a class's rows that get its label (recall), and “right” how often "
         "that label is correct (precision)."
     )
-    return Section("How it does on each class", findings, charts, [Table(header, rows, note=note)])
+    return Section(
+        "How it does on each class", findings, charts, [TextTable(header, rows, note=note)]
+    )
 
 
 def _residuals(residuals: Residuals) -> Section:

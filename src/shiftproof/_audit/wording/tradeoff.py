@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ..._render.document import Chart, Document, Headline, Section, Table, Verdict
+from ..._render.document import Chart, Document, Headline, Section, TextTable, Verdict
 from ..._render.words import Words
 from ..._text import counted
 from . import mix_charts
@@ -48,7 +48,7 @@ def tradeoff_document(result: Tradeoff) -> Document:
     header = ("Training", "No change", "Worst case", "Interval")
     note = "A robust model is named by the size of the change that it was trained against."
     section = Section(
-        "All models", (), [chart], [Table(header, rows, text_rows=len(rows), note=note)]
+        "All models", (), [chart], [TextTable(header, rows, text_rows=len(rows), note=note)]
     )
     return Document(
         title="The price of robustness",

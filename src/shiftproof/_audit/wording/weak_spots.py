@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from ..._render.document import Chart, Section, Table
+from ..._render.document import Chart, Section, TextTable
 from ..._render.words import Words, percent, quoted
 from . import mix_charts
 
@@ -29,7 +29,7 @@ def brief_weak_spots(report: AuditReport, words: Words) -> Iterator[Section]:
         title = f"Weakest by {words.parts()}"
     rows = [(words.risk(risk), percent(share), name) for risk, share, name in spots[:_BRIEF_ROWS]]
     if rows:
-        yield Section("", tables=[Table((words.column, "Of rows", title), rows, words=(2,))])
+        yield Section("", tables=[TextTable((words.column, "Of rows", title), rows, words=(2,))])
 
 
 def slice_sections(report: AuditReport, words: Words) -> Iterator[Section]:
@@ -60,7 +60,7 @@ def slice_sections(report: AuditReport, words: Words) -> Iterator[Section]:
     )
     bars = [*(each.risk for each in report.slices), report.ordinary_risk]
     header = ("Rows where", words.column, "Of rows", "Interval")
-    yield Section(heading, [finding], tables=[Table(header, rows, bars=bars, note=note)])
+    yield Section(heading, [finding], tables=[TextTable(header, rows, bars=bars, note=note)])
 
 
 def group_sections(report: AuditReport, words: Words) -> Iterator[Section]:
@@ -86,7 +86,7 @@ def group_sections(report: AuditReport, words: Words) -> Iterator[Section]:
     yield Section(f"Results by {words.parts()}", charts=charts, tables=tables)
 
 
-def _group_table(ranked: pl.DataFrame, words: Words) -> Table:
+def _group_table(ranked: pl.DataFrame, words: Words) -> TextTable:
     rows = [
         (
             group["group"],
@@ -102,10 +102,10 @@ def _group_table(ranked: pl.DataFrame, words: Words) -> Table:
         "“Share” is a group's part of the rows now, “worst mix” its part in the worst case, and "
         "“can reach” the most that was allowed for it, if it alone grows."
     )
-    return Table(header, rows, text_rows=_MOST_CHARTED, note=note)
+    return TextTable(header, rows, text_rows=_MOST_CHARTED, note=note)
 
 
-def _rates(report: AuditReport, words: Words) -> list[Table]:
+def _rates(report: AuditReport, words: Words) -> list[TextTable]:
     if report.metrics is None:
         return []
     with_auc = report.metrics["auc"].is_not_null().any()
@@ -123,4 +123,4 @@ def _rates(report: AuditReport, words: Words) -> list[Table]:
     )
     if report.pos_label is None:
         note += " All are averaged over the classes."
-    return [Table([*header, "AUC"] if with_auc else header, rows, note=note)]
+    return [TextTable([*header, "AUC"] if with_auc else header, rows, note=note)]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from ..._audit.wording.verdict import NEXT_STEP, Advice, update_call
-from ..._render.document import Chart, Document, Headline, Section, Table, Verdict
+from ..._render.document import Chart, Document, Headline, Section, TextTable, Verdict
 from ..._render.words import Words, number, percent, quoted
 from ..._tables.derived_groups import short_name
 from ..._text import counted
@@ -234,7 +234,9 @@ def _sections(result: Backtest, focus: dict[str, Any], words: Words) -> Iterator
         "“Mix moved” is the share of the rows by which the mix differs from before. The last "
         f"columns split the change in the {words.noun} by its cause."
     )
-    table = Table([*header, *headings], rows, (0, 4), text_rows=60, note=note if grouped else "")
+    table = TextTable(
+        [*header, *headings], rows, (0, 4), text_rows=60, note=note if grouped else ""
+    )
     yield Section(f"Did the {limit_noun(result)} hold?", charts=[chart], tables=[table])
     if not grouped:
         return
@@ -256,5 +258,5 @@ def _sections(result: Backtest, focus: dict[str, Any], words: Words) -> Iterator
         for group in groups.to_dicts()
     ]
     header = [words.heading, "Share before", "after", f"{words.column} before", "after", *headings]
-    table = Table(header, rows, text_rows=8, note=f"The groups behind {_period(focus)}.")
+    table = TextTable(header, rows, text_rows=8, note=f"The groups behind {_period(focus)}.")
     yield Section("What changed", [_explanation(result, focus, words)], [chart], [table])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from ..._render.document import Chart, Section, Table
+from ..._render.document import Chart, Section, TextTable
 from . import charts
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def statistics_sections(result: Comparison) -> Iterator[Section]:
     """Each column over all the new rows."""
     rows = [[each.column, *_cells(vars(each))] for each in result.changes if each.psi is not None]
     if rows:
-        table = Table(("Column", *_HEADER), rows, text_rows=len(rows), note=_NOTE)
+        table = TextTable(("Column", *_HEADER), rows, text_rows=len(rows), note=_NOTE)
         yield Section("The usual statistics", tables=[table])
 
 
@@ -42,7 +42,7 @@ def period_sections(result: Comparison) -> Iterator[Section]:
     ]
     header = ("Period", "Rows", "Moved most", *_HEADER)
     # The latest periods come first, since a terminal shows only a few.
-    table = Table(header, rows[::-1], (0, 2), text_rows=60, note=_NOTE)
+    table = TextTable(header, rows[::-1], (0, 2), text_rows=60, note=_NOTE)
     names = periods.sort("psi", descending=True)["column"].unique(maintain_order=True)
     shown = periods.filter(pl.col("column").is_in(names[:_LINES].to_list()))
     note = "The columns that moved most. Each period is compared with the old table."

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from ..._audit.wording.verdict import NEXT_STEP
 from ..._render.axes import paired_bars
-from ..._render.document import Chart, Document, Headline, Section, Table, Tone, Verdict
+from ..._render.document import Chart, Document, Headline, Section, TextTable, Tone, Verdict
 from ..._render.words import joined, percent, quoted
 from ..._spelling import option
 from ..._tables.derived_groups import short_name
@@ -155,7 +155,7 @@ def _columns(result: Comparison) -> Iterator[Section]:
         for row, each in zip(rows, changed, strict=True):
             row.append("unused" if each.importance == 0 else percent(each.importance))
     bars = [each.effect_size for each in changed]
-    table = Table(header, rows, (0, 1), text_rows=len(rows), bars=bars, note=note)
+    table = TextTable(header, rows, (0, 1), text_rows=len(rows), bars=bars, note=note)
     numbers = ", ".join(str(each.row) for each in result.shifted_rows[:5])
     finding = f"The new rows most typical of the shift, counting from 1, are {numbers}."
     yield Section("Columns that changed", [finding] if numbers else [], tables=[table])
@@ -197,7 +197,7 @@ def _groups(result: Comparison) -> Iterator[Section]:
         1.1 + 0.34 * len(shown),
         wide=True,
     )
-    table = Table((name, "old", "new"), rows, text_rows=_SHOWN)
+    table = TextTable((name, "old", "new"), rows, text_rows=_SHOWN)
     yield Section(f"The mix by {name}", [finding], [chart], [table])
 
 
@@ -212,7 +212,7 @@ def _class_mix(result: Comparison) -> Iterator[Section]:
             for label, share in mix.observed.items()
         ]
         note = "The estimate comes from the model's probabilities, and uses no new labels."
-        tables.append(Table(("class", "old", "new, estimated"), rows, note=note))
+        tables.append(TextTable(("class", "old", "new, estimated"), rows, note=note))
     yield Section(
         "The mix of classes", [mix.reason + _covering(result.class_shifts)], tables=tables
     )

@@ -7,12 +7,12 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ..._audit.wording.verdict import NEXT_STEP, update_call
-from ..._render.document import Chart, Document, Headline, Section, Table, Tone, Verdict
+from ..._render.document import Chart, Document, Headline, Section, TextTable, Tone, Verdict
 from ..._render.words import Words, percent, shortened
 from . import charts
 
 if TYPE_CHECKING:
-    from ..decomposition import Region, RiskChange
+    from ..decomposition import MovedRegion, RiskChange
 
 
 def risk_change_document(change: RiskChange) -> Document:
@@ -99,7 +99,7 @@ def change_sections(change: RiskChange) -> Iterator[Section]:
     ]
     if change.relation is not None:
         note = "A cause is beyond chance if its interval leaves out zero."
-        table = Table(("Cause", f"Change in {words.noun}", "Interval"), rows, note=note)
+        table = TextTable(("Cause", f"Change in {words.noun}", "Interval"), rows, note=note)
         note = (
             "Moved inputs make hard rows more or less common. A changed relation makes the model "
             "do differently on rows that look the same."
@@ -115,7 +115,7 @@ def change_sections(change: RiskChange) -> Iterator[Section]:
             yield Section(heading, tables=[_region_table(regions, words)])
 
 
-def _region_table(regions: Sequence[Region], words: Words) -> Table:
+def _region_table(regions: Sequence[MovedRegion], words: Words) -> TextTable:
     rows = [
         (
             each.rule,
@@ -125,7 +125,7 @@ def _region_table(regions: Sequence[Region], words: Words) -> Table:
         for each in regions
     ]
     note = "Each figure goes from old to new, on rows that did not find the rule. Bars are shares."
-    return Table(
+    return TextTable(
         ("Rows where", "Share of rows", words.column),
         rows,
         bars=[each.new_share for each in regions],
@@ -133,5 +133,5 @@ def _region_table(regions: Sequence[Region], words: Words) -> Table:
     )
 
 
-def _above_all(regions: Sequence[Region]) -> str:
+def _above_all(regions: Sequence[MovedRegion]) -> str:
     return f", above all where {shortened(regions[0].rule, 120)}" if regions else ""

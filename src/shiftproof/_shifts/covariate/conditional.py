@@ -12,9 +12,9 @@ import numpy as np
 
 from ..._losses.base import Loss
 from ..._solvers.linear.results import LinearFit, Settings
-from ..._solvers.program.expression import Basis, Linear, Node
+from ..._solvers.program.expression import Basis, LinearMap, Node
 from ..._solvers.program.functions import Total, positive_part
-from ..._solvers.program.linear import Model, Task, fit_task
+from ..._solvers.program.linear import Model, ProgramTask, fit_task
 from ..._solvers.program.solve import Program, solve_program
 from ..._solvers.sample import Sample
 from ..._solvers.smoothing import Unshifted
@@ -85,7 +85,7 @@ class ConditionalCVaR(Covariate):
         def risk(model: Model) -> Node:
             return self._risk(model.program, model.losses(), model.p, basis)
 
-        return fit_task(Task(rows, loss, risk), path)
+        return fit_task(ProgramTask(rows, loss, risk), path)
 
     def _basis(self, rows: Sample) -> Floats:
         """A constant and the columns, made orthonormal under the observed mix."""
@@ -103,7 +103,7 @@ class ConditionalCVaR(Covariate):
         start = np.zeros(basis.shape[1])
         start[0] = p @ losses.value
         columns = program.variables(start, np.full(len(start), 1 / program.scale))
-        threshold = Linear(Basis(basis, columns), program.values[columns])
+        threshold = LinearMap(Basis(basis, columns), program.values[columns])
         losses = program.atom(losses)
         excess = positive_part(losses - threshold, program.temperature)
         rows = losses * self.floor + threshold * (1 - self.floor)

@@ -14,7 +14,7 @@ from ..._solvers.kernel.geometry import Geometry
 from ..._solvers.kernel.inputs import embed_rows
 from ..._solvers.kernel.losses import undecided
 from ..._solvers.kernel.sets import KernelSet, KernelWorstCase, balls_in
-from ..._solvers.kernel.solve import Options, Task, solve
+from ..._solvers.kernel.solve import KernelTask, Options, solve
 from ..._solvers.sample import Sample
 from ..._spelling import option
 from ..._typing import Floats
@@ -58,7 +58,7 @@ class KernelAdversary(Adversary):
     def worst_case(self, losses: Any) -> KernelWorstCase:
         """The worst case for one loss per group, or per row without groups."""
         values = check_vector(losses, "losses", size=len(self.shares))
-        task = Task(undecided(values), self.geometry, self.space)
+        task = KernelTask(undecided(values), self.geometry, self.space)
         return converged_case(solve(self.fitted, task, Options(), np.random.default_rng(0)))
 
     def mix(self, losses: Floats, shares: Floats | None = None) -> Floats:

@@ -167,7 +167,7 @@ class TotalVariation(Ball):
         kept = CVaR(1 - share).smoothed(sample, temperature, getattr(near, "kept", None))
         figures = np.array([[part.value, part.risk, part.bound] for part in (moved, kept)])
         value, risk, bound = np.array([share, 1 - share]) @ figures
-        return Blend(value, risk, bound, share, moved, kept)
+        return Mixture(value, risk, bound, share, moved, kept)
 
     def _distance(self, q: Floats, p: Floats) -> float:
         return float(np.abs(q - p).sum() / 2)
@@ -194,7 +194,7 @@ class SoftTail(Smoothed):
 
 
 @dataclass(frozen=True)
-class Blend(Smoothed):
+class Mixture(Smoothed):
     """``share`` of one mix and the rest of another."""
 
     share: float

@@ -12,7 +12,7 @@ from ..._errors import InputError
 from ..._losses.base import Loss
 from ..._solvers.linear.results import LinearFit, Settings
 from ..._solvers.program.expression import Node
-from ..._solvers.program.linear import Model, Task, fit_task, judge_task
+from ..._solvers.program.linear import Model, ProgramTask, fit_task, judge_task
 from ..._solvers.sample import Sample
 from ..._solvers.smoothing import Unshifted
 from ..._spelling import option
@@ -29,7 +29,7 @@ class Transport(Shift, ABC):
     needs_model = True
 
     @abstractmethod
-    def task(self, rows: Sample, loss: Loss) -> Task:
+    def task(self, rows: Sample, loss: Loss) -> ProgramTask:
         """The worst case of a linear model on these rows, for the solver."""
 
     @property
@@ -49,9 +49,9 @@ class Transport(Shift, ABC):
     def linear_risk(self, rows: Sample, loss: Loss, coef: Floats, intercept: Floats) -> float:
         return judge_task(self.moving_task(rows, loss), coef, intercept).value
 
-    def moving_task(self, rows: Sample, loss: Loss) -> Task:
+    def moving_task(self, rows: Sample, loss: Loss) -> ProgramTask:
         self.check_loss(loss)
-        return Task(rows, loss, Model.mean_loss) if self.is_plain else self.task(rows, loss)
+        return ProgramTask(rows, loss, Model.mean_loss) if self.is_plain else self.task(rows, loss)
 
     def check_loss(self, loss: Loss) -> None:
         """Refuse a loss for which the worst case has no exact form."""
@@ -74,7 +74,7 @@ class Transport(Shift, ABC):
 
     def _task(
         self, rows: Sample, loss: Loss, risk: Callable[[Model], Node], distance: float
-    ) -> Task:
+    ) -> ProgramTask:
         """The task for ``risk``, with the shift's fixed columns checked and located."""
         named = getattr(self, "fixed", ())
         if named and rows.basis is not None:
@@ -88,7 +88,7 @@ class Transport(Shift, ABC):
             raise InputError(
                 f"{option('shift', str(self))} fixes every column. Leave one free, or use 'kl:0'."
             )
-        return Task(rows, loss, risk, distance, fixed)
+        return ProgramTask(rows, loss, risk, distance, fixed)
 
     def _require_one_score(self, loss: Loss) -> None:
         if loss.n_scores > 1:

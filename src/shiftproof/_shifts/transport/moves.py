@@ -10,7 +10,7 @@ from ..._errors import InputError
 from ..._losses.base import Loss
 from ..._solvers.program.expression import Node
 from ..._solvers.program.functions import log_sum_exp, maximum, root
-from ..._solvers.program.linear import Model, Task
+from ..._solvers.program.linear import Model, ProgramTask
 from ..._solvers.program.transform import TINY_NORM, kernel_transform
 from ..._solvers.sample import Sample
 from ..._spelling import option
@@ -67,7 +67,7 @@ class Wasserstein(Transport):
             fixed=check_columns(self.fixed, "fixed"),
         )
 
-    def task(self, rows: Sample, loss: Loss) -> Task:
+    def task(self, rows: Sample, loss: Loss) -> ProgramTask:
         risk = self._second_order if natural_order(loss) == 2 else self._first_order
         return self._task(rows, loss, risk, self.radius)
 
@@ -131,7 +131,7 @@ class KernelSmoothing(Transport):
         bandwidth = check_number(self.bandwidth, "bandwidth")
         set_fields(self, bandwidth=bandwidth, fixed=check_columns(self.fixed, "fixed"))
 
-    def task(self, rows: Sample, loss: Loss) -> Task:
+    def task(self, rows: Sample, loss: Loss) -> ProgramTask:
         return self._task(rows, loss, self._risk, math.sqrt(self.bandwidth))
 
     def _risk(self, model: Model) -> Node:

@@ -20,7 +20,7 @@ from ..._losses.base import Loss
 from ..._solvers.linear.rows import dense
 from ..._solvers.program.expression import Node
 from ..._solvers.program.functions import maximum, positive_part, root
-from ..._solvers.program.linear import Model, Task
+from ..._solvers.program.linear import Model, ProgramTask
 from ..._solvers.program.solve import Move
 from ..._solvers.sample import Sample
 from ..._spelling import option
@@ -97,7 +97,7 @@ class OutlierWasserstein(Transport):
                 "'trim:0.05+cvar:0.5'."
             )
 
-    def task(self, rows: Sample, loss: Loss) -> Task:
+    def task(self, rows: Sample, loss: Loss) -> ProgramTask:
         def quantile(values: Floats, level: float) -> Floats:
             return np.quantile(values, level, axis=0, weights=rows.shares, method="inverted_cdf")
 
@@ -109,7 +109,7 @@ class OutlierWasserstein(Transport):
         capped = np.minimum(squares, quantile(squares, 1 - self.outliers))
         spread = self.spread or (math.sqrt(rows.shares @ capped) + self.radius) or 1.0
         centred = _Centred(centre, features, targets, squares, spread)
-        return Task(rows, loss, partial(self._risk, centred))
+        return ProgramTask(rows, loss, partial(self._risk, centred))
 
     def _risk(self, centred: _Centred, model: Model) -> Node:
         program = model.program

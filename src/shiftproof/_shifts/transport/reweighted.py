@@ -10,7 +10,7 @@ from ..._errors import InputError
 from ..._losses.base import Loss
 from ..._solvers.program.expression import Node
 from ..._solvers.program.functions import exp, largest, log, log_mean_exp, maximum
-from ..._solvers.program.linear import Model, Task
+from ..._solvers.program.linear import Model, ProgramTask
 from ..._solvers.program.solve import Move
 from ..._solvers.program.transform import TINY_NORM
 from ..._solvers.sample import Sample
@@ -83,7 +83,7 @@ class MOT(Transport):
                 f"order={natural}, or a hinge or absolute loss and at most two classes."
             )
 
-    def task(self, rows: Sample, loss: Loss) -> Task:
+    def task(self, rows: Sample, loss: Loss) -> ProgramTask:
         distance = self.radius / self.move_cost
         if natural_order(loss) == 2:
             return self._task(rows, loss, self._squared_error, math.sqrt(distance))
@@ -204,7 +204,7 @@ class Holistic(Transport):
         if self._reach:
             self._require_one_score(loss)
 
-    def task(self, rows: Sample, loss: Loss) -> Task:
+    def task(self, rows: Sample, loss: Loss) -> ProgramTask:
         return self._task(rows, loss, self._risk, self._reach or 1.0)
 
     def _risk(self, model: Model) -> Node:

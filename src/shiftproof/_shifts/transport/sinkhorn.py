@@ -20,7 +20,7 @@ from ..._errors import InputError
 from ..._losses.base import Loss, softplus
 from ..._solvers.program.expression import Node
 from ..._solvers.program.functions import log, log_sum_exp
-from ..._solvers.program.linear import Model, Task
+from ..._solvers.program.linear import Model, ProgramTask
 from ..._solvers.sample import Sample
 from ..._spelling import option
 from ..._typing import Floats
@@ -84,7 +84,7 @@ class Sinkhorn(Transport):
                 f"'absolute_error' or 'squared_error', or {option('shift', 'wasserstein:0.1')}."
             )
 
-    def task(self, rows: Sample, loss: Loss) -> Task:
+    def task(self, rows: Sample, loss: Loss) -> ProgramTask:
         return self._task(rows, loss, self._risk, self.radius * max(self.blur, 1.0))
 
     def _risk(self, model: Model) -> Node:

@@ -11,7 +11,7 @@ from ..._kernels.points import Points, as_generator
 from ..._losses.base import Loss
 from ..._solvers.linear.results import LinearFit, Settings
 from ..._solvers.linear.rows import dense
-from ..._solvers.program.linear import Model, Task, fit_task
+from ..._solvers.program.linear import Model, ProgramTask, fit_task
 from ..._solvers.sample import Sample
 from ..._solvers.smoothing import LocalSample, LossSample, MixSet, Smoothed
 from ..._spelling import option
@@ -83,7 +83,7 @@ class Bayesian(Wrapper):
         drawn = self.sample(replace(rows, X=rows.columns), as_generator(path[0].random_state))
         drawn = replace(drawn, X=rows.design(drawn.X))
         mix = Averaged(self.shift, self.draws)
-        task = Task(drawn, loss, Model.mean_loss, mix=mix)
+        task = ProgramTask(drawn, loss, Model.mean_loss, mix=mix)
         for fit in fit_task(task, path):
             losses = row_losses(rows, loss, fit.coef, fit.intercept)
             yield replace(fit, group_losses=losses, probabilities=rows.shares)
@@ -184,17 +184,17 @@ class Averaged:
     ) -> Smoothed:
         runs = sample.gather().losses.reshape(self.count, -1)
         p = np.full(runs.shape[1], 1 / runs.shape[1])
-        guesses = near.parts if isinstance(near, _Runs) else [None] * self.count
+        guesses = near.parts if isinstance(near, _PerRun) else [None] * self.count
         parts = [
             self.shift.smoothed(LocalSample(run, p), temperature, guess)
             for run, guess in zip(runs, guesses, strict=True)
         ]
         value, risk, bound = np.mean([[x.value, x.risk, x.bound] for x in parts], axis=0)
-        return _Runs(value, risk, bound, parts)
+        return _PerRun(value, risk, bound, parts)
 
 
 @dataclass(frozen=True)
-class _Runs(Smoothed):
+class _PerRun(Smoothed):
     """One adversary for each run of the losses."""
 
     parts: list[Smoothed]

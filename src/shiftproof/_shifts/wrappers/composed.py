@@ -7,7 +7,7 @@ from typing import Any, Self
 from ..._errors import InputError
 from ..._losses.base import Loss
 from ..._solvers.linear.results import LinearFit, Settings
-from ..._solvers.program.linear import Task
+from ..._solvers.program.linear import ProgramTask
 from ..._solvers.sample import Sample
 from ..base import fit_mixes
 from ..options import set_fields
@@ -74,6 +74,6 @@ class Composed(Transport):
             return fit_mixes(self.mix, rows, loss, path)
         return super().fit_linear(rows, loss, path)
 
-    def task(self, rows: Sample, loss: Loss) -> Task:
-        task: Task = self.move.moving_task(rows, loss)
+    def task(self, rows: Sample, loss: Loss) -> ProgramTask:
+        task: ProgramTask = self.move.moving_task(rows, loss)
         return replace(task, mix=self.mix)

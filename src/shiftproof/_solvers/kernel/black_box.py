@@ -18,7 +18,7 @@ from ..._typing import Floats, Matrix
 from .losses import (
     AffineLosses,
     AtomLosses,
-    Decision,
+    DecisionSpace,
     GroupLosses,
     Losses,
     Saddle,
@@ -34,7 +34,7 @@ _NOT_CONVEX = (
     "or bound the decision to where it is convex."
 )
 
-Method = Callable[[Decision[AtomLosses]], Saddle]
+Method = Callable[[DecisionSpace[AtomLosses]], Saddle]
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +101,7 @@ class _Bundle:
 
 
 def solve_black_box(
-    decision: Decision[BlackBoxLosses], method: Method, observed: Floats, tol: float
+    decision: DecisionSpace[BlackBoxLosses], method: Method, observed: Floats, tol: float
 ) -> Saddle:
     """Minimise the worst case, where ``method`` does so for losses with known derivatives."""
     losses = decision.losses
@@ -157,7 +157,7 @@ def solve_black_box(
 
 
 def _solve_model(
-    decision: Decision[BlackBoxLosses],
+    decision: DecisionSpace[BlackBoxLosses],
     bundle: _Bundle,
     centre: Floats,
     curvature: Floats,
@@ -175,7 +175,7 @@ def _solve_model(
     inside = bool(len(decision.limits)) * 0.1 * ((decision.start - centre) / sizes) @ rotation
     ridge = np.maximum(eigenvalues, 0) + damping
     limits = decision.limits - decision.normals @ centre
-    solved = method(Decision(losses, inside, ridge, decision.normals @ axes, limits))
+    solved = method(DecisionSpace(losses, inside, ridge, decision.normals @ axes, limits))
     return replace(solved, theta=centre + axes @ solved.theta)
 
 

@@ -12,7 +12,7 @@ from ..newton.regularise import damping_diagonal, factorise
 from .compiler import Compiler
 from .geometry import Geometry
 from .interior import ATTAINABLE
-from .losses import AtomLosses, Decision, Rounded, Saddle, gap_scale
+from .losses import AtomLosses, DecisionSpace, Rounded, Saddle, gap_scale
 from .sets import AnySet
 from .terms import Evaluation, Term
 
@@ -22,7 +22,7 @@ _COLDEST = 1e-20  # of the losses' size; only a descent that has stalled gets th
 
 
 @dataclass(frozen=True)
-class _Point:
+class _CompositePoint:
     """``x`` is θ followed by the terms' variables. Outside the domain only the value is set."""
 
     x: Floats
@@ -38,27 +38,29 @@ class _Composite:
     ``size`` is that of the losses at the start, and ``slopes`` that of their derivatives in x.
     """
 
-    decision: Decision[AtomLosses]
+    decision: DecisionSpace[AtomLosses]
     term: Term
     tol: float
     size: float
     slopes: Floats
 
-    def evaluate(self, x: Floats, temperature: float, near: _Point | None) -> _Point:
+    def evaluate(
+        self, x: Floats, temperature: float, near: _CompositePoint | None
+    ) -> _CompositePoint:
         theta = x[: len(self.decision.start)]
         temperature = max(temperature, _COLDEST * self.size)
         room = self.decision.limits - self.decision.normals @ theta
         if np.any(room <= 0):
-            return _Point(x, math.inf, temperature, None)
+            return _CompositePoint(x, math.inf, temperature, None)
         losses = self.decision.losses.rounded(theta, temperature)
         if not np.all(np.abs(losses.values) < 1e100):
-            return _Point(x, math.inf, temperature, None)
+            return _CompositePoint(x, math.inf, temperature, None)
         before = None if near is None or near.parts is None else near.parts[1]
         worst = self.term.evaluate(losses.values, x, temperature, before)
         value = worst.value + self.decision.penalty(theta) - temperature * np.log(room).sum()
-        return _Point(x, float(value), temperature, (losses, worst))
+        return _CompositePoint(x, float(value), temperature, (losses, worst))
 
-    def step(self, point: _Point, taken: float | None) -> Step:
+    def step(self, point: _CompositePoint, taken: float | None) -> Step:
         assert point.parts is not None
         losses, worst = point.parts
         decision = self.decision
@@ -81,17 +83,22 @@ class _Composite:
             return Step(direction, decrease, decrease + slack, 0.0)
         return Step(direction, decrease, decrease, slack)
 
-    def tolerance(self, point: _Point) -> float:
+    def tolerance(self, point: _CompositePoint) -> float:
         return self.tol * self.scale(point)
 
-    def scale(self, point: _Point) -> float:
+    def scale(self, point: _CompositePoint) -> float:
         assert point.parts is not None
         upper = point.parts[1].bound + self.decision.penalty(point.x[: len(self.decision.start)])
         return gap_scale(upper, point.parts[0].values, self.size)
 
 
 def solve_composite(
-    shift: AnySet, decision: Decision[AtomLosses], geometry: Geometry, *, tol: float, max_iter: int
+    shift: AnySet,
+    decision: DecisionSpace[AtomLosses],
+    geometry: Geometry,
+    *,
+    tol: float,
+    max_iter: int,
 ) -> Saddle:
     """Minimise the worst case under a simplified shift, plus the penalty."""
     n = len(decision.start)
@@ -119,7 +126,7 @@ def solve_composite(
     )
 
 
-def _polish(problem: _Composite, point: _Point) -> _Point:
+def _polish(problem: _Composite, point: _CompositePoint) -> _CompositePoint:
     """Take full Newton steps while they help.
 
     The mix is a gradient of a sharply curved function, so it still moves after the value has

@@ -13,7 +13,7 @@ from .geometry import Geometry
 from .inputs import embed_rows, fit_to_support, make_atoms
 from .losses import AffineLosses, undecided
 from .sets import KernelSet, KernelWorstCase, balls_in
-from .solve import Options, Solution, Task, solve
+from .solve import KernelSolution, KernelTask, Options, solve
 
 
 def worst_case(
@@ -59,11 +59,11 @@ def worst_case(
         shift = fit_to_support(shift, rows, weights)
     values = values if atoms.mixer is None else atoms.mixer @ values
     rng = as_generator(random_state)
-    task = Task(undecided(values), Geometry(atoms, rng), space, losses_at)
+    task = KernelTask(undecided(values), Geometry(atoms, rng), space, losses_at)
     return converged_case(solve(shift, task, Options(tol=1e-9), rng))
 
 
-def converged_case(solution: Solution) -> KernelWorstCase:
+def converged_case(solution: KernelSolution) -> KernelWorstCase:
     """The solution's worst case, with a warning if it is not accurate."""
     if not solution.saddle.converged:
         warnings.warn(

@@ -18,7 +18,7 @@ from scipy.linalg import blas, cho_solve
 from ..._typing import Floats
 from ..newton.regularise import factorise
 from .cone import ConeScaling, inverse_reach, is_inside
-from .losses import AtomLosses, Decision, Pieces, Saddle, gap_scale
+from .losses import AtomLosses, DecisionSpace, Saddle, SmoothPieces, gap_scale
 
 _TO_BOUNDARY = 0.99
 # Rounding can stall the iteration short of a very small tolerance. This much is still converged.
@@ -26,7 +26,7 @@ ATTAINABLE = 1e-7
 
 
 @dataclass(frozen=True)
-class _Point:
+class _Iterate:
     """An iterate or a step. ``slacks`` and ``duals`` list the pieces, then the linear rules."""
 
     theta: Floats
@@ -36,8 +36,8 @@ class _Point:
     duals: Floats
     cone_duals: list[Floats]
 
-    def moved(self, step: "_Point", length: float) -> "_Point":
-        return _Point(
+    def moved(self, step: "_Iterate", length: float) -> "_Iterate":
+        return _Iterate(
             self.theta + length * step.theta,
             self.level + length * step.level,
             [a + length * b for a, b in zip(self.cones, step.cones, strict=True)],
@@ -46,7 +46,7 @@ class _Point:
             [a + length * b for a, b in zip(self.cone_duals, step.cone_duals, strict=True)],
         )
 
-    def reach(self, step: "_Point") -> float:
+    def reach(self, step: "_Iterate") -> float:
         """The longest step that keeps every slack and multiplier in its cone."""
         cones = zip(self.cones + self.cone_duals, step.cones + step.cone_duals, strict=True)
         speed = max(
@@ -71,7 +71,7 @@ class _Point:
 class _Program:
     """The fixed data. The linear ``rules`` act on (θ, u)."""
 
-    decision: Decision[AtomLosses]
+    decision: DecisionSpace[AtomLosses]
     basis: Floats
     blocks: list[slice]
     rules: Floats
@@ -79,7 +79,7 @@ class _Program:
 
 
 def solve_interior(
-    decision: Decision[AtomLosses],
+    decision: DecisionSpace[AtomLosses],
     features: list[Floats],
     *,
     tol: float,
@@ -119,7 +119,7 @@ def solve_interior(
 
 
 def _make_program(
-    decision: Decision[AtomLosses], features: list[Floats], floor: float | None
+    decision: DecisionSpace[AtomLosses], features: list[Floats], floor: float | None
 ) -> _Program:
     basis = np.hstack([np.ones((len(features[0]), 1)), *features])
     edges = np.cumsum([1, *(block.shape[1] for block in features)])
@@ -131,13 +131,13 @@ def _make_program(
     return _Program(decision, basis, [slice(a, b) for a, b in pairwise(edges)], rules, limits)
 
 
-def _first_point(program: _Program, pieces: Pieces, size: float) -> _Point:
+def _first_point(program: _Program, pieces: SmoothPieces, size: float) -> _Iterate:
     theta = program.decision.start
     level = float(pieces.values.max()) + size
     room = program.limits - program.rules @ np.append(theta, level)
     count = pieces.values.size
     heads = [np.eye(1, block.stop - block.start + 1)[0] for block in program.blocks]
-    return _Point(
+    return _Iterate(
         theta,
         level,
         [size * head for head in heads],
@@ -150,7 +150,7 @@ def _first_point(program: _Program, pieces: Pieces, size: float) -> _Point:
 class _Newton:
     """The optimality conditions at one iterate: their residuals, and the step that solves them."""
 
-    def __init__(self, program: _Program, point: _Point, pieces: Pieces) -> None:
+    def __init__(self, program: _Program, point: _Iterate, pieces: SmoothPieces) -> None:
         self.program = program
         self.point = point
         self.pieces = pieces
@@ -191,7 +191,7 @@ class _Newton:
             point.theta, weights, mix / mix.sum(), value, float(gap + infeasibility), 0, False
         )
 
-    def advance(self) -> tuple[_Point, Pieces] | None:
+    def advance(self) -> tuple[_Iterate, SmoothPieces] | None:
         """The next iterate, or None if rounding leaves no step to take."""
         point = self.point
         if not all(map(is_inside, point.cones + point.cone_duals)):
@@ -250,8 +250,8 @@ class _Newton:
         factor: tuple[Floats, bool],
         scalings: list[ConeScaling],
         centre: float,
-        guess: _Point | None,
-    ) -> _Point:
+        guess: _Iterate | None,
+    ) -> _Iterate:
         """The step toward complementarity ``centre``, corrected to second order by a guess."""
         program = self.program
         point = self.point
@@ -271,7 +271,7 @@ class _Newton:
             scaling.steps(target, step[n:][block])
             for block, scaling, target in zip(program.blocks, scalings, targets, strict=True)
         ]
-        return _Point(
+        return _Iterate(
             step[:n],
             float(step[n]),
             [primal for primal, _ in cones],

@@ -16,7 +16,7 @@ from .geometry import Geometry
 from .inputs import embed_rows
 from .losses import AtomLosses, GroupLosses, LinearLosses, unconstrained
 from .sets import KernelSet
-from .solve import Options, Task, solve
+from .solve import KernelTask, Options, solve
 
 # The Newton system is dense in the parameters.
 _MAX_PARAMETERS = 5000
@@ -55,7 +55,7 @@ def solve_kernel(shift: KernelSet, data: Sample, loss: Loss, settings: Settings)
     ridge[:, :-1] = settings.penalty.ridge
     rng = as_generator(settings.random_state)
     decision = unconstrained(losses, start.ravel(), ridge.ravel())
-    task = Task(decision, Geometry(atoms, rng), space, losses_at)
+    task = KernelTask(decision, Geometry(atoms, rng), space, losses_at)
     solution = solve(shift, task, Options(settings.tol / 10, settings.max_iter), rng)
 
     saddle = solution.saddle

@@ -18,7 +18,7 @@ from .sets import KernelBall
 _BLOCK_ROWS = 1 << 15
 
 
-class Pieces(NamedTuple):
+class SmoothPieces(NamedTuple):
     """Each of M losses as the largest of P smooth pieces, expanded at one θ of D entries.
 
     ``values`` has shape (P, M) and ``jacobian`` (P, M, D). ``curvature`` maps weights of shape
@@ -31,7 +31,7 @@ class Pieces(NamedTuple):
 
 
 class Rounded(NamedTuple):
-    """M losses with their kinks rounded off: like :class:`Pieces` without the first axis.
+    """M losses with their kinks rounded off: like :class:`SmoothPieces` without the first axis.
 
     ``tangents`` are the values of affine minorants of the true losses with slopes ``jacobian``.
     """
@@ -62,7 +62,7 @@ class AtomLosses(Losses):
         return True
 
     @abstractmethod
-    def pieces(self, theta: Floats) -> Pieces:
+    def pieces(self, theta: Floats) -> SmoothPieces:
         """The smooth pieces whose maximum each loss is."""
 
     @abstractmethod
@@ -101,9 +101,9 @@ class AffineLosses(AtomLosses):
     def values(self, theta: Floats) -> Floats:
         return np.max(self.pieces(theta).values, axis=0)  # type: ignore[no-any-return]
 
-    def pieces(self, theta: Floats) -> Pieces:
+    def pieces(self, theta: Floats) -> SmoothPieces:
         flat = np.zeros((len(theta), len(theta)))
-        return Pieces(self.offsets + self.slopes @ theta, self.slopes, lambda _: flat)
+        return SmoothPieces(self.offsets + self.slopes @ theta, self.slopes, lambda _: flat)
 
     def take(self, atoms: Indices) -> "AffineLosses":
         return AffineLosses(self.offsets[:, atoms], self.slopes[:, atoms])
@@ -129,12 +129,12 @@ class LinearLosses(AtomLosses):
     def take(self, atoms: Indices | slice) -> "LinearLosses":
         return LinearLosses(self.loss, self.design[atoms], self.y[atoms])
 
-    def pieces(self, theta: Floats) -> Pieces:
+    def pieces(self, theta: Floats) -> SmoothPieces:
         if (affine := self.loss.pieces(self.y)) is not None:
             slopes = np.stack([self._chain(slope) for slope in affine.slopes])
             return AffineLosses(affine.offsets, slopes).pieces(theta)
         values, jacobian, curvature, _ = self.rounded(theta, 0.0)
-        return Pieces(values[None], jacobian[None], lambda weights: curvature(weights[0]))
+        return SmoothPieces(values[None], jacobian[None], lambda weights: curvature(weights[0]))
 
     def rounded(self, theta: Floats, smoothing: float, mixer: Matrix = None) -> Rounded:
         """With ``mixer``, a sparse matrix of atoms × rows, each atom is that mean of rows."""
@@ -188,10 +188,10 @@ class GroupLosses(AtomLosses):
     def take(self, atoms: Indices) -> "GroupLosses":
         return GroupLosses(self.rows, self.mixer[atoms], self.smooth)
 
-    def pieces(self, theta: Floats) -> Pieces:
+    def pieces(self, theta: Floats) -> SmoothPieces:
         # Smooth rows ignore the smoothing, but it must be positive and leave Huber's band alone.
         values, jacobian, curvature, _ = self.rounded(theta, 1e-100)
-        return Pieces(values[None], jacobian[None], lambda weights: curvature(weights[0]))
+        return SmoothPieces(values[None], jacobian[None], lambda weights: curvature(weights[0]))
 
     def rounded(self, theta: Floats, smoothing: float) -> Rounded:
         if isinstance(self.rows, LinearLosses):  # it never forms the rows' Jacobian
@@ -211,7 +211,7 @@ def group_mixer(groups: Groups, weights: Floats | None) -> Matrix:
 
 
 @dataclass(frozen=True, eq=False)
-class Decision(Generic[L]):
+class DecisionSpace(Generic[L]):
     """Choose θ with ``normals`` @ θ ≤ ``limits``, paying Σ ridge·θ²/2 on top of the worst case.
 
     ``start`` satisfies the constraints strictly.
@@ -232,11 +232,11 @@ def gap_scale(value: float, losses: Floats, first_size: float) -> float:
     return max(abs(value), 0.05 * float(np.abs(losses).mean()), 1e-6 * first_size)
 
 
-def unconstrained(losses: AtomLosses, start: Floats, ridge: Floats) -> Decision[AtomLosses]:
-    return Decision(losses, start, ridge, np.zeros((0, len(start))), np.zeros(0))
+def unconstrained(losses: AtomLosses, start: Floats, ridge: Floats) -> DecisionSpace[AtomLosses]:
+    return DecisionSpace(losses, start, ridge, np.zeros((0, len(start))), np.zeros(0))
 
 
-def undecided(losses: Floats) -> Decision[AtomLosses]:
+def undecided(losses: Floats) -> DecisionSpace[AtomLosses]:
     """Given losses, with nothing to decide."""
     return unconstrained(AffineLosses.fixed(losses), np.zeros(0), np.zeros(0))
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._errors import InputError, ShiftproofWarning
-from ..._kernels.majorant import Expansion, Majorant
+from ..._kernels.majorant import KernelExpansion, Majorant
 from ..._kernels.points import Points
 from ..._kernels.space import Space
 from ..._typing import Floats
@@ -18,7 +18,7 @@ from .black_box import BlackBoxLosses, solve_black_box
 from .compiler import MAX_CELLS, simplify
 from .composite import solve_composite
 from .geometry import Geometry
-from .losses import Decision, Losses, Saddle
+from .losses import DecisionSpace, Losses, Saddle
 from .sets import AnySet, KernelBall, KernelWorstCase, balls_in, operands
 from .support import Box, extra_points, find_peaks
 from .working_set import solve_balls
@@ -37,15 +37,15 @@ class Options:
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class KernelTask:
     """A decision over the atoms of ``geometry``, and how to find its losses at other points."""
 
-    decision: Decision[Any]
+    decision: DecisionSpace[Any]
     geometry: Geometry
     space: Space | None = None
     losses_at: Callable[[Points], Losses] | None = None
 
-    def on(self, geometry: Geometry) -> "Task":
+    def on(self, geometry: Geometry) -> "KernelTask":
         """The same task on other points."""
         assert self.losses_at is not None
         decision = replace(self.decision, losses=self.losses_at(geometry.atoms.rows))
@@ -53,7 +53,7 @@ class Task:
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class KernelSolution:
     """The solver's ``saddle``, the worst ``case`` at its decision, and each atom's loss there."""
 
     saddle: Saddle
@@ -62,7 +62,9 @@ class Solution:
 
 
 @one_blas_pool()
-def solve(shift: AnySet, task: Task, options: Options, rng: np.random.Generator) -> Solution:
+def solve(
+    shift: AnySet, task: KernelTask, options: Options, rng: np.random.Generator
+) -> KernelSolution:
     """Minimise the worst case under a reweighting or kernel shift whose bandwidths are set."""
     adding = [ball for ball in balls_in(shift) if ball.adds_points]
     if adding and task.geometry.atoms.mixer is not None:
@@ -100,8 +102,8 @@ def _only_balls(shift: AnySet) -> list[KernelBall]:
 
 
 def _solve_on_support(
-    shift: AnySet, task: Task, options: Options, rng: np.random.Generator
-) -> Solution:
+    shift: AnySet, task: KernelTask, options: Options, rng: np.random.Generator
+) -> KernelSolution:
     """Solve on the task's atoms, raising the rank until the worst mix nearly fits the true ball.
 
     A kernel of low rank enlarges the ball.
@@ -137,12 +139,12 @@ def _solve_on_support(
         majorant=_majorant(_only_balls(shift), saddle, risk, task),
         violation=None,
     )
-    return Solution(replace(saddle, n_iter=n_iter), case, losses)
+    return KernelSolution(replace(saddle, n_iter=n_iter), case, losses)
 
 
 def _saddle(
     shift: AnySet,
-    decision: Decision[Any],
+    decision: DecisionSpace[Any],
     geometry: Geometry,
     options: Options,
     rng: np.random.Generator,
@@ -179,7 +181,9 @@ def _saddle(
     return second if first is None or second.converged or second.value < first.value else first
 
 
-def _majorant(balls: list[KernelBall], saddle: Saddle, risk: float, task: Task) -> Majorant | None:
+def _majorant(
+    balls: list[KernelBall], saddle: Saddle, risk: float, task: KernelTask
+) -> Majorant | None:
     """The dual solution as a function of points, which only an intersection of balls has."""
     if not balls or task.space is None:
         return None
@@ -190,13 +194,13 @@ def _majorant(balls: list[KernelBall], saddle: Saddle, risk: float, task: Task) 
         centres, coefficients, constant = embedding.expansion(weights / ball.radius)
         price = float(np.linalg.norm(weights))
         offset += constant - price
-        expansions.append(Expansion(ball.kernel, centres, coefficients, price / ball.radius))
+        expansions.append(KernelExpansion(ball.kernel, centres, coefficients, price / ball.radius))
     return Majorant(offset, expansions, task.space)
 
 
 def _cut(
-    shift: AnySet, base: Task, box: Box, options: Options, rng: np.random.Generator
-) -> Solution:
+    shift: AnySet, base: KernelTask, box: Box, options: Options, rng: np.random.Generator
+) -> KernelSolution:
     """Add the points of the box where the loss exceeds the majorant, until none is found."""
     task = base
     size = len(base.geometry.atoms)
@@ -231,10 +235,10 @@ def _cut(
             stacklevel=5,
         )
     case = replace(case, violation=max(float(heights[0]), 0.0))
-    return Solution(replace(solution.saddle, n_iter=n_iter), case, solution.losses)
+    return KernelSolution(replace(solution.saddle, n_iter=n_iter), case, solution.losses)
 
 
-def _excess(task: Task, solution: Solution) -> Callable[[Points], Floats]:
+def _excess(task: KernelTask, solution: KernelSolution) -> Callable[[Points], Floats]:
     """The function that says how far the loss lies above the majorant."""
     losses_at = task.losses_at
     majorant = solution.case.majorant

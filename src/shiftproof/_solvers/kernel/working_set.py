@@ -8,7 +8,7 @@ import numpy as np
 from ..._typing import Floats, Indices
 from .embedding import Embedding
 from .interior import ATTAINABLE, solve_interior
-from .losses import AtomLosses, Decision, Saddle, gap_scale
+from .losses import AtomLosses, DecisionSpace, Saddle, gap_scale
 
 # The optimum uses about one atom per unknown. Up to this many times that, one solve is quicker.
 _DIRECT = 12
@@ -19,7 +19,7 @@ _MIN_SHORTLIST = 20_000
 
 
 def solve_balls(
-    decision: Decision[AtomLosses],
+    decision: DecisionSpace[AtomLosses],
     balls: list[tuple[Embedding, float]],
     mix: Floats,
     *,

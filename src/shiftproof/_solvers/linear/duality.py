@@ -15,15 +15,15 @@ from ..._typing import Floats, Indices
 from ..newton.descent import Descent
 from . import passes
 from .objective import Objective
-from .problems import LinearProblem, Outcome
-from .rows import Rows, linear_scores
+from .problems import ExactObjective, LinearProblem
+from .rows import ArrangedRows, linear_scores
 
 _POLISHING_STEPS = 12  # plus twice those of the descent, which are many under a crude Hessian
 
 
 def certify(
-    problem: LinearProblem[Any], descent: Descent[Any], best: Outcome
-) -> tuple[Outcome, float]:
+    problem: LinearProblem[Any], descent: Descent[Any], best: ExactObjective
+) -> tuple[ExactObjective, float]:
     """Polish a sparse fit until its zeros are exact and its duality gap is small. Return both.
 
     A small gap needs a gradient so accurate that the objective can no longer show the progress,
@@ -79,7 +79,7 @@ class _Tangents:
 
     def __init__(
         self,
-        rows: Rows,
+        rows: ArrangedRows,
         scored: passes.Scored,
         ratios: passes.Ratios,
         loss: Loss,

@@ -72,7 +72,7 @@ class GroupStepper:
         spanning = factor.root() if factor is not None and tall else gradients
         basis = _orthonormal_steps(spanning, solve)
         slopes = gradients @ basis.T
-        model = _Model(self._shift, self._p, losses - risk, slopes, accuracy)
+        model = _GroupModel(self._shift, self._p, losses - risk, slopes, accuracy)
         temperature = max(min(0.1 * risk, self._last_gap), accuracy, 1e-300)
         start = -guess @ slopes
         near = model.evaluate(start, temperature, self._last)
@@ -134,7 +134,7 @@ class _ModelPoint(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Model:
+class _GroupModel:
     """φ(losses + slopes·x) + ‖x‖² / 2, with the losses offset so that it is zero at x = 0."""
 
     shift: MixSet

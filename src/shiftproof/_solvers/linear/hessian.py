@@ -14,7 +14,7 @@ from scipy import sparse
 from ..._typing import Floats, Indices
 from ..smoothing import Sensitivity, Smoothed
 from .passes import Ratios, Scored, adversarial_weights
-from .rows import Rows, dense
+from .rows import ArrangedRows, dense
 from .scaling import Scaling
 
 _CHUNK_CELLS = 1 << 17
@@ -30,13 +30,13 @@ class Sampling:
     dtype: type
 
 
-def mean_curvatures(rows: Rows, scored: Scored, ratios: Ratios) -> Floats:
+def mean_curvatures(rows: ArrangedRows, scored: Scored, ratios: Ratios) -> Floats:
     """Each score's weighted sum of second derivatives."""
     return _own_curvatures(scored.curvatures) @ adversarial_weights(rows, scored, ratios)
 
 
 def score_hessians(
-    rows: Rows, scored: Scored, ratios: Ratios, leverage: Floats | None, sampling: Sampling
+    rows: ArrangedRows, scored: Scored, ratios: Ratios, leverage: Floats | None, sampling: Sampling
 ) -> Floats:
     """The diagonal blocks (K, d + 1, d + 1) of the reweighted losses' Hessian."""
     weights = adversarial_weights(rows, scored, ratios)
@@ -60,7 +60,7 @@ def score_hessians(
 
 
 def loss_hessian(
-    rows: Rows, scored: Scored, ratios: Ratios, leverage: Floats | None, sampling: Sampling
+    rows: ArrangedRows, scored: Scored, ratios: Ratios, leverage: Floats | None, sampling: Sampling
 ) -> Floats:
     """The whole Hessian of the reweighted losses.
 
@@ -85,7 +85,11 @@ def loss_hessian(
 
 
 def adversary_hessians(
-    rows: Rows, scored: Scored, adversary: Smoothed, leverage: Floats | None, sampling: Sampling
+    rows: ArrangedRows,
+    scored: Scored,
+    adversary: Smoothed,
+    leverage: Floats | None,
+    sampling: Sampling,
 ) -> Floats:
     """What a per-row adversary's response adds, before its constraints are eliminated.
 
@@ -120,7 +124,7 @@ def adversary_hessians(
 
 
 def _block_gradients(
-    rows: Rows, scored: Scored, term: Sensitivity, index: Indices, scaling: Scaling
+    rows: ArrangedRows, scored: Scored, term: Sensitivity, index: Indices, scaling: Scaling
 ) -> Floats:
     """The mean gradient in the block of each of the rows ``index``."""
     assert term.blocks is not None
@@ -165,7 +169,9 @@ def _chunks(n_rows: int, width: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, n_rows, size))
 
 
-def _feature_reader(rows: Rows, sampling: Sampling, n_samples: int) -> Callable[[Indices], Floats]:
+def _feature_reader(
+    rows: ArrangedRows, sampling: Sampling, n_samples: int
+) -> Callable[[Indices], Floats]:
     """A function that gives the scaled features of some rows, for ``n_samples`` samples of them."""
 
     def scale(index: Indices) -> Floats:
@@ -183,7 +189,7 @@ def _feature_reader(rows: Rows, sampling: Sampling, n_samples: int) -> Callable[
 
 
 def _add_all_pairs(
-    pairs: Floats, rows: Rows, curvatures: Floats, weights: Floats, sampling: Sampling
+    pairs: Floats, rows: ArrangedRows, curvatures: Floats, weights: Floats, sampling: Sampling
 ) -> None:
     """Add every row's term for each pair of classes to the lower triangle of ``pairs``."""
     index = np.flatnonzero(weights)
@@ -203,7 +209,7 @@ def _add_all_pairs(
 
 def _add_drawn_pairs(
     pairs: Floats,
-    rows: Rows,
+    rows: ArrangedRows,
     curvatures: Floats,
     importance: Floats,
     leverage: Floats,

@@ -18,7 +18,7 @@ from ..._typing import Floats
 from ..data import Data, Held
 from ..smoothing import MixSet
 from . import passes
-from .rows import Rows
+from .rows import ArrangedRows
 from .scaling import Scaling, leverages
 
 
@@ -66,7 +66,8 @@ class Memory:
 class Objective(Shape):
     """The fixed inputs of one fit.
 
-    ``rows`` holds each partition's ``Rows``, which give every group's gradient if ``by_group``.
+    ``rows`` holds each partition's `ArrangedRows`, which give every group's gradient if
+    ``by_group``.
     """
 
     data: Data
@@ -169,11 +170,11 @@ class Objective(Shape):
         return centred.reshape(vectors.shape)
 
 
-def _target_sum(rows: Rows) -> float:
+def _target_sum(rows: ArrangedRows) -> float:
     return float(rows.weights @ rows.y)
 
 
-def _constant_losses(rows: Rows, loss: Loss, score: float) -> Floats:
+def _constant_losses(rows: ArrangedRows, loss: Loss, score: float) -> Floats:
     """The weighted sums of the loss, and of the error in the units of a score."""
     scores = np.full((1, len(rows)), score)
     errors = np.abs(score - rows.y) if loss.link == "identity" else np.ones(len(rows))

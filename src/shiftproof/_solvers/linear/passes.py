@@ -10,7 +10,7 @@ from ..._losses.base import Loss
 from ..._typing import Floats
 from ..data import Data, Held, Sized
 from ..smoothing import LocalSample, Smoothed
-from .rows import Rows, linear_scores, weighted_sums
+from .rows import ArrangedRows, linear_scores, weighted_sums
 
 # The adversary's q/p: one ratio per group, or a rule that gives each row's from its loss.
 Ratios = Floats | Smoothed
@@ -33,7 +33,7 @@ class Scored(Sized):
 
 
 def score(
-    rows: Rows,
+    rows: ArrangedRows,
     loss: Loss,
     model: tuple[Floats, Floats],
     smoothing: float,
@@ -72,18 +72,18 @@ def score(
     return Scored(losses, slacks, curvatures, slopes, sums, gradients)
 
 
-def exact_losses(rows: Rows, loss: Loss, model: tuple[Floats, Floats]) -> Floats:
+def exact_losses(rows: ArrangedRows, loss: Loss, model: tuple[Floats, Floats]) -> Floats:
     """Each row's loss without smoothing."""
     return loss.value(linear_scores(rows.X, *model).T, rows.y) if len(rows) else np.empty(0)
 
 
-def group_sums(rows: Rows, values: Floats, n_groups: int) -> Floats:
+def group_sums(rows: ArrangedRows, values: Floats, n_groups: int) -> Floats:
     """Each group's weighted sum of ``values``."""
     assert rows.codes is not None
     return np.bincount(rows.codes, rows.weights * values, n_groups).astype(np.float64, copy=False)
 
 
-def adversarial_weights(rows: Rows, scored: Scored, ratios: Ratios) -> Floats:
+def adversarial_weights(rows: ArrangedRows, scored: Scored, ratios: Ratios) -> Floats:
     """Each row's weight times the adversary's ratio."""
     if isinstance(ratios, Smoothed):
         return rows.weights * ratios.ratios(scored.losses)
@@ -91,7 +91,7 @@ def adversarial_weights(rows: Rows, scored: Scored, ratios: Ratios) -> Floats:
     return weights
 
 
-def chain(rows: Rows, slopes: Floats, weights: Floats) -> Floats:
+def chain(rows: ArrangedRows, slopes: Floats, weights: Floats) -> Floats:
     """The weighted sum of the rows' slopes in the scores, as a gradient (K, d + 1)."""
     gradient = np.zeros((len(slopes), rows.X.shape[1] + 1))
     for block in rows.blocks:
@@ -101,7 +101,7 @@ def chain(rows: Rows, slopes: Floats, weights: Floats) -> Floats:
     return gradient
 
 
-def weighted_gradient(rows: Rows, scored: Scored, ratios: Ratios) -> Floats:
+def weighted_gradient(rows: ArrangedRows, scored: Scored, ratios: Ratios) -> Floats:
     """The gradient (K, d + 1) of the reweighted sum of losses, flat, and then its slack."""
     weights = adversarial_weights(rows, scored, ratios)
     gradient = chain(rows, scored.slopes, weights)

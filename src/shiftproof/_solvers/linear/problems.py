@@ -17,7 +17,7 @@ from . import passes
 from .curvature import Curvature
 from .group_step import GroupStepper
 from .objective import Baseline, Objective
-from .rows import Rows
+from .rows import ArrangedRows
 from .sparse_step import SparseStepper
 
 # A Newton model's gain is exact for a quadratic, but only half the gap on an exponential tail.
@@ -45,7 +45,7 @@ class SmoothedPoint(Evaluated):
     adversary: Smoothed
 
 
-class Outcome(NamedTuple):
+class ExactObjective(NamedTuple):
     """The exact objective at ``x``, with each group's or row's loss and worst-case share."""
 
     x: Floats
@@ -87,7 +87,7 @@ class LinearProblem(ABC, Generic[E]):
         # Separable classes and exact fits drive the objective to zero.
         return self._tol * max(point.value, 1e-6 * self.baseline.loss)
 
-    def exact(self, point: E) -> Outcome:
+    def exact(self, point: E) -> ExactObjective:
         """The objective at ``point`` without any smoothing."""
         objective = self.objective
         losses = point.group_sums[0]
@@ -100,7 +100,9 @@ class LinearProblem(ABC, Generic[E]):
         ratios = self.ratios(point)
         assert not isinstance(ratios, Smoothed)
         mix = objective.mix * ratios
-        return Outcome(point.x, risk + objective.penalty_at(point.x), losses, mix / mix.sum())
+        return ExactObjective(
+            point.x, risk + objective.penalty_at(point.x), losses, mix / mix.sum()
+        )
 
     def _update_metric(
         self, point: E, taken: float | None, gradient: Floats, ratios: passes.Ratios
@@ -243,7 +245,7 @@ class SmoothedProblem(LinearProblem[SmoothedPoint]):
         gap = self._gap(point, taken, abs(decrease - bend / 2))
         return Step(direction, decrease, gap, slack)
 
-    def exact(self, point: SmoothedPoint) -> Outcome:
+    def exact(self, point: SmoothedPoint) -> ExactObjective:
         objective = self.objective
         adversary = point.adversary
         if objective.n_groups:
@@ -260,17 +262,17 @@ class SmoothedProblem(LinearProblem[SmoothedPoint]):
             if not known:
                 cold = 1e-3 * self.tolerance(point)
                 adversary = objective.shift.smoothed(self._sample(losses), cold, adversary)
-            return Outcome(point.x, adversary.bound + penalty, np.empty(0), np.empty(0))
+            return ExactObjective(point.x, adversary.bound + penalty, np.empty(0), np.empty(0))
         values = np.concatenate(losses.parts)
         p = np.concatenate(self._shares.parts)
         risk = adversary.bound if known else worst_case(objective.shift, values, p).risk
         mix = p * np.concatenate(data.collect(adversary.ratios, smoothed))
-        return Outcome(point.x, risk + penalty, values, mix / mix.sum())
+        return ExactObjective(point.x, risk + penalty, values, mix / mix.sum())
 
     def ratios(self, point: SmoothedPoint) -> passes.Ratios:
         adversary = point.adversary
         return adversary.ratios(point.group_sums[0]) if self.objective.n_groups else adversary
 
 
-def _shares(rows: Rows, total_weight: float) -> Floats:
+def _shares(rows: ArrangedRows, total_weight: float) -> Floats:
     return rows.weights / total_weight

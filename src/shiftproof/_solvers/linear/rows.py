@@ -84,7 +84,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Rows(Sized):
+class ArrangedRows(Sized):
     """One partition of the data. ``codes`` are group numbers, or None if rows stand alone."""
 
     X: Matrix
@@ -139,7 +139,7 @@ def linear_scores(X: Matrix, coef: Floats, intercept: Any) -> Floats:
     return scores
 
 
-def arrange(part: Part, n_scores: int, by_group: bool) -> Rows:
+def arrange(part: Part, n_scores: int, by_group: bool) -> ArrangedRows:
     """Cut rows into blocks. ``by_group`` prepares them to give each group's own gradient.
 
     With more than a few groups, each row is added to its own group's gradient. Several scores or a
@@ -180,7 +180,7 @@ def arrange(part: Part, n_scores: int, by_group: bool) -> Rows:
         if by_group and codes is not None:
             groups, members = _memberships(piece, codes[rows], weights[rows], n_scores)
         blocks.append(Block(rows, piece, groups, members))
-    return Rows(X, y, weights, codes, blocks)
+    return ArrangedRows(X, y, weights, codes, blocks)
 
 
 def _cuts_between_groups(counts: Indices, n_scores: int, size: int) -> Indices:

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ..._typing import Floats, Indices
 from ..data import Data, Held
-from .rows import Rows, dense
+from .rows import ArrangedRows, dense
 
 _SAMPLE_ROWS = 2048
 
@@ -71,7 +71,7 @@ def choose_scaling(data: Data, rows: Held, *, fit_intercept: bool) -> Scaling:
     return Scaling(centre, np.append(gain, float(fit_intercept)))
 
 
-def leverages(rows: Rows, scaling: Scaling) -> Floats:
+def leverages(rows: ArrangedRows, scaling: Scaling) -> Floats:
     """Each row's squared length in the solver's coordinates. Rare features make it large."""
     gain = scaling.gain[:-1]
     # Expanding the square spares a copy of the rows, but cancels in a column far from zero.
@@ -85,7 +85,7 @@ def leverages(rows: Rows, scaling: Scaling) -> Floats:
     return np.maximum(lengths, 1.0, out=lengths)
 
 
-def _column_sums(rows: Rows, centre: Floats | None, columns: Indices | None) -> Floats:
+def _column_sums(rows: ArrangedRows, centre: Floats | None, columns: Indices | None) -> Floats:
     """Counts, sums and squares about ``centre``: of ``columns`` in all rows, else of a sample."""
     width = rows.X.shape[1] if columns is None else len(columns)
     totals = np.zeros((3, width))

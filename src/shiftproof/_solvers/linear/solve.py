@@ -18,7 +18,7 @@ from .duality import certify
 from .multipliers import MultiplierProblem
 from .objective import Baseline, Objective
 from .prepare import partition, prepare
-from .problems import GroupProblem, LinearProblem, Outcome, SmoothedProblem
+from .problems import ExactObjective, GroupProblem, LinearProblem, SmoothedProblem
 from .results import LinearFit, Settings
 from .rows import Part
 from .subsample import subsample
@@ -140,7 +140,7 @@ def _next_temperature(
     return first.temperature * min(max(enough, coldest), 1), point
 
 
-def _prefer_constant(problem: LinearProblem[Any], descent: Descent[Any]) -> Outcome:
+def _prefer_constant(problem: LinearProblem[Any], descent: Descent[Any]) -> ExactObjective:
     """The descent's outcome, or a model that ignores the features if that is close and no worse.
 
     Such a model lies at a kink of the objective, which smoothing only comes near.

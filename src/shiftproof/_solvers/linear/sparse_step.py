@@ -29,7 +29,7 @@ class _Point(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Model:
+class _SparseModel:
     """The step's problem, with the losses offset so that it is zero at ``origin``."""
 
     shift: MixSet
@@ -101,7 +101,7 @@ class SparseStepper:
         accuracy: float,
     ) -> GroupStep:
         """Solve to a hundredth of the gain, or to ``accuracy``."""
-        model = _Model(
+        model = _SparseModel(
             self._shift, self._p, losses - risk, gradients, hessian, self._kinks, x, accuracy
         )
         if self._ends is not None:
@@ -119,7 +119,7 @@ class SparseStepper:
         mix = self._p * point.adversary.ratios(point.losses)
         return GroupStep(direction, mix / mix.sum(), decrease, curvature, self._last_gap)
 
-    def _step_on_segment(self, model: _Model, ends: Floats) -> GroupStep:
+    def _step_on_segment(self, model: _SparseModel, ends: Floats) -> GroupStep:
         """The step if the mixes form a segment, by Newton's method on the concave dual."""
         x = model.origin
         line = ends[1] - ends[0]

@@ -8,7 +8,7 @@ from ..smoothing import Unshifted
 from .objective import Objective
 from .prepare import partition, prepare
 from .results import Settings
-from .rows import Part, Rows, take_rows
+from .rows import ArrangedRows, Part, take_rows
 
 _ROWS_PER_GROUP = 80
 _BY_LEVERAGE = 0.8  # the share of a subsample that is drawn by leverage rather than evenly
@@ -49,7 +49,7 @@ def subsample(objective: Objective, settings: Settings) -> Objective | None:
 
 
 def _thin(
-    rows: Rows, share: float, boosts: Floats | None, leverage: Floats, typical: float
+    rows: ArrangedRows, share: float, boosts: Floats | None, leverage: Floats, typical: float
 ) -> Part:
     """Draw about ``share`` of the rows. They keep their groups only if those have ``boosts``."""
     chance = leverage * (share * _BY_LEVERAGE / typical) + share * (1 - _BY_LEVERAGE)

@@ -37,7 +37,7 @@ class Basis:
         return Basis((weights @ self.matrix)[None], self.columns)
 
 
-class Block(NamedTuple):
+class HessianTerm(NamedTuple):
     """A term of a Hessian: the symmetric part of leftᵀ·diag(weights)·right."""
 
     left: Basis
@@ -80,7 +80,7 @@ class Node:
                 factors[basis] = factors[basis] + product if basis in factors else product
         return factors
 
-    def blocks(self, adjoint: Any) -> list[Block]:
+    def blocks(self, adjoint: Any) -> list[HessianTerm]:
         """Second derivatives that ``curvatures`` cannot express, times ``adjoint``."""
         return []
 
@@ -120,7 +120,7 @@ class Node:
         return Node(value, (self,), (slope,), {(0, 0): curvature}, slack)
 
 
-class Linear(Node):
+class LinearMap(Node):
     """The image of the variables under ``basis``."""
 
     def __init__(self, basis: Basis, x: Floats) -> None:
@@ -156,7 +156,7 @@ def adjoints(root: Node) -> dict[Node, Any]:
     return found
 
 
-def hessian(weights: dict[Node, Any]) -> list[Block]:
+def hessian(weights: dict[Node, Any]) -> list[HessianTerm]:
     """The Hessian of the root whose `adjoints` are given."""
     blocks = [block for node, weight in weights.items() for block in node.blocks(weight)]
     pairs: dict[tuple[Basis, Basis], Any] = defaultdict(float)
@@ -171,8 +171,8 @@ def hessian(weights: dict[Node, Any]) -> list[Block]:
                     pairs[key] += np.sum(scaled * other) if both_scalar else scaled * other
     for (left, right), weight in pairs.items():
         if left.is_scalar == right.is_scalar:
-            blocks.append(Block(left, weight, right))
+            blocks.append(HessianTerm(left, weight, right))
         else:
             rows, scalar = (right, left) if left.is_scalar else (left, right)
-            blocks.append(Block(rows.summed(weight), 1.0, scalar))
+            blocks.append(HessianTerm(rows.summed(weight), 1.0, scalar))
     return blocks

@@ -12,7 +12,7 @@ from ..._errors import InputError
 from ..._typing import Floats, Matrix
 from ..linear.rows import dense
 from ..smoothing import Smoothed
-from .expression import Basis, Block, Node, gradient
+from .expression import Basis, HessianTerm, Node, gradient
 
 _MAX_DENSE_CELLS = 3e8
 
@@ -45,7 +45,7 @@ class Worst(Total):
         self.slack = max(adversary.bound - adversary.risk, 0.0)
         self._response = adversary, means, p, pool
 
-    def blocks(self, adjoint: Any) -> list[Block]:
+    def blocks(self, adjoint: Any) -> list[HessianTerm]:
         adversary, means, p, pool = self._response
         (own,) = self.jacobian
         if len(p) * own.columns.stop > _MAX_DENSE_CELLS:
@@ -63,7 +63,7 @@ class Worst(Total):
             else:
                 slopes[:, basis.columns] += dense(pool @ (basis.matrix * column))
         roots = [Basis(root, own.columns) for root in adversary.roots(means, p, slopes)]
-        return [Block(root, adjoint, root) for root in roots]
+        return [HessianTerm(root, adjoint, root) for root in roots]
 
 
 class Squares(Node):
@@ -82,8 +82,10 @@ class Squares(Node):
             vectors = sparse.csr_array(sparse.block_diag(vectors[:, None]))
         return {Basis(vectors @ self._basis.matrix, self._basis.columns): 2.0}
 
-    def blocks(self, adjoint: Any) -> list[Block]:
-        return [Block(self._basis, np.repeat(2 * adjoint, self._vectors.shape[1]), self._basis)]
+    def blocks(self, adjoint: Any) -> list[HessianTerm]:
+        return [
+            HessianTerm(self._basis, np.repeat(2 * adjoint, self._vectors.shape[1]), self._basis)
+        ]
 
 
 def exp(node: Node) -> Node:

@@ -14,15 +14,15 @@ from ..linear.results import LinearFit, Settings
 from ..linear.rows import dense
 from ..sample import Sample
 from ..smoothing import MixSet, Unshifted
-from .expression import Basis, Linear, Node
+from .expression import Basis, LinearMap, Node
 from .functions import Squares, Total, largest, log, root, softmax_curvatures
-from .solve import Move, Program, Solution, solve_program
+from .solve import Move, Program, ProgramSolution, solve_program
 
 _MAX_DENSE_SELECTOR = 50_000  # cells; below, a sparse matrix's overhead outweighs its savings
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class ProgramTask:
     """The rows, the loss and the worst case ``risk`` of a fit.
 
     Features move by about ``distance``, except in the columns ``fixed``. `Model.mean` takes the
@@ -40,7 +40,7 @@ class Task:
 class _Design:
     """What every evaluation shares. Parameters (K, d + 1) act on the rows of ``matrix``."""
 
-    def __init__(self, task: Task, fit_intercept: bool) -> None:
+    def __init__(self, task: ProgramTask, fit_intercept: bool) -> None:
         rows, loss = task.rows, task.loss
         n_rows, n_features = rows.X.shape
         self.task = task
@@ -181,7 +181,7 @@ class Model:
     def _score(self, matrix: Matrix, k: int) -> Node:
         width = matrix.shape[1]
         basis = Basis(matrix, slice(k * width, (k + 1) * width))
-        return self._variable(Linear(basis, self._parameters[k]))
+        return self._variable(LinearMap(basis, self._parameters[k]))
 
     def _squares(self, selector: Matrix, count: int) -> Node:
         x = self._parameters.ravel()
@@ -191,13 +191,13 @@ class Model:
         return node if self._trained else Node(node.value)
 
 
-def fit_task(task: Task, path: Sequence[Settings]) -> Iterator[LinearFit]:
+def fit_task(task: ProgramTask, path: Sequence[Settings]) -> Iterator[LinearFit]:
     """Minimise the task's worst case plus the penalty, for each of the settings."""
     design = _Design(task, path[0].fit_intercept)
     return (_fit(design, settings) for settings in path)
 
 
-def judge_task(task: Task, coef: Floats, intercept: Floats) -> Solution:
+def judge_task(task: ProgramTask, coef: Floats, intercept: Floats) -> ProgramSolution:
     """The task's worst case for a given model, which leaves only the multipliers to find."""
     design = _Design(task, fit_intercept=True)
     parameters = design.parameters(coef, intercept)

@@ -16,7 +16,7 @@ from ..newton.descent import Step, minimise
 from ..newton.regularise import damping_diagonal, factorise
 from ..smoothing import LocalSample, MixSet, Smoothed
 from ..threads import one_blas_pool
-from .expression import Basis, Block, Linear, Node, adjoints, gradient, hessian
+from .expression import Basis, HessianTerm, LinearMap, Node, adjoints, gradient, hessian
 from .functions import Worst
 
 _MAX_DIRECT_COLUMNS = 2000
@@ -58,12 +58,12 @@ class Program:
         """A new variable whose size is its own scale."""
         columns = self.variables(np.array([start]), np.zeros(1))
         self.rates[-1] = 1 / max(abs(self.values[-1]), start, 1e-150)
-        return Linear(Basis(_ONE, columns), self.values[columns])
+        return LinearMap(Basis(_ONE, columns), self.values[columns])
 
     def level(self, start: float) -> Node:
         """A new variable in the units of the loss."""
         columns = self.variables(np.array([start]), np.array([1 / self.scale]))
-        return Linear(Basis(_ONE, columns), self.values[columns])
+        return LinearMap(Basis(_ONE, columns), self.values[columns])
 
     def atom(self, losses: Node, move: Move | None = None) -> Node:
         """Mark losses whose adjoints are masses of the worst distribution."""
@@ -84,7 +84,7 @@ class Program:
         return Worst(rows, adversary, means, p, pool)
 
 
-class Solution(NamedTuple):
+class ProgramSolution(NamedTuple):
     """``value`` is free of smoothing. ``masses`` has an array for each of the program's atoms."""
 
     program: Program
@@ -95,7 +95,7 @@ class Solution(NamedTuple):
     converged: bool
 
 
-class _Point(NamedTuple):
+class _FormulaPoint(NamedTuple):
     x: Floats
     value: float
     program: Program
@@ -103,19 +103,21 @@ class _Point(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Problem:
+class _FormulaProblem:
     formula: Callable[[Program], Node]
     scale: float
     tol: float
 
-    def evaluate(self, x: Floats | None, temperature: float, near: _Point | None) -> _Point:
+    def evaluate(
+        self, x: Floats | None, temperature: float, near: _FormulaPoint | None
+    ) -> _FormulaPoint:
         program = Program(x, temperature, self.scale, near and near.program)
         with np.errstate(all="ignore"):  # a trial step may leave the formula's domain
             root = self.formula(program)
         value = float(root.value) if np.isfinite(root.value) else np.inf
-        return _Point(program.values, value, program, root)
+        return _FormulaPoint(program.values, value, program, root)
 
-    def step(self, point: _Point, taken: float | None) -> Step:
+    def step(self, point: _FormulaPoint, taken: float | None) -> Step:
         weights = adjoints(point.root)
         rounded = [node for node in weights if node.slack is not None]
         slack = sum(np.sum(weights[node] * node.slack) for node in rounded)
@@ -127,16 +129,16 @@ class _Problem:
         decrease = float(-slope @ direction)
         return Step(direction, decrease, decrease, max(float(slack), 0.0))
 
-    def tolerance(self, point: _Point) -> float:
+    def tolerance(self, point: _FormulaPoint) -> float:
         return self.tol * max(point.value, 1e-6 * self.scale)
 
 
 @one_blas_pool()
 def solve_program(
     formula: Callable[[Program], Node], scale: float, *, tol: float = 1e-8, max_iter: int = 500
-) -> Solution:
+) -> ProgramSolution:
     """Minimise ``formula`` over the variables that it asks for. ``scale`` is a typical loss."""
-    problem = _Problem(formula, scale, tol)
+    problem = _FormulaProblem(formula, scale, tol)
     temperature = scale / 10
     start = problem.evaluate(None, temperature, None)
     descent = minimise(problem, start.x, temperature, max_iter=max_iter, near=start)
@@ -144,7 +146,7 @@ def solve_program(
     weights = adjoints(point.root)
     masses = [weights[node] for node, _ in point.program.atoms]
     total = sum(mass.sum() for mass in masses)
-    return Solution(
+    return ProgramSolution(
         program=point.program,
         value=problem.evaluate(point.x, _EXACT * scale, point).value,
         masses=[mass / total for mass in masses],
@@ -154,7 +156,7 @@ def solve_program(
     )
 
 
-def _polish(problem: _Problem, point: _Point) -> _Point:
+def _polish(problem: _FormulaProblem, point: _FormulaPoint) -> _FormulaPoint:
     """Take a few full Newton steps. Near a kink, the masses settle later than the value does."""
     if not point.program.atoms:
         return point
@@ -170,7 +172,7 @@ def _polish(problem: _Problem, point: _Point) -> _Point:
     return point
 
 
-def _solve(blocks: list[Block], damping: Floats, vector: Floats) -> Floats:
+def _solve(blocks: list[HessianTerm], damping: Floats, vector: Floats) -> Floats:
     """Solve the damped Newton system: directly if it is small, else by conjugate gradients."""
     if len(vector) <= _MAX_DIRECT_COLUMNS:
         matrix = np.diag(damping)
