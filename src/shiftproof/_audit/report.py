@@ -22,13 +22,12 @@ from .._spelling import option
 from .._typing import Floats, Labels
 from .._validation import check_choice, check_number
 from . import intervals
-from .baselines import Constant, constant_model, shuffled_worst_case
+from .baselines import Constant, constant_model, mean_auc, shuffled_worst_case, skill_level
 from .diagnostics import Diagnostics
 from .intervals import Evidence, Interval
 from .jsonable import jsonable
 from .metrics import group_metrics
 from .paired import Difference
-from .skill import mean_auc, skill_level
 from .slices import Slice
 from .tally import Cells, Tally, cells_of
 from .wording.audit import audit_document

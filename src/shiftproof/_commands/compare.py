@@ -17,11 +17,10 @@ from .._errors import InputError
 from .._features.codings import learn_coding
 from .._features.encoder import TableEncoder
 from .._kernels.points import check_points
-from .._monitor.category_test import compare_categories
 from .._monitor.comparison import ColumnChange, Comparison, GroupMove, ShiftedRow
 from .._monitor.radius import suggest_radius
 from .._monitor.risk_estimate import METHODS
-from .._monitor.table_test import Effect, TableTest, compare_tables
+from .._monitor.table_test import Effect, TableTest, compare_categories, compare_tables
 from .._spelling import option
 from .._tables.derived_groups import cut_if_numeric, derive_groups, source_columns
 from .._tables.locate import PathLike

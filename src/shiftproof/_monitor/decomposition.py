@@ -24,8 +24,7 @@ from .._render.document import Document
 from .._render.presentable import Presentable
 from .._typing import Floats, Mask
 from .._validation import check_number, check_vector
-from .cross_fitting import cross_fitted
-from .density_ratio import LEAST_OVERLAP, MOST_ROWS, alike_frames, for_trees
+from .density_ratio import LEAST_OVERLAP, MOST_ROWS, alike_frames, cross_fitted, for_trees
 from .wording.risk_change import risk_change_document
 
 

@@ -1,4 +1,4 @@
-"""Weights that make old rows stand for new, unlabelled ones."""
+"""Weights that make old rows stand for new ones, and the cross-fitted trees that learn them."""
 
 import warnings
 from dataclasses import dataclass
@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from .._errors import InputError, ShiftproofWarning
+from .._estimators.boosting.features import categorical_positions, find_categories, to_matrix
 from .._features.encoder import TableEncoder
 from .._tables.frames import as_frame
 from .._tables.names import require_columns
 from .._typing import Floats
-from .cross_fitting import cross_fitted
 
 FEWEST_ROWS = 50
 MOST_ROWS = 25_000  # of a table, for learning how the tables differ
@@ -25,6 +25,7 @@ SAME_RELATION = (
     "Importance weights assume that only the features moved: the same features still lead to the "
     "same outcomes, and the old rows include some of every new kind."
 )
+_FOLDS = 3
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -125,3 +126,45 @@ def for_trees(*frames: pl.DataFrame) -> Any:
     """The frames one below the other, encoded alike."""
     both = pl.concat(frames, how="vertical_relaxed")
     return TableEncoder(output="trees", warn=False).fit_transform(both)
+
+
+def cross_fitted(table: Any, y: Floats, weights: Floats, objective: str) -> Floats:
+    """Each row's expected ``y``. The rows must be in random order, and the weights sum to 1.
+
+    ``table`` may go on with rows whose ``y`` is unknown. They get the mean over the folds' trees.
+    """
+    import lightgbm
+
+    folds = np.arange(len(y)) % _FOLDS
+    scale = y.std() if objective == "regression" else 1.0
+    if np.ptp(y) == 0:
+        return np.full(table.shape[0], y[0])
+    settings = {
+        "objective": objective,
+        "num_leaves": 15,
+        "feature_fraction": 0.8,
+        "early_stopping_round": 10,
+        "deterministic": True,
+        "force_col_wise": True,
+        "verbose": -1,
+    }
+    categories = find_categories(table, None)
+    X = to_matrix(table, categories)
+    data = lightgbm.Dataset(
+        X[: len(y)],
+        y / scale,
+        weight=weights * len(y),
+        categorical_feature=categorical_positions(categories),
+        params=settings,
+    )
+    expected = np.zeros(X.shape[0])
+    for fold in range(_FOLDS):
+        held_out = np.flatnonzero(folds == fold)
+        rest = np.flatnonzero(folds != fold)
+        stopping = np.arange(len(rest)) % 5 == 0
+        parts = [data.subset(rest[part].tolist()) for part in (~stopping, stopping)]
+        trees = lightgbm.train(settings, parts[0], 300, valid_sets=parts[1:])
+        expected[held_out] = trees.predict(X[held_out])
+        if len(expected) > len(y):
+            expected[len(y) :] += np.asarray(trees.predict(X[len(y) :])) / _FOLDS
+    return np.asarray(expected * scale)

@@ -19,8 +19,14 @@ from .._render.presentable import Presentable
 from .._spelling import option
 from .._typing import Floats
 from .._validation import check_choice
-from .cross_fitting import cross_fitted
-from .density_ratio import MOST_ROWS, SAME_RELATION, alike_frames, for_trees, importance_weights
+from .density_ratio import (
+    MOST_ROWS,
+    SAME_RELATION,
+    alike_frames,
+    cross_fitted,
+    for_trees,
+    importance_weights,
+)
 from .wording.risk_estimate import risk_estimate_document
 
 METHODS = ("confidence", "importance")

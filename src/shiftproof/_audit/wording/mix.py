@@ -7,15 +7,26 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
 import polars as pl
 
-from ..._render.axes import paired_bars
+from ..._render.axes import (
+    GREY,
+    ORANGE,
+    RED,
+    dot,
+    legend,
+    paired_bars,
+    percent_axis,
+    risk_axis,
+)
 from ..._render.document import Chart, Section, TextTable
 from ..._render.words import Words, percent
-from . import mix_charts
 from .verdict import doing_nothing, how_bad
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from ..report import AuditReport
 
 
@@ -29,7 +40,7 @@ def mix_sections(report: AuditReport, words: Words) -> Iterator[Section]:
         charts.append(_shares(report))
     if report.shift.has_curve:
         note = "The flatter the curve, the less the model depends on the mix."
-        draw = partial(mix_charts.growing_shift, report, words)
+        draw = partial(_draw_growing_shift, report, words)
         charts.append(Chart("If the change is smaller or larger", note, draw, wide=not charts))
         if report.limit is not None:
             findings.append(_breaking_point(report, report.limit, words))
@@ -85,3 +96,28 @@ def _scale(report: AuditReport, words: Words) -> list[TextTable]:
         risks = map(words.risk, (constant.ordinary_risk, constant.worst_case_risk))
         rows.append((f"No model, {doing_nothing(report)}", *risks))
     return [TextTable((words.title, "Now", "Worst case"), rows, note=note)] if len(rows) > 1 else []
+
+
+def _draw_growing_shift(report: AuditReport, words: Words, ax: Axes) -> None:
+    """The worst case against the share of the rows that ever larger shifts replace."""
+    curve = report.curve()
+    moved = curve["moved"].to_numpy()
+    risks = curve["worst_case_risk"].to_numpy()
+    here = None if report.shift.size is None else report.curve([report.shift.size])["moved"][0]
+    if here:
+        # The far end, where a few rows make up all the data, would flatten the rest.
+        at_limit = 0.0 if report.limit is None else np.interp(report.limit, risks, moved)
+        end = max(2.5 * here, at_limit)
+        last = min(int(np.searchsorted(moved, end)), len(moved) - 1)
+        radii = curve["radius"].to_numpy()
+        steps = np.linspace(0, 1, 12 if report.shift.needs_features else 50) ** 2
+        curve = report.curve(radii[0] + (radii[last] - radii[0]) * steps)
+    ax.plot(curve["moved"], curve["worst_case_risk"], color=ORANGE, linewidth=2, label="Worst case")
+    ax.axhline(report.ordinary_risk, color=GREY, linestyle="--", label="No change")
+    if here is not None:
+        dot(ax, here, report.worst_case_risk, report.interval, color=ORANGE, label="This report")
+    if report.limit is not None:
+        ax.axhline(report.limit, color=RED, linestyle=":", label="Limit")
+    percent_axis(ax.xaxis, "Share of the rows replaced by harder ones")
+    risk_axis(ax.yaxis, words)
+    legend(ax)

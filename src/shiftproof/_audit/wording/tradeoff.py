@@ -5,14 +5,25 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from ..._render.axes import (
+    BLUE,
+    ORANGE,
+    PURPLE,
+    dot,
+    legend,
+    risk_axis,
+)
 from ..._render.document import Chart, Document, Headline, Section, TextTable, Verdict
 from ..._render.words import Words
 from ..._text import counted
-from . import mix_charts
 from .audit import words_of
 from .verdict import NEXT_STEP
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from ..tradeoff import Tradeoff
 
 _MEANINGS = {
@@ -43,7 +54,7 @@ def tradeoff_document(result: Tradeoff) -> Document:
     note = (
         "Lower is safer, and farther left is better if nothing changes. Numbers mark the setting."
     )
-    draw = partial(mix_charts.frontier, result, words)
+    draw = partial(_draw_frontier, result, words)
     chart = Chart("Worst case against average", note, draw, 4.2, wide=True)
     header = ("Training", "No change", "Worst case", "Interval")
     note = "A robust model is named by the size of the change that it was trained against."
@@ -78,3 +89,28 @@ def _verdict(result: Tradeoff, words: Words) -> Verdict:
     if best.worst_case_risk > plain.interval[0]:
         return Verdict("The gain in the worst case may be noise", "plain", sentences)
     return Verdict("The worst case can be lowered", "good", sentences)
+
+
+def _draw_frontier(result: Tradeoff, words: Words, ax: Axes) -> None:
+    """Worst-case against ordinary risk, one point per model."""
+    robust = result.table.drop_nulls("radius").sort("radius")
+    x = robust["ordinary_risk"].to_numpy()
+    y = robust["worst_case_risk"].to_numpy()
+    ax.plot(x, y, "o-", color=ORANGE, label="Robust")
+    for name, color, marker in (("plain", BLUE, "s"), ("reweighted", PURPLE, "D")):
+        if report := result.reports.get(name):
+            place = report.ordinary_risk, report.worst_case_risk
+            dot(ax, *place, report.interval, color=color, marker=marker, label=name.title())
+    ax.margins(0.08)
+    places = np.column_stack([x / np.ptp(ax.get_xlim()), y / np.ptp(ax.get_ylim())])
+    labelled: list[int] = []
+    for i, radius in enumerate(robust["radius"]):
+        if (np.abs(places[labelled] - places[i]).max(axis=1) > 0.08).all():
+            backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
+            ax.annotate(
+                f"{radius:g}", (x[i], y[i]), (8, 6), textcoords="offset points", bbox=backing
+            )
+            labelled.append(i)
+    risk_axis(ax.xaxis, words, f"{words.title} if nothing changes")
+    risk_axis(ax.yaxis, words, "Worst case")
+    legend(ax)

@@ -6,17 +6,28 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
 import polars as pl
 
+from ..._render.axes import (
+    BLUE,
+    GREY,
+    ORANGE,
+    legend,
+    name_rows,
+    risk_axis,
+)
 from ..._render.document import Chart, Section, TextTable
 from ..._render.words import Words, percent, quoted
-from . import mix_charts
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from ..report import AuditReport
 
 _MOST_CHARTED = 24
 _BRIEF_ROWS = 3
+_MOST_DOTS = 2000
 
 
 def brief_weak_spots(report: AuditReport, words: Words) -> Iterator[Section]:
@@ -76,11 +87,11 @@ def group_sections(report: AuditReport, words: Words) -> Iterator[Section]:
     note = f"Each dot is a group's {words.noun}. The longer its bar, the less sure the figure."
     if many:
         note += f" These are the 15 of {len(ranked):,} groups that are most surely weak."
-    draw = partial(mix_charts.group_risks, report, shown, words)
+    draw = partial(_draw_group_risks, report, shown, words)
     charts = [Chart(f"{words.title} of each group", note, draw, 1.1 + 0.25 * len(shown), wide=True)]
     if many:
         note = "Small groups scatter widely by chance. Triangles are weak beyond chance."
-        draw = partial(mix_charts.all_groups, report, words)
+        draw = partial(_draw_all_groups, report, words)
         charts.append(Chart("All groups by size", note, draw, wide=True))
     tables = [_group_table(ranked, words), *_rates(report, words)]
     yield Section(f"Results by {words.parts()}", charts=charts, tables=tables)
@@ -124,3 +135,40 @@ def _rates(report: AuditReport, words: Words) -> list[TextTable]:
     if report.pos_label is None:
         note += " All are averaged over the classes."
     return [TextTable([*header, "AUC"] if with_auc else header, rows, note=note)]
+
+
+def _draw_group_risks(report: AuditReport, shown: pl.DataFrame, words: Words, ax: Axes) -> None:
+    """A dot and an interval for each group."""
+    y = np.arange(len(shown))
+    risk, low, high = shown.select("risk", "low", "high").to_numpy().T
+    ax.hlines(y, low, high, color=BLUE, alpha=0.3, linewidth=5)
+    ax.plot(risk, y, "o", color=BLUE, clip_on=False)
+    ax.axvline(report.ordinary_risk, color=GREY, linestyle="--", label="All rows")
+    ax.axvline(report.worst_case_risk, color=ORANGE, label="Worst case")
+    # One tiny group's interval must not squeeze the others into a corner.
+    top = max(float(risk.max()), report.worst_case_risk)
+    right = min(ax.get_xlim()[1], top + 1.5 * abs(top)) if top else None
+    ax.set_xlim(min(float(low.min()), 0.0), right)
+    name_rows(ax, shown["group"].to_list())
+    risk_axis(ax.xaxis, words)
+    legend(ax)
+
+
+def _draw_all_groups(report: AuditReport, words: Words, ax: Axes) -> None:
+    """Every group's risk against its size."""
+    groups = report.groups
+    is_weak = pl.col("low") > report.ordinary_risk
+    for part, size, color, marker, alpha, label in (
+        (groups.filter(~is_weak), 18, BLUE, "o", 0.5, "Group"),
+        (groups.filter(is_weak), 44, ORANGE, "^", 1.0, "Clearly weak"),
+    ):
+        shown = part.gather_every(1 + len(part) // _MOST_DOTS)
+        rows, risks = shown["rows"], shown["risk"]
+        ax.scatter(rows, risks, size, color, marker=marker, alpha=alpha, lw=0, label=label)
+    ax.axhline(report.ordinary_risk, color=GREY, linestyle="--", label="All rows")
+    if np.ptp(np.log10(np.maximum(groups["rows"].to_numpy(), 1))) > 1.5:
+        ax.set_xscale("log")
+        ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.set_xlabel("Rows in the group")
+    risk_axis(ax.yaxis, words)
+    legend(ax)

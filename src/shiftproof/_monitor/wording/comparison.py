@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
 
 from ..._audit.wording.verdict import NEXT_STEP
 from ..._render.axes import paired_bars
@@ -15,7 +17,6 @@ from ..._render.words import joined, percent, quoted
 from ..._spelling import option
 from ..._tables.derived_groups import short_name
 from . import charts
-from .column_statistics import period_sections, statistics_sections
 from .risk_change import change_headlines, change_sections, change_step, change_words, why
 from .risk_estimate import estimate_caution, estimate_headline
 
@@ -25,17 +26,24 @@ if TYPE_CHECKING:
 _SHOWN = 10
 _BRIEF_ROWS = 5
 _MOST_CHARTED = 60
+_STATISTICS_HEADER = ("PSI", "Kolmogorov–Smirnov", "Jensen–Shannon")
+_STATISTICS = ("psi", "kolmogorov_smirnov", "jensen_shannon")
+_STATISTICS_NOTE = (
+    "By custom, a population stability index (PSI) above 0.1 is a moderate change and above 0.25 a "
+    "large one. The other two run from 0 to 1. None allows for chance, so few rows raise them all."
+)
+_MOST_LINES = 4
 
 
 def comparison_document(result: Comparison) -> Document:
     """The verdict, then the risk, columns, groups and classes that moved."""
     brief = [*_columns(result), *_groups(result), *_class_mix(result)]
-    brief += period_sections(result)
+    brief += _period_sections(result)
 
     def sections() -> Iterator[Section]:
         risk = change_sections(result.risk_change) if result.risk_change else ()
         moved = chain(_columns(result), _groups(result), _class_mix(result))
-        statistics = chain(statistics_sections(result), period_sections(result))
+        statistics = chain(_statistics_sections(result), _period_sections(result))
         return chain(risk, moved, statistics, _distributions(result), [_method(result)])
 
     cautions = [estimate_caution(result.risk_estimate)] if result.risk_estimate else []
@@ -239,3 +247,36 @@ def _method(result: Comparison) -> Section:
             f" All but the groups' shares comes from {old:,} old and {new:,} new random rows."
         )
     return Section("How this was measured", [finding])
+
+
+def _statistics_sections(result: Comparison) -> Iterator[Section]:
+    """Each column over all the new rows."""
+    rows = [[each.column, *_cells(vars(each))] for each in result.changes if each.psi is not None]
+    if rows:
+        table = TextTable(
+            ("Column", *_STATISTICS_HEADER), rows, text_rows=len(rows), note=_STATISTICS_NOTE
+        )
+        yield Section("The usual statistics", tables=[table])
+
+
+def _period_sections(result: Comparison) -> Iterator[Section]:
+    """The column that moved most in each period, and the course of the leading ones."""
+    if result.periods is None or (periods := result.periods.drop_nulls("psi")).is_empty():
+        return
+    leading = periods.group_by("period", maintain_order=True).agg(pl.all().sort_by("psi").last())
+    rows = [
+        [each["period"], f"{each['rows']:,}", each["column"], *_cells(each)]
+        for each in leading.to_dicts()
+    ]
+    header = ("Period", "Rows", "Moved most", *_STATISTICS_HEADER)
+    # The latest periods come first, since a terminal shows only a few.
+    table = TextTable(header, rows[::-1], (0, 2), text_rows=60, note=_STATISTICS_NOTE)
+    names = periods.sort("psi", descending=True)["column"].unique(maintain_order=True)
+    shown = periods.filter(pl.col("column").is_in(names[:_MOST_LINES].to_list()))
+    note = "The columns that moved most. Each period is compared with the old table."
+    chart = Chart("PSI over time", note, partial(charts.stability, shown), wide=True)
+    yield Section("Period by period", charts=[chart], tables=[table])
+
+
+def _cells(figures: dict[str, Any]) -> list[str]:
+    return ["–" if figures[name] is None else f"{figures[name]:.3f}" for name in _STATISTICS]

@@ -8,7 +8,7 @@ from scipy.linalg import cho_solve
 
 from ..._typing import Floats
 from ..newton.descent import Step, minimise
-from ..newton.regularise import damping_diagonal, factorise
+from ..newton.metric import damping_diagonal, factorise
 from .compiler import Compiler
 from .geometry import Geometry
 from .interior import ATTAINABLE

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.linalg import blas, cho_solve
 
 from ..._typing import Floats
-from ..newton.regularise import factorise
+from ..newton.metric import factorise
 from .cone import ConeScaling, inverse_reach, is_inside
 from .losses import AtomLosses, DecisionSpace, Saddle, SmoothPieces, gap_scale
 

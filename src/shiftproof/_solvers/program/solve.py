@@ -13,7 +13,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from ..._typing import Floats, Matrix
 from ..linear.rows import dense
 from ..newton.descent import Step, minimise
-from ..newton.regularise import damping_diagonal, factorise
+from ..newton.metric import damping_diagonal, factorise
 from ..smoothing import LocalSample, MixSet, Smoothed
 from ..threads import one_blas_pool
 from .expression import Basis, HessianTerm, LinearMap, Node, adjoints, gradient, hessian
