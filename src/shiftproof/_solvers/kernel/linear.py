@@ -61,7 +61,8 @@ def solve_kernel(shift: KernelSet, data: Sample, loss: Loss, settings: Settings)
     saddle = solution.saddle
     case = solution.case
     theta = saddle.theta.reshape(start.shape)
-    theta = theta - (loss.n_scores > 1) * theta.mean(axis=0)  # a common score changes nothing
+    if loss.n_scores > 1:  # a common score changes nothing
+        theta = theta - theta.mean(axis=0)
     return LinearFit(
         coef=theta[:, :-1],
         intercept=settings.fit_intercept * (theta[:, -1] - theta[:, :-1] @ centre),

@@ -99,8 +99,9 @@ def _descend(
         rough = replace(settings, tol=3 * sample.size / sample.n_rows, max_iter=30)
         coarse, first = _descend(sample, rough, None, None)
         assert coarse.last is not None
-        # The subsample's next step is already known, so taking it costs nothing.
-        start = first.point.x + first.converged * coarse.last.direction
+        start = first.point.x
+        if first.converged:  # the subsample's next step is known, so taking it costs nothing
+            start = start + coarse.last.direction
         if sample.n_groups and isinstance(coarse, GroupProblem):
             mix = coarse.mix
     start = baseline.x if start is None else start
