@@ -30,6 +30,11 @@ def check_number(
     raise _invalid(name, value, f"a finite number {expected}")
 
 
+def check_confidence(value: object) -> float:
+    """Return the level of an interval, between 0 and 1."""
+    return check_number(value, "confidence", high=1.0, exclusive=True)
+
+
 def check_count(value: object, name: str, *, low: int = 1) -> int:
     """Return ``value`` as an integer of at least ``low``."""
     if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= low:

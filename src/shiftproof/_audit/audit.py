@@ -24,7 +24,7 @@ from .._solvers.sample import Sample
 from .._spelling import option
 from .._tables.derived_groups import range_labels, ranges_of
 from .._typing import Floats, Indices
-from .._validation import check_number, check_vector, check_weights
+from .._validation import check_confidence, check_vector, check_weights
 from .adversary import resolve_audit
 from .clustering import unit_codes, with_units
 from .diagnostics import diagnose
@@ -357,7 +357,7 @@ def _configured(
     """The report with these options, checked."""
     return replace(
         report,
-        confidence=check_number(confidence, "confidence", high=1.0, exclusive=True),
+        confidence=check_confidence(confidence),
         limit=None if limit is None else check_limit(limit, report.measure),
         _positive=positive_class(report.classes, pos_label),
     )

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from .._shifts.adversary import Adversary
 from .diagnostics import Diagnostics
-from .intervals import loss_range
+from .intervals import critical_value, loss_range
 from .tally import Cells, Tally, cells_of
 
 
@@ -100,7 +99,7 @@ def skill_level(
     are ``mutual``, each of two rows helps to predict the other. Without any signal, that doubles
     the variance of the figures.
     """
-    z = -ndtri((1 - confidence) / 2)
+    z = critical_value(confidence)
     if diagnostics.residuals is not None:
         # Both losses are large on the same rows, so their difference is surer than either.
         margin = z * diagnostics.residuals.gain_error

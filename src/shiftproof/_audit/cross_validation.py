@@ -17,7 +17,7 @@ from .._losses import as_measure
 from .._losses.measure import Measure
 from .._shifts.base import Shift
 from .._text import counted
-from .._validation import check_number, check_weights
+from .._validation import check_confidence, check_weights
 from .adversary import resolve_audit
 from .audit import audit_outcomes
 from .out_of_fold import OutOfFold, out_of_fold, row_counts
@@ -156,7 +156,7 @@ class CrossValidation:
         shift, by = resolve_audit(
             shift, by, classification=classification, has_groups=rows.sample_group is not None
         )
-        confidence = check_number(confidence, "confidence", high=1.0, exclusive=True)
+        confidence = check_confidence(confidence)
         folds = make_folds(cv, rows, classification=classification, random_state=random_state)
         if classification:
             folds = _with_two_classes(folds, rows)

@@ -115,6 +115,11 @@ def loss_range(tally: Tally) -> tuple[float, Floats]:
     return tally.lowest, np.full(len(classes), math.inf)
 
 
+def critical_value(confidence: float) -> float:
+    """How many standard errors a two-sided Gaussian interval reaches to each side."""
+    return float(-ndtri((1 - confidence) / 2))
+
+
 def mean_interval(tally: Tally, confidence: float) -> Interval:
     """The interval of the ordinary risk."""
     evidence = weigh_evidence(tally, cells_of(tally, "all"))
@@ -125,7 +130,7 @@ def mean_interval(tally: Tally, confidence: float) -> Interval:
 def group_interval(adversary: Adversary, evidence: Evidence, confidence: float) -> Interval:
     """The interval of the worst case over mixes of groups."""
     tail = (1 - confidence) / 2
-    z = float(-ndtri(tail))
+    z = critical_value(confidence)
     risks = evidence.risks
     # The worst case of many groups' noise hardly varies, so fewer draws will do.
     costly = adversary.is_costly or len(risks) > 5000
@@ -186,7 +191,7 @@ def reweighted_interval(
 ) -> Interval:
     """The sampling error of one fixed reweighting of the rows."""
     risk = float(mix @ losses)
-    margin = float(-ndtri((1 - confidence) / 2) * np.linalg.norm(mix * (losses - risk)))
+    margin = critical_value(confidence) * float(np.linalg.norm(mix * (losses - risk)))
     margin *= math.sqrt(design_effect)
     return max(risk - margin, float(losses.min())), risk + margin
 

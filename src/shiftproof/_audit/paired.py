@@ -8,13 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtri
 
 from .._data.groups import Groups
 from .._shifts.adversary import Adversary
 from .._shifts.base import Reweighting
 from .._typing import Floats, Indices
-from .intervals import Interval
+from .intervals import Interval, critical_value
 
 _DRAWS = 400
 _BLOCKS = 1000  # rows are reweighted in so many random blocks, which bounds the cost
@@ -113,7 +112,7 @@ def _contrast(
     deviations = ours.draws - theirs.draws
     # One more imagined disagreement keeps a handful of real ones from looking sure.
     imagined = typical_gap * max(ours.heaviest, theirs.heaviest)
-    margin = float(-ndtri((1 - confidence) / 2)) * math.hypot(deviations.std(), imagined)
+    margin = critical_value(confidence) * math.hypot(deviations.std(), imagined)
     # Noise inflates each worst case, by between one and `_TIED` times what the draws show.
     our_bias = max(float(ours.draws.mean()), 0.0) if typical_gap else 0.0
     their_bias = max(float(theirs.draws.mean()), 0.0) if typical_gap else 0.0

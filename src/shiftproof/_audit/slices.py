@@ -11,7 +11,7 @@ from .._errors import InputError
 from .._tables.frames import as_frame
 from .._tables.rules import Rule
 from .._typing import Floats, Indices, Mask
-from .._validation import check_count, check_number, check_vector, check_weights
+from .._validation import check_confidence, check_count, check_number, check_vector, check_weights
 from .clustering import unit_codes, with_units
 from .intervals import Interval, mean_interval
 from .jsonable import jsonable
@@ -119,7 +119,7 @@ def find_slices(
     weights = check_weights(sample_weight, len(table))
     if weights is None:
         weights = np.ones(len(table))
-    confidence = check_number(confidence, "confidence", high=1.0, exclusive=True)
+    confidence = check_confidence(confidence)
     if not table.width:
         raise InputError("The frame has no columns. Pass the features.")
     searched, measured = split_rows(weights, random_state, units)

@@ -13,6 +13,7 @@ from .options import (
     exposure_option,
     group_option,
     json_option,
+    periods_option,
     positive_option,
     reading_flags,
     report_option,
@@ -68,11 +69,7 @@ from .terminal import note, show
 @unit_option
 @confidence_option
 @click.option("--time", metavar="COL", help="Backtest each period of this column.")
-@click.option(
-    "--periods",
-    metavar="UNIT",
-    help="auto, day, week, month, quarter, year, or how many. Without --time, by row order.",
-)
+@periods_option
 @click.option(
     "--baseline",
     metavar="PERIOD",

@@ -10,6 +10,7 @@ from .options import (
     drop_option,
     group_option,
     json_option,
+    periods_option,
     reading_flags,
     report_option,
     scheduler_option,
@@ -38,11 +39,7 @@ from .terminal import show
 @click.option(
     "--time", metavar="COL", help="Give each column's statistics for every period of NEW."
 )
-@click.option(
-    "--periods",
-    metavar="UNIT",
-    help="auto, day, week, month, quarter, year, or how many. Without --time, by row order.",
-)
+@periods_option
 @click.option(
     "--estimate",
     type=click.Choice(["confidence", "importance"]),

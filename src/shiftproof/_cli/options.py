@@ -77,6 +77,11 @@ confidence_option = click.option(
     metavar="LEVEL",
     help="Of the intervals. Default: 0.95.",
 )
+periods_option = click.option(
+    "--periods",
+    metavar="UNIT",
+    help="auto, day, week, month, quarter, year, or how many. Without --time, by row order.",
+)
 scheduler_option = click.option(
     "--scheduler",
     metavar="ADDRESS",

@@ -193,9 +193,8 @@ def _encode_objects(column: Labels, name: str) -> Groups:
     except TypeError as error:
         kinds = " and ".join(sorted({type(value).__name__ for value in distinct}))
         raise InputError(f"{name} mixes values of type {kinds}. Convert them to one.") from error
-    position = {label: code for code, label in enumerate(labels)}
-    codes = np.fromiter(map(position.__getitem__, values), dtype=np.intp, count=len(values))
-    return Groups(label_array(labels), codes)
+    ordered = label_array(labels)
+    return Groups(ordered, positions(values, ordered))
 
 
 def is_missing(value: Any) -> bool:

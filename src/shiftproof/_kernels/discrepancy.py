@@ -10,7 +10,7 @@ import numpy as np
 
 from .._errors import InputError, ShiftproofWarning
 from .._typing import Floats
-from .._validation import check_count, check_number
+from .._validation import check_confidence, check_count, check_number
 from .factors import Nystrom, gram_product, inner_products
 from .kernels import Kernel, Linear, as_kernel
 from .norms import norm_bound
@@ -152,7 +152,7 @@ def mmd_radius(n_samples: int, *, confidence: float = 0.95, kernel_bound: float 
     0.344775
     """
     size = check_count(n_samples, "n_samples")
-    level = check_number(confidence, "confidence", high=1, exclusive=True)
+    level = check_confidence(confidence)
     bound = check_number(kernel_bound, "kernel_bound", exclusive=True)
     return math.sqrt(bound / size) * (1 + math.sqrt(-2 * math.log1p(-level)))
 

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtri
 
-from .._audit.intervals import mean_interval, weigh_evidence
+from .._audit.intervals import critical_value, mean_interval, weigh_evidence
 from .._audit.tally import Tally, cells_of
 from .._data.labels import label_texts
 from .._typing import Floats
@@ -61,7 +60,7 @@ def judge(
         return full
 
     overall = reference.ordinary_risk
-    z = float(-ndtri((1 - confidence) / 2))
+    z = critical_value(confidence)
     p = padded(reference.shares, np.s_[:known])
     a = padded(reference.risks, np.s_[:known], overall)
     q = padded(cells.shares, present)

@@ -28,7 +28,7 @@ from .._render.presentable import Presentable
 from .._shifts.base import Shift
 from .._shifts.text import as_shift
 from .._typing import Floats, Indices
-from .._validation import check_number, check_weights
+from .._validation import check_confidence, check_weights
 from .attribution import judge
 from .reference import Reference, as_reference
 from .sequential import SequentialTest
@@ -224,7 +224,7 @@ class Batch:
 
 def judge_tallies(reference: Reference, tallies: dict[str, Tally], confidence: float) -> Backtest:
     """The verdict on each named part of the data."""
-    confidence = check_number(confidence, "confidence", high=1.0, exclusive=True)
+    confidence = check_confidence(confidence)
     judged = [judge(name, tally, reference, confidence) for name, tally in tallies.items()]
     periods = pl.DataFrame(
         [asdict(period) for period, _ in judged],

@@ -14,16 +14,15 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtri
 
-from .._audit.intervals import Interval
+from .._audit.intervals import Interval, critical_value
 from .._audit.jsonable import jsonable
 from .._audit.slices import Slice, find_slices, split_rows
 from .._losses.measure import Given, Measure
 from .._render.document import Document
 from .._render.presentable import Presentable
 from .._typing import Floats, Mask
-from .._validation import check_number, check_vector
+from .._validation import check_confidence, check_vector
 from .density_ratio import LEAST_OVERLAP, MOST_ROWS, alike_frames, cross_fitted, for_trees
 from .wording.risk_change import risk_change_document
 
@@ -117,8 +116,7 @@ def explain_change(
     >>> round(found.relation, 1), round(abs(found.inputs), 1)
     (0.5, 0.0)
     """
-    level = check_number(confidence, "confidence", high=1.0, exclusive=True)
-    z = float(-ndtri((1 - level) / 2))
+    z = critical_value(check_confidence(confidence))
     before, after = alike_frames(old, new)
     old_losses = check_vector(old_losses, "old_losses", size=len(before))
     new_losses = check_vector(new_losses, "new_losses", size=len(after))

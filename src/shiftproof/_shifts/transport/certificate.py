@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._errors import InputError
 from ..._typing import Floats
-from ..._validation import check_number, check_vector
+from ..._validation import check_confidence, check_number, check_vector
 
 _LOG_MAX = math.log(sys.float_info.max)
 
@@ -147,7 +147,7 @@ def make_certificate(
                 f"loss_ceiling={ceiling:g}, but one row's smoothed loss is "
                 f"{smoothed.max():g}. Pass a limit that holds for every row, or leave it out."
             )
-        level = check_number(confidence, "confidence", high=1, exclusive=True)
+        level = check_confidence(confidence)
         margin = ceiling * math.sqrt(-math.log1p(-level) / (2 * len(plain)))
         trivial = min(trivial, ceiling)
     return Certificate(
