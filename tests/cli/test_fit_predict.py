@@ -94,7 +94,7 @@ def test_fit_prints_the_comparison_and_held_out_figures(trained):
     assert "classification (--task)" in result.stderr
     assert "'region' (--keep)" in result.stderr
     page = (folder / "r.html").read_text(encoding="utf-8")
-    for text in ("How the model was chosen", "plain blend", "Which columns matter"):
+    for text in ("How the model was chosen", "blend", "Which columns matter"):
         assert text in page
 
 
@@ -186,15 +186,19 @@ def test_no_judged_row_reaches_its_model(flags, validation):
     assert validation in figures["validation"]
     assert sp.load("new.model").score(table, table["paid"]) == 1
     assert figures["ordinary_risk"] > 0.3
-    assert figures["rows"] == (40 if "time" in figures["validation"] else 60)
+    # In time, about the later half of the rows is judged.
+    assert 30 <= figures["rows"] <= 36 if "time" in figures["validation"] else figures["rows"] == 60
 
 
 def test_validation_in_time_never_trains_on_the_future():
     order = np.random.default_rng(0).permutation(240)
     customers().with_columns(sales=np.arange(240.0))[order].write_csv("trend.csv")
     figures = json.loads(fit("trend.csv", "--target", "sales", "--time", "day", "--json").stdout)
-    # The means of the first 80 and 160 days lag the next 80 by 80 and by 120.
-    assert figures["ordinary_risk"] == pytest.approx((80**2 + 120**2) / 2 + 80**2 / 12, rel=0.1)
+    (level,) = (c for c in figures["selection"]["candidates"] if c["name"] == "plain linear")
+    # The mean of the days before a fold's first lags each later day by half of them, and more.
+    first, later = np.array([121, 213]), np.arange(121, 240)
+    lags = later - (first[(later >= 213).astype(int)] - 1) / 2
+    assert level["ordinary_risk"] == pytest.approx(np.mean(lags**2), rel=0.1)
 
 
 def test_a_test_file_gives_the_figures_of_the_saved_model():

@@ -267,9 +267,9 @@ def test_a_cut_or_altered_file_is_refused_or_predicts_the_same(path, kind):
 def test_foreign_and_newer_files_are_told_apart(path):
     sp.save(fitted("classifier"), path)
     members = members_of(path)
-    newer = members["model.json"].replace(b'"version": 1', b'"version": 2')
+    newer = members["model.json"].replace(b'"version": 2', b'"version": 3')
     rewrite(path, members | {"model.json": newer})
-    with pytest.raises(sp.InputError, match="format 2, which is newer"):
+    with pytest.raises(sp.InputError, match="format 3, which is newer"):
         sp.load(path)
     rewrite(path, {"table.csv": b"a,b"})
     for content in (path.read_bytes(), pickle.dumps(fitted("classifier")), b"a,b\n1,2\n", b""):

@@ -8,6 +8,7 @@ from .._audit.out_of_fold import fit_keyword
 from .._data.rows import Rows
 from .._estimators.learner import EstimatorLearner, Fold, Learner, Trial
 from .._estimators.meta.models import hardened
+from .._losses import REGRESSION_LOSSES
 from .._model.members import OwnModel
 from .features import encoded
 from .task import Task, TaskLearner
@@ -38,17 +39,24 @@ class OwnLearner(TaskLearner):
 
 
 def own_learners(task: Task, given: Any, trainings: Sequence[str]) -> list[TaskLearner]:
-    """A `Learner` or an estimator, in each of the ``trainings`` that it can take."""
+    """A `Learner` or an estimator, in each of the ``trainings`` that suits it and the groups."""
     if isinstance(given, Learner):
         return [OwnLearner(given.name, task, given, each) for each in trainings if each != "robust"]
     name, data = type(given).__name__, task.data
-    if hasattr(given, "shift") or fit_keyword(given, "sample_weight") is None:
+    if (
+        data.groups is None
+        or hasattr(given, "shift")
+        or fit_keyword(given, "sample_weight") is None
+    ):
         trainings = ["plain"]
     learners: list[TaskLearner] = []
     for training in trainings:
         estimator = given
         if training == "robust":
-            loss = {"loss": task.loss} if data.classes is None else {}
-            estimator = hardened(given, data.shift, by=data.by, random_state=task.seed, **loss)
+            estimator = hardened(given, data.shift, by=data.by, random_state=task.seed)
+            if data.classes is None:
+                # A model file stores a built-in loss by its name.
+                built_in = task.loss.name in REGRESSION_LOSSES
+                estimator.set_params(loss=str(task.loss) if built_in else task.loss)
         learners.append(OwnLearner(name, task, EstimatorLearner(estimator), training))
     return learners

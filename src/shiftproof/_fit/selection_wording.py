@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from .._losses import MEASURES
 from .._losses.measure import Given
 from .._model.card import Candidate
-from .._render.document import Document, Section, Table, Verdict
+from .._render.document import Document, Section, TextTable, Verdict
 from .._render.words import Words, joined, quoted
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def _name(candidate: Candidate) -> str:
     return ", ".join(parts) if named else f"plain {candidate.learner}"
 
 
-def _leaderboard(selection: Selection, words: Words) -> Table:
+def _leaderboard(selection: Selection, words: Words) -> TextTable:
     header = ["Model", words.column, "Worst case", "Weight"]
     note = f"The bars show the {words.noun}. A plain model takes the rows as they come."
     if any(each.offsets for each in selection.candidates):
@@ -75,7 +75,7 @@ def _leaderboard(selection: Selection, words: Words) -> Table:
             [name, words.risk(each.ordinary_risk), words.risk(each.worst_case_risk), weight]
         )
     bars = [each.ordinary_risk for each in selection.candidates]
-    return Table(header, rows, text_rows=len(rows), bars=bars, note=note)
+    return TextTable(header, rows, text_rows=len(rows), bars=bars, note=note)
 
 
 def _effect(selection: Selection, words: Words) -> str:

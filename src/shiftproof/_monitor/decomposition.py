@@ -14,23 +14,21 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtri
 
-from .._audit.intervals import Interval
+from .._audit.intervals import Interval, critical_value
 from .._audit.jsonable import jsonable
 from .._audit.slices import Slice, find_slices, split_rows
 from .._losses.measure import Given, Measure
 from .._render.document import Document
 from .._render.presentable import Presentable
 from .._typing import Floats, Mask
-from .._validation import check_number, check_vector
-from .cross_fitting import cross_fitted
-from .density_ratio import LEAST_OVERLAP, MOST_ROWS, alike_frames, for_trees
+from .._validation import check_confidence, check_vector
+from .density_ratio import LEAST_OVERLAP, MOST_ROWS, alike_frames, cross_fitted, for_trees
 from .wording.risk_change import risk_change_document
 
 
 @dataclass(frozen=True)
-class Region:
+class MovedRegion:
     """Rows that meet a ``rule``, with their share of each table and their risk in it."""
 
     rule: str
@@ -69,12 +67,12 @@ class RiskChange(Presentable):
     change: float
     change_interval: Interval
     overlap: float
-    grown_regions: tuple[Region, ...]
+    grown_regions: tuple[MovedRegion, ...]
     inputs: float | None = None
     inputs_interval: Interval | None = None
     relation: float | None = None
     relation_interval: Interval | None = None
-    changed_regions: tuple[Region, ...] = ()
+    changed_regions: tuple[MovedRegion, ...] = ()
     confidence: float = 0.95
     measure: Measure = field(default_factory=Given)
 
@@ -118,8 +116,7 @@ def explain_change(
     >>> round(found.relation, 1), round(abs(found.inputs), 1)
     (0.5, 0.0)
     """
-    level = check_number(confidence, "confidence", high=1.0, exclusive=True)
-    z = float(-ndtri((1 - level) / 2))
+    z = critical_value(check_confidence(confidence))
     before, after = alike_frames(old, new)
     old_losses = check_vector(old_losses, "old_losses", size=len(before))
     new_losses = check_vector(new_losses, "new_losses", size=len(after))
@@ -138,7 +135,7 @@ def explain_change(
     change = float(new_losses.mean() - old_losses.mean())
     change_error = np.sqrt(old_losses.var() / len(before) + new_losses.var() / len(after))
 
-    def regions(slices: list[Slice]) -> tuple[Region, ...]:
+    def regions(slices: list[Slice]) -> tuple[MovedRegion, ...]:
         measured = split_rows(weights)[1]
         rows = frame[measured]
         return tuple(_region(each, rows, losses[measured], is_new[measured]) for each in slices)
@@ -175,11 +172,11 @@ def explain_change(
     )
 
 
-def _region(found: Slice, frame: pl.DataFrame, losses: Floats, is_new: Mask) -> Region:
+def _region(found: Slice, frame: pl.DataFrame, losses: Floats, is_new: Mask) -> MovedRegion:
     inside = found.mask(frame)
     old = losses[inside & ~is_new]
     new = losses[inside & is_new]
-    return Region(
+    return MovedRegion(
         found.rule,
         old_share=len(old) / int(np.count_nonzero(~is_new)),
         new_share=len(new) / int(np.count_nonzero(is_new)),

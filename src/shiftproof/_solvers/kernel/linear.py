@@ -16,7 +16,7 @@ from .geometry import Geometry
 from .inputs import embed_rows
 from .losses import AtomLosses, GroupLosses, LinearLosses, unconstrained
 from .sets import KernelSet
-from .solve import Options, Task, solve
+from .solve import KernelTask, Options, solve
 
 # The Newton system is dense in the parameters.
 _MAX_PARAMETERS = 5000
@@ -55,13 +55,14 @@ def solve_kernel(shift: KernelSet, data: Sample, loss: Loss, settings: Settings)
     ridge[:, :-1] = settings.penalty.ridge
     rng = as_generator(settings.random_state)
     decision = unconstrained(losses, start.ravel(), ridge.ravel())
-    task = Task(decision, Geometry(atoms, rng), space, losses_at)
+    task = KernelTask(decision, Geometry(atoms, rng), space, losses_at)
     solution = solve(shift, task, Options(settings.tol / 10, settings.max_iter), rng)
 
     saddle = solution.saddle
     case = solution.case
     theta = saddle.theta.reshape(start.shape)
-    theta = theta - (loss.n_scores > 1) * theta.mean(axis=0)  # a common score changes nothing
+    if loss.n_scores > 1:  # a common score changes nothing
+        theta = theta - theta.mean(axis=0)
     return LinearFit(
         coef=theta[:, :-1],
         intercept=settings.fit_intercept * (theta[:, -1] - theta[:, :-1] @ centre),

@@ -18,7 +18,7 @@ from .duality import certify
 from .multipliers import MultiplierProblem
 from .objective import Baseline, Objective
 from .prepare import partition, prepare
-from .problems import GroupProblem, LinearProblem, Outcome, SmoothedProblem
+from .problems import ExactObjective, GroupProblem, LinearProblem, SmoothedProblem
 from .results import LinearFit, Settings
 from .rows import Part
 from .subsample import subsample
@@ -99,8 +99,9 @@ def _descend(
         rough = replace(settings, tol=3 * sample.size / sample.n_rows, max_iter=30)
         coarse, first = _descend(sample, rough, None, None)
         assert coarse.last is not None
-        # The subsample's next step is already known, so taking it costs nothing.
-        start = first.point.x + first.converged * coarse.last.direction
+        start = first.point.x
+        if first.converged:  # the subsample's next step is known, so taking it costs nothing
+            start = start + coarse.last.direction
         if sample.n_groups and isinstance(coarse, GroupProblem):
             mix = coarse.mix
     start = baseline.x if start is None else start
@@ -140,7 +141,7 @@ def _next_temperature(
     return first.temperature * min(max(enough, coldest), 1), point
 
 
-def _prefer_constant(problem: LinearProblem[Any], descent: Descent[Any]) -> Outcome:
+def _prefer_constant(problem: LinearProblem[Any], descent: Descent[Any]) -> ExactObjective:
     """The descent's outcome, or a model that ignores the features if that is close and no worse.
 
     Such a model lies at a kink of the objective, which smoothing only comes near.
