@@ -63,8 +63,8 @@ def test_risks_are_pooled_over_the_given_folds():
 def test_a_plain_model_wins_when_robustness_buys_nothing():
     X = np.repeat([[-1.0], [1.0]], [150, 50], axis=0)
     selection = sp.select_model(X, X[:, 0] > 0, classification=True, learner="linear")
-    assert selection.best.name == selection.plain.name
-    assert "Chose plain linear. Effect No other" in " ".join(str(selection).split())
+    assert (selection.best.learner, selection.best.training) == ("linear", "plain")
+    assert "Effect No other" in " ".join(str(selection).split())
 
 
 def test_encoders_never_learn_from_the_rows_that_they_are_judged_on():

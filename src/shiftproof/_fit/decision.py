@@ -19,6 +19,10 @@ def tune_decision(task: Task, plain: Decision, probabilities: Floats) -> tuple[D
     """
     data, rows = task.data, task.plan.rows[task.plan.judged]
     shift = data.reweighting("Tuning offsets")
+    if task.plan.folds.scheme != "rows":
+        # The final model learns the class mix of all rows, so the offsets must suit that.
+        probabilities = probabilities * task.class_mix_ratios[task.plan.judged]
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
     scores = plain.scores(probabilities)
 
     def adversary(some: Indices) -> HeldOutAdversary:

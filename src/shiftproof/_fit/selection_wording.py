@@ -81,7 +81,7 @@ def _leaderboard(selection: Selection, words: Words) -> TextTable:
 def _effect(selection: Selection, words: Words) -> str:
     best = selection.best
     plain = selection.plain
-    if best.name == plain.name:
+    if best.training == "plain" and best.worst_case_risk == plain.worst_case_risk:
         return "No other model had a lower worst case."
 
     def change(before: float, after: float) -> str:

@@ -17,7 +17,7 @@ from .._estimators.training_data import TrainingData
 from .._losses.base import Loss
 from .._losses.measure import Measure
 from .._model.members import AdditiveModel
-from .._typing import Floats
+from .._typing import Floats, Indices
 from .features import EncodedRows, Encoder
 
 # Of a time limit, this share goes to validation. The rest is for blending, refitting and judging.
@@ -91,6 +91,19 @@ class Task:
         if self.plan.in_time:
             weights = weights * _LAST_FOLD ** (self.plan.fold / max(self.plan.fold.max(), 1))
         return np.asarray(weights / weights.sum())
+
+    @cached_property
+    def class_mix_ratios(self) -> Floats:
+        """For each held-out prediction, each class's share of all rows over that in its fold."""
+        data = self.data
+
+        def shares(rows: Indices) -> Floats:
+            # Half a row keeps a class that a fold lacks finite.
+            sizes = np.bincount(data.target[rows], data.weights[rows], data.target.max() + 1) + 0.5
+            return np.asarray(sizes / sizes.sum())
+
+        by_fold = np.array([shares(train) for train, _ in self.plan.folds.splits])
+        return np.asarray(shares(self.rows.index) / by_fold)[self.plan.fold]
 
     def losses(self, predictions: Floats) -> Floats:
         """The proper loss of each held-out prediction."""

@@ -36,6 +36,8 @@ from .setup import Setup
 
 # A calibration's prior is worth so many rows.
 _CALIBRATION_PRIOR = 20.0
+# A fold is like all rows if each class's share is within this fraction of theirs.
+_LIKE_MIX = 0.2
 
 Refitter = Callable[[Sequence[Tried]], Sequence[Member]]
 
@@ -145,12 +147,12 @@ class _Training:
         task, robust = self.task, self.setup.trains_robustly
         one = self.portfolio.wants_one_model
         blends = each_alone(tried) if one else combine(task, tried, against_shift=robust)
-        last_first = blends[::-1]  # a tie keeps the robust one
         if robust:
-            finished = [self._finish(each, tried) for each in last_first]
+            finished = [self._finish(each, tried) for each in blends]
             best = min(finished, key=lambda each: self.judge.risks(each.losses).worst_case_risk)
         else:
-            lowest = min(last_first, key=lambda each: task.risk(each.predictions))
+            # A tie keeps the weights for the worst environment.
+            lowest = min(reversed(blends), key=lambda each: task.risk(each.predictions))
             best = self._finish(lowest, tried)
         return best, [] if one else [each for each in blends if each is not best.combination]
 
@@ -166,11 +168,16 @@ class _Training:
     def _calibration(self, predictions: Floats, *, tilted: bool) -> Calibration | None:
         """The calibration of a classifier's probabilities, if they should have one.
 
-        Held-out environments would teach their own class mix, so only shuffled rows calibrate.
+        Held-out environments would teach their own class mix, so only folds that are alike calibrate.
         A blend that robust training has ``tilted`` is always calibrated.
         """
         task = self.task
-        if task.data.classes is None or not (task.plan.environments is None or tilted):
+        if task.data.classes is None:
+            return None
+        alike = task.plan.folds.scheme == "rows" or (
+            task.plan.environments is None and np.allclose(task.class_mix_ratios, 1, rtol=_LIKE_MIX)
+        )
+        if not (alike or tilted):
             return None
         logits, y = LINKS["logit"].scores(predictions), task.data.target[task.plan.rows]
         prior = 1.0 if tilted else _CALIBRATION_PRIOR
