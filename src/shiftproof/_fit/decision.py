@@ -10,12 +10,17 @@ from .task import Task
 
 # In logits. The worst case is flat near its minimum, where finer detail only follows the seed.
 _LEAST_BANDWIDTH = 0.18
+# Offsets that are off by this share must not make the worst case so many times that of none.
+_SHAKE, _CLEARLY_WORSE = 0.1, 1.25
 
 
-def tune_decision(task: Task, plain: Decision, probabilities: Floats) -> tuple[Decision, Indices]:
+def tune_decision(
+    task: Task, plain: Decision, probabilities: Floats
+) -> tuple[Decision, Indices] | None:
     """The decision with the lowest worst case on the judged rows, and its decisions there.
 
     Each of those comes from offsets that were tuned on other rows, so they are not optimistic.
+    There is none if the scores are so flat that a refit could tip all rows over the threshold.
     """
     data, rows = task.data, task.plan.rows[task.plan.judged]
     shift = data.reweighting("Tuning offsets")
@@ -33,5 +38,14 @@ def tune_decision(task: Task, plain: Decision, probabilities: Floats) -> tuple[D
     # One threshold on calibrated probabilities is sure enough that shrinking it only adds bias.
     smoothing = Smoothing(plain.costs, _LEAST_BANDWIDTH, shrinks=len(scores) > 2)
     offsets = tune_offsets(scores, target, on_all_rows, smoothing)
+
+    def worst_case(offsets: Floats) -> float:
+        decided = (scores + offsets[:, None]).argmax(axis=0)
+        costs = decided != target if plain.costs is None else plain.costs[target, decided]
+        return on_all_rows.assess(costs.astype(np.float64)).risk
+
+    shaken = max(worst_case(offsets * (1 + change)) for change in (-_SHAKE, 0, _SHAKE))
+    if shaken > _CLEARLY_WORSE * worst_case(0 * offsets):
+        return None
     row_offsets = cross_fitted_offsets(scores, target, adversary, offsets, smoothing)
     return Decision(plain.costs, offsets), (scores + row_offsets).argmax(axis=0)

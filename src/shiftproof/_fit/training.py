@@ -168,7 +168,7 @@ class _Training:
     def _calibration(self, predictions: Floats, *, tilted: bool) -> Calibration | None:
         """The calibration of a classifier's probabilities, if they should have one.
 
-        Held-out environments would teach their own class mix, so only folds that are alike calibrate.
+        Held-out environments would teach their own class mix, so only like folds calibrate.
         A blend that robust training has ``tilted`` is always calibrated.
         """
         task = self.task
@@ -193,7 +193,10 @@ class _Training:
         if shift.is_plain or not shift.reweights or task.data.groups is None:
             return plain, untuned
         judged = task.plan.judged
-        tuned, cross_fitted = tune_decision(task, plain, predictions[judged])
+        if (found := tune_decision(task, plain, predictions[judged])) is None:
+            self.notes.append("The scores are too flat to move a threshold safely, so none was.")
+            return plain, untuned
+        tuned, cross_fitted = found
         decisions = tuned.decide(predictions)
         decisions[judged] = cross_fitted
         if self.setup.follows_history and self._cost(decisions) > self._cost(untuned):
