@@ -63,7 +63,6 @@ nav:
       - reference/files.md
       - reference/glossary.md
       - reference/sources.md
-      - reference/architecture.md
   - Mathematics:
       - mathematics/divergences.md
       - mathematics/intervals.md
@@ -88,3 +87,4 @@ nav:
       - benchmarks/sets.md
       - benchmarks/pytorch.md
       - benchmarks/files.md
+  - For developers: reference/architecture.md

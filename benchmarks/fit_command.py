@@ -1,12 +1,10 @@
 """Whether `fit`'s figures describe the model that it saved, and how long the command takes.
 
-Usage: python benchmarks/fit_command.py DATA_FOLDER [figures|noise|wait] [--earlier SOURCE_FOLDER]
-The folder holds paper/ and tables/. Time the wait on an idle machine. With the src/ of an earlier
-version, that is timed too.
+Usage: python benchmarks/fit_command.py DATA_FOLDER [figures|noise|wait]
+The folder holds paper/ and tables/. Time the wait on an idle machine.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -73,23 +71,17 @@ def wait(options):
     for name in ("cod-rna", "mnist"):
         table = pl.read_parquet(options.folder / "paper" / f"{name}.parquet")
         tables[name] = (table.sample(50_000, seed=0), "label", [])
-    here = Path(sp.__file__).parents[1]
-    runs = {"Seconds": (here, []), "With `--time-limit 10`": (here, ["--time-limit", "10"])}
-    if options.earlier is not None:
-        runs["Version 0.1"] = options.earlier.resolve(), []
+    runs = {"Seconds": [], "With `--time-limit 10`": ["--time-limit", "10"]}
     rows = []
     for name, (table, target, flags) in tables.items():
         rows.append([name, f"{table.height:,}", table.width - 1, table[target].n_unique()])
         with tempfile.TemporaryDirectory() as scratch:
             table.write_csv(Path(scratch, "table.csv"))
             fit = ["fit", "table.csv", "--target", target, *flags, "-o", "table.model"]
-            for source, more in runs.values():
+            for more in runs.values():
                 command = [sys.executable, "-m", "shiftproof", *fit, *more]
-                environment = os.environ | {"PYTHONPATH": str(source)}
                 start = time.perf_counter()
-                subprocess.run(
-                    command, cwd=scratch, env=environment, check=True, capture_output=True
-                )
+                subprocess.run(command, cwd=scratch, check=True, capture_output=True)
                 rows[-1].append(f"{time.perf_counter() - start:.1f}")
     header = ["Table", "Rows", "Other columns", "Classes", *runs]
     publish("fit-time", header, rows, note="One run of the whole command, on all cores.")
@@ -100,7 +92,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("part", nargs="?", choices=parts)
-    parser.add_argument("--earlier", type=Path)
     arguments = parser.parse_args()
     for part in [arguments.part] if arguments.part else parts:
         parts[part](arguments)

@@ -1,16 +1,11 @@
 """`fit` against its peers on data that really changed, with an ablation and its forecasts.
 
-Usage: OMP_NUM_THREADS=1 python benchmarks/real_shift.py DATA_FOLDER [--earlier SOURCE_FOLDER]
-The data folder holds real-shift/. It needs catboost and flaml. With the src/ of an earlier
-version, the CPU time of both commands is compared too. A stopped run resumes.
+Usage: OMP_NUM_THREADS=1 python benchmarks/real_shift.py DATA_FOLDER
+The data folder holds real-shift/. It needs catboost and flaml. A stopped run resumes.
 """
 
 import argparse
 import os
-import resource
-import subprocess
-import sys
-import tempfile
 import time
 from functools import partial
 from pathlib import Path
@@ -167,20 +162,7 @@ def ablation(task):
     return {name: judged(task, predictions)["risk"] for name, predictions in variants.items()}
 
 
-def command_seconds(task, source):
-    """The CPU seconds of the whole command, from the source in that folder."""
-    flags = [word for name, value in task.flags.items() for word in (f"--{name}", value)]
-    fit = ["fit", "t.parquet", "--target", "target", "--task", task.kind, *flags, "-o", "m"]
-    with tempfile.TemporaryDirectory() as scratch:
-        task.train.write_parquet(Path(scratch, "t.parquet"))
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        environment = os.environ | {"PYTHONPATH": str(source.resolve())}
-        command = [sys.executable, "-m", "shiftproof", *fit]
-        subprocess.run(command, cwd=scratch, env=environment, check=True, capture_output=True)
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-
-
-def run(task, earlier):
+def run(task):
     def kept(name, compute, *arguments):
         return remembered("real-shift", f"{task.name}-{name}", partial(compute, task, *arguments))
 
@@ -193,9 +175,6 @@ def run(task, earlier):
         "FLAML": kept("flaml", flaml, max(own["seconds"], LEAST_FLAML_SECONDS)),
         "ablation": kept("ablation", ablation),
     }
-    if earlier is not None:
-        sources = {"now": Path(sp.__file__).parents[1], "earlier": earlier}
-        results["commands"] = [kept(name, command_seconds, path) for name, path in sources.items()]
     return results
 
 
@@ -221,9 +200,6 @@ def publish_risks(results):
         "Brier score or squared error in deployment, over that of default LightGBM, whose mean "
         f"error rate on the {len(classifiers)} classifications is {errors['LightGBM']:.1%}."
     )
-    if all("commands" in each for each in results.values()):
-        now, earlier = np.sum([each["commands"] for each in results.values()], axis=0)
-        note += f" The commands took {now:.0f} CPU seconds, and version 0.1's took {earlier:.0f}."
     publish("real-shift", ["Task", "`fit`", *PEERS, "CPU seconds of `fit`"], rows, note=note)
 
 
@@ -264,9 +240,8 @@ def publish_forecasts(results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--earlier", type=Path)
     options = parser.parse_args()
-    results = {task.name: run(task, options.earlier) for task in tasks(options.folder)}
+    results = {task.name: run(task) for task in tasks(options.folder)}
     publish_risks(results)
     publish_ablation(results)
     publish_forecasts(results)

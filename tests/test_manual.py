@@ -73,6 +73,15 @@ def test_the_scripts_and_make_targets_that_the_manual_names_exist():
     assert set(re.findall(r"(?:\$ |`|sh\n)make ([\w./]+)", text)) <= set(targets)
 
 
+def test_the_user_docs_name_nothing_private():
+    others = ("benchmarks", "mathematics", "architecture.md")
+    pages = [page for page in PAGES if not set(page.relative_to(ROOT).parts) & set(others)]
+    private = re.compile(r"\b(?:shiftproof|sp)(?:\.\w+)*(?:\.| import )_[a-z]\w*")
+    found = {page.name: private.findall(page.read_text(encoding="utf-8")) for page in PAGES}
+    assert found["architecture.md"]
+    assert [name for page in pages for name in private.findall(page.read_text("utf-8"))] == []
+
+
 def test_the_navigation_lists_every_page_once():
     navigation = (ROOT / "mkdocs.yml").read_text(encoding="utf-8").split("\nnav:")[1]
     listed = [ROOT / "docs" / name for name in re.findall(r"\S+\.md", navigation)]

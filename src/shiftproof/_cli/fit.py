@@ -36,7 +36,7 @@ from .terminal import note, show
     "--learner",
     type=click.Choice(["auto", "linear", "boosting"]),
     default="auto",
-    help="Save one linear model, or one booster. Default: a blend of several learners.",
+    help="Save one linear model, or only trees. Default: a blend of all learners.",
 )
 @click.option(
     "--alpha",
