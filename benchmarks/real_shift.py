@@ -167,7 +167,7 @@ def run(task):
         return remembered("real-shift", f"{task.name}-{name}", partial(compute, task, *arguments))
 
     own = kept("fit", ours)
-    results = {
+    return {
         "fit": own,
         "LightGBM": kept("lightgbm", lightgbm),
         "LightGBM stopped early": kept("stopped", stopped_early),
@@ -175,7 +175,6 @@ def run(task):
         "FLAML": kept("flaml", flaml, max(own["seconds"], LEAST_FLAML_SECONDS)),
         "ablation": kept("ablation", ablation),
     }
-    return results
 
 
 def publish_risks(results):

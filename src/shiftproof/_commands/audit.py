@@ -40,6 +40,7 @@ from .audit_inputs import (
     JudgedRows,
     features_of,
     judged_columns,
+    on_own_terms,
     other_predictions,
     read_rows,
     units_of,
@@ -107,7 +108,8 @@ def audit_table(
     by, shift, confidence
         As in `audit`.
     loss : str, optional
-        As in `audit`. By default the error rate for classes, and else squared error.
+        As in `audit`. By default that of the model, with its costs. Without one it is the error
+        rate for classes, and else squared error.
     task : {"classification", "regression"}, optional
         By default it is inferred from the model, the loss or the target.
     cost : dict, str or list of str
@@ -115,7 +117,7 @@ def audit_table(
     positive : optional
         The class of recall and precision.
     weight : str, optional
-        A column of row weights.
+        A column of row weights. By default the model's, if the table has it. So is ``unit``.
     exposure : str, optional
         The column of exposure, as in `audit`. By default that of the model or the reference.
     unit : str, optional
@@ -183,6 +185,8 @@ def audit_table(
         check_outputs([sequential, report], paths_of(data, model, reference))
     if not monitor and reference is not None:
         raise InputError(f"{option('reference')} cannot go with {option('monitor', False)}.")
+    if reference is None:
+        request = on_own_terms(request)
     if scheduler is None:
         result = _audit_in_memory(request, reference, sequential, monitor=monitor)
     else:
@@ -246,7 +250,7 @@ def _audit_in_memory(
     if earlier is not None:
         reference, saved_columns = read_reference(earlier)
         request = _inherit(request, reference, saved_columns)
-    rows = read_rows(request, reference)
+    request, rows = read_rows(request, reference)
     _check_groups(request.terms.by, rows.data.roles.groups, saved_columns.get("groups"))
     report, history = _judge(request, rows, reference)
     by_period = history is not None

@@ -43,6 +43,9 @@ def audit_on_cluster(request: AuditRequest, *, has_reference: bool, monitor: boo
         task=subject.task,
         classes=subject.classes,
     )
+    if subject.model is not None and request.roles.weight is None:
+        weight = subject.model.own_column("weight", list(table.reader.schema.names))
+        request = replace(request, roles=replace(request.roles, weight=weight))
     check_by(request.terms.by, has_groups=bool(table.groups))
     classes = subject.classes or table.classes or []
     # All pieces must agree on the classes, which one alone may lack.

@@ -16,8 +16,8 @@ from .._data.labels import is_continuous
 from .._data.roles import Roles
 from .._errors import InputError
 from .._losses import as_measure
-from .._losses.measure import Measure
-from .._monitor.reference import Reference
+from .._losses.measure import Measure, ZeroOne
+from .._monitor.reference import Reference, own_reference
 from .._shifts.text import as_shift
 from .._spelling import option
 from .._tables.cells import TRUTH, recognise
@@ -27,6 +27,7 @@ from .._tables.names import find_column, match_columns
 from .._tables.options import ReadOptions, Schema
 from .._text import listing
 from .._typing import Floats, Labels
+from .._wrappers import inherited
 from .inputs import Data, complete, numbers_in, read
 from .table_model import TableModel, as_table_model
 
@@ -94,12 +95,43 @@ class JudgedRows:
         return self.predicted
 
 
-def read_rows(request: AuditRequest, reference: Reference | None) -> JudgedRows:
-    """Read the table, and predict or take the named columns."""
+def on_own_terms(request: AuditRequest) -> AuditRequest:
+    """The request with its model loaded, and with the model's loss and costs unless it has any."""
+    if request.model is None:
+        return request
+    estimator = as_table_model(request.model).estimator
+    request = replace(request, model=estimator)
+    if (reference := own_reference(estimator)) is None or request.loss or request.terms.cost:
+        return request
+    loss = ZeroOne() if reference.costs else reference.measure
+    pos_label = request.terms.pos_label
+    if pos_label is None:
+        pos_label = inherited(estimator, "card_").terms.pos_label
+    terms = replace(request.terms, loss=loss, cost=reference.costs, pos_label=pos_label)
+    return replace(request, terms=terms)
+
+
+def with_own_columns(
+    request: AuditRequest, model: TableModel | None, columns: Sequence[str]
+) -> AuditRequest:
+    """The request with the weight and the unit of the model, unless it names others."""
+    if model is None:
+        return request
+    weight = request.roles.weight or model.own_column("weight", columns)
+    unit = request.roles.unit or model.own_column("unit", columns)
+    return replace(request, roles=replace(request.roles, weight=weight, unit=unit))
+
+
+def read_rows(
+    request: AuditRequest, reference: Reference | None
+) -> tuple[AuditRequest, JudgedRows]:
+    """Read the table, and predict or take the named columns. The request gains the model's."""
     classes = reference.classes if reference else None
     subject = find_subject(request, classes)
     table = read(request.data, request.reading, like=subject.like, needed=_needed(request, subject))
     request = replace(request, reading=replace(request.reading, match_case=table.schema.match_case))
+    if reference is None:
+        request = with_own_columns(request, subject.model, table.frame.columns)
     data = make_grouped_dataset(
         table,
         subject.columns,
@@ -108,7 +140,8 @@ def read_rows(request: AuditRequest, reference: Reference | None) -> JudgedRows:
         classes=subject.classes,
         match_case=request.reading.match_case,
     )
-    return predictions_of(request, subject.model, table.frame[data.rows], data, subject.classes)
+    frame = table.frame[data.rows]
+    return request, predictions_of(request, subject.model, frame, data, subject.classes)
 
 
 def _needed(request: AuditRequest, subject: Subject) -> list[str] | None:
@@ -120,7 +153,7 @@ def _needed(request: AuditRequest, subject: Subject) -> list[str] | None:
         columns.target,
         columns.time,
         request.prediction,
-        request.roles.weight,
+        request.roles.weight or (subject.model and subject.model.roles.weight),
         request.against,
         exposure_column(request, subject.model),
     ]

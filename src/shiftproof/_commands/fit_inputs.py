@@ -28,6 +28,7 @@ from .._tables.tables import Table
 from .._text import listing
 from .._typing import Labels
 from .._validation import check_weights
+from .group_check import refuse_costly_groups
 from .inputs import Data, numbers_in, read
 from .shared import check_by, period_unit
 
@@ -105,6 +106,8 @@ def check_training(request: FitRequest, table: Table, data: Dataset, rows: Rows)
     test = None if request.test is None else _read_test(request, table, data, encoder)
     doubts += _dependence(request, table, data, rows, test)
     _check_size(rows.y, data.classification)
+    if rows.sample_group is not None and request.scheme != "group":
+        refuse_costly_groups(rows, data.roles, classification=data.classification)
     classes = sorted(set(data.target.tolist())) if data.classification else None
     training = Training(rows, len(rows), classes, data.schema, doubts, test)
     return training if request.adapt_to is None else _adapted(training, request, encoder)

@@ -11,6 +11,7 @@ from .._model.blend import mix
 from .._shifts.base import Reweighting
 from .._shifts.reweighting.power import KL
 from .._typing import Floats
+from .constant import ConstantLearner
 from .schedule import Tried
 from .task import Task
 from .weights import blend_risks, blend_weights
@@ -41,7 +42,8 @@ def combine(task: Task, tried: Sequence[Tried], *, against_shift: bool) -> list[
     usual = np.array([each.learner.usual for each in tried])
     extrapolates = np.array([each.learner.extrapolates for each in tried])
     beats_usual = alone <= alone[usual].min(initial=np.inf)
-    eligible = np.flatnonzero(~extrapolates | beats_usual)
+    is_constant = np.array([isinstance(each.learner, ConstantLearner) for each in tried])
+    eligible = np.flatnonzero(~is_constant & (~extrapolates | beats_usual))
     members = [tried[i].predictions for i in eligible.tolist()]
     blends = _combine(task, members, usual[eligible], against_shift)
     to_all_learners = np.eye(len(tried))[eligible]

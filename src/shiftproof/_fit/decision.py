@@ -41,8 +41,7 @@ def tune_decision(
 
     def worst_case(offsets: Floats) -> float:
         decided = (scores + offsets[:, None]).argmax(axis=0)
-        costs = decided != target if plain.costs is None else plain.costs[target, decided]
-        return on_all_rows.assess(costs.astype(np.float64)).risk
+        return on_all_rows.assess(plain.row_costs(decided, target)).risk
 
     shaken = max(worst_case(offsets * (1 + change)) for change in (-_SHAKE, 0, _SHAKE))
     if shaken > _CLEARLY_WORSE * worst_case(0 * offsets):

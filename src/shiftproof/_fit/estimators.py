@@ -142,12 +142,11 @@ class RobustAuto(ModelEstimator):
     def for_refit(self) -> Self:
         """An unfitted copy for rows without environments.
 
-        It keeps this model's shift, unless history sized that and no offsets were tuned for it.
+        It keeps guarding against a shift that history sized, if this model does.
         """
-        follows_history = self.shift == "auto" and self.forecast_ is not None
         decision = self.model_.decision
         guarded = decision is not None and decision.offsets.any()
-        shift = self.shift_ if guarded or not follows_history else "kl:0"
+        shift = self.shift_ if guarded else self.shift
         fresh: Self = clone(self).set_params(shift=shift, by="auto", cv=None)
         return fresh
 
@@ -259,9 +258,9 @@ class RobustAutoClassifier(ModelClassifier, RobustAuto):
     Parameters
     ----------
     shift : Shift or str, default="auto"
-        What may change. With ``time`` or ``groups``, "auto" takes the radius from how far the mix
-        moved between them, and guards the decision only if that paid there. Without them it is
-        ``kl:0.5``. A shift that you name is always guarded against.
+        What may change. A shift that you name is guarded against. "auto" only sizes the worst case
+        that is reported: by how far the mix moved between periods or domains, and else as
+        ``kl:0.5``. It guards the decision only if that clearly paid in held-out environments.
     by : {"auto", "class", "group", "group_and_class", "sample"}, default="auto"
         Which rows shift together, as for `RobustClassifier`.
     loss : {"auto", "zero_one", "brier", "log_loss"}, default="auto"
@@ -353,8 +352,8 @@ class RobustAutoRegressor(ModelRegressor, RobustAuto):
     """A blend of learners that is validated on whole periods or domains, and takes raw tables.
 
     It shares the options and attributes of `RobustAutoClassifier` that do not concern classes.
-    A regression's prediction is its decision. So under a shift that you name, or without ``time``
-    and ``groups``, robust learners compete too, and the blend's worst case decides.
+    A regression's prediction is its decision. By default it is the mean, or whatever ``loss``
+    asks for. Under a shift that you name, robust learners compete too, and the worst case decides.
 
     Parameters
     ----------

@@ -19,6 +19,7 @@ class HeldOut:
     """Raw rows ``X`` and their ``target``: floats, or codes into the classes.
 
     ``measure`` is the proper loss of ``predictions``. ``environment`` names each row's, if any.
+    ``naive`` has the held-out predictions of rules that need no model, by their names.
     """
 
     X: Any
@@ -30,6 +31,8 @@ class HeldOut:
     measure: Measure
     fold: Indices
     blends: tuple[Blend, ...]
+    time: Labels | None
+    naive: dict[str, Floats]
 
     @classmethod
     def of(cls, task: Task, outcome: Outcome) -> Self:
@@ -48,6 +51,10 @@ class HeldOut:
             task.measure,
             plan.fold[plan.judged],
             outcome.fold_blends,
+            task.data.given.instants.labels[task.data.given.instants.codes[task.data.kept[rows]]]
+            if plan.in_time
+            else None,
+            {name: each[plan.judged] for name, each in outcome.naive.items()},
         )
 
     def predict(self, X: Any, rows: Indices) -> Floats:

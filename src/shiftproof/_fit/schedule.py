@@ -14,6 +14,7 @@ from .._estimators.learner import Result, search
 from .._model.members import Member
 from .._progress import track
 from .._typing import Floats
+from .constant import ConstantLearner
 from .own import OwnLearner
 from .portfolio import Portfolio
 from .task import Task, TaskLearner
@@ -49,12 +50,13 @@ class Scheduler:
     at_once: int
 
     def validate(self) -> tuple[list[Tried], list[str]]:
-        """Try both stages. Also name the learners for which no time was left."""
+        """Try both stages, and last a constant. Also name the learners for which no time was left."""
         task, folds = self.task, self.task.folds
         first = self.portfolio.first_stage()
+        constant = ConstantLearner("constant", task)
 
         def attempt(learner: TaskLearner) -> Tried | str:
-            if task.clock.validation_is_over and learner is not first[0]:
+            if task.clock.validation_is_over and learner not in (first[0], constant):
                 return learner.title
             start = time.monotonic()
             found = search(learner, folds, lambda trial: (task.risk(task.predictions(trial)),))
@@ -64,6 +66,7 @@ class Scheduler:
         outcomes = self._run(attempt, first, "Validating learners")
         results = [each for each in outcomes if isinstance(each, Tried)]
         outcomes += self._run(attempt, self.portfolio.second_stage(results), "Validating more")
+        outcomes.append(attempt(constant))
         tried = [each for each in outcomes if isinstance(each, Tried)]
         return tried, [each for each in outcomes if isinstance(each, str)]
 

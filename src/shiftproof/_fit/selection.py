@@ -53,8 +53,14 @@ class Selection(Presentable):
     def plain(self) -> Candidate:
         """The plain learner that has the lowest ordinary risk."""
         single = [each for each in self.candidates if each.weight is not None]
+        single = [each for each in single if each.learner != "constant"]
         plain = [each for each in single if each.training == "plain"]
         return min(plain or single, key=lambda each: each.ordinary_risk)
+
+    @property
+    def guarded(self) -> Candidate | None:
+        """If no shift was named, ``best`` with its thresholds or level tuned for the worst case."""
+        return next((each for each in self.candidates if each.training == "guarded"), None)
 
     def worse_groups(self) -> list[tuple[Any, float, float]]:
         """The groups whose risk is higher under ``best`` than ``plain``, largest rise first.
@@ -83,6 +89,7 @@ class Selection(Presentable):
             "held_out_rows": self.held_out_rows,
             "best": self.best.name,
             "plain": self.plain.name,
+            "guarded": self.guarded and self.guarded.name,
             "groups": None if self.groups is None else list(map(label_text, self.groups.tolist())),
             "candidates": [each.to_dict() for each in self.candidates],
             "notes": list(self.notes),

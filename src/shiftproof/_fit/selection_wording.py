@@ -15,7 +15,11 @@ if TYPE_CHECKING:
     from .selection import Selection
 
 _MOST_GROUPS = 5
-_TRAININGS = {"robust": "trained against the worst mix", "reweighted": "with equal group weights"}
+_TRAININGS = {
+    "robust": "trained against the worst mix",
+    "reweighted": "with equal group weights",
+    "guarded": "tuned for the worst mix",
+}
 
 
 def selection_document(selection: Selection) -> Document:
@@ -55,7 +59,7 @@ def _name(candidate: Candidate) -> str:
     parts = [candidate.learner]
     if candidate.training in _TRAININGS:
         parts.append(_TRAININGS[candidate.training])
-    if candidate.offsets:
+    if candidate.offsets and candidate.training != "guarded":
         parts.append("thresholds tuned")
     # The members of a blend have names of their own.
     named = len(parts) > 1 or candidate.weight is not None

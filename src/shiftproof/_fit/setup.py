@@ -49,15 +49,20 @@ class Setup:
     learners: Any
     alpha: float | None
     at_once: int
-    follows_history: bool
+    named_shift: bool
     notes: tuple[str, ...]
     cautions: tuple[str, ...]
+
+    @property
+    def guards(self) -> bool:
+        """Whether the model is to hold up under the shift, which the user must have named."""
+        return self.named_shift and not self.task.data.shift.is_plain
 
     @property
     def trains_robustly(self) -> bool:
         """Whether the shift acts on training. A new mix of classes needs only new thresholds."""
         data = self.task.data
-        guarded = data.shift.reweights and not data.shift.is_plain and not self.follows_history
+        guarded = self.guards and data.shift.reweights
         return guarded and (data.classes is None or "group" in data.by)
 
     @property
@@ -79,17 +84,11 @@ def set_up(model: Any, given: Rows) -> Setup:
     plan = plan_validation(data, model.cv, seed, n_scores=loss.n_scores)
 
     notes = []
-    follows_history = _is_auto(model.shift) and plan.environments is not None
-    if follows_history:
+    if _is_auto(model.shift) and plan.environments is not None:
         shift, reason = shift_from_history(data, plan)
         data = replace(data, shift=shift)
         terms = replace(terms, shift=shift)
         notes.append(reason)
-    elif _is_auto(model.shift):
-        notes.append(
-            "There are no periods or domains to learn from, so the worst case is for the default "
-            "change in the mix."
-        )
     cautions = []
     if data.shift.needs_model:
         cautions.append(
@@ -111,7 +110,7 @@ def set_up(model: Any, given: Rows) -> Setup:
         model.learners,
         None if model.alpha is None else check_number(model.alpha, "alpha"),
         at_once,
-        follows_history,
+        not _is_auto(model.shift),
         tuple(notes),
         tuple(cautions),
     )

@@ -12,11 +12,11 @@ from .setup import Setup
 
 
 def calibrate_coverage(setup: Setup, predictions: Floats) -> Conformal:
-    """Thresholds for a new environment if history set the shift, and else for the named one."""
+    """Thresholds for the named shift, or else for a new environment or for rows like these."""
     task = setup.task
     data, rows = task.data, task.plan.rows
     shift = as_shift(setup.terms.shift)
-    over_shift = shift.reweights and not setup.follows_history
+    over_shift = shift.reweights and setup.named_shift
     groups, environments = task.rows.sample_group, task.plan.environments
     held_out = HeldOutRows(
         predictions=predictions,

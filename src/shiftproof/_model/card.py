@@ -19,8 +19,9 @@ class Candidate:
     ----------
     learner : str
         "blend", a built-in learner such as "linear" or "deep trees", or the name of your own.
-    training : {"robust", "plain", "reweighted"}
-        The groups' weights in training: the adversary's, the observed ones, or equal ones.
+    training : {"robust", "plain", "reweighted", "guarded"}
+        The groups' weights in training: the adversary's, the observed ones, or equal ones. A
+        "guarded" blend is a plain one that was tuned for the worst case afterwards.
     offsets : bool
         Whether decision offsets were tuned for the worst case.
     alpha : float or None

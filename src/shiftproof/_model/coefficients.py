@@ -11,7 +11,7 @@ from .._estimators.linear.signs import feature_names
 from .._typing import Floats
 from .._wrappers import split_pipeline
 from .estimator import ModelEstimator
-from .members import AdditiveModel, LinearTerm
+from .members import AdditiveModel, ConstantModel, LinearTerm
 from .model import Model
 
 
@@ -76,6 +76,8 @@ def _of_blend(model: Model) -> Floats:
     match model.blend.members, model.corrections:
         case (AdditiveModel(terms=(LinearTerm() as term,)) as member,), ():
             values = np.column_stack([member.intercept, term.coef.T])
+        case (ConstantModel(),), ():
+            raise InputError("No linear model beat a constant, so this one has no coefficients.")
         case _:
             raise InputError(
                 "This model is a blend, or has been updated, so it has no coefficients. Fit one "

@@ -73,7 +73,7 @@ class ModelClassifier(PartitionScoreMixin, ClassifierMixin, ModelEstimator):
 
     @by_partition
     def predict(self, X: Any) -> Labels:
-        """The decision: the class of least expected cost, guarded against the shift."""
+        """The decision: the class of least expected cost, guarded against any named shift."""
         X = self._checked(X)
         return self.model_.predict(X)
 

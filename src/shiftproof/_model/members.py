@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
+from .._data.arrays import count_rows
 from .._estimators.encoding import Encoded
 from .._estimators.threshold import class_scores
 from .._losses.links import LINKS
@@ -113,7 +114,17 @@ class OwnModel:
         return np.asarray(softmax(class_scores(self.estimator, X, self.classes).T, axis=1))
 
 
-Member = AdditiveModel | OwnModel
+@dataclass(frozen=True, eq=False)
+class ConstantModel:
+    """One value for all rows, or the same probabilities."""
+
+    prediction: Floats
+
+    def predictions(self, features: Encoded) -> Floats:
+        return np.repeat(np.asarray(self.prediction)[None], count_rows(features.X) or 0, axis=0)
+
+
+Member = AdditiveModel | OwnModel | ConstantModel
 
 
 def own_columns(model: Any, X: Any) -> Any:

@@ -125,12 +125,13 @@ SAVED = {
         "shiftproof._model.members:AdditiveModel", "link intercept terms ceiling slope"
     ),
     "OwnModel": Saved("shiftproof._model.members:OwnModel", "estimator classes"),
+    "ConstantModel": Saved("shiftproof._model.members:ConstantModel", "prediction"),
     "FeatureRange": Saved("shiftproof._model.members:FeatureRange", "low high"),
     "LinearTerm": Saved("shiftproof._model.members:LinearTerm", "limits coef"),
     "KernelTerm": Saved("shiftproof._model.members:KernelTerm", "centres gamma coef"),
     "TreeTerm": Saved("shiftproof._model.members:TreeTerm", "booster rounds"),
     "Calibration": Saved("shiftproof._model.calibration:Calibration", "scale bias"),
-    "Decision": Saved("shiftproof._model.decision:Decision", "costs offsets"),
+    "Decision": Saved("shiftproof._model.decision:Decision", "costs offsets always"),
     "Candidate": Saved(
         "shiftproof._model.card:Candidate",
         "learner training offsets alpha ordinary_risk worst_case_risk group_risks "

@@ -171,6 +171,11 @@ class _Updating:
         decisions = None
         if model.decision is not None:
             decision = _with_smaller_offsets(model.decision, chosen.scores - scores[:, judged])
+            if decision.always is not None:
+                free = replace(decision, always=None)
+                decision = min(
+                    decision, free, key=lambda each: self._cost(each, judged, predictions)
+                )
             model = replace(model, decision=decision)
             decisions = decision.decide(predictions)
         # The earlier forecast and figures do not describe the corrected model.
@@ -186,6 +191,10 @@ class _Updating:
         uncorrected = self._predictions(scores[:, judged])
         new.update_ = self._result(judged, uncorrected, predictions, decisions, chosen, notes)
         return new
+
+    def _cost(self, decision: Decision, judged: Indices, probabilities: Floats) -> float:
+        costs = decision.row_costs(decision.decide(probabilities), self.target[judged])
+        return float(self.weights[judged] @ costs)
 
     def _readable(self, extra: list[str]) -> Any:
         """What a correction may read: the model's columns, and the ``extra`` ones."""
