@@ -242,17 +242,17 @@ def test_a_word_among_numbers_is_kept_and_pointed_out(column, caplog):
 @pytest.mark.parametrize("block", [16, delimited.BLOCK])
 def test_quotes_and_line_breaks_inside_cells(read, monkeypatch, block):
     monkeypatch.setattr(delimited, "BLOCK", block)
-    content = 'n,text\n1,5" pipe\n2,6" pipe\n3,"two\nlines, and a ""quote"""\n4,plain\n'
-    assert read(content)["text"].to_list() == [
-        '5" pipe',
-        '6" pipe',
-        'two\nlines, and a "quote"',
-        "plain",
-    ]
+    content = 'n,text\n3,"two\nlines, and a ""quote"""\n4,plain\n5, "a, b" \n'
+    assert read(content)["text"].to_list() == ['two\nlines, and a "quote"', "plain", "a, b"]
+    inches = 'n,text\n1,5" pipe\n2,6" pipe\n3,7" pipe\n'
+    assert read(inches)["text"].to_list() == ['5" pipe', '6" pipe', '7" pipe']
 
 
-def test_a_short_row_is_pointed_out(read, caplog):
-    assert read(CLEAN.replace("4,2.25", "4")).row(1) == ("Oslo", 4, None)
+@pytest.mark.parametrize("block", [16, delimited.BLOCK])
+@pytest.mark.parametrize("town", ["Köln", '"Köln, NRW"'])
+def test_a_short_row_is_pointed_out(read, caplog, monkeypatch, block, town):
+    monkeypatch.setattr(delimited, "BLOCK", block)
+    assert read(CLEAN.replace("4,2.25", "4").replace("Köln", town)).row(1) == ("Oslo", 4, None)
     assert "line 3" in caplog.text
 
 
@@ -262,6 +262,8 @@ def test_a_short_row_is_pointed_out(read, caplog):
         (b"", "is empty"),
         (HEADER, "no rows of data"),
         (CLEAN + "Oslo,7,1,5\n", "line 6, has 4 cells"),
+        (CLEAN + "Oslo,7,1\n" * 300 + "Oslo,7,1,\n", "line 306, has 4 cells"),
+        ('n,text\n1,5" pipe\n2,6" pipe\n3,"a, b"\n', "line 2, has a stray quote"),
         (CLEAN.replace(",2.25", ',"2.25'), "line 3, opens a quote"),
         (CLEAN.replace("Oslo", '"Oslo'), "line 3, opens a quote"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cannot be unpacked"),

@@ -24,31 +24,8 @@ TRUTH = {
 }
 # Up to this many rows, plain Python is quicker than starting a query in polars.
 FEW_ROWS = 32
-_FEW_VALUES = 16
 _TYPESET = str.maketrans("’–", "'-")
 PADDING = " \t\r\n\0\x1a\xa0\u2009\u202f\u3000\ufeff\u200b"
-
-
-def repeats(column: pl.Series) -> bool:
-    """Whether the first cells suggest that a column has far fewer distinct values than rows."""
-    return column.head(1000).n_unique() < 900
-
-
-def distinct_texts(columns: Iterable[pl.Series]) -> dict[str, pl.Series]:
-    """The distinct values, with any null, of each column of text that `repeats`."""
-    texts = pl.DataFrame([c for c in columns if c.dtype == pl.String and repeats(c)])
-    found = texts.select(_distinct(c).implode() for c in texts)  # one query runs on all cores
-    return {column.name: column[0] for column in found}
-
-
-def _distinct(column: pl.Series) -> pl.Expr:
-    cells = pl.col(column.name)
-    first = column.head(1000).unique()
-    if len(first) > _FEW_VALUES:
-        return cells.unique()
-    # Comparing 64-bit hashes with a short list takes half the time of a hash table of the texts.
-    is_known = cells.hash().is_in(first.hash().implode())
-    return cells.filter(~is_known).append(pl.lit(first)).unique()
 
 
 def as_text(column: pl.Series) -> pl.Series:

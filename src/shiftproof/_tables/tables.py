@@ -21,8 +21,7 @@ from .parse.excel import read_workbook
 from .parse.json_lines import read_json_lines
 from .parse.libsvm import read_libsvm
 from .parse.parquet import Piece, declared_kinds, find_pieces, read_parquet
-from .parse.regular_csv import read_whole
-from .parse.trim import drop_fillers, drop_footer, without_footer
+from .parse.trim import drop_footer, without_footer
 from .unpack import File, opened
 
 FILE_COLUMN = "file"
@@ -253,7 +252,7 @@ def _open(
             case "arff":
                 yield _Opened(arff.read_arff(file), programmatic, arff.declared_kinds(file))
             case _:
-                yield _open_csv(file, options, like, whole=whole)
+                yield _open_csv(file, options, like)
 
 
 def _open_parquet(source: Source, converter: Converter, *, whole: bool) -> _Opened:
@@ -263,22 +262,10 @@ def _open_parquet(source: Source, converter: Converter, *, whole: bool) -> _Open
     return _Opened([frame], converter, declared_kinds(frame))
 
 
-def _open_csv(file: File, options: ReadOptions, like: Schema | None, *, whole: bool) -> _Opened:
+def _open_csv(file: File, options: ReadOptions, like: Schema | None) -> _Opened:
     dialect = find_dialect(file, options, like)
     converter = Converter(file.name, options, like, expects_point=dialect.separator == ",")
-    parsed = None
-    if whole and options.decimal != "," and not options.text:
-        text = [name for name, kind in like.kinds.items() if kind != "number"] if like else []
-        parsed = read_whole(file, dialect, text)
-    blocks: Iterable[pl.DataFrame]
-    if parsed is None:
-        blocks = delimited.read_blocks(file, dialect)
-    else:
-        frame, distinct = parsed
-        converter.saw_distinct(distinct, len(frame))
-        if pl.Float64 in frame.dtypes:
-            converter.saw_decimal_point()
-        blocks = [drop_fillers(frame, dialect.layout.header, file.name, distinct)]
+    blocks = delimited.read_csv(file, dialect)
     return _Opened(without_footer(blocks, file.name, options, like), converter)
 
 

@@ -13,7 +13,7 @@ from ..._data.dates import DATE, doubtful_century, iso_dates, parse_dates
 from ..._errors import InputError
 from ..._spelling import option
 from ..._text import listing
-from ..cells import GAPS, PADDING, TRUTH, TYPED_GAPS, as_text, distinct_texts, repeats
+from ..cells import GAPS, PADDING, TRUTH, TYPED_GAPS, as_text
 from ..kinds import kind_of
 from ..options import DATE_ORDERS, Kind, ReadOptions, Schema, log
 from .numbers import (
@@ -75,7 +75,6 @@ class Converter:
         self._hints = {"decimal": "." if expects_point else like.decimal, "dates": like.dates}
         self._shown: dict[str, set[str]] = {"decimal": set(), "dates": set()}
         self._assumed: dict[str, str] = {}
-        self._distinct: tuple[int, Mapping[str, pl.Series]] = 0, {}
         self._guesses: defaultdict[str, list[str]] = defaultdict(list)
 
     def convention(self, setting: str) -> str | None:
@@ -84,28 +83,13 @@ class Converter:
         given: str | None = getattr(self.options, setting)
         return given or (next(iter(shown)) if len(shown) == 1 else None)
 
-    def saw_decimal_point(self) -> None:
-        """Take note of decimals that were parsed before they came here."""
-        self._shown["decimal"].add(".")
-
-    def saw_distinct(self, distinct: Mapping[str, pl.Series], n_rows: int) -> None:
-        """Take note of a whole file's `distinct_texts`, which hold unless it then loses rows."""
-        self._distinct = n_rows, distinct
-
     def convert(self, frame: pl.DataFrame, kinds: Mapping[str, Kind]) -> pl.DataFrame:
         """Read the columns in ``kinds`` as that kind, and infer the kind of other text."""
         columns = {
             column.name: self._convert_plain(column, kinds.get(column.name)) for column in frame
         }
-        # Text is worked out on its distinct values.
-        texts = [column for column in columns.values() if column.dtype == pl.String]
-        n_rows, seen = self._distinct
-        distinct = dict(seen) if n_rows == len(frame) else {}
-        distinct |= distinct_texts(column for column in texts if column.name not in distinct)
-        read = {}
-        for column in texts:
-            raw = distinct[column.name].drop_nulls().sort() if column.name in distinct else column
-            read[column.name] = self._read(column, raw.alias(column.name), kinds.get(column.name))
+        texts = (column for column in columns.values() if column.dtype == pl.String)
+        read = {column.name: self._read(column, kinds.get(column.name)) for column in texts}
         # Ambiguous columns are settled last, once every column has shown its conventions.
         for name, result in read.items():
             if not isinstance(result, _Ambiguous):
@@ -144,11 +128,12 @@ class Converter:
                 return column
             typed = column.filter(~self._is_stored(column)) if len(self._stored) else column
             if typed.str.contains(".", literal=True).any():
-                self.saw_decimal_point()
+                self._shown["decimal"].add(".")
         return numbers
 
-    def _read(self, column: pl.Series, raw: pl.Series, kind: Kind | None) -> pl.Series | _Ambiguous:
-        """Read a column of text by way of ``raw``, which is the column or its distinct values."""
+    def _read(self, column: pl.Series, kind: Kind | None) -> pl.Series | _Ambiguous:
+        """Read a column of text. If it repeats, each distinct value is worked out once."""
+        raw = column.unique().drop_nulls().sort() if _repeats(column) else column
         text = raw.str.strip_chars(PADDING)
         signed = (f"{code}{sign}" for code in self.missing for sign in ("", "%", " %"))
         text = _without(text.is_in(["", *signed]), text)
@@ -359,9 +344,14 @@ def _without(gaps: pl.Series, values: pl.Series) -> pl.Series:
     return pl.select(pl.when(~gaps).then(values).alias(values.name)).to_series()
 
 
+def _repeats(column: pl.Series) -> bool:
+    """Whether the first cells suggest that a column has far fewer distinct values than rows."""
+    return column.head(1000).n_unique() < 900
+
+
 def _map_cells(column: pl.Series, raw: pl.Series, values: pl.Series) -> pl.Series:
     """Give each cell the value that its text was read as. ``raw`` is the column or its values."""
-    if not repeats(column):
+    if not _repeats(column):
         return values
     if raw.is_empty() or (values.dtype == pl.String and values.equals(raw)):
         return column.cast(values.dtype)

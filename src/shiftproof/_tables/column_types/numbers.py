@@ -16,7 +16,8 @@ _THOUSANDS = r"^[-+]?(\d{1,3}|[1-9]\d{0,2}\.\d{3})$"
 
 def is_code(text: pl.Series, numbers: pl.Series) -> bool:
     """Whether some digits would not survive as a number: 007, 1E5, or too many for a float."""
-    suspects = text.filter(text.str.starts_with("0") & (text.str.len_bytes() > 1))
+    # Text that starts with 0 and a digit sorts from "00" to before "0:". That is quick to test.
+    suspects = text.filter((text >= "00") & (text < "0:"))
     if suspects.str.contains(r"^0\d+$").any():
         return True
     if numbers.dtype.is_float() and 2 * len(lookalikes(text)) >= text.count() > 0:

@@ -22,13 +22,16 @@ _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ":
 
 @dataclass(frozen=True)
 class Dialect:
-    """How a file is written. ``lines_above`` precede its data, in rows of ``fields`` cells."""
+    """How a file is written.
+
+    ``lines_above`` precede its data. A row has up to ``fields`` cells, which is more than the
+    layout names if rows end in a separator.
+    """
 
     separator: str
     layout: Layout
     lines_above: int
     fields: int
-    sample: list[list[str]]
 
 
 def find_dialect(file: File, options: ReadOptions, like: Schema | None) -> Dialect:
@@ -60,9 +63,8 @@ def find_dialect(file: File, options: ReadOptions, like: Schema | None) -> Diale
     if _is_from_r(lines) and [len(row) for row in rows[:2]] == [1, 2]:
         rows[0].insert(0, "")  # a lone name would pass for a title
     layout = find_layout(rows, file.name, options, like)
-    data = [row for row in rows[layout.start :] if any(row)]
-    fields = max([len(layout.names), *(n for n, _ in Counter(map(len, data)).most_common(1))])
-    return Dialect(separator, layout, skipped + ends[layout.start], fields, data)
+    fields = max([len(layout.names), *map(len, rows[layout.start :])])
+    return Dialect(separator, layout, skipped + ends[layout.start], fields)
 
 
 def read_lines(stream: TextIO, name: str) -> Iterator[str]:

@@ -19,28 +19,10 @@ _STATISTIC = r"count|min(imum)?|max(imum)?|std\.? ?(dev\.?)?|sd|standard deviati
 _FOOTER_ROWS = 8
 
 
-def drop_fillers(
-    frame: pl.DataFrame, header: Row | None, name: str, distinct: dict[str, pl.Series] | None = None
-) -> pl.DataFrame:
-    """Drop blank rows, and copies of the header where files were joined.
-
-    The ``distinct`` values of some columns may show at once that there are none.
-    """
-    for j, column in enumerate(frame.columns):
-        if distinct and column in distinct:
-            cells = distinct[column].str.strip_chars(PADDING).fill_null("")
-            named = list(header[j : j + 1]) if header else [""]
-            if named and not cells.is_in(["", *named]).any():
-                return frame
-    # Parsed numbers show at no cost that most rows are neither.
-    parsed = [column.name for column in frame if column.dtype != pl.String]
-    if any(not frame[column].has_nulls() for column in parsed):
-        return frame
-    rows = None
-    if parsed:
-        rows = frame.select(pl.arg_where(pl.all_horizontal(pl.col(parsed).is_null()))).to_series()
-    blank = _rows_that_read(frame, [""] * frame.width, rows)
-    copies = _rows_that_read(frame, header, None) if header and not parsed else blank.clear()
+def drop_fillers(frame: pl.DataFrame, header: Row | None, name: str) -> pl.DataFrame:
+    """Drop blank rows, and copies of the header where files were joined."""
+    blank = _rows_that_read(frame, [""] * frame.width)
+    copies = _rows_that_read(frame, header) if header else blank.clear()
     if len(blank) and (frame.width == 1 or blank[0] < len(frame) - len(blank)):
         log.info(f"{name}: skipped blank rows.")
     if len(copies):
@@ -98,15 +80,20 @@ def _above(frame: pl.DataFrame, end: int) -> pl.DataFrame:
     return frame.head(end).with_columns(whole_if_possible(column[:end]) for column in floats)
 
 
-def _rows_that_read(frame: pl.DataFrame, cells: Row, rows: pl.Series | None) -> pl.Series:
-    """Those of ``rows``, or of all, whose text is ``cells``. Each column narrows them down."""
+def _rows_that_read(frame: pl.DataFrame, cells: Row) -> pl.Series:
+    """The places of the rows whose text is ``cells``. Each column narrows them down."""
+    first = frame.to_series()
+    if first.dtype == pl.String:  # stripping every cell would be slow
+        is_padded = first < "!"
+        is_like = first.str.starts_with(cells[0]) if cells[0] else first.is_null()
+        rows = (is_padded | is_like).arg_true()
+    else:
+        rows = first.is_null().arg_true()
     for column, cell in zip(frame, cells, strict=False):
-        if column.dtype == pl.String and (rows is None or len(rows)):
-            if rows is None:  # stripping every cell would be slow
-                near = column.str.starts_with(cell[:4]) if cell else column.is_null()
-                rows = (near | (column < "!")).fill_null(True).arg_true()
-            rows = rows.filter(column[rows].str.strip_chars(PADDING).fill_null("") == cell)
-    assert rows is not None
+        if rows.is_empty():
+            break
+        text = column.gather(rows).to_physical().cast(pl.String)
+        rows = rows.filter(text.str.strip_chars(PADDING).fill_null("") == cell)
     return rows
 
 
