@@ -56,11 +56,3 @@ def test_a_large_archive_that_packs_too_well(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "SMALL_ARCHIVE", 1000)
     with pytest.raises(sp.InputError, match="250 unpacked bytes per packed byte"):
         sp.read_table(path)
-
-
-def test_sparse_arff_that_would_fill_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "IMPLIED_CELLS", replace(limits.IMPLIED_CELLS, most=100))
-    header = "@relation r\n" + "".join(f"@attribute a{j} real\n" for j in range(20))
-    (path := tmp_path / "words.arff").write_text(header + "@data\n" + "{3 1}\n" * 6)
-    with pytest.raises(sp.InputError, match="100 values left out"):
-        sp.read_table(path)

@@ -273,7 +273,7 @@ def test_a_short_row_is_pointed_out(read, caplog, monkeypatch, block, town):
         (b"PAR1\0\0\0\0", "Parquet"),
         ('{"a": 1}\n{"a": \n', "line 2, is not valid JSON"),
         ("1 2:1 1:1\n", "not valid LIBSVM"),
-        ("@relation r\n@attribute a real\n@data\n1,2\n", "line 4, has 2 values"),
+        ("@relation r\n@attribute a real\n@data\n1,2\n", "line 4, is not 1 value between"),
     ],
 )
 def test_a_broken_file_is_refused_with_the_cause(read, content, message):
@@ -320,23 +320,39 @@ def test_arff_keeps_its_declared_types(read):
 @pytest.mark.parametrize(
     ("attribute", "row", "value"),
     [
-        ("{a,b}", "1,a % a remark", "a"),
-        ("{a,b}", "1\ta", "a"),
-        ("{a,b}", "1 b, {1}", "b"),
-        ("{a,b}", "{0 1}", "a"),
-        ("{a,b}", "{0 1, 1 'b'}", "b"),
+        ("{a,b}", "1 , b", "b"),
+        ("{" + "a," * 60 + "New York}", "1,'New York'", "New York"),
+        ("integer", "1,2.5", 2.5),
         ("{'?',b}", "1,'?'", "?"),
         ("string", "'1',\"O'Neil\"", "O'Neil"),
         ("string", r"1,'a\tb, 5% {c}'", "a\tb, 5% {c}"),
-        ("string", "1, New York", "New York"),
-        ('date "MM.dd.yyyy"', "1,01.02.2024", dt.date(2024, 1, 2)),
-        ("date 'yyyyMMdd HH:mm'", "1,'20240102 03:04'", dt.datetime(2024, 1, 2, 3, 4)),
+        ('date "yyyy-MM-dd"', "1,2024-01-02", dt.date(2024, 1, 2)),
+        ("date 'yyyy/MM/dd HH:mm'", "1,'2024/01/02 03:04'", dt.datetime(2024, 1, 2, 3, 4)),
         ("date", "1,2024-01-02T03:04:05", dt.datetime(2024, 1, 2, 3, 4, 5)),
     ],
 )
 def test_arff_follows_its_own_grammar(read, attribute, row, value):
     header = f"@relation r\n@attribute x real % remark\n@attribute y {attribute}\n@data\n"
     assert read(header + row).rows() == [(1, value)]
+
+
+@pytest.mark.parametrize(
+    ("attribute", "row", "message"),
+    [
+        ("{a,b}", "1,a % a remark", "line 6, is not 2 values.*remark"),
+        ("{a,b}", "1\ta", "line 6, is not 2 values between commas"),
+        ("{a,b}", "1,b,{2}", "line 6.*instance weight"),
+        ("{a,b}", "{0 1, 1 'b'}", "sparse ARFF"),
+        ("string", "1, New York", "line 6.*quotes around values with spaces"),
+        ("string", r"1,'a\q'", "escape sequence"),
+        ('date "MM.dd.yyyy"', "1,01.02.2024", "line 3, declares the type.*MM.dd.yyyy"),
+        ("relational", "1,a", "line 3, declares the type 'relational'"),
+    ],
+)
+def test_unusual_arff_is_refused_with_the_cause(read, attribute, row, message):
+    header = f"@relation r\n@attribute x real\n@attribute y {attribute}\n@data\n\n"
+    with pytest.raises(sp.InputError, match=message):
+        read(header + row)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-32"])

@@ -31,7 +31,6 @@ UNPACKED_WORKBOOK = Limit(2**31, "bytes when unpacked", "Save the sheet as CSV."
 EMPTY_CELLS = Limit(
     2**25, "empty cells between those of a sheet", "Delete stray cells, or save it as CSV."
 )
-IMPLIED_CELLS = Limit(2**25, "values left out of sparse rows", "Save it as LIBSVM.")
 UNPACKED_MODEL = Limit(2**31, "bytes when unpacked", "Train a smaller model.")
 EXPANSION = Limit(250, "unpacked bytes per packed byte", "If you trust it, unpack it yourself.")
 SMALL_ARCHIVE = 2**28
