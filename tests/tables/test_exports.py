@@ -57,13 +57,9 @@ def workbook():
 
 
 EXPORTS = {
-    **{
-        f"to_json {orient}": FRAME.to_json(orient=orient).encode()
-        for orient in ("columns", "index", "split", "records")
-    },
-    "to_json table": FRAME.to_json(orient="table", index=False).encode(),
-    "to_json indented": FRAME.to_json(indent=2).encode(),
-    "lists": b'{"size": [1.5, 2.5, 4], "town": ["Oslo", "Rome", "Oslo"]}',
+    "to_json records": FRAME.to_json(orient="records").encode(),
+    "to_json indented": FRAME.to_json(orient="records", indent=2).encode(),
+    "to_json lines": FRAME.to_json(orient="records", lines=True).encode(),
     "to_string": FRAME.to_string().encode(),
     "to_excel": workbook(),
     "write.table": b'"size" "town"\n"1" 1.5 "Oslo"\n"2" 2.5 "Rome"\n"3" 4 "Oslo"\n',
@@ -111,7 +107,14 @@ def to_sqlite(path):
         (lambda path: path.write_bytes(tarred({"a.csv": CSV, "b.csv": CSV})), "'a.csv', 'b.csv'"),
         (lambda path: path.write_text("| a | b |\n|---|--:|\n| 1 | 2 |\n"), "Markdown"),
         (lambda path: path.write_text("1,2 1:0.5\n3 2:1\n"), "one label"),
-        (lambda path: FRAME.to_json(path, orient="values"), "not objects"),
+        (lambda path: FRAME.to_json(path, orient="values"), "not a table of JSON objects"),
+        (FRAME.to_json, "columns or rows.*orient='records'"),
+        (lambda path: FRAME.to_json(path, indent=2), "columns or rows"),
+        (lambda path: FRAME.to_json(path, orient="index"), "columns or rows"),
+        (lambda path: FRAME.to_json(path, orient="split"), "columns or rows"),
+        (lambda path: FRAME.to_json(path, orient="table"), "columns or rows"),
+        (lambda path: path.write_text('{"a": [1, 2], "b": [3, 4]}'), "columns or rows"),
+        (lambda path: path.write_text('{"n": 2, "data": [{"a": 1}, {"a": 2}]}'), "columns or rows"),
         (lambda path: FRAME.set_axis(list("abc")).to_json(path), "columns or rows"),
         (lambda path: (path / "_delta_log").mkdir(parents=True), "Delta Lake"),
     ],

@@ -17,6 +17,9 @@ def test_columns_and_sparse_features(tmp_path):
     (path := tmp_path / "wide").write_text(("1," * 20_000 + "1\n") * 3)
     with pytest.raises(sp.InputError, match="20,000 columns"):
         sp.read_table(path)
+    path.write_text("".join(f'{{"key {j}": 1}}\n' for j in range(50_000)))
+    with pytest.raises(sp.InputError, match="20,000 columns"):
+        sp.read_table(path)
     path.write_text("1 10000001:1\n")
     with pytest.raises(sp.InputError, match="10,000,000 sparse features"):
         sp.read_table(path)

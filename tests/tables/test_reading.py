@@ -272,6 +272,10 @@ def test_a_short_row_is_pointed_out(read, caplog, monkeypatch, block, town):
         ("<html><table></table></html>", "HTML"),
         (b"PAR1\0\0\0\0", "Parquet"),
         ('{"a": 1}\n{"a": \n', "line 2, is not valid JSON"),
+        ('// remark\n{"a": 1}\n', "line 1, is not valid JSON"),
+        ('{"a": 1}\n{"a": NaN}\n', "line 2, is not valid JSON .it has NaN.*null for a gap"),
+        ('[\n{"a": 1},\n{"a": }\n]', "line 3, is not valid JSON"),
+        ('{"a": 1}\n{"a": [1]}\n', "one type for each field"),
         ("1 2:1 1:1\n", "not valid LIBSVM"),
         ("@relation r\n@attribute a real\n@data\n1,2\n", "line 4, is not 1 value between"),
     ],
@@ -291,10 +295,15 @@ def test_a_bad_option_is_named(read, options):
 
 def test_json_lines_and_arrays(read):
     lines = ['{"a": 1, "b": {"c": "007"}}', '{"a": 2.5, "d": true}']
-    assert len(read("\n".join(["// remark", *lines]))) == 2
     expected = {"a": [1, 2.5], "b.c": ["007", None], "d": [None, True]}
     assert read("\n".join(lines)).to_dict(as_series=False) == expected
     assert read(f"[{','.join(lines)}]").to_dict(as_series=False) == expected
+
+
+def test_json_values_are_typed_like_cells(read):
+    content = '{"id": 12345678901234567890123, "x": 1.5}\n{"id": 1, "x": "NA"}\n'
+    assert read(content).rows() == [("12345678901234567890123", 1.5), ("1", None)]
+    assert read('{\n  "a": 1,\n  "b": {"c": "x"}\n}').rows(named=True) == [{"a": 1, "b.c": "x"}]
 
 
 def test_libsvm_stays_sparse(read):

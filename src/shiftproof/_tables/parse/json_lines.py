@@ -1,114 +1,88 @@
-"""JSON Lines and arrays of objects. polars' reader refuses mixed types, and names no line."""
+"""JSON Lines and arrays of objects, which polars parses."""
 
 import json
-import re
 from collections.abc import Iterator
-from itertools import chain, filterfalse, islice
-from typing import Any, TextIO
 
 import polars as pl
 
 from ..._errors import InputError
 from .. import limits
+from ..kinds import plain_types
 from ..names import unique_names
 from ..unpack import File
 from .delimited import BLOCK
 
-_NO_RECORD = re.compile(r"\s*($|#|//|```)")
+_KEY = r'"(?:[^"\\]|\\.)*"\s*:'
+_REMEDY = (
+    "Write one object per row, with null for a gap and one type for each field, as pandas' "
+    "to_json(orient='records') does."
+)
 
 
 def read_json_lines(file: File) -> Iterator[pl.DataFrame]:
     """The rows as text or floats. Nested fields are named ``outer.inner``."""
     with file.text() as stream:
-        if (document := _whole_document(stream, file.name)) is not None:
-            yield _frame(_records_of(document, file.name), file.name)
-            return
+        is_document = stream.read(BLOCK).lstrip().startswith(("[", "{\n"))
         stream.seek(0)
-        before = 0
+        if is_document:
+            yield _parse(stream.read(), 1, file.name, is_document=True)
+            return
+        first_line = 1
         seen = pl.DataFrame()
         while lines := stream.readlines(BLOCK):
-            numbered = enumerate(lines, before + 1)
-            records = [
-                _decode(line, file.name, n) for n, line in numbered if not _NO_RECORD.match(line)
-            ]
-            before += len(lines)
+            frame = _parse("".join(lines), first_line, file.name, is_document=False)
+            first_line += len(lines)
             # A key that earlier objects had may be absent from a whole block.
-            frame = pl.concat([seen, _frame(records, file.name)], how="diagonal_relaxed")
+            frame = pl.concat([seen, frame], how="diagonal_relaxed")
+            limits.COLUMNS.check(frame.width, file.name)
             seen = pl.DataFrame(schema=dict.fromkeys(frame.columns, pl.Null))
             yield frame
 
 
-def _whole_document(stream: TextIO, name: str) -> Any:
-    """The file's one JSON value, or ``None`` if it has a value on each of several lines."""
-    lines = list(islice(filterfalse(_NO_RECORD.match, stream), 2))
-    if len(lines) == 1:
-        return _decode(lines[0], name, 1)
-    if lines and (lines[0].lstrip().startswith("[") or lines[0].strip() == "{"):
-        stream.seek(0)
-        return _decode(stream.read(), name, 1)
-    return None
-
-
-def _records_of(document: Any, name: str) -> list[Any]:
-    """The rows of an array, of an object as pandas' ``to_json`` writes it, or of one record."""
-    match document:
-        case list():
-            return document
-        case {"columns": list(columns), "data": list(rows)}:
-            return [dict(zip(map(str, columns), row, strict=False)) for row in rows]
-        case {"data": [dict(), *_] as records}:
-            return list(records)
-    parts = list(document.values()) if isinstance(document, dict) else []
-    if parts and all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
-        if len(parts) == 1 and all(isinstance(row, dict) for row in parts[0]):
-            return list(parts[0])
-        return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
-    if not parts or not all(isinstance(p, dict) and p.keys() == parts[0].keys() for p in parts):
-        return [document]
-    if all(map(str.isdecimal, parts[0])):
-        return [{column: document[column][row] for column in document} for row in parts[0]]
-    if all(map(str.isdecimal, document)):
-        return parts
-    raise InputError(
-        f"{name} is a JSON object of objects, which may be columns or rows. "
-        "Write one object per row, as to_json(orient='records') does."
-    )
-
-
-def _decode(text: str, name: str, line: int) -> Any:
+def _parse(text: str, first_line: int, name: str, *, is_document: bool) -> pl.DataFrame:
+    # The keys are counted first, since polars takes minutes to find a schema with very many.
+    keys = pl.Series([text]).str.extract_all(_KEY).explode()
+    limits.COLUMNS.check(keys.n_unique(), name)
+    read = pl.read_json if is_document else pl.read_ndjson
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        if "\n" in text.rstrip():
+        records = read(text.encode(), infer_schema_length=None)
+        frame = plain_types(records)
+    except pl.exceptions.PolarsError as error:
+        _check_syntax([text] if is_document else text.split("\n"), first_line, name)
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{name} is not a table of JSON objects ({cause}). {_REMEDY}") from error
+    if first_line == 1 and not text.lstrip().startswith("[") and _wraps_a_table(records):
+        raise InputError(f"{name} is one JSON object, which holds columns or rows. {_REMEDY}")
+    return pl.DataFrame(dict(zip(unique_names(frame.columns), map(_cells, frame), strict=True)))
+
+
+def _check_syntax(values: list[str], first_line: int, name: str) -> None:
+    """Name the line of a value that is not valid JSON, which polars does not."""
+    for line, value in enumerate(values, first_line):
+        try:
+            json.loads(value.strip() or "{}", parse_constant=_refuse_constant)
+        except (ValueError, RecursionError) as error:
             line += getattr(error, "lineno", 1) - 1
-        raise InputError(
-            f"{name}, line {line:,}, is not valid JSON ({getattr(error, 'msg', error)}). "
-            "Write one object per line."
-        ) from error
+            cause = getattr(error, "msg", error)
+            raise InputError(
+                f"{name}, line {line:,}, is not valid JSON ({cause}). {_REMEDY}"
+            ) from error
 
 
-def _frame(records: list[Any], name: str) -> pl.DataFrame:
-    """The records as columns of floats, or else of text, since polars would coerce mixed types."""
-    if not all(isinstance(record, dict) for record in records):
-        raise InputError(f"{name} holds JSON values that are not objects. Write one per row.")
-    rows = [dict(_flatten(record, "")) for record in records]
-    keys = list(dict.fromkeys(chain.from_iterable(rows)))
-    limits.COLUMNS.check(len(keys), name)
-    columns = []
-    for key, column in zip(keys, unique_names(keys), strict=True):
-        values = [row.get(key) for row in rows]
-        types = set(map(type, values))
-        if float in types and types <= {int, float, type(None)}:
-            columns.append(pl.Series(column, values, pl.Float64, strict=False).fill_nan(None))
-        else:
-            text = [v if v is None or isinstance(v, str) else json.dumps(v) for v in values]
-            columns.append(pl.Series(column, text, pl.String))
-    return pl.DataFrame(columns)
+def _refuse_constant(constant: str) -> None:
+    raise ValueError(f"it has {constant}")
 
 
-def _flatten(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, value in record.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
+def _wraps_a_table(records: pl.DataFrame) -> bool:
+    """Whether the only record has nothing but nested fields, or has a list of rows."""
+    lists = (dtype for dtype in records.dtypes if isinstance(dtype, pl.List))
+    has_rows = any(dtype.inner.is_nested() for dtype in lists)
+    return len(records) == 1 and (has_rows or all(dtype.is_nested() for dtype in records.dtypes))
+
+
+def _cells(column: pl.Series) -> pl.Series:
+    """Floats as they are, and all else as text, which is then typed like the cells of CSV."""
+    if column.dtype.is_nested():
+        texts = [None if cell is None else json.dumps(cell) for cell in column.to_list()]
+        return pl.Series(texts, dtype=pl.String)
+    return column if column.dtype.is_float() else column.cast(pl.String)
