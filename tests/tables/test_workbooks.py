@@ -1,4 +1,5 @@
 import datetime as dt
+import re
 
 import openpyxl
 import pytest
@@ -95,10 +96,17 @@ def edited(path, rows, merged=(), **cells):
 
 
 @pytest.mark.parametrize("place", ["XFD1048576", "A1048576", "XFD1", "Z90000"])
-def test_a_far_stray_cell_is_left_out_by_name(tmp_path, caplog, place):
+def test_a_far_stray_cell_is_refused(tmp_path, place):
     path = edited(tmp_path / "book.xlsx", [HEADER, *ROWS], **{place: 1})
-    assert sp.read_table(path).rows() == ROWS
-    assert place in caplog.text
+    with pytest.raises(sp.InputError, match=f"'{place}'. Delete|empty cells.*Delete stray"):
+        sp.read_table(path)
+
+
+def test_a_far_cell_that_is_only_formatted_does_no_harm(tmp_path):
+    book = openpyxl.load_workbook(edited(tmp_path / "book.xlsx", [HEADER, *ROWS]))
+    book.active["XFD1048576"].number_format = "0.00"
+    book.save(tmp_path / "book.xlsx")
+    assert sp.read_table(tmp_path / "book.xlsx").rows() == ROWS
 
 
 def test_scattered_cells_are_refused(tmp_path):
@@ -107,27 +115,30 @@ def test_scattered_cells_are_refused(tmp_path):
         sp.read_table(edited(tmp_path / "book.xlsx", [], **cells))
 
 
-def test_cells_merged_down_a_column_fill_their_rows(tmp_path):
-    rows = [
-        ["Sales"],
-        ["n", "region", "year"],
-        [1, "north", 2023],
-        [2],
-        [3, "south"],
-        [4, None, 2024],
-    ]
-    path = edited(tmp_path / "book.xlsx", rows, ["A1:C1", "B3:B4", "B5:B6", "C3:C5"])
-    assert sp.read_table(path).rows() == [
-        (1, "north", 2023), (2, "north", 2023), (3, "south", 2023), (4, "south", 2024)
-    ]  # fmt: skip
+def test_cells_merged_down_a_column_are_pointed_out(tmp_path, caplog):
+    rows = [["Sales"], ["n", "region"], [1, "north"], [2], [3, "south"]]
+    path = edited(tmp_path / "book.xlsx", rows, ["A1:B1", "B3:B4"])
+    assert sp.read_table(path).rows() == [(1, "north"), (2, None), (3, "south")]
+    assert "merged cells, 'B3:B4', which count as missing" in caplog.text
 
 
-@pytest.mark.parametrize("error", ["#SPILL!", "#CALC!", "#FIELD!", "#REF!"])
-def test_every_error_value_is_a_gap(tmp_path, error):
-    book = openpyxl.load_workbook(edited(tmp_path / "book.xlsx", [HEADER, *ROWS], B3=error))
+def with_error(path, error):
+    book = openpyxl.load_workbook(edited(path, [HEADER, *ROWS], B3=error))
     book.active["B3"].data_type = "e"
-    book.save(tmp_path / "book.xlsx")
-    assert sp.read_table(tmp_path / "book.xlsx")["size"].to_list() == [3, None, 5]
+    book.save(path)
+    return path
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#N/A", "#NUM!", "#REF!", "#VALUE!"])
+def test_an_error_value_is_a_gap(tmp_path, error):
+    table = sp.read_table(with_error(tmp_path / "book.xlsx", error))
+    assert table["size"].to_list() == [3, None, 5]
+
+
+@pytest.mark.parametrize("error", ["#NAME?", "#SPILL!", "#CALC!", "#FIELD!"])
+def test_an_error_value_that_fastexcel_cannot_read_is_refused(tmp_path, error):
+    with pytest.raises(sp.InputError, match=f"{re.escape(error)}.*save the sheet as CSV"):
+        sp.read_table(with_error(tmp_path / "book.xlsx", error))
 
 
 def test_formulas_without_results_are_pointed_out(tmp_path, caplog):
@@ -135,8 +146,14 @@ def test_formulas_without_results_are_pointed_out(tmp_path, caplog):
     assert "without a stored result" in caplog.text
 
 
-def test_words_among_durations_and_numbers(tmp_path):
+def test_durations_and_words_among_numbers(tmp_path):
     waits = [dt.timedelta(hours=1), None, dt.timedelta(hours=30)]
-    rows = [["wait", "children"], [waits[0], 2], ["-", "None"], [waits[2], 1.5]]
+    rows = [["wait", "children"], [waits[0], 2], [None, "None"], [waits[2], 1.5]]
     table = sp.read_table(edited(tmp_path / "book.xlsx", rows), text="children")
     assert table.to_dict(as_series=False) == {"wait": waits, "children": ["2", "None", "1.5"]}
+
+
+def test_words_among_durations_are_refused(tmp_path):
+    path = edited(tmp_path / "book.xlsx", [["n", "wait"], [1, dt.timedelta(hours=30)], [2, "-"]])
+    with pytest.raises(sp.InputError, match=r"Duration.*save the sheet as CSV"):
+        sp.read_table(path)

@@ -1,9 +1,8 @@
 """Excel and OpenDocument workbooks."""
 
 import zlib
-from contextlib import suppress
-from functools import partial
 from typing import Any
+from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
 import fastexcel
@@ -17,7 +16,7 @@ from ..find.header import SAMPLE_ROWS, find_layout
 from ..names import find_column, match_columns
 from ..options import ReadOptions, Schema, log
 from ..unpack import File
-from .repairs import repaired
+from .sheet_checks import check_workbook
 from .trim import drop_fillers
 
 
@@ -30,7 +29,8 @@ def read_workbook(
     """
     stored = set[str]()
     try:
-        book = fastexcel.read_excel(repaired(file))
+        check_workbook(file)
+        book = fastexcel.read_excel(file.path.read_bytes())
         sheet, cells = _choose_sheet(book, file.name, options.sheet)
         above = options.skip_rows or 0
         sample = cells.slice(above, SAMPLE_ROWS).fill_null("").rows()
@@ -41,16 +41,16 @@ def read_workbook(
         unnamed = [f"column_{j + 1}" for j in range(len(layout.names), cells.width)]
         names = layout.names + unnamed
         if not cells.is_empty():
-            typed = _load_typed(book, sheet, start, cells.width)
+            typed = _load(book, sheet, skip_rows=start, schema_sample_rows=None).get_columns()
             for name in _text_columns(names, options, like):
                 typed[names.index(name)] = cells.to_series(names.index(name))
             numbers = _load(book, sheet, skip_rows=start, dtypes="float")
             cells = pl.DataFrame(list(map(_column, cells, typed, numbers)))
             stored = _stored_decimals(cells, book, sheet, start)
-    except (fastexcel.FastExcelError, BadZipFile, zlib.error) as error:
+    except (fastexcel.FastExcelError, BadZipFile, zlib.error, ParseError) as error:
         raise InputError(
             f"{file.name} is not a readable workbook ({str(error).splitlines()[0]}). "
-            "Save it again, without a password."
+            "Correct it, remove any password, or save the sheet as CSV."
         ) from error
     cells.columns = names
     return drop_fillers(cells, layout.header, file.name), stored
@@ -59,20 +59,6 @@ def read_workbook(
 def _load(book: fastexcel.ExcelReader, sheet: str, **options: Any) -> pl.DataFrame:
     frame: pl.DataFrame = book.load_sheet(sheet, header_row=None, **options).to_polars()
     return frame
-
-
-def _load_typed(book: fastexcel.ExcelReader, sheet: str, start: int, width: int) -> list[pl.Series]:
-    """Each column in the type that fastexcel infers from all its cells."""
-    load = partial(_load, book, sheet, skip_rows=start, schema_sample_rows=None)
-    with suppress(fastexcel.UnsupportedColumnTypeCombinationError):
-        return load().get_columns()
-    columns = []
-    for j in range(width):
-        try:
-            columns += load(use_columns=[j]).get_columns()
-        except fastexcel.UnsupportedColumnTypeCombinationError:  # durations among other cells
-            columns += load(use_columns=[j], dtypes="duration").get_columns()
-    return columns
 
 
 def _text_columns(names: list[str], options: ReadOptions, like: Schema | None) -> list[str]:
