@@ -1,4 +1,4 @@
-"""What other programs write by default is read as they meant it, or refused by its name."""
+"""What other programs write by default is read as they meant it, or refused with a remedy."""
 
 import datetime as dt
 import decimal
@@ -16,9 +16,11 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import feather
 
 import shiftproof as sp
 from shiftproof._tables.options import ReadOptions, Schema
+from shiftproof._tables.parse import parquet
 from shiftproof._tables.tables import stream_table
 from shiftproof._tables.writing import write_table
 
@@ -40,9 +42,9 @@ def zipped(members):
     return content.getvalue()
 
 
-def tarred(members, mode="w", format=tarfile.PAX_FORMAT):
+def tarred(members, mode="w"):
     content = io.BytesIO()
-    with tarfile.open(fileobj=content, mode=mode, format=format) as archive:
+    with tarfile.open(fileobj=content, mode=mode) as archive:
         for name, member in members.items():
             entry = tarfile.TarInfo(name)
             entry.size = len(member)
@@ -50,9 +52,9 @@ def tarred(members, mode="w", format=tarfile.PAX_FORMAT):
     return content.getvalue()
 
 
-def workbook():
+def written(write, **options):
     content = io.BytesIO()
-    FRAME.to_excel(content)
+    write(content, **options)
     return content.getvalue()
 
 
@@ -61,15 +63,15 @@ EXPORTS = {
     "to_json indented": FRAME.to_json(orient="records", indent=2).encode(),
     "to_json lines": FRAME.to_json(orient="records", lines=True).encode(),
     "to_string": FRAME.to_string().encode(),
-    "to_excel": workbook(),
+    "to_excel": written(FRAME.to_excel),
+    "to_feather": written(FRAME.to_feather),
+    "to_feather with an index": written(FRAME.set_axis([7, 3, 9]).to_feather, compression="zstd"),
+    "write_ipc": written(pl.from_pandas(FRAME).write_ipc),
+    "Feather in gzip": gzip.compress(written(FRAME.to_feather), mtime=0),
     "write.table": b'"size" "town"\n"1" 1.5 "Oslo"\n"2" 2.5 "Rome"\n"3" 4 "Oslo"\n',
     "write.csv2": b'"";"size";"town"\n"1";1,5;"Oslo"\n"2";2,5;"Rome"\n"3";4;"Oslo"\n',
-    "tar": tarred({"./t.csv": CSV}),
-    "tar.gz": tarred({"d/._t.csv": b"\0", "d/t.csv": CSV}, "w:gz", tarfile.GNU_FORMAT),
-    "tar.xz": tarred({"t.csv": CSV}, "w:xz"),
     "zip from a Mac": zipped({".DS_Store": b"\0", "__MACOSX/t.csv": b"\0", "t.csv": CSV}),
-    "gzip in zip": zipped({"t.csv.gz": gzip.compress(CSV)}),
-    "workbook in zip": zipped({"t.xlsx": workbook()}),
+    "workbook in zip": zipped({"t.xlsx": written(FRAME.to_excel)}),
 }
 
 
@@ -91,21 +93,36 @@ def to_sqlite(path):
 
 
 @pytest.mark.parametrize(
+    "write",
+    [
+        FRAME.to_orc,
+        FRAME.to_stata,
+        FRAME.to_html,
+        FRAME.to_latex,
+        to_sqlite,
+        pl.from_pandas(FRAME).write_avro,
+        pl.from_pandas(FRAME).write_ipc_stream,
+        lambda path: path.write_bytes(pickle.dumps(FRAME)),
+        lambda path: path.write_bytes(written(np.save, arr=np.eye(2))),
+        lambda path: path.write_bytes(pa.compress(CSV * 99, "zstd", asbytes=True)),
+        lambda path: path.write_bytes(gzip.compress(b"X\n\0\0\0\3")),
+        lambda path: path.write_bytes(tarred({"t.csv": CSV * 999})),
+        lambda path: path.write_bytes(tarred({"t.csv": CSV}, "w:gz")),
+        lambda path: path.write_bytes(zipped({"t.csv.gz": gzip.compress(CSV)})),
+        lambda path: path.write_text("| a | b |\n|---|--:|\n| 1 | 2 |\n"),
+        lambda path: path.write_text("%%MatrixMarket matrix array real general\n1 1\n2.5\n"),
+    ],
+)
+def test_another_format_is_refused(path, write):
+    write(path)
+    with pytest.raises(sp.InputError, match="not a table in a format that is read"):
+        sp.read_table(path)
+
+
+@pytest.mark.parametrize(
     ("write", "named"),
     [
-        (FRAME.to_feather, "Feather"),
-        (FRAME.to_orc, "ORC"),
-        (FRAME.to_stata, "Stata"),
-        (FRAME.to_html, "HTML"),
-        (FRAME.to_latex, "LaTeX"),
-        (to_sqlite, "SQLite"),
-        (pl.from_pandas(FRAME).write_avro, "Avro"),
-        (lambda path: path.write_bytes(pickle.dumps(FRAME)), "pickle"),
-        (lambda path: np.save(path.open("wb"), np.eye(2)), "NumPy"),
-        (lambda path: path.write_bytes(pa.compress(CSV, "zstd", asbytes=True)), "Zstandard"),
-        (lambda path: path.write_bytes(gzip.compress(b"X\n\0\0\0\3")), "RDS"),
-        (lambda path: path.write_bytes(tarred({"a.csv": CSV, "b.csv": CSV})), "'a.csv', 'b.csv'"),
-        (lambda path: path.write_text("| a | b |\n|---|--:|\n| 1 | 2 |\n"), "Markdown"),
+        (lambda path: path.write_bytes(zipped({"a.csv": CSV, "b.csv": CSV})), "'a.csv', 'b.csv'"),
         (lambda path: path.write_text("1,2 1:0.5\n3 2:1\n"), "one label"),
         (lambda path: FRAME.to_json(path, orient="values"), "not a table of JSON objects"),
         (FRAME.to_json, "columns or rows.*orient='records'"),
@@ -150,9 +167,20 @@ NOON = dt.datetime(2024, 1, 1, 12)
         (pa.array(pd.PeriodIndex(["1969Q3"], freq="Q")), dt.date(1969, 7, 1)),
     ],
 )
-def test_parquet_types_keep_their_values(path, column, value):
-    pq.write_table(pa.table({"x": column}), path)
+@pytest.mark.parametrize("write", [pq.write_table, feather.write_feather])
+def test_arrow_types_keep_their_values(path, write, column, value):
+    write(pa.table({"x": column}), path)
     assert sp.read_table(path)["x"].to_list() == [value]
+
+
+def test_feather_is_streamed_in_batches(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "BATCH_CELLS", 20)
+    frame = pd.DataFrame({"x": range(35), "town": pd.Categorical(["Oslo", "Rome"] * 17 + ["Bern"])})
+    frame.to_feather(tmp_path / "t.feather", chunksize=8)
+    like = Schema(kinds={"x": "number", "town": "text"})
+    batches = [typed for typed, _ in stream_table(tmp_path, ReadOptions(format="feather"), like)]
+    assert list(map(len, batches)) == [10, 10, 10, 5]
+    assert pl.concat(batches).equals(sp.read_table(tmp_path / "t.feather"))
 
 
 def test_spark_times_are_not_clamped(path):

@@ -55,7 +55,7 @@ VARIANTS = {
     "thousands commas": CLEAN.replace("1000.5", '"1,000.5"'),
     "BOM": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.encode("utf-16"),
-    "UTF-16 without BOM": CLEAN.encode("utf-16-be"),
+    "UTF-16, big-endian": f"\ufeff{CLEAN}".encode("utf-16-be"),
     "cp1252": CLEAN.encode("cp1252"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
@@ -114,6 +114,7 @@ def test_options_override_the_guesses(read):
     assert read("a,b,c\n" + CLEAN, skip_rows=1, skip_footer=1).rows() == ROWS[:-1]
     assert len(read(VARIANTS["totals"], skip_footer=0)) == 5
     assert read("a,b\nŁódź,1\n".encode("cp1250"), encoding="cp1250")["a"][0] == "Łódź"
+    assert read(CLEAN.encode("utf-16-le"), encoding="utf-16-le").rows() == ROWS
 
 
 @pytest.mark.parametrize(
@@ -269,7 +270,9 @@ def test_a_short_row_is_pointed_out(read, caplog, monkeypatch, block, town):
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cannot be unpacked"),
         (CLEAN.encode() + "Köln,7,1\n".encode("cp1252"), "--encoding"),
         (bytes(range(256)) * 4, "not a table"),
-        ("<html><table></table></html>", "HTML"),
+        ("<html><table></table></html>", "not a table"),
+        (CLEAN.encode("utf-16-be"), "not a table.*--encoding"),
+        (b"ARROW1\0\0", "Feather"),
         (b"PAR1\0\0\0\0", "Parquet"),
         ('{"a": 1}\n{"a": \n', "line 2, is not valid JSON"),
         ('// remark\n{"a": 1}\n', "line 1, is not valid JSON"),
@@ -364,8 +367,8 @@ def test_unusual_arff_is_refused_with_the_cause(read, attribute, row, message):
         read(header + row)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-32"])
-@pytest.mark.parametrize("cell", ["€", "5 £", "é", "20°", "’a", "plain"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("cell", ["€", "5 £", "é", "20°", "½", "’a", "plain"])
 def test_one_odd_character_in_a_tiny_file(read, cell, encoding):
     assert read(f"a;b\n{cell};1\n".encode(encoding), text="a").rows() == [(cell, 1)]
 

@@ -20,7 +20,8 @@ _PACKED = {".gz", ".bz2", ".xz", ".zip"}
 # Such folders also keep files of deleted and replaced rows.
 _VERSIONED = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 PARQUET = {".parquet", ".pq", ".parq"}
-_TABLES = {".csv", ".tsv", ".xlsx", ".xls", ".jsonl", ".ndjson", ".arff", *PARQUET}
+_FEATHER = {".feather", ".arrow", ".ipc"}
+_TABLES = {".csv", ".tsv", ".xlsx", ".xls", ".jsonl", ".ndjson", ".arff", *PARQUET, *_FEATHER}
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 from .._data.roles import Roles
 from .._errors import InputError
 
-FORMATS = ("csv", "parquet", "excel", "jsonl", "libsvm", "arff")
+FORMATS = ("csv", "parquet", "feather", "excel", "jsonl", "libsvm", "arff")
 DATE_ORDERS = ("day-first", "month-first")
 Kind: TypeAlias = Literal["number", "boolean", "date", "text", "sparse"]
 

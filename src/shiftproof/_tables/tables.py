@@ -20,7 +20,7 @@ from .parse import arff, delimited
 from .parse.excel import read_workbook
 from .parse.json_lines import read_json_lines
 from .parse.libsvm import read_libsvm
-from .parse.parquet import Piece, declared_kinds, find_pieces, read_parquet
+from .parse.parquet import Piece, declared_kinds, find_pieces, read_whole
 from .parse.trim import drop_footer, without_footer
 from .unpack import File, opened
 
@@ -61,7 +61,7 @@ def read_table(
     missing: str | Sequence[str] = (),
     text: str | Sequence[str] = (),
 ) -> pl.DataFrame:
-    """Read a table as it was saved: CSV, Parquet, Excel, JSON Lines, LIBSVM or ARFF.
+    """Read a table as it was saved: CSV, Parquet, Feather, Excel, JSON Lines, LIBSVM or ARFF.
 
     Whatever is not given is guessed from the content. Guesses are logged at level INFO to the
     logger ``"shiftproof"``, and what the content leaves ambiguous is an error.
@@ -71,7 +71,7 @@ def read_table(
     path : path or list of paths
         Files (which may be compressed), folders, patterns, or ``"-"`` for standard input.
         Several files are stacked, with a column ``file`` that holds each one's name.
-    format : {"csv", "parquet", "excel", "jsonl", "libsvm", "arff"}, optional
+    format : {"csv", "parquet", "feather", "excel", "jsonl", "libsvm", "arff"}, optional
     separator : str, optional
         One character. ``" "`` stands for any run of spaces.
     encoding : str, optional
@@ -234,13 +234,14 @@ def _open(
 ) -> Iterator[_Opened]:
     converter = Converter(source.name, options, like)
     if source.in_parts:
-        yield _open_parquet(source, converter, whole=whole)
+        yield _open_columnar(source, "parquet", converter, whole=whole)
         return
     programmatic = Converter(source.name, options, like, expects_point=True)
     with opened(source, options) as file:
         match file.format:
-            case "parquet":
-                yield _open_parquet(Source(source.name, (file.path,)), converter, whole=whole)
+            case "parquet" | "feather":
+                unpacked = Source(source.name, (file.path,))
+                yield _open_columnar(unpacked, file.format, converter, whole=whole)
             case "excel":
                 sheet, stored = read_workbook(file, options, like)
                 converter = Converter(source.name, options, like, stored=stored)
@@ -255,10 +256,10 @@ def _open(
                 yield _open_csv(file, options, like)
 
 
-def _open_parquet(source: Source, converter: Converter, *, whole: bool) -> _Opened:
+def _open_columnar(source: Source, format: str, converter: Converter, *, whole: bool) -> _Opened:
     if not whole:
-        return _Opened(map(Piece.read, find_pieces(source)), converter)
-    frame = read_parquet(source)
+        return _Opened(map(Piece.read, find_pieces(source, format)), converter)
+    frame = read_whole(source, format)
     return _Opened([frame], converter, declared_kinds(frame))
 
 

@@ -21,7 +21,18 @@ _FORMATS = {
     ".ndjson": "jsonl",
     ".tsv": "tsv",
 }
-_UNWRITTEN = (".xlsx", ".xls", ".ods", ".json", ".arff", ".zip", ".bz2", ".xz")
+_UNWRITTEN = (
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".json",
+    ".arff",
+    ".feather",
+    ".arrow",
+    ".zip",
+    ".bz2",
+    ".xz",
+)
 # What a spreadsheet takes for a formula, unless it is a plain signed number.
 _FORMULA = r"^\s*[=+\-@＝＋－＠]"
 _SIGNED_NUMBER = r"^\s*[-+](\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*$|^[-+]$"

@@ -1,11 +1,10 @@
-"""Parquet files and folders."""
+"""Parquet files and folders, and Feather files, which polars reads the same way."""
 
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -30,31 +29,33 @@ class Piece:
     rows: int
     offset: int
     keys: pl.DataFrame
+    format: str
 
     def read(self) -> pl.DataFrame:
-        with _refusing(str(self.path)):
-            rows = _scan(self.path).slice(self.start, self.rows).collect()
+        with _refusing(str(self.path), self.format):
+            rows = _scan(self.path, self.format).slice(self.start, self.rows).collect()
             return _with_keys(plain_types(rows), self.keys)
 
 
-def read_parquet(source: Source) -> pl.DataFrame:
+def read_whole(source: Source, format: str) -> pl.DataFrame:
     """The whole table."""
     keys = _partition_keys(source)
-    with _refusing(source.name):
-        parts = map(plain_types, pl.collect_all(map(_scan, source.paths)))
+    with _refusing(source.name, format):
+        parts = map(plain_types, pl.collect_all(_scan(path, format) for path in source.paths))
         return _stack(list(map(_with_keys, parts, keys)), source.name)
 
 
-def find_pieces(source: Source) -> list[Piece]:
+def find_pieces(source: Source, format: str = "parquet") -> list[Piece]:
     """Cut a table into pieces that are small enough to hold, reading only the files' footers."""
     pieces = []
     offset = 0
-    with _refusing(source.name):
+    with _refusing(source.name, format):
         for path, keys in zip(source.paths, _partition_keys(source), strict=True):
-            scan = _scan(path)
+            scan = _scan(path, format)
             size = max(BATCH_CELLS // max(len(scan.collect_schema()) + keys.width, 1), 1)
             rows = scan.select(pl.len()).collect().item()
-            pieces += [Piece(path, at, size, offset + at, keys) for at in range(0, rows, size)]
+            for start in range(0, rows, size):
+                pieces.append(Piece(path, start, size, offset + start, keys, format))
             offset += rows
     return pieces
 
@@ -111,20 +112,27 @@ def _stack(parts: Sequence[pl.DataFrame], name: str) -> pl.DataFrame:
     return pl.concat(aligned, how="vertical_relaxed")
 
 
-def _scan(path: Path) -> pl.LazyFrame:
+def _scan(path: Path, format: str) -> pl.LazyFrame:
     # Without this, polars panics at an offset such as +05:30, which names no time zone.
     os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
-    scan = partial(pl.scan_parquet, path, glob=False, hive_partitioning=False)
-    schema = dict(scan().collect_schema())
+    scan = pl.scan_ipc if format == "feather" else pl.scan_parquet
+    frame = scan(path, glob=False, hive_partitioning=False)
+    schema = dict(frame.collect_schema())
     limits.COLUMNS.check(len(schema), str(path))
     times = {name: dtype for name, dtype in schema.items() if isinstance(dtype, pl.Datetime)}
-    if not times:
-        return scan()
-    # Spark's INT96 times reach past the years 1677 to 2262, at which nanoseconds are clamped.
-    schema |= {n: pl.Datetime("us", t.time_zone) for n, t in times.items() if t.time_unit == "ns"}
-    frame = scan(
-        schema=schema, cast_options=pl.ScanCastOptions(datetime_cast="nanosecond-downcast")
-    )
+    coarser = {n: pl.Datetime("us", t.time_zone) for n, t in times.items() if t.time_unit == "ns"}
+    if format == "feather":
+        frame = frame.cast(coarser)
+    elif coarser:
+        # Spark's INT96 times reach past the years 1677 to 2262, at which nanoseconds are clamped.
+        downcast = pl.ScanCastOptions(datetime_cast="nanosecond-downcast")
+        frame = pl.scan_parquet(
+            path,
+            glob=False,
+            hive_partitioning=False,
+            schema=schema | coarser,
+            cast_options=downcast,
+        )
     offsets = {n: t.time_zone for n, t in times.items() if t.time_zone and t.time_zone[0] in "+-"}
     return frame.with_columns(_with_offset(name, offset) for name, offset in offsets.items())
 
@@ -137,11 +145,12 @@ def _with_offset(name: str, offset: str) -> pl.Expr:
 
 
 @contextmanager
-def _refusing(name: str) -> Iterator[None]:
+def _refusing(name: str, format: str) -> Iterator[None]:
     try:
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        remedy = "Save it as Parquet." if format == "feather" else "Write it again."
         raise InputError(
-            f"{name} cannot be read as one Parquet table ({str(error).splitlines()[0]}). "
-            "Write it again."
+            f"{name} cannot be read as one {format.title()} table "
+            f"({str(error).splitlines()[0]}). {remedy}"
         ) from error
