@@ -57,8 +57,8 @@ def read_arff(file: File) -> Iterator[pl.DataFrame]:
 
 def _read_header(lines: Iterator[str], name: str) -> tuple[dict[str, str], int]:
     """Each attribute's declared type, and the number of lines above the data."""
-    names = []
-    types = []
+    names: list[str] = []
+    types: list[str] = []
     for number, line in enumerate(lines, 1):
         if types and line.lstrip().lower().startswith("@data"):
             return dict(zip(unique_names(names), types, strict=True)), number

@@ -122,7 +122,7 @@ def _scan(path: Path, format: str) -> pl.LazyFrame:
     times = {name: dtype for name, dtype in schema.items() if isinstance(dtype, pl.Datetime)}
     coarser = {n: pl.Datetime("us", t.time_zone) for n, t in times.items() if t.time_unit == "ns"}
     if format == "feather":
-        frame = frame.cast(coarser)
+        frame = frame.cast(pl.Schema(coarser))
     elif coarser:
         # Spark's INT96 times reach past the years 1677 to 2262, at which nanoseconds are clamped.
         downcast = pl.ScanCastOptions(datetime_cast="nanosecond-downcast")

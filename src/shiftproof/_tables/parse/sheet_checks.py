@@ -5,7 +5,7 @@ It also gives a gap, in silence, for a merged cell and for a formula without a s
 """
 
 import zipfile
-from string import ascii_letters, ascii_uppercase, digits
+from string import ascii_uppercase, digits
 from typing import IO
 from xml.etree import ElementTree
 
@@ -72,7 +72,7 @@ def _check_extent(places: pl.Series, name: str) -> None:
     """Refuse a sheet whose filled cells, at ``places`` such as B7, lie far apart."""
     letters = places.str.strip_chars_end(digits)
     columns = letters.replace_strict({each: _column_number(each) for each in letters.unique()})
-    rows = places.str.strip_chars_start(ascii_letters).cast(pl.Int64)
+    rows = places.str.extract(r"(\d{1,9})").cast(pl.Int64, strict=False).fill_null(1)
     width = int(np.ptp(columns.to_numpy())) + 1
     empty = int(rows.to_numpy().max()) * width - len(places)
     limits.EMPTY_CELLS.check(empty, name)
