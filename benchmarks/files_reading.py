@@ -4,11 +4,12 @@ Usage: python benchmarks/files_reading.py
 """
 
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from harness import best_times, publish
+from harness import publish
 
 import shiftproof as sp
 
@@ -39,6 +40,12 @@ FILES = {
 }
 
 
+def cpu_time(read):
+    start = time.process_time()
+    read()
+    return time.process_time() - start
+
+
 def measure(path):
     # polars is asked for dates too, since read_table gives them.
     dates = "day0" in pl.scan_csv(path).collect_schema()
@@ -47,7 +54,8 @@ def measure(path):
         "shiftproof": lambda: sp.read_table(path),
     }
     assert readers["polars"]().equals(readers["shiftproof"]())
-    ours, peer = (times := best_times(readers))["shiftproof"], times["polars"]
+    runs = [list(map(cpu_time, readers.values())) for _ in range(5)]
+    peer, ours = np.min(runs, axis=0)
     return f"{path.stat().st_size / 1e6:.0f}", f"{peer:.2f}", f"{ours:.2f}", f"{ours / peer:.2f}"
 
 
@@ -57,5 +65,5 @@ if __name__ == "__main__":
         for name, (shape, style) in FILES.items():
             table(1_000_000, **shape).write_csv(path := Path(folder, "table.csv"), **style)
             results.append((name, *measure(path)))
-    header = ["Columns", "MB", "polars (s)", "read_table (s)", "Ratio"]
+    header = ["Columns", "MB", "polars (CPU s)", "read_table (CPU s)", "Ratio"]
     publish("files_reading", header, results, note="The fastest of five alternating runs.")
