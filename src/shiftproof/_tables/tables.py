@@ -20,9 +20,8 @@ from .parse import arff, delimited
 from .parse.excel import read_workbook
 from .parse.json_lines import read_json_lines
 from .parse.libsvm import read_libsvm
-from .parse.parquet import Piece, declared_kinds, find_pieces, read_parquet
-from .parse.regular_csv import read_whole
-from .parse.trim import drop_fillers, drop_footer, without_footer
+from .parse.parquet import Piece, declared_kinds, find_pieces, read_whole
+from .parse.trim import drop_footer, without_footer
 from .unpack import File, opened
 
 FILE_COLUMN = "file"
@@ -62,7 +61,7 @@ def read_table(
     missing: str | Sequence[str] = (),
     text: str | Sequence[str] = (),
 ) -> pl.DataFrame:
-    """Read a table as it was saved: CSV, Parquet, Excel, JSON Lines, LIBSVM or ARFF.
+    """Read a table as it was saved: CSV, Parquet, Feather, Excel, JSON Lines, LIBSVM or ARFF.
 
     Whatever is not given is guessed from the content. Guesses are logged at level INFO to the
     logger ``"shiftproof"``, and what the content leaves ambiguous is an error.
@@ -72,7 +71,7 @@ def read_table(
     path : path or list of paths
         Files (which may be compressed), folders, patterns, or ``"-"`` for standard input.
         Several files are stacked, with a column ``file`` that holds each one's name.
-    format : {"csv", "parquet", "excel", "jsonl", "libsvm", "arff"}, optional
+    format : {"csv", "parquet", "feather", "excel", "jsonl", "libsvm", "arff"}, optional
     separator : str, optional
         One character. ``" "`` stands for any run of spaces.
     encoding : str, optional
@@ -235,13 +234,14 @@ def _open(
 ) -> Iterator[_Opened]:
     converter = Converter(source.name, options, like)
     if source.in_parts:
-        yield _open_parquet(source, converter, whole=whole)
+        yield _open_columnar(source, "parquet", converter, whole=whole)
         return
     programmatic = Converter(source.name, options, like, expects_point=True)
     with opened(source, options) as file:
         match file.format:
-            case "parquet":
-                yield _open_parquet(Source(source.name, (file.path,)), converter, whole=whole)
+            case "parquet" | "feather":
+                unpacked = Source(source.name, (file.path,))
+                yield _open_columnar(unpacked, file.format, converter, whole=whole)
             case "excel":
                 sheet, stored = read_workbook(file, options, like)
                 converter = Converter(source.name, options, like, stored=stored)
@@ -253,32 +253,20 @@ def _open(
             case "arff":
                 yield _Opened(arff.read_arff(file), programmatic, arff.declared_kinds(file))
             case _:
-                yield _open_csv(file, options, like, whole=whole)
+                yield _open_csv(file, options, like)
 
 
-def _open_parquet(source: Source, converter: Converter, *, whole: bool) -> _Opened:
+def _open_columnar(source: Source, format: str, converter: Converter, *, whole: bool) -> _Opened:
     if not whole:
-        return _Opened(map(Piece.read, find_pieces(source)), converter)
-    frame = read_parquet(source)
+        return _Opened(map(Piece.read, find_pieces(source, format)), converter)
+    frame = read_whole(source, format)
     return _Opened([frame], converter, declared_kinds(frame))
 
 
-def _open_csv(file: File, options: ReadOptions, like: Schema | None, *, whole: bool) -> _Opened:
+def _open_csv(file: File, options: ReadOptions, like: Schema | None) -> _Opened:
     dialect = find_dialect(file, options, like)
     converter = Converter(file.name, options, like, expects_point=dialect.separator == ",")
-    parsed = None
-    if whole and options.decimal != "," and not options.text:
-        text = [name for name, kind in like.kinds.items() if kind != "number"] if like else []
-        parsed = read_whole(file, dialect, text)
-    blocks: Iterable[pl.DataFrame]
-    if parsed is None:
-        blocks = delimited.read_blocks(file, dialect)
-    else:
-        frame, distinct = parsed
-        converter.saw_distinct(distinct, len(frame))
-        if pl.Float64 in frame.dtypes:
-            converter.saw_decimal_point()
-        blocks = [drop_fillers(frame, dialect.layout.header, file.name, distinct)]
+    blocks = delimited.read_csv(file, dialect)
     return _Opened(without_footer(blocks, file.name, options, like), converter)
 
 
