@@ -276,7 +276,10 @@ def test_a_short_row_is_pointed_out(read, caplog, monkeypatch, block, town):
         (b"PAR1\0\0\0\0", "Parquet"),
         ('{"a": 1}\n{"a": \n', "line 2, is not valid JSON"),
         ('// remark\n{"a": 1}\n', "line 1, is not valid JSON"),
-        ('{"a": 1}\n{"a": NaN}\n', "line 2, is not valid JSON .it has NaN.*null for a gap"),
+        (
+            '{"a": 1}\n{"a": Infinity}\n',
+            "line 2, is not valid JSON .it has Infinity.*null for a gap",
+        ),
         ('[\n{"a": 1},\n{"a": }\n]', "line 3, is not valid JSON"),
         ('{"a": 1}\n{"a": [1]}\n', "one type for each field"),
         ("1 2:1 1:1\n", "not valid LIBSVM"),
@@ -294,6 +297,11 @@ def test_a_broken_file_is_refused_with_the_cause(read, content, message):
 def test_a_bad_option_is_named(read, options):
     with pytest.raises(sp.InputError, match=next(iter(options))):
         read(CLEAN, **options)
+
+
+def test_the_nan_that_python_writes_in_json_is_a_gap(read):
+    rows = '{"a": 1.5, "b": "NaN bread"}\n{"a": NaN, "b": "x"}\n'
+    assert read(rows).rows() == [(1.5, "NaN bread"), (None, "x")]
 
 
 def test_json_lines_and_arrays(read):

@@ -115,11 +115,15 @@ def test_scattered_cells_are_refused(tmp_path):
         sp.read_table(edited(tmp_path / "book.xlsx", [], **cells))
 
 
-def test_cells_merged_down_a_column_are_pointed_out(tmp_path, caplog):
+@pytest.mark.parametrize(("blank_rows", "blank_columns"), [(0, 0), (2, 1)])
+def test_cells_merged_down_a_column_fill_it(tmp_path, blank_rows, blank_columns):
     rows = [["Sales"], ["n", "region"], [1, "north"], [2], [3, "south"]]
-    path = edited(tmp_path / "book.xlsx", rows, ["A1:B1", "B3:B4"])
-    assert sp.read_table(path).rows() == [(1, "north"), (2, None), (3, "south")]
-    assert "merged cells, 'B3:B4', which count as missing" in caplog.text
+    rows = [[]] * blank_rows + [[None] * blank_columns + row for row in rows]
+    column = "BC"[blank_columns]
+    path = edited(
+        tmp_path / "book.xlsx", rows, [f"{column}{3 + blank_rows}:{column}{4 + blank_rows}"]
+    )
+    assert sp.read_table(path).rows() == [(1, "north"), (2, "north"), (3, "south")]
 
 
 def with_error(path, error):

@@ -50,7 +50,7 @@ class Scheduler:
     at_once: int
 
     def validate(self) -> tuple[list[Tried], list[str]]:
-        """Try both stages, and last a constant. Also name the learners for which no time was left."""
+        """Try both stages and then a constant. Also name the learners that had no time left."""
         task, folds = self.task, self.task.folds
         first = self.portfolio.first_stage()
         constant = ConstantLearner("constant", task)

@@ -1,22 +1,25 @@
 """Excel and OpenDocument workbooks."""
 
 import zlib
+from collections import defaultdict
 from typing import Any
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
 import fastexcel
+import numpy as np
 import polars as pl
 
 from ..._errors import InputError
 from ..._spelling import option
 from ..._text import listing
+from ..._typing import Indices
 from ..cells import PADDING, TYPED_GAPS, as_text, whole_if_possible
 from ..find.header import SAMPLE_ROWS, find_layout
 from ..names import find_column, match_columns
 from ..options import ReadOptions, Schema, log
 from ..unpack import File
-from .sheet_checks import check_workbook
+from .sheet_checks import Merge, check_workbook
 from .trim import drop_fillers
 
 
@@ -29,7 +32,7 @@ def read_workbook(
     """
     stored = set[str]()
     try:
-        check_workbook(file)
+        merges = check_workbook(file)
         book = fastexcel.read_excel(file.path.read_bytes())
         sheet, cells = _choose_sheet(book, file.name, options.sheet)
         above = options.skip_rows or 0
@@ -47,6 +50,7 @@ def read_workbook(
             numbers = _load(book, sheet, skip_rows=start, dtypes="float")
             cells = pl.DataFrame(list(map(_column, cells, typed, numbers)))
             stored = _stored_decimals(cells, book, sheet, start)
+            cells = _unmerged(cells, merges.get(sheet, []), start)
     except (fastexcel.FastExcelError, BadZipFile, zlib.error, ParseError) as error:
         raise InputError(
             f"{file.name} is not a readable workbook ({str(error).splitlines()[0]}). "
@@ -59,6 +63,15 @@ def read_workbook(
 def _load(book: fastexcel.ExcelReader, sheet: str, **options: Any) -> pl.DataFrame:
     frame: pl.DataFrame = book.load_sheet(sheet, header_row=None, **options).to_polars()
     return frame
+
+
+def _unmerged(cells: pl.DataFrame, merges: list[Merge], start: int) -> pl.DataFrame:
+    """The sheet's rows from ``start`` on, with a merged cell's value in each of its rows."""
+    sources: dict[int, Indices] = defaultdict(lambda: np.arange(len(cells)))
+    for column, first, last in merges:
+        if first >= start and 0 <= column < cells.width:
+            sources[column][first - start : last - start + 1] = first - start
+    return cells.with_columns(cells.to_series(column)[rows] for column, rows in sources.items())
 
 
 def _text_columns(names: list[str], options: ReadOptions, like: Schema | None) -> list[str]:

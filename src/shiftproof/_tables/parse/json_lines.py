@@ -1,6 +1,7 @@
 """JSON Lines and arrays of objects, which polars parses."""
 
 import json
+import re
 from collections.abc import Iterator
 
 import polars as pl
@@ -12,7 +13,8 @@ from ..names import unique_names
 from ..unpack import File
 from .delimited import BLOCK
 
-_KEY = r'"(?:[^"\\]|\\.)*"\s*:'
+_TEXT = r'"(?:[^"\\]|\\.)*"'
+_KEY = rf"{_TEXT}\s*:"
 _REMEDY = (
     "Write one object per row, with null for a gap and one type for each field, as pandas' "
     "to_json(orient='records') does."
@@ -40,6 +42,8 @@ def read_json_lines(file: File) -> Iterator[pl.DataFrame]:
 
 
 def _parse(text: str, first_line: int, name: str, *, is_document: bool) -> pl.DataFrame:
+    if "NaN" in text:  # which Python writes for a gap
+        text = re.sub(f"({_TEXT})|NaN", lambda found: found[1] or "null", text)
     # The keys are counted first, since polars takes minutes to find a schema with very many.
     keys = pl.Series([text]).str.extract_all(_KEY).explode()
     limits.COLUMNS.check(keys.n_unique(), name)
