@@ -1,9 +1,8 @@
 """Dask collections as partitions that stay on their workers. Dask does all the scheduling."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from numbers import Real
 from operator import add
 from typing import Any, TypeVar
@@ -13,16 +12,15 @@ import dask.array as da
 import numpy as np
 import psutil
 from distributed import get_client, get_worker
-from sklearn.utils import gen_batches
 
 from .._data.alignment import index_mismatch
-from .._data.arrays import take
 from .._errors import InputError
 from .._solvers.data import Held, is_dask
 from .._spelling import spelling_as_here
-from .fusion import fused
 
 T = TypeVar("T")
+
+NO_ROWS = "X has no rows of positive weight. Pass at least one."
 
 _FAN_IN = 8
 _LIBRARY_BYTES = 4e8  # what Python and the libraries take of a worker's memory
@@ -76,7 +74,7 @@ class ClusterData:
         planned = self.plan(function, *args)
         if nbytes and nbytes > _ROOM * _memory():
             return _Reread(planned.parts)
-        kept = _persist(fused(planned.parts))
+        kept = list(dask.persist(*planned.parts))
         if any(isinstance(arg, _Reread) for arg in args):
             return _Derived(kept, planned)
         return Held(kept)
@@ -87,7 +85,7 @@ class ClusterData:
 
     def merge(self, combine: Callable[[list[T]], T], function: Callable[..., T], *args: Any) -> T:
         """The results, combined on the workers a few at a time."""
-        parts = fused(self.plan(function, *args).parts)
+        parts = self.plan(function, *args).parts
         task = dask.delayed(combine, pure=False)
         while len(parts) > 1:
             parts = [task(parts[i : i + _FAN_IN]) for i in range(0, len(parts), _FAN_IN)]
@@ -99,7 +97,7 @@ class ClusterData:
 
     def compute(self, planned: Held) -> list[Any]:
         """The planned results, which should be small."""
-        return list(dask.compute(*fused(planned.parts)))
+        return list(dask.compute(*planned.parts))
 
 
 def align(**columns: Any) -> list[Held | None]:
@@ -143,33 +141,6 @@ def align(**columns: Any) -> list[Held | None]:
     return aligned
 
 
-def map_rows(function: Callable[[Any], Any], X: Any, example: Any) -> Any:
-    """A lazy array of ``function`` on each partition. ``example`` is one of its results."""
-    return _as_array(function, X, [_split(X)], example)
-
-
-def _as_array(function: Callable[..., Any], X: Any, parts: list[Held | None], example: Any) -> Any:
-    empty = example[:0]
-    results = ClusterData().plan(_unless_empty, function, empty, *parts).parts
-    sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(results)
-    blocks = [
-        da.from_delayed(result, (size, *empty.shape[1:]), meta=empty)
-        for result, size in zip(results, sizes, strict=True)
-    ]
-    return da.concatenate(blocks)
-
-
-def map_partitions(function: Callable[..., Any], X: Any, columns: dict[str, Any]) -> Any:
-    """As `map_rows`, with per-row keywords. The first row is computed now, as the example."""
-    parts = align(X=X, **columns)
-    call = partial(_with_keywords, function, tuple(columns))
-    firsts = ClusterData().plan(_on_first_row, call, *parts).parts
-    examples = (first.compute() for first in firsts)
-    if (example := next((each for each in examples if each is not None), None)) is None:
-        raise InputError("X has no rows. Pass at least one.")
-    return _as_array(call, X, parts, example)
-
-
 def column_header(X: Any) -> Any:
     """An empty array or frame with the columns of ``X``."""
     if isinstance(X, da.Array):
@@ -181,25 +152,21 @@ def column_header(X: Any) -> Any:
     return pd.DataFrame(columns=X.columns)
 
 
-def _persist(parts: list[Any]) -> list[Any]:
-    """Keep what is read from files for one partition on one worker, where it is used together."""
-    workers = sorted(worker_limits() or ())
-    if len(workers) < 2 or len(parts[0].dask) > len(parts):  # these follow their inputs
-        return list(dask.persist(*parts))
-    kept = list(parts)
-    size = math.ceil(len(parts) / len(workers))
-    for worker, own in zip(workers, gen_batches(len(parts), size), strict=False):
-        kept[own] = get_client().persist(parts[own], workers=worker, allow_other_workers=True)
-    return kept
+def is_weightless(X: Any, y: Any, *weights: Any) -> bool:
+    """Whether a partition has no rows, or one of its ``weights`` is zero throughout."""
+    is_empty = X.shape[0] == 0 == len(y)
+    return is_empty or any(column is not None and not np.any(column) for column in weights)
 
 
 def _split(collection: Any) -> Held:
+    """The partitions, with all columns in each.
+
+    Optimising would rename a shuffle, which the other collections then could not share. It would
+    also fuse the files of a narrow column into fewer partitions than a wide one's.
+    """
     if isinstance(collection, da.Array):
-        whole_rows = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
-        # Optimising would rename a shuffle, which the other collections then could not share.
-        is_shuffled = any("shuffle" in str(key) for key in whole_rows.__dask_graph__())
-        return Held(list(whole_rows.to_delayed(optimize_graph=not is_shuffled).ravel()))
-    # Optimising would fuse the files of a narrow column into fewer partitions than a wide one's.
+        collection = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
+        return Held(list(collection.to_delayed(optimize_graph=False).ravel()))
     return Held(list(collection.to_delayed(optimize_graph=False)))
 
 
@@ -238,20 +205,6 @@ def _is_sized(array: Any) -> bool:
 
 def _length(rows: Any) -> int:
     return int(rows.shape[0]) if hasattr(rows, "shape") else len(rows)
-
-
-def _unless_empty(function: Callable[..., Any], empty: Any, X: Any, *columns: Any) -> Any:
-    return function(X, *columns) if _length(X) else empty
-
-
-def _on_first_row(function: Callable[..., Any], *columns: Any) -> Any:
-    if not _length(columns[0]):
-        return None
-    return function(*(take(column, np.arange(1)) for column in columns))
-
-
-def _with_keywords(function: Callable[..., Any], names: tuple[str, ...], X: Any, *rest: Any) -> Any:
-    return function(X, **dict(zip(names, rest, strict=True)))
 
 
 def _sum(parts: list[Any]) -> Any:

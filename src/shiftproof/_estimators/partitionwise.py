@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.tensors import to_host
 from .._solvers.data import is_dask
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -20,7 +21,7 @@ def by_partition(method: Method) -> Method:
     def wrapper(self: Any, X: Any, *args: Any, **options: Any) -> Any:
         if not is_dask(X):
             return method(self, X, *args, **options)
-        from .._cluster.cluster import map_partitions
+        from .._cluster.predictions import map_partitions
 
         check_is_fitted(self)
         columns = {name: options.pop(name) for name in _PER_ROW if name in options}
@@ -37,10 +38,11 @@ class PartitionScoreMixin:
     """Lets ``score`` take Dask collections. It goes before scikit-learn's mixin."""
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """A classifier's accuracy, or a regression's R²."""
+        """A classifier's accuracy, or a regression's R², on the observed mix."""
         if not is_dask(X):
-            return float(super().score(X, y, sample_weight))  # type: ignore[misc]
-        from .linear.partitioned import score_partitions
+            y, weights = to_host(y), to_host(sample_weight)
+            return float(super().score(X, y, weights))  # type: ignore[misc]
+        from .._cluster.predictions import score_partitions
 
         check_is_fitted(self)
         return score_partitions(self, X, y, sample_weight)

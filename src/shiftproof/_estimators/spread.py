@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
-from .._cluster.cluster import ClusterData, align, column_header
+from .._cluster.cluster import NO_ROWS, ClusterData, align, column_header, is_weightless
 from .._data.arrays import count_rows, take
 from .._data.exposure import as_rates, check_exposure
 from .._data.groups import Groups, encode, positions
@@ -134,7 +134,7 @@ def draw_sample(
     strata = _Strata(shift, by, classification)
     surveys = cluster.compute(spread.plan(strata.survey))
     if not (found := [survey for survey in surveys if survey is not None]):
-        raise InputError("X has no rows of positive weight. Pass at least one.")
+        raise InputError(NO_ROWS)
     totals = tuple(0 if survey is None else survey[0].total() for survey in surveys)
     spread = replace(spread, sizes=totals)
     spread = spread.take(np.flatnonzero(spread.sizes))
@@ -194,9 +194,7 @@ class _Arguments:
     names: tuple[str, ...]
 
     def __call__(self, X: Any, y: Any, weights: Any, exposure: Any, *labels: Any) -> Rows | None:
-        if X.shape[0] == 0 == len(y):
-            return None
-        if any(column is not None and not np.any(column) for column in (weights, exposure)):
+        if is_weightless(X, y, weights, exposure):
             return None
         y, weights = as_rates(y, weights, exposure, classification=self.classification)
         rows = Rows.checked(X, y, weights, **dict(zip(self.names, labels, strict=True)))

@@ -1,9 +1,7 @@
 """How the linear estimators validate, choose a method, and store what it found."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import wraps
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
@@ -28,7 +26,6 @@ from ..._solvers.sample import Sample
 from ..._spelling import option
 from ..._typing import Floats, Labels, Matrix
 from ..._validation import check_count, check_number, check_weights
-from ..partitionwise import Method
 from .diagnosis import diagnose
 from .signs import check_signs
 from .training_set import FEATURES, Summary, require_finite, training_set
@@ -215,14 +212,6 @@ class RobustLinear(BaseEstimator):
             validate_data(self, _outline(matrix), reset=False, ensure_all_finite=False)
         return linear_scores(matrix, self.coef_, self.intercept_)
 
-    def _score(self, in_memory: Callable[..., float], X: Any, y: Any, weights: Any) -> float:
-        if not is_dask(X):
-            return in_memory(X, to_host(y), to_host(weights))
-        from .partitioned import score_partitions
-
-        check_is_fitted(self, "intercept_")
-        return score_partitions(self, X, y, weights)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -233,22 +222,3 @@ class RobustLinear(BaseEstimator):
 def _outline(matrix: TensorMatrix) -> Floats:
     """An array of the same shape that takes no memory."""
     return np.broadcast_to(0.0, matrix.shape)
-
-
-def partitionwise(method: Method) -> Method:
-    """Let a prediction method take a Dask collection, and answer with a lazy Dask array."""
-
-    @wraps(method)
-    def wrapper(self: RobustLinear, X: Any) -> Any:
-        if not is_dask(X):
-            return method(self, X)
-        from ..._cluster.cluster import column_header, map_rows
-
-        check_is_fitted(self, "intercept_")
-        header = column_header(X)
-        zeros = np.zeros((1, header.shape[1]))
-        # One row gives the result's type, and shows a mismatch of columns now rather than later.
-        row = type(header)(zeros, columns=header.columns) if hasattr(header, "columns") else zeros
-        return map_rows(getattr(self, method.__name__), X, method(self, row))
-
-    return cast(Method, wrapper)

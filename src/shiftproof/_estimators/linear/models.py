@@ -8,16 +8,15 @@ from sklearn.utils.metaestimators import available_if
 
 from ..._data.exposure import as_totals
 from ..._data.tensors import to_host
-from ..._errors import InputError
 from ..._losses import has_probabilities, make_loss
 from ..._losses.base import Loss
 from ..._shifts.base import Shift
-from ..._solvers.data import is_dask
 from ..._typing import Floats, Labels
-from .base import RobustLinear, partitionwise
+from ..partitionwise import PartitionScoreMixin, by_partition
+from .base import RobustLinear
 
 
-class RobustClassifier(ClassifierMixin, RobustLinear):
+class RobustClassifier(PartitionScoreMixin, ClassifierMixin, RobustLinear):
     """A linear classifier that is best in the worst case.
 
     It minimises, over the coefficients and an unpenalised intercept::
@@ -112,13 +111,13 @@ class RobustClassifier(ClassifierMixin, RobustLinear):
         assert classes is not None
         return make_loss(self.loss, n_classes=len(classes))
 
-    @partitionwise
+    @by_partition
     def decision_function(self, X: Any) -> Floats:
         """The scores: one per class, or for two classes only the second one's."""
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
-    @partitionwise
+    @by_partition
     def predict(self, X: Any) -> Labels:
         """The class with the highest score."""
         scores = self.decision_function(X)
@@ -126,22 +125,18 @@ class RobustClassifier(ClassifierMixin, RobustLinear):
         labels: Labels = self.classes_[best]
         return labels
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy on the observed mix, as in scikit-learn."""
-        return self._score(super().score, X, y, sample_weight)
-
     def _has_probabilities(self) -> bool:
         return has_probabilities(self.loss)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
-    @partitionwise
+    @by_partition
     def predict_proba(self, X: Any) -> Floats:
         """Class probabilities, as they would be under the worst-case mix, not the observed one."""
         scores = self._scores(X)
         return self._loss(self.classes_).predictions(scores.T)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
-    @partitionwise
+    @by_partition
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of :meth:`predict_proba`."""
         scores = self._scores(X)
@@ -151,7 +146,7 @@ class RobustClassifier(ClassifierMixin, RobustLinear):
         return logs
 
 
-class RobustRegressor(RegressorMixin, RobustLinear):
+class RobustRegressor(PartitionScoreMixin, RegressorMixin, RobustLinear):
     """A linear regression that is best in the worst case.
 
     The objective, the other parameters and the attributes are those of :class:`RobustClassifier`,
@@ -217,17 +212,8 @@ class RobustRegressor(RegressorMixin, RobustLinear):
     def _loss(self, classes: Labels | None) -> Loss:
         return make_loss(self.loss, epsilon=self.epsilon, quantile=self.quantile, power=self.power)
 
+    @by_partition
     def predict(self, X: Any, *, exposure: Any = None) -> Floats:
         """The predicted targets over ``exposure``, or else per unit of it."""
-        rates = self._rates(X)
-        if exposure is not None and is_dask(X):
-            raise InputError("X is a Dask collection. Multiply predict(X) by the exposure.")
+        rates = self._loss(None).predictions(self._scores(X)[None])
         return as_totals(rates, to_host(exposure))
-
-    @partitionwise
-    def _rates(self, X: Any) -> Floats:
-        return self._loss(None).predictions(self._scores(X)[None])
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² on the observed mix, as in scikit-learn."""
-        return self._score(super().score, X, y, sample_weight)

@@ -1,15 +1,13 @@
-"""Fit and score a linear model on Dask collections without bringing their rows together."""
+"""Fit a linear model on Dask collections without bringing their rows together."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
-from sklearn.metrics import accuracy_score, mean_squared_error
 from sklearn.utils.validation import check_X_y
 
-from ..._cluster.cluster import ClusterData, align, column_header
+from ..._cluster.cluster import NO_ROWS, ClusterData, align, column_header, is_weightless
 from ..._data.exposure import as_rates
 from ..._data.groups import Groups, encode, positions
 from ..._errors import InputError
@@ -20,15 +18,12 @@ from ..._solvers.linear.results import LinearFit, Settings
 from ..._solvers.linear.rows import Part
 from ..._solvers.linear.solve import solve_linear
 from ..._solvers.sample import Sample
-from ..._typing import Floats
 from ..._validation import check_weights
 from .training_set import FEATURES, Summary, training_set
 
-_NO_ROWS = "X has no rows of positive weight. Pass at least one."
-
 
 @dataclass(frozen=True)
-class _Reader:
+class _PartReader:
     """Checks and encodes one partition, on its worker."""
 
     by: str
@@ -36,7 +31,7 @@ class _Reader:
 
     def read(self, X: Any, y: Any, weights: Any, sample_group: Any, exposure: Any) -> Sample | None:
         """The partition's checked rows, or None if it has no weight."""
-        if _is_weightless(X, y, weights) or _is_weightless(X, y, exposure):
+        if is_weightless(X, y, weights, exposure):
             return None
         X, y = check_X_y(X, y, **FEATURES)
         weights = check_weights(weights, len(y))
@@ -98,56 +93,22 @@ def partition(
         raise InputError("fit requires y to be passed, but the target y is None.")
     header = column_header(X)
     data = ClusterData()
-    reader = _Reader(by, classification)
+    reader = _PartReader(by, classification)
     sample_group = sample_group if "group" in by else None
     columns = align(
         X=X, y=y, sample_weight=sample_weight, sample_group=sample_group, exposure=exposure
     )
     surveys = data.collect(reader.survey, *columns)
     if not (found := [survey for survey in surveys if survey is not None]):
-        raise InputError(_NO_ROWS)
+        raise InputError(NO_ROWS)
     summary = _merge(found)
     parts = data.plan(reader.part, summary, *columns).parts
     filled = Held([part for part, survey in zip(parts, surveys, strict=True) if survey])
     return Partitions(header, data, filled, summary, reweighting)
 
 
-def score_partitions(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
-    """A classifier's accuracy or a regression's R², from a few means of each partition."""
-    columns = align(X=X, y=y, sample_weight=sample_weight)
-    means = [each for each in ClusterData().collect(_means, model, *columns) if each is not None]
-    if not means:
-        raise InputError(_NO_ROWS)
-    weights, scores, centres, variances = np.transpose(means)
-    score = float(np.average(scores, weights=weights))
-    if is_classifier(model):
-        return score
-    between = (centres - np.average(centres, weights=weights)) ** 2
-    variance = float(np.average(variances + between, weights=weights))
-    return 1 - score / variance if variance else float(score == 0)
-
-
-def _means(model: Any, X: Any, y: Any, weights: Any) -> Floats | None:
-    """The weight, the accuracy or squared error, and a regression target's mean and variance."""
-    if _is_weightless(X, y, weights):
-        return None
-    weights = check_weights(weights, len(y))
-    total = len(y) if weights is None else weights.sum()
-    predicted = model.predict(X)
-    if is_classifier(model):
-        return np.array([total, accuracy_score(y, predicted, sample_weight=weights), 0, 0])
-    y = np.ravel(y)
-    error = mean_squared_error(y, predicted, sample_weight=weights)
-    centre = np.average(y, weights=weights)
-    return np.array([total, error, centre, np.average((y - centre) ** 2, weights=weights)])
-
-
 def _check_targets(part: Part, loss: Loss) -> None:
     loss.check_targets(part.y)
-
-
-def _is_weightless(X: Any, y: Any, weights: Any) -> bool:
-    return bool(X.shape[0] == 0 == len(y) or (weights is not None and not np.any(weights)))
 
 
 def _merge(surveys: list[Summary]) -> Summary:
