@@ -1,20 +1,18 @@
 """``--scheduler`` gives what the commands give in memory."""
 
 import json
-import os
 
 import numpy as np
 import polars as pl
 import psutil
 import pytest
-from distributed import LocalCluster, get_client
+from distributed import LocalCluster
 from polars.testing import assert_frame_equal
 
 import shiftproof as sp
+from shiftproof._cluster import spread
+from shiftproof._cluster.cluster import ClusterData
 from shiftproof._cluster.connection import connect
-from shiftproof._cluster.team import run_together
-from shiftproof._estimators import spread
-from shiftproof._estimators.boosting import stages
 from shiftproof._tables.parse import parquet
 from tests.cli.test_fit_predict import assert_same, customers, predictions, run
 
@@ -100,13 +98,13 @@ def test_fit_predict_and_audit_agree_with_memory(scheduler, table):
 @pytest.mark.parametrize("learner", ["auto", "boosting"])
 def test_a_sample_chooses_and_all_rows_train(scheduler, table, monkeypatch, learner):
     monkeypatch.setattr(spread, "SAMPLE_ROWS", 150)
-    stage_rows = []
+    gather, shard_rows = ClusterData.gather, []
 
-    def counting(work, parts, *shared):
-        stage_rows.extend(len(part.compute().X) for part in parts.parts)
-        return run_together(work, parts, *shared)
+    def counting(self, function, slices, *shared):
+        shard_rows.extend(len(part.compute().X) for part in slices.parts)
+        return gather(self, function, slices, *shared)
 
-    monkeypatch.setattr(stages, "run_together", counting)
+    monkeypatch.setattr(ClusterData, "gather", counting)
     step = 3.0 * (pl.col("balance").abs() > 700)
     noise = np.random.default_rng(0).normal(size=1500)
     table = table.with_columns(amount=step + noise, truth=step, weight=pl.int_range(1500) % 3)
@@ -118,7 +116,7 @@ def test_a_sample_chooses_and_all_rows_train(scheduler, table, monkeypatch, lear
     unseen = table.filter(pl.col("weight") == 0)
     error = np.mean((sp.load("m").predict(unseen) - unseen["truth"].to_numpy()) ** 2)
     assert error < 0.1 * unseen["truth"].var()
-    assert sum(stage_rows) == 1000
+    assert sum(shard_rows) == 1000
     if learner == "auto":
         flags = ("predict", "m", "all.parquet", "--coverage", 0.8, "-o")
         run(*flags, "there.parquet", *scheduler)
@@ -184,7 +182,6 @@ def test_what_cannot_work_is_refused_by_name(scheduler, table, arguments, messag
 
 def test_a_local_cluster_listens_on_this_machine_only_and_prints_nothing(capfd):
     with connect("local"):
-        get_client().run(os.write, 1, b"[LightGBM] [Info] Listening...")
         family = [psutil.Process(), *psutil.Process().children(recursive=True)]
         sockets = [socket for process in family for socket in process.net_connections()]
     assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}

@@ -86,6 +86,13 @@ def test_columns_of_parquet_files_stay_aligned(tmp_path):
 
 
 @pytest.mark.usefixtures("in_process")
+def test_an_exposure_multiplies_the_predictions_of_its_partition():
+    model, spread = fit(sp.RobustRegressor(), FRAME), uneven()
+    totals = model.predict(spread[FEATURES], exposure=spread.weight + 1)
+    assert_allclose(totals.compute(), model.predict(FRAME[FEATURES]) * (FRAME.weight + 1))
+
+
+@pytest.mark.usefixtures("in_process")
 def test_mismatches_are_refused():
     frame = uneven()
     with pytest.raises(sp.InputError, match="y has 2 partitions, but X has 5"):

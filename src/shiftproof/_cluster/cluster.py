@@ -95,6 +95,15 @@ class ClusterData:
     def collect(self, function: Callable[..., T], *args: Any) -> list[T]:
         return self.compute(self.plan(function, *args))
 
+    def gather(self, function: Callable[..., T], planned: Held, *args: Any) -> T:
+        """``function(all the planned results, *args)``, as one task on one worker."""
+        task = _Call(spelling_as_here(function), (None, *args), held=(0,))
+        call = dask.delayed(task.__call__, pure=False, traverse=False)
+        # Scattering the arguments instead, as Dask's warning advises, loses them with a worker.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 GB"}):
+            result: T = call(planned.parts).compute()
+        return result
+
     def compute(self, planned: Held) -> list[Any]:
         """The planned results, which should be small."""
         return list(dask.compute(*planned.parts))
@@ -213,11 +222,11 @@ def _sum(parts: list[Any]) -> Any:
 
 def _memory() -> float:
     """The workers' combined memory limit, or without a cluster this machine's free memory."""
-    limits = worker_limits()
+    limits = _worker_limits()
     return float(psutil.virtual_memory().available if limits is None else sum(limits.values()))
 
 
-def worker_limits() -> dict[str, float] | None:
+def _worker_limits() -> dict[str, float] | None:
     """Each worker's memory limit by its address, or None without a cluster."""
     try:
         client = get_client()
@@ -233,7 +242,7 @@ def worker_limits() -> dict[str, float] | None:
 
 def worker_room() -> float:
     """The bytes that the smallest worker may fill with the rows of one task."""
-    limits = worker_limits()
+    limits = _worker_limits()
     least = _memory() if limits is None else min(limits.values())
     if least == np.inf:  # workers without a limit are taken to share a machine like this one
         least = psutil.virtual_memory().total / len(limits or ())

@@ -31,16 +31,12 @@ def connect(address: str) -> Iterator[None]:
             )
             target = stack.enter_context(cluster)
         try:
-            client = stack.enter_context(distributed.Client(target))
+            stack.enter_context(distributed.Client(target))
         except (OSError, ValueError) as error:
             raise InputError(
                 f"{option('scheduler', address)} cannot be reached ({error}). Pass an address "
                 "such as tcp://host:8786, or local."
             ) from error
-        if address == "local":
-            from .quiet import QuietOutput
-
-            client.register_plugin(QuietOutput())
         try:
             yield
         except distributed.KilledWorker as error:

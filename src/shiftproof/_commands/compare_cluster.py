@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from .._estimators.spread import sample_size
+from .._cluster.spread import sample_size
 from .._monitor.comparison import Comparison
 from .._tables.dataset import labels_of
 from .._tables.options import ReadOptions, Schema, log

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from .._cluster.spread import Spread, draw_sample
 from .._data.rows import Rows
-from .._estimators.spread import Spread, draw_sample
 from .._spelling import option
 from .._tables.parse.parquet import Piece
 from .._tables.partitions import PieceReader, open_partitions, survey_table

@@ -33,7 +33,7 @@ from .inputs import Data, numbers_in, read
 from .shared import check_by, period_unit
 
 if TYPE_CHECKING:
-    from .._estimators.spread import Spread
+    from .._cluster.spread import Spread
 
 _FEWEST_ROWS, _FEWEST_PER_CLASS = 20, 4
 

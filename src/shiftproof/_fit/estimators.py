@@ -37,7 +37,7 @@ from .training import Outcome, train
 from .uncertainty import calibrate_coverage, drift_prior
 
 if TYPE_CHECKING:
-    from .._estimators.spread import Spread
+    from .._cluster.spread import Spread
 
 
 class RobustAuto(ModelEstimator):
@@ -86,12 +86,12 @@ class RobustAuto(ModelEstimator):
         labels = {"sample_group": sample_group, "groups": groups, "time": time}
         labels["sample_unit"] = sample_unit
         if is_dask(X):
-            from .._estimators.spread import sample_collections
+            from .._cluster.spread import sample_collections
             from .whole import check_options
 
             check_options(self)
             spread, rows = sample_collections(self, X, y, sample_weight, exposure, labels)
-            fit_rows(self, rows, spread=spread)
+            fit_rows(self, replace(rows, X=as_table(rows.X)), spread=spread)
             return self
         fit_rows(self, checked_rows(self, X, y, sample_weight, exposure, **labels))
         return self

@@ -4,19 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import lightgbm as lgb
 import numpy as np
 
 from .._cluster.arrays import as_arrays
+from .._cluster.spread import Spread
 from .._data.groups import encode_columns
 from .._data.instants import time_order
 from .._data.rows import Rows
 from .._errors import InputError
-from .._estimators.boosting.stages import Growth, grow_in_stages
-from .._estimators.boosting.trees import WeightedTargets
+from .._estimators.boosting.features import categorical_positions
+from .._estimators.boosting.growth import Growth
+from .._estimators.boosting.shards import grow_on_shards
+from .._estimators.boosting.trees import Numbering, WeightedTargets
 from .._estimators.encoding import Encoding, Features, with_column
 from .._estimators.learner import Result
-from .._estimators.spread import Numbering, Spread
 from .._model.members import AdditiveModel, Member, TreeTerm
 from .._spelling import option
 from .._typing import Floats, Indices, Labels, Matrix
@@ -42,7 +43,7 @@ class Refit:
     def __init__(self, task: Task, spread: Spread) -> None:
         self.task = task
         self.spread = spread
-        self.reader = _Reader.of(task)
+        self.coding = _SampleCoding.of(task)
 
     def __call__(self, chosen: Sequence[Result[Any]]) -> list[Member]:
         """Each learner, trained with its setting."""
@@ -58,7 +59,7 @@ class Refit:
         if not isinstance(learner, LinearMember):  # a kernel member samples any large table
             member: Member = learner.fit(sample, setting)
             return member
-        parts = self.spread.plan(self.reader.linear, learner.trend, learner.robust)
+        parts = self.spread.plan(self.coding.linear, learner.trend, learner.robust)
         return learner.fit_design(Rows(**as_arrays(parts)), setting, sample)
 
     def _trees(self, chosen: list[Result[Any]]) -> list[AdditiveModel]:
@@ -66,22 +67,23 @@ class Refit:
         members = list(map(_tree_member, chosen))
         # The sample is enough for a linear start, whose errors the trees then see on all rows.
         firsts = [member.first_model(task.rows) for member in members]
+        ratio = len(spread) / len(task.rows)
         growths = [
-            Growth.after(result.trial.setting, member.booster(task.rows, first), len(spread))
+            Growth.after(result.trial.setting, member.booster(task.rows, first).options, ratio)
             for result, member, first in zip(chosen, members, firsts, strict=True)
         ]
         factors = [_environment_factors(task, member) for member in members]
-        encode = _TreeRows(self.reader, firsts, factors)
-        binned = members[0].bins.of(task.rows)
-        grown = grow_in_stages(spread, encode, growths, task.rows.trees, binned, task.seed)
+        encode = _MemberRows(self.coding, firsts, factors)
+        categorical = categorical_positions(task.encoding.categories)
+        grown = grow_on_shards(spread, encode, growths, categorical)
         return [
-            stacked(first, TreeTerm(lgb.Booster(model_str=each.text), each.rounds), each.intercept)
+            stacked(first, TreeTerm(each.trees, each.rounds), each.intercept)
             for first, each in zip(firsts, grown, strict=True)
         ]
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _SampleCoding:
     """Encodes any rows as the sample was encoded. It runs on the workers.
 
     In time, ``starts`` has the first instant of each period, and ``trend`` its feature. Otherwise
@@ -96,12 +98,12 @@ class _Reader:
 
     @classmethod
     def of(cls, task: Task) -> Self:
-        reader = cls(task.encoding, Numbering.of(task.data))
+        coding = cls(task.encoding, Numbering.of(task.data))
         environments = task.plan.environments
         if environments is None:
-            return reader
+            return coding
         if not task.plan.in_time:
-            return replace(reader, domains=environments.labels)
+            return replace(coding, domains=environments.labels)
         instants = task.data.given.instants
         if instants.labels.dtype.kind not in "iufM":
             raise InputError(
@@ -111,7 +113,7 @@ class _Reader:
         firsts = np.full(len(environments), len(instants))
         np.minimum.at(firsts, environments.codes, instants.codes)
         trend = environments.means(time_feature(task.rows))
-        return replace(reader, starts=instants.labels[firsts], trend=trend)
+        return replace(coding, starts=instants.labels[firsts], trend=trend)
 
     def environment(self, rows: Rows) -> Indices | None:
         """Each row's period or domain. A domain that the sample lacks is numbered last."""
@@ -139,30 +141,30 @@ class _Reader:
 
 
 @dataclass(frozen=True)
-class _TreeRows:
+class _MemberRows:
     """The trees' features, and for each member its targets.
 
     Member j starts from the model ``firsts[j]``, and weighs the environments by ``factors[j]``.
     """
 
-    reader: _Reader
+    coding: _SampleCoding
     firsts: Sequence[AdditiveModel]
     factors: Sequence[Floats | None]
 
     def __call__(self, rows: Rows) -> tuple[Matrix, list[WeightedTargets]]:
-        reader = self.reader
-        features = Features(rows.X, reader.encoding)
-        environment = reader.environment(rows)
-        plain = reader.numbering.targets(rows)
+        coding = self.coding
+        features = Features(rows.X, coding.encoding)
+        environment = coding.environment(rows)
+        plain = coding.numbering.targets(rows)
         targets = []
         for first, factors in zip(self.firsts, self.factors, strict=True):
             weights = plain.weights if factors is None else plain.weights * factors[environment]
             offset = first.scores(features) if first.terms else None
-            if offset is not None and first.slope is not None and reader.trend is not None:
-                offset = offset + np.outer(first.slope, reader.trend[environment])
+            if offset is not None and first.slope is not None and coding.trend is not None:
+                offset = offset + np.outer(first.slope, coding.trend[environment])
             targets.append(replace(plain, weights=weights, offset=offset))
         matrix = features.trees
-        if reader.encoding.in_time:
+        if coding.encoding.in_time:
             matrix = with_column(matrix[:, :-1], environment)
         return matrix, targets
 

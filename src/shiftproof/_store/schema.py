@@ -45,9 +45,7 @@ _BOOSTING_OPTIONS = (
     "shift by loss training n_estimators learning_rate num_leaves min_child_samples reg_lambda "
     "categorical_features cv n_iter_no_change lightgbm_params n_jobs random_state"
 )
-_BOOSTING = (
-    f"booster_ intercept_ categories_ n_iter_ validation_risks_ notes_ {_WORST_CASE} {_FEATURES}"
-)
+_BOOSTING = f"booster_ categories_ n_iter_ validation_risks_ notes_ {_WORST_CASE} {_FEATURES}"
 
 _AUTO_OPTIONS = "shift by loss learners time_limit alpha cv encoder confidence n_jobs random_state"
 _AUTO = "model_ n_features_in_ feature_names_in_"
@@ -85,7 +83,7 @@ SAVED = {
     "RobustBoostingClassifier": Saved(
         "shiftproof:RobustBoostingClassifier",
         f"{_BOOSTING_OPTIONS} tune_offsets",
-        f"{_BOOSTING} classes_ temperature_",
+        f"{_BOOSTING} classes_",
     ),
     "RobustBoostingRegressor": Saved(
         "shiftproof:RobustBoostingRegressor",

@@ -1,7 +1,8 @@
 """What the boosting classifier and regressor share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -18,20 +19,21 @@ from ..._losses import has_log_link
 from ..._losses.base import Loss
 from ..._shifts.base import Reweighting
 from ..._solvers.data import is_dask
-from ..._typing import Floats, Indices
+from ..._typing import Floats, Indices, Matrix
 from ..._validation import check_choice, check_count, check_number
 from ..adversary import HeldOutAdversary
 from ..plan import plan_validation
 from ..training_data import TRAININGS, TrainingData, training_data
 from .features import as_table, categorical_positions, find_categories, to_matrix
-from .model_text import self_contained
-from .parameters import check_for_cluster, check_parameters, main_parameters
+from .growth import Growth
+from .leaves import fold_into_leaves, stumps
+from .parameters import check_parameters, main_parameters
 from .stopping import StoppingCriterion
-from .trees import GrowingBooster, TreeOptions, WeightedTargets, bin_rows
+from .trees import GrowingBooster, Numbering, TreeOptions, WeightedTargets, bin_rows, link_objective
 from .validation import BoostingRun, MatrixFold, boost_on_folds
 
 if TYPE_CHECKING:
-    from ..spread import Spread
+    from ..._cluster.spread import Spread
 
 # Random split points generalise better at first. Data that is still being learned after this many
 # rounds can take longer steps, and if it has enough rows, also needs some exact splits.
@@ -78,10 +80,10 @@ class BaseRobustBoosting(BaseEstimator, ABC):
         labels = {"sample_group": sample_group, "sample_unit": sample_unit}
         spread = None
         if is_dask(X):
-            from ..spread import sample_collections
+            from ..._cluster.spread import sample_collections
 
-            check_for_cluster(self.lightgbm_params)
             spread, rows = sample_collections(self, X, y, sample_weight, exposure, labels)
+            rows = replace(rows, X=as_table(rows.X))
         else:
             y, weights = as_rates(y, sample_weight, exposure, classification=is_classifier(self))
             rows = Rows.checked(as_table(X), y, weights, **labels)
@@ -133,8 +135,10 @@ class BaseRobustBoosting(BaseEstimator, ABC):
         """What early stopping watches on the held-out ``rows``."""
 
     @abstractmethod
-    def _finish(self, data: TrainingData, run: BoostingRun, adversary: HeldOutAdversary) -> Floats:
-        """Set what remains after the trees, and return each held-out row's loss."""
+    def _finish(
+        self, data: TrainingData, run: BoostingRun, adversary: HeldOutAdversary
+    ) -> tuple[Floats | float, Floats]:
+        """The offsets that the scores get after the trees, and each held-out row's loss."""
 
     def _learn_features(self, table: Any) -> Any:
         validate_data(self, table, skip_check_array=True)
@@ -168,49 +172,64 @@ class BaseRobustBoosting(BaseEstimator, ABC):
         self, matrix: Any, data: TrainingData, run: BoostingRun, seed: int, spread: "Spread | None"
     ) -> Self:
         """Train on the rows of ``data``, or on the ``spread`` rows of which they are a sample."""
-        import lightgbm as lgb
-
         options = self._tree_options(data, seed)
-        binned = bin_rows(options.params, matrix, categorical_positions(self.categories_))
-        booster: Any = GrowingBooster(options, binned, self._rows(data))
+        categorical = categorical_positions(self.categories_)
+        ratio = 1.0 if spread is None else len(spread) / len(data.target)
+        growth = Growth.after(run, options, ratio)
+        temperature = run.temperature
+        if options.params.get("linear_tree"):
+            # The leaves of linear trees cannot be changed, so stumps take the intercept.
+            growth = replace(growth, trees=stumps(link_objective(options.loss), matrix.shape[1]))
+            temperature = 1.0
         self.notes_: tuple[str, ...] = ()
         if spread is None:
-            for rounds, factors in run.schedule:
-                booster.grow(rounds, factors)
+            binned = bin_rows(options.params, matrix, categorical, keep_raw=True)
+            growth = growth.until(run.rounds, binned, self._rows(data))
         else:
-            from .whole import refit_on_all
+            from .shards import grow_on_shards
 
-            booster = refit_on_all(self, spread, data, run, booster, matrix)
+            encode = self._encoding(data, spread.encode)
+            (growth,) = grow_on_shards(spread, encode, [growth], categorical, self.n_estimators)
             self.notes_ = (spread.note(data.given),)
-        self.intercept_ = booster.intercept
-        self.n_iter_ = booster.rounds
+        self.n_iter_ = growth.rounds
         self.shift_ = data.shift
         self.by_ = data.by
         self.validation_risks_ = run.risks
         shift = data.reweighting("Boosting")
         adversary = HeldOutAdversary(shift, data.partition(), data.weights, run.rows)
-        losses = self._finish(data, run, adversary)
+        offsets, losses = self._finish(data, run, adversary)
         self.groups_, self.group_losses_, self.worst_case_probabilities_ = adversary.describe(
             losses, data.groups
         )
-        # The booster takes over the intercept and the temperature, and so predicts by itself.
-        temperature = getattr(self, "temperature_", 1.0)
-        text = self_contained(booster.text, options.loss, self.intercept_, temperature)
-        self.booster_ = lgb.Booster(model_str=text)
-        self.intercept_ = np.zeros_like(self.intercept_)
-        if is_classifier(self):
-            self.temperature_ = 1.0
+        self.booster_ = fold_into_leaves(growth.trees, growth.intercept + offsets, temperature)
         return self
 
+    def _encoding(
+        self, data: TrainingData, transform: Callable[[Any], Any] | None
+    ) -> Callable[[Rows], tuple[Matrix, list[WeightedTargets]]]:
+        """A function that gives any rows the features and targets that the sample ``data`` has."""
+        categories, numbering = self.categories_, Numbering.of(data)
+        shares = None
+        if self.training == "reweighted" and data.groups is not None:
+            shares = data.groups.shares(data.weights)
+
+        def encode(rows: Rows) -> tuple[Matrix, list[WeightedTargets]]:
+            targets = numbering.targets(rows)
+            if shares is not None:
+                targets = replace(targets, weights=targets.weights / shares[targets.group])
+            table = as_table(rows.X if transform is None else transform(rows.X))
+            return to_matrix(table, categories), [targets]
+
+        return encode
+
     def _scores(self, X: Any) -> Floats:
-        """The trees' sum plus the intercept, of shape (n_samples, K)."""
+        """The trees' sum, of shape (n_samples, K)."""
         check_is_fitted(self)
         table = as_table(X)
         validate_data(self, table, skip_check_array=True, reset=False)
         matrix = to_matrix(table, self.categories_)
         sums = self.booster_.predict(matrix, raw_score=True, num_threads=self._threads())
-        scores: Floats = np.asarray(sums).reshape(table.shape[0], -1) + self.intercept_
-        return scores
+        return np.asarray(sums).reshape(table.shape[0], -1)
 
     def _rows(self, data: TrainingData) -> WeightedTargets:
         balance = check_choice(self.training, "training", TRAININGS) == "reweighted"

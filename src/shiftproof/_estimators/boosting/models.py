@@ -63,7 +63,8 @@ class RobustBoostingClassifier(PartitionScoreMixin, ClassifierMixin, BaseRobustB
         Stop when the risk has not gained in this many rounds, nor in the last sixth of them all.
         A gain is a fall of 1% for every hundred rounds grown, and of 2% at most.
     lightgbm_params : dict, optional
-        Further LightGBM parameters, such as ``monotone_constraints`` or ``extra_trees``.
+        Further LightGBM parameters, such as ``monotone_constraints`` or ``extra_trees``. Under
+        ``linear_tree``, no temperature softens the probabilities.
     n_jobs : int, optional
         Threads. By default OpenMP decides.
     random_state : int or RandomState, default=0
@@ -74,9 +75,6 @@ class RobustBoostingClassifier(PartitionScoreMixin, ClassifierMixin, BaseRobustB
     booster_ : lightgbm.Booster
         The whole model. On numbers, with categories as codes, its ``predict`` gives the
         probabilities: of the second class, if there are two.
-    intercept_, temperature_
-        Scores are (the trees' sum + ``intercept_``) / ``temperature_``. ``fit`` writes both into
-        the trees, and leaves 0 and 1. An older model file may hold other values.
     classes_ : array
     categories_ : list
         For each feature, the text of its categories in the order of their codes, or None.
@@ -141,13 +139,13 @@ class RobustBoostingClassifier(PartitionScoreMixin, ClassifierMixin, BaseRobustB
     @by_partition
     def decision_function(self, X: Any) -> Floats:
         """The logits, of shape (n_samples,) for two classes and (n_samples, n_classes) for more."""
-        scores: Floats = self._scores(X) / self.temperature_
+        scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @by_partition
     def predict_proba(self, X: Any) -> Floats:
         """Class probabilities under the worst-case mix, not under the observed one."""
-        logits = per_class(self._scores(X).T) / self.temperature_
+        logits = per_class(self._scores(X).T)
         probabilities: Floats = softmax(logits, axis=0).T
         return probabilities
 
@@ -182,18 +180,19 @@ class RobustBoostingClassifier(PartitionScoreMixin, ClassifierMixin, BaseRobustB
         criterion = ErrorCriterion if self._measure().reads == "labels" else GroupCriterion
         return criterion(shift, data, rows, loss)
 
-    def _finish(self, data: TrainingData, run: BoostingRun, adversary: HeldOutAdversary) -> Floats:
+    def _finish(
+        self, data: TrainingData, run: BoostingRun, adversary: HeldOutAdversary
+    ) -> tuple[Floats | float, Floats]:
         self.classes_: Any = data.classes
-        self.temperature_ = run.temperature
         if self._measure().reads != "labels":
-            return self._training_loss(data).value(run.scores, data.target[run.rows])
+            return 0.0, self._training_loss(data).value(run.scores, data.target[run.rows])
         scores = per_class(run.scores)
+        target = data.target[run.rows]
+        offsets = np.zeros(len(scores))
         if self.tune_offsets:
-            offsets = tune_offsets(scores, data.target[run.rows], adversary)
-            self.intercept_ = self.intercept_ + (np.diff(offsets) if len(offsets) == 2 else offsets)
-            scores = scores + offsets[:, None]
-        errors: Floats = (scores.argmax(axis=0) != data.target[run.rows]).astype(np.float64)
-        return errors
+            offsets = tune_offsets(scores, target, adversary)
+        errors = (scores + offsets[:, None]).argmax(axis=0) != target
+        return (np.diff(offsets) if len(offsets) == 2 else offsets), errors.astype(np.float64)
 
 
 class RobustBoostingRegressor(PartitionScoreMixin, RegressorMixin, BaseRobustBoosting):
@@ -277,5 +276,7 @@ class RobustBoostingRegressor(PartitionScoreMixin, RegressorMixin, BaseRobustBoo
     ) -> StoppingCriterion:
         return (RowCriterion if data.groups is None else GroupCriterion)(shift, data, rows, loss)
 
-    def _finish(self, data: TrainingData, run: BoostingRun, adversary: HeldOutAdversary) -> Floats:
-        return self._training_loss(data).value(run.scores, data.target[run.rows])
+    def _finish(
+        self, data: TrainingData, run: BoostingRun, adversary: HeldOutAdversary
+    ) -> tuple[Floats | float, Floats]:
+        return 0.0, self._training_loss(data).value(run.scores, data.target[run.rows])

@@ -54,7 +54,6 @@ use_quantized_grad verbosity|verbose zero_as_missing
 _MAIN_NAMES = {
     alias: names.split("|")[0] for names in _EFFECTIVE.split() for alias in names.split("|")
 }
-_ONE_MACHINE = ("linear_tree", "forcedsplits", "cegb_", "force_row_wise", "use_quantized_grad")
 _PER_FEATURE = (
     "monotone_constraints",
     "feature_contri",
@@ -103,19 +102,6 @@ def check_parameters(lightgbm_params: Any, categories: Categories) -> None:
         if sign not in ((-1, 0, 1) if names is None else (0,)):
             allowed = "-1, 0 or 1" if names is None else "0, since its categories have no order"
             raise InputError(f"monotone_constraints has {sign!r} for feature {j}. Use {allowed}.")
-
-
-def check_for_cluster(lightgbm_params: Any) -> None:
-    """Refuse parameters that LightGBM drops or fails on when several machines grow a tree."""
-    params = main_parameters(lightgbm_params)
-    names = [name for name, value in params.items() if name.startswith(_ONE_MACHINE) and value]
-    if params.get("monotone_constraints_method", "basic") != "basic":
-        names.append("monotone_constraints_method")
-    if names:
-        raise InputError(
-            f"lightgbm_params holds {names[0]!r}, which needs all rows in memory. Remove it, or "
-            "pass X.compute()."
-        )
 
 
 def _entries(value: Any) -> list[Any]:

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..._data.groups import positions
+from ..._data.rows import Rows
+from ..._data.targets import label_rows
 from ..._errors import InputError
 from ..._losses.base import Loss
-from ..._typing import Floats, Indices, Matrix, Targets
+from ..._typing import Floats, Indices, Labels, Matrix, Targets
+from ..training_data import TrainingData
+from .leaves import stumps
 
 if TYPE_CHECKING:
     import lightgbm as lgb  # imported on first use, so that linear models work without it
@@ -37,10 +42,6 @@ class WeightedTargets:
         offset = None if self.offset is None else self.offset[:, rows]
         return WeightedTargets(self.target[rows], self.weights[rows], group, offset)
 
-    def starting_from(self, scores: Floats) -> WeightedTargets:
-        """The rows with ``scores`` added to their offset."""
-        return replace(self, offset=scores if self.offset is None else self.offset + scores)
-
     @classmethod
     def stack(cls, parts: Sequence[WeightedTargets]) -> WeightedTargets:
         """The rows of all parts."""
@@ -49,6 +50,33 @@ class WeightedTargets:
             for column in zip(*(vars(part).values() for part in parts), strict=True)
         ]
         return cls(*columns)
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """Numbers the classes and groups of any rows as those of a sample are numbered."""
+
+    by: str
+    classes: Labels | None
+    groups: Labels | None
+
+    @classmethod
+    def of(cls, data: TrainingData) -> Numbering:
+        return cls(data.by, data.classes, None if data.groups is None else data.groups.labels)
+
+    def targets(self, rows: Rows) -> WeightedTargets:
+        """The targets, weights and group codes of rows that all have positive weight."""
+        found, _ = label_rows(
+            rows.y, None, rows.sample_group, self.by, classification=self.classes is not None
+        )
+        target = found.y
+        if found.classes is not None and self.classes is not None:
+            target = positions(found.classes, self.classes)[found.y]
+        group = None
+        if found.groups is not None and self.groups is not None:
+            group = positions(found.groups.labels, self.groups)[found.groups.codes]
+        weights = np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
+        return WeightedTargets(target, weights, group)
 
 
 class WeightFactors(NamedTuple):
@@ -70,17 +98,21 @@ class TreeOptions:
     changes: Callable[[int], dict[str, Any]]
 
 
-def bin_rows(params: dict[str, Any], X: Matrix, categorical: list[int]) -> lgb.Dataset:
-    """The rows as LightGBM takes them."""
+def bin_rows(
+    params: dict[str, Any], X: Matrix, categorical: list[int], *, keep_raw: bool = False
+) -> lgb.Dataset:
+    """The rows as LightGBM takes them. Earlier trees can score them only with ``keep_raw``."""
     import lightgbm as lgb
 
-    return lgb.Dataset(X, categorical_feature=categorical, params=params)
+    return lgb.Dataset(
+        X, categorical_feature=categorical, params=params, free_raw_data=not keep_raw
+    )
 
 
 class GrowingBooster:
     """A booster on its training rows. It owns the intercept, which LightGBM never sees.
 
-    Where several machines each hold some of the rows, ``total`` adds up their sums.
+    It continues the ``earlier`` trees, which may have grown on other rows.
     """
 
     def __init__(
@@ -88,21 +120,26 @@ class GrowingBooster:
         options: TreeOptions,
         data: lgb.Dataset,
         rows: WeightedTargets,
-        total: Callable[[Floats], Floats] = np.asarray,
+        earlier: lgb.Booster | None = None,
     ) -> None:
         import lightgbm as lgb
 
         self.options = options
-        self._total = total
+        self._earlier = earlier
         self.rows = rows
         loss = options.loss
         params = {"objective": "none", "metric": "none", "num_class": loss.n_scores}
         params["max_delta_step"] = 0.0 if loss.link == "identity" else _MAX_LOGIT_STEP
+        params |= options.params
         try:
-            self.trees = lgb.Booster(params | options.params, data)
+            data.construct()
+            self._can_split = any(data.feature_num_bin(j) > 1 for j in range(data.num_feature()))
+            if earlier is not None and self._can_split:
+                self.trees = _continuing(earlier, params, data)
+            else:
+                self.trees = lgb.Booster(params, data)
         except lgb.basic.LightGBMError as error:
             raise InputError(f"LightGBM refuses its parameters: {error}".strip()) from error
-        self._can_split = any(data.feature_num_bin(j) > 1 for j in range(data.num_feature()))
         self.rounds = 0
         self._weights = rows.weights
         self._offset = 0.0 if rows.offset is None else rows.offset
@@ -121,7 +158,12 @@ class GrowingBooster:
         return self._scores(self.trees.eval_valid) + self._held_out_offset + self.intercept[:, None]
 
     def resume(self, rounds: int, intercept: Floats, update: WeightFactors | None) -> None:
-        """Go on after ``rounds`` on other rows, whose trees are in these rows' offset."""
+        """Go on after ``rounds`` of the earlier trees, which ended under this ``update``."""
+        changes: dict[str, Any] = {}
+        for round_ in range(rounds):
+            changes |= self.options.changes(round_)
+        if self._can_split:
+            self.trees.reset_parameter(changes)
         self.rounds = rounds
         self.intercept = intercept
         if update is not None:
@@ -141,16 +183,21 @@ class GrowingBooster:
                 self.trees.update(fobj=self._newton_terms)
             self.rounds += 1
 
-    @property
-    def text(self) -> str:
-        """The trees, as LightGBM writes a model."""
-        return self.trees.model_to_string()
-
     def detached(self) -> lgb.Booster:
         """The trees without the training rows."""
         import lightgbm as lgb
 
-        return lgb.Booster(model_str=self.text)
+        return lgb.Booster(model_str=self.trees.model_to_string())
+
+    def with_link(self) -> lgb.Booster:
+        """End the training. As `detached`, but ``predict`` applies the link of the loss."""
+        data = self.trees.train_set
+        objective = link_objective(self.options.loss)
+        if not self._can_split:
+            return self._earlier or stumps(objective, data.num_feature())
+        data.set_label(np.ones(data.num_data()))  # LightGBM's objectives check their labels
+        self.trees.reset_parameter(objective)
+        return self.detached()
 
     def _reweight(self, update: WeightFactors) -> None:
         if update.knots is None:
@@ -160,12 +207,7 @@ class GrowingBooster:
             losses = self.options.loss.value(scores, self.rows.target)
             factors = np.interp(losses, update.knots, update.factors)
         weights = self.rows.weights * factors
-        self._weights = weights / self._ratio(weights.sum(), len(weights))
-
-    def _ratio(self, above: float, below: float) -> float:
-        """The ratio of two sums over all rows, or zero if the second is."""
-        above, below = self._total(np.array([above, below]))
-        return above / below if below > 0 else 0.0
+        self._weights = weights / weights.mean()
 
     def _newton_terms(self, predictions: Floats, _: lgb.Dataset) -> tuple[Floats, Floats]:
         """Each row's weighted gradient and curvature, as LightGBM asks of a custom objective."""
@@ -177,7 +219,7 @@ class GrowingBooster:
         _value, gradient, curvature, _slack = loss.expand(scores, self.rows.target, 1e-100)
         if loss.link == "log":
             # Curvature of mean one makes the penalty on leaves independent of the target's unit.
-            weights = weights / self._ratio((curvature[0] * weights).sum(), weights.sum())
+            weights = weights / np.average(curvature[0], weights=weights)
             return self._centred(gradient[0] * weights, curvature[0] * weights)
         if not loss.for_classes:
             # One curvature for all rows: exact for squared error, and for losses with a kink a
@@ -185,7 +227,7 @@ class GrowingBooster:
             weighted = weights * gradient[0]
             size = weighted @ gradient[0]
             descent = weighted @ (scores[0] - self.rows.target)
-            return self._centred(weighted * self._ratio(descent, size), weights)
+            return self._centred(weighted * (descent / size if size > 0 else 0.0), weights)
         gradient *= weights
         if loss.n_scores == 1:
             terms = gradient[0], curvature[0] * weights
@@ -197,8 +239,7 @@ class GrowingBooster:
 
     def _centred(self, gradient: Floats, curvature: Floats) -> tuple[Floats, Floats]:
         """Let the intercept take the step that all rows share: a tree without a split is lost."""
-        gradient_sum, curvature_sum = self._total(np.array([gradient.sum(), curvature.sum()]))
-        step = gradient_sum / (curvature_sum + self.options.params["lambda_l2"])
+        step = gradient.sum() / (curvature.sum() + self.options.params["lambda_l2"])
         self.intercept = self.intercept - self.options.params["learning_rate"] * step
         return gradient - step * curvature, curvature
 
@@ -206,7 +247,7 @@ class GrowingBooster:
         n_scores = self.options.loss.n_scores
         sizes = np.bincount(self.rows.target, self._weights, max(n_scores, 2)).astype(np.float64)
         # Half a row keeps a class that this fold lacks finite.
-        logits = np.log(self._total(sizes) + 0.5)
+        logits = np.log(sizes + 0.5)
         centred: Floats = np.diff(logits) if n_scores == 1 else logits - logits.mean()
         return centred
 
@@ -226,3 +267,27 @@ class GrowingBooster:
 
         evaluate(metric)
         return seen[0]
+
+
+def link_objective(loss: Loss) -> dict[str, Any]:
+    """The parameters of an objective of LightGBM that has the same link as ``loss``."""
+    if loss.for_classes:
+        name = "binary" if loss.n_scores == 1 else "multiclass"
+    else:
+        name = "poisson" if loss.link == "log" else "regression"
+    return {"objective": name, "num_class": loss.n_scores}
+
+
+def _continuing(earlier: lgb.Booster, params: dict[str, Any], data: lgb.Dataset) -> lgb.Booster:
+    """A booster on ``data`` that begins with the ``earlier`` trees and their scores.
+
+    Only ``lgb.train`` takes earlier trees, and it insists on a round, which is then taken back.
+    """
+    import lightgbm as lgb
+
+    def flat(scores: Floats, _: lgb.Dataset) -> tuple[Floats, Floats]:
+        return np.ones_like(scores), np.ones_like(scores)
+
+    params = params | {"objective": flat}
+    booster = lgb.train(params, data, 1, init_model=earlier, keep_training_booster=True)
+    return booster.rollback_one_iter()

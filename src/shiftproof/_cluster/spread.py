@@ -1,10 +1,10 @@
-"""Rows that stay on Dask's workers, and a sample of them on which to make every choice."""
+"""Rows that stay on Dask's workers, and a sample of them, and shards that one worker holds."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -12,25 +12,81 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
-from .._cluster.cluster import NO_ROWS, ClusterData, align, column_header, is_weightless
 from .._data.arrays import count_rows, take
 from .._data.exposure import as_rates, check_exposure
-from .._data.groups import Groups, encode, positions
+from .._data.groups import Groups, encode
 from .._data.rows import Rows
 from .._data.targets import label_rows
 from .._errors import InputError
 from .._shifts.base import Shift
 from .._shifts.text import as_shift, resolve_shift
 from .._solvers.data import Held, is_dask
-from .._typing import Indices, Labels
-from .boosting.features import as_table
-from .boosting.trees import WeightedTargets
-from .training_data import TrainingData
+from .._typing import Floats, Indices
+from .cluster import NO_ROWS, ClusterData, align, column_header, is_weightless
 
 # A sample has this many rows, or fewer of a wide table.
 SAMPLE_ROWS, _SAMPLE_CELLS = 200_000, 20_000_000
 # A rare class or group gets so many rows of the sample, or fewer if there are many of them.
 _RARE_ROWS, _FEWEST_RARE_ROWS = 1000, 20
+# Each partition is shared among this many shards, and each shard draws on this many partitions, if
+# there are so many. A partition is read once for each of its shards.
+_SHARDS_PER_PARTITION, _PARTITIONS_PER_SHARD = 8, 32
+
+
+@dataclass(frozen=True)
+class Strata:
+    """The cells that samples and shards cover: the classes, crossed with the groups that shift.
+
+    In a regression the target's signs stand for classes, since they decide which losses suit it.
+    ``sizes`` has the rows of the whole table in each cell, once they are counted.
+    """
+
+    shift: Shift | str
+    by: str
+    classification: bool
+    sizes: Counter[Any] = field(default_factory=Counter)
+
+    def survey(self, rows: Rows) -> tuple[Counter[Any], int]:
+        """The rows in each cell, and the numbers in a row."""
+        cells = self._cells(rows)
+        sizes = dict(zip(cells.labels.tolist(), map(int, cells.sums()), strict=True))
+        width = rows.X.nnz // len(rows) if sparse.issparse(rows.X) else rows.X.shape[1]
+        return Counter(sizes), max(width, 1)
+
+    def codes(self, rows: Rows) -> Indices:
+        """Each row's cell, as a position in ``sizes``."""
+        cells = self._cells(rows)
+        position = {cell: code for code, cell in enumerate(self.sizes)}
+        return np.array([position[cell] for cell in cells.labels.tolist()])[cells.codes]
+
+    def count(self, codes: Indices) -> Indices:
+        """The rows in each cell."""
+        return np.bincount(codes, minlength=len(self.sizes))
+
+    def factors(self, codes: Indices) -> Floats:
+        """How many rows of the whole table each of these rows stands for."""
+        sizes = np.array(list(self.sizes.values()))
+        return np.asarray(sizes[codes] / self.count(codes)[codes])
+
+    def draw(self, rows: Rows, chances: Floats, seed: tuple[int, int]) -> Rows | None:
+        """Each row, with the chance of its cell."""
+        draws = np.random.default_rng(seed).random(len(rows))
+        chosen = np.flatnonzero(draws < chances[self.codes(rows)])
+        return _some_rows(rows, chosen) if len(chosen) else None
+
+    def _cells(self, rows: Rows) -> Groups:
+        classification = self.classification
+        has_groups = rows.sample_group is not None
+        _, by = resolve_shift(
+            self.shift, self.by, classification=classification, has_groups=has_groups
+        )
+        if classification:
+            by = "group_and_class" if "group" in by else "class"
+        found, _ = label_rows(rows.y, None, rows.sample_group, by, classification=classification)
+        if classification and found.groups is not None:
+            return found.groups
+        signs = encode(np.sign(found.y).astype(np.intp))
+        return signs if found.groups is None else found.groups.cross(signs)
 
 
 @dataclass(frozen=True)
@@ -38,13 +94,16 @@ class Spread:
     """Training rows in partitions on Dask's workers.
 
     ``read`` makes one partition's rows of its ``columns``, or None if it has no rows. ``sizes``
-    counts each partition's rows of positive weight. ``encode`` makes features of their X, where a
-    pipeline has such a step.
+    counts each partition's rows of positive weight. The ``reserve`` has some random rows of each
+    cell of the ``strata``, for shards that have too few. ``encode`` makes features of their X,
+    where a pipeline has such a step.
     """
 
     read: Callable[..., Rows | None]
     columns: tuple[Held | None, ...]
     sizes: tuple[int, ...] = ()
+    strata: Strata | None = None
+    reserve: Rows | None = None
     encode: Callable[[Any], Any] | None = None
 
     def __len__(self) -> int:
@@ -60,6 +119,23 @@ class Spread:
         columns = tuple(x and Held([x.parts[i] for i in partitions]) for x in self.columns)
         return replace(self, columns=columns, sizes=tuple(self.sizes[i] for i in partitions))
 
+    def deal(self, count: int, seed: int, function: Callable[[Rows], Any]) -> Iterator[Held]:
+        """For each of ``count`` random shards, ``function`` on its slices. Each row is in one.
+
+        Each partition is cut into random slices, and each run of ``count`` slices gives one to
+        every shard. So a shard draws on the whole length of the table, however that is sorted.
+        """
+        sizes = np.array(self.sizes)
+        cuts = np.ceil(_PARTITIONS_PER_SHARD * count * sizes / len(self)).astype(np.intp)
+        cuts = np.minimum(np.maximum(cuts, _SHARDS_PER_PARTITION), np.minimum(sizes, count))
+        slices = [_Cut(i, j, n, seed) for i, n in enumerate(cuts.tolist()) for j in range(n)]
+        random = np.random.default_rng(seed)
+        owners = np.concatenate([random.permutation(count) for _ in range(0, len(slices), count)])
+        for shard in range(count):
+            own = [slices[k] for k in np.flatnonzero(owners[: len(slices)] == shard)]
+            partitions = self.take(np.array([cut.partition for cut in own]))
+            yield partitions.plan(_on_slice, Held(own), function)
+
     def note(self, sample: Rows) -> str:
         """Says which rows chose the model."""
         return (
@@ -67,33 +143,6 @@ class Spread:
             "was then trained on all of them. Validation's figures are those of models trained on "
             "that sample."
         )
-
-
-@dataclass(frozen=True)
-class Numbering:
-    """Numbers the classes and groups of any rows as the sample's are numbered."""
-
-    by: str
-    classes: Labels | None
-    groups: Labels | None
-
-    @classmethod
-    def of(cls, data: TrainingData) -> Self:
-        return cls(data.by, data.classes, None if data.groups is None else data.groups.labels)
-
-    def targets(self, rows: Rows) -> WeightedTargets:
-        """The targets, weights and group codes of rows that all have positive weight."""
-        found, _ = label_rows(
-            rows.y, None, rows.sample_group, self.by, classification=self.classes is not None
-        )
-        target = found.y
-        if found.classes is not None and self.classes is not None:
-            target = positions(found.classes, self.classes)[found.y]
-        group = None
-        if found.groups is not None and self.groups is not None:
-            group = positions(found.groups.labels, self.groups)[found.groups.codes]
-        weights = np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
-        return WeightedTargets(target, weights, group)
 
 
 def sample_collections(
@@ -117,8 +166,7 @@ def sample_collections(
     classification = is_classifier(model)
     spread = Spread(_Arguments(classification, tuple(labels)), tuple(columns))
     seed = int(check_random_state(model.random_state).randint(2**30))
-    whole, sample = draw_sample(spread, model.shift, model.by, seed, classification=classification)
-    return whole, replace(sample, X=as_table(sample.X))
+    return draw_sample(spread, model.shift, model.by, seed, classification=classification)
 
 
 def draw_sample(
@@ -131,7 +179,7 @@ def draw_sample(
     if shift != "auto":
         as_shift(shift).as_reweighting("A fit on a cluster", "This one needs all rows in memory.")
     cluster = ClusterData()
-    strata = _Strata(shift, by, classification)
+    strata = Strata(shift, by, classification)
     surveys = cluster.compute(spread.plan(strata.survey))
     if not (found := [survey for survey in surveys if survey is not None]):
         raise InputError(NO_ROWS)
@@ -150,13 +198,18 @@ def draw_sample(
             "rows to judge. Use coarser groups, or a linear model."
         )
     least = np.clip(wanted / (4 * len(counts)), _FEWEST_RARE_ROWS, _RARE_ROWS)
-    chances = {cell: min(max(usual, least / size), 1.0) for cell, size in counts.items()}
+    strata = replace(strata, sizes=counts)
+    chances = np.clip(least / np.array(list(counts.values())), usual, 1.0)
     seeds = Held([(seed, number) for number in range(len(spread.sizes))])
-    draws = spread.plan(strata.draw, chances, seeds)
-    sample = _stack(cluster.compute(draws))
-    if sample.sample_weight is not None and not np.ptp(sample.sample_weight):
-        sample = replace(sample, sample_weight=None)
-    return (spread if len(sample) < len(spread) else None), sample
+    sample = _stack(cluster.compute(spread.plan(strata.draw, chances, seeds)))
+    codes = strata.codes(sample)
+    draws = np.random.default_rng(seed).random(len(sample))
+    reserve = _some_rows(sample, np.flatnonzero(draws < least / strata.count(codes)[codes]))
+    weights = (1.0 if sample.sample_weight is None else sample.sample_weight) / chances[codes]
+    sample = replace(sample, sample_weight=weights if np.ptp(weights) else None)
+    if len(sample) == len(spread):
+        return None, sample
+    return replace(spread, strata=strata, reserve=reserve), sample
 
 
 def sample_size(width: int) -> int:
@@ -164,9 +217,23 @@ def sample_size(width: int) -> int:
     return int(np.clip(_SAMPLE_CELLS // width, SAMPLE_ROWS // 10, SAMPLE_ROWS))
 
 
-def some_rows(rows: Rows, chosen: Indices) -> Rows:
+def _some_rows(rows: Rows, chosen: Indices) -> Rows:
     """As `Rows.take`, but times keep their values, which other partitions can be compared with."""
     return replace(replace(rows, time=None).take(chosen), time=take(rows.time, chosen))
+
+
+class _Cut(NamedTuple):
+    """Slice ``number`` of the ``n_slices`` into which a partition is cut at random."""
+
+    partition: int
+    number: int
+    n_slices: int
+    seed: int
+
+
+def _on_slice(rows: Rows, cut: _Cut, function: Callable[[Rows], Any]) -> Any:
+    order = np.random.default_rng([cut.seed, cut.partition]).permutation(len(rows))
+    return function(_some_rows(rows, np.sort(order[cut.number :: cut.n_slices])))
 
 
 @dataclass(frozen=True)
@@ -182,7 +249,7 @@ class _OnRows:
         if rows is None:
             return None
         if rows.sample_weight is not None and not rows.sample_weight.all():
-            rows = some_rows(rows, np.flatnonzero(rows.sample_weight))
+            rows = _some_rows(rows, np.flatnonzero(rows.sample_weight))
         return self.function(rows, *args[self.n_columns :])
 
 
@@ -203,53 +270,14 @@ class _Arguments:
         return replace(rows, exposure=check_exposure(exposure, len(rows)))
 
 
-@dataclass(frozen=True)
-class _Strata:
-    """The cells that a sample must all cover: the classes, crossed with the groups that shift.
-
-    In a regression the target's signs stand for classes, since they decide which losses suit it.
-    """
-
-    shift: Shift | str
-    by: str
-    classification: bool
-
-    def survey(self, rows: Rows) -> tuple[Counter[Any], int]:
-        """The rows in each cell, and the numbers in a row."""
-        cells = self._cells(rows)
-        sizes = dict(zip(cells.labels.tolist(), map(int, cells.sums()), strict=True))
-        width = rows.X.nnz // len(rows) if sparse.issparse(rows.X) else rows.X.shape[1]
-        return Counter(sizes), max(width, 1)
-
-    def draw(self, rows: Rows, chances: dict[Any, float], seed: tuple[int, int]) -> Rows | None:
-        cells = self._cells(rows)
-        chance = np.array([chances[cell] for cell in cells.labels.tolist()])[cells.codes]
-        chosen = np.flatnonzero(np.random.default_rng(seed).random(len(rows)) < chance)
-        weights = 1 / chance if rows.sample_weight is None else rows.sample_weight / chance
-        return some_rows(replace(rows, sample_weight=weights), chosen) if len(chosen) else None
-
-    def _cells(self, rows: Rows) -> Groups:
-        classification = self.classification
-        has_groups = rows.sample_group is not None
-        _, by = resolve_shift(
-            self.shift, self.by, classification=classification, has_groups=has_groups
-        )
-        if classification:
-            by = "group_and_class" if "group" in by else "class"
-        found, _ = label_rows(rows.y, None, rows.sample_group, by, classification=classification)
-        if classification and found.groups is not None:
-            return found.groups
-        signs = encode(np.sign(found.y).astype(np.intp))
-        return signs if found.groups is None else found.groups.cross(signs)
-
-
 def _stack(parts: list[Rows | None]) -> Rows:
     filled = [part for part in parts if part is not None]
     columns = {field.name: [getattr(x, field.name) for x in filled] for field in fields(Rows)}
-    return Rows(**{name: _concatenate(column) for name, column in columns.items()})
+    return Rows(**{name: concatenate(column) for name, column in columns.items()})
 
 
-def _concatenate(parts: list[Any]) -> Any:
+def concatenate(parts: list[Any]) -> Any:
+    """The rows of several arrays, sparse matrices, frames or series."""
     first = parts[0]
     if first is None:
         return None
