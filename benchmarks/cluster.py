@@ -1,11 +1,10 @@
 """Training on a dask.distributed cluster of two worker processes on loopback. Linux only.
 
-Usage: python benchmarks/cluster.py [agreement|large|default]. The last two share 3.7 GB of
+Usage: python benchmarks/cluster.py [agreement|large|default]. The last two share 1.3 GB of
 temporary files.
 """
 
 import logging
-import math
 import os
 import shutil
 import signal
@@ -15,7 +14,6 @@ import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
-from itertools import chain
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -23,6 +21,7 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import psutil
 from distributed import Client
 from harness import publish, remembered
 from scipy.special import expit
@@ -32,8 +31,7 @@ from shiftproof._cluster.connection import PATIENT
 
 WORKER_BYTES = 6e8  # Python and the libraries take half of this
 FILE_ROWS, FEATURES = 40_000, 50
-FILES = math.ceil(3 * 2 * WORKER_BYTES / (8 * FILE_ROWS * FEATURES))
-FILES_IN_MEMORY, TEST_FILES = 12, 5
+FILES, FILES_IN_MEMORY, TEST_FILES = 80, 12, 5
 COLUMNS = [f"x{j}" for j in range(FEATURES)]
 
 
@@ -117,9 +115,11 @@ def out_of_core(client, files):
         model, _ = fit(table)
         passes = Path(reads.name).stat().st_size / len(files)
     moved = traffic(client)
+    peak = max(map(peak_bytes, client.run(os.getpid).values()))
     return [
         size_row(files),
-        ["Its gap ÷ objective", f"{model.optimality_gap_ / model.objective_:.0e}"],
+        ["Peak memory of a worker ÷ its limit", f"{peak / WORKER_BYTES:.2f}"],
+        ["Optimality gap ÷ objective", f"{model.optimality_gap_ / model.objective_:.0e}"],
         ["Steps on all rows", model.n_iter_],
         ["Reads of each file, set-up included", f"{passes:.0f}"],
         ["MB moved between workers in the whole fit", f"{moved / 1e6:.1f}"],
@@ -127,38 +127,44 @@ def out_of_core(client, files):
     ]
 
 
+def shard_tasks(scheduler):
+    """The running tasks that gather a shard. No other task has so many inputs."""
+    tasks = list(scheduler.tasks.values())
+    return [task for task in tasks if task.state == "processing" and len(task.dependencies) > 16]
+
+
 @contextmanager
 def watched(cluster):
-    """Yields each worker's peak memory by its process. Kills one in the third stage of trees."""
-    peaks, done = {}, threading.Event()
+    """Yields each worker's peak memory and CPU seconds. Kills the one that has the third shard."""
+    peaks, seconds, done = {}, {}, threading.Event()
 
     def watch():
-        tasks = set()
+        shards = set()
         while not done.wait(0.5):
             for nanny in cluster.workers.values():
-                with suppress(OSError, IndexError):  # it may be restarting
+                with suppress(OSError, IndexError, psutil.Error):  # it may be restarting
                     peaks[nanny.pid] = peak_bytes(nanny.pid)
-            if len(tasks) <= 4:
-                running = chain(*cluster.scheduler.get_processing().values())
-                tasks.update(key for key in running if "teammate" in str(key))
-                if len(tasks) > 4:
-                    os.kill(nanny.pid, signal.SIGKILL)
+                    seconds[nanny.pid] = sum(psutil.Process(nanny.pid).cpu_times()[:2])
+            for task in shard_tasks(cluster.scheduler) if len(shards) < 3 else ():
+                shards.add(task.key)
+                if len(shards) == 3:
+                    os.kill(cluster.workers[task.processing_on.name].pid, signal.SIGKILL)
 
     threading.Thread(target=watch, daemon=True).start()
-    yield peaks
+    yield peaks, seconds
     done.set()
     assert len(peaks) > 2
 
 
 def fit_and_judge(data, scheduler=None):
-    """The peak memory, and on new rows the worst-case error, the error and the log loss."""
+    """Peak memory, CPU seconds, and on new rows the worst-case error, error and log loss."""
     model = sp.fit_table(data, target="y", group="site", scheduler=scheduler).model
-    peak = peak_bytes()
+    peak, seconds = peak_bytes(), time.process_time()
     test = pd.concat([make_table(FILES + i) for i in range(TEST_FILES)], ignore_index=True)
     probabilities = model.predict_proba(test)
     report = sp.audit(test.y, model.predict(test), sample_group=test.site)
     log_loss = sp.audit(test.y, probabilities, loss="log_loss").ordinary_risk
-    return [peak, report.worst_case_risk, report.ordinary_risk, log_loss]
+    return [peak, seconds, report.worst_case_risk, report.ordinary_risk, log_loss]
 
 
 def in_new_process(function, *arguments):
@@ -175,20 +181,25 @@ def fit_in_memory(files):
 
 def default_fit(client, files):
     """The default fit on more data than the workers can hold, against one in memory."""
-    with watched(client.cluster) as peaks:
-        own_peak, *risks = in_new_process(fit_and_judge, files[0].parent, client.scheduler.address)
-    local_peak, *local_risks = remembered("cluster", "memory", lambda: fit_in_memory(files))
+    address = client.scheduler.address
+    with watched(client.cluster) as (peaks, seconds):
+        own_peak, own_seconds, *risks = in_new_process(fit_and_judge, files[0].parent, address)
+    local = remembered("cluster", "memory", lambda: fit_in_memory(files))
+    local_peak, local_seconds, *local_risks = local
     figures = zip(("Worst-case error", "Error", "Log loss"), risks, local_risks, strict=True)
     return [
         size_row(files),
         ["Peak memory of a worker ÷ its limit", f"{max(peaks.values()) / WORKER_BYTES:.2f}"],
         ["Peak GB of the process that called `fit`", f"{own_peak / 1e9:.1f}"],
+        ["CPU seconds of the workers", f"{sum(seconds.values()):.0f}"],
+        ["CPU seconds of the process that called `fit`", f"{own_seconds:.0f}"],
         ["Workers that were restarted, the killed one included", len(peaks) - 2],
         [
             f"Peak memory of a fit of {FILES_IN_MEMORY * FILE_ROWS:,} rows in one process ÷ the "
             "workers' memory limit",
             f"{local_peak / 2 / WORKER_BYTES:.1f}",
         ],
+        ["CPU seconds of that fit", f"{local_seconds:.0f}"],
         *(
             [f"{name}, cluster ÷ one process", f"{ours:.4f} ÷ {theirs:.4f} = {ours / theirs:.3f}"]
             for name, ours, theirs in figures

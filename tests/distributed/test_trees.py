@@ -15,6 +15,7 @@ from distributed import Client
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
+from scipy.stats import ks_1samp, uniform
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
@@ -88,7 +89,10 @@ def test_shards_learn_as_much_as_all_rows_in_memory(in_shards, tmp_path):
     found = fit(model, partitions(), "amount")
     assert len(in_shards) > 2
     assert "of the 6,000 rows" in found.notes_[0]
-    assert error(found) < 1.5 * error(fit(model, FRAME, "amount"))
+    # The error of one fit varies by a tenth with its seed.
+    seeded = [clone(model).set_params(random_state=seed) for seed in range(4)]
+    there = np.mean([error(fit(each, partitions(), "amount")) for each in seeded])
+    assert there < 1.5 * np.mean([error(fit(each, FRAME, "amount")) for each in seeded])
     assert error(found) < 0.5 * error(fit(model, FRAME.sample(400, random_state=0), "amount"))
     sp.save(found, tmp_path / "model")
     assert sp.load(tmp_path / "model").notes_ == found.notes_
@@ -123,8 +127,7 @@ def test_each_shard_of_a_sorted_table_is_a_fair_mix(in_shards, monkeypatch):
         shares = np.bincount(rows.target, rows.weights) / rows.weights.sum()
         assert_allclose(shares, np.bincount(y) / 6000)
         assert set(position[y == 2]) <= set(features[:, 0])
-        tenths = np.histogram(features[:, 0], 10, (0, 6000), weights=rows.weights)[0]
-        assert_allclose(tenths / tenths.sum(), 0.1, atol=0.05)
+        assert ks_1samp(np.setdiff1d(features, position[y > 0]), uniform(0, 5890).cdf)[0] < 0.07
 
 
 @pytest.mark.usefixtures("in_process", "in_shards")
@@ -285,7 +288,7 @@ def test_a_fit_opens_no_port_and_ends_no_worker(workers):
             pass
         with listening(pids) as during:
             boosted = fit(sp.RobustBoostingRegressor(**SMALL), partitions(), "amount")
-            blend = fit(sp.RobustAutoRegressor(learners=["trees"], cv=2), partitions(), "amount")
+            blend = fit(sp.RobustAutoRegressor(learners=["boosting"], cv=2), partitions(), "amount")
         assert client.run(os.getpid) == processes
     assert before, "Dask's own ports should be seen"
     assert during == before

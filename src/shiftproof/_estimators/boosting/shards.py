@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -23,7 +23,7 @@ from ..._progress import track
 from ..._solvers.data import Sized
 from ..._typing import Indices, Matrix
 from .growth import Growth
-from .trees import WeightedTargets, bin_rows
+from .trees import TreeOptions, WeightedTargets, bin_rows
 
 # What LightGBM and the loss keep for a row, besides its features, and for each of its scores.
 _ROW_BYTES, _SCORE_BYTES = 50, 80
@@ -55,6 +55,8 @@ def grow_on_shards(
             "time, and each part needs a round. Allow more rounds, or add memory."
         )
     totals = [int(np.clip(each.all_rounds, count, most_rounds)) for each in growths]
+    if count > 1:
+        growths = [replace(each, options=_at_steady_rate(each.options)) for each in growths]
     seed = growths[0].options.params["seed"]
     shards = spread.deal(count, seed, as_slice)
     for number, slices in enumerate(track(shards, "Growing trees on all rows", count), 1):
@@ -88,6 +90,16 @@ def _count_shards(n_rows: int, example: Matrix, growths: Sequence[Growth]) -> in
     row_bytes = _CELL_BYTES * cells / example.shape[0] + _ROW_BYTES + _SCORE_BYTES * n_scores
     row_bytes += 8 * (3 + n_scores) * len(growths)
     return min(math.ceil(n_rows * row_bytes / worker_room()), n_rows)
+
+
+def _at_steady_rate(options: TreeOptions) -> TreeOptions:
+    """The options without a rise in the learning rate. Longer steps would overfit each shard."""
+
+    def changes(round_: int) -> dict[str, Any]:
+        planned = options.changes(round_)
+        return {name: value for name, value in planned.items() if name != "learning_rate"}
+
+    return replace(options, changes=changes)
 
 
 def _grow(

@@ -159,11 +159,6 @@ class GrowingBooster:
 
     def resume(self, rounds: int, intercept: Floats, update: WeightFactors | None) -> None:
         """Go on after ``rounds`` of the earlier trees, which ended under this ``update``."""
-        changes: dict[str, Any] = {}
-        for round_ in range(rounds):
-            changes |= self.options.changes(round_)
-        if self._can_split:
-            self.trees.reset_parameter(changes)
         self.rounds = rounds
         self.intercept = intercept
         if update is not None:
