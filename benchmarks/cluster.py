@@ -1,6 +1,6 @@
 """Training on a dask.distributed cluster of two worker processes on loopback. Linux only.
 
-Usage: python benchmarks/cluster.py [agreement|large|default]. The last two share 1.3 GB of
+Usage: python benchmarks/cluster.py [agreement|default|large]. It writes up to 1.3 GB of
 temporary files.
 """
 
@@ -31,7 +31,7 @@ from shiftproof._cluster.connection import PATIENT
 
 WORKER_BYTES = 6e8  # Python and the libraries take half of this
 FILE_ROWS, FEATURES = 40_000, 50
-FILES, FILES_IN_MEMORY, TEST_FILES = 80, 12, 5
+FILES, FILES_FOR_TREES, FILES_IN_MEMORY, TEST_FILES = 80, 30, 5, 5
 COLUMNS = [f"x{j}" for j in range(FEATURES)]
 
 
@@ -48,10 +48,10 @@ def make_table(seed):
 
 
 def write_files(folder, count):
-    for index in range(len(list(folder.iterdir())), count):
+    for index in range(count):
         path = folder / f"{index:04}.parquet"
         make_table(index).to_parquet(path, compression=None, use_dictionary=False)
-    return sorted(folder.iterdir())[:count]
+    return sorted(folder.iterdir())
 
 
 def read_file(path, log=None):
@@ -180,7 +180,7 @@ def fit_in_memory(files):
 
 
 def default_fit(client, files):
-    """The default fit on more data than the workers can hold, against one in memory."""
+    """The default fit on many shards, against one in memory on as many rows as the sample has."""
     address = client.scheduler.address
     with watched(client.cluster) as (peaks, seconds):
         own_peak, own_seconds, *risks = in_new_process(fit_and_judge, files[0].parent, address)
@@ -211,8 +211,8 @@ def main():
     note = f"The risks are those of {TEST_FILES * FILE_ROWS:,} new rows."
     parts = {
         "agreement": (agreement, 6, ""),
+        "default": (default_fit, FILES_FOR_TREES, note),
         "large": (out_of_core, FILES, ""),
-        "default": (default_fit, FILES, note),
     }
     options = {
         "n_workers": 2,
@@ -223,13 +223,13 @@ def main():
         "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
         "silence_logs": logging.CRITICAL,
     }
-    with tempfile.TemporaryDirectory() as folder:
-        for name in sys.argv[1:] or parts:
-            measure, count, remark = parts[name]
+    for name in sys.argv[1:] or parts:
+        measure, count, remark = parts[name]
+        with tempfile.TemporaryDirectory() as folder:
             files = write_files(Path(folder), count)
             with dask.config.set(PATIENT), Client(**options) as client:
                 rows = measure(client, files)
-            publish(f"cluster-{name}", ["Measure", "Result"], rows, note=remark)
+        publish(f"cluster-{name}", ["Measure", "Result"], rows, note=remark)
 
 
 if __name__ == "__main__":
