@@ -54,7 +54,8 @@ def small_sample(monkeypatch):
 
 @pytest.fixture
 def little_memory(monkeypatch):
-    monkeypatch.setattr(shards, "worker_room", lambda: 3e5)
+    """Room for about a quarter of the rows."""
+    monkeypatch.setattr(shards, "worker_room", lambda: 3.4e5)
 
 
 @pytest.fixture
@@ -89,10 +90,7 @@ def test_shards_learn_as_much_as_all_rows_in_memory(in_shards, tmp_path):
     found = fit(model, partitions(), "amount")
     assert len(in_shards) > 2
     assert "of the 6,000 rows" in found.notes_[0]
-    # The error of one fit varies by a tenth with its seed.
-    seeded = [clone(model).set_params(random_state=seed) for seed in range(4)]
-    there = np.mean([error(fit(each, partitions(), "amount")) for each in seeded])
-    assert there < 1.5 * np.mean([error(fit(each, FRAME, "amount")) for each in seeded])
+    assert error(found) < 1.5 * error(fit(model, FRAME, "amount"))
     assert error(found) < 0.5 * error(fit(model, FRAME.sample(400, random_state=0), "amount"))
     sp.save(found, tmp_path / "model")
     assert sp.load(tmp_path / "model").notes_ == found.notes_

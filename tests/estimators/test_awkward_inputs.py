@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import joblib
+import lightgbm as lgb
 import numpy as np
 import polars as pl
 import pytest
@@ -13,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 
 import shiftproof as sp
+from shiftproof._estimators.boosting.leaves import fold_into_leaves
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(400, 2))
@@ -139,6 +141,32 @@ def test_the_booster_predicts_by_itself(classes):
         model = trees().fit(X, TARGET)
         expected = model.predict(X)
     assert_allclose(model.booster_.predict(X), expected, atol=1e-12)
+
+
+def test_the_booster_applies_a_log_link():
+    model = trees().set_params(loss="poisson").fit(X, np.exp(X[:, 0]))
+    assert_allclose(model.booster_.predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize("n_scores", [1, 3])
+@pytest.mark.parametrize("rounds", [0, 4])
+def test_folding_shifts_and_scales_the_scores(n_scores, rounds):
+    params = {"objective": "multiclass" if n_scores > 1 else "regression", "num_class": n_scores}
+    booster = lgb.Booster(params | {"verbosity": -1}, lgb.Dataset(X, np.digitize(X[:, 0], [0, 1])))
+    for _ in range(rounds):
+        booster.update()
+    booster = lgb.Booster(model_str=booster.model_to_string())
+    before = booster.predict(X, raw_score=True).reshape(len(X), -1)
+    intercept = np.arange(1.0, 1 + n_scores)
+    after = fold_into_leaves(booster, intercept, 2.5).predict(X, raw_score=True)
+    assert_allclose(after.reshape(len(X), -1), (before + intercept) / 2.5)
+
+
+def test_linear_trees_keep_their_intercept():
+    model = trees(linear_tree=True).set_params(n_estimators=100).fit(X, 50 + 2 * X[:, 0])
+    assert_allclose(model.booster_.predict(X), 50 + 2 * X[:, 0], atol=0.2)
+    with pytest.raises(sp.InputError, match="linear trees"):
+        fold_into_leaves(model.booster_, np.zeros(1), 2.0)
 
 
 def test_the_scorer_tunes_a_threshold():

@@ -12,6 +12,7 @@ from .._data.arrays import take
 from .._errors import InputError
 from .._typing import Floats
 from .._validation import check_weights
+from .arrays import as_array, first_result
 from .cluster import NO_ROWS, ClusterData, align, is_weightless
 
 
@@ -25,18 +26,11 @@ def map_partitions(predict: Callable[..., Any], X: Any, columns: dict[str, Any])
         return predict(part, **dict(zip(columns, its_columns, strict=True)))
 
     parts = align(X=X, **columns)
-    firsts = ClusterData().plan(_on_first_row, predict_part, *parts).parts
-    examples = (first.compute() for first in firsts)
-    if (example := next((each for each in examples if each is not None), None)) is None:
+    if (example := first_result(ClusterData().plan(_on_first_row, predict_part, *parts))) is None:
         raise InputError("X has no rows. Pass at least one.")
     empty = example[:0]
-    results = ClusterData().plan(_unless_empty, predict_part, empty, *parts).parts
-    sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(results)
-    blocks = [
-        da.from_delayed(result, (size, *empty.shape[1:]), meta=empty)
-        for result, size in zip(results, sizes, strict=True)
-    ]
-    return da.concatenate(blocks)
+    results = ClusterData().plan(_unless_empty, predict_part, empty, *parts)
+    return as_array(results, empty, X.chunks[0] if isinstance(X, da.Array) else None)
 
 
 def _on_first_row(predict: Callable[..., Any], *columns: Any) -> Any:

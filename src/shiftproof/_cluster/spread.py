@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -95,8 +96,7 @@ class Spread:
 
     ``read`` makes one partition's rows of its ``columns``, or None if it has no rows. ``sizes``
     counts each partition's rows of positive weight. The ``reserve`` has some random rows of each
-    cell of the ``strata``, for shards that have too few. ``encode`` makes features of their X,
-    where a pipeline has such a step.
+    cell of the ``strata``, for shards that have too few.
     """
 
     read: Callable[..., Rows | None]
@@ -104,14 +104,13 @@ class Spread:
     sizes: tuple[int, ...] = ()
     strata: Strata | None = None
     reserve: Rows | None = None
-    encode: Callable[[Any], Any] | None = None
 
     def __len__(self) -> int:
         return sum(self.sizes)
 
     def plan(self, function: Callable[..., Any], *args: Any) -> Held:
         """``function(rows, *args)`` for each partition, to be computed when it is needed."""
-        call = _OnRows(self.read, function, len(self.columns))
+        call = partial(_on_rows, self.read, function, len(self.columns))
         return ClusterData().plan(call, *self.columns, *args)
 
     def take(self, partitions: Indices) -> Self:
@@ -164,7 +163,7 @@ def sample_collections(
             raise InputError(f"{name}={column!r:.40} is no column. Pass one label per row.")
     columns = align(X=X, y=y, sample_weight=sample_weight, exposure=exposure, **labels)
     classification = is_classifier(model)
-    spread = Spread(_Arguments(classification, tuple(labels)), tuple(columns))
+    spread = Spread(partial(_checked_rows, classification, tuple(labels)), tuple(columns))
     seed = int(check_random_state(model.random_state).randint(2**30))
     return draw_sample(spread, model.shift, model.by, seed, classification=classification)
 
@@ -236,38 +235,28 @@ def _on_slice(rows: Rows, cut: _Cut, function: Callable[[Rows], Any]) -> Any:
     return function(_some_rows(rows, np.sort(order[cut.number :: cut.n_slices])))
 
 
-@dataclass(frozen=True)
-class _OnRows:
-    """Reads a partition and calls a function on its rows of positive weight, if it has any."""
-
-    read: Callable[..., Rows | None]
-    function: Callable[..., Any]
-    n_columns: int
-
-    def __call__(self, *args: Any) -> Any:
-        rows = self.read(*args[: self.n_columns])
-        if rows is None:
-            return None
-        if rows.sample_weight is not None and not rows.sample_weight.all():
-            rows = _some_rows(rows, np.flatnonzero(rows.sample_weight))
-        return self.function(rows, *args[self.n_columns :])
+def _checked_rows(classification: bool, names: tuple[str, ...], *columns: Any) -> Rows | None:
+    """One partition of each argument of ``fit``. The labels come last, and have these ``names``."""
+    X, y, weights, exposure, *labels = columns
+    if is_weightless(X, y, weights, exposure):
+        return None
+    y, weights = as_rates(y, weights, exposure, classification=classification)
+    rows = Rows.checked(X, y, weights, **dict(zip(names, labels, strict=True)))
+    if exposure is None:
+        return rows
+    return replace(rows, exposure=check_exposure(exposure, len(rows)))
 
 
-@dataclass(frozen=True)
-class _Arguments:
-    """Checks one partition of each argument of ``fit``."""
-
-    classification: bool
-    names: tuple[str, ...]
-
-    def __call__(self, X: Any, y: Any, weights: Any, exposure: Any, *labels: Any) -> Rows | None:
-        if is_weightless(X, y, weights, exposure):
-            return None
-        y, weights = as_rates(y, weights, exposure, classification=self.classification)
-        rows = Rows.checked(X, y, weights, **dict(zip(self.names, labels, strict=True)))
-        if exposure is None:
-            return rows
-        return replace(rows, exposure=check_exposure(exposure, len(rows)))
+def _on_rows(
+    read: Callable[..., Rows | None], function: Callable[..., Any], n_columns: int, *args: Any
+) -> Any:
+    """Read a partition, and call ``function`` on its rows of positive weight, if it has any."""
+    rows = read(*args[:n_columns])
+    if rows is None:
+        return None
+    if rows.sample_weight is not None and not rows.sample_weight.all():
+        rows = _some_rows(rows, np.flatnonzero(rows.sample_weight))
+    return function(rows, *args[n_columns:])
 
 
 def _stack(parts: list[Rows | None]) -> Rows:

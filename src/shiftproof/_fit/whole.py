@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -64,16 +65,17 @@ class Refit:
 
     def _trees(self, chosen: list[Result[Any]]) -> list[AdditiveModel]:
         task, spread = self.task, self.spread
-        members = list(map(_tree_member, chosen))
-        # The sample is enough for a linear start, whose errors the trees then see on all rows.
-        firsts = [member.first_model(task.rows) for member in members]
         ratio = len(spread) / len(task.rows)
-        growths = [
-            Growth.after(result.trial.setting, member.booster(task.rows, first).options, ratio)
-            for result, member, first in zip(chosen, members, firsts, strict=True)
-        ]
-        factors = [_environment_factors(task, member) for member in members]
-        encode = _MemberRows(self.coding, firsts, factors)
+        firsts, growths, factors = [], [], []
+        for result in chosen:
+            member = result.learner
+            assert isinstance(member, TreeMember)
+            # The sample is enough for a linear start, whose errors the trees then see on all rows.
+            firsts.append(member.first_model(task.rows))
+            options = member.booster(task.rows, firsts[-1]).options
+            growths.append(Growth.after(result.trial.setting, options, ratio))
+            factors.append(_environment_factors(task, member))
+        encode = partial(self.coding.trees, firsts, factors)
         categorical = categorical_positions(task.encoding.categories)
         grown = grow_on_shards(spread, encode, growths, categorical)
         return [
@@ -139,32 +141,25 @@ class _SampleCoding:
             arrays["sample_group"] = targets.group
         return arrays
 
+    def trees(
+        self, firsts: Sequence[AdditiveModel], all_factors: Sequence[Floats | None], rows: Rows
+    ) -> tuple[Matrix, list[WeightedTargets]]:
+        """The trees' features, and for each member its targets.
 
-@dataclass(frozen=True)
-class _MemberRows:
-    """The trees' features, and for each member its targets.
-
-    Member j starts from the model ``firsts[j]``, and weighs the environments by ``factors[j]``.
-    """
-
-    coding: _SampleCoding
-    firsts: Sequence[AdditiveModel]
-    factors: Sequence[Floats | None]
-
-    def __call__(self, rows: Rows) -> tuple[Matrix, list[WeightedTargets]]:
-        coding = self.coding
-        features = Features(rows.X, coding.encoding)
-        environment = coding.environment(rows)
-        plain = coding.numbering.targets(rows)
+        Member j starts from ``firsts[j]``, and weighs the environments by ``all_factors[j]``.
+        """
+        features = Features(rows.X, self.encoding)
+        environment = self.environment(rows)
+        plain = self.numbering.targets(rows)
         targets = []
-        for first, factors in zip(self.firsts, self.factors, strict=True):
+        for first, factors in zip(firsts, all_factors, strict=True):
             weights = plain.weights if factors is None else plain.weights * factors[environment]
             offset = first.scores(features) if first.terms else None
-            if offset is not None and first.slope is not None and coding.trend is not None:
-                offset = offset + np.outer(first.slope, coding.trend[environment])
+            if offset is not None and first.slope is not None and self.trend is not None:
+                offset = offset + np.outer(first.slope, self.trend[environment])
             targets.append(replace(plain, weights=weights, offset=offset))
         matrix = features.trees
-        if coding.encoding.in_time:
+        if self.encoding.in_time:
             matrix = with_column(matrix[:, :-1], environment)
         return matrix, targets
 
@@ -176,8 +171,3 @@ def _environment_factors(task: Task, member: TreeMember) -> Floats | None:
         return None
     factors = environments.means(member.style.weights(environments.codes))
     return np.append(factors, factors.max())
-
-
-def _tree_member(result: Result[Any]) -> TreeMember:
-    assert isinstance(result.learner, TreeMember)
-    return result.learner

@@ -130,7 +130,7 @@ def _read(stream: IO[bytes], name: str) -> Any:
         )
     if members.pop(_CHECKSUMS, None) != _checksums(members):
         raise ValueError("its content does not match its checksums")
-    model = upgrade(manifest["model"]) if manifest["version"] == 1 else manifest["model"]
+    model = upgrade(manifest["model"], members) if manifest["version"] == 1 else manifest["model"]
     return Reader(members).decode(model)
 
 

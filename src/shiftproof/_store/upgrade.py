@@ -8,28 +8,32 @@ import itertools
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
+from .._estimators.boosting.leaves import fold_into_leaves
 from .._losses import has_log_link
+from .codec import Reader
 
 Json: TypeAlias = Any
 
 
-def upgrade(model: Json) -> Json:
-    """The manifest's ``model`` in format 2."""
-    return _share(_upgrade(model), {}, itertools.count())
+def upgrade(model: Json, members: dict[str, bytes]) -> Json:
+    """The manifest's ``model`` in format 2. Trees among the archive's ``members`` may change."""
+    return _share(_upgrade(model, members), {}, itertools.count())
 
 
-def _upgrade(entry: Json) -> Json:
+def _upgrade(entry: Json, members: dict[str, bytes]) -> Json:
     """Upgrade the innermost objects first. An entry may then stand in two places."""
     if isinstance(entry, list):
-        return list(map(_upgrade, entry))
+        return [_upgrade(item, members) for item in entry]
     if not isinstance(entry, dict):
         return entry
-    entry = {key: _upgrade(item) for key, item in entry.items()}
+    entry = {key: _upgrade(item, members) for key, item in entry.items()}
     match entry:
         case {"class": "RobustAutoClassifier" | "RobustAutoRegressor", "state": {"blend_": _}}:
             entry["state"]["model_"] = _automatic_model(entry["parameters"], entry["state"])
         case {"class": "UpdatedClassifier" | "UpdatedRegressor", "state": {"estimator_": _}}:
             entry["state"]["model_"] = _updated_model(entry["state"])
+        case {"state": {"booster_": _, "intercept_": _} as state}:
+            _fold_intercept(state, members)
         case {"class": "Pipeline", "state": {"schema_": _}}:
             entry["state"] = {"card_": _card_of_pipeline(entry)}
         case {"class": "TablePipeline"}:
@@ -38,6 +42,15 @@ def _upgrade(entry: Json) -> Json:
                 _card_of(estimator).update(_table(entry["state"]))
             return estimator
     return entry
+
+
+def _fold_intercept(state: Json, members: dict[str, bytes]) -> None:
+    """Move a boosting model's intercept and temperature into its trees."""
+    reader = Reader(members)
+    intercept = reader.decode(state.pop("intercept_"))
+    temperature = state.pop("temperature_", 1.0)
+    booster = fold_into_leaves(reader.decode(state["booster_"]), intercept, temperature)
+    members[state["booster_"]["booster"]] = booster.model_to_string().encode()
 
 
 def _automatic_model(parameters: Json, state: Json) -> Json:

@@ -1,7 +1,7 @@
 """What the boosting classifier and regressor share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._data.arrays import take
 from ..._data.exposure import as_rates, note_exposure
+from ..._data.folds import Splits
 from ..._data.rows import Rows
 from ..._losses import has_log_link
 from ..._losses.base import Loss
@@ -30,7 +31,7 @@ from .leaves import fold_into_leaves, stumps
 from .parameters import check_parameters, main_parameters
 from .stopping import StoppingCriterion
 from .trees import GrowingBooster, Numbering, TreeOptions, WeightedTargets, bin_rows, link_objective
-from .validation import BoostingRun, MatrixFold, boost_on_folds
+from .validation import BoostingRun, boost_on_folds
 
 if TYPE_CHECKING:
     from ..._cluster.spread import Spread
@@ -88,7 +89,6 @@ class BaseRobustBoosting(BaseEstimator, ABC):
             y, weights = as_rates(y, sample_weight, exposure, classification=is_classifier(self))
             rows = Rows.checked(as_table(X), y, weights, **labels)
         note_exposure(self, exposure)
-        table = rows.X
         data = training_data(
             rows,
             shift=self.shift,
@@ -99,14 +99,10 @@ class BaseRobustBoosting(BaseEstimator, ABC):
         random = check_random_state(self.random_state)
         splits = plan_validation(data, self.cv, random, tuning=3).folds.splits
         seed = int(random.randint(2**30))
-        matrix = self._learn_features(data.select(table))
-        categorical = categorical_positions(self.categories_)
-        folds = (
-            MatrixFold(train, test, take(matrix, train), take(matrix, test), categorical)
-            for train, test in splits
-        )
-        run = self._cross_validate(data, folds, seed)
-        return self._refit(matrix, data, run, seed, spread)
+        matrix = self._learn_features(data.select(rows.X))
+        options = self._tree_options(data, seed)
+        run = self._cross_validate(matrix, data, splits, options)
+        return self._refit(matrix, data, run, options, spread)
 
     @property
     def feature_importances_(self) -> Floats:
@@ -147,18 +143,16 @@ class BaseRobustBoosting(BaseEstimator, ABC):
         return to_matrix(table, self.categories_)
 
     def _cross_validate(
-        self, data: TrainingData, folds: Iterable[MatrixFold], seed: int
+        self, matrix: Matrix, data: TrainingData, splits: Splits, options: TreeOptions
     ) -> BoostingRun:
-        options = self._tree_options(data, seed)
+        categorical = categorical_positions(self.categories_)
         boosters = []
-        tests = []
-        for fold in folds:
-            train = bin_rows(options.params, fold.X_train, fold.categorical)
-            booster = GrowingBooster(options, train, self._rows(data).take(fold.train))
-            booster.watch(train.create_valid(fold.X_test, params=train.get_params()))
+        for train, test in splits:
+            binned = bin_rows(options.params, take(matrix, train), categorical)
+            booster = GrowingBooster(options, binned, self._rows(data).take(train))
+            booster.watch(binned.create_valid(take(matrix, test), params=binned.get_params()))
             boosters.append(booster)
-            tests.append(fold.test)
-        rows = np.concatenate(tests)
+        rows = np.concatenate([test for _, test in splits])
         return boost_on_folds(
             boosters,
             rows,
@@ -169,10 +163,14 @@ class BaseRobustBoosting(BaseEstimator, ABC):
         )
 
     def _refit(
-        self, matrix: Any, data: TrainingData, run: BoostingRun, seed: int, spread: "Spread | None"
+        self,
+        matrix: Matrix,
+        data: TrainingData,
+        run: BoostingRun,
+        options: TreeOptions,
+        spread: "Spread | None",
     ) -> Self:
         """Train on the rows of ``data``, or on the ``spread`` rows of which they are a sample."""
-        options = self._tree_options(data, seed)
         categorical = categorical_positions(self.categories_)
         ratio = 1.0 if spread is None else len(spread) / len(data.target)
         growth = Growth.after(run, options, ratio)
@@ -188,7 +186,7 @@ class BaseRobustBoosting(BaseEstimator, ABC):
         else:
             from .shards import grow_on_shards
 
-            encode = self._encoding(data, spread.encode)
+            encode = self._encoding(data)
             (growth,) = grow_on_shards(spread, encode, [growth], categorical, self.n_estimators)
             self.notes_ = (spread.note(data.given),)
         self.n_iter_ = growth.rounds
@@ -205,7 +203,7 @@ class BaseRobustBoosting(BaseEstimator, ABC):
         return self
 
     def _encoding(
-        self, data: TrainingData, transform: Callable[[Any], Any] | None
+        self, data: TrainingData
     ) -> Callable[[Rows], tuple[Matrix, list[WeightedTargets]]]:
         """A function that gives any rows the features and targets that the sample ``data`` has."""
         categories, numbering = self.categories_, Numbering.of(data)
@@ -217,8 +215,7 @@ class BaseRobustBoosting(BaseEstimator, ABC):
             targets = numbering.targets(rows)
             if shares is not None:
                 targets = replace(targets, weights=targets.weights / shares[targets.group])
-            table = as_table(rows.X if transform is None else transform(rows.X))
-            return to_matrix(table, categories), [targets]
+            return to_matrix(as_table(rows.X), categories), [targets]
 
         return encode
 

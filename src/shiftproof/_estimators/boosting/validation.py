@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._typing import Floats, Indices, Matrix
+from ..._typing import Floats, Indices
 from .stopping import StoppingCriterion
 from .trees import GrowingBooster, WeightFactors
 
@@ -16,17 +16,6 @@ _PATIENCE_SHARE = 1 / 5
 # The relative gain that keeps boosting going rises with the rounds, as their cost does.
 _GAIN_PER_ROUND = 1e-4
 _MAX_GAIN = 0.02
-
-
-@dataclass(frozen=True)
-class MatrixFold:
-    """One split, with its features ready for LightGBM."""
-
-    train: Indices
-    test: Indices
-    X_train: Matrix
-    X_test: Matrix
-    categorical: list[int]
 
 
 @dataclass(frozen=True)
