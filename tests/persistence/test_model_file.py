@@ -116,7 +116,10 @@ def values_in(file):
             case {"array": name}:
                 yield members[name]
             case {"parameters": parameters, "state": state}:
-                yield from walk([*parameters.values(), *state.values()])
+                # Loading moves these into the trees, where the predictions show them.
+                folded = ("intercept_", "temperature_") if "booster_" in state else ()
+                kept = [item for name, item in state.items() if name not in folded]
+                yield from walk([*parameters.values(), *kept])
             case {"booster": _} | {"skops": _} | {"same": _}:
                 pass
             case dict():
