@@ -2,21 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
-import lightgbm as lgb
 import numpy as np
 
 from .._cluster.arrays import as_arrays
+from .._cluster.spread import Spread
 from .._data.groups import encode_columns
 from .._data.instants import time_order
 from .._data.rows import Rows
 from .._errors import InputError
-from .._estimators.boosting.stages import Growth, grow_in_stages
-from .._estimators.boosting.trees import WeightedTargets
+from .._estimators.boosting.features import categorical_positions
+from .._estimators.boosting.growth import Growth
+from .._estimators.boosting.shards import grow_on_shards
+from .._estimators.boosting.trees import Numbering, WeightedTargets
 from .._estimators.encoding import Encoding, Features, with_column
 from .._estimators.learner import Result
-from .._estimators.spread import Numbering, Spread
 from .._model.members import AdditiveModel, Member, TreeTerm
 from .._spelling import option
 from .._typing import Floats, Indices, Labels, Matrix
@@ -42,7 +44,7 @@ class Refit:
     def __init__(self, task: Task, spread: Spread) -> None:
         self.task = task
         self.spread = spread
-        self.reader = _Reader.of(task)
+        self.coding = _SampleCoding.of(task)
 
     def __call__(self, chosen: Sequence[Result[Any]]) -> list[Member]:
         """Each learner, trained with its setting."""
@@ -58,30 +60,32 @@ class Refit:
         if not isinstance(learner, LinearMember):  # a kernel member samples any large table
             member: Member = learner.fit(sample, setting)
             return member
-        parts = self.spread.plan(self.reader.linear, learner.trend, learner.robust)
+        parts = self.spread.plan(self.coding.linear, learner.trend, learner.robust)
         return learner.fit_design(Rows(**as_arrays(parts)), setting, sample)
 
     def _trees(self, chosen: list[Result[Any]]) -> list[AdditiveModel]:
         task, spread = self.task, self.spread
-        members = list(map(_tree_member, chosen))
-        # The sample is enough for a linear start, whose errors the trees then see on all rows.
-        firsts = [member.first_model(task.rows) for member in members]
-        growths = [
-            Growth.after(result.trial.setting, member.booster(task.rows, first), len(spread))
-            for result, member, first in zip(chosen, members, firsts, strict=True)
-        ]
-        factors = [_environment_factors(task, member) for member in members]
-        encode = _TreeRows(self.reader, firsts, factors)
-        binned = members[0].bins.of(task.rows)
-        grown = grow_in_stages(spread, encode, growths, task.rows.trees, binned, task.seed)
+        ratio = len(spread) / len(task.rows)
+        firsts, growths, factors = [], [], []
+        for result in chosen:
+            member = result.learner
+            assert isinstance(member, TreeMember)
+            # The sample is enough for a linear start, whose errors the trees then see on all rows.
+            firsts.append(member.first_model(task.rows))
+            options = member.booster(task.rows, firsts[-1]).options
+            growths.append(Growth.after(result.trial.setting, options, ratio))
+            factors.append(_environment_factors(task, member))
+        encode = partial(self.coding.trees, firsts, factors)
+        categorical = categorical_positions(task.encoding.categories)
+        grown = grow_on_shards(spread, encode, growths, categorical)
         return [
-            stacked(first, TreeTerm(lgb.Booster(model_str=each.text), each.rounds), each.intercept)
+            stacked(first, TreeTerm(each.trees, each.rounds), each.intercept)
             for first, each in zip(firsts, grown, strict=True)
         ]
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _SampleCoding:
     """Encodes any rows as the sample was encoded. It runs on the workers.
 
     In time, ``starts`` has the first instant of each period, and ``trend`` its feature. Otherwise
@@ -96,12 +100,12 @@ class _Reader:
 
     @classmethod
     def of(cls, task: Task) -> Self:
-        reader = cls(task.encoding, Numbering.of(task.data))
+        coding = cls(task.encoding, Numbering.of(task.data))
         environments = task.plan.environments
         if environments is None:
-            return reader
+            return coding
         if not task.plan.in_time:
-            return replace(reader, domains=environments.labels)
+            return replace(coding, domains=environments.labels)
         instants = task.data.given.instants
         if instants.labels.dtype.kind not in "iufM":
             raise InputError(
@@ -111,7 +115,7 @@ class _Reader:
         firsts = np.full(len(environments), len(instants))
         np.minimum.at(firsts, environments.codes, instants.codes)
         trend = environments.means(time_feature(task.rows))
-        return replace(reader, starts=instants.labels[firsts], trend=trend)
+        return replace(coding, starts=instants.labels[firsts], trend=trend)
 
     def environment(self, rows: Rows) -> Indices | None:
         """Each row's period or domain. A domain that the sample lacks is numbered last."""
@@ -137,32 +141,25 @@ class _Reader:
             arrays["sample_group"] = targets.group
         return arrays
 
+    def trees(
+        self, firsts: Sequence[AdditiveModel], all_factors: Sequence[Floats | None], rows: Rows
+    ) -> tuple[Matrix, list[WeightedTargets]]:
+        """The trees' features, and for each member its targets.
 
-@dataclass(frozen=True)
-class _TreeRows:
-    """The trees' features, and for each member its targets.
-
-    Member j starts from the model ``firsts[j]``, and weighs the environments by ``factors[j]``.
-    """
-
-    reader: _Reader
-    firsts: Sequence[AdditiveModel]
-    factors: Sequence[Floats | None]
-
-    def __call__(self, rows: Rows) -> tuple[Matrix, list[WeightedTargets]]:
-        reader = self.reader
-        features = Features(rows.X, reader.encoding)
-        environment = reader.environment(rows)
-        plain = reader.numbering.targets(rows)
+        Member j starts from ``firsts[j]``, and weighs the environments by ``all_factors[j]``.
+        """
+        features = Features(rows.X, self.encoding)
+        environment = self.environment(rows)
+        plain = self.numbering.targets(rows)
         targets = []
-        for first, factors in zip(self.firsts, self.factors, strict=True):
+        for first, factors in zip(firsts, all_factors, strict=True):
             weights = plain.weights if factors is None else plain.weights * factors[environment]
             offset = first.scores(features) if first.terms else None
-            if offset is not None and first.slope is not None and reader.trend is not None:
-                offset = offset + np.outer(first.slope, reader.trend[environment])
+            if offset is not None and first.slope is not None and self.trend is not None:
+                offset = offset + np.outer(first.slope, self.trend[environment])
             targets.append(replace(plain, weights=weights, offset=offset))
         matrix = features.trees
-        if reader.encoding.in_time:
+        if self.encoding.in_time:
             matrix = with_column(matrix[:, :-1], environment)
         return matrix, targets
 
@@ -174,8 +171,3 @@ def _environment_factors(task: Task, member: TreeMember) -> Floats | None:
         return None
     factors = environments.means(member.style.weights(environments.codes))
     return np.append(factors, factors.max())
-
-
-def _tree_member(result: Result[Any]) -> TreeMember:
-    assert isinstance(result.learner, TreeMember)
-    return result.learner
