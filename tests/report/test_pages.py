@@ -109,6 +109,8 @@ def test_the_default_text_is_plain_and_fits_one_screen(result, monkeypatch):
     assert "Next step" in text
     assert not re.search("chance of over|of the time", text)  # no level holds for later periods
     assert "\x1b" not in result.to_text(details=True)
+    for sentences in result.document().verdict.sentences.values():
+        assert max(len(each.split()) for each in sentences.split(". ")) <= 35
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")

@@ -27,7 +27,8 @@ def audit_of(names, n_rows=6000):
 def test_the_text_states_the_assumption_and_the_change_behind_the_worst_case():
     report = audit_of(["north", "south", "east", "west"])
     text = " ".join(str(report).split())
-    assert f"If only the mix of rows changes, it could reach {report.worst_case_risk:.1%}" in text
+    rise = f"from {report.ordinary_risk:.1%} to {report.worst_case_risk:.1%}"
+    assert f"If only the mix of rows changes, the error rate could rise {rise}" in text
     largest = report.groups.filter(group="north")["worst_case_share"].item()
     assert f"“north” growing from 25% to {largest:.0%}" in text
 

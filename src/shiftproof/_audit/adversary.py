@@ -17,3 +17,10 @@ def resolve_audit(
             "'kl:0.5'."
         )
     return resolve_shift(shift, by, classification=classification, has_groups=has_groups)
+
+
+def asks_for_worst_case(
+    shift: Shift | str, by: str, limit: float | None, *, has_groups: bool
+) -> bool:
+    """Whether the user said what may change, or set a limit on the worst case."""
+    return shift != "auto" or by != "auto" or limit is not None or has_groups

@@ -1,12 +1,12 @@
 """Audit any model's predictions."""
 
 import warnings
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
 from .._data.alignment import check_indexes, column_classes
 from .._data.arrays import take
@@ -25,15 +25,15 @@ from .._spelling import option
 from .._tables.derived_groups import range_labels, ranges_of
 from .._typing import Floats, Indices
 from .._validation import check_confidence, check_vector, check_weights
-from .adversary import resolve_audit
+from .adversary import asks_for_worst_case, resolve_audit
 from .clustering import unit_codes, with_units
 from .diagnostics import diagnose
 from .metrics import group_auc, positive_class
 from .outcomes import Outcomes, evaluate
 from .paired import paired_difference
 from .report import AuditReport, check_limit
-from .slices import Slice, find_slices
 from .tally import Tally, cells_of, tally_rows, times
+from .weakness import weak_slices
 
 
 def audit(
@@ -98,7 +98,7 @@ def audit(
     limit : float, optional
         A risk that is unacceptable. The report gives the smallest shift that reaches it.
     X : array-like of shape (n_rows, n_features), optional
-        The features. The report then has the ``slices`` of `find_slices`, unless they are sparse.
+        The features. The report then has weak ``slices``, unless they are sparse.
         Kernel shifts such as `MMD` need them.
     sample_weight : array-like of shape (n_rows,), optional
         Weights. Intervals use the effective number of rows, whatever the weights' scale.
@@ -205,10 +205,15 @@ def audit_outcomes(
     counts: Floats | None = None,
     other_losses: Floats | None = None,
     units: Indices | None = None,
+    clocks: Collection[str] = (),
 ) -> AuditReport:
-    """`audit` for checked predictions. ``counts`` is that of `tally_rows`."""
+    """`audit` for checked predictions.
+
+    ``counts`` is that of `tally_rows`, and ``clocks`` are the columns of X that tell the time.
+    """
     if X is not None and np.shape(X)[:1] != (outcomes.n_rows,):
         raise InputError(f"X has {np.shape(X)[0]} rows, but y_true has {outcomes.n_rows}.")
+    asked = asks_for_worst_case(shift, by, limit, has_groups=sample_group is not None)
     shift, by = resolve_audit(
         shift, by, classification=outcomes.classes is not None, has_groups=sample_group is not None
     )
@@ -241,11 +246,13 @@ def audit_outcomes(
             outcomes.losses, other_losses, cells, weights, reweighting, confidence, units
         )
     positive = positive_class(tally.classes, pos_label)
+    # A row that was predicted twice could both find a rule and confirm it.
+    searched = X if counts is None else None
     return replace(
         report,
         group_name=group_name,
-        # A row that was predicted twice could both find a rule and confirm it.
-        slices=weak_slices(X, outcomes, weights, confidence, units) if counts is None else None,
+        worst_case_asked=asked,
+        slices=weak_slices(searched, outcomes, weights, confidence, units, clocks),
         difference=difference,
         diagnostics=diagnose(outcomes, mass, positive, constant),
         _auc=group_auc(outcomes, groups, mass, positive),
@@ -262,6 +269,7 @@ def report_from_tally(
     pos_label: Any = None,
 ) -> AuditReport:
     """Audit from sums alone, such as those merged from partitions. It has no AUC."""
+    asked = asks_for_worst_case(shift, by, limit, has_groups=tally.groups is not None)
     shift, by = resolve_audit(
         shift, by, classification=tally.classes is not None, has_groups=tally.groups is not None
     )
@@ -272,7 +280,7 @@ def report_from_tally(
         shares = tally.atoms.shares
     else:
         raise InputError("by='sample' needs the loss of each row. Tally with per_row=True.")
-    report = AuditReport(tally, Adversary(shift, shares), by)
+    report = AuditReport(tally, Adversary(shift, shares), by, worst_case_asked=asked)
     return _configured(report, confidence, limit, pos_label)
 
 
@@ -311,19 +319,6 @@ def _other_losses(
         return evaluate(y_true, against, loss=loss, labels=labels, cost=cost).losses
     except InputError as error:
         raise InputError(f"{option('against')} is read as y_pred is: {error}") from error
-
-
-def weak_slices(
-    X: Any, outcomes: Outcomes, weights: Floats | None, confidence: float, units: Any = None
-) -> tuple[Slice, ...] | None:
-    """The weak slices, if the features are a dense table."""
-    if sparse.issparse(X) or len(np.shape(X)) != 2 or 0 in np.shape(X):
-        return None
-    return tuple(
-        find_slices(
-            X, outcomes.losses, sample_weight=weights, sample_unit=units, confidence=confidence
-        )
-    )
 
 
 def _warn_if_unused(X: Any, report: AuditReport) -> None:

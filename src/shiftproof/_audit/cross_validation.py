@@ -23,6 +23,7 @@ from .audit import audit_outcomes
 from .out_of_fold import OutOfFold, out_of_fold, row_counts
 from .outcomes import evaluate
 from .report import AuditReport
+from .weakness import clock_columns
 
 
 def cross_val_audit(
@@ -231,6 +232,7 @@ def audit_held_out(
         X=take(X, rows),
         counts=row_counts(rows),
         units=take(given.units, rows),
+        clocks=clock_columns(X, given),
         **options,
     )
     validation = folds.description

@@ -92,6 +92,8 @@ class Residuals:
     ``bands`` has a row for each range of predictions: their mean, the mean truth, and the truth's
     10% and 90% quantiles. ``shares`` is a histogram between ``edges``, without the outer 1%.
     ``gain_error`` is the standard error of the gain in mean loss over the best constant.
+    ``mean_error`` is that of ``mean``. The mean size of a residual is ``mean_size``, that of the
+    largest tenth is ``worst_tenth``, and the best constant's is ``constant_size``.
     """
 
     bands: Floats
@@ -101,6 +103,11 @@ class Residuals:
     median_size: float
     explained: float | None
     gain_error: float
+    mean_error: float
+    mean_size: float
+    worst_tenth: float
+    constant_size: float
+    mean_target: float | None
 
 
 @dataclass(frozen=True)
@@ -179,15 +186,31 @@ def _residuals(sample: Outcomes, w: Floats, constant: float) -> Residuals:
     variance = np.average((truth - np.average(truth, weights=w)) ** 2, weights=w)
     gains = sample.measure.judge(np.full(len(truth), constant), truth) - sample.losses
     deviations = w * (gains - np.average(gains, weights=w))
+    mean = float(np.average(residuals, weights=w))
+    sizes = np.abs(residuals)
+    median, ninth_decile = _quantiles(sizes, [0.5, 0.9], w)
     return Residuals(
         bands=np.array(bands),
         edges=edges,
         shares=np.histogram(residuals, edges, weights=w)[0] / w.sum(),
-        mean=float(np.average(residuals, weights=w)),
-        median_size=float(_quantiles(np.abs(residuals), [0.5], w)[0]),
+        mean=mean,
+        median_size=float(median),
         explained=float(1 - np.average(residuals**2, weights=w) / variance) if variance else None,
         gain_error=float(norm(deviations) / w.sum()),
+        mean_error=float(norm(w * (residuals - mean)) / w.sum()),
+        mean_size=float(np.average(sizes, weights=w)),
+        worst_tenth=float(
+            ninth_decile + 10 * np.average((sizes - ninth_decile).clip(0), weights=w)
+        ),
+        constant_size=float(np.average(np.abs(truth - constant), weights=w)),
+        mean_target=mean_if_positive(truth, w),
     )
+
+
+def mean_if_positive(target: Floats, weights: Floats) -> float | None:
+    """The mean of a target that is all but never negative, so that a percentage of it has sense."""
+    mean = float(np.average(target, weights=weights))
+    return mean if mean > 0.95 * np.average(np.abs(target), weights=weights) else None
 
 
 def _quantiles(values: Floats, levels: list[float], weights: Floats) -> Floats:

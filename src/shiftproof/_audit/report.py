@@ -24,6 +24,7 @@ from .._validation import check_choice, check_number
 from . import intervals
 from .baselines import Constant, constant_model, mean_auc, shuffled_worst_case, skill_level
 from .diagnostics import Diagnostics
+from .grade import CONSTANT, Grade, make_grade
 from .intervals import Evidence, Interval
 from .jsonable import jsonable
 from .metrics import group_metrics
@@ -54,9 +55,12 @@ class AuditReport(Presentable):
     group_name : str or None
         What the groups are, such as ``"job"``.
     slices : tuple of Slice, or None
-        Where the model is weak, as `find_slices` gives it, if the features were passed.
+        Where the model is weak, if the features were passed. No slice tests a date or the time,
+        and a regression's are weak for the size of their predictions.
     difference : Difference or None
         The paired comparison with the predictions ``against``.
+    worst_case_asked : bool
+        Whether the user named what may change. Only then is the worst case in the verdict.
     """
 
     _tally: Tally
@@ -66,6 +70,7 @@ class AuditReport(Presentable):
     limit: float | None = None
     validation: str | None = None
     _mutual_folds: bool = field(default=False, kw_only=True)
+    worst_case_asked: bool = field(default=True, kw_only=True)
     notes: tuple[str, ...] = ()
     group_name: str | None = None
     slices: tuple[Slice, ...] | None = None
@@ -253,6 +258,31 @@ class AuditReport(Presentable):
             self._tally, self.diagnostics, gain, margin, self.confidence, mutual=self._mutual_folds
         )
 
+    @cached_property
+    def grade(self) -> Grade | None:
+        """The model against the best constant, in one figure. It is ``None`` where `skill` is."""
+        if self.constant is None or self.skill is None:
+            return None
+        found = self.diagnostics.residuals
+        return make_grade(
+            CONSTANT,
+            self.measure,
+            (self.ordinary_risk, self.constant.ordinary_risk),
+            None if found is None else (found.mean_size, found.constant_size),
+            clear=self.skill == "clear",
+            mean_target=None if found is None else found.mean_target,
+        )
+
+    @property
+    def hardest_class(self) -> tuple[Any, float] | None:
+        """The class on whose rows the risk is highest, and that risk."""
+        if self.classes is None:
+            return None
+        weights = self._tally.sums.w.sum(axis=0)
+        present = np.flatnonzero(weights)
+        risks = self._tally.sums.wl.sum(axis=0)[present] / weights[present]
+        return self.classes.tolist()[present[risks.argmax()]], float(risks.max())
+
     def compare_shifts(self, shifts: Sequence[Shift | str] | None = None) -> pl.DataFrame:
         """The ``worst_case_risk`` of the same rows under each ``shift``, with its interval.
 
@@ -334,7 +364,7 @@ class AuditReport(Presentable):
 
     def document(self) -> Document:
         """The result in words, tables and charts."""
-        return audit_document(self)
+        return audit_document(self, self.grade)
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON types. Saved, they serve as the reference of `monitor`."""
@@ -345,6 +375,7 @@ class AuditReport(Presentable):
         result = {name: getattr(self, name) for name in names}
         result |= {"classes": self.classes, "costs": self._tally.measure.costs}
         result["constant"] = self.constant and asdict(self.constant)
+        result["grade"] = self.grade and self.grade.to_dict()
         if self.limit is not None and self.shift.has_curve:
             result |= {"limit": self.limit, "breaking_point": self.breaking_point(self.limit)}
         result["groups"] = self.groups.to_dicts()

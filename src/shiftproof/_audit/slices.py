@@ -40,6 +40,8 @@ class Slice:
         Their mean loss, measured on those that had no part in finding the rule.
     interval : tuple of float
         The interval of ``risk``.
+    ratio : float or None
+        With ``relative_losses``, their mean in the slice over their mean in all rows.
     """
 
     rule: str
@@ -48,6 +50,12 @@ class Slice:
     risk: float
     interval: Interval
     _rule: Rule = field(repr=False)
+    ratio: float | None = None
+
+    @property
+    def columns(self) -> set[str]:
+        """The columns that the rule tests."""
+        return {condition.column for condition in self._rule.conditions}
 
     def mask(self, frame: Any) -> Mask:
         """Whether each row of a frame meets the rule. It can serve as ``sample_group``."""
@@ -55,7 +63,7 @@ class Slice:
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes as JSON types."""
-        names = ("rule", "rows", "share", "risk", "interval")
+        names = ("rule", "rows", "share", "risk", "interval", "ratio")
         return {name: jsonable(getattr(self, name)) for name in names}
 
 
@@ -63,6 +71,7 @@ def find_slices(
     frame: Any,
     losses: Any,
     *,
+    relative_losses: Any = None,
     sample_weight: Any = None,
     sample_unit: Any = None,
     max_slices: int = 5,
@@ -83,6 +92,9 @@ def find_slices(
         Numbers, dates and categories, which may have gaps. Leave out the target and predictions.
     losses : array-like of shape (n_rows,)
         The loss of each row, such as ``y_true != y_pred``. No row should have trained the model.
+    relative_losses : array-like of shape (n_rows,), optional
+        Each row's error for its scale, such as a miss as a share of the prediction. Rules are then
+        sought and confirmed by these, and ``losses`` only give the ``risk``.
     sample_weight : array-like of shape (n_rows,), optional
     sample_unit : array-like of shape (n_rows,), optional
         As in `audit`. A unit serves either to find the rules or to measure them.
@@ -100,7 +112,7 @@ def find_slices(
     Returns
     -------
     list of Slice
-        The highest risk first.
+        The highest ratio first, or else the highest risk.
 
     Examples
     --------
@@ -116,6 +128,12 @@ def find_slices(
     table = as_frame(frame)
     units = unit_codes(sample_unit, len(table))
     losses = check_vector(losses, "losses", size=len(table))
+    relative = None
+    if relative_losses is not None:
+        check_indexes(frame=frame, relative_losses=relative_losses)
+        relative = check_vector(relative_losses, "relative_losses", size=len(table))
+        if relative.min() < 0:
+            raise InputError("relative_losses has values below zero. Pass the sizes of the errors.")
     weights = check_weights(sample_weight, len(table))
     if weights is None:
         weights = np.ones(len(table))
@@ -126,14 +144,14 @@ def find_slices(
     fewest_rows = check_number(min_share, "min_share", high=1.0) * len(searched)
     rules = search_rules(
         table[searched],
-        losses[searched],
+        (losses if relative is None else relative)[searched],
         weights[searched] / weights.max(),
         count=check_count(max_slices, "max_slices"),
         depth=check_count(max_columns, "max_columns"),
         fewest_rows=max(fewest_rows, _FEWEST_ROWS),
     )
-    found = _confirmed(rules, table, losses, weights, units, measured, confidence)
-    return sorted(found, key=lambda each: -each.risk)
+    found = _confirmed(rules, table, losses, relative, weights, units, measured, confidence)
+    return sorted(found, key=lambda each: -(each.ratio or each.risk))
 
 
 def split_rows(
@@ -156,6 +174,7 @@ def _confirmed(
     rules: list[Rule],
     table: pl.DataFrame,
     losses: Floats,
+    relative: Floats | None,
     weights: Floats,
     units: Indices | None,
     measured: Indices,
@@ -163,16 +182,17 @@ def _confirmed(
 ) -> list[Slice]:
     """The rules whose loss is clearly high on the rows ``measured``, and their figures there."""
 
-    def mean(rows: Indices) -> float:
-        return float(np.average(losses[rows], weights=weights[rows]))
+    def mean(values: Floats, rows: Indices) -> float:
+        return float(np.average(values[rows], weights=weights[rows]))
 
-    def interval(rows: Indices, alpha: float) -> Interval:
-        outcomes = evaluate(None, None, losses=losses[rows])
+    def interval(values: Floats, rows: Indices, alpha: float) -> Interval:
+        outcomes = evaluate(None, None, losses=values[rows])
         tally = tally_rows(outcomes, None, weights[rows])
         if units is not None:
             tally = with_units(tally, outcomes, None, weights[rows], units[rows])
         return mean_interval(tally, 1 - alpha)
 
+    tested = losses if relative is None else relative
     alpha = (1 - confidence) / max(len(rules), 1)  # Bonferroni's correction
     kept = []
     taken = np.zeros(len(table), dtype=bool)
@@ -180,7 +200,7 @@ def _confirmed(
         mask = rule.mask(table)
         # A rule must not pass on the strength of the rows that it shares with an earlier one.
         own = measured[(mask & ~taken)[measured]]
-        if len(own) > 1 and interval(own, alpha)[0] > mean(measured):
+        if len(own) > 1 and interval(tested, own, alpha)[0] > mean(tested, measured):
             kept.append((rule, mask))
             taken |= mask
     found = []
@@ -188,6 +208,9 @@ def _confirmed(
         rows = measured[mask[measured]]
         share = float(weights[mask].sum() / weights.sum())
         # Benjamini and Yekutieli's level allows for showing only the rules that were confirmed.
-        span = interval(rows, alpha * len(kept))
-        found.append(Slice(str(rule), int(mask.sum()), share, mean(rows), span, rule))
+        span = interval(losses, rows, alpha * len(kept))
+        ratio = None if relative is None else mean(relative, rows) / mean(relative, measured)
+        found.append(
+            Slice(str(rule), int(mask.sum()), share, mean(losses, rows), span, rule, ratio)
+        )
     return found

@@ -9,11 +9,13 @@ from typing import Any, Unpack
 
 import polars as pl
 
-from .._audit.audit import audit, weak_slices
+from .._audit.audit import audit
 from .._audit.importance import feature_importance, smooth_losses
 from .._audit.outcomes import evaluate
+from .._audit.provenance import Provenance
 from .._audit.report import AuditReport
 from .._audit.terms import Terms
+from .._audit.weakness import weak_slices
 from .._cluster.connection import connect
 from .._data.labels import sorted_union
 from .._data.periods import drift_note
@@ -35,6 +37,7 @@ from .._tables.names import match_columns
 from .._text import listing
 from .._typing import Floats, Indices
 from .._validation import check_choice
+from .audit_charts import effects_of, instants_of, timeline_of
 from .audit_inputs import (
     AuditRequest,
     JudgedRows,
@@ -194,9 +197,13 @@ def audit_table(
             from .audit_cluster import audit_on_cluster
 
             result = audit_on_cluster(request, has_reference=reference is not None, monitor=monitor)
+    model_path = next(map(str, paths_of(model)), None)
+    content = None if model_path is None else Path(model_path).read_bytes()
+    provenance = Provenance.of(model_path, content, paths_of(data), None)
     result = replace(
         result,
-        model_path=next(map(str, paths_of(model)), None),
+        provenance=replace(provenance, span=result.provenance.span),
+        model_path=model_path,
         data_paths=tuple(map(str, paths_of(data))),
     )
     if fail_above is not None:
@@ -258,6 +265,7 @@ def _audit_in_memory(
         history = monitor_rows(reference, request, rows, sequential)
     elif monitor and not by_period:
         history = monitor_by_model(request, rows, sequential)
+    instants = instants_of(rows)
     return TableAudit(
         report,
         judged_columns(request, rows.model, rows.data.roles),
@@ -267,6 +275,9 @@ def _audit_in_memory(
         if request.roles.time or request.periods
         else report.group_name or "group",
         measure_importance=partial(_importance, request, rows, report.measure),
+        measure_effects=partial(effects_of, rows, report),
+        timeline=None if instants is None else timeline_of(rows, report, instants),
+        provenance=Provenance.of(None, None, (), instants),
     )
 
 
@@ -352,7 +363,9 @@ def _judge(
     judged = evaluate(data.target, predicted, loss=loss, labels=rows.labels, cost=cost)
     report = with_group_names(report, data.roles.groups)
     columns = _slice_columns(request, rows)
-    slices = weak_slices(columns, judged, rows.weights, request.terms.confidence, units)
+    times = (data.roles.time, None if rows.model is None else rows.model.roles.time)
+    clocks = match_columns(columns.columns, filter(None, times)).values()
+    slices = weak_slices(columns, judged, rows.weights, request.terms.confidence, units, clocks)
     report = replace(report, slices=slices)
     if request.roles.time or request.periods:
         return report, backtest(

@@ -6,6 +6,7 @@ from time import monotonic
 from typing import Any, Unpack
 
 from .._atomic import atomic_write
+from .._audit.provenance import Provenance
 from .._audit.terms import Terms
 from .._cluster.connection import connect
 from .._data.roles import Roles
@@ -16,7 +17,7 @@ from .._fit.table_fit import TableFit
 from .._losses import has_log_link
 from .._losses.measure import Measure
 from .._shifts.base import Shift
-from .._store.model_file import save
+from .._store.model_file import as_bytes
 from .._tables.locate import PathLike, check_outputs
 from .._validation import check_choice, check_count, check_number
 from .class_options import with_classes
@@ -142,21 +143,25 @@ def fit_table(
         raise InputError("A model or a report cannot go to standard output. Name a file.")
     check_outputs([output, report], paths_of(data, test, adapt_to))
     _check(request)
+    instants = None
     if scheduler is None:
         training = read_training(request)
+        if training.rows.time is not None:
+            instants = training.rows.instants
         result = _fit(request, training, monotonic() - start)
     else:
         with connect(scheduler):
             from .fit_cluster import sample_training
 
             result = _fit(request, sample_training(request), 0.0)
-    # The page is drawn first, so that a failure leaves no file.
-    page = None if report is None else result.to_html()
-    if output is not None:
-        save(result.model, output)
-    if report is not None and page is not None:
-        with atomic_write(report) as stream:
-            stream.write(page.encode())
+    # Both files are made first, so that a failure leaves neither.
+    content = None if output is None else as_bytes(result.model)
+    result = replace(result, provenance=Provenance.of(output, content, paths_of(data), instants))
+    page = None if report is None else result.to_html().encode()
+    for path, written in ((output, content), (report, page)):
+        if path is not None and written is not None:
+            with atomic_write(path) as stream:
+                stream.write(written)
     return result
 
 
@@ -200,6 +205,10 @@ def _fit(request: FitRequest, training: Training, elapsed: float) -> TableFit:
     report = with_group_names(model.report_, [] if groups is None else groups.columns)
     # The doubts about columns were logged before the fit.
     report = replace(report, notes=(*training.doubts, *training.notes, *report.notes))
+    if report.slices:
+        # Validation knows the time column only where it holds out periods.
+        lasting = (each for each in report.slices if schema.roles.time not in each.columns)
+        report = replace(report, slices=tuple(lasting))
     columns, doubts = schema.roles.to_dict(), tuple(training.doubts)
     return TableFit(model, report, selection, training.n_rows, columns, doubts, held_out)
 

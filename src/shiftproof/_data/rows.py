@@ -12,8 +12,7 @@ from .._typing import Floats, Indices, Labels
 from .._validation import check_weights
 from .alignment import check_indexes
 from .arrays import count_rows, take
-from .groups import Groups
-from .instants import time_order
+from .instants import Instants, time_order
 from .labels import as_column
 from .units import find_units
 
@@ -55,7 +54,7 @@ class Rows:
         return len(self.y)
 
     @cached_property
-    def instants(self) -> Groups:
+    def instants(self) -> Instants:
         """The distinct times, earliest first. Without ``time``, the rows are in time order."""
         return time_order(len(self) if self.time is None else self.time, len(self))
 

@@ -201,6 +201,7 @@ def fit_rows(
     outcome = train(setup, refit)
     report = outcome.report if test is None else _test_report(setup, outcome, test)
     report = replace(report, notes=(*report.notes, *setup.cautions))
+    report = replace(report, worst_case_asked=setup.named_shift)
     with threadpool_limits(setup.task.threads):
         estimator.model_ = _model(setup, outcome, report, estimator.loss)
     estimator._report = report
@@ -215,7 +216,7 @@ def fit_rows(
         len(setup.task.plan.judged),
         outcome.notes,
     )
-    return selection, HeldOut.of(setup.task, outcome)
+    return selection, HeldOut.of(setup.task, outcome, is_reported=test is None)
 
 
 def _model(setup: Setup, outcome: Outcome, report: AuditReport, loss: Measure | str) -> Model:

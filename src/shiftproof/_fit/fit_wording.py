@@ -11,106 +11,160 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from .._audit.grade import AVERAGE_MISS, CONSTANT, in_units
+from .._audit.timeline import FEWEST_ROWS
 from .._audit.wording.audit import audit_document, words_of
+from .._audit.wording.grade import figure_of, graded
 from .._audit.wording.importance import importance_sections
-from .._audit.wording.verdict import HOW_BAD, HOW_GOOD, Advice, audit_verdict, how_good
+from .._audit.wording.timeline import timeline_sections
+from .._audit.wording.verdict import (
+    HOW_BAD,
+    HOW_GOOD,
+    NEXT_STEP,
+    NO_SKILL_STEP,
+    Advice,
+    audit_verdict,
+    shows_worst_case,
+)
+from .._data.groups import encode
 from .._model.forecast import Forecast
 from .._render.axes import BLUE, GREY, ORANGE, PALE, dot, legend, name_columns, risk_axis
-from .._render.document import Chart, Document, Headline, Section, TextTable, Verdict
+from .._render.document import Chart, Document, Section, TextTable, Tone, Verdict
 from .._render.words import Words, quoted
 from .._text import counted
-from .selection_wording import selection_sections
+from .selection_wording import guarding, selection_sections
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from .table_fit import TableFit
 
+# From this share of sets that hold every class, sets are called useless.
+_NEARLY_ALL = 0.8
+
 
 def fit_document(result: TableFit) -> Document:
-    """The audit of the model, led by the forecast if whole environments were held out."""
-    words = words_of(result.report)
-    forecast = result.forecast
+    """The audit of the model against the best naive rule, and how it did over time or places."""
+    report = result.report
+    words = words_of(report)
+    target = result.columns["target"]
 
     def middle() -> Iterator[Section]:
-        columns = importance_sections(result.importance, _environment(result))
+        columns = importance_sections(result.importance, result.effects, _environment(result))
         return chain(columns, selection_sections(result.selection, words))
 
-    audit = audit_document(result.report, middle)
+    def sections() -> Iterator[Section]:
+        timeline = timeline_sections(result.timeline, target)
+        return chain(timeline, _environments(result, words), audit.sections())
+
+    notes = list(result.selection.notes)
+    outlook = [guarding(result.selection, words, named=report.worst_case_asked)]
+    if not report.worst_case_asked and not result.selection.best.offsets:
+        # What sized a worst case goes where the worst case is.
+        outlook += [note for note in notes if note.startswith("The worst case")]
+        notes = [note for note in notes if note not in outlook]
+    audit = audit_document(report, result.grade, middle, list(filter(None, outlook)))
+    if result.full_sets is not None and result.full_sets >= _NEARLY_ALL:
+        notes.append(
+            f"At a coverage of 90%, {result.full_sets:.0%} of the prediction sets hold every "
+            "class, so they rule almost nothing out."
+        )
+    forecast = _forecast(result, words)
     rows = counted(result.training_rows, "row")
-    headlines = list(audit.headlines)
-    cautions = [*audit.cautions, *result.selection.notes]
-    if forecast is not None and forecast.note:
-        cautions.append(forecast.note)
-    elif forecast is not None:
-        # What happened from one environment to another says more than a constant model does.
-        headlines[1:2] = [_forecast_headline(result, forecast, words)]
     return replace(
         audit,
-        title=f"Model for {result.columns['target']}",
-        subtitle=f"trained on {rows}, and judged by {result.report.validation}",
+        title=f"Model for {target}",
+        subtitle=f"trained on {rows}, and judged by {report.validation}",
         verdict=_verdict(result, words),
-        headlines=headlines,
-        cautions=cautions,
-        sections=lambda: chain(_environments(result, words), audit.sections()),
+        cautions=[*audit.cautions, *notes],
+        brief=[*audit.brief, *([Section("Forecast", [forecast])] if forecast else [])],
+        sections=sections,
+        facts=result.provenance.facts(),
     )
 
 
 def _verdict(result: TableFit, words: Words) -> Verdict:
     report = result.report
+    grade = result.grade
     advice = []
-    if result.doubts:
+    if result.doubts and grade is not None and grade.clear:
         step = "Check the columns that the notes name, do as the notes say, and train again."
-        advice.append(Advice("Check some columns before trusting these figures", "warn", step))
-    verdict = audit_verdict(report, words, advice=advice)
+        advice.append(Advice(f"Check some columns first. {graded(grade)}", "warn", step))
+    verdict = audit_verdict(report, words, grade, advice=advice)
     sentences = dict(verdict.sentences)
-    best = result.selection.best
-    plain = result.selection.plain
-    if words.risk(best.ordinary_risk) == words.risk(report.ordinary_risk):
-        sentences[HOW_GOOD] = how_good(report, words, plain.ordinary_risk)
-    elif best is not plain:
-        # The plain model was not judged on the rows of the report.
-        sentences[HOW_GOOD] = (
-            f"{sentences[HOW_GOOD].removesuffix('.')}; in validation it had "
-            f"{words.risk(best.ordinary_risk)}, and a plain model "
-            f"{words.risk(plain.ordinary_risk)}."
-        )
-    if (outlook := _outlook(result, words)) and report.shift.is_plain:
-        sentences[HOW_BAD] = f"{outlook}."
-    elif outlook:
-        mix = sentences[HOW_BAD]
-        sentences[HOW_BAD] = f"{outlook}; {mix[0].lower()}{mix[1:]}"
+    if not result.held_out.is_reported and grade is not None and grade.rule != CONSTANT:
+        # The naive rules did not predict the test rows.
+        good = sentences[HOW_GOOD]
+        sentences[HOW_GOOD] = f"In validation, {good[0].lower()}{good[1:]}"
+        if report.grade is not None:
+            tested = figure_of(report.grade, words)
+            sentences[HOW_GOOD] += f" On the test rows, {tested[0].lower()}{tested[1:]}."
+    if not shows_worst_case(report) and (weakest := _weakest_environment(result, words)):
+        sentences[HOW_BAD] = weakest
+    if constant := _constant_conclusion(result):
+        conclusion, tone = constant
+        if verdict.tone != "bad" and tone == "bad":
+            sentences[NEXT_STEP] = NO_SKILL_STEP
+        return Verdict(conclusion, tone, sentences)
     return replace(verdict, sentences=sentences)
 
 
-def _outlook(result: TableFit, words: Words) -> str | None:
-    """The forecast or, without one, the weakest environment, as the start of a sentence."""
+def _constant_conclusion(result: TableFit) -> tuple[str, Tone] | None:
+    """The conclusion if the saved model gives every row the same answer."""
+    if result.selection.best.learner == "constant":
+        return "Do not deploy: no model beat a constant, so a constant was saved", "bad"
+    model = result.model.model_
+    if model.decision is None or model.decision.always is None:
+        return None
+    answer = f"it always answers {quoted(model.classes[model.decision.always])}"
+    if result.report.skill == "ranking":
+        return f"Only for ranking: {answer}", "warn"
+    return f"Do not deploy: {answer}", "bad"
+
+
+def _weakest_environment(result: TableFit, words: Words) -> str | None:
+    """The grade's figure in the held-out environment where it is highest."""
+    grade = result.grade
+    held_out = result.held_out
+    table = result.environments
+    if grade is None or table is None or held_out.environment is None:
+        return None
+    if not held_out.is_reported or not grade.clear:
+        return None
+    if grade.figure == AVERAGE_MISS:
+        found = encode(held_out.environment)
+        misses = found.means(np.abs(held_out.target - held_out.predictions), held_out.weights)
+        parts = list(zip(found.labels.tolist(), found.sums(), misses.tolist(), strict=True))
+    else:
+        parts = [(name, n, in_units(risk, words.loss)) for name, n, risk in table.iter_rows()]
+    large = [(value, name) for name, rows, value in parts if rows >= FEWEST_ROWS]
+    if len(large) < 2 or max(large)[0] < grade.value:
+        return None
+    value, name = max(large)
+    return (
+        f"In the worst unseen {_environment(result)}, {quoted(name)}, the {grade.figure} was "
+        f"{words.risk(value)}."
+    )
+
+
+def _forecast(result: TableFit, words: Words) -> str | None:
+    """The risk to expect in the next environment, or why that is unknown."""
     forecast = result.forecast
-    if forecast is None or result.environments is None:
+    if forecast is None:
         return None
     if forecast.upper is None:
-        weakest = result.environments.sort("risk").row(-1, named=True)
-        name = f"{_environment(result)} {quoted(weakest['environment'])}"
-        return f"It reached {words.risk(weakest['risk'])} in the unseen {name}"
-    start = f"In {_next(result, forecast)}, expect about {words.risk(forecast.expected)}"
+        return forecast.note
+    expected = words.risk(forecast.expected)
     upper = words.risk(forecast.upper)
     if forecast.horizon is None:
-        return f"{start}, with a {1 - forecast.level:.0%} chance of over {upper}"
+        return (
+            f"In a new {_environment(result)}, expect the {words.noun} to be about {expected}, "
+            f"with a {1 - forecast.level:.0%} chance of over {upper}."
+        )
     # Later periods pass the upper figure far more often than its level says.
-    return f"{start} and perhaps {upper}, or more if it changes more than past ones did"
-
-
-def _forecast_headline(result: TableFit, forecast: Forecast, words: Words) -> Headline:
-    upper = words.risk(forecast.upper)
-    detail = f"up to {upper}, {forecast.level:.0%} of the time"
-    if forecast.horizon is not None:
-        detail = f"perhaps {upper}; later periods often exceed that"
-    return Headline(
-        "Forecast",
-        words.risk(forecast.expected),
-        detail,
-        f"What to expect in {_next(result, forecast)}, judging by those held out.",
-        "warn",
+    return (
+        f"In a coming period, expect the {words.noun} to be about {expected} and perhaps {upper}. "
+        "Later periods often exceed that."
     )
 
 
@@ -145,7 +199,8 @@ def _environments(result: TableFit, words: Words) -> Iterator[Section]:
     rows = [(name, f"{size:,}", words.risk(risk)) for name, size, risk in table.iter_rows()]
     header = (noun[:1].upper() + noun[1:], "Rows", words.column)
     listing = TextTable(header, rows, bars=table["risk"].to_list())
-    yield Section(f"From one {noun} to the next", [finding], [chart], [listing])
+    findings = list(filter(None, [finding, _forecast(result, words)]))
+    yield Section(f"From one {noun} to the next", findings, [chart], [listing])
 
 
 def _environment(result: TableFit) -> str:
@@ -153,10 +208,6 @@ def _environment(result: TableFit) -> str:
     if result.forecast is not None and result.forecast.horizon is not None:
         return "period"
     return result.report.group_name or "group"
-
-
-def _next(result: TableFit, forecast: Forecast) -> str:
-    return f"a new {_environment(result)}" if forecast.horizon is None else "a coming period"
 
 
 def _draw_environments(

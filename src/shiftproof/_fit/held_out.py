@@ -1,11 +1,12 @@
 """The rows that validation held out, with the models that predicted them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from .._data.arrays import take
+from .._data.instants import Instants
 from .._data.labels import label_texts
 from .._losses.measure import Measure
 from .._model.blend import Blend
@@ -20,6 +21,7 @@ class HeldOut:
 
     ``measure`` is the proper loss of ``predictions``. ``environment`` names each row's, if any.
     ``naive`` has the held-out predictions of rules that need no model, by their names.
+    ``instants`` puts the rows in order of time. They are ``is_reported`` unless a test set was.
     """
 
     X: Any
@@ -33,14 +35,20 @@ class HeldOut:
     blends: tuple[Blend, ...]
     time: Labels | None
     naive: dict[str, Floats]
+    instants: Instants | None
+    is_reported: bool
 
     @classmethod
-    def of(cls, task: Task, outcome: Outcome) -> Self:
+    def of(cls, task: Task, outcome: Outcome, *, is_reported: bool) -> Self:
         plan = task.plan
         rows = plan.rows[plan.judged]
         environment = None
         if (found := plan.environments) is not None:
             environment = np.array(label_texts(found.labels), dtype=object)[found.codes[rows]]
+        instants = None
+        if plan.in_time:
+            instants = task.data.given.instants
+            instants = replace(instants, codes=instants.codes[task.data.kept[rows]])
         return cls(
             take(task.rows.X, rows),
             task.data.target[rows],
@@ -51,10 +59,10 @@ class HeldOut:
             task.measure,
             plan.fold[plan.judged],
             outcome.fold_blends,
-            task.data.given.instants.labels[task.data.given.instants.codes[task.data.kept[rows]]]
-            if plan.in_time
-            else None,
+            None if instants is None else instants.labels[instants.codes],
             {name: each[plan.judged] for name, each in outcome.naive.items()},
+            instants,
+            is_reported,
         )
 
     def predict(self, X: Any, rows: Indices) -> Floats:

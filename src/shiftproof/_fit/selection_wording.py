@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from .._audit.wording.audit import shift_text
 from .._losses import MEASURES
 from .._losses.measure import Given
 from .._model.card import Candidate
 from .._render.document import Document, Section, TextTable, Verdict
 from .._render.words import Words, joined, quoted
+from .._spelling import option
 
 if TYPE_CHECKING:
     from .selection import Selection
@@ -55,6 +57,34 @@ def selection_sections(selection: Selection, words: Words) -> Iterator[Section]:
     yield Section("How the model was chosen", list(filter(None, findings)), tables=[table])
 
 
+def guarding(selection: Selection, words: Words, *, named: bool) -> str | None:
+    """What guarding against a ``named`` shift did, or else what it would buy and cost."""
+    best = selection.best
+    guarded = selection.guarded
+    if named:
+        return None if selection.shift.is_plain else _effect(selection, words)
+    flag = option("shift", shift_text(selection.shift))
+    if best.offsets:
+        return f"The model guards against that, as with {flag}."
+    if guarded is None:
+        return f"To train against that, pass {flag}."
+    before = words.risk(best.worst_case_risk)
+    after = words.risk(guarded.worst_case_risk)
+    if guarded.worst_case_risk > best.worst_case_risk or after == before:
+        return f"Tuning for it did not lower it in validation. To train against it, pass {flag}."
+    cost = _change(words, best.ordinary_risk, guarded.ordinary_risk)
+    return (
+        f"Guarding with {flag} would lower the worst case from {before} to about {after}. "
+        f"If nothing changes, the {words.noun} then {cost}."
+    )
+
+
+def _change(words: Words, before: float, after: float) -> str:
+    old = words.risk(before)
+    new = words.risk(after)
+    return f"stays at {new}" if old == new else f"goes from {old} to {new}"
+
+
 def _name(candidate: Candidate) -> str:
     parts = [candidate.learner]
     if candidate.training in _TRAININGS:
@@ -86,17 +116,15 @@ def _effect(selection: Selection, words: Words) -> str:
     best = selection.best
     plain = selection.plain
     if best.training == "plain" and best.worst_case_risk == plain.worst_case_risk:
-        return "No other model had a lower worst case."
-
-    def change(before: float, after: float) -> str:
-        old = words.risk(before)
-        new = words.risk(after)
-        return f"stays at {new}" if old == new else f"goes from {old} to {new}"
+        lowest = min(each.worst_case_risk for each in selection.candidates)
+        if words.risk(lowest) == words.risk(best.worst_case_risk):
+            return "No other model had a lower worst case."
+        return f"It was chosen for its {words.noun} now. Another model had a lower worst case."
 
     return (
         f"Against the best plain model ({plain.learner}), the {words.noun} "
-        f"{change(plain.ordinary_risk, best.ordinary_risk)} and the worst case "
-        f"{change(plain.worst_case_risk, best.worst_case_risk)}."
+        f"{_change(words, plain.ordinary_risk, best.ordinary_risk)}. The worst case "
+        f"{_change(words, plain.worst_case_risk, best.worst_case_risk)}."
     )
 
 

@@ -14,7 +14,7 @@ class Squared(Loss):
     """r²."""
 
     name = "squared_error"
-    root_noun = "RMSE"
+    root_noun = "root mean squared error"
     closed_form = True
 
     def value(self, scores: Floats, y: Targets) -> Floats:

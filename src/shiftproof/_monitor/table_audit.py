@@ -1,14 +1,17 @@
 """The result of auditing a table: the audit, and the backtest and gate if they were asked for."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import polars as pl
 
+from .._audit.effects import Effect
 from .._audit.jsonable import jsonable
+from .._audit.provenance import Provenance
 from .._audit.report import AuditReport
+from .._audit.timeline import Timeline
 from .._render.document import Document
 from .._render.presentable import Presentable
 from .backtest import Backtest
@@ -42,6 +45,9 @@ class TableAudit(Presentable):
         own figures where no gate was set.
     gate : Gate or None
         The ``limit``, the figure ``tested``, its ``value``, and whether it ``failed``.
+    provenance : object
+        The names of the ``model`` and ``data`` files, the model's ``version`` and the data's
+        ``span``.
     """
 
     report: AuditReport
@@ -53,6 +59,9 @@ class TableAudit(Presentable):
     model_path: str | None = None
     data_paths: tuple[str, ...] = ()
     measure_importance: Callable[[], pl.DataFrame | None] | None = None
+    measure_effects: Callable[[pl.DataFrame | None], tuple[Effect, ...]] | None = None
+    timeline: Timeline | None = None
+    provenance: Provenance = field(default_factory=Provenance)
 
     @cached_property
     def importance(self) -> pl.DataFrame | None:
@@ -64,6 +73,15 @@ class TableAudit(Presentable):
         clearly below zero.
         """
         return self.measure_importance() if self.measure_importance else None
+
+    @cached_property
+    def effects(self) -> tuple[Effect, ...]:
+        """How the prediction moves with each of the most important columns.
+
+        Each effect has a ``column``, some of its ``values``, the ``means`` of the prediction if all
+        rows had those values, and a ``direction``.
+        """
+        return self.measure_effects(self.importance) if self.measure_effects else ()
 
     @property
     def failed(self) -> bool:
@@ -80,6 +98,7 @@ class TableAudit(Presentable):
         figures = self.report.to_dict()
         figures["task"] = "regression" if self.report.classes is None else "classification"
         figures["columns"] = jsonable(self.columns)
+        figures["provenance"] = jsonable(self.provenance)
         if self.backtest is not None:
             figures["backtest"] = self.backtest.to_dict()
         if self.gate is not None:

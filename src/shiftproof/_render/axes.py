@@ -11,6 +11,7 @@ from .words import Words, shortened
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+INK = "#1d2733"
 BLUE = "#2563a8"
 ORANGE = "#d9711c"
 RED = "#b4232c"
@@ -62,6 +63,12 @@ def number_axis(axis: Any, label: str) -> None:
     _few_ticks(axis)
 
 
+def value_axis(axis: Any, label: str, of_class: Any) -> None:
+    """Show a target's values, or in percent the shares or probabilities ``of_class``."""
+    format_axis = number_axis if of_class is None else percent_axis
+    format_axis(axis, label)
+
+
 def risk_axis(axis: Any, words: Words, label: str | None = None) -> None:
     """Show risks in their own unit."""
     format_axis = percent_axis if words.loss.is_rate else number_axis
@@ -77,13 +84,16 @@ def name_rows(ax: "Axes", names: Sequence[str]) -> None:
     ax.grid(False, axis="y")
 
 
-def name_columns(ax: "Axes", names: Sequence[str], *, spare: int = 0, last: str = "") -> None:
-    """Put names along the horizontal axis, as many as fit.
+def name_columns(
+    ax: "Axes", names: Sequence[str], *, spare: int = 0, last: str = "", most: int | None = None
+) -> None:
+    """Put names along the horizontal axis, as many as fit or at ``most``.
 
     After them come ``spare`` places, of which the final one is called ``last``.
     """
     narrow = is_narrow(ax)
-    ticks = list(range(0, len(names), 1 + len(names) // (13 if narrow else 32)))
+    most = most or (12 if narrow else 31)
+    ticks = list(range(0, len(names), -(-len(names) // most)))
     texts = [shortened(printable(names[i]), 16 if narrow else 28) for i in ticks]
     style: dict[str, Any] = {}
     if len(texts) * (2 + max(map(len, texts))) > (36 if narrow else 84):

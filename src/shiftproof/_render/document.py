@@ -1,7 +1,7 @@
 """The content of a report, whatever it is shown on."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
@@ -76,7 +76,8 @@ class Document:
     """A verdict, the figures behind it, the ``cautions`` that qualify it, and the details.
 
     ``brief`` is the little detail that fits on a terminal's first screen. ``sections`` is called
-    only when all detail is wanted, so it may do costly work.
+    only when all detail is wanted, so it may do costly work. ``facts`` say which model and
+    which data it is about.
     """
 
     title: str
@@ -86,3 +87,4 @@ class Document:
     cautions: Sequence[str]
     brief: Sequence[Section]
     sections: Callable[[], Iterable[Section]]
+    facts: dict[str, str] = field(default_factory=dict)

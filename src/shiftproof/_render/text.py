@@ -15,8 +15,9 @@ def as_text(document: Document, *, details: bool) -> str:
     indent = max(map(len, verdict.sentences))
     sentences = [_prose(text, f"  {label:{indent}}  ") for label, text in verdict.sentences.items()]
     headlines = [(each.label, each.value, each.detail) for each in document.headlines]
+    facts = [_prose(text, f"  {label}: ") for label, text in document.facts.items() if details]
     blocks = [
-        _prose(f"{document.title}: {document.subtitle}"),
+        "\n".join([_prose(f"{document.title}: {document.subtitle}"), *facts]),
         "\n".join([_prose(f"{verdict.conclusion}."), *sentences]),
         _aligned(headlines, (0, 2)),
         "\n".join(_prose(text, "Note: ") for text in document.cautions),

@@ -1,6 +1,7 @@
 """The model file: a zip archive of JSON, arrays and LightGBM's text, with checksums."""
 
 import hashlib
+import io
 import json
 import zipfile
 from importlib import metadata
@@ -43,6 +44,13 @@ def save(model: Any, path: PathLike) -> None:
     ...     sp.load(pathlib.Path(folder, "answers.model")).predict([[3]]).tolist()
     ['yes']
     """
+    content = as_bytes(model)
+    with atomic_write(path) as stream:
+        stream.write(content)
+
+
+def as_bytes(model: Any) -> bytes:
+    """The content of a model's file."""
     from sklearn.exceptions import NotFittedError
     from sklearn.utils.validation import check_is_fitted
 
@@ -63,10 +71,12 @@ def save(model: Any, path: PathLike) -> None:
     members |= writer.members
     members[_CHECKSUMS] = _checksums(members)
     limits.UNPACKED_MODEL.check(sum(map(len, members.values())), "The model")
-    with atomic_write(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
         for name, content in members.items():
             # A bare ZipInfo has a fixed date, so that equal models give equal files.
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+    return stream.getvalue()
 
 
 def load(path: PathLike) -> Any:

@@ -123,6 +123,9 @@ def comparable(column: pl.Series) -> pl.Series:
         column = column.dt.total_seconds(fractional=True)
     elif column.dtype == pl.Time:
         column = column.cast(pl.Int64) / 1e9
+    elif column.dtype == pl.Float32:
+        # Through its digits, since a plain cast would put 0.3 above 0.3.
+        column = column.cast(pl.String).cast(pl.Float64)
     if column.dtype.is_numeric():
         return column.cast(pl.Float64).fill_nan(None)
     if column.dtype in (pl.Date, pl.Datetime):

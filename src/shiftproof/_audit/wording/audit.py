@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -15,10 +15,12 @@ from ..._render.words import Words
 from ..._shifts.base import Shift
 from ..._spelling import option
 from ..._text import counted
+from ..grade import LEVELS, Grade
 from ..intervals import SMALL_GROUP
-from .mix import mix_sections
+from .grade import grade_headlines
+from .mix import mix_sections, worst_case_cautions
 from .predictions import prediction_sections
-from .verdict import audit_verdict, doing_nothing
+from .verdict import audit_verdict, shows_worst_case, worst_case
 from .weak_spots import brief_weak_spots, group_sections, slice_sections
 
 if TYPE_CHECKING:
@@ -26,9 +28,16 @@ if TYPE_CHECKING:
 
 
 def audit_document(
-    report: AuditReport, columns: Callable[[], Iterable[Section]] = tuple
+    report: AuditReport,
+    grade: Grade | None,
+    columns: Callable[[], Iterable[Section]] = tuple,
+    outlook: Sequence[str] = (),
 ) -> Document:
-    """The verdict, the weak spots, the predictions, any ``columns``, and the worst case."""
+    """The verdict, the weak spots, the predictions, any ``columns``, and the worst case.
+
+    The ``outlook`` is what else the caller knows of the worst case. Only its first paragraph is in
+    the brief.
+    """
     words = words_of(report)
     subtitle = counted(report.rows, "row")
     if "group" in report.by and report.group_name:
@@ -43,18 +52,27 @@ def audit_document(
             prediction_sections(report, words),
             columns(),
             group_sections(report, words),
-            mix_sections(report, words),
-            [_method(report, words)],
+            mix_sections(report, words, outlook),
+            [_method(report, words, grade)],
         )
 
     brief = [replace(each, heading="", findings=()) for each in _difference(report, words)]
+    brief = brief or list(brief_weak_spots(report, words))
+    cautions = list(report.notes)
+    below = list(outlook[:1])
+    if shows_worst_case(report):
+        cautions += worst_case_cautions(report)
+    elif not report.shift.is_plain:
+        below.insert(0, worst_case(report, words))
+    if below:
+        brief.append(Section("Worst case", [" ".join(below)]))
     return Document(
         title="Model audit",
         subtitle=subtitle,
-        verdict=audit_verdict(report, words),
-        headlines=list(_headlines(report, words)),
-        cautions=list(_cautions(report)),
-        brief=brief or list(brief_weak_spots(report, words)),
+        verdict=audit_verdict(report, words, grade),
+        headlines=list(_headlines(report, words, grade)),
+        cautions=cautions,
+        brief=brief,
         sections=sections,
     )
 
@@ -64,55 +82,17 @@ def words_of(report: AuditReport) -> Words:
     return Words(report.measure, report.by, report.group_name)
 
 
-def _headlines(report: AuditReport, words: Words) -> Iterator[Headline]:
-    yield Headline(
-        words.title,
-        words.risk(report.ordinary_risk),
-        words.interval(report.ordinary_interval, report.confidence),
-        f"{words.meaning} Lower is better.",
-    )
-    if report.constant is not None:
-        yield Headline(
-            "Without a model",
-            words.risk(report.constant.ordinary_risk),
-            doing_nothing(report),
-            "The best that can be done by ignoring every column.",
-        )
-    if not report.shift.is_plain:
+def _headlines(report: AuditReport, words: Words, grade: Grade | None) -> Iterator[Headline]:
+    yield from grade_headlines(report, words, grade)
+    if shows_worst_case(report) and not report.shift.is_plain:
+        now = words.risk(report.ordinary_risk)
         yield Headline(
             "Worst case",
             words.risk(report.worst_case_risk),
             words.interval(report.interval, report.confidence),
-            f"If {words.mix} changes for the worse.",
+            f"The {words.noun}, now {now}, if {words.mix} changes for the worse.",
             "warn",
         )
-    residuals = report.diagnostics.residuals
-    if report.auc is not None:
-        meaning = "How often a row of a class scores above a row that is not of it."
-        value = ">0.999" if 0.9995 <= report.auc < 1 else f"{report.auc:.3f}"
-        yield Headline("AUC", value, "0.5 is guessing, 1 is perfect", meaning)
-    elif residuals is not None and residuals.explained is not None:
-        meaning = "The share of the target's variation that the model explains."
-        yield Headline("R²", f"{residuals.explained:.3f}", "0 is no model, 1 is perfect", meaning)
-
-
-def _cautions(report: AuditReport) -> Iterator[str]:
-    yield from report.notes
-    constant = report.constant
-    beaten = constant is not None and constant.worst_case_risk <= report.worst_case_risk
-    if beaten and report.worst_case_risk > report.ordinary_risk and report.skill != "none":
-        yield "In the worst case, the model does no better than one that ignores its input."
-    shuffled = report.shuffled_risk
-    if shuffled is not None and report.sensitivity > 1e-9 * abs(report.ordinary_risk):
-        by_class = report.worst_case_by.get("class") if report.by == "group_and_class" else None
-        base = report.ordinary_risk if by_class is None else by_class
-        noise = min(shuffled, report.worst_case_risk) - base
-        if noise > 0.25 * report.sensitivity:
-            yield (
-                f"About {noise / report.sensitivity:.0%} of the rise to the worst case would "
-                "appear by chance among groups of these sizes. Fewer, larger groups give a sharper "
-                "figure."
-            )
 
 
 def _difference(report: AuditReport, words: Words) -> Iterator[Section]:
@@ -149,10 +129,18 @@ def _difference(report: AuditReport, words: Words) -> Iterator[Section]:
     yield Section("Against the other model", tables=[TextTable(header, rows, note=note)])
 
 
-def _method(report: AuditReport, words: Words) -> Section:
+def _method(report: AuditReport, words: Words, grade: Grade | None) -> Section:
     unchanged = "new rows resemble these" if report.by == "sample" else "each group stays as it is"
-    setting = option("shift", _shift_text(report.shift))
-    findings = [
+    setting = option("shift", shift_text(report.shift))
+    interval = words.interval(report.ordinary_interval, report.confidence)
+    findings = [f"The {words.noun} is {words.risk(report.ordinary_risk)}, with the {interval}."]
+    if grade is not None:
+        findings[0] += (
+            f" The grade is the share of a naive rule's {grade.figure} that the model removes. It "
+            f"is fair from {LEVELS['fair']:.0%}, good from {LEVELS['good']:.0%} and excellent from "
+            f"{LEVELS['excellent']:.0%}. Whether that is enough depends on what a mistake costs."
+        )
+    findings += [
         f"The worst case is the highest {words.noun} among all mixes within a set distance of the "
         f"present one. That distance is a setting, here {setting}. The worst case assumes that "
         f"{unchanged}. If that fails, the {words.noun} can be higher, so check it against later "
@@ -171,7 +159,7 @@ def _method(report: AuditReport, words: Words) -> Section:
     return Section("How this was measured", findings)
 
 
-def _shift_text(shift: Shift) -> str:
+def shift_text(shift: Shift) -> str:
     """A shift's text form, with a radius of readable length."""
     radius = shift.size
     return str(shift) if radius is None else f"{shift.name}:{abs(radius):.3g}"

@@ -1,6 +1,6 @@
 """Which columns a model relies on, and whether they help in every environment."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,13 +9,16 @@ import polars as pl
 
 from ..._render.document import Chart, Section, TextTable
 from ..._render.words import joined, quoted, shortened
+from ..effects import Effect
 from . import score_charts
 
 _CHARTED = 12
 
 
-def importance_sections(importance: pl.DataFrame | None, part: str) -> Iterator[Section]:
-    """The result of `feature_importance`. ``part`` is what an environment is, such as "month"."""
+def importance_sections(
+    importance: pl.DataFrame | None, effects: Sequence[Effect], part: str
+) -> Iterator[Section]:
+    """The importance and the effects of columns. ``part`` is an environment, such as "month"."""
     if importance is None:
         return
     part = shortened(part, 24)
@@ -47,15 +50,64 @@ def importance_sections(importance: pl.DataFrame | None, part: str) -> Iterator[
         part,
     )
     chart = Chart("Importance of each column", note, draw, 1.1 + 0.27 * len(shown), wide=True)
-    header = ["Column", "Importance"]
-    rows = [[each["column"], _rise(each["importance"])] for each in importance.to_dicts()]
+    directions = {effect.column: _direction(effect) for effect in effects}
+    labels = {effect.label for effect in effects}
+    if len(labels) > 1:
+        directions = {each.column: f"{quoted(each.label)}: {_direction(each)}" for each in effects}
+    header = ["Column", "Importance", "Direction"]
+    rows = [
+        [name, _rise(rise), _capitalised(directions.get(name, "–"))]
+        for name, rise in importance.select("column", "importance").iter_rows()
+    ]
     note = "Columns that carry the same information hide each other's importance."
+    if effects:
+        moved = _subject(effects[0]) if len(labels) == 1 else "the probability of a class"
+        note += f" “Direction” says how {moved} moves with the most important columns."
     if count:
         header.append(f"From one {part} to another")
         for row, each in zip(rows, importance.to_dicts(), strict=True):
             row.append(_stability(each, count))
-    table = TextTable(header, rows, words=(0, 2), text_rows=_CHARTED, note=note)
+    table = TextTable(header, rows, words=(0, 2, 3), text_rows=_CHARTED, note=note)
     yield Section("Which columns matter", [finding], [chart], [table])
+    if effects:
+        finding = (
+            "Each chart shows the mean prediction if all rows had one value in a column, and kept "
+            "the rest. Each has its own scale. They describe the model, and not what causes what."
+        )
+        charts = [
+            Chart(
+                f"The effect of {quoted(effect.column)}",
+                _capitalised(_sentence(effect)),
+                partial(score_charts.effect, effect),
+                2.4,
+            )
+            for effect in effects
+        ]
+        yield Section("How they move the prediction", [finding], charts)
+
+
+def _subject(effect: Effect) -> str:
+    return (
+        "the prediction" if effect.label is None else f"the probability of {quoted(effect.label)}"
+    )
+
+
+def _direction(effect: Effect) -> str:
+    if effect.direction is not None:
+        return effect.direction
+    highest = quoted(effect.values[effect.means.argmax()])
+    lowest = quoted(effect.values[effect.means.argmin()])
+    return f"higher for {highest} than {lowest}"
+
+
+def _sentence(effect: Effect) -> str:
+    if effect.direction is None:
+        return f"{_subject(effect)} is {_direction(effect)}."
+    return f"{_subject(effect)} {effect.direction} as this column grows."
+
+
+def _capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]
 
 
 def _rise(value: float) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -22,7 +22,8 @@ from ..._render.axes import (
 )
 from ..._render.document import Chart, Section, TextTable
 from ..._render.words import Words, percent
-from .verdict import doing_nothing, how_bad
+from .grade import doing_nothing
+from .verdict import shows_worst_case, worst_case
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,10 +31,16 @@ if TYPE_CHECKING:
     from ..report import AuditReport
 
 
-def mix_sections(report: AuditReport, words: Words) -> Iterator[Section]:
-    """The worst mix, the worst case at other sizes of shift, and other worst cases for scale."""
-    now = f"The {words.noun} is {words.risk(report.ordinary_risk)} now."
-    findings = [f"{now} {how_bad(report, words)}"]
+def mix_sections(
+    report: AuditReport, words: Words, outlook: Sequence[str] = ()
+) -> Iterator[Section]:
+    """The worst mix, the worst case at other sizes of shift, and other worst cases for scale.
+
+    The caller's ``outlook`` follows the worst case.
+    """
+    findings = [worst_case(report, words), *outlook]
+    if not shows_worst_case(report):
+        findings += worst_case_cautions(report)
     charts = []
     if report.by != "sample" and len(report.labels) > 1:
         findings[0] += " Ask whether that could happen where the model will be used."
@@ -45,6 +52,23 @@ def mix_sections(report: AuditReport, words: Words) -> Iterator[Section]:
         if report.limit is not None:
             findings.append(_breaking_point(report, report.limit, words))
     yield Section("If the mix changes", findings, charts, _scale(report, words))
+
+
+def worst_case_cautions(report: AuditReport) -> Iterator[str]:
+    """What qualifies the worst case: that a constant does as well, or that it is mostly noise."""
+    constant = report.constant
+    beaten = constant is not None and constant.worst_case_risk <= report.worst_case_risk
+    if beaten and report.worst_case_risk > report.ordinary_risk and report.skill != "none":
+        yield "In the worst case, the model does no better than one that ignores its input."
+    shuffled = report.shuffled_risk
+    if shuffled is not None and report.sensitivity > 1e-9 * abs(report.ordinary_risk):
+        by_class = report.worst_case_by.get("class") if report.by == "group_and_class" else None
+        base = report.ordinary_risk if by_class is None else by_class
+        if shuffled - base > 0.25 * report.sensitivity:
+            yield (
+                "Groups this small differ by luck alone, so the worst case is probably too high. "
+                "Fewer, larger groups give a sharper figure."
+            )
 
 
 def _breaking_point(report: AuditReport, limit: float, words: Words) -> str:

@@ -216,6 +216,8 @@ def _residuals(residuals: Residuals) -> Section:
         f"Half of the predictions are within {number(residuals.median_size)} of the truth. On "
         f"average they are {number(abs(residuals.mean))} too {side}."
     )
+    if residuals.explained is not None:
+        finding += f" R² is {residuals.explained:.3f}, where 0 is a constant and 1 is perfect."
     charts = [
         Chart(
             "Truth against prediction",

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..._data.labels import label_text
 from ..._render.axes import (
     BLUE,
     GREY,
@@ -17,11 +18,13 @@ from ..._render.axes import (
     name_rows,
     number_axis,
     percent_axis,
+    value_axis,
 )
 from ..._render.words import shortened
 from ..._text import printable
 from ..._typing import Floats
 from ..diagnostics import Residuals, ScoreTable
+from ..effects import Effect
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -145,6 +148,21 @@ def importance(names: Sequence[str], overall: Floats, parts: Floats, part: str, 
     name_rows(ax, names)
     percent_axis(ax.xaxis, "Rise in loss when shuffled")
     legend(ax)
+
+
+def effect(found: Effect, ax: "Axes") -> None:
+    """The mean prediction along a column of numbers, or for each of its commonest categories."""
+    label = "Mean prediction" if found.label is None else "Mean probability"
+    if found.is_numeric:
+        ax.plot(np.array(found.values, float), found.means, "o-", color=BLUE, markersize=4)
+        number_axis(ax.xaxis, shortened(printable(found.column), 36))
+        value_axis(ax.yaxis, label, found.label)
+        return
+    order = np.argsort(-found.means, kind="stable")
+    ax.plot(found.means[order], np.arange(len(order)), "o", color=BLUE)
+    name_rows(ax, [label_text(found.values[place]) for place in order])
+    ax.grid(True, axis="y")
+    value_axis(ax.xaxis, label, found.label)
 
 
 def _from_origin(x: Floats, y: Floats) -> tuple[Floats, Floats]:

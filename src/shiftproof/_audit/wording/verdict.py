@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,18 +10,22 @@ from typing import TYPE_CHECKING, Any
 
 from ..._render.document import Tone, Verdict
 from ..._render.words import Words, joined, number, percent, quoted, shortened
-from ..._spelling import as_typed
+from ..._spelling import as_typed, option
 from ..._text import counted
+from ..grade import AVERAGE_MISS, CONSTANT, Grade
+from ..weakness import WEAK
+from .grade import bias_of, cases_found, graded, how_good
 
 if TYPE_CHECKING:
     from ..report import AuditReport
 
 HOW_GOOD = "How good"
 HOW_BAD = "How bad"
+BIAS = "Bias"
 NEXT_STEP = "Next step"
+NO_SKILL_STEP = "Add columns that say more about the target, or more rows, and train again."
 
-# A part of the data is called weak if its risk is surely this many times the overall one.
-_WEAK = 1.25
+_TONES: dict[str, Tone] = {"weak": "warn", "fair": "plain", "good": "good", "excellent": "good"}
 
 
 @dataclass(frozen=True)
@@ -44,69 +47,61 @@ def update_call(model: str | None = None, data: Sequence[str] = ()) -> str:
 
 
 def audit_verdict(
-    report: AuditReport,
-    words: Words,
-    *,
-    advice: Sequence[Advice] = (),
+    report: AuditReport, words: Words, grade: Grade | None, *, advice: Sequence[Advice] = ()
 ) -> Verdict:
-    """How good the model is, how bad it may get, and the next step.
+    """How good the model is, any bias, how bad it may get, and the next step.
 
-    The caller's ``advice`` sets the conclusion, unless the model shows no skill.
+    The caller's ``advice`` sets the conclusion, unless a naive rule does as well as the model.
     """
-    first = next(_advice(report, words, advice))
-    sentences = {
-        HOW_GOOD: how_good(report, words),
-        HOW_BAD: how_bad(report, words),
-        NEXT_STEP: first.step,
-    }
+    first = next(_advice(report, words, grade, advice))
+    sentences = {HOW_GOOD: how_good(report, words, grade)}
+    if bias := bias_of(report):
+        sentences[BIAS] = bias.sentence
+    sentences[HOW_BAD] = _how_bad(report, words, grade)
+    sentences[NEXT_STEP] = first.step
     return Verdict(first.conclusion, first.tone, sentences)
 
 
-def how_good(report: AuditReport, words: Words, plain_risk: float | None = None) -> str:
-    """The risk, beside those of doing nothing and of any other model."""
-    text = f"The model's {words.noun} is {words.risk(report.ordinary_risk)}"
-    if report.measure.root_noun:
-        text += f" (a typical miss of {number(math.sqrt(report.ordinary_risk))})"
-    rivals = []
-    if report.constant is not None:
-        rivals.append(f"{words.risk(report.constant.ordinary_risk)} for {doing_nothing(report)}")
-    if plain_risk is not None:
-        rivals.append(f"{words.risk(plain_risk)} for the best plain model")
-    if report.difference is not None:
-        rivals.append(f"{words.risk(report.difference.other_ordinary_risk)} for the other model")
-    if rivals:
-        text += f", against {joined(rivals)}"
-    if report.skill == "none":
-        text += ", so it shows no skill"
-    elif report.skill == "ranking":
-        text += ", yet it tells the classes apart better than chance"
-    return f"{text}."
+def shows_worst_case(report: AuditReport) -> bool:
+    """Whether the verdict has the worst case: it was asked for, or nothing else tells how bad."""
+    has_parts = report.classes is not None or report.diagnostics.residuals is not None
+    return not has_parts or (report.worst_case_asked and not report.shift.is_plain)
 
 
-def doing_nothing(report: AuditReport) -> str:
-    """What the best constant model does, as in "always predicting “no”"."""
-    assert report.constant is not None
-    answer = report.constant.prediction
-    if answer is None:
-        return "always predicting the class shares"
-    return f"always predicting {number(answer) if report.classes is None else quoted(answer)}"
-
-
-def how_bad(report: AuditReport, words: Words) -> str:
+def worst_case(report: AuditReport, words: Words) -> str:
     """The worst case, and the change that would bring it about."""
     if report.by != "sample" and len(report.labels) == 1:
         return "All rows are in one group, so there is no mix that could change."
     if report.shift.is_plain:
         return "No change in the mix of rows was allowed for."
+    now = words.risk(report.ordinary_risk)
     worst = words.risk(report.worst_case_risk)
-    if worst == words.risk(report.ordinary_risk):
-        return f"It stays at {worst} under the changes in {words.mix} that were tested."
-    change = _worst_change(report, words)
-    return f"If only the mix of rows changes, it could reach {worst}, with {change}."
+    if worst == now:
+        return f"The {words.noun} stays at {now} under the tested changes in {words.mix}."
+    return (
+        f"If only the mix of rows changes, the {words.noun} could rise from {now} to {worst}. "
+        f"That takes {_worst_change(report, words)}."
+    )
+
+
+def _how_bad(report: AuditReport, words: Words, grade: Grade | None) -> str:
+    """The worst case, or else the part of the rows on which the model does worst."""
+    if shows_worst_case(report):
+        return worst_case(report, words)
+    if (found := report.diagnostics.residuals) is not None:
+        text = f"The worst tenth of its predictions miss by {number(found.worst_tenth)} on average"
+        if grade is not None and grade.figure == AVERAGE_MISS:
+            return f"{text}."
+        return f"{text}, against {number(found.mean_size)} for all."
+    assert report.hardest_class is not None
+    label, risk = report.hardest_class
+    if words.loss.is_rate:
+        return f"It gets {words.risk(risk)} of the {quoted(label)} rows wrong."
+    return f"On the {quoted(label)} rows, the {words.noun} is {words.risk(risk)}."
 
 
 def _worst_change(report: AuditReport, words: Words) -> str:
-    """The worst case's mix, by its largest moves, as the words after "with"."""
+    """The worst case's mix, by its largest moves."""
     if report.by == "sample":
         return f"the hardest tenth of the rows growing to {report.hardest_tenth:.0%}"
     labels = report.labels.tolist()
@@ -129,29 +124,34 @@ def _worst_change(report: AuditReport, words: Words) -> str:
 def _remedy(report: AuditReport, words: Words) -> str | None:
     """What to do about the slice or, without any, the group that is most surely weak."""
     if report.slices:
-        found = max(report.slices, key=lambda each: each.interval[0])
+        found = max(report.slices, key=lambda each: each.ratio or each.interval[0])
         step = f"Add data or a manual check for rows where {shortened(found.rule, 120)}"
+        if found.ratio is not None:
+            return f"{step}. They miss by {found.ratio:.1f} times what is usual for their size."
         part = {"low": found.interval[0], "risk": found.risk, "rows": found.rows}
-    elif report.by != "sample":
+    elif report.by != "sample" and (report.classes is not None or report.measure.is_given):
+        # A regression's highest risk is often only that of its largest values.
         index = int(report.groups["low"].to_numpy().argmax())
         step = f"Add training rows for {words.name(report.labels[index])}"
         part = report.groups.row(index, named=True)
     else:
         return None
-    if part["low"] <= report.ordinary_risk + (_WEAK - 1) * abs(report.ordinary_risk):
+    if part["low"] <= report.ordinary_risk + (WEAK - 1) * abs(report.ordinary_risk):
         return None
     size = counted(int(part["rows"]), "row")
-    return f"{step} ({words.noun} {words.risk(part['risk'])} on {size})"
+    return f"{step}. The {words.noun} is {words.risk(part['risk'])} on those {size}."
 
 
-def _advice(report: AuditReport, words: Words, given: Sequence[Advice]) -> Iterator[Advice]:
+def _advice(
+    report: AuditReport, words: Words, grade: Grade | None, given: Sequence[Advice]
+) -> Iterator[Advice]:
     """All that applies, the most pressing first."""
+    if grade is not None and grade.rule != CONSTANT and not grade.clear:
+        outcome = "does worse than" if grade.gain < 0 else "does not clearly beat"
+        step = f"Predict by {grade.rule} instead, or give the model columns that say more."
+        yield Advice(f"Do not deploy: it {outcome} {grade.rule}", "bad", step)
     if report.skill == "none":
-        yield Advice(
-            "Do not deploy: the model shows no skill",
-            "bad",
-            "Add columns that say more about the target, or more rows, and train again.",
-        )
+        yield Advice("Do not deploy: the model shows no skill", "bad", NO_SKILL_STEP)
     yield from given
     if report.limit is not None and report.exceeds(report.limit):
         yield Advice(
@@ -163,20 +163,44 @@ def _advice(report: AuditReport, words: Words, given: Sequence[Advice]) -> Itera
     if report.difference is not None:
         yield _choice(report, words)
     if report.skill == "ranking":
-        yield Advice(
-            "Useful for ranking, but its answers do not beat a constant",
-            "warn",
-            "Use it to put cases in order, or set its threshold by what each kind of mistake "
-            "costs.",
-        )
-    subject = "No baseline to compare with" if report.skill is None else "Fit for a trial"
-    if remedy := _remedy(report, words):
-        step = f"{remedy}, then try it on later data."
-        yield Advice(
-            f"{subject}, but weak in places" if report.skill else "Weak in places", "warn", step
-        )
-    step = "Try it on later data, and keep this audit to monitor each new batch against."
-    yield Advice(subject, "good" if report.skill else "plain", step)
+        yield _ranking(report)
+    yield by_grade(report, words, grade)
+
+
+def by_grade(report: AuditReport, words: Words, grade: Grade | None) -> Advice:
+    """The conclusion where nothing is more pressing: the grade, and any large bias."""
+    trial = "Try it on later data, and audit each new batch."
+    remedy = _remedy(report, words)
+    if grade is None:
+        if remedy:
+            return Advice("Weak in places", "warn", remedy)
+        return Advice("No baseline to compare with", "plain", trial)
+    conclusion = graded(grade)
+    tone = _TONES.get(grade.level, "bad")
+    if (bias := bias_of(report)) and bias.clause:
+        step = f"Allow for the bias in any total, or correct it with recent rows: {update_call()}."
+        return Advice(f"{conclusion}, but {bias.clause}", "warn", step)
+    if grade.level != "weak":
+        return Advice(conclusion, tone, f"Try it on later data. {remedy}" if remedy else trial)
+    if words.loss.is_rate and (found := cases_found(report)):
+        return Advice(conclusion, tone, f"{found} {_ranking_step()}")
+    step = "Ask whether so small a gain is worth running a model. Better columns may raise it."
+    return Advice(conclusion, tone, step)
+
+
+def _ranking(report: AuditReport) -> Advice:
+    """What a model is good for that tells the classes apart, but does not beat a constant."""
+    constant = report.constant
+    assert constant is not None
+    if shows_worst_case(report) and report.interval[1] < constant.worst_case_risk:
+        step = "Use its answers if such a change is likely, and else only its ranking."
+        return Advice("Only for ranking, unless the mix changes", "warn", step)
+    step = "Use it to put cases in order." if report.measure.costs else _ranking_step()
+    return Advice("Only for ranking: its answers do not beat a constant", "warn", step)
+
+
+def _ranking_step() -> str:
+    return f"Use it to put cases in order, or say what each mistake costs with {option('cost')}."
 
 
 def _choice(report: AuditReport, words: Words) -> Advice:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from ..report import AuditReport
+    from ..slices import Slice
 
 _MOST_CHARTED = 24
 _BRIEF_ROWS = 3
@@ -32,12 +33,17 @@ _MOST_DOTS = 2000
 
 def brief_weak_spots(report: AuditReport, words: Words) -> Iterator[Section]:
     """The few weakest slices or, without any, groups."""
+    if sized := _sized_slices(report):
+        header = ("Miss for size", "Of rows", "Weak where")
+        cells = [(_times(ratio), percent(each.share), each.rule) for ratio, each in sized]
+        yield Section("", tables=[TextTable(header, cells[:_BRIEF_ROWS], words=(2,))])
+        return
     spots = [(each.risk, each.share, each.rule) for each in report.slices or ()]
     title = "Weak where"
     if not spots and report.by != "sample" and len(report.labels) > 1:
         surest = report.groups.sort("low", descending=True, maintain_order=True).head(_BRIEF_ROWS)
         spots = surest.sort("risk", descending=True).select("risk", "share", "group").rows()
-        title = f"Weakest by {words.parts()}"
+        title = f"{'Highest' if report.classes is None else 'Weakest'} by {words.parts()}"
     rows = [(words.risk(risk), percent(share), name) for risk, share, name in spots[:_BRIEF_ROWS]]
     if rows:
         yield Section("", tables=[TextTable((words.column, "Of rows", title), rows, words=(2,))])
@@ -49,11 +55,28 @@ def slice_sections(report: AuditReport, words: Words) -> Iterator[Section]:
     if report.slices is None:
         return
     if not report.slices:
+        weakness = f"a clearly higher {words.noun}"
+        if report.diagnostics.residuals is not None:
+            weakness = "clearly larger misses than is usual for their size"
         finding = (
-            f"A search of the columns found no simple rule that picks rows with a clearly higher "
-            f"{words.noun}. With few rows, a weak spot can stay hidden."
+            f"A search of the columns found no simple rule that picks rows with {weakness}. With "
+            "few rows, a weak spot can stay hidden."
         )
         yield Section(heading, [finding])
+        return
+    note = (
+        "Each rule was found on some rows and measured on others, so the search does not inflate "
+        "its figure. To follow a rule or to train against it, give it as a group."
+    )
+    if sized := _sized_slices(report):
+        finding = (
+            "Large values usually have large misses. A search of the columns found these kinds of "
+            "row, which miss by clearly more than other predictions of their size."
+        )
+        cells = [(each.rule, _times(ratio), percent(each.share)) for ratio, each in sized]
+        names = ("Rows where", "Miss for size", "Of rows")
+        table = TextTable(names, cells, bars=[ratio for ratio, _ in sized], note=note)
+        yield Section(heading, [finding], tables=[table])
         return
     rows = [
         (each.rule, words.risk(each.risk), percent(each.share), words.span(*each.interval))
@@ -65,13 +88,18 @@ def slice_sections(report: AuditReport, words: Words) -> Iterator[Section]:
         f"A search of the columns found these kinds of row, on which the {words.noun} is clearly "
         f"above the overall {overall}."
     )
-    note = (
-        "Each rule was found on some rows and measured on others, so the search does not inflate "
-        "its figure. To follow a rule or to train against it, give it as a group."
-    )
     bars = [*(each.risk for each in report.slices), report.ordinary_risk]
     header = ("Rows where", words.column, "Of rows", "Interval")
     yield Section(heading, [finding], tables=[TextTable(header, rows, bars=bars, note=note)])
+
+
+def _sized_slices(report: AuditReport) -> list[tuple[float, Slice]]:
+    """A regression's slices, each with its miss over the usual one for its size."""
+    return [(each.ratio, each) for each in report.slices or () if each.ratio is not None]
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:,.1f} × usual"
 
 
 def group_sections(report: AuditReport, words: Words) -> Iterator[Section]:

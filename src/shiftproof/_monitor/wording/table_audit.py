@@ -8,9 +8,18 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from ..._audit.wording.audit import audit_document, words_of
+from ..._audit.wording.grade import grade_headlines
 from ..._audit.wording.importance import importance_sections
 from ..._audit.wording.predictions import threshold_advice
-from ..._audit.wording.verdict import HOW_BAD, NEXT_STEP, Advice, audit_verdict, update_call
+from ..._audit.wording.timeline import timeline_sections
+from ..._audit.wording.verdict import (
+    HOW_BAD,
+    NEXT_STEP,
+    Advice,
+    audit_verdict,
+    by_grade,
+    update_call,
+)
 from ..._render.document import Document, Section, Verdict
 from ..._render.words import Words
 from ..._spelling import option
@@ -36,9 +45,13 @@ def table_audit_document(result: TableAudit) -> Document:
     words = words_of(report)
 
     def columns() -> Iterator[Section]:
-        return importance_sections(result.importance, result.environment)
+        return importance_sections(result.importance, result.effects, result.environment)
 
-    whole = audit_document(report, columns)
+    def timeline() -> Iterator[Section]:
+        return timeline_sections(result.timeline, result.columns["target"])
+
+    grade = report.grade
+    whole = audit_document(report, grade, columns)
     advice = []
     if result.gate is not None and result.gate.failed:
         step = "Decide whether such a change can happen; if so, train against it before release."
@@ -47,10 +60,15 @@ def table_audit_document(result: TableAudit) -> Document:
     if report.difference is None and history is None:
         advice += threshold_advice(report, words)
     settled = report.skill == "clear" and report.difference is None
-    verdict = audit_verdict(report, words, advice=advice)
+    verdict = audit_verdict(report, words, grade, advice=advice)
     if history is not None and (history.breached or settled):
         outcome = backtest_advice(history, update_call(result.model_path, result.data_paths))
-        verdict = audit_verdict(report, words, advice=[*advice, outcome])
+        if not history.breached:
+            # A limit that held does not make a weak model good, so the grade comes first.
+            graded = by_grade(report, words, grade)
+            tone = graded.tone if outcome.tone == "good" else outcome.tone
+            outcome = Advice(f"{graded.conclusion}. {outcome.conclusion}", tone, outcome.step)
+        verdict = audit_verdict(report, words, grade, advice=[*advice, outcome])
         if history.breached and not advice:
             # A model that has broken may show no skill, and an update is still the remedy.
             sentences = verdict.sentences | {NEXT_STEP: outcome.step}
@@ -63,20 +81,23 @@ def table_audit_document(result: TableAudit) -> Document:
         title=f"Audit of the model for {result.columns['target']}",
         verdict=verdict,
         cautions=[*alarms(result), *whole.cautions],
+        sections=lambda: chain(timeline(), whole.sections()),
+        facts=result.provenance.facts(),
     )
     if history is None:
         return document
     later = backtest_document(history)
     sentences = document.verdict.sentences | {HOW_BAD: backtest_outcome(history)}
-    others = [each for each in whole.headlines if each.label != "Worst case"]
+    # The backtest's figures are risks, so the one beside them is too.
+    overall = [] if result.monitored else [next(grade_headlines(report, words, None))]
     return replace(
         document,
         subtitle=later.subtitle,
         verdict=replace(document.verdict, sentences=sentences),
-        headlines=[*([] if result.monitored else others[:1]), *later.headlines],
+        headlines=[*overall, *later.headlines],
         cautions=[*alarms(result), *report.notes, *later.cautions],
         brief=later.brief,
-        sections=lambda: chain(later.sections(), whole.sections()),
+        sections=lambda: chain(timeline(), later.sections(), whole.sections()),
     )
 
 

@@ -1,0 +1,45 @@
+"""Actual against predicted, over time."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..._render.axes import BLUE, INK, ORANGE, is_narrow, legend, name_columns, value_axis
+from ..._render.document import Chart, Section
+from ..._render.words import quoted
+from ..timeline import FEWEST_ROWS, Timeline
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_STYLES: tuple[dict[str, Any], ...] = (
+    {"color": INK, "linewidth": 1.4, "marker": "o", "markersize": 3, "zorder": 3},
+    {"color": BLUE, "linewidth": 3, "alpha": 0.7, "zorder": 2},
+    {"color": ORANGE, "linewidth": 1.2, "linestyle": "--", "zorder": 1},
+)
+
+
+def timeline_sections(timeline: Timeline | None, target: str) -> Iterator[Section]:
+    """The chart, if the rows have times."""
+    if timeline is None:
+        return
+    title = f"The mean of {quoted(target)} over time"
+    if timeline.label is not None:
+        title = f"The share of {quoted(timeline.label)} over time"
+    note = (
+        f"Each point pools {FEWEST_ROWS} rows or more, from its time up to the next. A gap between "
+        "the lines is a bias at that time. Single rows miss by more."
+    )
+    chart = Chart(title, note, partial(_draw, timeline), wide=True)
+    yield Section("Actual against predicted", charts=[chart])
+
+
+def _draw(timeline: Timeline, ax: "Axes") -> None:
+    x = np.arange(len(timeline.starts))
+    for (name, means), style in zip(timeline.means.items(), _STYLES, strict=False):
+        ax.plot(x, means, label=name, **style)
+    name_columns(ax, timeline.starts, most=3 if is_narrow(ax) else 6)
+    value_axis(ax.yaxis, "Mean" if timeline.label is None else "Share", timeline.label)
+    legend(ax)

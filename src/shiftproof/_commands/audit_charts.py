@@ -1,0 +1,64 @@
+"""What the charts of an audit need from its rows: their order in time, and the columns' effects."""
+
+import numpy as np
+import polars as pl
+
+from .._audit.effects import Effect, column_effects
+from .._audit.outcomes import evaluate
+from .._audit.report import AuditReport
+from .._audit.timeline import Timeline, make_timeline
+from .._data.instants import Instants, time_order
+from .._tables.names import match_columns
+from .._typing import Floats, Indices
+from .audit_inputs import JudgedRows
+
+
+def instants_of(rows: JudgedRows) -> Instants | None:
+    """The times of the named column, or else of the model's if it has complete dates or numbers."""
+    if rows.data.time is not None:
+        return time_order(rows.data.time)
+    own = [] if rows.model is None or rows.model.roles.time is None else [rows.model.roles.time]
+    for name in match_columns(rows.frame.columns, own).values():
+        column = rows.frame[name]
+        is_ordered = column.dtype.is_integer() or column.dtype in (pl.Date, pl.Datetime)
+        if is_ordered and not column.has_nulls():
+            return time_order(column)
+    return None
+
+
+def timeline_of(rows: JudgedRows, report: AuditReport, instants: Instants) -> Timeline | None:
+    """The truth beside the values, the probabilities, or else the labels that were predicted."""
+    truth = rows.data.target
+    predicted = rows.predicted
+    classes = None
+    if rows.data.classification:
+        found = evaluate(truth, predicted, labels=rows.labels, probabilities=rows.probabilities)
+        assert found.classes is not None
+        classes = found.classes
+        truth = classes[found.true]
+        predicted = found.probabilities
+        if predicted is None:
+            predicted = np.eye(len(classes))[found.predicted]
+    assert predicted is not None
+    series = {"The model": predicted}
+    return make_timeline(instants, truth, series, rows.weights, classes, report.pos_label)
+
+
+def effects_of(
+    rows: JudgedRows, report: AuditReport, importance: pl.DataFrame | None
+) -> tuple[Effect, ...]:
+    """How the model's prediction moves with its most important columns."""
+    model = rows.model
+    if model is None:
+        return ()
+
+    def scores_of(frame: pl.DataFrame, _: Indices) -> Floats:
+        scores = model.scores(frame)
+        if model.classes is not None and scores.ndim == 1:
+            scores = scores[:, None] == model.classes
+        return np.asarray(scores, dtype=np.float64)
+
+    features = model.inputs(rows.frame if model.features else rows.data.features)
+    return column_effects(
+        features, scores_of, importance, rows.weights, model.classes, report.pos_label
+    )
