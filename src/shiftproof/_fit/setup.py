@@ -26,7 +26,7 @@ from .._spelling import option
 from .._typing import Floats
 from .._validation import check_number
 from .features import Encoder
-from .history import shift_from_history
+from .radius import shift_from_history
 from .schedule import share_cores
 from .task import Clock, Task
 
