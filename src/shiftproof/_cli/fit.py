@@ -72,7 +72,7 @@ from .terminal import note, show
     "--keep",
     metavar="COL",
     multiple=True,
-    help="Use this --group or --time column as a feature too.",
+    help="Use this --group column as a feature too.",
 )
 @click.option(
     "--cv",
@@ -81,8 +81,16 @@ from .terminal import note, show
     "else rows.",
 )
 @click.option(
-    "--time", metavar="COL", help="The column that orders rows in time. Default: row order."
+    "--time", metavar="COL", help="Each row's date or period. The model predicts a row for its own."
 )
+@click.option(
+    "--horizon",
+    metavar="SPAN",
+    help="How far past its last label the model will be used, such as 30d, 8w, 3mo or 1y. "
+    "Default: a third of the time that the table spans.",
+)
+@click.option("--delay", metavar="SPAN", help="How long after a row's date its label is known.")
+@click.option("--holidays", metavar="COUNTRY", help="Use its public holidays, such as US or AU-VIC.")
 @click.option(
     "--periods",
     metavar="UNIT",

@@ -197,10 +197,13 @@ def find_subject(request: AuditRequest, classes: list[Any] | None = None) -> Sub
             raise InputError(f"The model knows its classes. Leave out {option('labels')}.")
         task = "classification"
     trained = model.roles if model else Roles()
+    # Only a model that reads the time has it among its features.
+    time = request.roles.time
     columns = Roles(
         request.roles.target or trained.target,
         request.roles.groups or trained.groups,
-        time=request.roles.time,
+        time=time,
+        drop=(time,) if time else (),
     )
     return Subject(model, columns, task, classes)
 

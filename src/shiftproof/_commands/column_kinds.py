@@ -1,5 +1,6 @@
 """Which columns a model that was fitted in Python takes, and whether each is a number or text."""
 
+from .._model.estimator import ModelEstimator
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ def encoder_of(estimator: Any) -> TableEncoder | None:
 
 def column_kinds(estimator: Any) -> dict[str, Kind]:
     """The kind of each column, in the model's order. It is empty if the columns had no names."""
+    if isinstance(estimator, ModelEstimator) and (kinds := estimator.model_.blend.encoding.kinds):
+        return {name: kinds[name] for name in getattr(estimator, "feature_names_in_", kinds) if name in kinds}
     if encoder := encoder_of(estimator):
         return {coding.column: coding.kind for coding in encoder.codings_}
     return _kinds(estimator, list(getattr(estimator, "feature_names_in_", ())))

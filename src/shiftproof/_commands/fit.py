@@ -55,6 +55,9 @@ def fit_table(
     keep: Names = (),
     cv: str | None = None,
     time: str | None = None,
+    horizon: str | float | None = None,
+    delay: str | float | None = None,
+    holidays: str | None = None,
     periods: str | int | None = None,
     folds: int | None = None,
     test: Data = None,
@@ -79,7 +82,7 @@ def fit_table(
     learner : {"auto", "linear", "boosting"}
         The ``learners`` of `RobustAutoClassifier` or `RobustAutoRegressor`: all of them, one linear
         model, or only trees.
-    by, shift, alpha, loss, confidence, time_limit
+    by, shift, alpha, loss, confidence, horizon, delay, holidays, time_limit
         As for `RobustAutoClassifier` and `RobustAutoRegressor`.
     cost : dict, str or list of str
         The cost of each kind of error: as in `audit`, or as text such as ``"yes=5"``.
@@ -92,11 +95,12 @@ def fit_table(
     task : {"classification", "regression"}, optional
         By default it is inferred from the target.
     drop, keep : str or list of str
-        Columns to leave out, and ``group`` or ``time`` columns to use as features too.
+        Columns to leave out, and ``group`` columns to use as features too. A group that would
+        help the model much must be in one of the two.
     cv : {"rows", "group", "time"}, optional
         Hold out shuffled rows, whole groups or later rows. By default "time" if ``time`` is given.
     time : str, optional
-        The column that orders the rows in time.
+        The column of each row's time. The model predicts a row for its own, unless it is dropped.
     periods : str or int, optional
         Make periods of time a group, as ``every`` in `periods`.
     folds : int, optional
@@ -129,7 +133,7 @@ def fit_table(
         data=data,
         roles=Roles(target, names(group), time, unit, weight, exposure, names(drop), names(keep)),
         terms=Terms(shift, by, loss or "auto", cost, positive, confidence),
-        options={"learners": learner, "alpha": alpha, "cv": folds, "random_state": seed},
+        options={"learners": learner, "alpha": alpha, "cv": folds, "random_state": seed, "horizon": horizon, "delay": delay, "holidays": holidays},
         task=task or _implied_task(loss, exposure),
         cv=cv,
         periods=periods,
@@ -192,7 +196,9 @@ def _fit(request: FitRequest, training: Training, elapsed: float) -> TableFit:
         del options["cost"], options["pos_label"]
     model = (RobustAutoRegressor if training.classes is None else RobustAutoClassifier)(**options)
     rows = _validated_by(request.scheme, training.rows)
-    selection, held_out = fit_rows(model, rows, training.test, training.spread)
+    time = training.schema.roles.time
+    time = time if rows.time is not None and time in rows.X.columns else None
+    selection, held_out = fit_rows(model, rows, time, training.test, training.spread)
     schema = training.schema
     target = {name: kind for name, kind in schema.kinds.items() if name == schema.roles.target}
     remember_table(model, replace(schema, kinds=column_kinds(model) | target))

@@ -1,5 +1,6 @@
 """From the options and tables of `fit_table` to the rows that it trains on."""
 
+from .._features.words import learn_words
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +22,7 @@ from .._spelling import option
 from .._tables.cells import MISSING
 from .._tables.dataset import Dataset, unit_column
 from .._tables.derived_groups import make_grouped_dataset, short_name, source_columns
-from .._tables.names import unique_names
+from .._tables.names import require_columns, unique_names
 from .._tables.options import ReadOptions, Schema, log
 from .._tables.rules import parse_rule
 from .._tables.tables import Table
@@ -102,15 +103,15 @@ def check_training(request: FitRequest, table: Table, data: Dataset, rows: Rows)
             f"{option('separator')}."
         )
     check_groups(request, has_groups=rows.sample_group is not None)
-    encoder, doubts = _screen(make_encoder(request), data)
-    test = None if request.test is None else _read_test(request, table, data, encoder)
+    used, doubts = _screen(make_encoder(request), data)
+    test = None if request.test is None else _read_test(request, table, data, used)
     doubts += _dependence(request, table, data, rows, test)
     _check_size(rows.y, data.classification)
     if rows.sample_group is not None and request.scheme != "group":
         refuse_costly_groups(rows, data.roles, classification=data.classification)
     classes = sorted(set(data.target.tolist())) if data.classification else None
     training = Training(rows, len(rows), classes, data.schema, doubts, test)
-    return training if request.adapt_to is None else _adapted(training, request, encoder)
+    return training if request.adapt_to is None else _adapted(training, request, used)
 
 
 def _check_size(y: Labels, classification: bool) -> None:
@@ -131,10 +132,10 @@ def _check_size(y: Labels, classification: bool) -> None:
         )
 
 
-def _adapted(training: Training, request: FitRequest, encoder: TableEncoder) -> Training:
+def _adapted(training: Training, request: FitRequest, used: list[str]) -> Training:
     """The training, with its rows weighted to resemble those of ``adapt_to``."""
     rows, schema = training.rows, training.schema
-    features = rows.X.drop(encoder.unused_columns_)
+    features = rows.X[[name for name in used if name != schema.roles.time]]
     like = replace(schema, kinds={name: schema.kinds[name] for name in features.columns})
     found = importance_weights(features, read(request.adapt_to, request.reading, like=like).frame)
     weights = found.weights if rows.sample_weight is None else found.weights * rows.sample_weight
@@ -189,20 +190,29 @@ def check_groups(request: FitRequest, *, has_groups: bool) -> None:
         )
 
 
-def _screen(encoder: TableEncoder, data: Dataset) -> tuple[TableEncoder, list[str]]:
-    """Fit the encoder, say which columns are not features, and return doubts about the others."""
+def _screen(encoder: TableEncoder, data: Dataset) -> tuple[list[str], list[str]]:
+    """Say which columns are not features. Return those that are, and any doubts about them."""
     if held := [name for name in _roles(data) if name not in data.features.columns]:
         log.info(f"Not used as a feature: {listing(held)} ({option('keep')}).")
-    summary = encoder.summarise(data.features)
+    # A time or a text is new in every row, and rightly so.
+    texts = [each for each in data.features if each.dtype == pl.String]
+    wordy = [each.name for each in texts if learn_words(each) is not None]
+    if wordy:
+        log.info(f"Read through their words too: {listing(wordy)}.")
+    special = [name for name in data.features.columns if name in (data.roles.time, *wordy)]
+    others = data.features.drop(special)
+    if special and not any(column.n_unique() > 1 for column in others):
+        return special, []
+    summary = encoder.summarise(others)
     encoder.fit_summary(summary)
     if encoder.unused_columns_:
         log.info(f"Left out, as constant or never repeating: {listing(encoder.unused_columns_)}.")
-    used = data.features.drop(encoder.unused_columns_)
+    used = others.drop(encoder.unused_columns_)
     leaks = leak_remarks(used, data.target, classification=data.classification)
     doubts = [*identifier_remarks(summary), *leaks]
     for doubt in doubts:
         log.warning(doubt)
-    return encoder, doubts
+    return [*used.columns, *special], doubts
 
 
 def _dependence(
@@ -233,7 +243,7 @@ def _dependence(
     return doubts
 
 
-def _read_test(request: FitRequest, table: Table, data: Dataset, encoder: TableEncoder) -> Rows:
+def _read_test(request: FitRequest, table: Table, data: Dataset, used: list[str]) -> Rows:
     """Read the test table like the training one, and refuse it now if the model would later."""
     names = table.frame.columns
     grouping = [name for group in data.roles.groups for name in source_columns(names, group)]
@@ -261,7 +271,7 @@ def _read_test(request: FitRequest, table: Table, data: Dataset, encoder: TableE
         classes=classes,
         match_case=request.reading.match_case,
     )
-    encoder.transform(test.features.head(1))
+    require_columns(test.features.columns, used)
     if classes and not set(classes) & set(test.target.tolist()):
         raise InputError(
             f"The labels of {option('test')}, {listing(sorted(set(test.target.tolist())))}, "

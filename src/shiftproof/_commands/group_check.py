@@ -2,7 +2,6 @@
 
 import lightgbm as lgb
 import numpy as np
-import polars as pl
 
 from .._data.folds import make_folds
 from .._data.groups import encode, encode_columns
@@ -10,7 +9,7 @@ from .._data.roles import Roles
 from .._data.rows import Rows
 from .._errors import InputError
 from .._estimators.boosting.features import categorical_positions
-from .._estimators.encoding import try_encoding, with_column
+from .._estimators.encoding import try_encoding, with_columns
 from .._spelling import option
 from .._tables.derived_groups import short_name
 from .._tables.rules import parse_rule
@@ -35,8 +34,7 @@ def refuse_costly_groups(rows: Rows, roles: Roles, *, classification: bool) -> N
     if not groups or len(rows) < _FEWEST_ROWS:
         return
     chosen = np.sort(np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS])
-    X = rows.X if roles.time is None or roles.time in roles.drop else _with_time(rows, roles.time)
-    rows = Rows(X, rows.y, rows.sample_weight, rows.sample_group, sample_unit=rows.sample_unit)
+    rows = Rows(rows.X, rows.y, rows.sample_weight, rows.sample_group, sample_unit=rows.sample_unit)
     rows = rows.take(chosen)
     if classification:
         groups = [name for name in groups if not _restates_class(rows, name)]
@@ -47,7 +45,7 @@ def refuse_costly_groups(rows: Rows, roles: Roles, *, classification: bool) -> N
     without = _held_out_losses(rows, matrix, categorical, classification)
     for name in groups:
         codes = encode_columns(rows.sample_group[name], len(rows)).codes
-        more = with_column(matrix, codes), [*categorical, matrix.shape[1]]
+        more = with_columns(matrix, [codes]), [*categorical, matrix.shape[1]]
         gains = without - _held_out_losses(rows, *more, classification)
         is_sure = gains.mean() > _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains))
         if is_sure and gains.sum() > _MUCH * without.sum():
@@ -58,11 +56,6 @@ def refuse_costly_groups(rows: Rows, roles: Roles, *, classification: bool) -> N
                 f"time of prediction and may be used, add {option('keep', column)}. Otherwise add "
                 f"{option('drop', column)}: it then stays a group."
             )
-
-
-def _with_time(rows: Rows, name: str) -> pl.DataFrame:
-    frame: pl.DataFrame = rows.X.with_columns(pl.Series(name, rows.instants.codes))
-    return frame
 
 
 def _restates_class(rows: Rows, name: str) -> bool:

@@ -96,7 +96,7 @@ class TableModel:
         X = self.select(frame)
         predictions: Labels = as_totals(self.estimator.predict(X), self.exposure(frame))
         if encoder := encoder_of(self.estimator):
-            for coding in encoder.codings_:
+            for coding in (each for each in encoder.codings_ if each.column in self.features):
                 if isinstance(coding, TextCoding):
                     _note_unseen(coding, X[coding.column])
                 elif isinstance(coding, NumberCoding):

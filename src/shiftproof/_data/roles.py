@@ -6,9 +6,10 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Roles:
-    """The columns that the user named. Those that have no role, or are in ``keep``, are features.
+    """The columns that the user named. 
 
-    One of the ``groups`` may also be a rule or a cut of a column.
+    The features are the time, the columns in ``keep`` and those without a role, but none in
+    ``drop``. One of the ``groups`` may also be a rule or a cut of a column.
     """
 
     target: str | None = None
@@ -22,8 +23,8 @@ class Roles:
 
     def features(self, columns: list[str]) -> list[str]:
         """Those of the columns that are features."""
-        named = {self.target, *self.groups, self.time, self.unit, self.weight, self.exposure}
-        left_out = (named | set(self.drop)) - set(self.keep)
+        named = {self.target, *self.groups, self.unit, self.weight, self.exposure}
+        left_out = ((named - {self.time}) | set(self.drop)) - set(self.keep)
         return [name for name in columns if name not in left_out]
 
     def to_dict(self) -> dict[str, Any]:

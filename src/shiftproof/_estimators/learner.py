@@ -112,6 +112,10 @@ class Result(Generic[SomeLearner]):
     def risk(self) -> float:
         return float(self.path.min())
 
+    def refitted(self, rows: Rows) -> Any:
+        """The learner with its best setting, fitted to ``rows``."""
+        return self.learner.fit(rows, self.trial.setting)
+
 
 def search(
     learner: SomeLearner, folds: Sequence[Fold], criterion: Callable[[Trial], tuple[float, ...]]

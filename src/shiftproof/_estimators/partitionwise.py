@@ -11,7 +11,7 @@ from .._solvers.data import is_dask
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-_PER_ROW = ("exposure", "sample_group")
+_PER_ROW = ("exposure", "sample_group", "time")
 
 
 def by_partition(method: Method) -> Method:

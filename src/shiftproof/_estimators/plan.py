@@ -19,6 +19,7 @@ from .._data.folds import (
 from .._data.groups import Groups, encode, encode_columns
 from .._data.periods import make_periods
 from .._data.rows import Rows
+from .._data.times import Times, read_span, read_times, round_span, span_text, usual_step
 from .._errors import InputError
 from .._spelling import option
 from .._text import counted
@@ -27,13 +28,18 @@ from .._validation import check_count
 from .training_data import TrainingData
 
 # Forward validation trains on these shares of the periods, and on others evenly between them.
-_FIRST_CUT, _LAST_CUT = 0.45, 0.85
+_FIRST_CUT, _LAST_CUT = 0.55, 0.85
+# By default a model is to serve for this share of the time that its labels span.
+_HORIZON_SHARE = 1 / 3
+_FEWEST_IN_HORIZON = 100
 _FEWEST_PERIODS = 4
 _PARTS = 5
 # Up to this many rows get five folds, and more get three.
 _SMALL = 3000
 # Past this many rows times scores per row, one held-out fifth gives steady enough figures.
 LARGE = 150_000
+# Past this many, so does one step forward in time.
+_VERY_LARGE = 500_000
 # For tuning, more held-out rows than this buy little, unless some group has only a few of them.
 _ENOUGH_ROWS = 6_000
 _ENOUGH_PER_GROUP = 20
@@ -45,13 +51,19 @@ _LARGE_FOLD = 30_000
 class Plan:
     """The folds, and each row's environment if whole ones are held out.
 
-    ``in_time`` says that the environments are periods, in order. Each fold then predicts all later
-    periods, so that a row may be predicted several times, from different distances.
+    With ``times``, the environments are periods, in order. Each fold then predicts the ``horizon``
+    that starts ``delay`` after its last label, so a row may be predicted from several distances.
     """
 
     folds: Folds
     environments: Groups | None = None
-    in_time: bool = False
+    times: Times | None = None
+    horizon: float = 0.0
+    delay: float = 0.0
+
+    @property
+    def in_time(self) -> bool:
+        return self.times is not None
 
     @property
     def noun(self) -> str:
@@ -98,7 +110,14 @@ class Plan:
 
 
 def plan_validation(
-    data: TrainingData, cv: Any, random_state: Any, *, n_scores: int = 1, tuning: int | None = None
+    data: TrainingData,
+    cv: Any,
+    random_state: Any,
+    *,
+    n_scores: int = 1,
+    tuning: int | None = None,
+    horizon: Any = None,
+    delay: Any = None,
 ) -> Plan:
     """The folds of the kept rows. ``cv`` is their number, or whatever `cross_val_audit` takes.
 
@@ -115,7 +134,9 @@ def plan_validation(
     if scheme is None:
         plan = Plan(_among_kept(data, cv))
     elif scheme == "time":
-        plan = _forward(data, count or 3)
+        plan = _forward(
+            data, count or (3 if len(rows) * n_scores < _VERY_LARGE else 1), horizon, delay
+        )
     elif scheme == "group":
         folds = make_folds(scheme, rows, classification=False, n_splits=count or usual)
         plan = Plan(folds, encode_columns(domains_of(rows), len(rows), "groups"))
@@ -171,8 +192,8 @@ def _among_kept(data: TrainingData, cv: Any) -> Folds:
     return replace(folds, splits=tuple((kept(train), kept(test)) for train, test in folds.splits))
 
 
-def _forward(data: TrainingData, n_splits: int) -> Plan:
-    """Train up to each of a few periods, and predict all that follow."""
+def _forward(data: TrainingData, n_splits: int, horizon: Any, delay: Any) -> Plan:
+    """Train up to each of a few times, and predict the ``horizon`` that follows the ``delay``."""
     given = data.given
     time = len(given) if given.time is None else given.time
     periods = make_periods(time, len(given)).take(data.kept)
@@ -181,12 +202,37 @@ def _forward(data: TrainingData, n_splits: int) -> Plan:
         periods = finer if len(finer) > len(periods) else periods
     if len(periods) < 2:
         raise InputError(f"All rows have the same time, so none is later. Omit {option('time')}.")
-    shares = np.linspace(_FIRST_CUT, _LAST_CUT, n_splits)
-    cuts = np.unique(np.clip(np.rint(shares * len(periods)), 1, len(periods) - 1))
-    splits: Splits = [
-        (np.flatnonzero(periods.codes < cut), np.flatnonzero(periods.codes >= cut)) for cut in cuts
+    found = read_times(time)
+    times = found.values[data.kept]
+    step = usual_step(times)
+    span = np.ptp(times) + step
+    ahead = max(round_span(_HORIZON_SHARE * span, found.unit), step)
+    if horizon is not None and not (ahead := read_span(horizon, "horizon", found.unit)):
+        raise InputError(f"{option('horizon', horizon)} is empty. Pass a span above zero.")
+    lag = 0.0 if delay is None else read_span(delay, "delay", found.unit)
+
+    starts = np.full(len(periods), np.inf)
+    np.minimum.at(starts, periods.codes, times)
+    shares = np.linspace(_FIRST_CUT, _LAST_CUT, n_splits) if n_splits > 1 else np.array([0.75])
+    cuts = starts[
+        np.unique(np.clip(np.rint(shares * len(periods)), 1, len(periods) - 1)).astype(int)
     ]
+    ordered = np.sort(times)
+    # A short horizon is widened until it holds enough rows, and its folds move toward the end.
+    enough = min(_FEWEST_IN_HORIZON, len(times) // 10 + 1)
+    width = max(ahead, ordered[-1] - ordered[-enough] + step)
+    cuts = cuts + max(ordered[-1] + step - width - cuts[-1], 0.0)
+    cuts = np.unique(ordered[np.searchsorted(ordered, cuts - 1e-6 * step)])
+    splits: Splits = [
+        (np.flatnonzero(times < cut - lag), np.flatnonzero((cut <= times) & (times < cut + width)))
+        for cut in cuts
+    ]
+    if len(splits[-1][0]) < len(times) / 10 and lag:
+        raise InputError(
+            f"{option('delay', delay)} leaves too few rows to train on, since the table spans only "
+            f"{span_text(span, found.unit)}. Pass a shorter delay, or more of the past."
+        )
     order = " (row order)" if isinstance(time, Integral) else ""
     description = f"validation forward in time{order}, in {counted(len(splits), 'step')}"
     folds = without_seen_units(Folds(tuple(splits), "time", description), data.rows())
-    return Plan(folds, periods, in_time=True)
+    return Plan(folds, periods, found._replace(values=times), ahead, lag)

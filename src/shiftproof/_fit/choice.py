@@ -74,7 +74,7 @@ class Chooser:
         alone = []
         for each, weight in zip(self.tried, weights.tolist(), strict=True):
             learner = each.learner
-            alpha = each.trial.setting if isinstance(learner, LinearMember) else None
+            alpha = each.trial.setting.alpha if isinstance(learner, LinearMember) else None
             candidate = self._candidate(learner.name, learner.training, each.predictions)
             alone.append(replace(candidate, weight=weight, alpha=alpha))
         chosen = self._as_candidate(choice)

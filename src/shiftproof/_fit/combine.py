@@ -10,7 +10,7 @@ from .._data.groups import Groups, encode
 from .._model.blend import mix
 from .._shifts.base import Reweighting
 from .._shifts.reweighting.power import KL
-from .._typing import Floats
+from .._typing import Floats, Indices
 from .constant import ConstantLearner
 from .schedule import Tried
 from .task import Task
@@ -56,6 +56,16 @@ def each_alone(tried: Sequence[Tried]) -> list[Combination]:
         Combination(weights, each.predictions, each.learner.training)
         for each, weights in zip(tried, np.eye(len(tried)), strict=True)
     ]
+
+
+def pooled_weights(task: Task, predictions: Sequence[Floats], rows: Indices) -> Floats:
+    """The weights with the lowest mean risk, given each member's predictions of ``rows``."""
+    y = task.data.target[rows]
+    together = encode(np.zeros(len(rows), dtype=np.intp))
+    risks = blend_risks(
+        predictions, lambda each: task.measure.judge(each, y), together, task.data.weights[rows]
+    )
+    return blend_weights(risks)
 
 
 def _combine(

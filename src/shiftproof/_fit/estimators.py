@@ -1,5 +1,6 @@
 """The estimators that choose, blend and judge their own learners."""
 
+from .timing import find_time_column
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -16,7 +17,7 @@ from .._data.exposure import as_rates, check_exposure
 from .._data.folds import Folds
 from .._data.rows import Rows
 from .._estimators.boosting.features import as_table
-from .._estimators.encoding import has_columns
+from .._estimators.encoding import Features, has_columns
 from .._losses import has_log_link
 from .._losses.base import Loss
 from .._losses.measure import Measure
@@ -75,14 +76,17 @@ class RobustAuto(ModelEstimator):
             The groups whose mix may change. Several columns are crossed.
         groups : array of shape (n_samples,), optional
             Each row's domain, such as its hospital. Whole domains are held out.
-        time : array of shape (n_samples,), optional
-            Each row's date or period, as for `periods`. Later periods are held out, and the model
-            predicts for the time that follows the last one.
+        time : str or array of shape (n_samples,), optional
+            The column of X that holds each row's date or period, as for `periods`. Later periods
+            are held out, and the model predicts each row for its own time. If you pass values
+            that are not in X, it predicts for the next period unless it is given ``time`` too.
         sample_unit : array of shape (n_samples,), optional
             Rows that belong together, such as one patient's visits. They are held out as one.
         exposure : array of shape (n_samples,), optional
             For regression, as in `RobustRegressor.fit`.
         """
+        column = find_time_column(X, time)
+        time = time if column is None else X[column]
         labels = {"sample_group": sample_group, "groups": groups, "time": time}
         labels["sample_unit"] = sample_unit
         if is_dask(X):
@@ -93,7 +97,7 @@ class RobustAuto(ModelEstimator):
             spread, rows = sample_collections(self, X, y, sample_weight, exposure, labels)
             fit_rows(self, replace(rows, X=as_table(rows.X)), spread=spread)
             return self
-        fit_rows(self, checked_rows(self, X, y, sample_weight, exposure, **labels))
+        fit_rows(self, checked_rows(self, X, y, sample_weight, exposure, **labels), column)
         return self
 
     @property
@@ -140,7 +144,7 @@ class RobustAuto(ModelEstimator):
         return self.model_.blend.encoding.for_linear
 
     def for_refit(self) -> Self:
-        """An unfitted copy for rows without environments.
+        """An unfitted copy for rows without environments, but for the time in its column.
 
         It keeps guarding against a shift that history sized, if this model does.
         """
@@ -148,6 +152,8 @@ class RobustAuto(ModelEstimator):
         guarded = decision is not None and decision.offsets.any()
         shift = self.shift_ if guarded else self.shift
         fresh: Self = clone(self).set_params(shift=shift, by="auto", cv=None)
+        if self.model_.blend.encoding.time_column is None:
+            fresh.set_params(horizon=None, delay=None)
         return fresh
 
     def __sklearn_tags__(self) -> Tags:
@@ -183,14 +189,15 @@ def checked_rows(
 
 
 def fit_rows(
-    estimator: RobustAuto, rows: Rows, test: Rows | None = None, spread: "Spread | None" = None
+    estimator: RobustAuto, rows: Rows, time_column: str | None = None, test: Rows | None = None, spread: "Spread | None" = None
 ) -> tuple[Selection, HeldOut]:
     """Fit ``estimator``, and also return what validation saw, which the model does not keep.
 
-    With ``test``, the report is of those rows. With ``spread``, ``rows`` are a sample of those.
+    ``time_column`` is the column of X that holds the time, if one does. With ``test``, the report
+    is of those rows. With ``spread``, ``rows`` are a sample of those.
     """
     validate_data(estimator, rows.X, skip_check_array=True)
-    setup = set_up(estimator, rows)
+    setup = set_up(estimator, rows, time_column)
     refit = None
     if spread is not None:
         from .whole import Refit
@@ -240,12 +247,12 @@ def _model(setup: Setup, outcome: Outcome, report: AuditReport, loss: Measure | 
 
 def _test_report(setup: Setup, outcome: Outcome, test: Rows) -> AuditReport:
     rows = np.arange(len(test))
-    predictions = outcome.blend.predict(test.X)
+    features = Features(test.X, outcome.blend.encoding)
+    predictions = outcome.blend.predictions(features)
     decisions = None if outcome.decision is None else outcome.decision.decide(predictions)
     folds = Folds(((rows[:0], rows),), "test", "a separate test set")
     held_out = out_of_fold(rows, predictions, decisions, setup.task.data.classes)
-    points = setup.task.encoding.linear(test.X)
-    return audit_predictions(setup.terms, test, folds, held_out, points, slices=True)
+    return audit_predictions(setup.terms, test, folds, held_out, features, slices=True)
 
 
 class RobustAutoClassifier(ModelClassifier, RobustAuto):
@@ -270,6 +277,14 @@ class RobustAutoClassifier(ModelClassifier, RobustAuto):
     learners : "auto" or list, default="auto"
         Any of "auto", "linear", "kernel" and "boosting", scikit-learn estimators and `Learner`
         objects. Your own are given X as it is. "linear" alone gives one linear model, and no blend.
+    horizon : str or float, optional
+        With ``time``, how far past its last label the model will be used: a span such as "30d",
+        "8w", "3mo" or "1y", or a number where the time is one. By default a third of the time
+        that the labels span.
+    delay : str or float, optional
+        How long after a row's time its label is known. By default it is known at once.
+    holidays : str, optional
+        A country such as "US", or a part of one such as "AU-VIC", whose public holidays matter.
     time_limit : float, optional
         Seconds. When they run short, the fit ends with the best model so far.
     alpha : float, optional
@@ -324,6 +339,9 @@ class RobustAutoClassifier(ModelClassifier, RobustAuto):
         loss: Measure | str = "auto",
         cost: Any = None,
         learners: Any = "auto",
+        horizon: str | float | None = None,
+        delay: str | float | None = None,
+        holidays: str | None = None,
         time_limit: float | None = None,
         alpha: float | None = None,
         cv: Any = None,
@@ -338,6 +356,9 @@ class RobustAutoClassifier(ModelClassifier, RobustAuto):
         self.loss = loss
         self.cost = cost
         self.learners = learners
+        self.horizon = horizon
+        self.delay = delay
+        self.holidays = holidays
         self.time_limit = time_limit
         self.alpha = alpha
         self.cv = cv
@@ -366,8 +387,8 @@ class RobustAutoRegressor(ModelRegressor, RobustAuto):
     >>> import numpy as np
     >>> x, month = np.random.default_rng(0).random((600, 1)), np.arange(600) // 50
     >>> model = RobustAutoRegressor().fit(x, 10 * x[:, 0] + month, time=month)
-    >>> bool(model.predict([[0.0]])[0] > 11)  # it follows the trend past the last month
-    True
+    >>> model.predict([[0.0], [0.0]], time=[12, 14]).round().tolist()  # it follows the trend
+    [12.0, 14.0]
     """
 
     def __init__(
@@ -377,6 +398,9 @@ class RobustAutoRegressor(ModelRegressor, RobustAuto):
         by: str = "auto",
         loss: Loss | str = "auto",
         learners: Any = "auto",
+        horizon: str | float | None = None,
+        delay: str | float | None = None,
+        holidays: str | None = None,
         time_limit: float | None = None,
         alpha: float | None = None,
         cv: Any = None,
@@ -389,6 +413,9 @@ class RobustAutoRegressor(ModelRegressor, RobustAuto):
         self.by = by
         self.loss = loss
         self.learners = learners
+        self.horizon = horizon
+        self.delay = delay
+        self.holidays = holidays
         self.time_limit = time_limit
         self.alpha = alpha
         self.cv = cv

@@ -15,13 +15,13 @@ from .._data.folds import Folds
 from .._data.groups import encode
 from .._data.labels import label_texts
 from .._data.rows import Rows
-from .._estimators.encoding import has_columns
+from .._estimators.encoding import Encoded, has_columns
 from .._losses.measure import Measure
 from .._model.forecast import Forecast, forecast_domain, forecast_period
 from .._shifts.adversary import Adversary
 from .._shifts.text import as_shift
 from .._solvers.sample import Sample
-from .._typing import Floats, Indices, Labels, Matrix
+from .._typing import Floats, Indices, Labels
 from .task import Task
 
 
@@ -30,15 +30,15 @@ def audit_predictions(
     given: Rows,
     folds: Folds,
     held_out: OutOfFold,
-    points: Matrix,
+    features: Encoded,
     *,
     slices: bool = False,
 ) -> AuditReport:
-    """Audit predictions of some ``given`` rows, whose ``points`` a kernel shift needs."""
+    """Audit predictions of some ``given`` rows, whose ``features`` a kernel shift needs."""
     shift = as_shift(terms.shift)
     X = given.X if (slices and has_columns(given.X)) or shift.reads_table else None
     if shift.needs_features and not shift.reads_table:
-        X = points
+        X = features.linear
     return audit_held_out(held_out, folds, given, X=X, **vars(terms))
 
 
@@ -111,8 +111,9 @@ class Judge:
         data, plan = self.task.data, self.task.plan
         rows = plan.rows[plan.judged]
         shift = as_shift(self.terms.shift)
-        features = self.task.rows.X if shift.reads_table else self.task.rows.linear
-        points = take(features, rows) if shift.needs_features else None
+        points = None
+        if shift.needs_features:
+            points = take(self.task.rows.X if shift.reads_table else self.task.rows.linear, rows)
         groups = None if data.groups is None else data.groups.take(rows)
         if groups is None and data.classes is not None and self.terms.by == "class":
             groups = encode(data.classes[data.target[rows]])  # the audit's shift is the default one

@@ -1,8 +1,9 @@
 """Which learners are tried. The second stage builds on the first, and is held to its results."""
 
-from collections.abc import Mapping, Sequence
+from .._estimators.encoding import Features
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,20 +15,31 @@ from .._estimators.learner import Result
 from .._estimators.plan import LARGE
 from .._losses import make_loss
 from .._losses.regression import Squared
-from .._typing import Floats, Indices
+from .._typing import Floats
 from .._validation import check_choice
+from .additive import AdditiveMember
+from .entities import Entities, find_entities
+from .features import EncodedRows
 from .kernel import MOST_ROWS, ROWS_PER_CENTRE, KernelMember
 from .linear import LinearMember
+from .naive import naive_predictions
 from .own import own_learners
+from .series import SeriesMember
 from .task import Task, TaskLearner
 from .trees import Bins, TreeMember, TreeStyle
 
 FAMILIES = LINEAR, KERNEL, BOOSTING = "linear", "kernel", "boosting"
+ADDITIVE, SERIES, BASELINE = "additive", "series", "LightGBM"
 
 _SMALL = {"num_leaves": 8, "min_data_in_leaf": 40, "feature_fraction": 0.5, "lambda_l2": 10.0}
 _RANDOM = {"num_leaves": 31, "min_data_in_leaf": 5, "extra_trees": True, "lambda_l2": 1.0}
 _DEEP = {"num_leaves": 31, "min_data_in_leaf": 20, "feature_fraction": 0.7, "lambda_l2": 2.0}
 _DEEP |= {"bagging_fraction": 0.7, "bagging_freq": 1}
+
+# LightGBM's own defaults.
+_PLAIN = {"num_leaves": 31, "min_data_in_leaf": 20, "lambda_l2": 0.0, "min_data_per_group": 100}
+_PLAIN_ROUNDS = 100
+_MANY_LEVELS = 100
 
 _FIRST_CENTRES = 200
 _MOST_CENTRES = 2000
@@ -75,6 +87,9 @@ class Portfolio:
         if BOOSTING in self.families:
             style = TreeStyle(_RANDOM, usual=True)
             learners.append(TreeMember("random trees", task, self._bins, style))
+            style = TreeStyle(_PLAIN, reads_time=True, rounds=_PLAIN_ROUNDS, usual=True)
+            learners.append(TreeMember(BASELINE, task, self._bins, style))
+            learners += self._for_raw_tables()
         if LINEAR in self.families:
             learners += self._linear()
         if KERNEL in self.families and self._centres(_FIRST_CENTRES):
@@ -122,6 +137,19 @@ class Portfolio:
         is_even = shares.min() >= _NEARLY_EVEN * shares.max()
         return ["plain", "robust"] if is_even else ["plain", "reweighted", "robust"]
 
+    def _for_raw_tables(self) -> list[TaskLearner]:
+        """The learners for categories, words and series, where the table has any."""
+        task, encoding = self.task, self.task.encoding
+        learners: list[TaskLearner] = []
+        has_labels = (
+            any(encoding.categories) or encoding.words or task.plan.environments is not None
+        )
+        if self._has_codes and has_labels:
+            learners.append(AdditiveMember(ADDITIVE, task))
+        if self._has_series and task.data.classes is None and self._may_start:
+            learners.append(SeriesMember(SERIES, task, self.entities))
+        return learners
+
     def _linear(self) -> list[TaskLearner]:
         task, alpha = self.task, self.alpha
         # A trend in the log-odds mostly fits a passing swing, and would tilt the probabilities.
@@ -155,6 +183,22 @@ class Portfolio:
         leaf = int(np.clip(len(task.rows) // 40, 5, 40))
         small = TreeStyle(_SMALL | {"min_data_in_leaf": leaf})
         styles = {"deep trees": TreeStyle(_DEEP, usual=True)}
+        if (additive := first.get(ADDITIVE)) is not None:
+            styles["random trees on additive"] = TreeStyle(
+                _RANDOM, stacked_on=additive, hidden=_many_levels
+            )
+            if self._may_start:
+                styles["additive + small trees"] = replace(
+                    small, start=additive, hidden=_many_levels
+                )
+        if self._has_series and self.entities(task.rows).keys:
+            styles["trees on histories"] = TreeStyle(
+                _DEEP, entities=self.entities, hidden=_many_levels
+            )
+        if SERIES in first:
+            styles["series + small trees"] = replace(
+                small, start=first[SERIES], hidden=_many_levels
+            )
         best = min(result.risk for result in first.values())
         linear = first.get("linear")
         linear_is_near = linear is not None and linear.risk < 1.5 * best
@@ -169,28 +213,65 @@ class Portfolio:
         if plan.environments is None:
             return styles | {"small trees": small}
         if plan.in_time:
-            styles["small trees, recent periods first"] = replace(small, weights=_recency)
-            styles["small trees, latest period"] = replace(small, reads_time=True)
+            styles["small trees, recent rows first"] = replace(small, weights=recency)
         else:
             styles["small trees, domains balanced"] = replace(small, weights=_balance)
-        if unstable := self._unstable_features():
-            styles["small trees, stable features"] = replace(small, hidden=unstable)
+        if unstable := self._unstable_columns():
+            hidden = partial(_features_of, unstable)
+            styles["small trees, stable features"] = replace(small, hidden=hidden)
         return styles
 
-    def _unstable_features(self) -> list[int]:
-        """The trees' features that mostly tell environments apart, unless all of them do."""
+    @property
+    def _has_codes(self) -> bool:
+        """Whether the trees' matrix has one column for each of ours, with categories as codes."""
+        encoding = self.task.encoding
+        is_ours = encoding.keeps_columns or (encoding.time_column and not encoding.is_foreign)
+        return bool(is_ours) and not sparse.issparse(self.task.rows.trees)
+
+    @property
+    def _has_series(self) -> bool:
+        return self.task.plan.in_time and self._has_codes
+
+    @property
+    def _may_start(self) -> bool:
+        """Whether a model of the mean is one of what the task's loss asks for."""
+        return (
+            self.task.loss.for_classes
+            or self.task.loss == Squared()
+            or self.task.loss.link == "log"
+        )
+
+    @cached_property
+    def entities(self) -> Callable[[EncodedRows], Entities]:
+        """Finds the entities of some rows, once for all learners."""
+        found: dict[tuple[object, bytes], Entities] = {}
+
+        def find(rows: EncodedRows) -> Entities:
+            key = rows.design, rows.index.tobytes()
+            if key not in found:
+                found[key] = find_entities(rows, self.task.n_classes)
+            return found[key]
+
+        return find
+
+    def naive_predictions(self) -> dict[str, Floats]:
+        """The held-out predictions of the rules for a series that need no model."""
+        is_series = self._has_series and self.task.data.classes is None
+        return naive_predictions(self.task, self.entities) if is_series else {}
+
+    def _unstable_columns(self) -> set[str]:
+        """The columns that mostly tell environments apart, unless all of them do."""
         encoding, rows = self.task.encoding, self.task.rows
-        if self.task.encoder.in_each_fold or sparse.issparse(rows.linear):
-            return []
+        if not encoding.keeps_columns or sparse.issparse(rows.linear):
+            return set()
+        names = encoding.for_linear.feature_columns_
+        matrix = rows.linear[:, : len(names)]
         environments = encode(rows.environment)
-        means = np.array([environments.means(feature) for feature in rows.linear.T])
-        deviations = means - rows.linear.mean(axis=0)[:, None]
-        between = deviations**2 @ environments.shares()
-        total = rows.linear.var(axis=0)
-        columns = encode(np.array(encoding.for_linear.feature_columns_, dtype=object))
-        marks = columns.sums(between) > _MARKS_ENVIRONMENT * columns.sums(total)
-        unstable = set() if marks.all() else set(columns.labels[marks])
-        return [j for j, name in enumerate(encoding.for_trees.feature_columns_) if name in unstable]
+        means = np.array([environments.means(feature) for feature in matrix.T])
+        between = (means - matrix.mean(axis=0)[:, None]) ** 2 @ environments.shares()
+        columns = encode(np.array(names, dtype=object))
+        marks = columns.sums(between) > _MARKS_ENVIRONMENT * columns.sums(matrix.var(axis=0))
+        return set() if marks.all() else set(columns.labels[marks])
 
 
 def split_learners(learners: Any) -> tuple[frozenset[str], tuple[Any, ...]]:
@@ -207,12 +288,26 @@ def split_learners(learners: Any) -> tuple[frozenset[str], tuple[Any, ...]]:
     return frozenset(FAMILIES if "auto" in names else names), own
 
 
-def _recency(periods: Indices) -> Floats:
+def recency(rows: EncodedRows | Features) -> Floats:
     """Weights that halve with each quarter of the span of time."""
-    half_life = max((np.ptp(periods) + 1) / 4, 0.5)
-    return np.asarray(0.5 ** ((periods.max() - periods) / half_life))
+    timeline = rows.encoding.timeline
+    assert timeline is not None
+    half_life = (timeline.last - timeline.first + timeline.ahead) / 4
+    return np.asarray(0.5 ** (np.maximum(timeline.last - rows.times, 0) / half_life))
 
 
-def _balance(domains: Indices) -> Floats:
+def _balance(rows: EncodedRows) -> Floats:
     """Weights under which a domain counts by the root of its size."""
-    return np.asarray(np.bincount(domains)[domains] ** -0.5)
+    assert rows.environment is not None
+    return np.asarray(np.bincount(rows.environment)[rows.environment] ** -0.5)
+
+
+def _many_levels(rows: EncodedRows) -> list[int]:
+    """The categories that trees would learn by heart, and so read only through their targets."""
+    labels = rows.encoding.categories
+    return [j for j, names in enumerate(labels) if names is not None and len(names) > _MANY_LEVELS]
+
+
+def _features_of(columns: set[str], rows: EncodedRows) -> list[int]:
+    names = getattr(rows.encoding.for_trees, "feature_columns_", ())
+    return [j for j, name in enumerate(names) if name in columns]

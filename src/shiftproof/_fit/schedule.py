@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from joblib import cpu_count, effective_n_jobs
 from sklearn.utils.parallel import Parallel, delayed
@@ -31,6 +31,13 @@ class Tried(Result[TaskLearner]):
 
     predictions: Floats
     seconds: float
+    _last: dict[int, tuple[Rows, Any]] = field(default_factory=dict)
+
+    def refitted(self, rows: Rows) -> Any:
+        """The same, fitted only once for all the learners that build on it."""
+        if id(rows) not in self._last:
+            self._last[id(rows)] = rows, super().refitted(rows)  # holding them keeps their id
+        return self._last[id(rows)][1]
 
 
 def share_cores(n_jobs: int | None) -> tuple[int, int]:
@@ -70,16 +77,20 @@ class Scheduler:
         tried = [each for each in outcomes if isinstance(each, Tried)]
         return tried, [each for each in outcomes if isinstance(each, str)]
 
-    def refit(self, chosen: Sequence[Tried], rows: Rows) -> list[Member | None]:
+    def refit(
+        self, chosen: Sequence[Tried], rows: Rows, *, all_or_none: bool
+    ) -> list[Member | None]:
         """Fit the learners to ``rows``. None stands for one that would pass the time limit."""
         by_learner = {each.learner: each for each in chosen}
-        validated_on = sum(len(train) for train, _ in self.task.plan.folds.splits)
+        share = len(rows) / sum(len(train) for train, _ in self.task.plan.folds.splits)
+        if all_or_none and share * sum(t.seconds for t in chosen) > self.task.clock.left:
+            return [None] * len(chosen)
 
         def attempt(learner: TaskLearner) -> Member | None:
             tried = by_learner[learner]
-            if tried.seconds * len(rows) / validated_on > self.task.clock.left:
+            if not all_or_none and share * tried.seconds > self.task.clock.left:
                 return None
-            member: Member = learner.fit(rows, tried.trial.setting)
+            member: Member = tried.refitted(rows)
             return member
 
         slowest_first = sorted(by_learner, key=lambda learner: -by_learner[learner].seconds)

@@ -1,5 +1,6 @@
 """`select_model`: the automatic fit, guarded against a shift, with the comparison behind it."""
 
+from .timing import find_time_column
 from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -90,8 +91,10 @@ def select_model(
         encoder={name: each for name, each in encoders.items() if each is not None} or None,
         random_state=random_state,
     )
+    column = find_time_column(X, time)
+    time = time if column is None else X[column]
     labels = {"sample_group": sample_group, "groups": groups, "time": time}
     rows = checked_rows(estimator, X, y, sample_weight, exposure, sample_unit=sample_unit, **labels)
     with nullcontext() if progress else no_progress():
-        selection, _ = fit_rows(estimator, rows)
+        selection, _ = fit_rows(estimator, rows, column)
     return selection

@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from .._audit.outcomes import evaluate
 from .._audit.terms import Terms
 from .._data.rows import Rows
+from .._data.times import read_times
 from .._errors import InputError, ShiftproofWarning
 from .._estimators.plan import plan_validation
 from .._estimators.training_data import TrainingData, training_data
@@ -23,12 +24,14 @@ from .._losses.regression import Squared
 from .._model.decision import Decision
 from .._shifts.text import resolve_shift
 from .._spelling import option
+from .._tables.frames import as_frame
 from .._typing import Floats
 from .._validation import check_number
 from .features import Encoder
 from .radius import shift_from_history
 from .schedule import share_cores
 from .task import Clock, Task
+from .timing import horizon_note, make_timeline, without_strays
 
 # Encoding the rows is one pass over them. The least that a fit takes is about so many more.
 _LEAST_PASSES = 8
@@ -72,18 +75,29 @@ class Setup:
         return None if classes is None else Decision(self.costs, np.zeros(len(classes)))
 
 
-def set_up(model: Any, given: Rows) -> Setup:
-    """Check the options of ``model``, encode the rows and plan the validation."""
+def set_up(model: Any, given: Rows, time_column: str | None = None) -> Setup:
+    """Check the options of ``model``, plan the validation and encode the rows.
+
+    ``time_column`` is the column of X that holds the rows' time, if one does.
+    """
     limit = model.time_limit
     clock = Clock(math.inf if limit is None else check_number(limit, "time_limit", exclusive=True))
+    given, notes = without_strays(given)
     data = training_data(given, shift=model.shift, by=model.by, classification=is_classifier(model))
     loss, proper, judged_by = _losses(model, data)
     terms = _terms(model, data, judged_by)
     measure, costs = _priced(judged_by, terms.cost, data)
     seed = int(check_random_state(model.random_state).randint(2**30))
-    plan = plan_validation(data, model.cv, seed, n_scores=loss.n_scores)
-
-    notes = []
+    plan = plan_validation(
+        data, model.cv, seed, n_scores=loss.n_scores, horizon=model.horizon, delay=model.delay
+    )
+    if time_column is not None and plan.times is not None and plan.times.unit != "rank":
+        # Later rows are read from this column, so these must be too.
+        times = read_times(as_frame(given.X[[time_column]]).to_series())
+        plan = replace(plan, times=times._replace(values=times.values[data.kept]))
+    timeline = make_timeline(model, plan, given.X, time_column)
+    if timeline is not None and model.horizon is None:
+        notes.append(horizon_note(timeline))
     if _is_auto(model.shift) and plan.environments is not None:
         shift, reason = shift_from_history(data, plan)
         data = replace(data, shift=shift)
@@ -97,10 +111,10 @@ def set_up(model: Any, given: Rows) -> Setup:
     if not data.shift.reweights:
         notes.append(f"Only a linear model can train against {data.shift}.")
 
-    encoder = Encoder(model.encoder, data, plan)
-    if data.shift.names_columns and encoder.in_each_fold:
+    encoder = Encoder(model.encoder, data, plan, timeline)
+    if data.shift.names_columns and encoder.own:
         raise InputError(f"Your encoder loses the columns of '{data.shift}'. Leave it out.")
-    _warn_if_too_short(clock)
+    _warn_if_too_short(clock, encoder)
     at_once, threads = share_cores(model.n_jobs)
     return Setup(
         Task(data, encoder, plan, loss, proper, clock, seed, threads),
@@ -156,7 +170,10 @@ def _priced(loss: Measure, cost: Any, data: TrainingData) -> tuple[Measure, Floa
     return measure, measure.judge(decided, true)
 
 
-def _warn_if_too_short(clock: Clock) -> None:
+def _warn_if_too_short(clock: Clock, encoder: Encoder) -> None:
+    if clock.limit == math.inf or not encoder.has_matrices:
+        return
+    _ = encoder.rows.linear, encoder.rows.trees
     least = _LEAST_PASSES * (clock.limit - clock.left)
     if least > clock.limit:
         warnings.warn(

@@ -14,6 +14,7 @@ from .._estimators.learner import Fold, Learner, Trial
 from .._estimators.offsets import per_class
 from .._estimators.plan import Plan
 from .._estimators.training_data import TrainingData
+from .._losses import make_loss
 from .._losses.base import Loss
 from .._losses.measure import Measure
 from .._model.members import AdditiveModel
@@ -24,6 +25,9 @@ from .features import EncodedRows, Encoder
 _VALIDATION_SHARE = 0.55
 # In time, the last fold weighs so many times the first.
 _LAST_FOLD = 4.0
+# A trend may take a prediction to this many times the largest target.
+_GROWTH = 2.0
+_FEW_NEGATIVE = 0.01
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,10 @@ class Task:
     @cached_property
     def folds(self) -> list[Fold]:
         return [self.encoder.fold(train, test) for train, test in self.plan.folds.splits]
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.data.classes is None else len(self.data.classes)
 
     @property
     def work(self) -> int:
@@ -128,20 +136,34 @@ class Task:
             scores = models[0].through_link(scores)[None]
         return Trial(setting, models, scores)
 
-    def ceiling(self, loss: Loss) -> float:
-        """The largest score to allow. Under a log link it is that of thrice the largest target."""
-        return math.log(3 * self.data.target.max()) if loss.link == "log" else math.inf
+    def ceiling(self, loss: Loss, *, grows: bool = False) -> float:
+        """The largest score to allow: under a log link, that of the largest target or twice it."""
+        if loss.link != "log":
+            return math.inf
+        return math.log(self.data.target.max() * (_GROWTH if grows else 1.0))
+
+    @cached_property
+    def mean_loss(self) -> Loss:
+        """A smooth loss for the mean. Effects on amounts that are hardly ever negative multiply."""
+        y = self.data.target
+        if self.data.classes is not None:
+            return self.loss
+        is_amount = np.mean(y < 0) < _FEW_NEGATIVE and y.mean() > 0 and y.std() > y.mean() / 3
+        return make_loss("poisson" if is_amount or self.loss.link == "log" else "squared_error")
 
 
 class TaskLearner(Learner):
     """A learner whose models are members of a blend, and which ``training`` weighs the groups.
 
     The ``usual`` learners assume least about how environments differ. One that ``extrapolates``
-    follows a trend in time.
+    follows a trend in time. One that ``reads_history`` knows only the latest state of each entity.
+    On a cluster, one that ``scales_out`` is refitted on all rows, and any other on the sample.
     """
 
     usual = False
     extrapolates = False
+    reads_history = False
+    scales_out = False
 
     def __init__(self, name: str, task: Task, training: str = "plain") -> None:
         self.name = name

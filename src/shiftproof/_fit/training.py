@@ -1,5 +1,9 @@
 """The automatic fit: validate the learners, choose their blend, refit it and judge it."""
 
+from .._data.folds import Folds
+from .._model.blend import calibrated, mix
+from .combine import pooled_weights
+from .features import EncodedRows
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,11 +26,11 @@ from .._model.forecast import Forecast
 from .._model.members import Member
 from .._spelling import option
 from .._typing import Floats, Labels
-from .choice import Chooser
+from .choice import Choice, Chooser
 from .features import encoded
 from .figures import Judge, audit_predictions, out_of_fold
 from .kernel import KernelMember
-from .portfolio import LINEAR, Portfolio
+from .portfolio import BASELINE, LINEAR, Portfolio
 from .schedule import Scheduler, Tried
 from .setup import Setup
 
@@ -98,7 +102,7 @@ class _Training:
             replace(empty, encoding=encoded(fold.train).encoding, members=members)
             for fold, members in zip(task.folds, by_fold, strict=True)
         )
-        blend = self._refit(chosen, empty, fold_blends)
+        blend, shuffled_report = self._final_blend(tried, best, empty)
 
         judged = plan.judged
         held_out = out_of_fold(
@@ -108,7 +112,7 @@ class _Training:
             task.data.classes,
         )
         report = audit_predictions(
-            self.setup.terms, task.rows, plan.folds, held_out, task.rows.linear, slices=True
+            self.setup.terms, task.rows, plan.folds, held_out, task.rows, slices=True
         )
         groups = self.judge.sample.groups
         return Outcome(
@@ -116,46 +120,79 @@ class _Training:
             best.decision,
             candidates,
             report,
-            self._shuffled_report(chosen, blend, best.decision),
+            shuffled_report,
             self.judge.environments(losses),
             self.judge.forecast(losses),
             tuple(self.notes),
             fold_blends,
             best.predictions,
-            {"a constant": tried[-1].predictions},
+            {"a constant": tried[-1].predictions} | self.portfolio.naive_predictions(),
             None if groups is None else groups.labels,
         )
 
-    def _refit(self, chosen: list[Tried], empty: Blend, fold_blends: tuple[Blend, ...]) -> Blend:
+    def _final_blend(
+        self, tried: list[Tried], best: Choice, empty: Blend
+    ) -> tuple[Blend, AuditReport | None]:
+        """The blend on all rows, and its audit on shuffled rows of the training environments.
+
+        In time, those rows also set the weights for the past, where LightGBM always has a say.
+        """
+        task, weights = self.task, best.combination.weights
+        in_time = task.plan.in_time and not weights[-1]  # the constant has no past of its own
+        is_baseline = np.array([each.learner.name == BASELINE for each in tried])
+        kept = np.flatnonzero((weights > 0) | (is_baseline & in_time))
+        members = [tried[i] for i in kept.tolist()]
+        blend = self._refit(members, replace(empty, weights=weights[kept]))
+        suits_past = np.array([not each.learner.reads_history for each in members])
+        if in_time:
+            blend = replace(blend, past_weights=suits_past / suits_past.sum())
+        found = self._shuffled([each for each in members if not each.learner.reads_history])
+        if found is None:
+            return blend, None
+        folds, test, by_member = found
+        if in_time:
+            past = np.zeros(len(members))
+            past[suits_past] = pooled_weights(task, by_member, test.index)
+            used = np.flatnonzero(past + blend.weights)
+            saved = tuple(blend.members[i] for i in used.tolist())
+            blend = replace(blend, members=saved, weights=blend.weights[used], past_weights=past[used])
+        predictions = mix(by_member, past[suits_past] if in_time else blend.weights)
+        predictions = np.maximum(calibrated(predictions, blend.calibration), task.floor)
+        decisions = None if best.decision is None else best.decision.decide(predictions)
+        held_out = out_of_fold(test.index, predictions, decisions, task.data.classes)
+        report = audit_predictions(self.setup.terms, task.rows, folds, held_out, task.rows)
+        where = f"a shuffled fifth of the rows of the training {task.plan.noun}s"
+        return blend, replace(report, validation=where)
+
+    def _refit(self, chosen: list[Tried], empty: Blend) -> Blend:
         """The blend on all rows. Where time is short, a member of the largest fold stands in."""
+        task = self.task
         if self.refit is not None:
-            if kernels := [t.learner.name for t in chosen if isinstance(t.learner, KernelMember)]:
-                self.notes.append(f"These were trained on the sample only: {'; '.join(kernels)}.")
+            if names := [each.learner.title for each in chosen if not each.learner.scales_out]:
+                self.notes.append(f"These were trained on the sample only: {'; '.join(names)}.")
             return replace(empty, members=tuple(self.refit(chosen)))
-        sizes = [len(train) for train, _ in self.task.plan.folds.splits]
-        largest = fold_blends[int(np.argmax(sizes))]
-        members = self.scheduler.refit(chosen, self.task.rows)
-        if None in members and largest.encoding is not empty.encoding:
-            members = [None] * len(members)  # a blend's members must share their encoding
+        sizes = [len(train) for train, _ in task.plan.folds.splits]
+        largest = int(np.argmax(sizes))
+        encoding = encoded(task.folds[largest].train).encoding
+        # A blend's members share their encoding, so with another one all of them must stand in.
+        together = encoding is not empty.encoding
+        members = self.scheduler.refit(chosen, task.rows, all_or_none=together)
         late = [t.learner.title for t, member in zip(chosen, members, strict=True) if not member]
         if late:
             self.notes.append(
                 f"For lack of time, these were trained on {max(sizes):,} of the "
-                f"{len(self.task.rows):,} rows: {'; '.join(late)}."
+                f"{len(task.rows):,} rows: {'; '.join(late)}."
             )
-        pairs = zip(members, largest.members, strict=True)
-        like = largest if late else empty
-        return replace(like, members=tuple(member or stand_in for member, stand_in in pairs))
+        pairs = zip(members, chosen, strict=True)
+        fitted = tuple(member or each.trial.models[largest] for member, each in pairs)
+        return replace(empty, encoding=encoding if late else empty.encoding, members=fitted)
 
-    def _shuffled_report(
-        self, chosen: list[Tried], blend: Blend, decision: Decision | None
-    ) -> AuditReport | None:
-        """The same learners, weights and decision, judged on rows of the training environments."""
+    def _shuffled(self, chosen: list[Tried]) -> tuple[Folds, EncodedRows, list[Floats]] | None:
+        """A shuffled fifth of the rows of all environments, and each learner's predictions."""
         task, environments = self.task, self.task.plan.environments
         if environments is None:
             return None
-        strata = encode(environments.codes)
-        rows: Rows = replace(task.rows, sample_group=strata.codes)
+        rows: Rows = replace(task.rows, sample_group=environments.codes)
         units = task.rows.index if rows.units is None else rows.units
         if len(np.unique(units)) < 5:
             return None
@@ -163,14 +200,9 @@ class _Training:
         ((train, test),) = folds.splits
         if task.data.classes is not None and not np.ptp(task.data.target[train]):
             return None
-        fold = task.encoder.fold(train, test)
-        fitted = self.scheduler.refit(chosen, fold.train)
-        members = [member for member in fitted if member is not None]
-        if len(members) < len(chosen):
+        fold = task.encoder.fold(train, test, shuffled=True)
+        members = self.scheduler.refit(chosen, fold.train, all_or_none=True)
+        held_out = encoded(fold.test)
+        if None in members:
             return None
-        predictions = replace(blend, members=tuple(members)).predictions(encoded(fold.test))
-        decisions = None if decision is None else decision.decide(predictions)
-        held_out = out_of_fold(test, predictions, decisions, task.data.classes)
-        report = audit_predictions(self.setup.terms, task.rows, folds, held_out, task.rows.linear)
-        where = f"a shuffled fifth of the rows of the training {task.plan.noun}s"
-        return replace(report, validation=where)
+        return folds, held_out, [each.predictions(held_out) for each in members if each]

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -20,13 +20,14 @@ from .._estimators.boosting.stopping import (
 )
 from .._estimators.boosting.trees import GrowingBooster, TreeOptions, WeightedTargets, bin_rows
 from .._estimators.boosting.validation import BoostingRun, boost_on_folds
-from .._estimators.encoding import Features, with_column
+from .._estimators.encoding import Features, with_columns
 from .._estimators.learner import Fold, Result, Trial
 from .._losses.base import Loss
 from .._model.members import AdditiveModel, TreeTerm
-from .._typing import Floats, Indices
+from .._typing import Floats
+from .entities import Entities
 from .features import EncodedRows, encoded
-from .linear import LinearMember
+from .histories import learn_histories
 from .task import Task, TaskLearner
 
 _MOST_ROUNDS = 1500
@@ -59,8 +60,6 @@ class Bins:
 
     def _bin(self, design: Features) -> Any:
         matrix = design.trees
-        if self.task.plan.in_time:
-            matrix = with_column(matrix[:, :-1], self.task.rows.environment)
         matrix = sparse.csr_matrix(matrix) if sparse.issparse(matrix) else matrix
         categorical = categorical_positions(design.encoding.categories)
         return bin_rows(self.params, matrix, categorical).construct()
@@ -75,13 +74,19 @@ class TreeStyle:
     params : dict
         For LightGBM.
     start : Result, optional
-        A linear member, whose residuals the trees fit.
+        A member whose residuals the trees fit.
+    stacked_on : Result, optional
+        The additive member, whose scores are features.
+    entities : callable, optional
+        It finds the entities whose histories are features.
     weights : callable, optional
-        Factors on the weights of training rows, given their environments.
-    hidden : sequence of int
-        Features that are never split.
+        Factors on the weights of training rows.
+    hidden : callable, optional
+        The features that are never split.
     reads_time : bool
-        Whether the period is a feature, so that predictions are for the latest one.
+        Whether the time itself is a feature, so that later rows are taken for the latest.
+    rounds : int, optional
+        A fixed number of rounds. By default boosting stops early.
     training : {"plain", "reweighted", "robust"}
         In robust training, the task's shift reweights the rows between rounds.
     usual : bool
@@ -90,9 +95,12 @@ class TreeStyle:
 
     params: dict[str, Any]
     start: Result[Any] | None = None
-    weights: Callable[[Indices], Floats] | None = None
-    hidden: Sequence[int] = field(default=())
+    stacked_on: Result[Any] | None = None
+    entities: Callable[[EncodedRows], Entities] | None = None
+    weights: Callable[[EncodedRows], Floats] | None = None
+    hidden: Callable[[EncodedRows], Sequence[int]] | None = None
     reads_time: bool = False
+    rounds: int | None = None
     training: str = "plain"
     usual: bool = False
 
@@ -121,69 +129,118 @@ class TreeMember(TaskLearner):
         self.bins = bins
         self.style = style
         self.to_beat = to_beat
-        self.linear = None if style.start is None else style.start.learner
-        self.loss: Loss = self.linear.loss if isinstance(self.linear, LinearMember) else task.loss
-        self.extrapolates = style.reads_time or getattr(self.linear, "extrapolates", False)
+        self.start = None if style.start is None else style.start.learner
+        self.loss: Loss = task.loss if self.start is None else self.start.loss
+        self.extrapolates = getattr(self.start, "extrapolates", False)
+        self.reads_history = bool(style.entities) or getattr(self.start, "reads_history", False)
+        self.scales_out = not self.has_inputs and getattr(self.start, "scales_out", True)
         self.empty = AdditiveModel(self.loss.link, np.zeros(1), (), task.ceiling(self.loss))
 
+    @property
+    def has_inputs(self) -> bool:
+        """Whether the trees read more than the encoding gives."""
+        return self.style.stacked_on is not None or self.style.entities is not None
+
     def cross_validate(self, folds: Sequence[Fold]) -> Iterator[Trial]:
-        start = self.style.start
-        starts = [self.empty] * len(folds) if start is None else start.trial.models
-        boosters = []
-        for fold, first in zip(folds, starts, strict=True):
-            test = encoded(fold.test)
-            booster = self.booster(encoded(fold.train), first)
-            binned = self.bins.of(test)
-            offset = first.scores(test) if first.terms else None
-            booster.watch(binned, offset)
-            boosters.append(booster)
+        earlier = self.style.start or self.style.stacked_on
+        models = [self.empty] * len(folds) if earlier is None else earlier.trial.models
+        grown = [
+            self._booster(encoded(fold.train), model, encoded(fold.test))
+            for fold, model in zip(folds, models, strict=True)
+        ]
+        boosters = [booster for booster, _ in grown]
         run = boost_on_folds(
             boosters,
             self.task.plan.rows,
             self._criterion(),
-            max_rounds=_MOST_ROUNDS,
-            patience=_PATIENCE,
+            max_rounds=self.style.rounds or _MOST_ROUNDS,
+            patience=self.style.rounds or _PATIENCE,
             adapt=self.robust,
             give_up=self._give_up,
         )
-        models = [
-            stacked(first, TreeTerm(booster.detached(), run.rounds), intercept)
-            for first, booster, intercept in zip(starts, boosters, run.intercepts, strict=True)
+        members = [
+            self.stacked(model, TreeTerm(booster.detached(), run.rounds, inputs), intercept)
+            for model, (booster, inputs), intercept in zip(
+                models, grown, run.intercepts, strict=True
+            )
         ]
-        yield self.task.trial(run, models, run.scores)
+        yield self.task.trial(run, members, run.scores)
 
     def fit(self, rows: Rows, setting: BoostingRun) -> AdditiveModel:
-        first = self.first_model(rows)
-        booster = self.booster(encoded(rows), first)
+        earlier = self.earlier_model(rows)
+        booster, inputs = self._booster(encoded(rows), earlier)
         for rounds, factors in setting.schedule:
             booster.grow(rounds, factors)
         booster.grow(round(_MORE_ROUNDS * setting.rounds), None)
-        return stacked(first, TreeTerm(booster.detached(), booster.rounds), booster.intercept)
+        trees = TreeTerm(booster.detached(), booster.rounds, inputs)
+        return self.stacked(earlier, trees, booster.intercept)
 
-    def first_model(self, rows: Rows) -> AdditiveModel:
-        """The model whose residuals the trees fit."""
-        start = self.style.start
-        return self.empty if start is None else start.learner.fit(rows, start.trial.setting)
+    def earlier_model(self, rows: Rows) -> AdditiveModel:
+        """The model that the trees start from, or whose scores they read."""
+        earlier = self.style.start or self.style.stacked_on
+        return self.empty if earlier is None else earlier.refitted(rows)
 
-    def booster(self, rows: EncodedRows, first: AdditiveModel) -> GrowingBooster:
-        """A booster on ``rows`` that has yet to grow, and starts from the model ``first``."""
+    def stacked(self, earlier: AdditiveModel, trees: TreeTerm, intercept: Floats) -> AdditiveModel:
+        """The trees, added to the ``earlier`` model if they started from it."""
+        first = self.empty if self.start is None else earlier
+        return replace(first, intercept=first.intercept + intercept, terms=(*first.terms, trees))
+
+    def _booster(
+        self, rows: EncodedRows, earlier: AdditiveModel, test: EncodedRows | None = None
+    ) -> tuple[GrowingBooster, tuple[Any, ...]]:
+        """A booster on ``rows`` that has yet to grow and watches ``test``, and its inputs."""
         data, style = self.task.data, self.style
-        weights = self.weights(rows)
-        if style.weights is not None and rows.environment is not None:
-            weights = weights * style.weights(rows.environment)
+        weights = self.weights(rows) * (1.0 if style.weights is None else style.weights(rows))
         offset = None
-        if isinstance(self.linear, LinearMember):
-            offset = self.linear.training_scores(first, rows)
+        if style.start is not None:
+            offset = style.start.learner.training_scores(earlier, rows, style.start.trial.setting)
         group = data.groups.codes[rows.index] if self.robust and data.groups else None
-        targets = WeightedTargets(rows.target, weights / weights.mean(), group, offset)
-        return GrowingBooster(self._options(rows.trees.shape[1]), self.bins.of(rows), targets)
+        y = np.maximum(rows.target, 0) if self.loss.link == "log" else rows.target
+        targets = WeightedTargets(y, weights / weights.mean(), group, offset)
+        inputs, lines = self._inputs(rows, earlier)
+        if self.has_inputs:
+            matrix = with_columns(rows.trees, list(lines)).copy()
+            matrix[:, self._hidden(rows)] = 0  # a constant costs no time
+            categorical = categorical_positions(rows.encoding.categories)
+            binned = bin_rows(self.bins.params, matrix, categorical).construct()
+        else:
+            binned = self.bins.of(rows)
+        booster = GrowingBooster(self.options(rows), binned, targets)
+        if test is not None:
+            held_out = self.bins.of(test) if not self.has_inputs else None
+            if held_out is None:
+                more = [line for each in inputs for line in each.scores(test)]
+                held_out = binned.create_valid(
+                    with_columns(test.trees, more), params=self.bins.params
+                )
+            booster.watch(held_out, None if offset is None else earlier.scores(test))
+        return booster, inputs
 
-    def _options(self, n_features: int) -> TreeOptions:
+    def _inputs(self, rows: EncodedRows, earlier: AdditiveModel) -> tuple[tuple[Any, ...], Floats]:
+        """The further inputs of the trees, and their values in the training rows."""
         task, style = self.task, self.style
-        gains = np.ones(n_features)
-        gains[list(style.hidden)] = 0
-        if task.plan.in_time:
-            gains[-1] = style.reads_time
+        inputs: tuple[Any, ...] = ()
+        lines = np.empty((0, len(rows)))
+        if (additive := style.stacked_on) is not None:
+            scores = additive.learner.training_scores(earlier, rows, additive.trial.setting)
+            inputs, lines = earlier.terms, scores - earlier.intercept[:, None]
+        if style.entities is not None:
+            keys = style.entities(rows).keys
+            histories, more = learn_histories(
+                rows, self.weights(rows), keys, task.n_classes, task.seed
+            )
+            inputs, lines = (*inputs, *histories), np.vstack([lines, more])
+        return inputs, lines
+
+    def _hidden(self, rows: EncodedRows) -> list[int]:
+        hidden = [] if self.style.hidden is None else list(self.style.hidden(rows))
+        if rows.encoding.in_time and not self.style.reads_time:
+            hidden.append(rows.design.trees.shape[1] - 1)
+        return hidden
+
+    def options(self, rows: EncodedRows) -> TreeOptions:
+        """How the trees are grown on these rows."""
+        task, style = self.task, self.style
         params: dict[str, Any] = self.bins.params | {
             "learning_rate": 0.1,
             "min_sum_hessian_in_leaf": 1e-4,
@@ -192,10 +249,13 @@ class TreeMember(TaskLearner):
             "force_row_wise": True,
         }
         params |= style.params
-        if not gains.all():
-            params |= {"feature_contri": gains.tolist()}
+        if not self.has_inputs and (hidden := self._hidden(rows)):
+            gains = np.ones(rows.design.trees.shape[1])
+            gains[hidden] = 0
+            params["feature_contri"] = gains.tolist()
         splits = params.get("extra_trees", False) and len(task.rows) >= MIN_ROWS_FOR_EXACT_SPLITS
-        changes = partial(round_changes, seed=task.seed, rate=True, splits=bool(splits))
+        rate = style.rounds is None
+        changes = partial(round_changes, seed=task.seed, rate=rate, splits=bool(splits))
         return TreeOptions(self.loss, params, changes)
 
     def _criterion(self) -> StoppingCriterion:
@@ -219,8 +279,3 @@ class TreeMember(TaskLearner):
         projected = risks.min() - _FURTHER_GAINS * gain
         hopeless = rounds[-1] > _PATIENCE and projected > _HOPELESS * self.to_beat
         return bool(hopeless) or self.task.clock.validation_is_over
-
-
-def stacked(first: AdditiveModel, trees: TreeTerm, intercept: Floats) -> AdditiveModel:
-    """The model ``first`` plus the trees that fitted its residuals."""
-    return replace(first, intercept=first.intercept + intercept, terms=(*first.terms, trees))

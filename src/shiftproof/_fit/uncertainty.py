@@ -18,14 +18,15 @@ def calibrate_coverage(setup: Setup, predictions: Floats) -> Conformal:
     shift = as_shift(setup.terms.shift)
     over_shift = shift.reweights and setup.named_shift
     groups, environments = task.rows.sample_group, task.plan.environments
+    has_scale = data.classes is None and task.encoder.has_matrices
     held_out = HeldOutRows(
         predictions=predictions,
         target=data.target[rows],
         weights=data.weights[rows],
         index=rows,
         exposure=take(task.rows.exposure, rows),
-        encoding=None if task.rows.trees is None else task.encoding,
-        trees=take(task.rows.trees, rows) if data.classes is None else None,
+        encoding=task.encoding if has_scale else None,
+        trees=task.rows.trees[rows] if has_scale else None,
         shift=shift.as_reweighting("Coverage") if over_shift else None,
         shifting=None if data.groups is None else data.groups.take(rows),
         groups=None if groups is None else encode_columns(groups, len(task.rows)).take(rows),

@@ -1,5 +1,6 @@
 """A fitted blend: all that predicting needs."""
 
+from functools import cache
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,26 +11,58 @@ from .._estimators.encoding import Encoded, Encoding, Features
 from .._losses.links import LINKS
 from .._typing import Floats
 from .calibration import Calibration
-from .members import Member
+from .members import AdditiveModel, Member
 
 
 @dataclass(frozen=True, eq=False)
 class Blend:
-    """A weighted mean of the members' predictions, then perhaps a calibration of probabilities."""
+    """A weighted mean of the members' predictions, then perhaps a calibration of probabilities.
+
+    Rows that are no later than the last label have the ``past_weights``, if there are any. What
+    serves the future best, such as a shop's latest level, is wrong for them.
+    """
 
     encoding: Encoding
     members: tuple[Member, ...]
     weights: Floats
     calibration: Calibration | None = None
     floor: float = -np.inf
+    past_weights: Floats | None = None
 
     def predict(self, X: Any) -> Floats:
         """A value for each row of a raw table, or a row of probabilities."""
         return self.predictions(Features(X, self.encoding))
 
     def predictions(self, features: Encoded) -> Floats:
-        blended = mix([member.predictions(features) for member in self.members], self.weights)
-        return np.maximum(calibrated(blended, self.calibration), self.floor)
+        pairs = zip(self.members, self._row_weights(features), strict=True)
+        blended = sum((member.predictions(features).T * w).T for member, w in pairs if np.any(w))
+        return np.maximum(calibrated(np.asarray(blended), self.calibration), self.floor)
+
+    def extrapolations(self, X: Any) -> Floats:
+        """How far below and above the blend a member would go if nothing held it back.
+
+        No validation has seen such rows, so a regression's intervals must reach that far too.
+        """
+        features = Features(X, self.encoding)
+        predictions = cache(lambda: self.predictions(features))
+        gaps = [np.zeros(features.n_rows)]
+        for member, weight in zip(self.members, self.weights, strict=True):
+            if (
+                weight
+                and isinstance(member, AdditiveModel)
+                and np.any(more := member.withheld(features))
+            ):
+                free = member.through_link(member.scores(features) + more)
+                gaps.append(np.where(np.ravel(more) != 0, free - predictions(), 0.0))
+        return np.column_stack([np.min(gaps, axis=0), np.max(gaps, axis=0)])
+
+    def _row_weights(self, features: Encoded) -> Floats:
+        """Each member's weight, or its weight in each row."""
+        timeline = self.encoding.timeline
+        if self.past_weights is None or timeline is None:
+            return self.weights
+        is_past = features.times <= timeline.last
+        return np.where(is_past, self.past_weights[:, None], self.weights[:, None])
 
 
 def mix(predictions: Sequence[Floats], weights: Floats) -> Floats:

@@ -11,7 +11,7 @@ from .._estimators.linear.signs import feature_names
 from .._typing import Floats
 from .._wrappers import split_pipeline
 from .estimator import ModelEstimator
-from .members import AdditiveModel, ConstantModel, LinearTerm
+from .members import AdditiveModel, ConstantModel, LinearTerm, TrendTerm
 from .model import Model
 
 
@@ -30,7 +30,8 @@ def coefficients(model: Any) -> pl.DataFrame:
         and ``feature`` the one that the model sees, such as one category of it. ``coefficient`` is
         the change of the score per unit of the feature. After a `TableEncoder`, which standardises
         numbers, ``per_unit`` is the change per unit of the original column. With more than two
-        classes, the rows repeat for each ``class``.
+        classes, the rows repeat for each ``class``. A trend is per day, or per unit of a time that is a
+        number, and the intercept is its level where it ends.
 
     Examples
     --------
@@ -41,10 +42,14 @@ def coefficients(model: Any) -> pl.DataFrame:
     >>> sp.coefficients(model).select("feature", pl.col("coefficient").round(2)).rows()
     [('(intercept)', 0.5), ('rooms', 1.8), ('floor', 0.0)]
     """
+    more: list[str] = []
     preparation, linear = split_pipeline(model)
     if isinstance(linear, ModelEstimator):
         values = _of_blend(linear.model_)
-        preparation = linear.model_.blend.encoding.for_linear
+        encoding = linear.model_.blend.encoding
+        preparation = encoding.for_linear
+        if encoding.timeline is not None:
+            more = [*encoding.timeline.waves(np.zeros(1)), "trend"]
     elif hasattr(linear, "coef_"):
         coef = np.atleast_2d(linear.coef_)
         values = np.column_stack([np.broadcast_to(linear.intercept_, len(coef)), coef])
@@ -60,6 +65,8 @@ def coefficients(model: Any) -> pl.DataFrame:
     if earlier is not None or not hasattr(encoder, "codings_"):
         encoder = None
     columns = names if encoder is None else list(encoder.feature_columns_)
+    more = [f"(time: {name})" for name in more][: values.shape[1] - 1 - len(names)]
+    names, columns = [*names, *more], [*columns, *["(time)"] * len(more)]
     table: dict[str, Any] = {}
     if len(values) > 1:
         table["class"] = np.repeat(label_texts(linear.classes_), values.shape[1])
@@ -76,6 +83,8 @@ def _of_blend(model: Model) -> Floats:
     match model.blend.members, model.corrections:
         case (AdditiveModel(terms=(LinearTerm() as term,)) as member,), ():
             values = np.column_stack([member.intercept, term.coef.T])
+        case (AdditiveModel(terms=(LinearTerm() as term, TrendTerm() as trend)) as member,), ():
+            values = np.column_stack([member.intercept, term.coef.T, trend.slope])
         case (ConstantModel(),), ():
             raise InputError("No linear model beat a constant, so this one has no coefficients.")
         case _:

@@ -1,5 +1,6 @@
 """The scikit-learn face of a `Model`, which the automatic and the updated estimators share."""
 
+from .._data.alignment import check_indexes
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data.exposure import as_totals, predicts_rates
 from .._errors import InputError
-from .._estimators.encoding import Encoding
+from .._estimators.encoding import Dated, Encoding
 from .._estimators.partitionwise import PartitionScoreMixin, by_partition
 from .._estimators.threshold import check_scores
 from .._losses.foreign import regression_loss_of
@@ -53,9 +54,22 @@ class ModelEstimator(CoverageMixin, BaseEstimator):
         """X as the model reads it."""
         raise NotImplementedError
 
-    def _for_coverage(self, X: Any) -> tuple[Any, Floats]:
+    def _dated(self, X: Any, time: Any) -> Any:
+        """The same, with the ``time`` that was given beside it."""
+        check_indexes(X=X, time=time)
         X = self._checked(X)
+        if time is None:
+            return X
+        if self.model_.blend.encoding.timeline is None:
+            raise InputError("The model was not fitted with time=. Leave it out here too.")
+        return Dated(X, time)
+
+    def _for_coverage(self, X: Any, time: Any) -> tuple[Any, Floats]:
+        X = self._dated(X, time)
         return X, self.model_.predictions(X)
+
+    def _extrapolations(self, X: Any) -> Floats:
+        return self.model_.blend.extrapolations(X)
 
 
 class ModelClassifier(PartitionScoreMixin, ClassifierMixin, ModelEstimator):
@@ -66,15 +80,15 @@ class ModelClassifier(PartitionScoreMixin, ClassifierMixin, ModelEstimator):
         return self.model_.classes
 
     @by_partition
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any, *, time: Any = None) -> Floats:
         """Calibrated class probabilities, whatever the shift and the costs."""
-        X = self._checked(X)
+        X = self._dated(X, time)
         return self.model_.predictions(X)
 
     @by_partition
-    def predict(self, X: Any) -> Labels:
+    def predict(self, X: Any, *, time: Any = None) -> Labels:
         """The decision: the class of least expected cost, guarded against any named shift."""
-        X = self._checked(X)
+        X = self._dated(X, time)
         return self.model_.predict(X)
 
 
@@ -82,9 +96,12 @@ class ModelRegressor(PartitionScoreMixin, RegressorMixin, ModelEstimator):
     """The methods of a regressor."""
 
     @by_partition
-    def predict(self, X: Any, *, exposure: Any = None) -> Floats:
-        """The predicted targets over ``exposure``, or else per unit of it."""
-        X = self._checked(X)
+    def predict(self, X: Any, *, exposure: Any = None, time: Any = None) -> Floats:
+        """The predicted targets over ``exposure``, or else per unit of it.
+
+        A model whose time was no column takes each row's ``time``, by default the next period.
+        """
+        X = self._dated(X, time)
         return as_totals(self.model_.predictions(X), exposure)
 
 

@@ -11,31 +11,38 @@ from scipy import sparse
 from scipy.special import softmax
 
 from .._data.arrays import count_rows
-from .._estimators.encoding import Encoded
+from .._estimators.encoding import Encoded, with_columns
 from .._estimators.threshold import class_scores
 from .._losses.links import LINKS
-from .._typing import Floats, Labels, Matrix
+from .._typing import Floats, Indices, Labels, Matrix
+from .entities import History, LookupTerm
 
 # Features are clipped to their training range, widened by this share of it on each side.
 _MARGIN = 0.1
+# A text's words share a length of one. This lets each have as large an effect as a category.
+_WORD_SCALE = 2.0
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureRange:
-    """The limits that keep a linear model from extrapolating far. Sparse features have none."""
+    """The limits that keep a linear model from extrapolating far."""
 
     low: Floats | None
     high: Floats | None
 
     @classmethod
     def of(cls, matrix: Matrix) -> "FeatureRange":
-        if sparse.issparse(matrix):
-            return cls(None, None)
-        low, high = matrix.min(axis=0), matrix.max(axis=0)
+        low, high = (_dense(each) for each in (matrix.min(axis=0), matrix.max(axis=0)))
         return cls(low - _MARGIN * (high - low), high + _MARGIN * (high - low))
 
     def clip(self, matrix: Matrix) -> Matrix:
-        return matrix if self.low is None else np.clip(matrix, self.low, self.high)
+        if self.low is None or self.high is None:
+            return matrix
+        if not sparse.issparse(matrix):
+            return np.clip(matrix, self.low, self.high)
+        clipped = matrix.copy()
+        clipped.data = np.clip(matrix.data, self.low[matrix.indices], self.high[matrix.indices])
+        return clipped
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +54,79 @@ class LinearTerm:
 
     def scores(self, features: Encoded) -> Floats:
         return np.asarray(self.limits.clip(features.linear) @ self.coef).T
+
+    def withheld(self, features: Encoded) -> Floats:
+        """What the scores would gain if the features were not clipped."""
+        matrix = features.linear
+        return np.asarray((matrix - self.limits.clip(matrix)) @ self.coef).T
+
+
+@dataclass(frozen=True, eq=False)
+class TrendTerm:
+    """A ``slope`` in time, which is followed from ``first`` to ``last``. There its value is zero.
+
+    Validation has judged the model up to the time ``end``.
+    """
+
+    first: float
+    last: float
+    end: float
+    slope: Floats
+
+    def scores(self, features: Encoded) -> Floats:
+        return np.outer(self.slope, np.clip(features.times, self.first, self.last) - self.last)
+
+    def withheld(self, features: Encoded) -> Floats:
+        """What the scores would gain if the trend went on beyond the times that were judged."""
+        return np.outer(self.slope, features.times - np.clip(features.times, self.first, self.end))
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """A sparse basis of the trees' features and the words, for a model that adds up their effects.
+
+    The column ``columns[j]`` has an indicator for each of its ``knots[j]`` if ``is_category[j]``.
+    Otherwise it is a linear spline with those knots, and a last indicator for gaps.
+    """
+
+    columns: Indices
+    knots: tuple[Floats, ...]
+    is_category: tuple[bool, ...]
+
+    def matrix(self, features: Encoded) -> Matrix:
+        trees = features.trees
+        places, values = [], []
+        start = 0
+        for column, knots, is_category in zip(
+            self.columns, self.knots, self.is_category, strict=True
+        ):
+            x = trees[:, column]
+            if is_category:
+                place = np.searchsorted(knots, x).clip(max=len(knots) - 1)
+                places.append(start + place)
+                values.append(knots[place] == x)
+            else:
+                position = np.nan_to_num(np.interp(x, knots, np.arange(len(knots))), nan=len(knots))
+                below = position.astype(np.intp)
+                places += [start + below, start + np.minimum(below + 1, len(knots))]
+                values += [1 - (position - below), position - below]
+            start += len(knots) + (not is_category)
+        data, indices = np.array(values, np.float64).T.ravel(), np.array(places, np.int32).T.ravel()
+        starts = len(places) * np.arange(len(trees) + 1)
+        matrix = sparse.csr_matrix((data, indices, starts), shape=(len(trees), start))
+        matrix.eliminate_zeros()
+        return sparse.hstack([matrix, _WORD_SCALE * features.words], format="csr")
+
+
+@dataclass(frozen=True, eq=False)
+class BasisTerm:
+    """A `Basis` times ``coef``, of shape (functions, K)."""
+
+    basis: Basis
+    coef: Floats
+
+    def scores(self, features: Encoded) -> Floats:
+        return np.asarray(self.basis.matrix(features) @ self.coef).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,14 +150,20 @@ class KernelTerm:
 
 @dataclass(frozen=True, eq=False)
 class TreeTerm:
-    """The sum of a LightGBM booster's first ``rounds``."""
+    """The sum of a LightGBM booster's first ``rounds``. It also reads the scores of ``inputs``."""
 
     booster: Any
     rounds: int
+    inputs: tuple[BasisTerm | History, ...] = ()
 
     def scores(self, features: Encoded) -> Floats:
-        sums = self.booster.predict(features.trees, raw_score=True, num_iteration=self.rounds)
+        more = [line for each in self.inputs for line in each.scores(features)]
+        matrix = with_columns(features.trees, more)
+        sums = self.booster.predict(matrix, raw_score=True, num_iteration=self.rounds)
         return np.atleast_2d(sums.T)
+
+
+Term = LinearTerm | TrendTerm | BasisTerm | LookupTerm | KernelTerm | TreeTerm
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,12 +172,16 @@ class AdditiveModel:
 
     link: str
     intercept: Floats
-    terms: tuple[LinearTerm | KernelTerm | TreeTerm, ...]
+    terms: tuple[Term, ...]
     ceiling: float = np.inf
-    slope: Floats | None = None  # of a trend in time, which the intercept has followed already
 
     def scores(self, features: Encoded) -> Floats:
         return np.asarray(self.intercept[:, None] + sum(t.scores(features) for t in self.terms))
+
+    def withheld(self, features: Encoded) -> Floats | float:
+        """What the scores would gain if features and time were followed without limits."""
+        limited = (each for each in self.terms if isinstance(each, LinearTerm | TrendTerm))
+        return sum((each.withheld(features) for each in limited), 0.0)
 
     def predictions(self, features: Encoded) -> Floats:
         return self.through_link(self.scores(features))
@@ -131,3 +221,7 @@ def own_columns(model: Any, X: Any) -> Any:
     """The columns of X that the model was fitted on, in their order."""
     names = list(getattr(model, "feature_names_in_", ()))
     return X[names] if names and set(names) <= set(getattr(X, "columns", ())) else X
+
+
+def _dense(line: Any) -> Floats:
+    return np.asarray(line.toarray().ravel() if sparse.issparse(line) else line)

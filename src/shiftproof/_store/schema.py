@@ -47,7 +47,10 @@ _BOOSTING_OPTIONS = (
 )
 _BOOSTING = f"booster_ categories_ n_iter_ validation_risks_ notes_ {_WORST_CASE} {_FEATURES}"
 
-_AUTO_OPTIONS = "shift by loss learners time_limit alpha cv encoder confidence n_jobs random_state"
+_AUTO_OPTIONS = (
+    "shift by loss learners horizon delay holidays time_limit alpha cv encoder confidence n_jobs "
+    "random_state"
+)
 _AUTO = "model_ n_features_in_ feature_names_in_"
 _META_OPTIONS = "estimator shift by loss n_rounds cv n_jobs random_state"
 _UPDATED = f"estimator_ update_ {_AUTO}"
@@ -115,19 +118,30 @@ SAVED = {
         "shiftproof._data.roles:Roles", "target groups time unit weight exposure drop keep"
     ),
     "Figures": Saved("shiftproof._audit.figures:Figures", "entries"),
-    "Blend": Saved("shiftproof._model.blend:Blend", "encoding members weights calibration floor"),
+    "Blend": Saved("shiftproof._model.blend:Blend", "encoding members weights calibration floor past_weights"),
     "Encoding": Saved(
-        "shiftproof._estimators.encoding:Encoding", "for_linear for_trees categories in_time"
+        "shiftproof._estimators.encoding:Encoding", "for_linear for_trees categories in_time timeline dates words"
     ),
     "AdditiveModel": Saved(
-        "shiftproof._model.members:AdditiveModel", "link intercept terms ceiling slope"
+        "shiftproof._model.members:AdditiveModel", "link intercept terms ceiling"
     ),
     "OwnModel": Saved("shiftproof._model.members:OwnModel", "estimator classes"),
     "ConstantModel": Saved("shiftproof._model.members:ConstantModel", "prediction"),
     "FeatureRange": Saved("shiftproof._model.members:FeatureRange", "low high"),
     "LinearTerm": Saved("shiftproof._model.members:LinearTerm", "limits coef"),
     "KernelTerm": Saved("shiftproof._model.members:KernelTerm", "centres gamma coef"),
-    "TreeTerm": Saved("shiftproof._model.members:TreeTerm", "booster rounds"),
+    "TreeTerm": Saved("shiftproof._model.members:TreeTerm", "booster rounds inputs"),
+    "TrendTerm": Saved("shiftproof._model.members:TrendTerm", "first last end slope"),
+    "Basis": Saved("shiftproof._model.members:Basis", "columns knots is_category"),
+    "BasisTerm": Saved("shiftproof._model.members:BasisTerm", "basis coef"),
+    "Key": Saved("shiftproof._model.entities:Key", "columns levels cells"),
+    "LookupTerm": Saved("shiftproof._model.entities:LookupTerm", "key effects"),
+    "History": Saved("shiftproof._model.entities:History", "key summary last_seen"),
+    "Timeline": Saved(
+        "shiftproof._features.timeline:Timeline",
+        "unit column kind zone holidays horizon delay ahead first last cycles",
+    ),
+    "WordCoding": Saved("shiftproof._features.words:WordCoding", "column words weights"),
     "Calibration": Saved("shiftproof._model.calibration:Calibration", "scale bias"),
     "Decision": Saved("shiftproof._model.decision:Decision", "costs offsets always"),
     "Candidate": Saved(

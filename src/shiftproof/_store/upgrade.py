@@ -28,6 +28,8 @@ def _upgrade(entry: Json, members: dict[str, bytes]) -> Json:
         return entry
     entry = {key: _upgrade(item, members) for key, item in entry.items()}
     match entry:
+        case {"class": "AdditiveModel"}:
+            entry["parameters"].pop("slope", None)  # the intercept has followed the trend already
         case {"class": "RobustAutoClassifier" | "RobustAutoRegressor", "state": {"blend_": _}}:
             entry["state"]["model_"] = _automatic_model(entry["parameters"], entry["state"])
         case {"class": "UpdatedClassifier" | "UpdatedRegressor", "state": {"estimator_": _}}:

@@ -56,7 +56,10 @@ def try_refit(
         factor = _NEW_SHARE / (1 - _NEW_SHARE) * old_weights.sum() / new_weights.sum()
         both = np.r_[old_weights, np.clip(factor, 1.0, _LARGEST_FACTOR) * new_weights]
         X = _stacked(old.X, recent.X, getattr(model, "feature_names_in_", None))
-        return clone(template).fit(X, np.r_[old.y, recent.y], **{keyword: both / both.mean()})
+        arguments: dict[str, Any] = {keyword: both / both.mean()}
+        if column := as_model(model).blend.encoding.time_column:
+            arguments["time"] = column
+        return clone(template).fit(X, np.r_[old.y, recent.y], **arguments)
 
     others = np.setdiff1d(np.arange(len(new)), held_out)
     trial_model = fit(new.take(others))

@@ -206,8 +206,10 @@ class _Updating:
             return X
         frame = as_frame(X)
         wanted = list(dict.fromkeys([*names, *require_columns(frame.columns, extra)]))
-        encoder = self.model.blend.encoding.for_linear
-        unused = set(getattr(encoder, "unused_columns_", ())) - set(extra)
+        encoding = self.model.blend.encoding
+        # A batch's trend in time would be followed for ever.
+        unused = {*getattr(encoding.for_linear, "unused_columns_", ()), encoding.time_column}
+        unused -= set(extra)
         new.feature_names_in_ = np.array(wanted, dtype=object)
         new.n_features_in_ = len(wanted)
         used = [name for name in wanted if name not in unused]

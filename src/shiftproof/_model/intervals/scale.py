@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._estimators.boosting.features import categorical_positions
-from ..._estimators.encoding import Encoding, with_column
+from ..._estimators.encoding import Encoding, with_columns
 from ..._typing import Floats, Indices, Matrix
 
 FEWEST_ROWS = 50
@@ -31,7 +31,7 @@ class Scale:
     def of(self, X: Any, predictions: Floats) -> Floats:
         if self.encoding is None or not self.boosters:
             return np.full(len(predictions), self.unit)
-        matrix = with_column(self.encoding.trees(X), predictions)
+        matrix = with_columns(self.encoding.trees(X), [predictions])
         sizes = np.mean([booster.predict(matrix) for booster in self.boosters], axis=0)
         return np.asarray(self.unit * (_FLOOR + sizes))
 
@@ -53,7 +53,7 @@ def fit_scale(
         return Scale(unit), scales
     import lightgbm as lgb
 
-    matrix = with_column(trees, predictions)
+    matrix = with_columns(trees, [predictions])
     boosters = []
     for train, test in splits:
         train = train[:: 1 + len(train) // _MOST_ROWS]

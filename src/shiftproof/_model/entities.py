@@ -1,0 +1,84 @@
+"""What a model keeps of the entities that recur in a table, such as shops or customers."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .._estimators.encoding import Encoded
+from .._typing import Floats, Indices, Matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Key:
+    """The known combinations of values in some ``columns`` of the trees' matrix.
+
+    ``levels`` has each column's values, and ``cells`` the combinations as places in their product.
+    Without columns, all rows are in one cell.
+    """
+
+    columns: tuple[int, ...]
+    levels: tuple[Floats, ...]
+    cells: Indices
+
+    @classmethod
+    def learn(cls, matrix: Matrix, columns: tuple[int, ...], fewest: int) -> tuple[Self, Indices]:
+        """The combinations that have ``fewest`` rows or more, and the `codes` of these rows."""
+        levels = tuple(np.unique(matrix[:, j][~np.isnan(matrix[:, j])]) for j in columns)
+        places = _places(matrix, columns, levels)
+        cells, counts = np.unique(places[places >= 0], return_counts=True)
+        cells = cells[counts >= fewest]
+        return cls(columns, levels, cells), _find(places, cells)
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def codes(self, matrix: Matrix) -> Indices:
+        """Each row's cell, or −1 if that is not known."""
+        return _find(_places(matrix, self.columns, self.levels), self.cells)
+
+
+@dataclass(frozen=True, eq=False)
+class LookupTerm:
+    """An effect for each cell of ``key``. Unknown cells have none."""
+
+    key: Key
+    effects: Floats
+
+    def scores(self, features: Encoded) -> Floats:
+        return np.append(self.effects, 0.0)[self.key.codes(features.trees)][None]
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """What was known of each cell of ``key`` when the labels ended, as features for trees.
+
+    ``summary`` has a line for each feature, and ``last_seen`` the time of each cell's last label.
+    """
+
+    key: Key
+    summary: Floats
+    last_seen: Floats
+
+    def scores(self, features: Encoded) -> Floats:
+        """The summary and its age, which are gaps for unknown cells."""
+        codes = self.key.codes(features.trees)
+        lines = np.vstack([self.summary[:, codes], features.times - self.last_seen[codes]])
+        return np.where(codes >= 0, lines, np.nan)
+
+
+def _places(matrix: Matrix, columns: tuple[int, ...], levels: tuple[Floats, ...]) -> Indices:
+    """Each row's place in the product of the levels, or −1 if one of its values is not there."""
+    places = np.zeros(len(matrix), dtype=np.int64)
+    for column, known in zip(columns, levels, strict=True):
+        place = _find(matrix[:, column], known)
+        places = np.where((places >= 0) & (place >= 0), places * len(known) + place, -1)
+    return places
+
+
+def _find(values: np.ndarray, known: np.ndarray) -> Indices:
+    """The position of each value among the sorted ``known`` ones, or −1."""
+    if not len(known):
+        return np.full(len(values), -1)
+    positions = np.searchsorted(known, values).clip(max=len(known) - 1)
+    return np.where(known[positions] == values, positions, -1)
