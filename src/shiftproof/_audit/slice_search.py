@@ -39,7 +39,7 @@ class _Test:
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _ScoredRule:
     tests: tuple[_Test, ...]
     score: float
 
@@ -148,7 +148,7 @@ class _Search:
             inside &= test.passing[test.column.codes]
         return inside
 
-    def extensions(self, tests: tuple[_Test, ...]) -> list[_Candidate]:
+    def extensions(self, tests: tuple[_Test, ...]) -> list[_ScoredRule]:
         """The rule with the best test added of each other column, the highest score first."""
         rows = np.flatnonzero(self.mask(tests))
         row_excess = self.excess[rows]
@@ -174,10 +174,10 @@ class _Search:
             best = int(scores.argmax())
             if np.isfinite(scores[best]):
                 test = column.test(options.passing(best, column.size))
-                found.append(_Candidate((*tests, test), scores[best]))
+                found.append(_ScoredRule((*tests, test), scores[best]))
         return _ranked(found)
 
-    def candidates(self, depth: int) -> list[_Candidate]:
+    def candidates(self, depth: int) -> list[_ScoredRule]:
         """Every rule that the beam meets, the highest score first."""
         level = self.extensions(())
         seen = list(level)
@@ -192,7 +192,7 @@ class _Search:
                 if others and others[0].score >= best.score:
                     best = others[0]
                 else:
-                    best = _Candidate((*best.tests[1:], best.tests[0]), best.score)
+                    best = _ScoredRule((*best.tests[1:], best.tests[0]), best.score)
         return _ranked(seen)
 
 
@@ -238,7 +238,7 @@ def _all_runs(count: int, *, single_values: bool) -> _Runs:
     return _Runs(np.r_[count, first], np.r_[count, last], np.r_[1, terms])
 
 
-def _ranked(candidates: list[_Candidate]) -> list[_Candidate]:
+def _ranked(candidates: list[_ScoredRule]) -> list[_ScoredRule]:
     distinct = {candidate.key: candidate for candidate in candidates}
     return sorted(distinct.values(), key=lambda candidate: -candidate.score)
 

@@ -135,11 +135,11 @@ def compare(
             after = read(new, options, like=before.schema, unused=names(drop))
         else:
             stack.enter_context(connect(scheduler))
-            from .compare_cluster import Sample, count_groups, for_whole
+            from .compare_cluster import TableSample, count_groups, for_whole
 
-            samples.append(Sample.of(old, options, like, seed=0))
+            samples.append(TableSample.of(old, options, like, seed=0))
             options = replace(options, match_case=samples[0].table.schema.match_case)
-            samples.append(Sample.of(new, options, samples[0].table.schema, seed=1))
+            samples.append(TableSample.of(new, options, samples[0].table.schema, seed=1))
             before, after = (each.table for each in samples)
         shared = [name for name in before.frame.columns if name in after.frame.columns]
         groups = _group_names(before, shared, names(group), predictor)

@@ -18,7 +18,7 @@ from .inputs import Data, files_for_cluster
 
 
 @dataclass(frozen=True)
-class Sample:
+class TableSample:
     """Random rows of a table, and their ``places`` in it."""
 
     whole: SurveyedTable
@@ -36,7 +36,7 @@ class Sample:
 
 
 def count_groups(
-    samples: Sequence[Sample], names: Sequence[str], *, match_case: bool
+    samples: Sequence[TableSample], names: Sequence[str], *, match_case: bool
 ) -> tuple[pl.DataFrame, Floats]:
     """The groups of both whole tables, and each line's rows in the old one and in the new one."""
     (old, in_old), (new, in_new) = (each.whole.count_groups(names) for each in samples)
@@ -47,7 +47,7 @@ def count_groups(
     return pl.DataFrame([labels_of(column, match_case=match_case) for column in both]), counts
 
 
-def for_whole(result: Comparison, old: Sample, new: Sample) -> Comparison:
+def for_whole(result: Comparison, old: TableSample, new: TableSample) -> Comparison:
     """The comparison of two samples, with the sizes and row numbers of their tables."""
     if old.share == new.share == 1:
         return result

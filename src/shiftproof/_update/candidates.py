@@ -43,7 +43,7 @@ class Matrices(NamedTuple):
         return Matrices(self.linear[rows], self.trees[rows])
 
 
-class Candidate(NamedTuple):
+class CandidateCorrection(NamedTuple):
     """One kind of correction, its prior probability, and how to fit it to some rows."""
 
     kind: str | None
@@ -94,19 +94,25 @@ class Corrector:
                 kinds[candidate.kind] = kinds.get(candidate.kind, 0.0) + weight
         return Chosen(mean_correction(fitted, weights, self.encoding), kinds, scores)
 
-    def _candidates(self) -> list[Candidate]:
+    def _candidates(self) -> list[CandidateCorrection]:
         n_rows = len(self.problem.target)
         nothing = Correction(np.zeros(len(self.problem.scores)), 0.0)
-        found = [Candidate(None, _UNCHANGED, lambda _: nothing)]
-        found += [Candidate(LEVEL, p, partial(self._linear, scale)) for scale, p in _SCALES.items()]
+        found = [CandidateCorrection(None, _UNCHANGED, lambda _: nothing)]
+        found += [
+            CandidateCorrection(LEVEL, p, partial(self._linear, scale))
+            for scale, p in _SCALES.items()
+        ]
         if self.matrices is None:
             return found
         if n_rows >= _FEWEST_FOR_FEATURES and self.matrices.linear.shape[1] <= _MOST_FEATURES:
             for variance, p in _FEATURE_VARIANCES.items():
                 fit = partial(self._linear, _FEATURE_SCALE, feature_variance=variance)
-                found.append(Candidate(FEATURES, p, fit))
+                found.append(CandidateCorrection(FEATURES, p, fit))
         if n_rows >= _FEWEST_FOR_TREES:
-            found += [Candidate(TREES, p, partial(self._trees, n)) for n, p in _TREE_ROUNDS.items()]
+            found += [
+                CandidateCorrection(TREES, p, partial(self._trees, n))
+                for n, p in _TREE_ROUNDS.items()
+            ]
         return found
 
     def _change(self, correction: Correction, rows: Indices) -> Floats:

@@ -14,7 +14,7 @@ from ..._losses.base import Loss
 from ..._solvers.linear.results import LinearFit, Settings
 from ..._solvers.program.expression import Basis, LinearMap, Node
 from ..._solvers.program.functions import Total, positive_part
-from ..._solvers.program.linear import Model, ProgramTask, fit_task
+from ..._solvers.program.linear import ProgramModel, ProgramTask, fit_task
 from ..._solvers.program.solve import Program, solve_program
 from ..._solvers.sample import Sample
 from ..._solvers.smoothing import Unshifted
@@ -82,7 +82,7 @@ class ConditionalCVaR(Covariate):
         if self.is_plain:
             return fit_mixes(Unshifted(), rows, loss, path)
 
-        def risk(model: Model) -> Node:
+        def risk(model: ProgramModel) -> Node:
             return self._risk(model.program, model.losses(), model.p, basis)
 
         return fit_task(ProgramTask(rows, loss, risk), path)

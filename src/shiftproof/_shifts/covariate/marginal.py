@@ -10,7 +10,7 @@ from ..._data.groups import Groups
 from ..._errors import InputError
 from ..._losses.base import Loss
 from ..._solvers.linear.results import LinearFit, Settings
-from ..._solvers.program.linear import Model, ProgramTask, fit_task
+from ..._solvers.program.linear import ProgramModel, ProgramTask, fit_task
 from ..._solvers.sample import Sample
 from ..._solvers.smoothing import MixSet
 from ..._typing import Floats
@@ -103,7 +103,7 @@ class MarginalCVaR(Covariate):
         if isinstance(mixes, CVaR):
             fits = fit_mixes(mixes, grouped, loss, path)
         else:
-            fits = fit_task(ProgramTask(grouped, loss, Model.mean_loss, mix=mixes), path)
+            fits = fit_task(ProgramTask(grouped, loss, ProgramModel.mean_loss, mix=mixes), path)
         for fit in fits:
             losses = row_losses(rows, loss, fit.coef, fit.intercept)
             mix = rows.shares * (fit.probabilities / grouped.shares)[cells.codes]

@@ -12,7 +12,7 @@ from ..._errors import InputError
 from ..._losses.base import Loss
 from ..._solvers.linear.results import LinearFit, Settings
 from ..._solvers.program.expression import Node
-from ..._solvers.program.linear import Model, ProgramTask, fit_task, judge_task
+from ..._solvers.program.linear import ProgramModel, ProgramTask, fit_task, judge_task
 from ..._solvers.sample import Sample
 from ..._solvers.smoothing import Unshifted
 from ..._spelling import option
@@ -51,7 +51,11 @@ class Transport(Shift, ABC):
 
     def moving_task(self, rows: Sample, loss: Loss) -> ProgramTask:
         self.check_loss(loss)
-        return ProgramTask(rows, loss, Model.mean_loss) if self.is_plain else self.task(rows, loss)
+        return (
+            ProgramTask(rows, loss, ProgramModel.mean_loss)
+            if self.is_plain
+            else self.task(rows, loss)
+        )
 
     def check_loss(self, loss: Loss) -> None:
         """Refuse a loss for which the worst case has no exact form."""
@@ -73,7 +77,7 @@ class Transport(Shift, ABC):
         )
 
     def _task(
-        self, rows: Sample, loss: Loss, risk: Callable[[Model], Node], distance: float
+        self, rows: Sample, loss: Loss, risk: Callable[[ProgramModel], Node], distance: float
     ) -> ProgramTask:
         """The task for ``risk``, with the shift's fixed columns checked and located."""
         named = getattr(self, "fixed", ())
@@ -98,7 +102,7 @@ class Transport(Shift, ABC):
             )
 
 
-def affine_pieces(model: Model) -> list[tuple[Any, Node]]:
+def affine_pieces(model: ProgramModel) -> list[tuple[Any, Node]]:
     """The slope and the value of each piece of a piecewise linear loss with one score."""
     pieces = model.loss.pieces(model.y)
     assert pieces is not None

@@ -10,7 +10,7 @@ from ..._errors import InputError
 from ..._losses.base import Loss
 from ..._solvers.program.expression import Node
 from ..._solvers.program.functions import log_sum_exp, maximum, root
-from ..._solvers.program.linear import Model, ProgramTask
+from ..._solvers.program.linear import ProgramModel, ProgramTask
 from ..._solvers.program.transform import TINY_NORM, kernel_transform
 from ..._solvers.sample import Sample
 from ..._spelling import option
@@ -81,11 +81,11 @@ class Wasserstein(Transport):
                 f"Use order={order}, KernelSmoothing, or a regressor with loss={other}."
             )
 
-    def _first_order(self, model: Model) -> Node:
+    def _first_order(self, model: ProgramModel) -> Node:
         losses = model.atom(model.losses(), lambda mass: steepest_move(model, mass, self.radius))
         return model.mean(losses) + model.norm * (self.radius * model.loss.max_slope)
 
-    def _second_order(self, model: Model) -> Node:
+    def _second_order(self, model: ProgramModel) -> Node:
         def move(mass: Floats) -> tuple[Floats, float]:
             residuals = model.scores[0].value - model.y
             length = math.sqrt(mass @ residuals**2 * model.squared_norms.value)
@@ -134,7 +134,7 @@ class KernelSmoothing(Transport):
     def task(self, rows: Sample, loss: Loss) -> ProgramTask:
         return self._task(rows, loss, self._risk, math.sqrt(self.bandwidth))
 
-    def _risk(self, model: Model) -> Node:
+    def _risk(self, model: ProgramModel) -> Node:
         if len(model.scores) == 1:
             score, norm, y = model.scores[0], model.norm, model.y
         else:
@@ -151,7 +151,7 @@ def check_order(order: object) -> None:
         raise InputError(f"order={order!r} is not valid. Pass 1 or 2, or leave it out.")
 
 
-def steepest_move(model: Model, mass: Floats, distance: float) -> tuple[Floats, float]:
+def steepest_move(model: ProgramModel, mass: Floats, distance: float) -> tuple[Floats, float]:
     """Spend a mean ``distance`` on the rows whose loss has reached its largest slope."""
     scores = np.array([score.value for score in model.scores])
     slopes = model.loss.expand(scores, model.y, model.temperature).gradient[0]
@@ -166,7 +166,7 @@ def steepest_move(model: Model, mass: Floats, distance: float) -> tuple[Floats, 
     return model.along(distance * np.sign(slopes) * steepest / max(length, TINY_NORM))
 
 
-def _margins(model: Model) -> Node:
+def _margins(model: ProgramModel) -> Node:
     """The margin at which the two-class form of the loss equals the loss."""
     members = [model.y == k for k in range(len(model.scores))]
     pairs = list(zip(model.scores, members, strict=True))
@@ -175,7 +175,7 @@ def _margins(model: Model) -> Node:
     return sum((score * own for score, own in pairs), -1.0 * rival)
 
 
-def _class_norms(model: Model) -> Node:
+def _class_norms(model: ProgramModel) -> Node:
     """For each row, the largest distance from its class's coefficients to another class's."""
     total = Node(0.0)
     for k, involved in enumerate(model.pairs.T != 0):

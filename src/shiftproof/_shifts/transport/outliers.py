@@ -20,7 +20,7 @@ from ..._losses.base import Loss
 from ..._solvers.linear.rows import dense
 from ..._solvers.program.expression import Node
 from ..._solvers.program.functions import maximum, positive_part, root
-from ..._solvers.program.linear import Model, ProgramTask
+from ..._solvers.program.linear import ProgramModel, ProgramTask
 from ..._solvers.program.solve import Move
 from ..._solvers.sample import Sample
 from ..._spelling import option
@@ -111,7 +111,7 @@ class OutlierWasserstein(Transport):
         centred = _Centred(centre, features, targets, squares, spread)
         return ProgramTask(rows, loss, partial(self._risk, centred))
 
-    def _risk(self, centred: _Centred, model: Model) -> Node:
+    def _risk(self, centred: _Centred, model: ProgramModel) -> Node:
         program = model.program
         unit = program.scale / centred.spread
         spread_price = program.multiplier(unit / centred.spread)
@@ -143,7 +143,7 @@ class OutlierWasserstein(Transport):
 
 
 def _best_move(
-    centred: _Centred, model: Model, slope: Floats, spread_price: Node, move_price: Node
+    centred: _Centred, model: ProgramModel, slope: Floats, spread_price: Node, move_price: Node
 ) -> tuple[Node, Move]:
     """What a row gains by moving on a piece of this ``slope``, and the move."""
     moves_target = float(not model.loss.for_classes)

@@ -10,7 +10,7 @@ from ..._errors import InputError
 from ..._losses.base import Loss
 from ..._solvers.program.expression import Node
 from ..._solvers.program.functions import exp, largest, log, log_mean_exp, maximum
-from ..._solvers.program.linear import Model, ProgramTask
+from ..._solvers.program.linear import ProgramModel, ProgramTask
 from ..._solvers.program.solve import Move
 from ..._solvers.program.transform import TINY_NORM
 from ..._solvers.sample import Sample
@@ -91,7 +91,7 @@ class MOT(Transport):
             return self._task(rows, loss, self._second_order, math.sqrt(distance))
         return self._task(rows, loss, self._first_order, distance)
 
-    def _first_order(self, model: Model) -> Node:
+    def _first_order(self, model: ProgramModel) -> Node:
         """The worst case of order 1. Its dual prices a move at no less than the move can gain."""
 
         def move(mass: Floats) -> tuple[Floats, float]:
@@ -104,7 +104,7 @@ class MOT(Transport):
         price = self._price(model, least.value)
         return self._dual(model, model.atom(model.losses(), move), price, price - least)
 
-    def _second_order(self, model: Model) -> Node:
+    def _second_order(self, model: ProgramModel) -> Node:
         """The worst case of order 2 for a piecewise linear loss.
 
         On a piece of slope k, a row moves by k·coef/(2γ), where γ is the price of moving.
@@ -118,7 +118,7 @@ class MOT(Transport):
         ]
         return self._dual(model, maximum(pieces, model.temperature), price, price)
 
-    def _squared_error(self, model: Model) -> Node:
+    def _squared_error(self, model: ProgramModel) -> Node:
         """The worst squared error. A row with residual r moves by r·coef/(γ − ‖coef‖²)."""
         least = model.squared_norms / self.move_cost
         price = self._price(model, least.value)
@@ -127,12 +127,12 @@ class MOT(Transport):
         losses = model.atom(model.losses() * (price / spare), _moving(model, steps))
         return self._dual(model, losses, price, spare)
 
-    def _price(self, model: Model, least: float) -> Node:
+    def _price(self, model: ProgramModel, least: float) -> Node:
         """The multiplier of the budget, which must exceed ``least``."""
         typical = model.program.scale / math.sqrt(self.radius * self.reweight_cost)
         return model.program.multiplier(2 * least + typical)
 
-    def _dual(self, model: Model, losses: Node, price: Node, spare: Node) -> Node:
+    def _dual(self, model: ProgramModel, losses: Node, price: Node, spare: Node) -> Node:
         """The dual objective for the moved ``losses``, with a barrier that keeps ``spare`` > 0."""
         kl_price = price * self.reweight_cost
         tilted = kl_price * log_mean_exp(losses / kl_price, model.p)
@@ -207,7 +207,7 @@ class Holistic(Transport):
     def task(self, rows: Sample, loss: Loss) -> ProgramTask:
         return self._task(rows, loss, self._risk, self._reach or 1.0)
 
-    def _risk(self, model: Model) -> Node:
+    def _risk(self, model: ProgramModel) -> Node:
         losses = _inflated(model, self.noise)
         farthest = losses if self._reach == self.noise else _inflated(model, self._reach)
         worst = largest(farthest, model.temperature)
@@ -220,7 +220,7 @@ class Holistic(Transport):
         logs = self._corrupted(model, -1.0 * log(level - losses), -1.0 * log(room), 1 / scale)
         return level - exp(-1.0 * logs - self.radius) + model.barrier(room, scale)
 
-    def _corrupted(self, model: Model, rows: Node, worst: Node, unit: float) -> Node:
+    def _corrupted(self, model: ProgramModel, rows: Node, worst: Node, unit: float) -> Node:
         """The mean once the smallest of the rows are replaced by the worst."""
         if self.corruption == 0:
             return model.mean(rows)
@@ -231,7 +231,7 @@ class Holistic(Transport):
         )
 
 
-def _inflated(model: Model, distance: float) -> Node:
+def _inflated(model: ProgramModel, distance: float) -> Node:
     """Each row's largest loss within ``distance``."""
     if distance == 0:
         return model.atom(model.losses(), _moving(model, 0.0))
@@ -243,5 +243,5 @@ def _inflated(model: Model, distance: float) -> Node:
     return maximum(sides, model.temperature)
 
 
-def _moving(model: Model, steps: Any) -> Move:
+def _moving(model: ProgramModel, steps: Any) -> Move:
     return lambda mass: model.along(steps)

@@ -20,7 +20,7 @@ from ..._errors import InputError
 from ..._losses.base import Loss, softplus
 from ..._solvers.program.expression import Node
 from ..._solvers.program.functions import log, log_sum_exp
-from ..._solvers.program.linear import Model, ProgramTask
+from ..._solvers.program.linear import ProgramModel, ProgramTask
 from ..._solvers.sample import Sample
 from ..._spelling import option
 from ..._typing import Floats
@@ -87,7 +87,7 @@ class Sinkhorn(Transport):
     def task(self, rows: Sample, loss: Loss) -> ProgramTask:
         return self._task(rows, loss, self._risk, self.radius * max(self.blur, 1.0))
 
-    def _risk(self, model: Model) -> Node:
+    def _risk(self, model: ProgramModel) -> Node:
         budget = 0.5 / self.blur**2
         spread = model.norm * (self.blur * self.radius)
         scale = model.program.scale
@@ -103,7 +103,7 @@ class Sinkhorn(Transport):
         return tau * budget + model.mean(model.atom(rows)) + model.barrier(spare, scale / budget)
 
 
-def _piecewise_moment(model: Model, spread: Node, tilt: Node) -> Node:
+def _piecewise_moment(model: ProgramModel, spread: Node, tilt: Node) -> Node:
     """log E exp(tilt·loss), as a sum over the two half-lines on which the loss is affine."""
     pieces = affine_pieces(model)
     terms = []
@@ -121,7 +121,7 @@ def _log_normal_cdf(node: Node) -> Node:
     return node.chain(log_ndtr(z), slope, -np.clip(slope * (slope + z), 0.0, 1.0))
 
 
-def _logistic_moment(model: Model, spread: Node, tilt: Node) -> Node:
+def _logistic_moment(model: ProgramModel, spread: Node, tilt: Node) -> Node:
     """log E exp(tilt·loss) by the trapezoid rule, which converges geometrically here."""
     against = model.scores[0] * (1.0 - 2.0 * model.y)
     drift = spread.value * tilt.value

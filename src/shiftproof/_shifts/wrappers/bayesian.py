@@ -11,7 +11,7 @@ from ..._kernels.points import Points, as_generator
 from ..._losses.base import Loss
 from ..._solvers.linear.results import LinearFit, Settings
 from ..._solvers.linear.rows import dense
-from ..._solvers.program.linear import Model, ProgramTask, fit_task
+from ..._solvers.program.linear import ProgramModel, ProgramTask, fit_task
 from ..._solvers.sample import Sample
 from ..._solvers.smoothing import LocalSample, LossSample, MixSet, Smoothed
 from ..._spelling import option
@@ -83,7 +83,7 @@ class Bayesian(Wrapper):
         drawn = self.sample(replace(rows, X=rows.columns), as_generator(path[0].random_state))
         drawn = replace(drawn, X=rows.design(drawn.X))
         mix = Averaged(self.shift, self.draws)
-        task = ProgramTask(drawn, loss, Model.mean_loss, mix=mix)
+        task = ProgramTask(drawn, loss, ProgramModel.mean_loss, mix=mix)
         for fit in fit_task(task, path):
             losses = row_losses(rows, loss, fit.coef, fit.intercept)
             yield replace(fit, group_losses=losses, probabilities=rows.shares)

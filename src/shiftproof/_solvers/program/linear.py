@@ -25,13 +25,13 @@ _MAX_DENSE_SELECTOR = 50_000  # cells; below, a sparse matrix's overhead outweig
 class ProgramTask:
     """The rows, the loss and the worst case ``risk`` of a fit.
 
-    Features move by about ``distance``, except in the columns ``fixed``. `Model.mean` takes the
-    worst mean that ``mix`` allows.
+    Features move by about ``distance``, except in the columns ``fixed``. `ProgramModel.mean`
+    takes the worst mean that ``mix`` allows.
     """
 
     rows: Sample
     loss: Loss
-    risk: Callable[["Model"], Node]
+    risk: Callable[["ProgramModel"], Node]
     distance: float = 1.0
     fixed: Sequence[int] = ()
     mix: MixSet = Unshifted()  # noqa: RUF009
@@ -86,7 +86,7 @@ class _Design:
         return np.column_stack([coef, intercept + coef @ self.centre])
 
 
-class Model:
+class ProgramModel:
     """A linear model inside a program. Unless it is ``trained``, its parameters are constants."""
 
     def __init__(self, design: _Design, program: Program, start: Floats, trained: bool) -> None:
@@ -203,7 +203,7 @@ def judge_task(task: ProgramTask, coef: Floats, intercept: Floats) -> ProgramSol
     parameters = design.parameters(coef, intercept)
 
     def formula(program: Program) -> Node:
-        return task.risk(Model(design, program, parameters, trained=False))
+        return task.risk(ProgramModel(design, program, parameters, trained=False))
 
     return solve_program(formula, design.loss_size, tol=1e-9)
 
@@ -213,7 +213,7 @@ def _fit(design: _Design, settings: Settings) -> LinearFit:
     start = design.constant if settings.start is None else design.parameters(*settings.start)
 
     def formula(program: Program) -> Node:
-        model = Model(design, program, start, trained=True)
+        model = ProgramModel(design, program, start, trained=True)
         return task.risk(model) + model.penalty(settings.penalty.ridge)
 
     found = solve_program(
