@@ -242,7 +242,7 @@ def _test(
         pvalue=found.pvalue,
         effect_size=found.effect_size(level),
         table_effect_size=found.table.effect_size,
-        radius=found.radius,
+        radius=found.discrepancy.distance,
         changes=changes,
         shifted_rows=shifted_rows,
     )

@@ -7,7 +7,7 @@ With reference shares p and risks a, overall risk A, and the batch's shares q an
 """
 
 import math
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -22,30 +22,10 @@ from .reference import Reference
 BATCH = "new batch"
 
 
-@dataclass(frozen=True)
-class Period:
-    """One row of `Backtest.periods`, where the fields are described."""
-
-    period: str
-    rows: int
-    risk: float
-    low: float
-    high: float
-    verdict: str
-    radius_used: float | None
-    mix_allowed: bool | None
-    groups_changed: bool
-    unseen_share: float
-    change: float
-    mix_effect: float
-    within_effect: float
-    unseen_effect: float
-
-
 def judge(
     name: str, tally: Tally, reference: Reference, confidence: float
-) -> tuple[Period, pl.DataFrame]:
-    """The verdict on a batch, and each group's part in it."""
+) -> tuple[dict[str, Any], pl.DataFrame]:
+    """A batch's row of `Backtest.periods`, and its rows of `Backtest.drivers`."""
     cells = cells_of(tally, reference.by)
     labels = label_texts(cells.labels)
     known = len(reference.groups)
@@ -97,22 +77,22 @@ def judge(
         # A risk no higher than validation saw, on shuffled rows or in environments, is no news.
         changed = changed and low > expectation.highest
     has_ball = comparable and expectation is None
-    period = Period(
-        period=name,
-        rows=round(float(cells.sums.rows.sum())),
-        risk=risk,
-        low=low,
-        high=high,
-        verdict=verdict,
-        radius_used=reference.shift.distance(q[:known], p[:known]) if comparable else None,
-        mix_allowed=reference.shift.contains(q[:known], p[:known]) if has_ball else None,
-        groups_changed=changed,
-        unseen_share=float(q[known:].sum()),
-        change=risk - overall,
-        mix_effect=float(mix.sum()),
-        within_effect=float(within.sum()),
-        unseen_effect=float(new.sum()),
-    )
+    period = {
+        "period": name,
+        "rows": round(float(cells.sums.rows.sum())),
+        "risk": risk,
+        "low": low,
+        "high": high,
+        "verdict": verdict,
+        "radius_used": reference.shift.distance(q[:known], p[:known]) if comparable else None,
+        "mix_allowed": reference.shift.contains(q[:known], p[:known]) if has_ball else None,
+        "groups_changed": changed,
+        "unseen_share": float(q[known:].sum()),
+        "change": risk - overall,
+        "mix_effect": float(mix.sum()),
+        "within_effect": float(within.sum()),
+        "unseen_effect": float(new.sum()),
+    }
     drivers = {
         "period": [name] * len(position),
         "group": list(position),

@@ -1,7 +1,7 @@
 """Judge later periods against the limit of a reference, and explain each change in risk."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
@@ -15,6 +15,7 @@ from .._audit.jsonable import jsonable
 from .._audit.outcomes import Outcomes, evaluate
 from .._audit.tally import Tally, tally_rows
 from .._data.alignment import check_indexes, column_classes
+from .._data.arrays import take
 from .._data.exposure import as_compared_rates, require_exposure
 from .._data.groups import Groups, encode_columns, resolve_by
 from .._data.labels import is_table, label_text, label_texts
@@ -210,11 +211,10 @@ class Batch:
     def tally(self, rows: Indices, *, per_row: bool = False) -> Tally:
         """The sums of some of the rows."""
         groups = None if self.groups is None else self.groups.take(rows)
-        weights = None if self.weights is None else self.weights[rows]
-        units = None if self.units is None else self.units[rows]
+        weights = take(self.weights, rows)
         outcomes = self.outcomes.take(rows)
         tally = tally_rows(outcomes, groups, weights, per_row=per_row)
-        return with_units(tally, outcomes, groups, weights, units)
+        return with_units(tally, outcomes, groups, weights, take(self.units, rows))
 
     def tallies(self, parts: dict[str, Indices]) -> dict[str, Tally]:
         """The sums of each named part."""
@@ -226,7 +226,7 @@ def judge_tallies(reference: Reference, tallies: dict[str, Tally], confidence: f
     confidence = check_confidence(confidence)
     judged = [judge(name, tally, reference, confidence) for name, tally in tallies.items()]
     periods = pl.DataFrame(
-        [asdict(period) for period, _ in judged],
+        [period for period, _ in judged],
         schema_overrides={"radius_used": pl.Float64, "mix_allowed": pl.Boolean},
     )
     return Backtest(reference, periods, pl.concat([drivers for _, drivers in judged]), confidence)

@@ -47,12 +47,11 @@ class Effect:
 class TableTest:
     """``table`` is for whole rows, and ``columns`` for each alone, the most changed first.
 
-    ``radius`` is the MMD between the tables, and ``discrepancy`` holds its witness function.
+    ``discrepancy`` is the MMD between the tables, with its witness function.
     """
 
     table: Effect
     columns: dict[str, Effect]
-    radius: float
     discrepancy: Discrepancy
 
     @property
@@ -104,7 +103,7 @@ def compare_tables(
     samples = [rows[rng.permutation(len(rows))[:_RADIUS_ROWS]] for rows in (old, new)]
     exact = mmd(*samples, kernel=whole)
     table = Effect(max(wide.effect_size, narrow.effect_size), min(wide.pvalue, narrow.pvalue))
-    return TableTest(table, dict(columns), exact.distance, exact)
+    return TableTest(table, dict(columns), exact)
 
 
 def _effect_size(discrepancy: Discrepancy, n_old: int, n_new: int) -> float:

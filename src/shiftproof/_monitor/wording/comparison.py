@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -17,7 +16,7 @@ from ..._render.words import joined, percent, quoted
 from ..._spelling import option
 from ..._tables.derived_groups import short_name
 from . import charts
-from .risk_change import change_headlines, change_sections, change_step, change_words, why
+from .risk_change import change_headline, change_sections, change_step, change_words, why
 from .risk_estimate import estimate_caution, estimate_headline
 
 if TYPE_CHECKING:
@@ -37,14 +36,17 @@ _MOST_LINES = 4
 
 def comparison_document(result: Comparison) -> Document:
     """The verdict, then the risk, columns, groups and classes that moved."""
-    brief = [*_columns(result), *_groups(result), *_class_mix(result)]
-    brief += _period_sections(result)
+    moved = [*_columns(result), *_groups(result), *_class_mix(result)]
+    periods = list(_period_sections(result))
 
     def sections() -> Iterator[Section]:
-        risk = change_sections(result.risk_change) if result.risk_change else ()
-        moved = chain(_columns(result), _groups(result), _class_mix(result))
-        statistics = chain(_statistics_sections(result), _period_sections(result))
-        return chain(risk, moved, statistics, _distributions(result), [_method(result)])
+        if result.risk_change is not None:
+            yield from change_sections(result.risk_change)
+        yield from moved
+        yield from _statistics_sections(result)
+        yield from periods
+        yield from _distributions(result)
+        yield _method(result)
 
     cautions = [estimate_caution(result.risk_estimate)] if result.risk_estimate else []
     if not result.shifted and min(result.old_rows, result.new_rows) < 200:
@@ -62,7 +64,7 @@ def comparison_document(result: Comparison) -> Document:
         verdict=_verdict(result),
         headlines=list(_headlines(result)),
         cautions=cautions,
-        brief=[_shortened(section) for section in brief if section.tables],
+        brief=[_shortened(section) for section in moved + periods if section.tables],
         sections=sections,
     )
 
@@ -142,7 +144,7 @@ def _headlines(result: Comparison) -> Iterator[Headline]:
         "Those that differ by more than chance would explain.",
     )
     if result.risk_change is not None:
-        yield from change_headlines(result.risk_change)
+        yield change_headline(result.risk_change)
     if result.risk_estimate is not None:
         yield estimate_headline(result.risk_estimate)
 

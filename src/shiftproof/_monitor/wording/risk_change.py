@@ -26,7 +26,7 @@ def risk_change_document(change: RiskChange) -> Document:
         title="Why the risk changed",
         subtitle="old against new rows",
         verdict=Verdict(conclusion, tone, {"Why": why(change), NEXT_STEP: change_step(change)}),
-        headlines=list(change_headlines(change)),
+        headlines=[change_headline(change)],
         cautions=[],
         brief=[],
         sections=partial(change_sections, change),
@@ -72,10 +72,10 @@ def change_step(change: RiskChange) -> str:
     )
 
 
-def change_headlines(change: RiskChange) -> Iterator[Headline]:
+def change_headline(change: RiskChange) -> Headline:
     """The new risk beside the old one."""
     words = change_words(change)
-    yield Headline(
+    return Headline(
         "On the new rows",
         words.risk(change.new_risk),
         f"{words.risk(change.old_risk)} on old rows",
