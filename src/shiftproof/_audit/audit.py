@@ -11,7 +11,7 @@ from scipy import sparse
 from .._data.alignment import check_indexes, column_classes
 from .._data.arrays import take
 from .._data.exposure import as_compared_rates, per_unit
-from .._data.groups import Groups, encode, group_rows, make_groups
+from .._data.groups import Groups, encode, group_rows, make_groups, unit_codes
 from .._data.labels import as_column, is_continuous, is_table
 from .._data.tensors import to_host
 from .._errors import InputError, ShiftproofWarning
@@ -26,7 +26,7 @@ from .._tables.derived_groups import range_labels, ranges_of
 from .._typing import Floats, Indices
 from .._validation import check_confidence, check_vector, check_weights
 from .adversary import resolve_audit
-from .clustering import unit_codes, with_units
+from .clustering import with_units
 from .diagnostics import diagnose
 from .metrics import group_auc, positive_class
 from .outcomes import Outcomes, evaluate
@@ -153,9 +153,7 @@ def audit(
             if value is not None:
                 raise InputError(f"{option(name)} needs all rows in memory. Compute them first.")
         tally = tally_partitions(columns, loss=loss, labels=labels, cost=cost, shift=shift, by=by)
-        report = report_from_tally(
-            tally, shift=shift, by=by, confidence=confidence, limit=limit, pos_label=pos_label
-        )
+        report = with_options(report_from_tally(tally, shift, by), confidence, limit, pos_label)
         _warn_if_unused(X, report)
         return _unambiguous(replace(report, group_name=column_name(sample_group)), unnamed)
     check_indexes(X=X, **columns, **in_memory)
@@ -225,13 +223,11 @@ def audit_outcomes(
     per_row = by == "sample" and shift.reweights
     tally = tally_rows(outcomes, groups, weights, per_row=per_row, constant=constant, counts=counts)
     tally = with_units(tally, outcomes, groups, mass, units)
-    if not shift.reweights:
-        report = _row_report(tally, shift, by, outcomes, groups, mass, X)
-        report = _configured(report, confidence, limit, pos_label)
+    if shift.reweights:
+        report = report_from_tally(tally, shift, by)
     else:
-        report = report_from_tally(
-            tally, shift=shift, by=by, confidence=confidence, limit=limit, pos_label=pos_label
-        )
+        report = _row_report(tally, shift, by, outcomes, groups, mass, X)
+    report = with_options(report, confidence, limit, pos_label)
     difference = None
     if other_losses is not None:
         reweighting = shift.as_reweighting("A comparison of two models")
@@ -240,40 +236,37 @@ def audit_outcomes(
         difference = paired_difference(
             outcomes.losses, other_losses, cells, weights, reweighting, confidence, units
         )
-    positive = positive_class(tally.classes, pos_label)
     return replace(
         report,
         group_name=group_name,
         # A row that was predicted twice could both find a rule and confirm it.
         slices=weak_slices(X, outcomes, weights, confidence, units) if counts is None else None,
         difference=difference,
-        diagnostics=diagnose(outcomes, mass, positive, constant),
-        _auc=group_auc(outcomes, groups, mass, positive),
+        diagnostics=diagnose(outcomes, mass, report._positive, constant),
+        _auc=group_auc(outcomes, groups, mass, report._positive),
     )
 
 
-def report_from_tally(
-    tally: Tally,
-    *,
-    shift: Shift | str = "auto",
-    by: str = "auto",
-    confidence: float = 0.95,
-    limit: float | None = None,
-    pos_label: Any = None,
-) -> AuditReport:
-    """Audit from sums alone, such as those merged from partitions. It has no AUC."""
+def report_from_tally(tally: Tally, shift: Shift | str, by: str) -> AuditReport:
+    """Audit a shift of the mix from sums alone, such as those of partitions. It has no AUC."""
     shift, by = resolve_audit(
         shift, by, classification=tally.classes is not None, has_groups=tally.groups is not None
     )
-    shift.as_reweighting("An audit from sums")
-    if by != "sample":
-        shares = cells_of(tally, by).shares
-    elif tally.atoms is not None:
-        shares = tally.atoms.shares
-    else:
-        raise InputError("by='sample' needs the loss of each row. Tally with per_row=True.")
-    report = AuditReport(tally, Adversary(shift, shares), by)
-    return _configured(report, confidence, limit, pos_label)
+    mixed = tally.atoms if by == "sample" else cells_of(tally, by)
+    assert mixed is not None
+    return AuditReport(tally, Adversary(shift, mixed.shares), by)
+
+
+def with_options(
+    report: AuditReport, confidence: float, limit: float | None = None, pos_label: Any = None
+) -> AuditReport:
+    """The report with these options of `audit`, checked."""
+    return replace(
+        report,
+        confidence=check_confidence(confidence),
+        limit=None if limit is None else check_limit(limit, report.measure),
+        _positive=positive_class(report.classes, pos_label),
+    )
 
 
 def column_name(sample_group: Any) -> str | None:
@@ -349,18 +342,6 @@ def _unambiguous(report: AuditReport, unnamed_column: bool) -> AuditReport:
             f"labels={[second, first]} says that the one column is that of {first!r}."
         )
     return report
-
-
-def _configured(
-    report: AuditReport, confidence: float, limit: float | None, pos_label: Any
-) -> AuditReport:
-    """The report with these options, checked."""
-    return replace(
-        report,
-        confidence=check_confidence(confidence),
-        limit=None if limit is None else check_limit(limit, report.measure),
-        _positive=positive_class(report.classes, pos_label),
-    )
 
 
 def _row_report(

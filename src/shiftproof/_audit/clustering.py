@@ -4,22 +4,16 @@ The derivation is in docs/mathematics/intervals.md.
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from .._data.groups import Groups, encode, encode_columns
+from .._data.groups import Groups, encode
 from .._typing import Floats, Indices
 from .outcomes import Outcomes
 from .tally import DesignEffects, Tally, cells_of
 
 _POOLINGS = ("all", "group", "class", "group_and_class")
-
-
-def unit_codes(sample_unit: Any, n_rows: int) -> Indices | None:
-    """A code for each row's unit, if units are given."""
-    return None if sample_unit is None else encode_columns(sample_unit, n_rows, "sample_unit").codes
 
 
 def with_units(

@@ -72,10 +72,10 @@ class ScoreTable:
         """How many times more often than by chance the top ``share`` of the rows is positive."""
         return float(np.interp(share, np.r_[0, self.flagged], np.r_[0, self.recall]) / share)
 
-    def calibration(self, count: int = 10) -> tuple[Floats, Floats, Floats]:
-        """The mean score, the share of positives and the share of the rows in wider bins."""
+    def calibration(self) -> tuple[Floats, Floats, Floats]:
+        """The mean score, the share of positives and the share of the rows in up to ten bins."""
         middles = self.flagged - self._totals / self._totals.sum() / 2
-        bins = np.unique(np.floor(middles * count), return_inverse=True)[1]
+        bins = np.unique(np.floor(middles * 10), return_inverse=True)[1]
         totals = np.bincount(bins, self._totals)
         expected = np.bincount(bins, self.expected) / totals
         return expected, np.bincount(bins, self.positives) / totals, totals / totals.sum()

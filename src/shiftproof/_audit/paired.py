@@ -75,8 +75,8 @@ def paired_difference(
     def risks(values: Floats) -> tuple[_Risks, _Risks]:
         codes = _levels(values) if cells is None else cells.codes
         present = np.flatnonzero(np.bincount(codes, w))
-        mass = _block_sums(w, blocks, codes)[:, present]
-        total = _block_sums(w * values, blocks, codes)[:, present]
+        mass = sparse.csc_array((w, (blocks, codes)))[:, present]
+        total = sparse.csc_array((w * values, (blocks, codes)))[:, present]
         ordinary = (factors @ total.sum(axis=1)) / (factors @ mass.sum(axis=1))
         adversary = Adversary(shift, mass.sum(axis=0) / w.sum())
         worst = []
@@ -119,10 +119,6 @@ def _contrast(
     low = difference - margin - max(_TIED * our_bias - their_bias, 0.0)
     high = difference + margin + max(_TIED * their_bias - our_bias, 0.0)
     return difference, (low, high)
-
-
-def _block_sums(values: Floats, blocks: Indices, codes: Indices) -> sparse.csc_array:
-    return sparse.csc_array((values, (blocks, codes)))
 
 
 def _levels(losses: Floats) -> Indices:

@@ -7,12 +7,14 @@ import numpy as np
 import polars as pl
 
 from .._data.alignment import check_indexes
+from .._data.arrays import take
+from .._data.groups import unit_codes
 from .._errors import InputError
 from .._tables.frames import as_frame
 from .._tables.rules import Rule
 from .._typing import Floats, Indices, Mask
 from .._validation import check_confidence, check_count, check_number, check_vector, check_weights
-from .clustering import unit_codes, with_units
+from .clustering import with_units
 from .intervals import Interval, mean_interval
 from .jsonable import jsonable
 from .outcomes import evaluate
@@ -167,10 +169,9 @@ def _confirmed(
         return float(np.average(losses[rows], weights=weights[rows]))
 
     def interval(rows: Indices, alpha: float) -> Interval:
-        outcomes = evaluate(None, None, losses=losses[rows])
+        outcomes = evaluate(losses=losses[rows])
         tally = tally_rows(outcomes, None, weights[rows])
-        if units is not None:
-            tally = with_units(tally, outcomes, None, weights[rows], units[rows])
+        tally = with_units(tally, outcomes, None, weights[rows], take(units, rows))
         return mean_interval(tally, 1 - alpha)
 
     alpha = (1 - confidence) / max(len(rules), 1)  # Bonferroni's correction

@@ -3,7 +3,6 @@
 Tallies of separate partitions merge into the tally of the whole.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -186,10 +185,9 @@ def tally_rows(
     )
 
 
-def merge(tallies: Iterable[Tally]) -> Tally:
+def merge(parts: list[Tally]) -> Tally:
     """The tally of all rows, from those of partitions that may each lack groups or classes."""
-    parts = list(tallies)
-    if len({(t.measure, t.groups is None, t.classes is None) for t in parts}) != 1:
+    if len({(t.measure, t.constant, t.groups is None, t.classes is None) for t in parts}) != 1:
         raise InputError("Only tallies of one loss and one kind of grouping can be merged.")
     groups, rows = _common_axis([part.groups for part in parts])
     classes, columns = _common_axis([part.classes for part in parts])
@@ -197,7 +195,6 @@ def merge(tallies: Iterable[Tally]) -> Tally:
     table = np.zeros((len(Sums._fields), *shape))
     for part, row, column in zip(parts, rows, columns, strict=True):
         table[:, row[:, None], column] += part.table
-    same_constant = len({part.constant for part in parts}) == 1
     return Tally(
         parts[0].measure,
         groups,
@@ -205,9 +202,9 @@ def merge(tallies: Iterable[Tally]) -> Tally:
         table,
         min(part.lowest for part in parts),
         max(part.highest for part in parts),
-        parts[0].constant if same_constant else None,
+        parts[0].constant,
         _merge_atoms([part.atoms for part in parts]),
-        _merge_atoms([part.baseline_atoms for part in parts]) if same_constant else None,
+        _merge_atoms([part.baseline_atoms for part in parts]),
     )
 
 

@@ -114,6 +114,11 @@ def encode_columns(sample_group: Any, n_rows: int, name: str = "sample_group") -
     return groups
 
 
+def unit_codes(sample_unit: Any, n_rows: int) -> Indices | None:
+    """A code for each row's unit, if units are given."""
+    return None if sample_unit is None else encode_columns(sample_unit, n_rows, "sample_unit").codes
+
+
 def positions(labels: Iterable[Any], among: Labels) -> Indices:
     """The index of each label in ``among``."""
     position = {label: code for code, label in enumerate(among.tolist())}

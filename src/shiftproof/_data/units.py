@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from .._typing import Indices
-from .groups import encode, encode_columns
+from .groups import encode, unit_codes
 
 # Equal rows are copies if independent columns would repeat them by chance less often than this.
 _CHANCE = 0.01
@@ -19,9 +19,7 @@ _MANY_ENTRIES = 5
 
 def find_units(X: Any, sample_unit: Any, n_rows: int) -> Indices | None:
     """A code for each row, shared by a unit's rows and by copies. None if all rows stand alone."""
-    named = None
-    if sample_unit is not None:
-        named = encode_columns(sample_unit, n_rows, "sample_unit").codes
+    named = unit_codes(sample_unit, n_rows)
     copies = find_copies(X)
     if named is None or copies is None:
         return copies if named is None else named
@@ -75,15 +73,12 @@ def _comparable(X: Any) -> pl.DataFrame | None:
         columns = [column.hash() if column.dtype.is_nested() else column for column in X]
     elif hasattr(X, "iloc") and X.ndim == 2:
         columns = [_plain(X.iloc[:, j].to_numpy()) for j in range(X.shape[1])]
-    elif isinstance(X, np.ndarray | list) and np.asarray(X, dtype=_dtype(X)).ndim == 2:
-        columns = list(map(_plain, np.asarray(X, dtype=_dtype(X)).T))
+    elif isinstance(X, np.ndarray | list):
+        table = np.asarray(X, dtype=getattr(X, "dtype", object))
+        columns = list(map(_plain, table.T)) if table.ndim == 2 else []
     else:
         return None
     return pl.DataFrame({str(j): column for j, column in enumerate(columns)}) if columns else None
-
-
-def _dtype(X: Any) -> Any:
-    return getattr(X, "dtype", object)
 
 
 def _plain(column: Any) -> pl.Series:

@@ -9,15 +9,15 @@ import numpy as np
 import polars as pl
 
 from .._audit.adversary import resolve_audit
-from .._audit.audit import column_name, report_from_tally
-from .._audit.clustering import unit_codes, with_units
+from .._audit.audit import column_name, report_from_tally, with_options
+from .._audit.clustering import with_units
 from .._audit.jsonable import jsonable
 from .._audit.outcomes import Outcomes, evaluate
 from .._audit.tally import Tally, tally_rows
 from .._data.alignment import check_indexes, column_classes
 from .._data.arrays import take
 from .._data.exposure import as_compared_rates, require_exposure
-from .._data.groups import Groups, encode_columns, resolve_by
+from .._data.groups import Groups, encode_columns, resolve_by, unit_codes
 from .._data.labels import is_table, label_text, label_texts
 from .._data.periods import make_periods
 from .._errors import InputError
@@ -172,7 +172,7 @@ def backtest(
     names = _reference_periods(reference, list(later))
     reference_rows = np.concatenate([later.pop(name) for name in names])
     early = rows.tally(reference_rows, per_row=by == "sample")
-    report = report_from_tally(early, shift=shift, by=by, confidence=confidence)
+    report = with_options(report_from_tally(early, shift, by), confidence)
     name = f"period “{names[0]}”" if len(names) == 1 else f"{len(names)} periods from “{names[0]}”"
     earlier = replace(as_reference(report), name=name, group_name=column_name(sample_group))
     return judge_tallies(earlier, rows.tallies(later), confidence)
