@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data.arrays import slices
 from .._data.groups import Groups, label_array, positions
 from .._data.labels import sorted_union
 from .._errors import InputError
@@ -274,8 +275,7 @@ def _distinct_rows(
 
 
 def _blocks(n_rows: int, n_cells: int) -> list[slice]:
-    size = max(_BLOCK, 8 * n_cells)
-    return [slice(start, start + size) for start in range(0, n_rows, size)]
+    return slices(n_rows, max(_BLOCK, 8 * n_cells))
 
 
 def _count(codes: Indices, values: Floats | None, size: int) -> Floats:

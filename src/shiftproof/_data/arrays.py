@@ -43,3 +43,8 @@ def count_rows(data: Any) -> int | None:
         return int(shape[0])
     is_column = isinstance(data, list | tuple | range) or hasattr(data, "to_pylist")  # or Arrow's
     return len(data) if is_column else None
+
+
+def slices(stop: int, step: int, start: int = 0) -> list[slice]:
+    """Consecutive slices of at most ``step`` items, from ``start`` to ``stop``."""
+    return [slice(first, min(first + step, stop)) for first in range(start, stop, step)]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.arrays import slices
 from .._errors import InputError, ShiftproofWarning
 from .._typing import Floats
 from .._validation import check_confidence, check_count, check_number
@@ -131,8 +132,8 @@ def mmd(
     sums = np.zeros((2, basis.rank))
     norms = np.zeros(2)
     for side, sample in enumerate([pooled[:size], pooled[size:]]):
-        for start in range(0, len(sample), 4096):
-            features = basis.design(sample.coordinates[start : start + 4096])
+        for rows in slices(len(sample), 4096):
+            features = basis.design(sample.coordinates[rows])
             sums[side] += features.sum(axis=0)
             norms[side] += np.vdot(features, features)
     return low_rank_discrepancy(basis, sums, norms, pooled, size)

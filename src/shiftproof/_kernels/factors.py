@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import blas, lapack, solve_triangular
 
+from .._data.arrays import slices
 from .._typing import Floats, Indices, Matrix
 from .kernels import Blocks, Kernel, blocks_of
 from .points import Points
@@ -49,11 +50,6 @@ def gram_blocks(
             block = blocks_of(kernel, left.coordinates.take(rows, axis=0), own)
             for part in slices(len(rows), height):
                 yield rows[part], columns, block(part, slice(None))
-
-
-def slices(stop: int, step: int, start: int = 0) -> list[slice]:
-    """Consecutive slices of at most ``step`` items, from ``start`` to ``stop``."""
-    return [slice(first, min(first + step, stop)) for first in range(start, stop, step)]
 
 
 def batch_rows(coordinates: Floats, unit: int) -> int:

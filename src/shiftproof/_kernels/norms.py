@@ -8,8 +8,9 @@ import math
 
 import numpy as np
 
+from .._data.arrays import slices
 from .._typing import Floats, Indices
-from .factors import BLOCK_CELLS, Nystrom, batch_rows, half_products, slices
+from .factors import BLOCK_CELLS, Nystrom, batch_rows, half_products
 from .kernels import blocks_of
 from .points import Points
 

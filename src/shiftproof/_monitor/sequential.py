@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from .._audit.jsonable import jsonable
+from .._data.arrays import slices
 from .._errors import InputError
 from .._spelling import option
 from .._typing import Floats, Indices
@@ -78,8 +79,8 @@ class SequentialTest:
             weights = np.bincount(units, weights).astype(np.float64)
         largest = max(self.largest_weight, float(weights.max()))
         growth = np.zeros(len(_STAKES))
-        for start in range(0, len(excess), _BLOCK):
-            returns = np.outer(_STAKES / largest, excess[start : start + _BLOCK])
+        for block in slices(len(excess), _BLOCK):
+            returns = np.outer(_STAKES / largest, excess[block])
             growth += np.log1p(returns).sum(axis=1)
 
         # A share 1/(j(j + 1)) starts at look j, so that a long calm cannot hide a late change.

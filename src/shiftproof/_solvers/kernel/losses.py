@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
+from ..._data.arrays import slices
 from ..._data.groups import Groups
-from ..._kernels.factors import slices
 from ..._losses.base import Loss
 from ..._typing import Floats, Indices, Matrix, Targets
 from .sets import KernelBall

@@ -5,12 +5,13 @@ features and the few rows near a kink, and a few dozen rows per parameter then d
 all of them. The draws are evenly spaced rather than random, so fits are reproducible.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
+from ..._data.arrays import slices
 from ..._typing import Floats, Indices
 from ..smoothing import Sensitivity, Smoothed
 from .passes import Ratios, Scored, adversarial_weights
@@ -163,10 +164,9 @@ def _draw(importance: Floats, sampling: Sampling, n_scores: int = 1) -> tuple[In
     return index, 1 / chance[index]
 
 
-def _chunks(n_rows: int, width: int) -> Iterator[slice]:
+def _chunks(n_rows: int, width: int) -> list[slice]:
     """Cache-sized parts of so many rows."""
-    size = max(512, _CHUNK_CELLS // width)
-    return (slice(start, start + size) for start in range(0, n_rows, size))
+    return slices(n_rows, max(512, _CHUNK_CELLS // width))
 
 
 def _feature_reader(
