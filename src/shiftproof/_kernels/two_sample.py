@@ -77,12 +77,8 @@ def mmd_test(
         kernels see fine differences that the median misses.
     n_permutations : int, default 999
         The smallest possible p-value is 1/(n_permutations + 1).
-    rank : int, optional
-        Approximate the kernel at this rank, in linear time. By default the kernel is exact up to
-        2,000 rows in all, and of rank 300 beyond.
-    rank_tol : float, optional
-        Instead of rank 300, take the lowest rank that leaves out at most this share of the
-        kernel's trace, such as 0.001. It stops at rank 2,000, with a warning.
+    rank, rank_tol
+        As for `mmd`, but by default the kernel is exact only up to 2,000 rows in all.
     random_state : int or None, default 0
         Seeds the permutations and the approximation.
 

@@ -34,17 +34,13 @@ def _foreign_loss(model: Any) -> Loss | None:
     if kind == "PoissonRegressor":
         return make_loss("poisson")
     if kind == "TweedieRegressor" and model.power >= 1 and model.link != "identity":
-        if 1 < model.power < 2:
-            return make_loss("tweedie", power=model.power)
-        return make_loss("poisson" if model.power == 1 else "gamma")
+        return make_loss("tweedie", power=min(model.power, 2))
     objective = getattr(model, "objective", None)
     name = next((name for name, known in _OBJECTIVES.items() if objective in known), None)
-    if name is None:
-        return None
     if name == "tweedie":
         return make_loss(name, power=model.get_params().get("tweedie_variance_power") or 1.5)
-    if name != "quantile":
-        return make_loss(name)
-    options = model.get_params()
-    level = options.get("quantile_alpha", options.get("alpha", _LIGHTGBM_QUANTILE))
-    return make_loss("quantile", quantile=level)
+    if name == "quantile":
+        options = model.get_params()
+        level = options.get("quantile_alpha", options.get("alpha", _LIGHTGBM_QUANTILE))
+        return make_loss(name, quantile=level)
+    return None if name is None else make_loss(name)

@@ -1,6 +1,5 @@
 """What the shifts that act on another shift have in common."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from ..base import Shift
@@ -8,19 +7,16 @@ from ..options import set_fields
 from ..text import as_shift
 
 
-@dataclass(frozen=True)
 class Wrapper(Shift):
     """A way to train under the shift in the field ``shift``, which may be given as text."""
+
+    shift: Any  # each subclass gives it a place among its own fields
 
     kind = "wrapping"
     needs_model = True
 
     def __post_init__(self) -> None:
-        set_fields(self, shift=as_shift(self._inner))
-
-    @property
-    def _inner(self) -> Any:
-        return vars(self)["shift"]
+        set_fields(self, shift=as_shift(self.shift))
 
     def __str__(self) -> str:
-        return f"{super().__str__()}+{self._inner}"
+        return f"{super().__str__()}+{self.shift}"

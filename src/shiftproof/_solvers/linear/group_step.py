@@ -153,8 +153,7 @@ class _GroupModel:
         adversary = point.adversary
         gradient = point.x + (self.p * adversary.ratios(point.losses)) @ self.slopes
         matrix = np.eye(len(gradient))
-        for term in adversary.sensitivities(point.losses):
-            root = term.root(self.p, self.slopes)
+        for root in adversary.roots(point.losses, self.p, self.slopes):
             matrix += root.T @ root
         direction = -Factor(matrix)(gradient[None])[0] if len(gradient) else gradient
         decrease = -float(gradient @ direction)

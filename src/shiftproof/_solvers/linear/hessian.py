@@ -15,7 +15,7 @@ from ..._data.arrays import slices
 from ..._typing import Floats, Indices
 from ..smoothing import Sensitivity, Smoothed
 from .passes import Ratios, Scored, adversarial_weights
-from .rows import ArrangedRows, dense
+from .rows import ArrangedRows, dense, take_rows
 from .scaling import Scaling
 
 _CHUNK_CELLS = 1 << 17
@@ -175,7 +175,7 @@ def _feature_reader(
     """A function that gives the scaled features of some rows, for ``n_samples`` samples of them."""
 
     def scale(index: Indices) -> Floats:
-        return sampling.scaling.features(rows.dense_rows(index), sampling.dtype)
+        return sampling.scaling.features(dense(take_rows(rows.X, index)), sampling.dtype)
 
     if n_samples * min(sampling.share or 1, 1) <= 1 or sparse.issparse(rows.X):
         return scale

@@ -74,7 +74,7 @@ class MultiplierProblem(SmoothedProblem):
     def step(self, point: SmoothedPoint, taken: float | None) -> Step:
         step = super().step(point, taken)
         objective = self.objective
-        mix = objective.mix * self._group_ratios(point)
+        mix = objective.mix * self.ratios(point)
         slack = self._risk(point) - float(mix @ point.group_sums[0] / mix.sum())
         # The gap is that of the fit to this mix, whose curvature lacks the adversary's response.
         metric = self._curvature.metric
@@ -86,10 +86,7 @@ class MultiplierProblem(SmoothedProblem):
             gap = min(gap, objective.ridge_conjugate(gradient) + 2 * step.decrease)
         return step._replace(gap=gap, slack=max(slack, 0.0))
 
-    def ratios(self, point: SmoothedPoint) -> passes.Ratios:
-        return self._group_ratios(point)
-
-    def _group_ratios(self, point: SmoothedPoint) -> Floats:
+    def ratios(self, point: SmoothedPoint) -> Floats:
         return point.adversary.ratios(point.group_sums[0] + self._offsets)
 
     def _group_sample(self, losses: Floats) -> LossSample:

@@ -96,10 +96,6 @@ class ArrangedRows(Sized):
     def __len__(self) -> int:
         return len(self.y)
 
-    def dense_rows(self, index: Indices) -> Floats:
-        """Some rows as a dense array."""
-        return dense(take_rows(self.X, index))
-
 
 def weighted_sums(weights: Floats, X: Matrix) -> Floats:
     """weights @ X, for a few rows of weights."""

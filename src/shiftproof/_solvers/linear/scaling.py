@@ -43,7 +43,7 @@ class Scaling:
         raw *= self.gain
         return raw.reshape(*raw.shape[:-2], -1)
 
-    def features(self, X: Floats, dtype: type = np.float64) -> Floats:
+    def features(self, X: Floats, dtype: type) -> Floats:
         """Dense rows in these coordinates."""
         scaled: Floats = np.empty((len(X), len(self.gain)), dtype)
         centred = X - self.centre

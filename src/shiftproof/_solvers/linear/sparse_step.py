@@ -54,8 +54,8 @@ class _SparseModel:
         adversary = point.adversary
         gradient = point.bent + (self.p * adversary.ratios(point.losses)) @ self.gradients
         hessian = self.hessian
-        for term in adversary.sensitivities(point.losses):
-            hessian = hessian.plus(term.root(self.p, self.gradients))
+        for root in adversary.roots(point.losses, self.p, self.gradients):
+            hessian = hessian.plus(root)
         target = solve_lasso(hessian, gradient, point.x, self.kinks)
         direction = target - point.x
         decrease = -float(gradient @ direction) - self.kinks.rise(point.x, target)
