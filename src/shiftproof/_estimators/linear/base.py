@@ -191,9 +191,13 @@ class RobustLinear(BaseEstimator):
             random_state=self.random_state,
         )
 
-    def _store(self, fit: LinearFit, summary: Summary, rows: Sample | None) -> None:
+    def _forget_fit(self) -> None:
+        """Delete the fitted attributes, since a fit under another shift may have left its own."""
         for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)  # an earlier fit under another shift may have left its own
+            delattr(self, name)
+
+    def _store(self, fit: LinearFit, summary: Summary, rows: Sample | None) -> None:
+        self._forget_fit()
         if summary.classes is None:
             self.coef_, self.intercept_ = fit.coef[0].copy(), float(fit.intercept[0])
         else:

@@ -1,7 +1,7 @@
 """Linear models whose penalty is chosen by pooled cross-validation."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -34,38 +34,6 @@ from .training_set import FEATURES
 
 ALPHAS = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 _SEARCH_PARAMETERS = ("alphas", "cv", "criterion", "n_jobs")
-
-
-@dataclass(frozen=True)
-class _AuditScorer:
-    """Audits the ``losses`` that each fold's model has on its held-out rows."""
-
-    losses: Callable[[Any, Any, Any], Floats]
-    folds: Sequence[Fold]
-    rows: Rows
-    held_out: Indices
-    shift: Shift
-    by: str
-    classification: bool
-
-    def __call__(self, trial: Trial) -> tuple[float, ...]:
-        """The worst case. Ties, to nine digits, go to the lower ordinary risk."""
-        pairs = zip(trial.models, self.folds, strict=True)
-        losses = np.concatenate([self.losses(m, fold.test.X, fold.test.y) for m, fold in pairs])
-        rows = self.rows
-        task = as_measure("auto", classification=self.classification)
-        report = audit_outcomes(
-            evaluate(rows.y, losses=losses, loss=task),
-            rows.sample_group if "group" in self.by else None,
-            check_weights(rows.sample_weight, len(rows)),
-            # A transport shift has no worst case without the model, so plain risk decides.
-            shift="kl:0" if self.shift.needs_model else self.shift,
-            by=self.by,
-            X=rows.X if self.shift.needs_features else None,
-            counts=row_counts(self.held_out),
-        )
-        worst, ordinary = report.worst_case_risk, report.ordinary_risk
-        return float(f"{worst:.9g}"), float(f"{ordinary:.9g}")
 
 
 class PenaltySearch(RobustLinear):
@@ -123,14 +91,11 @@ class PenaltySearch(RobustLinear):
         if shift.names_columns:
             unfitted.set_params(shift=located)
         parts = [Fold(*map(rows.take, split)) for split in folds.splits]
-        scorer = _AuditScorer(
-            self._losses, parts, rows.take(held_out), held_out, located, by, classification
-        )
+        scorer = self._scorer(parts, rows, held_out, located, by)
         learner = LinearLearner(unfitted, alphas.tolist(), n_jobs=self.n_jobs)
         best = search(learner, parts, scorer)
         final = learner.fit(replace(rows, X=X), best.trial.setting)  # X has the columns' names
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
+        self._forget_fit()
         for name in (name for name in vars(final) if name.endswith("_")):
             setattr(self, name, getattr(final, name))
         note_exposure(self, exposure)
@@ -140,6 +105,31 @@ class PenaltySearch(RobustLinear):
         self.cv_risks_ = best.path
         self.validation_ = folds.description
         return self
+
+    def _scorer(
+        self, folds: Sequence[Fold], rows: Rows, held_out: Indices, shift: Shift, by: str
+    ) -> Callable[[Trial], tuple[float, ...]]:
+        """The worst case of a trial on the rows ``held_out``, and then its ordinary risk."""
+        judged = rows.take(held_out)
+        task = as_measure("auto", classification=is_classifier(self))
+
+        def score(trial: Trial) -> tuple[float, ...]:
+            pairs = zip(trial.models, folds, strict=True)
+            losses = [self._losses(model, fold.test.X, fold.test.y) for model, fold in pairs]
+            report = audit_outcomes(
+                evaluate(judged.y, losses=np.concatenate(losses), loss=task),
+                judged.sample_group if "group" in by else None,
+                check_weights(judged.sample_weight, len(judged)),
+                # A transport shift has no worst case without the model, so plain risk decides.
+                shift="kl:0" if shift.needs_model else shift,
+                by=by,
+                X=judged.X if shift.needs_features else None,
+                counts=row_counts(held_out),
+            )
+            # Risks that agree to nine digits count as tied.
+            return float(f"{report.worst_case_risk:.9g}"), float(f"{report.ordinary_risk:.9g}")
+
+        return score
 
     def _unfitted(self) -> Any:
         settings = self.get_params(deep=False)
