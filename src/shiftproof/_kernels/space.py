@@ -7,7 +7,7 @@ import numpy as np
 
 from .._data.groups import positions
 from .._errors import InputError
-from .._typing import Floats, Labels
+from .._typing import Floats, Indices, Labels
 from .._validation import check_vector
 from .points import Points, check_points
 
@@ -39,11 +39,7 @@ class Space:
                 else f"{names[1]} was given, but these points have no targets. Leave it out."
             )
         if self.classes is not None:
-            labels = np.ravel(y)
-            known = self.classes.tolist()
-            if len(labels) != len(rows) or not set(known) >= set(labels.tolist()):
-                raise InputError(f"{names[1]} must hold {len(rows)} labels, each among {known}.")
-            return Points(rows, positions(labels, self.classes))
+            return Points(rows, class_codes(self.classes, y, len(rows), names[1]))
         if self.target_scale is None:
             return Points(rows)
         targets = check_vector(y, names[1], size=len(rows))
@@ -55,3 +51,12 @@ class Space:
         if self.target_scale is None:
             return rows, points.labels
         return rows, points.coordinates[:, -1] * self.target_scale + self.target_centre
+
+
+def class_codes(classes: Labels, y: Any, size: int, name: str) -> Indices:
+    """The position of each of ``size`` labels among the ``classes``."""
+    labels = np.ravel(y)
+    known = classes.tolist()
+    if len(labels) != size or not set(known) >= set(labels.tolist()):
+        raise InputError(f"{name} must hold {size} labels, each among {known}.")
+    return positions(labels, classes)
