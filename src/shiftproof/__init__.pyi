@@ -31,11 +31,11 @@ from ._estimators.linear.cv import RobustClassifierCV as RobustClassifierCV
 from ._estimators.linear.cv import RobustRegressorCV as RobustRegressorCV
 from ._estimators.linear.kernel_models import RobustKernelClassifier as RobustKernelClassifier
 from ._estimators.linear.kernel_models import RobustKernelRegressor as RobustKernelRegressor
+from ._estimators.linear.learner import fit_path as fit_path
 from ._estimators.linear.models import RobustClassifier as RobustClassifier
 from ._estimators.linear.models import RobustRegressor as RobustRegressor
-from ._estimators.linear.path import fit_path as fit_path
-from ._estimators.meta.models import RobustMetaClassifier as RobustMetaClassifier
-from ._estimators.meta.models import RobustMetaRegressor as RobustMetaRegressor
+from ._estimators.meta import RobustMetaClassifier as RobustMetaClassifier
+from ._estimators.meta import RobustMetaRegressor as RobustMetaRegressor
 from ._estimators.threshold import RobustThresholdClassifier as RobustThresholdClassifier
 from ._estimators.tradeoff import tradeoff as tradeoff
 from ._features.encoder import TableEncoder as TableEncoder
@@ -62,6 +62,7 @@ from ._model.forecast import Forecast as Forecast
 from ._model.intervals.estimator import RobustConformal as RobustConformal
 from ._monitor.backtest import Backtest as Backtest
 from ._monitor.backtest import backtest as backtest
+from ._monitor.backtest import monitor as monitor
 from ._monitor.class_mix import ClassMix as ClassMix
 from ._monitor.class_mix import estimate_class_mix as estimate_class_mix
 from ._monitor.comparison import Comparison as Comparison
@@ -69,7 +70,6 @@ from ._monitor.decomposition import RiskChange as RiskChange
 from ._monitor.decomposition import explain_change as explain_change
 from ._monitor.density_ratio import ImportanceWeights as ImportanceWeights
 from ._monitor.density_ratio import importance_weights as importance_weights
-from ._monitor.monitor import monitor as monitor
 from ._monitor.radius import SuggestedRadius as SuggestedRadius
 from ._monitor.radius import suggest_radius as suggest_radius
 from ._monitor.risk_estimate import RiskEstimate as RiskEstimate
@@ -80,12 +80,12 @@ from ._shifts.anchor import Anchor as Anchor
 from ._shifts.base import Reweighting as Reweighting
 from ._shifts.base import Shift as Shift
 from ._shifts.base import WorstCase as WorstCase
-from ._shifts.combinations import ConvexHull as ConvexHull
-from ._shifts.combinations import Intersection as Intersection
-from ._shifts.combinations import MinkowskiSum as MinkowskiSum
 from ._shifts.covariate.conditional import ConditionalCVaR as ConditionalCVaR
 from ._shifts.covariate.marginal import MarginalCVaR as MarginalCVaR
 from ._shifts.kernel.mmd import MMD as MMD
+from ._shifts.kernel.mmd import ConvexHull as ConvexHull
+from ._shifts.kernel.mmd import Intersection as Intersection
+from ._shifts.kernel.mmd import MinkowskiSum as MinkowskiSum
 from ._shifts.reweighting.custom import FDivergence as FDivergence
 from ._shifts.reweighting.polytopes import CVaR as CVaR
 from ._shifts.reweighting.polytopes import TotalVariation as TotalVariation

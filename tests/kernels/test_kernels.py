@@ -9,8 +9,7 @@ from sklearn.metrics import pairwise
 
 import shiftproof as sp
 from shiftproof._kernels import norms
-from shiftproof._kernels.factors import Nystrom, gram, gram_product, inner_products
-from shiftproof._kernels.fourier import fourier_basis
+from shiftproof._kernels.factors import Nystrom, fourier_basis, gram, gram_product, inner_products
 from shiftproof._kernels.points import Points
 
 A, B = np.random.default_rng(0).normal(size=(2, 30, 3))

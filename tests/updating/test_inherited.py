@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import shiftproof as sp
-from shiftproof._losses.foreign import regression_loss_of
+from shiftproof._losses import regression_loss_of
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(1000, 2))

@@ -19,13 +19,13 @@ from .._losses import as_measure
 from .._losses.measure import Measure
 from .._shifts.adversary import Adversary
 from .._shifts.base import Shift
+from .._shifts.text import resolve_audit
 from .._solvers.data import is_dask
 from .._solvers.sample import Sample
 from .._spelling import option
 from .._tables.derived_groups import range_labels, ranges_of
 from .._typing import Floats, Indices
 from .._validation import check_confidence, check_vector, check_weights
-from .adversary import resolve_audit
 from .clustering import with_units
 from .diagnostics import diagnose
 from .metrics import group_auc, positive_class

@@ -16,9 +16,9 @@ from .._errors import InputError
 from .._losses import as_measure
 from .._losses.measure import Measure
 from .._shifts.base import Shift
+from .._shifts.text import resolve_audit
 from .._text import counted
 from .._validation import check_confidence, check_weights
-from .adversary import resolve_audit
 from .audit import audit_outcomes
 from .out_of_fold import OutOfFold, out_of_fold, row_counts
 from .outcomes import evaluate

@@ -15,9 +15,9 @@ from .._errors import InputError
 from .._losses.measure import Measure
 from .._losses.regression import Squared
 from .._shifts.base import Shift
+from .._shifts.text import resolve_audit
 from .._typing import Labels
 from .._validation import check_vector, check_weights
-from .adversary import resolve_audit
 from .outcomes import evaluate, hard_labels
 from .tally import Tally, merge, tally_rows
 

@@ -16,8 +16,8 @@ from .._errors import InputError
 from .._losses import as_measure
 from .._losses.measure import Measure
 from .._shifts.base import Shift
+from .._shifts.text import resolve_audit
 from .._validation import check_choice
-from .adversary import resolve_audit
 from .audit import audit
 
 

@@ -13,8 +13,7 @@ import polars as pl
 from .._atomic import atomic_write
 from .._audit.report import AuditReport
 from .._errors import InputError
-from .._monitor.backtest import Backtest
-from .._monitor.monitor import monitor
+from .._monitor.backtest import Backtest, monitor
 from .._monitor.reference import Reference, as_reference, own_reference, read_saved
 from .._monitor.sequential import not_a_test, resume
 from .._monitor.table_audit import TableAudit

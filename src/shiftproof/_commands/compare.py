@@ -17,6 +17,7 @@ from .._errors import InputError
 from .._features.codings import learn_coding
 from .._features.encoder import TableEncoder
 from .._kernels.points import check_points
+from .._monitor.column_statistics import with_statistics
 from .._monitor.comparison import ColumnChange, Comparison, GroupMove, ShiftedRow
 from .._monitor.radius import suggest_radius
 from .._monitor.risk_estimate import METHODS
@@ -40,7 +41,6 @@ from .compare_columns import (
     with_one_spelling,
 )
 from .compare_model import class_mix, find_target, ranked_by_importance, risk_change, risk_estimate
-from .compare_statistics import with_statistics
 from .inputs import Data, Names, Reading, names, paths_of, read, read_options
 from .shared import check_report, period_unit
 from .table_model import TableModel, as_table_model

@@ -11,7 +11,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 
 from .._errors import InputError
-from .._kernels.space import class_codes
+from .._kernels.points import class_codes
 from .._losses import certified_loss
 from .._losses.base import Loss
 from .._losses.classification import Hinge, Logistic

@@ -9,14 +9,12 @@ import numpy as np
 
 from .._data.groups import encode_columns
 from .._errors import InputError, ShiftproofWarning
-from .._kernels.points import Points, as_generator, check_points
-from .._kernels.space import Space
+from .._kernels.points import Points, Space, as_generator, check_points
 from .._shifts.base import Shift
 from .._shifts.text import as_shift
 from .._solvers.kernel.black_box import BlackBoxLosses
-from .._solvers.kernel.embedding import Atoms
+from .._solvers.kernel.embedding import Atoms, make_atoms
 from .._solvers.kernel.geometry import Geometry
-from .._solvers.kernel.inputs import make_atoms
 from .._solvers.kernel.losses import DecisionSpace
 from .._solvers.kernel.sets import KernelWorstCase
 from .._solvers.kernel.solve import KernelTask, Options, solve

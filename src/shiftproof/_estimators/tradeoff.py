@@ -22,7 +22,7 @@ from .._progress import track
 from .._shifts.base import Shift
 from .._shifts.text import as_shift, resolve_shift
 from .._validation import check_vector
-from .meta.models import hardened
+from .meta import hardened
 
 
 def tradeoff(

@@ -7,7 +7,7 @@ from typing import Any
 from .._audit.out_of_fold import fit_keyword
 from .._data.rows import Rows
 from .._estimators.learner import EstimatorLearner, Fold, Learner, Trial
-from .._estimators.meta.models import hardened
+from .._estimators.meta import hardened
 from .._losses import REGRESSION_LOSSES
 from .._model.members import OwnModel
 from .features import encoded

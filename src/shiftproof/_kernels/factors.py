@@ -209,3 +209,15 @@ class Nystrom:
     def coefficients(self, weights: Floats) -> Floats:
         """The α for which Σ αⱼk(landmarkⱼ, z) equals ``weights``·φ(z)."""
         return solve_triangular(self.factor, weights, lower=True, trans="T", check_finite=False)  # type: ignore[no-any-return]
+
+
+def fourier_basis(
+    bandwidth: float, n_inputs: int, rank: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Frequencies Ω (inputs × rank) and phases b of φ(x) = √(2/rank)·cos(xΩ + b).
+
+    These are the random Fourier features of Rahimi and Recht (2007). The mean of φ(x)·φ(z) over
+    draws is exp(−‖x−z‖²/bandwidth).
+    """
+    frequencies = rng.normal(scale=np.sqrt(2 / bandwidth), size=(n_inputs, rank))
+    return frequencies, rng.uniform(0, 2 * np.pi, rank)

@@ -1,10 +1,11 @@
-"""Losses, and the one place where their names are read."""
+"""Losses, and the one place where their names are read, other libraries' names included."""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from .._errors import InputError
 from .._validation import check_choice, check_number
+from .._wrappers import layers
 from .base import Loss
 from .classification import Hinge, Logistic
 from .deviance import Gamma, Poisson, Tweedie
@@ -20,6 +21,15 @@ REGRESSION_LOSSES = (*_RESIDUAL_LOSSES, "poisson", "gamma", "tweedie")
 # The first measure of each task is its default.
 _JUDGES = (ZeroOne(), Logistic(), Brier(), Squared(), Absolute(), Poisson(), Gamma(), Tweedie())
 MEASURES = {each.name: each for each in _JUDGES}
+# As LightGBM and XGBoost call them.
+_OBJECTIVES = {
+    "absolute_error": ("l1", "mae", "regression_l1", "mean_absolute_error", "reg:absoluteerror"),
+    "quantile": ("quantile", "reg:quantileerror"),
+    "poisson": ("poisson", "count:poisson"),
+    "gamma": ("gamma", "reg:gamma"),
+    "tweedie": ("tweedie", "reg:tweedie"),
+}
+_LIGHTGBM_QUANTILE = 0.9
 
 
 def make_loss(
@@ -148,3 +158,32 @@ def _check_task(loss: Measure, name: str, *, classification: bool) -> None:
     if loss.for_classes != classification:
         task = "classification" if classification else "regression"
         raise InputError(f"{name}='{loss}' is not a loss for {task}. Pass one that is.")
+
+
+def regression_loss_of(model: Any) -> Loss:
+    """The loss that the innermost regressor was trained with, or else squared error."""
+    nested = list(layers(model))
+    inner = nested[-1] if nested else None
+    return _foreign_loss(inner) or own_regression_loss(inner)
+
+
+def _foreign_loss(model: Any) -> Loss | None:
+    """Our loss for the same quantity and link as the model's, if its kind is known."""
+    kind = type(model).__name__
+    if kind == "QuantileRegressor":
+        return make_loss("quantile", quantile=model.quantile)
+    if kind == "GammaRegressor":
+        return make_loss("gamma")
+    if kind == "PoissonRegressor":
+        return make_loss("poisson")
+    if kind == "TweedieRegressor" and model.power >= 1 and model.link != "identity":
+        return make_loss("tweedie", power=min(model.power, 2))
+    objective = getattr(model, "objective", None)
+    name = next((name for name, known in _OBJECTIVES.items() if objective in known), None)
+    if name == "tweedie":
+        return make_loss(name, power=model.get_params().get("tweedie_variance_power") or 1.5)
+    if name == "quantile":
+        options = model.get_params()
+        level = options.get("quantile_alpha", options.get("alpha", _LIGHTGBM_QUANTILE))
+        return make_loss(name, quantile=level)
+    return None if name is None else make_loss(name)

@@ -12,7 +12,7 @@ from .._errors import InputError
 from .._estimators.encoding import Encoding
 from .._estimators.partitionwise import PartitionScoreMixin, by_partition
 from .._estimators.threshold import check_scores
-from .._losses.foreign import regression_loss_of
+from .._losses import regression_loss_of
 from .._typing import Floats, Labels
 from .._wrappers import inherited
 from .blend import Blend

@@ -1,15 +1,19 @@
 """The usual measures of how far one column has moved: PSI, Kolmogorov–Smirnov, Jensen–Shannon."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import polars as pl
 from scipy.special import rel_entr
 
+from .._data.groups import Groups
+from .._data.labels import label_texts
 from .._tables.bins import Categories, Ranges, can_bin, make_bins
 from .._tables.rules import comparable
 from .._typing import Floats
+from .comparison import Comparison
 
 _BINS = 10
 _MOST_CATEGORIES = 50
@@ -83,3 +87,34 @@ def _shares(bins: Ranges | Categories, column: pl.Series) -> Floats:
 
 def _sorted_numbers(column: pl.Series) -> Floats:
     return np.sort(column.to_physical().cast(pl.Float64).drop_nulls().drop_nans().to_numpy())
+
+
+def with_statistics(result: Comparison, both: pl.DataFrame, periods: Groups | None) -> Comparison:
+    """The comparison with each column's statistics.
+
+    ``both`` has the old rows and then the new ones. ``periods`` gives each new row's period.
+    """
+    old = both[: result.old_rows]
+    new = both[result.old_rows :]
+    members = {}
+    if periods is not None:
+        labels = label_texts(periods.labels)
+        members = {label: np.flatnonzero(periods.codes == i) for i, label in enumerate(labels)}
+    changes = []
+    by_period: dict[str, list[dict[str, object]]] = {period: [] for period in members}
+    for change in result.changes:
+        name = change.column
+        if name not in both.columns:
+            changes.append(change)
+            continue
+        baseline = OldColumn(old[name])
+        changes.append(replace(change, **vars(baseline.compare(new[name]))))
+        for period, rows in members.items():
+            found = vars(baseline.compare(new[name][rows]))
+            by_period[period].append({"period": period, "rows": len(rows), "column": name} | found)
+    result = replace(result, changes=tuple(changes))
+    if periods is None:
+        return result
+    schema = {"period": pl.String, "rows": pl.Int64, "column": pl.String}
+    schema |= dict.fromkeys(vars(Statistics()), pl.Float64)
+    return replace(result, periods=pl.DataFrame(list(chain(*by_period.values())), schema))

@@ -24,7 +24,7 @@ from .._render.presentable import Presentable
 from .._typing import Floats, Mask
 from .._validation import check_confidence, check_vector
 from .density_ratio import LEAST_OVERLAP, MOST_ROWS, alike_frames, cross_fitted, for_trees
-from .wording.risk_change import risk_change_document
+from .wording.risk import risk_change_document
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,7 @@ from .._audit.intervals import Interval
 from .._audit.report import AuditReport
 from .._data.groups import BY
 from .._errors import InputError
-from .._losses import make_loss, saved_measure
-from .._losses.foreign import regression_loss_of
+from .._losses import make_loss, regression_loss_of, saved_measure
 from .._losses.measure import Measure
 from .._model.card import Card
 from .._shifts.base import Reweighting

@@ -27,7 +27,7 @@ from .density_ratio import (
     for_trees,
     importance_weights,
 )
-from .wording.risk_estimate import risk_estimate_document
+from .wording.risk import risk_estimate_document
 
 METHODS = ("confidence", "importance")
 

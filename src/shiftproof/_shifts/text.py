@@ -1,4 +1,4 @@
-"""Text forms of shifts, and what ``shift="auto"`` means."""
+"""Text forms of shifts, and what ``shift="auto"`` means in training and in an audit."""
 
 import re
 from dataclasses import fields
@@ -115,3 +115,16 @@ def resolve_shift(
         # Over rows, KL's exponential weights chase outliers.
         chosen = ChiSquare(0.1) if by == "sample" else KL(0.5)
     return chosen, by
+
+
+def resolve_audit(
+    shift: Shift | str, by: str, *, classification: bool, has_groups: bool
+) -> tuple[Shift, str]:
+    """Settle ``shift`` and ``by`` like `resolve_shift`, but refuse a shift that needs a model."""
+    if shift != "auto" and as_shift(shift).needs_model:
+        raise InputError(
+            f"{option('shift', str(shift))} needs the model, so predictions alone cannot show its "
+            "worst case. Use sp.certify or sp.worst_case_rows, or a shift of the mix such as "
+            "'kl:0.5'."
+        )
+    return resolve_shift(shift, by, classification=classification, has_groups=has_groups)

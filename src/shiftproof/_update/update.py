@@ -21,10 +21,9 @@ from .._data.labels import class_codes
 from .._data.rows import Rows
 from .._errors import InputError
 from .._estimators.encoding import Encoding, try_encoding
-from .._losses import as_measure, make_loss
+from .._losses import as_measure, make_loss, regression_loss_of
 from .._losses.base import Loss
 from .._losses.classification import Logistic
-from .._losses.foreign import regression_loss_of
 from .._losses.measure import Brier
 from .._model.decision import Decision
 from .._model.drift import DriftPrior, ScoreProblem, noise_level

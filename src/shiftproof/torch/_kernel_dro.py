@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from .._errors import InputError
-from .._kernels.fourier import fourier_basis
+from .._kernels.factors import fourier_basis
 from .._kernels.kernels import Gaussian
 from .._kernels.points import as_generator
 from .._validation import check_count, check_number

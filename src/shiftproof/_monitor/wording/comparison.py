@@ -16,8 +16,15 @@ from ..._render.words import joined, percent, quoted
 from ..._spelling import option
 from ..._tables.derived_groups import short_name
 from . import charts
-from .risk_change import change_headline, change_sections, change_step, change_words, why
-from .risk_estimate import estimate_caution, estimate_headline
+from .risk import (
+    change_headline,
+    change_sections,
+    change_step,
+    change_words,
+    estimate_caution,
+    estimate_headline,
+    why,
+)
 
 if TYPE_CHECKING:
     from ..comparison import ColumnChange, Comparison

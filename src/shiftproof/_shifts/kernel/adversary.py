@@ -7,11 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from ..._errors import InputError, ShiftproofWarning
-from ..._kernels.space import Space
-from ..._solvers.kernel.embedding import Atoms
+from ..._kernels.points import Space
+from ..._solvers.kernel.embedding import Atoms, embed_rows
 from ..._solvers.kernel.evaluate import converged_case
 from ..._solvers.kernel.geometry import Geometry
-from ..._solvers.kernel.inputs import embed_rows
 from ..._solvers.kernel.losses import undecided
 from ..._solvers.kernel.sets import KernelSet, KernelWorstCase, balls_in
 from ..._solvers.kernel.solve import KernelTask, Options, solve

@@ -1,5 +1,6 @@
-"""The ball of the maximum mean discrepancy (Zhu et al., arXiv:2006.06981)."""
+"""Kernel DRO (Zhu et al., arXiv:2006.06981): the MMD ball, and its combinations with others."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,13 +8,90 @@ import numpy as np
 
 from ..._errors import InputError
 from ..._kernels.kernels import as_kernel
-from ..._kernels.points import check_points
-from ..._solvers.kernel.sets import KernelBall
+from ..._kernels.points import Points, check_points
+from ..._losses.base import Loss
+from ..._solvers.kernel.sets import Combined, KernelBall, KernelSet, KernelWorstCase
+from ..._solvers.linear.results import LinearFit, Settings
+from ..._solvers.sample import Sample
+from ..._solvers.smoothing import Unshifted
+from ..._typing import Floats
 from ..._validation import check_choice, check_count, check_number, check_vector
+from ..adversary import Adversary
+from ..base import Reweighting, Shift, fit_mixes
 from ..options import set_fields
-from .embedded import KernelShift
+from ..text import as_shift
 
 GENERATORS = ("uniform", "perturbed", "interpolated")
+
+
+@dataclass(frozen=True)
+class KernelShift(Shift, KernelSet):
+    """A shift for the kernel solver, which loads on first use because it is large."""
+
+    kind = "kernel"
+    needs_features = True
+
+    def default_radii(self) -> list[float]:
+        return [0.001, 0.003, 0.01, 0.03, 0.1, 0.3]
+
+    def bind(self, rows: Sample) -> Adversary:
+        from .adversary import KernelAdversary
+
+        return KernelAdversary.of(self, rows)
+
+    def fit_linear(self, rows: Sample, loss: Loss, path: Sequence[Settings]) -> Iterator[LinearFit]:
+        from ..._solvers.kernel.linear import solve_kernel
+
+        if self.size == 0:
+            return fit_mixes(Unshifted(), rows, loss, path)
+        return (solve_kernel(self, rows, loss, settings) for settings in path)
+
+    def for_decisions(self, points: Points, weights: Floats | None) -> KernelSet:
+        from ..._solvers.kernel.embedding import fit_to_support
+
+        return fit_to_support(self, points, weights)
+
+    def worst_case(
+        self,
+        losses: Any,
+        probabilities: Any = None,
+        *,
+        points: Any = None,
+        labels: Any = None,
+        sample_group: Any = None,
+        random_state: Any = 0,
+    ) -> KernelWorstCase:
+        """Maximise the expected loss over the distributions that the shift allows.
+
+        Parameters
+        ----------
+        losses : array of shape (n,), or callable
+            The loss of each point. A shift with a ``support`` or a ``domain`` needs a function
+            from an array of points to their losses.
+        probabilities : array of shape (n,), optional
+            The observed distribution, uniform if omitted. Unlike a reweighting shift, a kernel
+            shift can move mass to a point of probability zero.
+        points : array of shape (n, d) or (n,)
+            Where the losses were measured.
+        labels : array of shape (n,), optional
+            Classes. The kernel is zero between points of different classes.
+        sample_group : array of shape (n,), optional
+            Re-mix these groups instead of single points. The result has one probability per
+            group, in the sorted order of their labels.
+        random_state : int or None, default 0
+            Seeds generated points and, for many points, the kernel's approximation.
+
+        Examples
+        --------
+        >>> import shiftproof as sp
+        >>> shift = sp.MMD(0.5, kernel=sp.Gaussian(1.0))
+        >>> case = shift.worst_case([0, 1], [1, 0], points=[0, 1])
+        >>> round(case.risk, 6), case.probabilities.round(3)
+        (0.444688, array([0.555, 0.445]))
+        """
+        from ..._solvers.kernel.evaluate import worst_case
+
+        return worst_case(self, losses, probabilities, points, labels, sample_group, random_state)
 
 
 @dataclass(frozen=True, repr=False)
@@ -129,3 +207,79 @@ def _check_domain(domain: Any) -> tuple[tuple[float, ...], ...] | None:
     if np.any(low > high):
         raise InputError(f"domain={domain!r} has a low end above its high end. Pass (low, high).")
     return tuple(low.tolist()), tuple(high.tolist())
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class CombinedShift(KernelShift, Combined):
+    """Reweighting shifts, MMD balls or other combinations, given one by one or as a list.
+
+    ``members=`` lets ``dataclasses.replace`` and saved models rebuild one from its field.
+    """
+
+    members: tuple[Shift, ...]
+
+    def __init__(self, *shifts: Any, members: Iterable[Shift | str] = ()) -> None:
+        listed = len(shifts) == 1 and isinstance(shifts[0], list | tuple)
+        checked = tuple(map(as_shift, [*(shifts[0] if listed else shifts), *members]))
+        family = type(self).__name__
+        if not checked:
+            raise InputError(f"{family} is empty. Pass shifts, as in {family}('mmd:0.1', 'kl:1').")
+        for member in checked:
+            if not isinstance(member, KernelShift | Reweighting):
+                raise InputError(
+                    f"{family} has no method for '{member}', which is a {member.kind} shift. Use "
+                    "it alone, or combine MMD(radius, support='perturbed') in its place."
+                )
+        set_fields(self, members=checked)
+
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(map(str, self.members))})"
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, self.members))})"
+
+
+class Intersection(CombinedShift):
+    """The distributions that every member allows: a smaller shift than each.
+
+    Use it for several kernels at once, or to keep an MMD ball from piling its mass on a few rows.
+
+    Examples
+    --------
+    >>> import shiftproof as sp
+    >>> shift = sp.Intersection(sp.MMD(0.3), sp.CVaR(0.8))
+    >>> round(shift.worst_case([0, 1, 2, 3], points=[0, 1, 2, 3]).risk, 4)
+    1.875
+    """
+
+    name = operation = "intersection"
+
+
+class ConvexHull(CombinedShift):
+    """Mixtures of distributions that the members allow: any one of several shifts may happen.
+
+    The worst case is the largest of the members' worst cases.
+
+    Examples
+    --------
+    >>> import shiftproof as sp
+    >>> round(sp.ConvexHull("tv:0.1", "cvar:0.5").worst_case([0, 1, 2, 3]).risk, 4)
+    2.5
+    """
+
+    name = operation = "hull"
+
+
+class MinkowskiSum(CombinedShift):
+    """Distributions reached by adding one displacement from each member: all shifts happen at once.
+
+    The radii of MMD balls with one kernel simply add.
+
+    Examples
+    --------
+    >>> import shiftproof as sp
+    >>> round(sp.MinkowskiSum("tv:0.1", "tv:0.15").worst_case([0, 1, 2, 3]).risk, 4)
+    2.25
+    """
+
+    name = operation = "sum"

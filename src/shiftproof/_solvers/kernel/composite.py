@@ -9,12 +9,11 @@ from scipy.linalg import cho_solve
 from ..._typing import Floats
 from ..newton.descent import Step, minimise
 from ..newton.metric import damping_diagonal, factorise
-from .compiler import Compiler
 from .geometry import Geometry
 from .interior import ATTAINABLE
 from .losses import AtomLosses, DecisionSpace, Rounded, Saddle, gap_scale
 from .sets import AnySet
-from .terms import Evaluation, Term
+from .terms import Compiler, Evaluation, Term
 
 # Below this relative gap, rounding in the losses is magnified into the mix.
 _FINEST = 2e-8

@@ -1,4 +1,7 @@
-"""Atoms as vectors in a kernel's space, centred on the observed mean: exactly, or at low rank."""
+"""From a caller's rows to atoms, and from atoms to vectors in a kernel's space.
+
+The vectors are centred on the observed mean, and are exact or of low rank.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -11,14 +14,16 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import solve_triangular
 
-from ..._data.groups import Groups
+from ..._data.groups import Groups, encode_columns
+from ..._errors import InputError
 from ..._kernels.factors import Nystrom, gram, gram_product, inner_products, pivoted_cholesky
 from ..._kernels.kernels import Kernel
 from ..._kernels.norms import NORM_BUDGET, block_size, norm_bound, project
-from ..._kernels.points import Points
+from ..._kernels.points import Points, Space, check_points
 from ..._typing import Floats, Matrix
-from ..._validation import as_mix
+from ..._validation import as_mix, check_weights
 from .losses import group_mixer
+from .sets import KernelSet
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,3 +191,35 @@ class LowRankEmbedding(Embedding):
         weights = weights if self._span is None else self._span @ weights
         constant = -float(self._centre @ weights)
         return self.basis.landmarks, self.basis.coefficients(weights), constant
+
+
+def embed_rows(
+    X: Any, classes: Groups | None, target: Floats | None, weights: Floats | None, name: str = "X"
+) -> tuple[Points, Space]:
+    """The points of labelled rows: classes must match, and a target is standardised."""
+    rows = check_points(X, name)
+    if classes is not None:
+        return Points(rows, classes.codes), Space(rows.shape[1], classes.labels)
+    if target is None:
+        return Points(rows), Space(rows.shape[1])
+    centre = float(np.average(target, weights=weights))
+    scale = float(np.sqrt(np.average((target - centre) ** 2, weights=weights)))
+    space = Space(rows.shape[1], None, centre, scale if scale > 1e-14 * abs(centre) else 1.0)
+    return space.encode(rows, target), space
+
+
+def make_atoms(
+    points: Points | None, size: int, weights: Any, sample_group: Any, name: str
+) -> tuple[Atoms, Floats | None]:
+    """Check the weights, called ``name``, and the groups of ``size`` rows."""
+    checked = check_weights(weights, size, name)
+    groups = None if sample_group is None else encode_columns(sample_group, size)
+    if groups is not None and not groups.sums(checked).all():
+        raise InputError(f"{name} is zero for a whole group, which has no mean. Drop its rows.")
+    return Atoms.of(points, size, checked, groups), checked
+
+
+def fit_to_support(shift: KernelSet, points: Points, weights: Floats | None) -> KernelSet:
+    """Set bandwidths from the weighted points, or from all if only one has any weight."""
+    lone = weights is not None and np.count_nonzero(weights) == 1
+    return shift.fit(points.coordinates, None if lone else weights)

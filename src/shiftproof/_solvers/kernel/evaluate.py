@@ -9,8 +9,8 @@ from ..._data.groups import encode
 from ..._errors import InputError, ShiftproofWarning
 from ..._kernels.points import Points, as_generator, check_points
 from ..._validation import check_vector
+from .embedding import embed_rows, fit_to_support, make_atoms
 from .geometry import Geometry
-from .inputs import embed_rows, fit_to_support, make_atoms
 from .losses import AffineLosses, undecided
 from .sets import KernelSet, KernelWorstCase, balls_in
 from .solve import KernelSolution, KernelTask, Options, solve

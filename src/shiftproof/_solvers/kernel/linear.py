@@ -11,9 +11,8 @@ from ..._spelling import option
 from ..linear.results import LinearFit, Settings
 from ..sample import Sample
 from ..threads import one_blas_pool
-from .embedding import Atoms
+from .embedding import Atoms, embed_rows
 from .geometry import Geometry
-from .inputs import embed_rows
 from .losses import AtomLosses, GroupLosses, LinearLosses, unconstrained
 from .sets import KernelSet
 from .solve import KernelTask, Options, solve

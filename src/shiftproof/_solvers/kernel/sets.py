@@ -4,13 +4,55 @@ A set is a ball, a set of mixes, or a combination of sets.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
+import numpy as np
+
+from ..._kernels.factors import gram_product
 from ..._kernels.kernels import Gaussian, Kernel
-from ..._kernels.majorant import Majorant
+from ..._kernels.points import Points, Space
 from ..._typing import Floats
 from ..smoothing import MixSet, WorstCase
+
+
+class KernelExpansion(NamedTuple):
+    """The function Σ coefficientsⱼ·kernel(centresⱼ, ·), and its norm in the kernel's space."""
+
+    kernel: Kernel
+    centres: Points
+    coefficients: Floats
+    norm: float
+
+
+@dataclass(frozen=True, eq=False)
+class Majorant:
+    """The function f₀ + f that lies above the loss on the support; call it on rows (and targets).
+
+    Its mean over the data plus radius × ‖f‖ is the worst case. Its centres are rows of the data.
+
+    Attributes
+    ----------
+    offset : float
+        f₀.
+    expansions : sequence of Expansion
+        f, as one expansion per ball, each with ``kernel``, ``centres``, ``coefficients``, ``norm``.
+    """
+
+    offset: float
+    expansions: Sequence[KernelExpansion] = field(repr=False)
+    space: Space = field(repr=False)
+
+    def __call__(self, X: Any, y: Any = None) -> Floats:
+        return self.at(self.space.encode(X, y))
+
+    def at(self, points: Points) -> Floats:
+        """The values at points that are already encoded."""
+        total = np.full(len(points), self.offset)
+        for kernel, centres, coefficients, _ in self.expansions:
+            total += gram_product(kernel, points, centres, coefficients)
+        return total
 
 
 @dataclass(frozen=True)

@@ -8,19 +8,17 @@ from typing import Any
 import numpy as np
 
 from ..._errors import InputError, ShiftproofWarning
-from ..._kernels.majorant import KernelExpansion, Majorant
-from ..._kernels.points import Points
-from ..._kernels.space import Space
+from ..._kernels.points import Points, Space
 from ..._typing import Floats
 from ..smoothing import Unshifted
 from ..threads import one_blas_pool
 from .black_box import BlackBoxLosses, solve_black_box
-from .compiler import MAX_CELLS, simplify
 from .composite import solve_composite
 from .geometry import Geometry
 from .losses import DecisionSpace, Losses, Saddle
-from .sets import AnySet, KernelBall, KernelWorstCase, balls_in, operands
+from .sets import AnySet, KernelBall, KernelExpansion, KernelWorstCase, Majorant, balls_in, operands
 from .support import Box, extra_points, find_peaks
+from .terms import MAX_CELLS, simplify
 from .working_set import solve_balls
 
 _MAX_CUT_ROUNDS = 40

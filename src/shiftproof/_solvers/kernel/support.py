@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 
 from ..._errors import InputError
-from ..._kernels.points import Points
-from ..._kernels.space import Space
+from ..._kernels.points import Points, Space
 from ..._typing import Floats
 from .sets import KernelBall
 

@@ -1,4 +1,4 @@
-"""From partitions of rows to an :class:`Objective`."""
+"""From partitions of rows to an :class:`Objective`, and to one on a sample of them."""
 
 import math
 from functools import reduce
@@ -8,17 +8,21 @@ from scipy import sparse
 
 from ..._data.tensors import TensorMatrix
 from ..._losses.base import Loss
-from ..data import Data, Held
-from ..smoothing import MixSet
+from ..._typing import Floats
+from ..data import Data, Held, LocalData
+from ..smoothing import MixSet, Unshifted
 from .curvature import MAX_FULL
 from .objective import Objective, Shape
 from .results import Settings
-from .rows import Part, arrange
+from .rows import ArrangedRows, Part, arrange, take_rows
 from .scaling import Scaling, choose_scaling
 
 _SCORE_COST = 30  # one score's loss takes as long as this many entries of X
 _PARTITION_COST = 1 << 22  # entries of X; with fewer, a thread costs more than it saves
 _MAX_PARTITIONS = 64
+_ROWS_PER_GROUP = 80
+_BY_LEVERAGE = 0.8  # the share of a subsample that is drawn by leverage rather than evenly
+_SEED = 7_340_033  # a common seed would repeat the very draws that made simulated data
 
 
 def partition(rows: Part, n_groups: int, loss: Loss) -> Held:
@@ -80,3 +84,52 @@ def _affords_group_gradients(shape: Shape, loss: Loss) -> bool:
     fits = shape.n_groups <= 2 or shape.n_groups * size <= max(4e6, shape.n_entries / 4)
     step_cost = shape.n_groups * min(shape.n_groups, size) ** 2
     return shape.n_groups > 0 and fits and step_cost <= 4e9
+
+
+def subsample(objective: Objective, settings: Settings) -> Objective | None:
+    """The objective on a weighted sample of its rows, or None if that would not pay.
+
+    It has nearly the same minimum, and the first steps are cheap on it.
+    """
+    data = objective.data
+    n_rows = objective.n_rows
+    n_groups = objective.n_groups
+    shift = objective.shift
+    wanted = max(20 * objective.size, min(n_rows // 16, 200_000), 3000)
+    if 3.5 * wanted > n_rows or objective.is_sparse:
+        return None
+    if 3.5 * _ROWS_PER_GROUP * n_groups > n_rows:
+        # A sample of such small groups would show the adversary mostly noise.
+        n_groups = 0
+        shift = Unshifted()
+    wanted = max(wanted, _ROWS_PER_GROUP * n_groups)
+    # Half of the rows are shared equally among the groups, which keeps rare ones whole.
+    boosts = (1 + 1 / (n_groups * objective.mix)) / 2 if n_groups else None
+    typical = data.total(np.sum, objective.leverages) / n_rows
+    parts = data.keep(
+        _thin,
+        objective.rows,
+        wanted / n_rows,
+        boosts,
+        objective.leverages,
+        typical,
+        nbytes=8 * wanted * objective.width,
+    )
+    if isinstance(data, LocalData) and len(parts.parts) > 1:
+        parts = partition(Part.joined(parts.parts), n_groups, objective.loss)
+    sample = prepare(data, parts, n_groups, objective.loss, shift, settings, objective.scaling)
+    complete = sample.group_weights is None or sample.group_weights.all()
+    return sample if complete and 2 * sample.n_rows < n_rows else None
+
+
+def _thin(
+    rows: ArrangedRows, share: float, boosts: Floats | None, leverage: Floats, typical: float
+) -> Part:
+    """Draw about ``share`` of the rows. They keep their groups only if those have ``boosts``."""
+    chance = leverage * (share * _BY_LEVERAGE / typical) + share * (1 - _BY_LEVERAGE)
+    if boosts is not None:
+        chance *= boosts[rows.codes]
+    kept = np.flatnonzero(np.random.default_rng(_SEED).random(len(rows)) < chance)
+    weights = rows.weights[kept] / np.minimum(chance[kept], 1)
+    codes = None if boosts is None or rows.codes is None else rows.codes[kept]
+    return Part(take_rows(rows.X, kept), rows.y[kept], weights, codes)

@@ -15,10 +15,9 @@ from ..newton.quadratic import Quadratic
 from ..smoothing import LocalSample, LossSample, Smoothed, worst_case
 from . import passes
 from .curvature import Curvature
-from .group_step import GroupStepper
+from .group_step import GroupStepper, SparseStepper
 from .objective import Baseline, Objective
 from .rows import ArrangedRows
-from .sparse_step import SparseStepper
 
 # A Newton model's gain is exact for a quadratic, but only half the gap on an exponential tail.
 # The Hessian is approximate too.

@@ -2,29 +2,29 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ..._losses.base import Loss
-from ..._typing import Floats
+from ..._typing import Floats, Indices, Matrix
 from ..data import Data, Held, LocalData
 from ..newton.descent import Descent, minimise
 from ..smoothing import MixSet
 from ..threads import one_blas_pool, threads_in_place_of_blas
-from .columns import UsedColumns
 from .duality import certify
 from .multipliers import MultiplierProblem
 from .objective import Baseline, Objective
-from .prepare import partition, prepare
+from .prepare import partition, prepare, subsample
 from .problems import ExactObjective, GroupProblem, LinearProblem, SmoothedProblem
 from .results import LinearFit, Settings
 from .rows import Part
-from .subsample import subsample
 
 _FIRST_TEMPERATURE = 0.2  # as a share of a constant model's loss
 _MISSED = 0.1  # a rise of the objective from a sample to all rows that chance does not explain
+_MOST_USED = 0.8  # with a larger share of the columns in use, renumbering them does not pay
 
 
 def solve_in_memory(
@@ -157,3 +157,47 @@ def _prefer_constant(problem: LinearProblem[Any], descent: Descent[Any]) -> Exac
             if outcome.value <= best.value:
                 best = outcome._replace(mix=best.mix)
     return best
+
+
+@dataclass(frozen=True)
+class UsedColumns:
+    """The positions of the columns that hold an entry, among ``n_features``.
+
+    A fit leaves out the empty columns of a sparse matrix. Hashed features have many.
+    """
+
+    index: Indices
+    n_features: int
+
+    @classmethod
+    def of(cls, X: Matrix) -> "UsedColumns | None":
+        """Those of ``X``, or None if few are empty."""
+        if not sparse.issparse(X):
+            return None
+        is_used = np.zeros(X.shape[1], bool)
+        is_used[sparse.csr_array(X).indices] = True
+        return cls(np.flatnonzero(is_used), X.shape[1]) if 0 < is_used.mean() < _MOST_USED else None
+
+    def narrow_matrix(self, X: Matrix) -> Matrix:
+        """``X[:, index]``, sharing its values."""
+        X = sparse.csr_array(X)
+        position = np.zeros(self.n_features, X.indices.dtype)
+        position[self.index] = np.arange(len(self.index))
+        shape = X.shape[0], len(self.index)
+        return sparse.csr_array((X.data, position[X.indices], X.indptr), shape=shape)
+
+    def narrow_settings(self, settings: Settings) -> Settings:
+        """The settings for the used columns alone."""
+        penalty = settings.penalty
+        start = settings.start
+        if penalty.signs is not None:
+            penalty = replace(penalty, signs=penalty.signs[self.index])
+        if start is not None:
+            start = start[0][:, self.index], start[1]
+        return replace(settings, penalty=penalty, start=start)
+
+    def widen(self, fit: LinearFit) -> LinearFit:
+        """The fit with a coefficient of zero for each empty column."""
+        coef = np.zeros((len(fit.coef), self.n_features))
+        coef[:, self.index] = fit.coef
+        return replace(fit, coef=coef)

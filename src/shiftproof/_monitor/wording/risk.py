@@ -1,4 +1,4 @@
-"""Why a model's risk changed between two tables, in words."""
+"""A model's risk on a new table in words: why it changed, or its estimate without labels."""
 
 from __future__ import annotations
 
@@ -9,10 +9,15 @@ from typing import TYPE_CHECKING
 from ..._audit.wording.verdict import NEXT_STEP, update_call
 from ..._render.document import Chart, Document, Headline, Section, TextTable, Tone, Verdict
 from ..._render.words import Words, percent, shortened
+from ..._text import counted
 from . import charts
 
 if TYPE_CHECKING:
     from ..decomposition import MovedRegion, RiskChange
+if TYPE_CHECKING:
+    from ..risk_estimate import RiskEstimate
+
+_SOURCES = {"confidence": "the model's confidence", "importance": "reweighted old rows"}
 
 
 def risk_change_document(change: RiskChange) -> Document:
@@ -135,3 +140,41 @@ def _region_table(regions: Sequence[MovedRegion], words: Words) -> TextTable:
 
 def _above_all(regions: Sequence[MovedRegion]) -> str:
     return f", above all where {shortened(regions[0].rule, 120)}" if regions else ""
+
+
+def risk_estimate_document(estimate: RiskEstimate) -> Document:
+    """The estimate beside the measured figure, and what it assumes."""
+    words = Words(estimate.measure, "sample", None)
+    sentences = {
+        "Assumption": estimate_caution(estimate),
+        NEXT_STEP: "Label about 100 random new rows, and audit the model on them.",
+    }
+    conclusion = f"If its assumption holds, the {words.noun} is about {words.risk(estimate.risk)}"
+    return Document(
+        title="Estimate without labels",
+        subtitle=counted(estimate.new_rows, "new row"),
+        verdict=Verdict(conclusion, "plain", sentences),
+        headlines=[estimate_headline(estimate)],
+        cautions=[],
+        brief=[],
+        sections=tuple,
+    )
+
+
+def estimate_headline(estimate: RiskEstimate) -> Headline:
+    """The estimate, and the risk on the old rows."""
+    words = Words(estimate.measure, "sample", None)
+    return Headline(
+        f"Estimated {words.noun}",
+        words.risk(estimate.risk),
+        f"{words.risk(estimate.old_risk)} on old rows",
+        "An estimate for the new rows that uses none of their labels.",
+    )
+
+
+def estimate_caution(estimate: RiskEstimate) -> str:
+    """Where the estimate comes from, and when it is wrong."""
+    return (
+        f"The estimate comes from {_SOURCES[estimate.method]}. {estimate.assumption} Only new "
+        "labels can check that."
+    )

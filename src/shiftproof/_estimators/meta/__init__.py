@@ -1,1 +1,0 @@
-"""Users' own learners, trained against the adversary."""
