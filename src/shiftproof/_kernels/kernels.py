@@ -20,7 +20,7 @@ from .points import check_points
 Blocks = Callable[[slice, slice], Floats]
 _REMOTE = 1e3  # a squared distance from the centre, in bandwidths
 # Two million pairs fix a median to about a percent.
-_MAX_ROWS = 2000
+_MEDIAN_ROWS = 2000
 
 
 class Kernel(ABC):
@@ -341,10 +341,10 @@ def median_distance(points: Floats, weights: Floats | None, metric: str) -> floa
     """
     if weights is not None and np.ptp(weights) == 0 and weights[0] <= 1:
         weights = None
-    if len(points) > _MAX_ROWS:
+    if len(points) > _MEDIAN_ROWS:
         rows = np.random.default_rng(0).choice(
             len(points),
-            _MAX_ROWS,
+            _MEDIAN_ROWS,
             replace=weights is not None,
             p=None if weights is None else weights / weights.sum(),
         )
