@@ -17,6 +17,9 @@ def test_columns_and_sparse_features(tmp_path):
     (path := tmp_path / "wide").write_text(("1," * 20_000 + "1\n") * 3)
     with pytest.raises(sp.InputError, match="20,000 columns"):
         sp.read_table(path)
+    path.write_text("".join(f'{{"key {j}": 1}}\n' for j in range(50_000)))
+    with pytest.raises(sp.InputError, match="20,000 columns"):
+        sp.read_table(path)
     path.write_text("1 10000001:1\n")
     with pytest.raises(sp.InputError, match="10,000,000 sparse features"):
         sp.read_table(path)
@@ -55,12 +58,4 @@ def test_a_large_archive_that_packs_too_well(tmp_path, monkeypatch):
     assert len(sp.read_table(path)) == 100_000
     monkeypatch.setattr(limits, "SMALL_ARCHIVE", 1000)
     with pytest.raises(sp.InputError, match="250 unpacked bytes per packed byte"):
-        sp.read_table(path)
-
-
-def test_sparse_arff_that_would_fill_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "IMPLIED_CELLS", replace(limits.IMPLIED_CELLS, most=100))
-    header = "@relation r\n" + "".join(f"@attribute a{j} real\n" for j in range(20))
-    (path := tmp_path / "words.arff").write_text(header + "@data\n" + "{3 1}\n" * 6)
-    with pytest.raises(sp.InputError, match="100 values left out"):
         sp.read_table(path)

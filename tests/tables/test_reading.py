@@ -55,7 +55,7 @@ VARIANTS = {
     "thousands commas": CLEAN.replace("1000.5", '"1,000.5"'),
     "BOM": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.encode("utf-16"),
-    "UTF-16 without BOM": CLEAN.encode("utf-16-be"),
+    "UTF-16, big-endian": f"\ufeff{CLEAN}".encode("utf-16-be"),
     "cp1252": CLEAN.encode("cp1252"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
@@ -114,6 +114,7 @@ def test_options_override_the_guesses(read):
     assert read("a,b,c\n" + CLEAN, skip_rows=1, skip_footer=1).rows() == ROWS[:-1]
     assert len(read(VARIANTS["totals"], skip_footer=0)) == 5
     assert read("a,b\nŁódź,1\n".encode("cp1250"), encoding="cp1250")["a"][0] == "Łódź"
+    assert read(CLEAN.encode("utf-16-le"), encoding="utf-16-le").rows() == ROWS
 
 
 @pytest.mark.parametrize(
@@ -242,17 +243,17 @@ def test_a_word_among_numbers_is_kept_and_pointed_out(column, caplog):
 @pytest.mark.parametrize("block", [16, delimited.BLOCK])
 def test_quotes_and_line_breaks_inside_cells(read, monkeypatch, block):
     monkeypatch.setattr(delimited, "BLOCK", block)
-    content = 'n,text\n1,5" pipe\n2,6" pipe\n3,"two\nlines, and a ""quote"""\n4,plain\n'
-    assert read(content)["text"].to_list() == [
-        '5" pipe',
-        '6" pipe',
-        'two\nlines, and a "quote"',
-        "plain",
-    ]
+    content = 'n,text\n3,"two\nlines, and a ""quote"""\n4,plain\n5, "a, b" \n'
+    assert read(content)["text"].to_list() == ['two\nlines, and a "quote"', "plain", "a, b"]
+    inches = 'n,text\n1,5" pipe\n2,6" pipe\n3,7" pipe\n'
+    assert read(inches)["text"].to_list() == ['5" pipe', '6" pipe', '7" pipe']
 
 
-def test_a_short_row_is_pointed_out(read, caplog):
-    assert read(CLEAN.replace("4,2.25", "4")).row(1) == ("Oslo", 4, None)
+@pytest.mark.parametrize("block", [16, delimited.BLOCK])
+@pytest.mark.parametrize("town", ["Köln", '"Köln, NRW"'])
+def test_a_short_row_is_pointed_out(read, caplog, monkeypatch, block, town):
+    monkeypatch.setattr(delimited, "BLOCK", block)
+    assert read(CLEAN.replace("4,2.25", "4").replace("Köln", town)).row(1) == ("Oslo", 4, None)
     assert "line 3" in caplog.text
 
 
@@ -262,16 +263,27 @@ def test_a_short_row_is_pointed_out(read, caplog):
         (b"", "is empty"),
         (HEADER, "no rows of data"),
         (CLEAN + "Oslo,7,1,5\n", "line 6, has 4 cells"),
+        (CLEAN + "Oslo,7,1\n" * 300 + "Oslo,7,1,\n", "line 306, has 4 cells"),
+        ('n,text\n1,5" pipe\n2,6" pipe\n3,"a, b"\n', "line 2, has a stray quote"),
         (CLEAN.replace(",2.25", ',"2.25'), "line 3, opens a quote"),
         (CLEAN.replace("Oslo", '"Oslo'), "line 3, opens a quote"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cannot be unpacked"),
         (CLEAN.encode() + "Köln,7,1\n".encode("cp1252"), "--encoding"),
         (bytes(range(256)) * 4, "not a table"),
-        ("<html><table></table></html>", "HTML"),
+        ("<html><table></table></html>", "not a table"),
+        (CLEAN.encode("utf-16-be"), "not a table.*--encoding"),
+        (b"ARROW1\0\0", "Feather"),
         (b"PAR1\0\0\0\0", "Parquet"),
         ('{"a": 1}\n{"a": \n', "line 2, is not valid JSON"),
+        ('// remark\n{"a": 1}\n', "line 1, is not valid JSON"),
+        (
+            '{"a": 1}\n{"a": Infinity}\n',
+            "line 2, is not valid JSON .it has Infinity.*null for a gap",
+        ),
+        ('[\n{"a": 1},\n{"a": }\n]', "line 3, is not valid JSON"),
+        ('{"a": 1}\n{"a": [1]}\n', "one type for each field"),
         ("1 2:1 1:1\n", "not valid LIBSVM"),
-        ("@relation r\n@attribute a real\n@data\n1,2\n", "line 4, has 2 values"),
+        ("@relation r\n@attribute a real\n@data\n1,2\n", "line 4, is not 1 value between"),
     ],
 )
 def test_a_broken_file_is_refused_with_the_cause(read, content, message):
@@ -287,12 +299,22 @@ def test_a_bad_option_is_named(read, options):
         read(CLEAN, **options)
 
 
+def test_the_nan_that_python_writes_in_json_is_a_gap(read):
+    rows = '{"a": 1.5, "b": "NaN bread"}\n{"a": NaN, "b": "x"}\n'
+    assert read(rows).rows() == [(1.5, "NaN bread"), (None, "x")]
+
+
 def test_json_lines_and_arrays(read):
     lines = ['{"a": 1, "b": {"c": "007"}}', '{"a": 2.5, "d": true}']
-    assert len(read("\n".join(["// remark", *lines]))) == 2
     expected = {"a": [1, 2.5], "b.c": ["007", None], "d": [None, True]}
     assert read("\n".join(lines)).to_dict(as_series=False) == expected
     assert read(f"[{','.join(lines)}]").to_dict(as_series=False) == expected
+
+
+def test_json_values_are_typed_like_cells(read):
+    content = '{"id": 12345678901234567890123, "x": 1.5}\n{"id": 1, "x": "NA"}\n'
+    assert read(content).rows() == [("12345678901234567890123", 1.5), ("1", None)]
+    assert read('{\n  "a": 1,\n  "b": {"c": "x"}\n}').rows(named=True) == [{"a": 1, "b.c": "x"}]
 
 
 def test_libsvm_stays_sparse(read):
@@ -318,17 +340,14 @@ def test_arff_keeps_its_declared_types(read):
 @pytest.mark.parametrize(
     ("attribute", "row", "value"),
     [
-        ("{a,b}", "1,a % a remark", "a"),
-        ("{a,b}", "1\ta", "a"),
-        ("{a,b}", "1 b, {1}", "b"),
-        ("{a,b}", "{0 1}", "a"),
-        ("{a,b}", "{0 1, 1 'b'}", "b"),
+        ("{a,b}", "1 , b", "b"),
+        ("{" + "a," * 60 + "New York}", "1,'New York'", "New York"),
+        ("integer", "1,2.5", 2.5),
         ("{'?',b}", "1,'?'", "?"),
         ("string", "'1',\"O'Neil\"", "O'Neil"),
         ("string", r"1,'a\tb, 5% {c}'", "a\tb, 5% {c}"),
-        ("string", "1, New York", "New York"),
-        ('date "MM.dd.yyyy"', "1,01.02.2024", dt.date(2024, 1, 2)),
-        ("date 'yyyyMMdd HH:mm'", "1,'20240102 03:04'", dt.datetime(2024, 1, 2, 3, 4)),
+        ('date "yyyy-MM-dd"', "1,2024-01-02", dt.date(2024, 1, 2)),
+        ("date 'yyyy/MM/dd HH:mm'", "1,'2024/01/02 03:04'", dt.datetime(2024, 1, 2, 3, 4)),
         ("date", "1,2024-01-02T03:04:05", dt.datetime(2024, 1, 2, 3, 4, 5)),
     ],
 )
@@ -337,8 +356,27 @@ def test_arff_follows_its_own_grammar(read, attribute, row, value):
     assert read(header + row).rows() == [(1, value)]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-32"])
-@pytest.mark.parametrize("cell", ["€", "5 £", "é", "20°", "’a", "plain"])
+@pytest.mark.parametrize(
+    ("attribute", "row", "message"),
+    [
+        ("{a,b}", "1,a % a remark", "line 6, is not 2 values.*remark"),
+        ("{a,b}", "1\ta", "line 6, is not 2 values between commas"),
+        ("{a,b}", "1,b,{2}", "line 6.*instance weight"),
+        ("{a,b}", "{0 1, 1 'b'}", "sparse ARFF"),
+        ("string", "1, New York", "line 6.*quotes around values with spaces"),
+        ("string", r"1,'a\q'", "escape sequence"),
+        ('date "MM.dd.yyyy"', "1,01.02.2024", "line 3, declares the type.*MM.dd.yyyy"),
+        ("relational", "1,a", "line 3, declares the type 'relational'"),
+    ],
+)
+def test_unusual_arff_is_refused_with_the_cause(read, attribute, row, message):
+    header = f"@relation r\n@attribute x real\n@attribute y {attribute}\n@data\n\n"
+    with pytest.raises(sp.InputError, match=message):
+        read(header + row)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("cell", ["€", "5 £", "é", "20°", "½", "’a", "plain"])
 def test_one_odd_character_in_a_tiny_file(read, cell, encoding):
     assert read(f"a;b\n{cell};1\n".encode(encoding), text="a").rows() == [(cell, 1)]
 

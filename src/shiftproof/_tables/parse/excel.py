@@ -1,23 +1,25 @@
 """Excel and OpenDocument workbooks."""
 
 import zlib
-from contextlib import suppress
-from functools import partial
+from collections import defaultdict
 from typing import Any
+from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
 import fastexcel
+import numpy as np
 import polars as pl
 
 from ..._errors import InputError
 from ..._spelling import option
 from ..._text import listing
+from ..._typing import Indices
 from ..cells import PADDING, TYPED_GAPS, as_text, whole_if_possible
 from ..find.header import SAMPLE_ROWS, find_layout
 from ..names import find_column, match_columns
 from ..options import ReadOptions, Schema, log
 from ..unpack import File
-from .repairs import repaired
+from .sheet_checks import Merge, check_workbook
 from .trim import drop_fillers
 
 
@@ -30,7 +32,8 @@ def read_workbook(
     """
     stored = set[str]()
     try:
-        book = fastexcel.read_excel(repaired(file))
+        merges = check_workbook(file)
+        book = fastexcel.read_excel(file.path.read_bytes())
         sheet, cells = _choose_sheet(book, file.name, options.sheet)
         above = options.skip_rows or 0
         sample = cells.slice(above, SAMPLE_ROWS).fill_null("").rows()
@@ -41,16 +44,17 @@ def read_workbook(
         unnamed = [f"column_{j + 1}" for j in range(len(layout.names), cells.width)]
         names = layout.names + unnamed
         if not cells.is_empty():
-            typed = _load_typed(book, sheet, start, cells.width)
+            typed = _load(book, sheet, skip_rows=start, schema_sample_rows=None).get_columns()
             for name in _text_columns(names, options, like):
                 typed[names.index(name)] = cells.to_series(names.index(name))
             numbers = _load(book, sheet, skip_rows=start, dtypes="float")
             cells = pl.DataFrame(list(map(_column, cells, typed, numbers)))
             stored = _stored_decimals(cells, book, sheet, start)
-    except (fastexcel.FastExcelError, BadZipFile, zlib.error) as error:
+            cells = _unmerged(cells, merges.get(sheet, []), start)
+    except (fastexcel.FastExcelError, BadZipFile, zlib.error, ParseError) as error:
         raise InputError(
             f"{file.name} is not a readable workbook ({str(error).splitlines()[0]}). "
-            "Save it again, without a password."
+            "Correct it, remove any password, or save the sheet as CSV."
         ) from error
     cells.columns = names
     return drop_fillers(cells, layout.header, file.name), stored
@@ -61,18 +65,13 @@ def _load(book: fastexcel.ExcelReader, sheet: str, **options: Any) -> pl.DataFra
     return frame
 
 
-def _load_typed(book: fastexcel.ExcelReader, sheet: str, start: int, width: int) -> list[pl.Series]:
-    """Each column in the type that fastexcel infers from all its cells."""
-    load = partial(_load, book, sheet, skip_rows=start, schema_sample_rows=None)
-    with suppress(fastexcel.UnsupportedColumnTypeCombinationError):
-        return load().get_columns()
-    columns = []
-    for j in range(width):
-        try:
-            columns += load(use_columns=[j]).get_columns()
-        except fastexcel.UnsupportedColumnTypeCombinationError:  # durations among other cells
-            columns += load(use_columns=[j], dtypes="duration").get_columns()
-    return columns
+def _unmerged(cells: pl.DataFrame, merges: list[Merge], start: int) -> pl.DataFrame:
+    """The sheet's rows from ``start`` on, with a merged cell's value in each of its rows."""
+    sources: dict[int, Indices] = defaultdict(lambda: np.arange(len(cells)))
+    for column, first, last in merges:
+        if first >= start and 0 <= column < cells.width:
+            sources[column][first - start : last - start + 1] = first - start
+    return cells.with_columns(cells.to_series(column)[rows] for column, rows in sources.items())
 
 
 def _text_columns(names: list[str], options: ReadOptions, like: Schema | None) -> list[str]:
