@@ -3,12 +3,12 @@
 Tallies of separate partitions merge into the tally of the whole.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from .._data.arrays import slices
 from .._data.groups import Groups, label_array, positions
 from .._data.labels import sorted_union
 from .._errors import InputError
@@ -186,10 +186,9 @@ def tally_rows(
     )
 
 
-def merge(tallies: Iterable[Tally]) -> Tally:
+def merge(parts: list[Tally]) -> Tally:
     """The tally of all rows, from those of partitions that may each lack groups or classes."""
-    parts = list(tallies)
-    if len({(t.measure, t.groups is None, t.classes is None) for t in parts}) != 1:
+    if len({(t.measure, t.constant, t.groups is None, t.classes is None) for t in parts}) != 1:
         raise InputError("Only tallies of one loss and one kind of grouping can be merged.")
     groups, rows = _common_axis([part.groups for part in parts])
     classes, columns = _common_axis([part.classes for part in parts])
@@ -197,7 +196,6 @@ def merge(tallies: Iterable[Tally]) -> Tally:
     table = np.zeros((len(Sums._fields), *shape))
     for part, row, column in zip(parts, rows, columns, strict=True):
         table[:, row[:, None], column] += part.table
-    same_constant = len({part.constant for part in parts}) == 1
     return Tally(
         parts[0].measure,
         groups,
@@ -205,9 +203,9 @@ def merge(tallies: Iterable[Tally]) -> Tally:
         table,
         min(part.lowest for part in parts),
         max(part.highest for part in parts),
-        parts[0].constant if same_constant else None,
+        parts[0].constant,
         _merge_atoms([part.atoms for part in parts]),
-        _merge_atoms([part.baseline_atoms for part in parts]) if same_constant else None,
+        _merge_atoms([part.baseline_atoms for part in parts]),
     )
 
 
@@ -277,8 +275,7 @@ def _distinct_rows(
 
 
 def _blocks(n_rows: int, n_cells: int) -> list[slice]:
-    size = max(_BLOCK, 8 * n_cells)
-    return [slice(start, start + size) for start in range(0, n_rows, size)]
+    return slices(n_rows, max(_BLOCK, 8 * n_cells))
 
 
 def _count(codes: Indices, values: Floats | None, size: int) -> Floats:

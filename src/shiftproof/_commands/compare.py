@@ -17,6 +17,7 @@ from .._errors import InputError
 from .._features.codings import learn_coding
 from .._features.encoder import TableEncoder
 from .._kernels.points import check_points
+from .._monitor.column_statistics import with_statistics
 from .._monitor.comparison import ColumnChange, Comparison, GroupMove, ShiftedRow
 from .._monitor.radius import suggest_radius
 from .._monitor.risk_estimate import METHODS
@@ -40,7 +41,6 @@ from .compare_columns import (
     with_one_spelling,
 )
 from .compare_model import class_mix, find_target, ranked_by_importance, risk_change, risk_estimate
-from .compare_statistics import with_statistics
 from .inputs import Data, Names, Reading, names, paths_of, read, read_options
 from .shared import check_report, period_unit
 from .table_model import TableModel, as_table_model
@@ -135,11 +135,11 @@ def compare(
             after = read(new, options, like=before.schema, unused=names(drop))
         else:
             stack.enter_context(connect(scheduler))
-            from .compare_cluster import Sample, count_groups, for_whole
+            from .compare_cluster import TableSample, count_groups, for_whole
 
-            samples.append(Sample.of(old, options, like, seed=0))
+            samples.append(TableSample.of(old, options, like, seed=0))
             options = replace(options, match_case=samples[0].table.schema.match_case)
-            samples.append(Sample.of(new, options, samples[0].table.schema, seed=1))
+            samples.append(TableSample.of(new, options, samples[0].table.schema, seed=1))
             before, after = (each.table for each in samples)
         shared = [name for name in before.frame.columns if name in after.frame.columns]
         groups = _group_names(before, shared, names(group), predictor)
@@ -242,7 +242,7 @@ def _test(
         pvalue=found.pvalue,
         effect_size=found.effect_size(level),
         table_effect_size=found.table.effect_size,
-        radius=found.radius,
+        radius=found.discrepancy.distance,
         changes=changes,
         shifted_rows=shifted_rows,
     )

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import blas, lapack, solve_triangular
 
+from .._data.arrays import slices
 from .._typing import Floats, Indices, Matrix
 from .kernels import Blocks, Kernel, blocks_of
 from .points import Points
@@ -49,11 +50,6 @@ def gram_blocks(
             block = blocks_of(kernel, left.coordinates.take(rows, axis=0), own)
             for part in slices(len(rows), height):
                 yield rows[part], columns, block(part, slice(None))
-
-
-def slices(stop: int, step: int, start: int = 0) -> list[slice]:
-    """Consecutive slices of at most ``step`` items, from ``start`` to ``stop``."""
-    return [slice(first, min(first + step, stop)) for first in range(start, stop, step)]
 
 
 def batch_rows(coordinates: Floats, unit: int) -> int:
@@ -213,3 +209,15 @@ class Nystrom:
     def coefficients(self, weights: Floats) -> Floats:
         """The α for which Σ αⱼk(landmarkⱼ, z) equals ``weights``·φ(z)."""
         return solve_triangular(self.factor, weights, lower=True, trans="T", check_finite=False)  # type: ignore[no-any-return]
+
+
+def fourier_basis(
+    bandwidth: float, n_inputs: int, rank: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Frequencies Ω (inputs × rank) and phases b of φ(x) = √(2/rank)·cos(xΩ + b).
+
+    These are the random Fourier features of Rahimi and Recht (2007). The mean of φ(x)·φ(z) over
+    draws is exp(−‖x−z‖²/bandwidth).
+    """
+    frequencies = rng.normal(scale=np.sqrt(2 / bandwidth), size=(n_inputs, rank))
+    return frequencies, rng.uniform(0, 2 * np.pi, rank)
