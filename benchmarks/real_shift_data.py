@@ -24,9 +24,26 @@ class Task:
     def features(self, table):
         return table.drop("target", "environment")
 
+    @property
+    def has_dates(self):
+        return "date" in self.train.columns
+
+    def with_calendar(self, table):
+        """The features, with what a modeller makes of the dates in five minutes."""
+        features = self.features(table)
+        if self.has_dates:
+            date = pl.col("date").cast(pl.Datetime).dt
+            parts = {"month": date.month(), "weekday": date.weekday(), "day": date.day()}
+            parts |= {"day of year": date.ordinal_day(), "hour": date.hour()}
+            features = features.with_columns(**{f"date {name}": x for name, x in parts.items()})
+        dates = pl.selectors.date() | pl.selectors.datetime()
+        return features.with_columns(dates.dt.epoch("s") / 86_400)
+
     def for_peers(self, table):
         """A pandas frame whose text columns have the categories of the training rows."""
-        frame = self.features(table).with_columns(pl.col(pl.Boolean).cast(pl.Float64)).to_pandas()
+        frame = (
+            self.with_calendar(table).with_columns(pl.col(pl.Boolean).cast(pl.Float64)).to_pandas()
+        )
         for name, known in self.categories.items():
             frame[name] = frame[name].astype("category").cat.set_categories(known)
         return frame
@@ -59,6 +76,8 @@ class Task:
     @property
     def flags(self):
         """The options of ``fit`` that name the environments."""
+        if self.has_dates:
+            return {"time": "date", "drop": "environment"}
         return {"time": "environment"} if self.in_time else {"group": "environment", "cv": "group"}
 
     @property
@@ -69,9 +88,9 @@ class Task:
         return sp.fit_table(self.train, target="target", task=self.kind, **self.flags)
 
 
-def tasks(folder):
-    """The tasks of ``folder/real-shift``, with their classes coded 0, 1, …"""
-    folder = Path(folder) / "real-shift"
+def tasks(folder, kind="real-shift"):
+    """The tasks of ``folder/real-shift`` or ``folder/raw-tables``, with their classes coded 0, 1, …"""
+    folder = Path(folder) / kind
     for entry in pl.read_csv(folder / "index.csv").iter_rows(named=True):
         table = pl.read_parquet(folder / f"{entry['task']}.parquet")
         table = table.with_columns(pl.col(pl.Categorical).cast(pl.String))

@@ -90,7 +90,9 @@ from .terminal import note, show
     "Default: a third of the time that the table spans.",
 )
 @click.option("--delay", metavar="SPAN", help="How long after a row's date its label is known.")
-@click.option("--holidays", metavar="COUNTRY", help="Use its public holidays, such as US or AU-VIC.")
+@click.option(
+    "--holidays", metavar="COUNTRY", help="Use its public holidays, such as US or AU-VIC."
+)
 @click.option(
     "--periods",
     metavar="UNIT",

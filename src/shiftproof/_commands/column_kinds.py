@@ -1,12 +1,12 @@
 """Which columns a model that was fitted in Python takes, and whether each is a number or text."""
 
-from .._model.estimator import ModelEstimator
 from typing import Any
 
 import numpy as np
 from sklearn.compose import ColumnTransformer
 
 from .._features.encoder import TableEncoder
+from .._model.estimator import ModelEstimator
 from .._tables.options import Kind
 from .._wrappers import first_part
 
@@ -22,7 +22,11 @@ def encoder_of(estimator: Any) -> TableEncoder | None:
 def column_kinds(estimator: Any) -> dict[str, Kind]:
     """The kind of each column, in the model's order. It is empty if the columns had no names."""
     if isinstance(estimator, ModelEstimator) and (kinds := estimator.model_.blend.encoding.kinds):
-        return {name: kinds[name] for name in getattr(estimator, "feature_names_in_", kinds) if name in kinds}
+        return {
+            name: kinds[name]
+            for name in getattr(estimator, "feature_names_in_", kinds)
+            if name in kinds
+        }
     if encoder := encoder_of(estimator):
         return {coding.column: coding.kind for coding in encoder.codings_}
     return _kinds(estimator, list(getattr(estimator, "feature_names_in_", ())))

@@ -1,6 +1,5 @@
 """From the options and tables of `fit_table` to the rows that it trains on."""
 
-from .._features.words import learn_words
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +16,7 @@ from .._errors import InputError
 from .._features.dependence import repeat_remarks, unit_remarks
 from .._features.encoder import TableEncoder
 from .._features.screening import identifier_remarks, leak_remarks
+from .._features.words import learn_words
 from .._monitor.density_ratio import importance_weights
 from .._spelling import option
 from .._tables.cells import MISSING

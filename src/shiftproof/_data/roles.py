@@ -6,7 +6,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Roles:
-    """The columns that the user named. 
+    """The columns that the user named.
 
     The features are the time, the columns in ``keep`` and those without a role, but none in
     ``drop``. One of the ``groups`` may also be a rule or a cut of a column.

@@ -113,7 +113,7 @@ class Features:
     """Rows under an encoding. Each matrix is made when a model first asks for it."""
 
     def __init__(self, X: Any, encoding: Encoding) -> None:
-        self.X, self._given_time = X if isinstance(X, Dated) else (X, None)
+        self.X, self._given_time = X if isinstance(X, Dated) else Dated(X, None)
         self.encoding = encoding
         self.n_rows = count_rows(self.X) or 0
 
@@ -142,7 +142,7 @@ class Features:
         encoding = self.encoding
         if not (encoding.time_column or encoding.words) or encoding.is_foreign:
             return self._frame
-        derived = []
+        derived: list[pl.Series] = []
         for name in encoding.dates:
             days = as_floats(self._column(name, "date"))
             parts = self.times - days, days % YEAR, np.floor(days) % 7
@@ -183,7 +183,7 @@ class Features:
 
     def _column(self, name: str, kind: Kind | None = None) -> pl.Series:
         (found,) = require_columns(self._frame.columns, [name])
-        column = self._frame[found]
+        column: pl.Series = self._frame[found]
         if kind is None or kind_of(column.dtype) == kind:
             return column
         return Converter("X", ReadOptions()).convert(column.to_frame(), {found: kind}).to_series()

@@ -53,7 +53,7 @@ def find_entities(rows: EncodedRows, n_classes: int) -> Entities:
 
     alone = {j: left((j,)) for j in codes}
     useful = sorted((j for j in codes if alone[j] < 1 - _LEAST_GAIN), key=alone.__getitem__)
-    singles = []
+    singles: list[int] = []
     for j in useful:
         if len(singles) < _MOST_COLUMNS and (
             labels[j] is not None

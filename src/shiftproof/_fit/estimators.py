@@ -1,6 +1,5 @@
 """The estimators that choose, blend and judge their own learners."""
 
-from .timing import find_time_column
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -34,6 +33,7 @@ from .held_out import HeldOut
 from .portfolio import split_learners
 from .selection import Selection
 from .setup import Setup, set_up
+from .timing import find_time_column
 from .training import Outcome, train
 from .uncertainty import calibrate_coverage, drift_prior
 
@@ -95,7 +95,7 @@ class RobustAuto(ModelEstimator):
 
             check_options(self)
             spread, rows = sample_collections(self, X, y, sample_weight, exposure, labels)
-            fit_rows(self, replace(rows, X=as_table(rows.X)), spread=spread)
+            fit_rows(self, replace(rows, X=as_table(rows.X)), column, spread=spread)
             return self
         fit_rows(self, checked_rows(self, X, y, sample_weight, exposure, **labels), column)
         return self
@@ -189,7 +189,11 @@ def checked_rows(
 
 
 def fit_rows(
-    estimator: RobustAuto, rows: Rows, time_column: str | None = None, test: Rows | None = None, spread: "Spread | None" = None
+    estimator: RobustAuto,
+    rows: Rows,
+    time_column: str | None = None,
+    test: Rows | None = None,
+    spread: "Spread | None" = None,
 ) -> tuple[Selection, HeldOut]:
     """Fit ``estimator``, and also return what validation saw, which the model does not keep.
 

@@ -1,6 +1,5 @@
 """Which learners are tried. The second stage builds on the first, and is held to its results."""
 
-from .._estimators.encoding import Features
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -11,6 +10,7 @@ from scipy import sparse
 
 from .._data.groups import encode
 from .._errors import InputError
+from .._estimators.encoding import Features
 from .._estimators.learner import Result
 from .._estimators.plan import LARGE
 from .._losses import make_loss

@@ -1,6 +1,5 @@
 """`select_model`: the automatic fit, guarded against a shift, with the comparison behind it."""
 
-from .timing import find_time_column
 from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -12,6 +11,7 @@ from .._shifts.base import Shift
 from .._shifts.text import resolve_shift
 from .estimators import RobustAutoClassifier, RobustAutoRegressor, checked_rows, fit_rows
 from .selection import Selection
+from .timing import find_time_column
 
 
 def select_model(

@@ -51,7 +51,9 @@ class SeriesMember(TaskLearner):
             models = [each.model(setting) for each in series]
             scores = []
             for model, found in zip(models, codes, strict=True):
-                tables = (np.append(term.effects, 0.0) for term in model.terms)
+                tables = (
+                    np.append(t.effects, 0.0) for t in model.terms if isinstance(t, LookupTerm)
+                )
                 pairs = zip(tables, found, strict=True)
                 scores.append(model.intercept + sum(table[cells] for table, cells in pairs))
             yield self.task.trial(setting, models, np.concatenate(scores)[None])

@@ -1,6 +1,5 @@
 """How the option ``time`` and its companions become a fit's timeline."""
 
-from .._solvers.data import is_dask
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +10,7 @@ from .._data.times import as_dates, find_strays, read_times, span_text, usual_st
 from .._errors import InputError
 from .._estimators.plan import Plan
 from .._features.timeline import Timeline, holiday_dates
+from .._solvers.data import is_dask
 from .._spelling import option
 from .._tables.frames import as_frame
 from .._tables.kinds import kind_of

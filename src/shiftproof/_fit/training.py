@@ -1,9 +1,5 @@
 """The automatic fit: validate the learners, choose their blend, refit it and judge it."""
 
-from .._data.folds import Folds
-from .._model.blend import calibrated, mix
-from .combine import pooled_weights
-from .features import EncodedRows
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,12 +10,12 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from .._audit.report import AuditReport
-from .._data.groups import encode
+from .._data.folds import Folds
 from .._data.rows import Rows
 from .._errors import ShiftproofWarning
 from .._estimators.linear import learner as linear
 from .._estimators.plan import held_out_fifth
-from .._model.blend import Blend
+from .._model.blend import Blend, calibrated, mix
 from .._model.card import Candidate
 from .._model.decision import Decision
 from .._model.forecast import Forecast
@@ -27,9 +23,9 @@ from .._model.members import Member
 from .._spelling import option
 from .._typing import Floats, Labels
 from .choice import Choice, Chooser
-from .features import encoded
+from .combine import pooled_weights
+from .features import EncodedRows, encoded
 from .figures import Judge, audit_predictions, out_of_fold
-from .kernel import KernelMember
 from .portfolio import BASELINE, LINEAR, Portfolio
 from .schedule import Scheduler, Tried
 from .setup import Setup
@@ -155,7 +151,9 @@ class _Training:
             past[suits_past] = pooled_weights(task, by_member, test.index)
             used = np.flatnonzero(past + blend.weights)
             saved = tuple(blend.members[i] for i in used.tolist())
-            blend = replace(blend, members=saved, weights=blend.weights[used], past_weights=past[used])
+            blend = replace(
+                blend, members=saved, weights=blend.weights[used], past_weights=past[used]
+            )
         predictions = mix(by_member, past[suits_past] if in_time else blend.weights)
         predictions = np.maximum(calibrated(predictions, blend.calibration), task.floor)
         decisions = None if best.decision is None else best.decision.decide(predictions)

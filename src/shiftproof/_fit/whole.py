@@ -1,19 +1,17 @@
 """Refit the members that a sample chose on all rows, which stay on Dask's workers."""
 
-from itertools import compress
-from .._data.folds import domains_of
-from .portfolio import recency
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from .._cluster.arrays import as_arrays
 from .._cluster.spread import Spread
+from .._data.folds import domains_of
 from .._data.groups import encode_columns
-from .._data.instants import time_order
 from .._data.rows import Rows
 from .._errors import InputError
 from .._estimators.boosting.features import categorical_positions
@@ -24,8 +22,9 @@ from .._estimators.encoding import Dated, Encoding, Features
 from .._estimators.learner import Result
 from .._model.members import AdditiveModel, Member, TreeTerm
 from .._spelling import option
-from .._typing import Floats, Indices, Labels, Matrix
+from .._typing import Floats, Matrix
 from .linear import LinearMember
+from .portfolio import recency
 from .task import Task
 from .trees import TreeMember
 
@@ -104,7 +103,9 @@ class _SampleCoding:
         time = rows.time if self.encoding.time_column is None else None
         return Features(Dated(rows.X, time), self.encoding)
 
-    def linear(self, rows: Rows, design: Callable[[Features], Matrix], robust: bool) -> dict[str, Any]:
+    def linear(
+        self, rows: Rows, design: Callable[[Features], Matrix], robust: bool
+    ) -> dict[str, Any]:
         """The arguments of a linear estimator's ``fit``."""
         targets = self.numbering.targets(rows)
         X = design(self.features(rows))
@@ -146,6 +147,8 @@ def _weight_factors(task: Task, member: TreeMember) -> Factors:
     def of_domains(rows: Rows, features: Features, targets: WeightedTargets) -> Floats:
         # A domain that the sample lacks is among the smallest.
         found = encode_columns(domains_of(rows), len(rows))
-        return np.array([by_domain.get(x, factors.max()) for x in found.labels.tolist()])[found.codes]
+        return np.array([by_domain.get(x, factors.max()) for x in found.labels.tolist()])[
+            found.codes
+        ]
 
     return of_domains

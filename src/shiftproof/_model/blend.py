@@ -1,8 +1,8 @@
 """A fitted blend: all that predicting needs."""
 
-from functools import cache
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np

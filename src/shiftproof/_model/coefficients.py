@@ -30,8 +30,8 @@ def coefficients(model: Any) -> pl.DataFrame:
         and ``feature`` the one that the model sees, such as one category of it. ``coefficient`` is
         the change of the score per unit of the feature. After a `TableEncoder`, which standardises
         numbers, ``per_unit`` is the change per unit of the original column. With more than two
-        classes, the rows repeat for each ``class``. A trend is per day, or per unit of a time that is a
-        number, and the intercept is its level where it ends.
+        classes, the rows repeat for each ``class``. A trend is per day, or per unit of a time that
+        is a number, and the intercept is its level where it ends.
 
     Examples
     --------

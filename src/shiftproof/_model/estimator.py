@@ -1,6 +1,5 @@
 """The scikit-learn face of a `Model`, which the automatic and the updated estimators share."""
 
-from .._data.alignment import check_indexes
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.alignment import check_indexes
 from .._data.exposure import as_totals, predicts_rates
 from .._errors import InputError
 from .._estimators.encoding import Dated, Encoding

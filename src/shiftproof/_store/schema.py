@@ -118,9 +118,12 @@ SAVED = {
         "shiftproof._data.roles:Roles", "target groups time unit weight exposure drop keep"
     ),
     "Figures": Saved("shiftproof._audit.figures:Figures", "entries"),
-    "Blend": Saved("shiftproof._model.blend:Blend", "encoding members weights calibration floor past_weights"),
+    "Blend": Saved(
+        "shiftproof._model.blend:Blend", "encoding members weights calibration floor past_weights"
+    ),
     "Encoding": Saved(
-        "shiftproof._estimators.encoding:Encoding", "for_linear for_trees categories in_time timeline dates words"
+        "shiftproof._estimators.encoding:Encoding",
+        "for_linear for_trees categories in_time timeline dates words",
     ),
     "AdditiveModel": Saved(
         "shiftproof._model.members:AdditiveModel", "link intercept terms ceiling"

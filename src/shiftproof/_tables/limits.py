@@ -24,7 +24,9 @@ class Limit:
 COLUMNS = Limit(20_000, "columns", "Check the separator, or save wide data as LIBSVM.")
 SPARSE_FEATURES = Limit(10_000_000, "sparse features", "Renumber or hash the features.")
 CLASSES = Limit(1_000, "classes", "Check the target, merge rare classes or use regression.")
-CATEGORIES = Limit(1_000_000, "categories that are not rare", "Leave the column out, or coarsen it.")
+CATEGORIES = Limit(
+    1_000_000, "categories that are not rare", "Leave the column out, or coarsen it."
+)
 LINE_CHARACTERS = Limit(2**26, "characters in a row", "Check that it is a table.")
 UNPACKED_TABLE = Limit(2**33, "bytes when unpacked", "Unpack it yourself, or save it as Parquet.")
 UNPACKED_WORKBOOK = Limit(2**31, "bytes when unpacked", "Save the sheet as CSV.")

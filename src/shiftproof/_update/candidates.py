@@ -11,7 +11,7 @@ from scipy.special import softmax
 from .._data.folds import Splits
 from .._estimators.boosting.features import categorical_positions
 from .._estimators.boosting.trees import GrowingBooster, TreeOptions, WeightedTargets, bin_rows
-from .._estimators.encoding import Encoding, with_column
+from .._estimators.encoding import Encoding, with_columns
 from .._model.correction import Correction, mean_correction
 from .._model.drift import DriftPrior, ScoreProblem, centre_and_spread
 from .._model.members import FeatureRange, LinearTerm, TreeTerm
@@ -130,7 +130,7 @@ class Corrector:
         deviations = np.sqrt([scale * self.prior.level])
         if feature_variance and self.matrices is not None:
             linear = self.matrices.linear
-            basis = with_column(linear[rows], np.ones(len(rows)))
+            basis = with_columns(linear[rows], [np.ones(len(rows))])
             # Logits vary more than a regression's scores, which are in units of the noise.
             variance = feature_variance * (4 if problem.loss.for_classes else 1) / _size(linear)
             deviations = np.r_[np.full(linear.shape[1], np.sqrt(variance)), deviations]

@@ -25,7 +25,13 @@ class CoverageMixin:
     @available_if(is_regressor)  # type: ignore[untyped-decorator]
     @by_partition
     def predict_interval(
-        self, X: Any, coverage: float = 0.9, *, sample_group: Any = None, exposure: Any = None, time: Any = None
+        self,
+        X: Any,
+        coverage: float = 0.9,
+        *,
+        sample_group: Any = None,
+        exposure: Any = None,
+        time: Any = None,
     ) -> Floats:
         """The lower and upper bound of each row's target, of shape (n_samples, 2).
 
@@ -43,7 +49,13 @@ class CoverageMixin:
     @available_if(is_classifier)  # type: ignore[untyped-decorator]
     @by_partition
     def predict_set(
-        self, X: Any, coverage: float = 0.9, *, sample_group: Any = None, per_class: bool = False, time: Any = None
+        self,
+        X: Any,
+        coverage: float = 0.9,
+        *,
+        sample_group: Any = None,
+        per_class: bool = False,
+        time: Any = None,
     ) -> np.ndarray:
         """Whether each class is in each row's set, of shape (n_samples, n_classes).
 
