@@ -20,6 +20,8 @@ PLACES = ['"><i>east', "{{ 7 * 7 }}", "\x1b[2J東京"]
 JARGON = re.compile(
     r"\b(kl|chi2|cvar|mmd|radius|divergence|sensitivity|promise|offsets?|ordinary|majorant)\b", re.I
 )
+# A setting is named only in the form in which it is typed.
+SETTING = re.compile(r"shift='\S+'")
 
 
 def table(seed, task, moved=0.0):
@@ -105,7 +107,7 @@ def test_the_default_text_is_plain_and_fits_one_screen(result, monkeypatch):
     monkeypatch.setenv("COLUMNS", "100")
     text = str(result)
     assert len(text.splitlines()) <= 30
-    assert JARGON.findall(text) == []
+    assert JARGON.findall(SETTING.sub("", text)) == []
     assert "Next step" in text
     assert not re.search("chance of over|of the time", text)  # no level holds for later periods
     assert "\x1b" not in result.to_text(details=True)
@@ -125,8 +127,7 @@ def test_the_page_keeps_names_as_text_and_fits_a_phone(kind, result, browser):
     assert page.locator("script, img, i, u, h1 b").count() == 0
     cells = page.locator("td").all_inner_texts()
     assert any(IN_A_CELL.get(kind, RULE) in cell for cell in cells)
-    # A setting is named only in the form in which it is typed.
-    prose = re.sub(r"shift='\S+'", "", page.inner_text("main"))
+    prose = SETTING.sub("", page.inner_text("main"))
     assert JARGON.findall(prose) == []
     assert all(len(text) > 25 for text in page.locator("figcaption").all_inner_texts())
     for width in (360, 1200):

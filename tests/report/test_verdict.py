@@ -31,8 +31,9 @@ def numbers(text):
 
 def amounts(signal, rows=1500):
     rng = np.random.default_rng(0)
-    x = rng.normal(size=rows)
-    return pl.DataFrame({"x": x, "y": 100 + signal * x + rng.normal(size=rows)})
+    x, z = rng.normal(size=(2, rows))
+    y = 100 + signal * (0.8 * x + 0.6 * z) + rng.normal(size=rows)
+    return pl.DataFrame({"x": x, "z": z, "y": y})
 
 
 def cases(signal, level=0.0, rows=3000):
@@ -68,7 +69,7 @@ def sales(folder):
 def with_rule(result, noise):
     held_out = result.held_out
     rule = held_out.target + np.random.default_rng(1).normal(0, noise, len(held_out.target))
-    naive = held_out.naive | {"each shop's last value": rule}
+    naive = {"a constant": held_out.naive["a constant"], "each shop's last value": rule}
     return replace(result, held_out=replace(held_out, naive=naive)), rule
 
 
@@ -102,18 +103,18 @@ def test_a_constant_answer_leads_and_the_cases_found_say_how_good():
 
 
 def test_the_best_naive_rule_sets_the_grade(sales):
-    assert sales.grade.rule == "a constant"
+    by_constant = sales.report.grade
     beaten, rule = with_rule(sales, noise=1)
     assert verdict(beaten).conclusion == "Do not deploy: it does worse than each shop's last value"
     held_out = sales.held_out
     misses = [mean_absolute_error(held_out.target, x) for x in (held_out.predictions, rule)]
     assert numbers(verdict(beaten).sentences["How good"]) == pytest.approx(misses, rel=0.005)
     assert beaten.to_dict()["grade"]["level"] == "none"
-    assert "The naive rule" in beaten.timeline.means
+    assert "The naive rule" in beaten.over_time.means
     closer, _ = with_rule(sales, noise=23)
     assert closer.grade.rule == "each shop's last value"
-    assert 0 < closer.grade.gain < sales.grade.gain
-    assert with_rule(sales, noise=500)[0].grade == sales.grade
+    assert 0 < closer.grade.gain < by_constant.gain
+    assert with_rule(sales, noise=500)[0].grade == by_constant
 
 
 def test_a_naive_classifier_is_judged_by_its_decisions_and_their_costs():
@@ -216,22 +217,22 @@ def test_the_page_names_the_model_its_version_and_its_data(sales, folder):
     assert all(f"<b>{label}</b> {text}<" in page for label, text in facts.items())
     assert folder.name not in page
     assert "Actual against predicted" in page
-    assert audit.timeline.starts[0] == "2023-05-22"
+    assert audit.over_time.starts[0] == "2023-05-22"
 
 
 @pytest.mark.parametrize("rows", [1, 4, 20])
-def test_a_timeline_shows_means_of_ten_rows_or_more(rows):
+def test_the_chart_over_time_shows_means_of_ten_rows_or_more(rows):
     table = weekly_sales(47, rows).with_columns(guess=pl.col("y") + 5)
     shuffled = table.sample(fraction=1, shuffle=True, seed=0)
-    timeline = sp.audit_table(
+    over_time = sp.audit_table(
         shuffled, target="y", prediction="guess", time="date", periods=2
-    ).timeline
-    starts = np.array(timeline.starts, "datetime64[D]")
+    ).over_time
+    starts = np.array(over_time.starts, "datetime64[D]")
     stretch = np.searchsorted(starts, table["date"].to_numpy(), side="right") - 1
     sizes = np.bincount(stretch)
     assert sizes.min() >= 10
-    assert timeline.means["Actual"] == pytest.approx(np.bincount(stretch, table["y"]) / sizes)
-    assert timeline.means["The model"] == pytest.approx(timeline.means["Actual"] + 5)
+    assert over_time.means["Actual"] == pytest.approx(np.bincount(stretch, table["y"]) / sizes)
+    assert over_time.means["The model"] == pytest.approx(over_time.means["Actual"] + 5)
 
 
 def test_effects_have_the_direction_and_size_of_the_truth(sales):

@@ -1,5 +1,7 @@
 """A report's slices are weak for their scale, and can recur."""
 
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -41,8 +43,9 @@ def a_bad_stretch():
 )
 def test_no_slice_of_a_fit_is_a_stretch_of_the_past(options):
     table = a_bad_stretch()
-    assert {"day", "date"} & sp.find_slices(table.drop("y"), (table["y"] - 50).abs())[0].columns
-    result = sp.fit_table(table, keep=options["time"], **options, **QUICK)
+    unchecked = sp.find_slices(table.drop("y"), (table["y"] - 50).abs())
+    assert re.search("day|date", unchecked[0].rule)
+    result = sp.fit_table(table, **options, **QUICK)
     assert [each.rule for each in result.report.slices] == ["shop = c"]
     if options["time"] == "day":
         audit = sp.audit_table(table, model=result.model)

@@ -1,6 +1,6 @@
 """Audit an estimator on pooled out-of-fold predictions."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -16,9 +16,9 @@ from .._errors import InputError
 from .._losses import as_measure
 from .._losses.measure import Measure
 from .._shifts.base import Shift
+from .._shifts.text import resolve_audit
 from .._text import counted
 from .._validation import check_confidence, check_weights
-from .adversary import resolve_audit
 from .audit import audit_outcomes
 from .out_of_fold import OutOfFold, out_of_fold, row_counts
 from .outcomes import evaluate
@@ -206,6 +206,7 @@ def audit_held_out(
     loss: Measure | str,
     X: Any = None,
     cost: Any = None,
+    clocks: Collection[str] = (),
     **options: Any,
 ) -> AuditReport:
     """Audit pooled predictions. ``given`` and ``X`` cover all rows; ``options`` are `audit`'s."""
@@ -232,7 +233,7 @@ def audit_held_out(
         X=take(X, rows),
         counts=row_counts(rows),
         units=take(given.units, rows),
-        clocks=clock_columns(X, given),
+        clocks=clocks or (() if X is None else clock_columns(given)),
         **options,
     )
     validation = folds.description

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from .._typing import Floats, Indices, Labels
-from .timeline import FEWEST_ROWS
+from .over_time import FEWEST_ROWS
 
 # Each row's value, or its probability of each class, given altered rows and their places.
 RowScores = Callable[[pl.DataFrame, Indices], Floats]
@@ -22,7 +22,7 @@ _TURN = 0.2
 
 
 @dataclass(frozen=True)
-class Effect:
+class ColumnEffect:
     """The mean prediction if all rows had each of some ``values`` in one ``column``.
 
     For a classifier, ``means`` are probabilities of the class ``label``. A column of two numbers,
@@ -54,7 +54,7 @@ def column_effects(
     weights: Floats | None,
     classes: Labels | None,
     pos_label: Any,
-) -> tuple[Effect, ...]:
+) -> tuple[ColumnEffect, ...]:
     """The effects of the most important columns of numbers or categories.
 
     Without a ``pos_label``, each follows the class whose probability the column moves most.
@@ -65,7 +65,7 @@ def column_effects(
     weights = np.ones(len(frame)) if weights is None else weights
     rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(weights))[:_ROWS])
     sample = frame[rows]
-    effects: list[Effect] = []
+    effects: list[ColumnEffect] = []
     for name in used:
         grid = _grid(frame[name])
         if len(grid) < 2:
@@ -77,7 +77,9 @@ def column_effects(
         code = int(np.ptp(means, axis=0).argmax()) if pos_label is None else labels.index(pos_label)
         if np.ptp(means[:, code]):
             is_numeric = grid.dtype.is_numeric() and len(grid) > 2
-            effects.append(Effect(name, grid.to_list(), means[:, code], is_numeric, labels[code]))
+            effects.append(
+                ColumnEffect(name, grid.to_list(), means[:, code], is_numeric, labels[code])
+            )
         if len(effects) == _MOST_COLUMNS:
             break
     return tuple(effects)

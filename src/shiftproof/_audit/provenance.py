@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from .._data.instants import Instants
-from .timeline import time_texts
+from .over_time import time_texts
 
 _DIGITS = 12
 _MOST_FILES = 3

@@ -7,12 +7,14 @@ import numpy as np
 import polars as pl
 
 from .._data.alignment import check_indexes
+from .._data.arrays import take
+from .._data.groups import unit_codes
 from .._errors import InputError
 from .._tables.frames import as_frame
 from .._tables.rules import Rule
 from .._typing import Floats, Indices, Mask
 from .._validation import check_confidence, check_count, check_number, check_vector, check_weights
-from .clustering import unit_codes, with_units
+from .clustering import with_units
 from .intervals import Interval, mean_interval
 from .jsonable import jsonable
 from .outcomes import evaluate
@@ -51,11 +53,6 @@ class Slice:
     interval: Interval
     _rule: Rule = field(repr=False)
     ratio: float | None = None
-
-    @property
-    def columns(self) -> set[str]:
-        """The columns that the rule tests."""
-        return {condition.column for condition in self._rule.conditions}
 
     def mask(self, frame: Any) -> Mask:
         """Whether each row of a frame meets the rule. It can serve as ``sample_group``."""
@@ -186,10 +183,9 @@ def _confirmed(
         return float(np.average(values[rows], weights=weights[rows]))
 
     def interval(values: Floats, rows: Indices, alpha: float) -> Interval:
-        outcomes = evaluate(None, None, losses=values[rows])
+        outcomes = evaluate(losses=values[rows])
         tally = tally_rows(outcomes, None, weights[rows])
-        if units is not None:
-            tally = with_units(tally, outcomes, None, weights[rows], units[rows])
+        tally = with_units(tally, outcomes, None, weights[rows], take(units, rows))
         return mean_interval(tally, 1 - alpha)
 
     tested = losses if relative is None else relative

@@ -8,6 +8,7 @@ import polars as pl
 from scipy import sparse
 from scipy.optimize import nnls
 
+from .._data.arrays import take
 from .._data.rows import Rows
 from .._tables.frames import as_frame
 from .._typing import Floats
@@ -16,7 +17,7 @@ from .slices import Slice, find_slices
 
 # A part of the data is called weak if its errors are this many times the usual ones.
 WEAK = 1.25
-_SCALE_ROWS = 20_000
+_SAMPLE_ROWS = 20_000
 _SCALE_STEPS = 5
 
 
@@ -26,7 +27,7 @@ def weak_slices(
     weights: Floats | None,
     confidence: float,
     units: Any = None,
-    clocks: Collection[str | None] = (),
+    clocks: Collection[str] = (),
 ) -> tuple[Slice, ...] | None:
     """The weak slices, if the features are a dense table. None tests a date or the ``clocks``."""
     if not _is_dense_table(X):
@@ -51,12 +52,13 @@ def weak_slices(
     return tuple(each for each in found if each.ratio is None or each.ratio >= WEAK)
 
 
-def clock_columns(X: Any, rows: Rows) -> list[str]:
-    """The time column of ``X``, and any number that never turns back in time, such as a year."""
-    if rows.time is None or not _is_dense_table(X):
-        return []
-    table = as_frame(X)
-    instants = rows.instants.codes
+def clock_columns(rows: Rows) -> tuple[str, ...]:
+    """The time column, and any number that never turns back in time, such as a year."""
+    if rows.time is None or not _is_dense_table(rows.X):
+        return ()
+    sample = np.arange(0, len(rows), 1 + len(rows) // _SAMPLE_ROWS)
+    table = as_frame(take(rows.X, sample))
+    instants = rows.instants.codes[sample]
     clocks = [name for name in table.columns if name == getattr(rows.time, "name", None)]
     for column in table.select(pl.selectors.numeric()):
         known = pl.DataFrame({"time": instants, "value": column}).drop_nulls()
@@ -64,7 +66,7 @@ def clock_columns(X: Any, rows: Rows) -> list[str]:
         # A flag that came on once may mark a lasting state, which later rows share.
         if values.n_unique() > 2 and values.is_sorted():
             clocks.append(column.name)
-    return clocks
+    return tuple(clocks)
 
 
 def _is_dense_table(X: Any) -> bool:
@@ -84,7 +86,7 @@ def _relative_misses(target: Floats, fitted: Floats, weights: Floats | None) -> 
     sizes = np.abs(fitted) / (np.abs(fitted).mean() or 1.0)
     terms = np.column_stack([np.ones(len(sizes)), np.sqrt(sizes), sizes])
     root_weights = np.ones(len(sizes)) if weights is None else np.sqrt(weights / weights.max())
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(root_weights))[:_SCALE_ROWS]
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(root_weights))[:_SAMPLE_ROWS]
     usual = np.ones(len(sizes))
     for _ in range(_SCALE_STEPS):
         precision = root_weights[rows] / usual[rows]

@@ -15,12 +15,13 @@ from .._audit.outcomes import evaluate
 from .._audit.provenance import Provenance
 from .._audit.report import AuditReport
 from .._audit.terms import Terms
-from .._audit.weakness import weak_slices
+from .._audit.weakness import clock_columns, weak_slices
 from .._cluster.connection import connect
 from .._data.labels import sorted_union
 from .._data.periods import drift_note
 from .._data.periods import periods as periods_of
 from .._data.roles import Roles
+from .._data.rows import Rows
 from .._errors import InputError
 from .._features.encoder import TableEncoder
 from .._losses import as_measure
@@ -37,7 +38,7 @@ from .._tables.names import match_columns
 from .._text import listing
 from .._typing import Floats, Indices
 from .._validation import check_choice
-from .audit_charts import effects_of, instants_of, timeline_of
+from .audit_charts import effects_of, instants_of, over_time_of
 from .audit_inputs import (
     AuditRequest,
     JudgedRows,
@@ -276,7 +277,7 @@ def _audit_in_memory(
         else report.group_name or "group",
         measure_importance=partial(_importance, request, rows, report.measure),
         measure_effects=partial(effects_of, rows, report),
-        timeline=None if instants is None else timeline_of(rows, report, instants),
+        over_time=None if instants is None else over_time_of(rows, report, instants),
         provenance=Provenance.of(None, None, (), instants),
     )
 
@@ -364,7 +365,8 @@ def _judge(
     report = with_group_names(report, data.roles.groups)
     columns = _slice_columns(request, rows)
     times = (data.roles.time, None if rows.model is None else rows.model.roles.time)
-    clocks = match_columns(columns.columns, filter(None, times)).values()
+    clocks = [*match_columns(columns.columns, filter(None, times)).values()]
+    clocks += clock_columns(Rows(columns, data.target, time=data.time))
     slices = weak_slices(columns, judged, rows.weights, request.terms.confidence, units, clocks)
     report = replace(report, slices=slices)
     if request.roles.time or request.periods:

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from .._audit.effects import Effect, column_effects
+from .._audit.effects import ColumnEffect, column_effects
 from .._audit.outcomes import evaluate
+from .._audit.over_time import MeansOverTime, means_over_time
 from .._audit.report import AuditReport
-from .._audit.timeline import Timeline, make_timeline
 from .._data.instants import Instants, time_order
 from .._tables.names import match_columns
 from .._typing import Floats, Indices
@@ -26,7 +26,7 @@ def instants_of(rows: JudgedRows) -> Instants | None:
     return None
 
 
-def timeline_of(rows: JudgedRows, report: AuditReport, instants: Instants) -> Timeline | None:
+def over_time_of(rows: JudgedRows, report: AuditReport, instants: Instants) -> MeansOverTime | None:
     """The truth beside the values, the probabilities, or else the labels that were predicted."""
     truth = rows.data.target
     predicted = rows.predicted
@@ -41,12 +41,12 @@ def timeline_of(rows: JudgedRows, report: AuditReport, instants: Instants) -> Ti
             predicted = np.eye(len(classes))[found.predicted]
     assert predicted is not None
     series = {"The model": predicted}
-    return make_timeline(instants, truth, series, rows.weights, classes, report.pos_label)
+    return means_over_time(instants, truth, series, rows.weights, classes, report.pos_label)
 
 
 def effects_of(
     rows: JudgedRows, report: AuditReport, importance: pl.DataFrame | None
-) -> tuple[Effect, ...]:
+) -> tuple[ColumnEffect, ...]:
     """How the model's prediction moves with its most important columns."""
     model = rows.model
     if model is None:

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.compose import ColumnTransformer
 
 from .._features.encoder import TableEncoder
+from .._model.estimator import ModelEstimator
 from .._tables.options import Kind
 from .._wrappers import first_part
 
@@ -20,6 +21,12 @@ def encoder_of(estimator: Any) -> TableEncoder | None:
 
 def column_kinds(estimator: Any) -> dict[str, Kind]:
     """The kind of each column, in the model's order. It is empty if the columns had no names."""
+    if isinstance(estimator, ModelEstimator) and (kinds := estimator.model_.blend.encoding.kinds):
+        return {
+            name: kinds[name]
+            for name in getattr(estimator, "feature_names_in_", kinds)
+            if name in kinds
+        }
     if encoder := encoder_of(estimator):
         return {coding.column: coding.kind for coding in encoder.codings_}
     return _kinds(estimator, list(getattr(estimator, "feature_names_in_", ())))

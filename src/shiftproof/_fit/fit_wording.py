@@ -12,11 +12,11 @@ import numpy as np
 import polars as pl
 
 from .._audit.grade import AVERAGE_MISS, CONSTANT, in_units
-from .._audit.timeline import FEWEST_ROWS
+from .._audit.over_time import FEWEST_ROWS
 from .._audit.wording.audit import audit_document, words_of
 from .._audit.wording.grade import figure_of, graded
 from .._audit.wording.importance import importance_sections
-from .._audit.wording.timeline import timeline_sections
+from .._audit.wording.over_time import over_time_sections
 from .._audit.wording.verdict import (
     HOW_BAD,
     HOW_GOOD,
@@ -54,8 +54,8 @@ def fit_document(result: TableFit) -> Document:
         return chain(columns, selection_sections(result.selection, words))
 
     def sections() -> Iterator[Section]:
-        timeline = timeline_sections(result.timeline, target)
-        return chain(timeline, _environments(result, words), audit.sections())
+        over_time = over_time_sections(result.over_time, target)
+        return chain(over_time, _environments(result, words), audit.sections())
 
     notes = list(result.selection.notes)
     outlook = [guarding(result.selection, words, named=report.worst_case_asked)]

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .._audit.effects import Effect, column_effects
+from .._audit.effects import ColumnEffect, column_effects
 from .._audit.grade import CONSTANT, Grade
 from .._audit.importance import feature_importance, smooth_losses
+from .._audit.over_time import MeansOverTime, means_over_time
 from .._audit.provenance import Provenance
 from .._audit.report import AuditReport
-from .._audit.timeline import Timeline, make_timeline
 from .._errors import ShiftproofWarning
 from .._model.forecast import Forecast
 from .._monitor.table_audit import TableAudit
@@ -108,7 +108,7 @@ class TableFit(Presentable):
         return feature_importance(held_out.X, losses_of, parts, held_out.weights)
 
     @cached_property
-    def effects(self) -> tuple[Effect, ...]:
+    def effects(self) -> tuple[ColumnEffect, ...]:
         """As `TableAudit.effects`, on the held-out rows."""
         held_out = self.held_out
         return column_effects(
@@ -121,7 +121,7 @@ class TableFit(Presentable):
         )
 
     @cached_property
-    def timeline(self) -> Timeline | None:
+    def over_time(self) -> MeansOverTime | None:
         """The truth, the model and any naive rule that it is graded by, in the held-out periods."""
         held_out = self.held_out
         if held_out.instants is None:
@@ -131,7 +131,7 @@ class TableFit(Presentable):
             predictions["The naive rule"] = held_out.naive[self.grade.rule]
         classes = self.model.model_.classes
         truth = held_out.target if classes is None else classes[held_out.target]
-        return make_timeline(
+        return means_over_time(
             held_out.instants, truth, predictions, held_out.weights, classes, self.report.pos_label
         )
 

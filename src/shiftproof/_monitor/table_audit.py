@@ -7,11 +7,11 @@ from typing import Any
 
 import polars as pl
 
-from .._audit.effects import Effect
+from .._audit.effects import ColumnEffect
 from .._audit.jsonable import jsonable
+from .._audit.over_time import MeansOverTime
 from .._audit.provenance import Provenance
 from .._audit.report import AuditReport
-from .._audit.timeline import Timeline
 from .._render.document import Document
 from .._render.presentable import Presentable
 from .backtest import Backtest
@@ -59,8 +59,8 @@ class TableAudit(Presentable):
     model_path: str | None = None
     data_paths: tuple[str, ...] = ()
     measure_importance: Callable[[], pl.DataFrame | None] | None = None
-    measure_effects: Callable[[pl.DataFrame | None], tuple[Effect, ...]] | None = None
-    timeline: Timeline | None = None
+    measure_effects: Callable[[pl.DataFrame | None], tuple[ColumnEffect, ...]] | None = None
+    over_time: MeansOverTime | None = None
     provenance: Provenance = field(default_factory=Provenance)
 
     @cached_property
@@ -75,7 +75,7 @@ class TableAudit(Presentable):
         return self.measure_importance() if self.measure_importance else None
 
     @cached_property
-    def effects(self) -> tuple[Effect, ...]:
+    def effects(self) -> tuple[ColumnEffect, ...]:
         """How the prediction moves with each of the most important columns.
 
         Each effect has a ``column``, some of its ``values``, the ``means`` of the prediction if all

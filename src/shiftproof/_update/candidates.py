@@ -11,7 +11,7 @@ from scipy.special import softmax
 from .._data.folds import Splits
 from .._estimators.boosting.features import categorical_positions
 from .._estimators.boosting.trees import GrowingBooster, TreeOptions, WeightedTargets, bin_rows
-from .._estimators.encoding import Encoding, with_column
+from .._estimators.encoding import Encoding, with_columns
 from .._model.correction import Correction, mean_correction
 from .._model.drift import DriftPrior, ScoreProblem, centre_and_spread
 from .._model.members import FeatureRange, LinearTerm, TreeTerm
@@ -43,7 +43,7 @@ class Matrices(NamedTuple):
         return Matrices(self.linear[rows], self.trees[rows])
 
 
-class Candidate(NamedTuple):
+class CandidateCorrection(NamedTuple):
     """One kind of correction, its prior probability, and how to fit it to some rows."""
 
     kind: str | None
@@ -94,19 +94,25 @@ class Corrector:
                 kinds[candidate.kind] = kinds.get(candidate.kind, 0.0) + weight
         return Chosen(mean_correction(fitted, weights, self.encoding), kinds, scores)
 
-    def _candidates(self) -> list[Candidate]:
+    def _candidates(self) -> list[CandidateCorrection]:
         n_rows = len(self.problem.target)
         nothing = Correction(np.zeros(len(self.problem.scores)), 0.0)
-        found = [Candidate(None, _UNCHANGED, lambda _: nothing)]
-        found += [Candidate(LEVEL, p, partial(self._linear, scale)) for scale, p in _SCALES.items()]
+        found = [CandidateCorrection(None, _UNCHANGED, lambda _: nothing)]
+        found += [
+            CandidateCorrection(LEVEL, p, partial(self._linear, scale))
+            for scale, p in _SCALES.items()
+        ]
         if self.matrices is None:
             return found
         if n_rows >= _FEWEST_FOR_FEATURES and self.matrices.linear.shape[1] <= _MOST_FEATURES:
             for variance, p in _FEATURE_VARIANCES.items():
                 fit = partial(self._linear, _FEATURE_SCALE, feature_variance=variance)
-                found.append(Candidate(FEATURES, p, fit))
+                found.append(CandidateCorrection(FEATURES, p, fit))
         if n_rows >= _FEWEST_FOR_TREES:
-            found += [Candidate(TREES, p, partial(self._trees, n)) for n, p in _TREE_ROUNDS.items()]
+            found += [
+                CandidateCorrection(TREES, p, partial(self._trees, n))
+                for n, p in _TREE_ROUNDS.items()
+            ]
         return found
 
     def _change(self, correction: Correction, rows: Indices) -> Floats:
@@ -124,7 +130,7 @@ class Corrector:
         deviations = np.sqrt([scale * self.prior.level])
         if feature_variance and self.matrices is not None:
             linear = self.matrices.linear
-            basis = with_column(linear[rows], np.ones(len(rows)))
+            basis = with_columns(linear[rows], [np.ones(len(rows))])
             # Logits vary more than a regression's scores, which are in units of the noise.
             variance = feature_variance * (4 if problem.loss.for_classes else 1) / _size(linear)
             deviations = np.r_[np.full(linear.shape[1], np.sqrt(variance)), deviations]

@@ -21,10 +21,9 @@ from .._data.labels import class_codes
 from .._data.rows import Rows
 from .._errors import InputError
 from .._estimators.encoding import Encoding, try_encoding
-from .._losses import as_measure, make_loss
+from .._losses import as_measure, make_loss, regression_loss_of
 from .._losses.base import Loss
 from .._losses.classification import Logistic
-from .._losses.foreign import regression_loss_of
 from .._losses.measure import Brier
 from .._model.decision import Decision
 from .._model.drift import DriftPrior, ScoreProblem, noise_level
@@ -206,8 +205,10 @@ class _Updating:
             return X
         frame = as_frame(X)
         wanted = list(dict.fromkeys([*names, *require_columns(frame.columns, extra)]))
-        encoder = self.model.blend.encoding.for_linear
-        unused = set(getattr(encoder, "unused_columns_", ())) - set(extra)
+        encoding = self.model.blend.encoding
+        # A batch's trend in time would be followed for ever.
+        unused = {*getattr(encoding.for_linear, "unused_columns_", ()), encoding.time_column}
+        unused -= set(extra)
         new.feature_names_in_ = np.array(wanted, dtype=object)
         new.n_features_in_ = len(wanted)
         used = [name for name in wanted if name not in unused]

@@ -9,14 +9,14 @@ import polars as pl
 
 from ..._render.document import Chart, Section, TextTable
 from ..._render.words import joined, quoted, shortened
-from ..effects import Effect
+from ..effects import ColumnEffect
 from . import score_charts
 
 _CHARTED = 12
 
 
 def importance_sections(
-    importance: pl.DataFrame | None, effects: Sequence[Effect], part: str
+    importance: pl.DataFrame | None, effects: Sequence[ColumnEffect], part: str
 ) -> Iterator[Section]:
     """The importance and the effects of columns. ``part`` is an environment, such as "month"."""
     if importance is None:
@@ -86,13 +86,13 @@ def importance_sections(
         yield Section("How they move the prediction", [finding], charts)
 
 
-def _subject(effect: Effect) -> str:
+def _subject(effect: ColumnEffect) -> str:
     return (
         "the prediction" if effect.label is None else f"the probability of {quoted(effect.label)}"
     )
 
 
-def _direction(effect: Effect) -> str:
+def _direction(effect: ColumnEffect) -> str:
     if effect.direction is not None:
         return effect.direction
     highest = quoted(effect.values[effect.means.argmax()])
@@ -100,7 +100,7 @@ def _direction(effect: Effect) -> str:
     return f"higher for {highest} than {lowest}"
 
 
-def _sentence(effect: Effect) -> str:
+def _sentence(effect: ColumnEffect) -> str:
     if effect.direction is None:
         return f"{_subject(effect)} is {_direction(effect)}."
     return f"{_subject(effect)} {effect.direction} as this column grows."

@@ -24,7 +24,7 @@ from ..._render.words import shortened
 from ..._text import printable
 from ..._typing import Floats
 from ..diagnostics import Residuals, ScoreTable
-from ..effects import Effect
+from ..effects import ColumnEffect
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -150,7 +150,7 @@ def importance(names: Sequence[str], overall: Floats, parts: Floats, part: str, 
     legend(ax)
 
 
-def effect(found: Effect, ax: "Axes") -> None:
+def effect(found: ColumnEffect, ax: "Axes") -> None:
     """The mean prediction along a column of numbers, or for each of its commonest categories."""
     label = "Mean prediction" if found.label is None else "Mean probability"
     if found.is_numeric:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from ..._audit.wording.audit import audit_document, words_of
 from ..._audit.wording.grade import grade_headlines
 from ..._audit.wording.importance import importance_sections
+from ..._audit.wording.over_time import over_time_sections
 from ..._audit.wording.predictions import threshold_advice
-from ..._audit.wording.timeline import timeline_sections
 from ..._audit.wording.verdict import (
     HOW_BAD,
     NEXT_STEP,
@@ -47,8 +47,8 @@ def table_audit_document(result: TableAudit) -> Document:
     def columns() -> Iterator[Section]:
         return importance_sections(result.importance, result.effects, result.environment)
 
-    def timeline() -> Iterator[Section]:
-        return timeline_sections(result.timeline, result.columns["target"])
+    def over_time() -> Iterator[Section]:
+        return over_time_sections(result.over_time, result.columns["target"])
 
     grade = report.grade
     whole = audit_document(report, grade, columns)
@@ -81,7 +81,7 @@ def table_audit_document(result: TableAudit) -> Document:
         title=f"Audit of the model for {result.columns['target']}",
         verdict=verdict,
         cautions=[*alarms(result), *whole.cautions],
-        sections=lambda: chain(timeline(), whole.sections()),
+        sections=lambda: chain(over_time(), whole.sections()),
         facts=result.provenance.facts(),
     )
     if history is None:
@@ -97,7 +97,7 @@ def table_audit_document(result: TableAudit) -> Document:
         headlines=[*overall, *later.headlines],
         cautions=[*alarms(result), *report.notes, *later.cautions],
         brief=later.brief,
-        sections=lambda: chain(timeline(), later.sections(), whole.sections()),
+        sections=lambda: chain(over_time(), later.sections(), whole.sections()),
     )
 
 

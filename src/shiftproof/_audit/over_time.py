@@ -18,7 +18,7 @@ _STEADY_ROWS = 100
 
 
 @dataclass(frozen=True)
-class Timeline:
+class MeansOverTime:
     """When each stretch ``starts``, and the ``means`` in it of each series, by its name.
 
     For a classifier they are the share, and the probabilities, of the class ``label``.
@@ -29,15 +29,15 @@ class Timeline:
     label: Any
 
 
-def make_timeline(
+def means_over_time(
     instants: Instants,
     truth: Labels,
     predictions: Mapping[str, Floats],
     weights: Floats | None,
     classes: Labels | None,
     pos_label: Any,
-) -> Timeline | None:
-    """Pool the rows into stretches. There is no timeline if they make fewer than three.
+) -> MeansOverTime | None:
+    """Pool the rows into stretches. There is no result if they make fewer than three.
 
     A classifier's ``predictions`` have a column for each of the ``classes``. Without a
     ``pos_label``, the commonest class is followed.
@@ -69,7 +69,7 @@ def make_timeline(
     stretch = np.searchsorted(first_steps, steps, side="right") - 1
     totals = np.bincount(stretch, weights[rows])
     means = {name: np.bincount(stretch, (weights * x)[rows]) / totals for name, x in series.items()}
-    return Timeline(time_texts(labels[first_steps]), means, label)
+    return MeansOverTime(time_texts(labels[first_steps]), means, label)
 
 
 def time_texts(labels: Labels) -> list[str]:
