@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from .._data.instants import Instants
 from .over_time import time_texts
@@ -45,6 +45,10 @@ class Provenance:
             tuple(Path(path).name for path in data if path != "-"),
             span,
         )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The model, its version and the span. The same rows give the same from any file."""
+        return {"model": self.model, "version": self.version, "span": self.span and list(self.span)}
 
     def facts(self) -> dict[str, str]:
         """What is known, under the labels of a page."""

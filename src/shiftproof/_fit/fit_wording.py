@@ -32,7 +32,7 @@ from .._render.axes import BLUE, GREY, ORANGE, PALE, dot, legend, name_columns, 
 from .._render.document import Chart, Document, Section, TextTable, Tone, Verdict
 from .._render.words import Words, quoted
 from .._text import counted
-from .selection_wording import guarding, selection_sections
+from .selection_wording import against_plain, guarding, selection_sections
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -69,7 +69,9 @@ def fit_document(result: TableFit) -> Document:
             f"At a coverage of 90%, {result.full_sets:.0%} of the prediction sets hold every "
             "class, so they rule almost nothing out."
         )
-    forecast = _forecast(result, words)
+    # Under a named shift, what guarding did is already told against the plain model.
+    plain = None if report.worst_case_asked else against_plain(result.selection, words)
+    validation = " ".join(filter(None, [plain, _forecast(result, words)]))
     rows = counted(result.training_rows, "row")
     return replace(
         audit,
@@ -77,7 +79,7 @@ def fit_document(result: TableFit) -> Document:
         subtitle=f"trained on {rows}, and judged by {report.validation}",
         verdict=_verdict(result, words),
         cautions=[*audit.cautions, *notes],
-        brief=[*audit.brief, *([Section("Forecast", [forecast])] if forecast else [])],
+        brief=[*audit.brief, Section("From validation", [validation] if validation else [])],
         sections=sections,
         facts=result.provenance.facts(),
     )
@@ -89,7 +91,7 @@ def _verdict(result: TableFit, words: Words) -> Verdict:
     advice = []
     if result.doubts and grade is not None and grade.clear:
         step = "Check the columns that the notes name, do as the notes say, and train again."
-        advice.append(Advice(f"Check some columns first. {graded(grade)}", "warn", step))
+        advice.append(Advice(f"{graded(grade)}, but check some columns first", "warn", step))
     verdict = audit_verdict(report, words, grade, advice=advice)
     sentences = dict(verdict.sentences)
     if not result.held_out.is_reported and grade is not None and grade.rule != CONSTANT:

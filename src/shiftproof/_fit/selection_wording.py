@@ -79,6 +79,14 @@ def guarding(selection: Selection, words: Words, *, named: bool) -> str | None:
     )
 
 
+def against_plain(selection: Selection, words: Words) -> str:
+    """The saved model's risk in validation, beside that of the best plain one."""
+    return (
+        f"The {words.noun} is {words.risk(selection.best.ordinary_risk)}, against "
+        f"{words.risk(selection.plain.ordinary_risk)} for the best plain model."
+    )
+
+
 def _change(words: Words, before: float, after: float) -> str:
     old = words.risk(before)
     new = words.risk(after)

@@ -98,7 +98,7 @@ class TableAudit(Presentable):
         figures = self.report.to_dict()
         figures["task"] = "regression" if self.report.classes is None else "classification"
         figures["columns"] = jsonable(self.columns)
-        figures["provenance"] = jsonable(self.provenance)
+        figures["provenance"] = self.provenance.to_dict()
         if self.backtest is not None:
             figures["backtest"] = self.backtest.to_dict()
         if self.gate is not None:

@@ -51,7 +51,7 @@ def paired_bars(ax: "Axes", names: Sequence[str], shares: dict[str, Any]) -> Non
 
 def percent_axis(axis: Any, label: str) -> None:
     """Show fractions in percent."""
-    axis.set_major_formatter(lambda value, _: f"{100 * value + 0:.4g}%")
+    axis.set_major_formatter(lambda value, _: f"{100 * value + 0:,.6g}%")
     axis.set_label_text(label)
     _few_ticks(axis)
 

@@ -200,7 +200,7 @@ def _ranking(report: AuditReport) -> Advice:
 
 
 def _ranking_step() -> str:
-    return f"Use it to put cases in order, or say what each mistake costs with {option('cost')}."
+    return f"Use it to put cases in order, or say what each mistake costs ({option('cost')})."
 
 
 def _choice(report: AuditReport, words: Words) -> Advice:
