@@ -1,5 +1,7 @@
 """Whether leaving a group column out of the features would cost the model much."""
 
+from dataclasses import replace
+
 import lightgbm as lgb
 import numpy as np
 
@@ -83,7 +85,7 @@ def _held_out_losses(
     params = {"num_leaves": 15, "learning_rate": 0.2, "min_data_in_leaf": 10, "max_bin": 63}
     params |= {"min_data_per_group": 5, "cat_smooth": 2, "deterministic": True, "verbosity": -1}
     losses = np.zeros(len(rows))
-    for train, test in make_folds(3, rows, classification=False).splits:
+    for train, test in make_folds(3, replace(rows, y=targets[0]), classification=False).splits:
         for y in targets:
             data = lgb.Dataset(
                 matrix[train], y[train], weight=weights[train], categorical_feature=categorical
