@@ -199,6 +199,30 @@ def test_a_bias_is_said_at_the_top():
     assert numbers(high) == pytest.approx([160 * chance.mean(), 100 * happened.mean()], abs=0.06)
 
 
+def test_the_bias_of_a_median_is_cured_by_another_loss():
+    rng = np.random.default_rng(0)
+    median = rng.uniform(10, 200, 3000)
+    y = median * rng.lognormal(0, 0.5, 3000)
+    step = verdict(sp.audit(y, median, loss="absolute_error")).sentences["Next step"]
+    assert "loss='squared_error'" in step
+
+
+def test_figures_with_an_exposure_are_said_to_be_rates():
+    table = amounts(2, 200).with_columns(years=2.0, guess=100 + 2 * pl.col("x"))
+    result = sp.audit_table(table, target="y", prediction="guess", exposure="years")
+    assert result.report.grade.value == pytest.approx(
+        (table["y"] - table["guess"]).abs().mean() / 2
+    )
+    assert "per unit of “years”" in flat(result)
+
+
+def test_a_cross_validated_audit_also_keeps_an_unrequested_worst_case_below():
+    table = amounts(2, 200)
+    for shift in ("auto", "chi2:0.1"):
+        report = sp.cross_val_audit(LinearRegression(), table["x", "z"], table["y"], shift=shift)
+        assert ("If only the mix" in verdict(report).sentences["How bad"]) == (shift != "auto")
+
+
 def test_sets_that_hold_every_class_are_pointed_out():
     coin, sure = (sp.fit_table(cases(s, rows=1000), shift="kl:0.1", **QUICK) for s in (0, 8))
     share = coin.model.predict_set(cases(0, rows=1000)).all(axis=1).mean()

@@ -155,7 +155,7 @@ def audit(
         tally = tally_partitions(columns, loss=loss, labels=labels, cost=cost, shift=shift, by=by)
         report = with_options(report_from_tally(tally, shift, by), confidence, limit, pos_label)
         _warn_if_unused(X, report)
-        asked = _asks_for_worst_case(shift, by, limit, sample_group)
+        asked = asks_for_worst_case(shift, by, limit, sample_group)
         report = replace(report, group_name=column_name(sample_group), worst_case_asked=asked)
         return _unambiguous(report, unnamed)
     check_indexes(X=X, **columns, **in_memory)
@@ -213,7 +213,7 @@ def audit_outcomes(
     """
     if X is not None and np.shape(X)[:1] != (outcomes.n_rows,):
         raise InputError(f"X has {np.shape(X)[0]} rows, but y_true has {outcomes.n_rows}.")
-    asked = _asks_for_worst_case(shift, by, limit, sample_group)
+    asked = asks_for_worst_case(shift, by, limit, sample_group)
     shift, by = resolve_audit(
         shift, by, classification=outcomes.classes is not None, has_groups=sample_group is not None
     )
@@ -286,7 +286,7 @@ def column_name(sample_group: Any) -> str | None:
     return " / ".join(names) if all(isinstance(name, str) and name for name in names) else None
 
 
-def _asks_for_worst_case(shift: Shift | str, by: str, limit: float | None, groups: Any) -> bool:
+def asks_for_worst_case(shift: Shift | str, by: str, limit: float | None, groups: Any) -> bool:
     """Whether the user said what may change, or set a limit on the worst case."""
     return shift != "auto" or by != "auto" or limit is not None or groups is not None
 

@@ -19,7 +19,7 @@ from .._shifts.base import Shift
 from .._shifts.text import resolve_audit
 from .._text import counted
 from .._validation import check_confidence, check_weights
-from .audit import audit_outcomes
+from .audit import asks_for_worst_case, audit_outcomes
 from .out_of_fold import OutOfFold, out_of_fold, row_counts
 from .outcomes import evaluate
 from .report import AuditReport
@@ -122,9 +122,10 @@ def cross_val_audit(
         cv=cv,
         random_state=random_state,
     )
-    return validation.audit(
+    report = validation.audit(
         estimator, params=params, n_jobs=n_jobs, cost=cost, pos_label=pos_label, limit=limit
     )
+    return replace(report, worst_case_asked=asks_for_worst_case(shift, by, limit, sample_group))
 
 
 @dataclass(frozen=True)

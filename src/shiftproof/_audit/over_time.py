@@ -1,5 +1,6 @@
 """The mean of the truth and of the predictions, from one stretch of time to the next."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -77,7 +78,8 @@ def time_texts(labels: Labels) -> list[str]:
     if labels.dtype.kind == "f":
         return [f"{label:.8g}" for label in labels]
     if labels.dtype.kind != "M":
-        return label_texts(labels)
+        # Names of periods carry a number that only serves to sort them.
+        return [re.sub(r"^\d+: ", "", text) for text in label_texts(labels)]
     days = labels.astype("datetime64[D]")
     shown = days if len(np.unique(days)) == len(days) else labels.astype("datetime64[m]")
     return [str(each).replace("T", " ") for each in shown]

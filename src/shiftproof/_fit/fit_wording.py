@@ -13,7 +13,7 @@ import polars as pl
 
 from .._audit.grade import AVERAGE_MISS, CONSTANT, in_units
 from .._audit.over_time import FEWEST_ROWS
-from .._audit.wording.audit import audit_document, words_of
+from .._audit.wording.audit import audit_document, exposure_notes, words_of
 from .._audit.wording.grade import figure_of, graded
 from .._audit.wording.importance import importance_sections
 from .._audit.wording.over_time import over_time_sections
@@ -78,7 +78,7 @@ def fit_document(result: TableFit) -> Document:
         title=f"Model for {target}",
         subtitle=f"trained on {rows}, and judged by {report.validation}",
         verdict=_verdict(result, words),
-        cautions=[*audit.cautions, *notes],
+        cautions=[*exposure_notes(result.columns), *audit.cautions, *notes],
         brief=[*audit.brief, Section("From validation", [validation] if validation else [])],
         sections=sections,
         facts=result.provenance.facts(),

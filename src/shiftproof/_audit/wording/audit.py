@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from ..._render.document import Document, Headline, Section, TextTable
-from ..._render.words import Words
+from ..._render.words import Words, quoted
 from ..._shifts.base import Shift
 from ..._spelling import option
 from ..._text import counted
@@ -80,6 +80,12 @@ def audit_document(
 def words_of(report: AuditReport) -> Words:
     """The vocabulary of a report's loss and grouping."""
     return Words(report.measure, report.by, report.group_name)
+
+
+def exposure_notes(columns: Mapping[str, Any]) -> list[str]:
+    """With a column of exposure, that the figures are rates."""
+    name = columns.get("exposure")
+    return [] if name is None else [f"All figures are per unit of {quoted(name)}."]
 
 
 def _headlines(report: AuditReport, words: Words, grade: Grade | None) -> Iterator[Headline]:

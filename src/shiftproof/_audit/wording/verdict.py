@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..._losses.regression import Absolute, Huber
 from ..._render.document import Tone, Verdict
 from ..._render.words import Words, joined, number, percent, quoted, shortened
 from ..._spelling import as_typed, option
@@ -129,8 +130,7 @@ def _remedy(report: AuditReport, words: Words) -> str | None:
         if found.ratio is not None:
             return f"{step}. They miss by {found.ratio:.1f} times what is usual for their size."
         part = {"low": found.interval[0], "risk": found.risk, "rows": found.rows}
-    elif report.by != "sample" and (report.classes is not None or report.measure.is_given):
-        # A regression's highest risk is often only that of its largest values.
+    elif _groups_are_comparable(report):
         index = int(report.groups["low"].to_numpy().argmax())
         step = f"Add training rows for {words.name(report.labels[index])}"
         part = report.groups.row(index, named=True)
@@ -140,6 +140,13 @@ def _remedy(report: AuditReport, words: Words) -> str | None:
         return None
     size = counted(int(part["rows"]), "row")
     return f"{step}. The {words.noun} is {words.risk(part['risk'])} on those {size}."
+
+
+def _groups_are_comparable(report: AuditReport) -> bool:
+    """Whether a high risk marks a weak group, and not only large values or a costly class."""
+    if report.by == "sample" or (report.measure.costs and "class" in report.by):
+        return False
+    return report.classes is not None or report.measure.is_given
 
 
 def _advice(
@@ -178,7 +185,10 @@ def by_grade(report: AuditReport, words: Words, grade: Grade | None) -> Advice:
     conclusion = graded(grade)
     tone = _TONES.get(grade.level, "bad")
     if (bias := bias_of(report)) and bias.clause:
-        step = f"Allow for the bias in any total, or correct it with recent rows: {update_call()}."
+        cure = f"correct it with recent rows: {update_call()}"
+        if report.measure.name in (Absolute.name, Huber.name):
+            cure = f"train for the mean with {option('loss', 'squared_error')}"
+        step = f"Allow for the bias in any total, or {cure}."
         return Advice(f"{conclusion}, but {bias.clause}", "warn", step)
     if grade.level != "weak":
         return Advice(conclusion, tone, f"Try it on later data. {remedy}" if remedy else trial)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from ..._audit.wording.audit import audit_document, words_of
+from ..._audit.wording.audit import audit_document, exposure_notes, words_of
 from ..._audit.wording.grade import grade_headlines
 from ..._audit.wording.importance import importance_sections
 from ..._audit.wording.over_time import over_time_sections
@@ -76,11 +76,12 @@ def table_audit_document(result: TableAudit) -> Document:
     if not advice and _too_few_for_skill(result):
         step = "Keep the model: it showed skill in validation, and this batch is too small to tell."
         verdict = Verdict("No breach was found", "plain", verdict.sentences | {NEXT_STEP: step})
+    notes = [*alarms(result), *exposure_notes(result.columns)]
     document = replace(
         whole,
         title=f"Audit of the model for {result.columns['target']}",
         verdict=verdict,
-        cautions=[*alarms(result), *whole.cautions],
+        cautions=[*notes, *whole.cautions],
         sections=lambda: chain(over_time(), whole.sections()),
         facts=result.provenance.facts(),
     )
@@ -95,7 +96,7 @@ def table_audit_document(result: TableAudit) -> Document:
         subtitle=later.subtitle,
         verdict=replace(document.verdict, sentences=sentences),
         headlines=[*overall, *later.headlines],
-        cautions=[*alarms(result), *report.notes, *later.cautions],
+        cautions=[*notes, *report.notes, *later.cautions],
         brief=later.brief,
         sections=lambda: chain(over_time(), later.sections(), whole.sections()),
     )
