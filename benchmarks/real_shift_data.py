@@ -89,7 +89,7 @@ class Task:
 
 
 def tasks(folder, kind="real-shift"):
-    """The tasks of ``folder/real-shift`` or ``folder/raw-tables``, with their classes coded 0, 1, …"""
+    """The tasks of "real-shift" or "raw-tables" in the folder, with classes coded 0, 1, …"""
     folder = Path(folder) / kind
     for entry in pl.read_csv(folder / "index.csv").iter_rows(named=True):
         table = pl.read_parquet(folder / f"{entry['task']}.parquet")

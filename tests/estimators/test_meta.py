@@ -108,7 +108,8 @@ def test_tradeoff_and_select_model_harden_a_learner():
     assert result.reports["plain"].worst_case_risk == pytest.approx(plain.worst_case_risk)
     assert result.best == "kl:0.05"
     selection = sp.select_model(X, y, classification=False, learner=[LinearRegression()], **options)
-    assert (selection.best.learner, selection.best.training) == ("LinearRegression", "robust")
+    heaviest = max(selection.candidates, key=lambda each: each.weight or 0)
+    assert (heaviest.learner, heaviest.training) == ("LinearRegression", "robust")
 
 
 def test_what_it_cannot_train_is_refused():

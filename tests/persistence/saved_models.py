@@ -8,6 +8,7 @@ has its predictions beside it. Those that are not among the `KINDS` here were ma
 import datetime as dt
 import functools
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -128,6 +129,30 @@ def fitted(kind, n=150):
     if "updated" in kind:
         model = sp.update(model, data[form] * [1, -1, 1], y)
     return model
+
+
+def shops():
+    i = np.arange(1500)
+    return pl.DataFrame(
+        {
+            "date": np.datetime64("2022-01-03") + 7 * (i // 25),
+            "shop": [f"s{k % 25}" for k in i],
+            "note": [f"{['new', 'old', 'big'][k % 3]} item {k % 37}" for k in i],
+        }
+    )
+
+
+@functools.cache
+def for_raw_tables():
+    """A model of which every learner is a member, and a constant."""
+    i, X = np.arange(1500), shops()
+    y = 20 + (i % 25) * (1 + i / 500) + 3 * (i % 3) + np.sin(i**2)
+    with mock.patch("shiftproof._fit.combine.blend_weights") as weights:
+        weights.side_effect = lambda risks, *_: np.full(
+            risks.forms.shape[1], 1 / risks.forms.shape[1]
+        )
+        blend = sp.RobustAutoRegressor(holidays="US", cv=2).fit(X, y, time="date")
+    return blend, sp.RobustAutoRegressor(learners="linear").fit(X[["shop"]], np.sin(i**2))
 
 
 def rows_for(kind):

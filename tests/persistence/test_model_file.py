@@ -7,6 +7,7 @@ import random
 import zipfile
 
 import numpy as np
+import polars as pl
 import pytest
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
@@ -101,10 +102,19 @@ def stored_objects(path):
 
 def test_every_savable_class_is_saved_by_some_test(path):
     stored = set()
-    for model in [*map(fitted, KINDS), *(sp.load(FOLDER / f"{kind}.model") for kind in RELEASED)]:
+    released = (sp.load(FOLDER / f"{kind}.model") for kind in RELEASED)
+    for model in [*map(fitted, KINDS), *released, *saved_models.for_raw_tables()]:
         sp.save(model, path)
         stored |= {each["class"] for each in stored_objects(path)}
     assert set(SAVED) - stored == set(), "Add a kind to tests/persistence/saved_models.py"
+
+
+def test_models_of_raw_tables_load_with_identical_predictions(path):
+    for model in saved_models.for_raw_tables():
+        sp.save(model, path)
+        rows = saved_models.shops().sample(50, seed=0)
+        for later in (rows, rows.with_columns(pl.col("date").dt.offset_by("1y"))):
+            np.testing.assert_array_equal(sp.load(path).predict(later), model.predict(later))
 
 
 def values_in(file):
@@ -116,10 +126,11 @@ def values_in(file):
             case {"array": name}:
                 yield members[name]
             case {"parameters": parameters, "state": state}:
-                # Loading moves these into the trees, where the predictions show them.
+                # Loading moves these into the trees or the intercept, where the predictions show them.
                 folded = ("intercept_", "temperature_") if "booster_" in state else ()
-                kept = [item for name, item in state.items() if name not in folded]
-                yield from walk([*parameters.values(), *kept])
+                folded += ("slope",) if "terms" in parameters and "link" in parameters else ()
+                kept = [item for name, item in (parameters | state).items() if name not in folded]
+                yield from walk(kept)
             case {"booster": _} | {"skops": _} | {"same": _}:
                 pass
             case dict():

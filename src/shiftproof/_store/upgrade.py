@@ -51,8 +51,31 @@ def _fold_intercept(state: Json, members: dict[str, bytes]) -> None:
     reader = Reader(members)
     intercept = reader.decode(state.pop("intercept_"))
     temperature = state.pop("temperature_", 1.0)
-    booster = fold_into_leaves(reader.decode(state["booster_"]), intercept, temperature)
-    members[state["booster_"]["booster"]] = booster.model_to_string().encode()
+    name = state["booster_"]["booster"]
+    if b"\nleaf_const=" in members[name]:
+        text = _fold_into_linear_leaves(members[name].decode(), intercept, temperature)
+    else:
+        booster = fold_into_leaves(reader.decode(state["booster_"]), intercept, temperature)
+        text = booster.model_to_string()
+    members[name] = text.encode()
+
+
+def _fold_into_linear_leaves(text: str, intercept: Any, temperature: float) -> str:
+    """`fold_into_leaves` for linear trees, whose leaves only their stored text can change."""
+    lines = []
+    offsets = iter(intercept)  # the first round has a tree for each score
+    for line in text.split("\n"):
+        key, _, values = line.partition("=")
+        if key == "Tree":
+            offset = next(offsets, 0.0)
+        elif key in ("leaf_value", "leaf_const", "leaf_coeff"):
+            added = 0.0 if key == "leaf_coeff" else float(offset)
+            line = (
+                f"{key}={' '.join(str((float(x) + added) / temperature) for x in values.split())}"
+            )
+        if key != "tree_sizes":  # these would be stale, and LightGBM can do without them
+            lines.append(line)
+    return "\n".join(lines)
 
 
 def _automatic_model(parameters: Json, state: Json) -> Json:

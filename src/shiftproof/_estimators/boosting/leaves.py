@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._errors import InputError
 from ..._typing import Floats
 
 if TYPE_CHECKING:
@@ -23,8 +22,6 @@ def fold_into_leaves(booster: lgb.Booster, intercept: Floats, temperature: float
         booster = stumps({"objective": objective, "num_class": n_scores}, booster.num_feature())
     # The first round has one tree for each score, which takes that score's intercept.
     trees = booster.dump_model(num_iteration=1 if temperature == 1 else -1)["tree_info"]
-    if booster.params.get("linear_tree") and any(tree["num_leaves"] > 1 for tree in trees):
-        raise InputError("LightGBM cannot change the leaves of linear trees. Fit the model again.")
     for number, tree in enumerate(trees):
         offset = intercept[number] if number < n_scores else 0.0
         for leaf in range(tree["num_leaves"]):
