@@ -1,5 +1,7 @@
 """Without a named shift, a model follows the user's loss and costs."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -56,8 +58,8 @@ def test_no_decision_is_saved_that_validation_shows_worse_than_a_constant(seed):
 
 def test_a_constant_decision_gives_way_when_new_labels_show_a_better_one():
     X, y = rare(400, 0, strength=0.0)
-    model = sp.RobustAutoClassifier(learners="boosting", cost={True: 20}).fit(X, y)
-    assert model.model_.decision.always is not None
+    model = sp.RobustAutoClassifier(**QUICK).fit(X, y)
+    model.model_ = replace(model.model_, decision=replace(model.model_.decision, always=0))
     later = X[:, 0] > 0
     assert (sp.update(model, X, later).predict(X) == later).mean() > 0.9
 

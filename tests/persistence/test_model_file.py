@@ -126,7 +126,7 @@ def values_in(file):
             case {"array": name}:
                 yield members[name]
             case {"parameters": parameters, "state": state}:
-                # Loading moves these into the trees or the intercept, where the predictions show them.
+                # These are now in the trees or the intercept, where the predictions show them.
                 folded = ("intercept_", "temperature_") if "booster_" in state else ()
                 folded += ("slope",) if "terms" in parameters and "link" in parameters else ()
                 kept = [item for name, item in (parameters | state).items() if name not in folded]

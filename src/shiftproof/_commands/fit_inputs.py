@@ -201,9 +201,12 @@ def _screen(encoder: TableEncoder, data: Dataset) -> tuple[list[str], list[str]]
         log.info(f"Read through their words too: {listing(wordy)}.")
     special = [name for name in data.features.columns if name in (data.roles.time, *wordy)]
     others = data.features.drop(special)
-    if special and not any(column.n_unique() > 1 for column in others):
+    if not others.width:
         return special, []
     summary = encoder.summarise(others)
+    if special and not any(encoder.learn_codings(summary).values()):
+        log.info(f"Left out, as constant or never repeating: {listing(others.columns)}.")
+        return special, []
     encoder.fit_summary(summary)
     if encoder.unused_columns_:
         log.info(f"Left out, as constant or never repeating: {listing(encoder.unused_columns_)}.")

@@ -15,7 +15,7 @@ from .._data.rows import Rows
 from .._data.times import YEAR, Times
 from .._errors import InputError
 from .._features.encoder import TableEncoder
-from .._features.summary import as_floats
+from .._features.summary import TableSummary, as_floats
 from .._features.timeline import Timeline
 from .._features.words import WordCoding, learn_words
 from .._tables.column_types.convert import Converter
@@ -191,9 +191,9 @@ class Features:
     def _transformed(self, encoder: Any) -> Any:
         if encoder is not None:
             return encoder.transform(self.table)
-        if self.encoding.time_column is None:
+        if not (self.encoding.time_column or self.encoding.words):
             return sparse.csr_matrix(self.X)
-        return np.zeros((self.n_rows, 1))  # the time is the only column that varies
+        return np.zeros((self.n_rows, 1))  # only the time or the words vary
 
 
 def learn_encoding(
@@ -212,9 +212,12 @@ def learn_encoding(
         words = (learn_words(each) for each in others if kind_of(each.dtype) == "text")
         encoding = replace(encoding, dates=tuple(dates), words=tuple(filter(None, words)))
     table = Features(X, encoding).table
-    if encoding.time_column and not any(column.n_unique() > 1 for column in table):
+    is_empty = encoding.time_column and not table.width
+    summary = TableSummary(0, {}) if is_empty else prototype.summarise(table)
+    if (encoding.time_column or encoding.words) and not any(
+        prototype.learn_codings(summary).values()
+    ):
         return replace(encoding, categories=[None])
-    summary = prototype.summarise(table)
     for_linear, for_trees = (
         clone(prototype).set_params(output=output).fit_summary(summary) for output in OUTPUTS
     )

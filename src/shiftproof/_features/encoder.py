@@ -104,14 +104,18 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         limits.COLUMNS.check(frame.width, "X")
         return summarise(self._without_missing(frame))
 
-    def fit_summary(self, summary: TableSummary) -> Self:
-        """Learn from the sum of the partitions' summaries, as `fit` would from the whole table."""
-        check_choice(self.output, "output", ("linear", "trees"))
+    def learn_codings(self, summary: TableSummary) -> dict[str, Coding | None]:
+        """The coding of each column, which is None if it cannot be a feature."""
         fewest = check_count(self.min_count, "min_count")
-        codings = {
+        return {
             name: learn_coding(name, column, summary.rows, fewest, match_case=self.match_case)
             for name, column in summary.columns.items()
         }
+
+    def fit_summary(self, summary: TableSummary) -> Self:
+        """Learn from the sum of the partitions' summaries, as `fit` would from the whole table."""
+        check_choice(self.output, "output", ("linear", "trees"))
+        codings = self.learn_codings(summary)
         if not any(codings.values()):
             raise InputError(
                 f"No column can serve as a feature, of {listing(codings) or 'none'} in "

@@ -14,7 +14,7 @@ from .._losses.base import Loss
 from .._model.members import AdditiveModel, Basis, BasisTerm
 from .._typing import Floats, Matrix, Targets
 from .features import EncodedRows, encoded
-from .task import Task, TaskLearner
+from .task import Task, TaskLearner, ceiling_of
 
 # Each effect is shrunk as if so many more rows had shown none.
 _PENALTIES = (300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3)
@@ -40,14 +40,15 @@ class AdditiveMember(TaskLearner):
             solved = [p.solve(penalty, start) for p, start in zip(problems, solutions, strict=True)]
             solutions = list(solved)
             scores = np.hstack([(X @ x[:-1] + x[-1]).T for X, x in zip(tests, solved, strict=True)])
-            models = [self._member(p.basis, x) for p, x in zip(problems, solved, strict=True)]
+            parts = zip(problems, solved, folds, strict=True)
+            models = [self._member(p.basis, x, fold.train) for p, x, fold in parts]
             yield replace(self.task.trial(penalty, models, scores), may_stop=step > 0)
             if self.task.clock.validation_is_over:
                 return
 
     def fit(self, rows: Rows, setting: float) -> AdditiveModel:
         problem = self._problem(encoded(rows))
-        return self._member(problem.basis, problem.solve(setting))
+        return self._member(problem.basis, problem.solve(setting), rows)
 
     def training_scores(self, model: AdditiveModel, rows: EncodedRows, penalty: float) -> Floats:
         """The scores of the rows that trained ``model``, each from a fit without its environment.
@@ -73,10 +74,10 @@ class AdditiveMember(TaskLearner):
         weights = self.weights(rows)
         return _Ridge(basis, basis.matrix(rows), y, weights / weights.mean(), self.loss)
 
-    def _member(self, basis: Basis, solution: Floats) -> AdditiveModel:
+    def _member(self, basis: Basis, solution: Floats, rows: Rows) -> AdditiveModel:
         terms = (BasisTerm(basis, solution[:-1].copy()),)
         return AdditiveModel(
-            self.loss.link, solution[-1].copy(), terms, self.task.ceiling(self.loss)
+            self.loss.link, solution[-1].copy(), terms, ceiling_of(self.loss, encoded(rows))
         )
 
 

@@ -36,12 +36,16 @@ def combine(task: Task, tried: Sequence[Tried], *, against_shift: bool) -> list[
     """The blend with the lowest mean risk and, where there is one, that with the lowest worst case.
 
     The worst case is over the task's own groups with ``against_shift``, and else over the held-out
-    environments. A learner that extrapolates in time must beat the usual ones by itself.
+    environments. A learner that extrapolates in time must beat the usual ones by itself, overall
+    and in the last fold.
     """
-    alone = np.array([each.risk for each in tried])
+    weights = task.held_out_weights
+    in_last_fold = task.plan.fold == task.plan.fold.max()
+    losses = np.array([task.losses(each.predictions) for each in tried])
+    alone = losses @ np.column_stack([weights, weights * in_last_fold])
     usual = np.array([each.learner.usual for each in tried])
     extrapolates = np.array([each.learner.extrapolates for each in tried])
-    beats_usual = alone <= alone[usual].min(initial=np.inf)
+    beats_usual = (alone <= alone[usual].min(axis=0, initial=np.inf)).all(axis=1)
     is_constant = np.array([isinstance(each.learner, ConstantLearner) for each in tried])
     eligible = np.flatnonzero(~is_constant & (~extrapolates | beats_usual))
     members = [tried[i].predictions for i in eligible.tolist()]

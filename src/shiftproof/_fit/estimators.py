@@ -204,9 +204,9 @@ def fit_rows(
     setup = set_up(estimator, rows, time_column)
     refit = None
     if spread is not None:
-        from .whole import Refit
+        from .whole import RefitOnCluster
 
-        refit = Refit(setup.task, spread)
+        refit = RefitOnCluster(setup.task, spread)
         note = spread.note(rows)
         setup = replace(setup, notes=(note, *setup.notes), cautions=(note, *setup.cautions))
     outcome = train(setup, refit)

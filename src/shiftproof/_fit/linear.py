@@ -17,7 +17,7 @@ from .._losses.base import Loss
 from .._model.members import AdditiveModel, FeatureRange, LinearTerm, TrendTerm
 from .._typing import Floats, Matrix
 from .features import EncodedRows, encoded
-from .task import Task, TaskLearner
+from .task import Task, TaskLearner, ceiling_of
 
 _ALPHAS = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
 # The shares of the horizon for which a trend may be followed, before it stays level.
@@ -168,7 +168,7 @@ class LinearMember(TaskLearner):
         coef, intercept = np.atleast_2d(fitted.coef_), np.atleast_1d(fitted.intercept_)
         if self.loss.n_scores > 1:
             coef, intercept = _among_all_classes(fitted, self.loss.n_scores)
-        ceiling = self.task.ceiling(self.loss, grows=self.trend)
+        ceiling = ceiling_of(self.loss, rows, grows=self.trend)
         timeline = rows.encoding.timeline
         if not self.trend or timeline is None:
             return AdditiveModel(

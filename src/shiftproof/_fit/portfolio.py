@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .._data.groups import encode
 from .._errors import InputError
-from .._estimators.encoding import Features
 from .._estimators.learner import Result
 from .._estimators.plan import LARGE
 from .._losses import make_loss
@@ -39,15 +37,12 @@ _DEEP |= {"bagging_fraction": 0.7, "bagging_freq": 1}
 # LightGBM's own defaults.
 _PLAIN = {"num_leaves": 31, "min_data_in_leaf": 20, "lambda_l2": 0.0, "min_data_per_group": 100}
 _PLAIN_ROUNDS = 100
-_MANY_LEVELS = 100
 
 _FIRST_CENTRES = 200
 _MOST_CENTRES = 2000
 # Rows times centres squared, which is the cost of a kernel member.
 _KERNEL_WORK = 6e10
 _MOST_KERNEL_FEATURES = 300
-# A feature marks the environment if knowing that explains this share of its variance.
-_MARKS_ENVIRONMENT = 0.5
 # Equal weights for the groups change little if the smallest has this share of the largest's.
 _NEARLY_EVEN = 0.75
 
@@ -185,20 +180,14 @@ class Portfolio:
         styles = {"deep trees": TreeStyle(_DEEP, usual=True)}
         if (additive := first.get(ADDITIVE)) is not None:
             styles["random trees on additive"] = TreeStyle(
-                _RANDOM, stacked_on=additive, hidden=_many_levels
+                _RANDOM, stacked_on=additive, few_levels=True
             )
             if self._may_start:
-                styles["additive + small trees"] = replace(
-                    small, start=additive, hidden=_many_levels
-                )
+                styles["additive + small trees"] = replace(small, start=additive, few_levels=True)
         if self._has_series and self.entities(task.rows).keys:
-            styles["trees on histories"] = TreeStyle(
-                _DEEP, entities=self.entities, hidden=_many_levels
-            )
+            styles["trees on histories"] = TreeStyle(_DEEP, entities=self.entities, few_levels=True)
         if SERIES in first:
-            styles["series + small trees"] = replace(
-                small, start=first[SERIES], hidden=_many_levels
-            )
+            styles["series + small trees"] = replace(small, start=first[SERIES], few_levels=True)
         best = min(result.risk for result in first.values())
         linear = first.get("linear")
         linear_is_near = linear is not None and linear.risk < 1.5 * best
@@ -213,19 +202,14 @@ class Portfolio:
         if plan.environments is None:
             return styles | {"small trees": small}
         if plan.in_time:
-            styles["small trees, recent rows first"] = replace(small, weights=recency)
-        else:
-            styles["small trees, domains balanced"] = replace(small, weights=_balance)
-        if unstable := self._unstable_columns():
-            hidden = partial(_features_of, unstable)
-            styles["small trees, stable features"] = replace(small, hidden=hidden)
+            styles["small trees, recent rows first"] = replace(small, recent_first=True)
         return styles
 
     @property
     def _has_codes(self) -> bool:
         """Whether the trees' matrix has one column for each of ours, with categories as codes."""
         encoding = self.task.encoding
-        is_ours = encoding.keeps_columns or (encoding.time_column and not encoding.is_foreign)
+        is_ours = encoding.keeps_columns or (encoding.categories and not encoding.is_foreign)
         return bool(is_ours) and not sparse.issparse(self.task.rows.trees)
 
     @property
@@ -259,20 +243,6 @@ class Portfolio:
         is_series = self._has_series and self.task.data.classes is None
         return naive_predictions(self.task, self.entities) if is_series else {}
 
-    def _unstable_columns(self) -> set[str]:
-        """The columns that mostly tell environments apart, unless all of them do."""
-        encoding, rows = self.task.encoding, self.task.rows
-        if not encoding.keeps_columns or sparse.issparse(rows.linear):
-            return set()
-        names = encoding.for_linear.feature_columns_
-        matrix = rows.linear[:, : len(names)]
-        environments = encode(rows.environment)
-        means = np.array([environments.means(feature) for feature in matrix.T])
-        between = (means - matrix.mean(axis=0)[:, None]) ** 2 @ environments.shares()
-        columns = encode(np.array(names, dtype=object))
-        marks = columns.sums(between) > _MARKS_ENVIRONMENT * columns.sums(matrix.var(axis=0))
-        return set() if marks.all() else set(columns.labels[marks])
-
 
 def split_learners(learners: Any) -> tuple[frozenset[str], tuple[Any, ...]]:
     """The built-in families that the option ``learners`` names, and the user's own learners."""
@@ -286,28 +256,3 @@ def split_learners(learners: Any) -> tuple[frozenset[str], tuple[Any, ...]]:
         if not hasattr(each, "fit")
     }
     return frozenset(FAMILIES if "auto" in names else names), own
-
-
-def recency(rows: EncodedRows | Features) -> Floats:
-    """Weights that halve with each quarter of the span of time."""
-    timeline = rows.encoding.timeline
-    assert timeline is not None
-    half_life = (timeline.last - timeline.first + timeline.ahead) / 4
-    return np.asarray(0.5 ** (np.maximum(timeline.last - rows.times, 0) / half_life))
-
-
-def _balance(rows: EncodedRows) -> Floats:
-    """Weights under which a domain counts by the root of its size."""
-    assert rows.environment is not None
-    return np.asarray(np.bincount(rows.environment)[rows.environment] ** -0.5)
-
-
-def _many_levels(rows: EncodedRows) -> list[int]:
-    """The categories that trees would learn by heart, and so read only through their targets."""
-    labels = rows.encoding.categories
-    return [j for j, names in enumerate(labels) if names is not None and len(names) > _MANY_LEVELS]
-
-
-def _features_of(columns: set[str], rows: EncodedRows) -> list[int]:
-    names = getattr(rows.encoding.for_trees, "feature_columns_", ())
-    return [j for j, name in enumerate(names) if name in columns]

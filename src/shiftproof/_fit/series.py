@@ -17,7 +17,7 @@ from .._model.members import AdditiveModel
 from .._typing import Floats, Indices
 from .entities import Entities
 from .features import EncodedRows, encoded
-from .task import Task, TaskLearner
+from .task import Task, TaskLearner, ceiling_of
 
 # Each effect is shrunk toward none as if by so many rows.
 _LEVEL_PRIOR, _RECENT_PRIOR = 0.1, 1.0
@@ -35,8 +35,6 @@ class _Setting(NamedTuple):
 
 class SeriesMember(TaskLearner):
     """A regression that reads only the time and the key of the series, which may be empty."""
-
-    reads_history = True
 
     def __init__(self, name: str, task: Task, entities: Callable[[EncodedRows], Entities]) -> None:
         super().__init__(name, task)
@@ -62,11 +60,11 @@ class SeriesMember(TaskLearner):
         return self._series(encoded(rows)).model(setting)
 
     def training_scores(self, model: AdditiveModel, rows: EncodedRows, setting: _Setting) -> Floats:
-        """The scores of the training rows, which have their long-run level and not the latest."""
-        return self._series(rows).long_run(setting.profile_prior)[1][None]
+        """The scores of the rows that trained ``model``."""
+        return model.scores(rows)
 
     def _series(self, rows: EncodedRows) -> "_Series":
-        ceiling = self.task.ceiling(self.loss)
+        ceiling = ceiling_of(self.loss, rows)
         return _Series(
             rows, self.weights(rows), self.entities(rows).series, self.loss.link, ceiling
         )
@@ -83,35 +81,32 @@ class _Series:
         self.link, self.ceiling = link, ceiling
         self.y = np.maximum(rows.target, 0) if link == "log" else rows.target
         self.weights = weights / weights.mean()
-        self.ages = (rows.times.max() - rows.times) / timeline.horizon
+        self.last = float(rows.times.max())
+        self.ages = (self.last - rows.times) / timeline.horizon
         kin = list(dict.fromkeys([(), *((column,) for column in series), series]))
         seasons = season_columns(rows, _SEASONS)
         # No cell is one row, whose label it would give away.
         self.levels = [Key.learn(matrix, each, 2) for each in kin]
         self.profiles = [Key.learn(matrix, k + s, 2) for s in seasons for k in kin]
-        self.keys = [key for key, _ in (*self.levels, *self.profiles)]
+        self.keys = [key for key, _ in (*self.levels, *self.profiles, *self.levels)]
         mean = np.average(self.y, weights=weights)
         self.intercept = float(np.log(max(mean, 1e-100)) if link == "log" else mean)
 
-    def long_run(self, profile_prior: float) -> tuple[list[Floats], Floats]:
-        """The effects of the levels and the profiles, and the scores that they give."""
-        scores = np.full(len(self.y), self.intercept)
-        priors = [_LEVEL_PRIOR] * len(self.levels) + [profile_prior] * len(self.profiles)
-        effects = []
-        for (key, codes), prior in zip([*self.levels, *self.profiles], priors, strict=True):
-            effects.append(self._effects(len(key), codes, scores, self.weights, prior))
-            scores = scores + np.append(effects[-1], 0.0)[codes]
-        return effects, scores
-
     def model(self, setting: _Setting) -> AdditiveModel:
-        effects, scores = self.long_run(setting.profile_prior)
+        """Rows of the past have the long-run levels, and later ones the recent levels too."""
         recent = self.weights * 0.5 ** (self.ages / setting.half_life)
-        for number, (key, codes) in enumerate(self.levels):
-            change = self._effects(len(key), codes, scores, recent, _RECENT_PRIOR)
-            effects[number] = effects[number] + change
-            scores = scores + np.append(change, 0.0)[codes]
-        terms = tuple(map(LookupTerm, self.keys, effects))
-        return AdditiveModel(self.link, np.array([self.intercept]), terms, self.ceiling)
+        steps = [
+            *((table, self.weights, _LEVEL_PRIOR, -np.inf) for table in self.levels),
+            *((table, self.weights, setting.profile_prior, -np.inf) for table in self.profiles),
+            *((table, recent, _RECENT_PRIOR, self.last) for table in self.levels),
+        ]
+        scores = np.full(len(self.y), self.intercept)
+        terms = []
+        for (key, codes), weights, prior, after in steps:
+            effects = self._effects(len(key), codes, scores, weights, prior)
+            scores = scores + np.append(effects, 0.0)[codes]
+            terms.append(LookupTerm(key, effects, after))
+        return AdditiveModel(self.link, np.array([self.intercept]), tuple(terms), self.ceiling)
 
     def _effects(
         self, size: int, codes: Indices, scores: Floats, weights: Floats, prior: float

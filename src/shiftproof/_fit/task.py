@@ -16,6 +16,7 @@ from .._estimators.plan import Plan
 from .._estimators.training_data import TrainingData
 from .._losses import make_loss
 from .._losses.base import Loss
+from .._losses.links import LINKS, SMALLEST_MEAN
 from .._losses.measure import Measure
 from .._model.members import AdditiveModel
 from .._typing import Floats, Indices
@@ -133,14 +134,9 @@ class Task:
     def trial(self, setting: object, models: Sequence[AdditiveModel], scores: Floats) -> Trial:
         """The trial of built-in ``models``, whose held-out scores are yet to pass their link."""
         if self.data.classes is None:
-            scores = models[0].through_link(scores)[None]
+            ceilings = np.array([model.ceiling for model in models])[self.plan.fold]
+            scores = LINKS[models[0].link].predictions(np.minimum(scores, ceilings))[None]
         return Trial(setting, models, scores)
-
-    def ceiling(self, loss: Loss, *, grows: bool = False) -> float:
-        """The largest score to allow: under a log link, that of the largest target or twice it."""
-        if loss.link != "log":
-            return math.inf
-        return math.log(self.data.target.max() * (_GROWTH if grows else 1.0))
 
     @cached_property
     def mean_loss(self) -> Loss:
@@ -180,3 +176,10 @@ class TaskLearner(Learner):
         data = self.task.data
         weights = data.balanced_weights() if self.training == "reweighted" else data.weights
         return weights[rows.index]
+
+
+def ceiling_of(loss: Loss, rows: EncodedRows, *, grows: bool = False) -> float:
+    """The largest score to allow: under a log link, that of the largest target or twice it."""
+    if loss.link != "log":
+        return math.inf
+    return math.log(max(rows.target.max(), SMALLEST_MEAN) * (_GROWTH if grows else 1.0))

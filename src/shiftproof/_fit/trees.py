@@ -28,7 +28,7 @@ from .._typing import Floats
 from .entities import Entities
 from .features import EncodedRows, encoded
 from .histories import learn_histories
-from .task import Task, TaskLearner
+from .task import Task, TaskLearner, ceiling_of
 
 _MOST_ROUNDS = 1500
 _PATIENCE = 20
@@ -37,6 +37,7 @@ _MORE_ROUNDS = 0.12
 # A learner is given up when even its projected risk is this many times the best so far.
 _HOPELESS = 1.1
 _FURTHER_GAINS = 4
+_MANY_LEVELS = 100
 _BINNING = {"max_bin": 127, "feature_pre_filter": False, "verbosity": -1}
 
 
@@ -79,10 +80,10 @@ class TreeStyle:
         The additive member, whose scores are features.
     entities : callable, optional
         It finds the entities whose histories are features.
-    weights : callable, optional
-        Factors on the weights of training rows.
-    hidden : callable, optional
-        The features that are never split.
+    recent_first : bool
+        Whether the rows' weights halve with each quarter of the span of time.
+    few_levels : bool
+        Whether to hide the categories of many levels, which trees would learn by heart.
     reads_time : bool
         Whether the time itself is a feature, so that later rows are taken for the latest.
     rounds : int, optional
@@ -97,8 +98,8 @@ class TreeStyle:
     start: Result[Any] | None = None
     stacked_on: Result[Any] | None = None
     entities: Callable[[EncodedRows], Entities] | None = None
-    weights: Callable[[EncodedRows], Floats] | None = None
-    hidden: Callable[[EncodedRows], Sequence[int]] | None = None
+    recent_first: bool = False
+    few_levels: bool = False
     reads_time: bool = False
     rounds: int | None = None
     training: str = "plain"
@@ -132,9 +133,8 @@ class TreeMember(TaskLearner):
         self.start = None if style.start is None else style.start.learner
         self.loss: Loss = task.loss if self.start is None else self.start.loss
         self.extrapolates = getattr(self.start, "extrapolates", False)
-        self.reads_history = bool(style.entities) or getattr(self.start, "reads_history", False)
+        self.reads_history = style.entities is not None
         self.scales_out = not self.has_inputs and getattr(self.start, "scales_out", True)
-        self.empty = AdditiveModel(self.loss.link, np.zeros(1), (), task.ceiling(self.loss))
 
     @property
     def has_inputs(self) -> bool:
@@ -143,7 +143,9 @@ class TreeMember(TaskLearner):
 
     def cross_validate(self, folds: Sequence[Fold]) -> Iterator[Trial]:
         earlier = self.style.start or self.style.stacked_on
-        models = [self.empty] * len(folds) if earlier is None else earlier.trial.models
+        models = (
+            [self._empty(fold.train) for fold in folds] if earlier is None else earlier.trial.models
+        )
         grown = [
             self._booster(encoded(fold.train), model, encoded(fold.test))
             for fold, model in zip(folds, models, strict=True)
@@ -178,19 +180,25 @@ class TreeMember(TaskLearner):
     def earlier_model(self, rows: Rows) -> AdditiveModel:
         """The model that the trees start from, or whose scores they read."""
         earlier = self.style.start or self.style.stacked_on
-        return self.empty if earlier is None else earlier.refitted(rows)
+        return self._empty(rows) if earlier is None else earlier.refitted(rows)
 
     def stacked(self, earlier: AdditiveModel, trees: TreeTerm, intercept: Floats) -> AdditiveModel:
         """The trees, added to the ``earlier`` model if they started from it."""
-        first = self.empty if self.start is None else earlier
+        first = earlier
+        if self.style.stacked_on is not None:
+            ceiling = earlier.ceiling if earlier.link == self.loss.link else np.inf
+            first = AdditiveModel(self.loss.link, np.zeros(1), (), ceiling)
         return replace(first, intercept=first.intercept + intercept, terms=(*first.terms, trees))
+
+    def _empty(self, rows: Rows) -> AdditiveModel:
+        return AdditiveModel(self.loss.link, np.zeros(1), (), ceiling_of(self.loss, encoded(rows)))
 
     def _booster(
         self, rows: EncodedRows, earlier: AdditiveModel, test: EncodedRows | None = None
     ) -> tuple[GrowingBooster, tuple[Any, ...]]:
         """A booster on ``rows`` that has yet to grow and watches ``test``, and its inputs."""
         data, style = self.task.data, self.style
-        weights = self.weights(rows) * (1.0 if style.weights is None else style.weights(rows))
+        weights = self.weights(rows) * (recency(rows) if style.recent_first else 1.0)
         offset = None
         if style.start is not None:
             offset = style.start.learner.training_scores(earlier, rows, style.start.trial.setting)
@@ -233,7 +241,11 @@ class TreeMember(TaskLearner):
         return inputs, lines
 
     def _hidden(self, rows: EncodedRows) -> list[int]:
-        hidden = [] if self.style.hidden is None else list(self.style.hidden(rows))
+        """The features that are never split."""
+        sizes = [len(names or ()) for names in rows.encoding.categories]
+        hidden = [
+            j for j, size in enumerate(sizes) if self.style.few_levels and size > _MANY_LEVELS
+        ]
         if rows.encoding.in_time and not self.style.reads_time:
             hidden.append(rows.design.trees.shape[1] - 1)
         return hidden
@@ -261,7 +273,7 @@ class TreeMember(TaskLearner):
     def _criterion(self) -> StoppingCriterion:
         task = self.task
         if not self.robust:
-            return _ProperRisk(task, self.empty)
+            return _ProperRisk(task, self._empty(task.rows))
         family: Any = RowCriterion if task.data.groups is None else GroupCriterion
         if task.data.classes is not None:
             family = ErrorCriterion
@@ -279,3 +291,11 @@ class TreeMember(TaskLearner):
         projected = risks.min() - _FURTHER_GAINS * gain
         hopeless = rounds[-1] > _PATIENCE and projected > _HOPELESS * self.to_beat
         return bool(hopeless) or self.task.clock.validation_is_over
+
+
+def recency(rows: EncodedRows | Features) -> Floats:
+    """Weights that halve with each quarter of the span of time."""
+    timeline = rows.encoding.timeline
+    assert timeline is not None
+    half_life = (timeline.last - timeline.first + timeline.ahead) / 4
+    return np.asarray(0.5 ** (np.maximum(timeline.last - rows.times, 0) / half_life))

@@ -4,14 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from .._cluster.arrays import as_arrays
 from .._cluster.spread import Spread
-from .._data.folds import domains_of
-from .._data.groups import encode_columns
 from .._data.rows import Rows
 from .._errors import InputError
 from .._estimators.boosting.features import categorical_positions
@@ -24,11 +20,8 @@ from .._model.members import AdditiveModel, Member, TreeTerm
 from .._spelling import option
 from .._typing import Floats, Matrix
 from .linear import LinearMember
-from .portfolio import recency
 from .task import Task
-from .trees import TreeMember
-
-Factors = Callable[[Rows, Features, WeightedTargets], Floats | float]
+from .trees import TreeMember, recency
 
 
 def check_options(model: Any) -> None:
@@ -42,7 +35,7 @@ def check_options(model: Any) -> None:
         )
 
 
-class Refit:
+class RefitOnCluster:
     """Trains learners on the ``spread`` rows, of which the task has a sample."""
 
     def __init__(self, task: Task, spread: Spread) -> None:
@@ -82,14 +75,28 @@ class Refit:
             Growth.after(result.trial.setting, member.options(task.rows), ratio)
             for result, member in zip(chosen, members, strict=True)
         ]
-        factors = [_weight_factors(task, member) for member in members]
-        encode = partial(self.coding.trees, firsts, factors)
+        balanced = 1 / task.data.partition().shares(task.data.weights)
+        starts = [
+            _Start(
+                first, balanced if each.training == "reweighted" else None, each.style.recent_first
+            )
+            for first, each in zip(firsts, members, strict=True)
+        ]
+        encode = partial(self.coding.trees, starts)
         categorical = categorical_positions(task.encoding.categories)
         grown = grow_on_shards(spread, encode, growths, categorical)
         return [
             member.stacked(first, TreeTerm(each.trees, each.rounds), each.intercept)
             for member, first, each in zip(members, firsts, grown, strict=True)
         ]
+
+
+class _Start(NamedTuple):
+    """The model that a member's trees start from, and how they weigh the groups and the times."""
+
+    model: AdditiveModel
+    group_factors: Floats | None
+    recent_first: bool
 
 
 @dataclass(frozen=True)
@@ -114,41 +121,15 @@ class _SampleCoding:
             arrays["sample_group"] = targets.group
         return arrays
 
-    def trees(
-        self, firsts: Sequence[AdditiveModel], all_factors: Sequence[Factors], rows: Rows
-    ) -> tuple[Matrix, list[WeightedTargets]]:
-        """The trees' features, and for each member its targets.
-
-        Member j starts from ``firsts[j]``, and weighs the rows by ``all_factors[j]``.
-        """
+    def trees(self, starts: Sequence[_Start], rows: Rows) -> tuple[Matrix, list[WeightedTargets]]:
+        """The trees' features, and for each member its targets."""
         features = self.features(rows)
         plain = self.numbering.targets(rows)
         targets = []
-        for first, factors in zip(firsts, all_factors, strict=True):
-            weights = plain.weights * factors(rows, features, plain)
-            offset = first.scores(features) if first.terms else None
+        for model, group_factors, recent_first in starts:
+            weights = plain.weights * (recency(features) if recent_first else 1.0)
+            if group_factors is not None:
+                weights = weights * group_factors[plain.group]
+            offset = model.scores(features) if model.terms else None
             targets.append(replace(plain, weights=weights, offset=offset))
         return features.trees, targets
-
-
-def _weight_factors(task: Task, member: TreeMember) -> Factors:
-    """The function by which the member weighs any rows as it weighs those of the sample."""
-    data, environments, weigh = task.data, task.plan.environments, member.style.weights
-    if member.training == "reweighted":
-        by_group = 1 / data.partition().shares(data.weights)
-        return lambda rows, features, targets: by_group[targets.group]
-    if weigh is None or environments is None:
-        return lambda rows, features, targets: 1.0
-    if task.plan.in_time:
-        return lambda rows, features, targets: recency(features)
-    factors = environments.means(weigh(task.rows))
-    by_domain = dict(zip(environments.labels.tolist(), factors.tolist(), strict=True))
-
-    def of_domains(rows: Rows, features: Features, targets: WeightedTargets) -> Floats:
-        # A domain that the sample lacks is among the smallest.
-        found = encode_columns(domains_of(rows), len(rows))
-        return np.array([by_domain.get(x, factors.max()) for x in found.labels.tolist()])[
-            found.codes
-        ]
-
-    return of_domains

@@ -40,13 +40,15 @@ class Key:
 
 @dataclass(frozen=True, eq=False)
 class LookupTerm:
-    """An effect for each cell of ``key``. Unknown cells have none."""
+    """An effect for each known cell of ``key``, on rows that are later than ``after``."""
 
     key: Key
     effects: Floats
+    after: float = -np.inf
 
     def scores(self, features: Encoded) -> Floats:
-        return np.append(self.effects, 0.0)[self.key.codes(features.trees)][None]
+        effects = np.append(self.effects, 0.0)[self.key.codes(features.trees)]
+        return np.asarray(effects * (features.times > self.after))[None]
 
 
 @dataclass(frozen=True, eq=False)

@@ -138,7 +138,7 @@ SAVED = {
     "Basis": Saved("shiftproof._model.members:Basis", "columns knots is_category"),
     "BasisTerm": Saved("shiftproof._model.members:BasisTerm", "basis coef"),
     "Key": Saved("shiftproof._model.entities:Key", "columns levels cells"),
-    "LookupTerm": Saved("shiftproof._model.entities:LookupTerm", "key effects"),
+    "LookupTerm": Saved("shiftproof._model.entities:LookupTerm", "key effects after"),
     "History": Saved("shiftproof._model.entities:History", "key summary last_seen"),
     "Timeline": Saved(
         "shiftproof._features.timeline:Timeline",
