@@ -208,9 +208,9 @@ def fit_rows(
     setup = replace(setup, clocks=clocks or clock_columns(rows))
     refit = None
     if spread is not None:
-        from .whole import Refit
+        from .whole import RefitOnCluster
 
-        refit = Refit(setup.task, spread)
+        refit = RefitOnCluster(setup.task, spread)
         note = spread.note(rows)
         setup = replace(setup, notes=(note, *setup.notes), cautions=(note, *setup.cautions))
     outcome = train(setup, refit)
