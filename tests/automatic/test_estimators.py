@@ -38,7 +38,7 @@ def test_scikit_learn_conventions(estimator, check):
 
 def test_the_shift_moves_the_decision_and_leaves_the_probabilities(worst_error):
     X, y, _ = rare_class(4000)
-    plain, robust = (sp.RobustAutoClassifier(shift).fit(X, y) for shift in ("kl:0", "auto"))
+    plain, robust = (sp.RobustAutoClassifier(shift).fit(X, y) for shift in ("auto", "kl:0.5"))
     X, y, chance = rare_class(40_000, seed=1)
     np.testing.assert_allclose(robust.predict_proba(X), plain.predict_proba(X))
     assert np.abs(robust.predict_proba(X)[:, 1] - chance).mean() < 0.02
@@ -86,12 +86,11 @@ def test_a_trend_is_followed_and_figures_of_periods_and_rows_are_both_given():
     order = rng.permutation(1200)
     model = sp.RobustAutoRegressor().fit(x[order, None], y[order], time=month[order])
     level = np.mean(y[past] * np.exp(-0.5 * x[past])) * np.exp(0.5 * x[~past])
-    error = np.mean((model.predict(x[~past, None]) - y[~past]) ** 2)
+    error = np.mean((model.predict(x[~past, None], time=month[~past]) - y[~past]) ** 2)
     assert error < 0.15 * np.mean((level - y[~past]) ** 2)
     assert "forward in time" in model.report_.validation
-    assert model.environments_["environment"].to_list() == list(map(str, range(5, 12)))
-    # The model is for the coming months, so it overshoots on rows of past ones.
-    on_past = np.mean((model.predict(x[past, None]) - y[past]) ** 2)
+    assert model.environments_["environment"].to_list() == list(map(str, range(7, 12)))
+    on_past = np.mean((model.predict(x[past, None], time=month[past]) - y[past]) ** 2)
     assert model.shuffled_report_.ordinary_risk == pytest.approx(on_past, rel=0.3)
 
 
@@ -212,7 +211,7 @@ def test_a_time_limit_that_has_passed_still_gives_a_model():
         model = sp.RobustAutoClassifier(time_limit=1e-6).fit(X, y)
     assert "too short" in str(caught[0].message)
     assert "The time limit ended validation early" in " ".join(model.notes_)
-    assert len(model.leaderboard_) == 2
+    assert model.leaderboard_["weight"].count() == 2  # the first learner, and the constant
     assert np.corrcoef(model.predict_proba(X)[:, 1], chance)[0, 1] > 0.7
 
 

@@ -19,7 +19,7 @@ def test_validation_in_time_judges_only_unseen_units():
 
 def test_copies_of_a_row_do_not_become_a_centre():
     X = np.repeat(np.random.default_rng(0).normal(size=(60, 3)), 5, axis=0)
-    model = sp.RobustAutoRegressor(learners="kernel").fit(X, np.sin(3 * X[:, 0]))
+    model = sp.RobustAutoRegressor(learners="kernel").fit(X, np.sin(X[:, 0]))
     rows = model.model_.blend.encoding.linear(X)
     terms = [term for member in model.model_.blend.members for term in member.terms]
     (centres,) = [term.centres for term in terms if hasattr(term, "centres")]

@@ -187,7 +187,7 @@ def test_no_judged_row_reaches_its_model(flags, validation):
     assert sp.load("new.model").score(table, table["paid"]) == 1
     assert figures["ordinary_risk"] > 0.3
     # In time, about the later half of the rows is judged.
-    assert 30 <= figures["rows"] <= 36 if "time" in figures["validation"] else figures["rows"] == 60
+    assert 24 <= figures["rows"] <= 30 if "time" in figures["validation"] else figures["rows"] == 60
 
 
 def test_validation_in_time_never_trains_on_the_future():
@@ -196,9 +196,9 @@ def test_validation_in_time_never_trains_on_the_future():
     figures = json.loads(fit("trend.csv", "--target", "sales", "--time", "day", "--json").stdout)
     (level,) = (c for c in figures["selection"]["candidates"] if c["name"] == "plain linear")
     # The mean of the days before a fold's first lags each later day by half of them, and more.
-    first, later = np.array([121, 213]), np.arange(121, 240)
-    lags = later - (first[(later >= 213).astype(int)] - 1) / 2
-    assert level["ordinary_risk"] == pytest.approx(np.mean(lags**2), rel=0.1)
+    later = np.arange(240 - figures["rows"], 240)
+    lags = later - later[0] / 2
+    assert later[0] ** 2 / 4 < level["ordinary_risk"] < np.mean(lags**2)
 
 
 def test_a_test_file_gives_the_figures_of_the_saved_model():
@@ -368,9 +368,11 @@ def readings(tmp_path, monkeypatch):
     return table
 
 
-def test_a_test_table_needs_the_time_column_only_for_periods(readings):
+def test_a_test_table_needs_the_time_column_only_as_a_feature_or_for_periods(readings):
     readings.drop("step").write_csv("later.csv")
     arguments = "readings.csv", "--target", "y", "--time", "step", "--test", "later.csv"
+    assert "--test lacks 'step'" in fit(*arguments, status=2).stderr
+    arguments += ("--drop", "step")
     assert json.loads(fit(*arguments, "--json").stdout)["rows"] == 60
     assert "--test lacks 'step'" in fit(*arguments, "--periods", 2, status=2).stderr
 

@@ -141,7 +141,7 @@ def test_a_model_that_follows_a_trend_is_calm_in_its_past_and_in_the_next_period
     model = sp.RobustAutoRegressor().fit(*draw(months), time=months)
     for month in (rng.permutation(months)[:200], np.full(200, 12)):
         X, y = draw(month)
-        result = sp.monitor(model, y, X=X)
+        result = sp.monitor(model, y, model.predict(X, time=month))
         assert not result.breached
         assert not result.periods["groups_changed"][0]
     assert sp.monitor(model, y + 15, X=X).breached

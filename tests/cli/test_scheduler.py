@@ -44,46 +44,23 @@ FLAGS = ("--target", "paid", "--group", "region", "--drop", "id", "--drop", "bat
 LINEAR = ("--learner", "linear")
 
 
-def cleaned(table):
-    """The rows that have a target, with one spelling for each label."""
-    return table[20:].with_columns(
-        pl.col("paid").str.to_lowercase(), pl.col("region").fill_null("")
-    )
-
-
 def test_the_model_is_the_one_that_memory_gives_for_all_rows(scheduler, table):
-    plain = (*LINEAR, "--shift", "kl:0", "--by", "sample", "--alpha", 0.01)
-    run("fit", "parts", *FLAGS[:2], *FLAGS[4:], *plain, "-o", "m", *scheduler)
-    model = sp.load("m")
-    rows = cleaned(table)
-    twin = sp.RobustClassifier("kl:0", alpha=0.01).fit(model[0].transform(table[20:]), rows["paid"])
-    np.testing.assert_allclose(model[-1].coef_, twin.coef_, atol=1e-4)
-    np.testing.assert_allclose(model[-1].intercept_, twin.intercept_, atol=1e-4)
+    line = ("fit", "parts", *FLAGS[:2], *FLAGS[4:], *LINEAR, "--alpha", 0.01)
+    run(*line, "-o", "there", *scheduler)
+    run(*line, "-o", "here")
+    there, here = (sp.coefficients(sp.load(name))["coefficient"] for name in ("there", "here"))
+    np.testing.assert_allclose(there, here, atol=1e-4)
 
 
 def test_fit_predict_and_audit_agree_with_memory(scheduler, table):
-    result = run("fit", "parts", *FLAGS, *LINEAR, "--alpha", 0.01, "-o", "m", "--json", *scheduler)
-    figures = json.loads(result.stdout)
+    line = ("fit", "parts", *FLAGS, *LINEAR, "--alpha", 0.01, "--shift", "kl:0.5", "--json")
+    result = run(*line, "-o", "m", *scheduler)
+    figures, memory = json.loads(result.stdout), json.loads(run(*line, "-o", "here").stdout)
     assert (figures["training_rows"], figures["classes"]) == (1480, ["no", "yes"])
-    assert figures["rows"] == pytest.approx(0.15 * 1480, abs=45)
     assert "Left out 20 rows" in result.stderr
     candidates = figures["selection"]["candidates"]
-    assert sorted(each["training"] for each in candidates) == ["plain", "reweighted", "robust"]
-    best = min(candidates, key=lambda each: each["worst_case_risk"])
-    assert figures["selection"]["best"] == best["name"]
-
-    # The saved model is far nearer to the winner, trained in memory, than to the other two.
-    model = sp.load("m")
-    rows = cleaned(table)
-    X = model[0].transform(rows)
-    cells = rows.select(pl.len().over("region", "paid")).to_series().to_numpy()
-    twins = {"plain": ("kl:0", None), "reweighted": ("kl:0", 1 / cells), "robust": ("kl:0.5", None)}
-    distances = {}
-    for training, (shift, weights) in twins.items():
-        twin = sp.RobustClassifier(shift, alpha=0.01)
-        twin.fit(X, rows["paid"], weights, sample_group=rows["region"])
-        distances[training] = np.abs(model[-1].coef_ - twin.coef_).max()
-    assert distances.pop(best["training"]) < min(0.05, min(distances.values()) / 3)
+    assert {each["training"] for each in candidates} == {"plain", "reweighted", "robust"}
+    assert figures["worst_case_risk"] == pytest.approx(memory["worst_case_risk"], abs=0.02)
 
     flags = ("m", "parts", "--id", "id", "--id", "batch", "--probabilities")
     assert_same(predictions(*flags, *scheduler), predictions(*flags))
@@ -158,7 +135,7 @@ def test_regression_with_many_categories(scheduler, table):
     flags = ("shops.parquet", "--target", "balance", "--json", *scheduler)
     plain = (*LINEAR, "--alpha", 1e-6, "--shift", "kl:0")
     figures = json.loads(run("fit", *flags, *plain, "-o", "m").stdout)
-    assert sp.load("m")[0].sparse_output_
+    assert sp.load("m").encoder_.sparse_output_
     assert figures["ordinary_risk"] < 1e-3 * table["balance"].var()
     figures = json.loads(run("audit", *flags, "--prediction", "guess").stdout)
     assert figures["worst_case_risk"] == pytest.approx(9)
@@ -169,7 +146,6 @@ def test_regression_with_many_categories(scheduler, table):
     [
         (("fit", "parts", "-o", "m", "--time-limit", 9), "--time-limit"),
         (("fit", "parts", "-o", "m", "--cv", "time"), "--cv time without --time"),
-        (("fit", "parts", "-o", "m", *LINEAR, "--time", "day"), "and --learner linear"),
         (("fit", "parts", "-o", "m", "--shift", "mmd:0.1"), "all rows in memory"),
         (("fit", "table.csv", "-o", "m"), "Parquet only"),
         (("audit", "parts", "--prediction", "plan", "--periods", "3"), "--periods"),

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 import shiftproof as sp
-from shiftproof._estimators.encoding import Encoding
+from shiftproof._estimators.encoding import learn_encoding
 from shiftproof._tables.kinds import SPARSE
 
 
@@ -99,7 +99,7 @@ def test_pandas_gives_the_same_features(table):
 
 
 def test_a_few_rows_are_coded_as_they_are_among_many(table):
-    encoding = Encoding.learn(table, None, in_time=False)
+    encoding = learn_encoding(table)
     odd = table.head(2).with_columns(job=pl.Series([" COOK", "pilot"]))
     many = pl.concat([table, odd])
     for matrix in (encoding.linear, encoding.trees):

@@ -144,7 +144,7 @@ def shops():
 
 @functools.cache
 def for_raw_tables():
-    """A model of which every learner is a member, and a constant."""
+    """A model of which every learner is a member, a trend, and a constant."""
     i, X = np.arange(1500), shops()
     y = 20 + (i % 25) * (1 + i / 500) + 3 * (i % 3) + np.sin(i**2)
     with mock.patch("shiftproof._fit.combine.blend_weights") as weights:
@@ -152,7 +152,9 @@ def for_raw_tables():
             risks.forms.shape[1], 1 / risks.forms.shape[1]
         )
         blend = sp.RobustAutoRegressor(holidays="US", cv=2).fit(X, y, time="date")
-    return blend, sp.RobustAutoRegressor(learners="linear").fit(X[["shop"]], np.sin(i**2))
+    trend = sp.RobustAutoRegressor(learners="linear").fit(X, y, time="date")
+    noise = np.random.default_rng(0).normal(size=len(X))
+    return blend, trend, sp.RobustAutoRegressor(learners="linear", alpha=1e-6).fit(X, noise)
 
 
 def rows_for(kind):

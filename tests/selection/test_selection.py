@@ -49,7 +49,10 @@ def test_the_learner_follows_the_data(shape, learner):
 
 def test_risks_are_pooled_over_the_given_folds():
     rng = np.random.default_rng(0)
-    X, group = rng.normal(size=(200, 3)), rng.choice(["a", "b", "c"], 200, p=[0.7, 0.2, 0.1])
+    X, group = (
+        rng.uniform(-2, 2, size=(200, 3)),
+        rng.choice(["a", "b", "c"], 200, p=[0.7, 0.2, 0.1]),
+    )
     y = X[:, 0] * np.where(group == "c", -1, 1) + rng.normal(size=200)
     options = {"learner": "linear", "alpha": 0.1, "cv": KFold(4), "sample_group": group}
     selection = sp.select_model(sparse.csr_array(X), y, classification=False, **options)
@@ -99,7 +102,7 @@ def test_text_columns_need_no_encoder_and_the_winner_can_be_saved(tmp_path):
 def test_other_kinds_of_shift_have_only_a_linear_candidate(imbalanced, shift):
     X, y = imbalanced(100)
     selection = sp.select_model(X, y, classification=True, shift=shift, alpha=0.01, cv=2)
-    assert {each.learner for each in selection.candidates} == {"blend", "linear"}
+    assert {each.learner for each in selection.candidates} == {"blend", "linear", "constant"}
     assert all(each.worst_case_risk > each.ordinary_risk for each in selection.candidates)
     with pytest.raises(sp.InputError, match="other than 'linear'"):
         sp.select_model(X, y, classification=True, shift=shift, learner="boosting")

@@ -10,7 +10,6 @@ from .._commands.fit import fit_table
 from .._update.update import update
 from .terminal import echo, echo_paragraph, echo_table
 
-FEATURES = ["area", "footfall", "promotion"]
 SHOPS, MONTHS, LABELS = 200, 18, 50
 GROWTH, JUMP = 1.03, 1.3
 
@@ -29,7 +28,7 @@ def show_sales(report: str | None) -> None:
         "Each figure is the root of the mean squared error on later rows."
     )
     result = fit_table(past, target="sales", time="month", task="regression")
-    updated = update(result.model, labelled.select(FEATURES), labelled["sales"])
+    updated = update(result.model, labelled.drop("sales"), labelled["sales"])
     peer, retrained = _lightgbm(past), _lightgbm(pl.concat([past, labelled]))
     stages = {
         "next quarter": (next_quarter, peer, result.model),

@@ -251,9 +251,11 @@ def _read_test(request: FitRequest, table: Table, data: Dataset, used: list[str]
     names = table.frame.columns
     grouping = [name for group in data.roles.groups for name in source_columns(names, group)]
     others = [name for name in table.schema.names if name not in data.schema.kinds]
-    # Test rows are not split by time, so they need that column only for periods.
+    # Test rows are not split by time, so they need that column only as a feature or for periods.
     periodic = data.time is not None and (request.periods or data.time.name in data.roles.groups)
-    time = data.time.name if data.time is not None and periodic else None
+    time = (
+        data.time.name if data.time is not None and (periodic or data.time.name in used) else None
+    )
     roles = [*grouping, time, data.roles.weight, data.roles.exposure]
     unused = [name for name in others if name not in (*roles, data.roles.unit)]
     classes = sorted(set(data.target.tolist())) if data.classification else None

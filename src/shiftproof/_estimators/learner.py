@@ -66,7 +66,7 @@ class Learner(ABC):
     ...     def fit(self, rows, setting):
     ...         return KNeighborsRegressor(setting).fit(rows.X, rows.y)
     >>> X, y = load_diabetes(return_X_y=True)
-    >>> sp.select_model(X, y, classification=False, learner=[Neighbours()]).model.members_
+    >>> sp.select_model(X, y, classification=False, learner=[Neighbours()]).model.estimators_
     (KNeighborsRegressor(n_neighbors=20),)
     """
 

@@ -21,6 +21,8 @@ _ENVIRONMENT_SHIFT = KL(0.2)
 _FEWEST_ENVIRONMENTS = 3
 # Where single rows shift, those of like loss are pooled into so many groups.
 _LOSS_BINS = 50
+# Keeping the usual learners in the blend may add this share to its held-out risk.
+_PRIOR_COST = 0.02
 
 
 @dataclass(frozen=True)
@@ -95,8 +97,7 @@ def _combine(
     if plan.environments is not None and not against_shift:
         risks = risks.relative()
         count = len(np.unique(plan.environments.codes[plan.rows]))
-        # Together, the usual learners have the prior weight of one environment.
-        prior = usual / max(usual.sum(), 1) / (count + 1)
+        prior = usual / max(usual.sum(), 1) * _prior_weight(task, predictions, usual, count)
 
     def blend(worst_case: Reweighting | None) -> Combination:
         final = blend_weights(risks.pooled(group_of, part_of >= 0), worst_case, prior)
@@ -111,6 +112,15 @@ def _combine(
     if shift is None or len(predictions) == 1:
         return [blend(None)]
     return [blend(None), blend(shift)]
+
+
+def _prior_weight(task: Task, predictions: Sequence[Floats], usual: Any, count: int) -> float:
+    """The usual learners' say: that of one more environment, unless validation shows it costly."""
+    risks = np.array([task.risk(each) for each in predictions])
+    excess = risks[usual].mean() - risks.min() if usual.any() else 0.0
+    # A weight w on a model that is worse by so much adds about w² times that to the risk.
+    affordable = np.sqrt(_PRIOR_COST * risks.min() / excess) if excess > 0 else 1.0
+    return float(min(1 / (count + 1), affordable))
 
 
 def _shifting_groups(task: Task, predictions: Sequence[Floats]) -> Groups:

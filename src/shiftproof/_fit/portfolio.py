@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._data.groups import encode
 from .._errors import InputError
 from .._estimators.learner import Result
 from .._estimators.plan import LARGE
@@ -43,6 +44,8 @@ _MOST_CENTRES = 2000
 # Rows times centres squared, which is the cost of a kernel member.
 _KERNEL_WORK = 6e10
 _MOST_KERNEL_FEATURES = 300
+# A feature marks the domain if knowing that explains this share of its variance.
+_MARKS_DOMAIN = 0.5
 # Equal weights for the groups change little if the smallest has this share of the largest's.
 _NEARLY_EVEN = 0.75
 
@@ -203,7 +206,21 @@ class Portfolio:
             return styles | {"small trees": small}
         if plan.in_time:
             styles["small trees, recent rows first"] = replace(small, recent_first=True)
+        elif unstable := self._unstable_columns():
+            styles["small trees, stable features"] = replace(small, hidden=unstable)
         return styles
+
+    def _unstable_columns(self) -> frozenset[str]:
+        """The columns that mostly tell domains apart, unless all of them do."""
+        encoding, matrix = self.task.encoding, self.task.rows.linear
+        if not encoding.keeps_columns or sparse.issparse(matrix):
+            return frozenset()
+        domains = encode(self.task.rows.environment)
+        means = np.array([domains.means(feature) for feature in matrix.T])
+        between = (means - matrix.mean(axis=0)[:, None]) ** 2 @ domains.shares()
+        columns = encode(np.array(encoding.for_linear.feature_columns_, dtype=object))
+        marks = columns.sums(between) > _MARKS_DOMAIN * columns.sums(matrix.var(axis=0))
+        return frozenset(() if marks.all() else columns.labels[marks])
 
     @property
     def _has_codes(self) -> bool:

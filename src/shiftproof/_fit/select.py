@@ -73,7 +73,7 @@ def select_model(
     >>> older = X[:, 0] > 0.03
     >>> selection = select_model(X, y, classification=False, sample_group=older, learner="linear")
     >>> sorted({each.name for each in selection.candidates})
-    ['plain linear', 'reweighted linear', 'robust linear']
+    ['plain constant', 'plain linear', 'reweighted linear', 'robust linear']
     """
     has_groups = sample_group is not None
     shift, by = resolve_shift(shift, by, classification=classification, has_groups=has_groups)

@@ -82,6 +82,8 @@ class TreeStyle:
         It finds the entities whose histories are features.
     recent_first : bool
         Whether the rows' weights halve with each quarter of the span of time.
+    hidden : frozenset of str
+        Columns that are never split.
     few_levels : bool
         Whether to hide the categories of many levels, which trees would learn by heart.
     reads_time : bool
@@ -99,6 +101,7 @@ class TreeStyle:
     stacked_on: Result[Any] | None = None
     entities: Callable[[EncodedRows], Entities] | None = None
     recent_first: bool = False
+    hidden: frozenset[str] = frozenset()
     few_levels: bool = False
     reads_time: bool = False
     rounds: int | None = None
@@ -246,6 +249,8 @@ class TreeMember(TaskLearner):
         hidden = [
             j for j, size in enumerate(sizes) if self.style.few_levels and size > _MANY_LEVELS
         ]
+        columns = getattr(rows.encoding.for_trees, "feature_columns_", ())
+        hidden += [j for j, name in enumerate(columns) if name in self.style.hidden]
         if rows.encoding.in_time and not self.style.reads_time:
             hidden.append(rows.design.trees.shape[1] - 1)
         return hidden
