@@ -30,9 +30,12 @@ def _runs():
     return HERE / "runs" / digest.hexdigest()[:12]
 
 
-def remembered(benchmark, key, compute):
-    """The JSON result of ``compute()``, kept under ``runs/`` so that a stopped run resumes."""
-    path = _runs() / benchmark / f"{key}.json"
+def remembered(benchmark, key, compute, *, peer=False):
+    """The JSON result of ``compute()``, kept under ``runs/`` so that a stopped run resumes.
+
+    A ``peer``'s result outlives changes to the source.
+    """
+    path = (HERE / "runs" / "peers" if peer else _runs()) / benchmark / f"{key}.json"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(f".{os.getpid()}")

@@ -7,8 +7,6 @@ import lightgbm as lgb
 import numpy as np
 import polars as pl
 
-import shiftproof as sp
-
 
 @dataclass(frozen=True)
 class Task:
@@ -84,8 +82,10 @@ class Task:
     def kind(self):
         return "regression" if self.classes is None else "classification"
 
-    def fit(self):
-        return sp.fit_table(self.train, target="target", task=self.kind, **self.flags)
+    def fit(self, **options):
+        import shiftproof as sp  # the peers run where this is not installed
+
+        return sp.fit_table(self.train, target="target", task=self.kind, **self.flags | options)
 
 
 def tasks(folder, kind="real-shift"):

@@ -44,6 +44,13 @@ FLAGS = ("--target", "paid", "--group", "region", "--drop", "id", "--drop", "bat
 LINEAR = ("--learner", "linear")
 
 
+def cleaned(table):
+    """The rows that have a target, with one spelling for each label."""
+    return table[20:].with_columns(
+        pl.col("paid").str.to_lowercase(), pl.col("region").fill_null("")
+    )
+
+
 def test_the_model_is_the_one_that_memory_gives_for_all_rows(scheduler, table):
     line = ("fit", "parts", *FLAGS[:2], *FLAGS[4:], *LINEAR, "--alpha", 0.01)
     run(*line, "-o", "there", *scheduler)

@@ -59,8 +59,8 @@ def test_risks_are_pooled_over_the_given_folds():
     predictions = cross_val_predict(Ridge(alpha=0.1 * 150 / 2), X, y, cv=KFold(4))
     report = sp.audit(y, predictions, sample_group=group, loss="squared_error")
     assert selection.plain.worst_case_risk == pytest.approx(report.worst_case_risk, rel=1e-3)
-    assert selection.best.training != "plain"
-    assert selection.best.alpha == selection.model.alpha == 0.1
+    assert selection.best.worst_case_risk < 0.8 * selection.plain.worst_case_risk
+    assert selection.plain.alpha == selection.model.alpha == 0.1
 
 
 def test_a_plain_model_wins_when_robustness_buys_nothing():

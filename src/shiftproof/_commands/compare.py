@@ -127,12 +127,15 @@ def compare(
     check_report(report, paths_of(old, new, model))
     predictor = None if model is None else as_table_model(model)
     like = predictor.schema if predictor else None
+    # The model still needs a column of its own that is not to be compared.
+    needed = match_columns(predictor.features, names(drop)) if predictor else {}
+    unused = [name for name in names(drop) if name not in needed]
     samples = []
     with ExitStack() as stack:
         if scheduler is None:
-            before = read(old, options, like=like, unused=names(drop))
+            before = read(old, options, like=like, unused=unused)
             options = replace(options, match_case=before.schema.match_case)
-            after = read(new, options, like=before.schema, unused=names(drop))
+            after = read(new, options, like=before.schema, unused=unused)
         else:
             stack.enter_context(connect(scheduler))
             from .compare_cluster import TableSample, count_groups, for_whole
