@@ -50,7 +50,7 @@ def repairs(task, model):
         for few, rest in draws(task, size, count):
             if task.classes is not None:
                 few = few.filter(pl.col("target").is_in(model.classes_.tolist()))
-            better = sp.update(model, task.features(few), few["target"])
+            better = sp.update(model, few.drop("target"), few["target"])
             ours.append(
                 [task.losses(task.predictions(m, rest), rest).mean() for m in (model, better)]
             )
@@ -107,7 +107,7 @@ def run(task):
         if task.classes is not None:
             few = few.filter(pl.col("target").is_in(model.classes_.tolist()))
         updated.append(
-            our_coverage(task, sp.update(model, task.features(few), few["target"]), rest)
+            our_coverage(task, sp.update(model, few.drop("target"), few["target"]), rest)
         )
     return {
         "sets": task.classes is not None,

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Rewrite every table in benchmarks/results. Usage: benchmarks/everything.sh DATA_FOLDER
-# The folder holds paper/, real-shift/, tables/ and images/. A script that fails does not stop the others.
+# The folder holds paper/, real-shift/, raw-tables/, tables/ and images/. A script that fails does not stop the others.
 set -u
 data=$(realpath "$1")
 cd "$(dirname "$0")" || exit
@@ -22,6 +22,7 @@ python files_reading.py
 python files_memory.py
 python one_row.py
 python growth.py
+OMP_NUM_THREADS=1 python entities_scale.py
 python cluster.py
 OMP_NUM_THREADS=1 python torch_speed.py
 LIST

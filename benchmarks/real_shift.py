@@ -1,66 +1,134 @@
 """`fit` against its peers on data that really changed, with an ablation and its forecasts.
 
-Usage: OMP_NUM_THREADS=1 python benchmarks/real_shift.py DATA_FOLDER
-The data folder holds real-shift/. It needs catboost and flaml. A stopped run resumes.
+Usage: OMP_NUM_THREADS=1 python benchmarks/real_shift.py DATA_FOLDER [real-shift|raw-tables]
+The data folder holds both kinds of task. Run raw_peers.py first. A stopped run resumes.
 """
 
 import argparse
-import os
 import time
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import lightgbm as lgb
 import numpy as np
 import polars as pl
 from harness import publish, remembered
+from raw_peers import PEERS
 from real_shift_data import geometric_mean, tasks
-from sklearn.metrics import log_loss
 
-import shiftproof as sp
-from shiftproof._data.rows import Rows
 from shiftproof._estimators.encoding import Features
+from shiftproof._fit.choice import Chooser
 from shiftproof._fit.combine import combine
-from shiftproof._fit.portfolio import Portfolio
-from shiftproof._fit.schedule import Scheduler
-from shiftproof._fit.setup import set_up
 from shiftproof._model.blend import mix
 
-PEERS = ("LightGBM stopped early", "CatBoost", "FLAML")
-# With only a second or two, FLAML may stop at its first and weakest models.
-LEAST_FLAML_SECONDS = 15
-# The learners that exist only because there are environments.
-AWARE = ("trend", "period", "domains", "stable")
+KINDS = {"real-shift": "18 cleaned tasks", "raw-tables": "14 raw tables"}
+# The members that each line of the ablation lacks have one of these words in their names.
+PARTS = {
+    "Without the additive member and the trees on it": ("additive",),
+    "Without the trees on histories": ("histories",),
+    "Without the series member and the trees on it": ("series",),
+    "Without trends": ("trend",),
+    "Without linear and kernel members": ("linear", "kernel"),
+    "Without plain LightGBM": ("LightGBM",),
+}
+RARE_COST = 5
 
 
-def judged(task, predictions, decisions=None):
-    """The risk in deployment, and a classifier's error rate."""
-    figures = {"risk": task.losses(predictions, task.deploy).mean(), "error": None}
-    if task.classes is not None:
-        decisions = predictions.argmax(axis=1) if decisions is None else decisions
-        figures["error"] = np.mean(decisions != task.target(task.deploy))
-    return figures
+def risk_of(task, predictions):
+    return float(task.losses(predictions, task.deploy).mean())
+
+
+def decision_losses(task, model):
+    """Each deployed row's squared error, or whether its decision was wrong."""
+    decisions, y = model.predict(task.deploy), task.target(task.deploy)
+    return (decisions - y) ** 2 if task.classes is None else 1.0 * (decisions != y)
 
 
 def ours(task):
-    start = time.process_time()
-    result = task.fit()
-    seconds = time.process_time() - start
-    model, y = result.model, task.target(task.deploy)
-    decisions = model.predict(task.deploy)
-    losses = (decisions - y) ** 2 if task.classes is None else 1.0 * (decisions != y)
+    with mock.patch.object(Chooser, "choose", autospec=True, side_effect=Chooser.choose) as spy:
+        start = time.process_time()
+        result = task.fit()
+        seconds = time.process_time() - start
+    losses = decision_losses(task, result.model)
     by_environment = pl.DataFrame({"environment": task.deploy["environment"], "loss": losses})
     risks = by_environment.group_by("environment").mean().sort("environment")["loss"].to_list()
-    return judged(task, task.predictions(model, task.deploy), decisions) | {
+    return {
+        "risk": risk_of(task, task.predictions(result.model, task.deploy)),
+        "decisions": float(losses.mean()),
+        "error": float(losses.std() / np.sqrt(len(losses))),
         "seconds": seconds,
         "upper": result.forecast.upper,
         "horizon": result.forecast.horizon,
         "environment_risks": risks,
+        "reads_words": bool(result.model.model_.blend.encoding.words),
+        "members": without_members(task, spy.call_args.args[0]),
     }
 
 
+def without_members(task, chooser):
+    """The risk of blends that lack some of the learners that one fit validated."""
+    problem, tried = chooser.task, chooser.tried[:-1]
+    later = Features(task.deploy, problem.encoding)
+
+    def deployed(each):
+        predictions = np.maximum(each.refitted(problem.rows).predictions(later), problem.floor)
+        if task.classes is None:
+            return predictions
+        table = np.zeros((len(task.deploy), len(task.classes)))
+        table[:, problem.data.classes] = predictions
+        return table
+
+    def blend(kept):
+        found = combine(problem, kept, against_shift=False)
+        weights = min(reversed(found), key=lambda each: problem.risk(each.predictions)).weights
+        pairs = [(deployed(each), w) for each, w in zip(kept, weights, strict=True) if w]
+        return risk_of(task, mix(*zip(*pairs, strict=True)))
+
+    risks = {
+        name: blend([each for each in tried if not any(w in each.learner.name for w in words)])
+        for name, words in PARTS.items()
+    }
+    best = min(tried, key=lambda each: each.risk)
+    return risks | {"The best single learner in validation": blend([best])}
+
+
+def without_words(task):
+    with mock.patch("shiftproof._estimators.encoding.learn_words", return_value=None):
+        return risk_of(task, task.predictions(task.fit().model, task.deploy))
+
+
+def without_time(task):
+    dropped = ["environment", "date"] if task.has_dates else "environment"
+    return risk_of(task, task.predictions(task.fit(drop=dropped).model, task.deploy))
+
+
+def unguarded(task):
+    return float(decision_losses(task, task.fit(shift="kl:0").model).mean())
+
+
+def with_costs(task):
+    """The validated mean cost over that of the best constant, if missing the rare class is dear."""
+    rare = int(np.bincount(task.target(task.train)).argmin())
+    report = task.fit(cost={rare: RARE_COST}).report
+    return report.ordinary_risk / report.constant.ordinary_risk
+
+
 def lightgbm(task):
-    return judged(task, task.predictions(task.lightgbm(task.train), task.for_peers(task.deploy)))
+    start = time.process_time()
+    model = task.lightgbm(task.train)
+    seconds = time.process_time() - start
+    risk = risk_of(task, task.predictions(model, task.for_peers(task.deploy)))
+    return {"risk": risk, "seconds": seconds}
+
+
+def given_the_period(task):
+    def features(table):
+        frame = task.for_peers(table)
+        return frame.assign(period=table["environment"].to_numpy()) if task.in_time else frame
+
+    model = task.lightgbm().fit(features(task.train), task.target(task.train))
+    return {"risk": risk_of(task, task.predictions(model, features(task.deploy)))}
 
 
 def stopped_early(task):
@@ -79,141 +147,78 @@ def stopped_early(task):
         callbacks=[lgb.early_stopping(20, verbose=False)],
     )
     model = task.lightgbm(task.train, n_estimators=trial.best_iteration_)
-    return judged(task, task.predictions(model, task.for_peers(task.deploy)))
+    return {"risk": risk_of(task, task.predictions(model, task.for_peers(task.deploy)))}
 
 
-def catboost(task):
-    import catboost
-
-    def plain(table):
-        return task.features(table).with_columns(pl.col(pl.String).fill_null("")).to_pandas()
-
-    family = catboost.CatBoostRegressor if task.classes is None else catboost.CatBoostClassifier
-    many_classes = task.classes is not None and len(task.classes) > 5
-    options = {"iterations": 200} if many_classes else {}
-    model = family(thread_count=1, verbose=False, allow_writing_files=False, **options)
-    model.fit(plain(task.train), task.target(task.train), cat_features=list(task.categories))
-    return judged(task, task.predictions(model, plain(task.deploy)))
-
-
-def log_loss_of_all_classes(X, y, estimator, *_):
-    """FLAML's own log loss fails when its validation rows lack a class."""
-    return log_loss(y, estimator.predict_proba(X), labels=estimator.classes_), {}
-
-
-def flaml(task, seconds):
-    from flaml import AutoML
-
-    train = task.train.sort("environment", maintain_order=True)
-    options = {"split_type": "time"}
-    if not task.in_time:
-        count = min(5, train["environment"].n_unique())
-        groups = train["environment"].rank("dense").to_numpy()
-        options = {"split_type": "group", "groups": groups, "n_splits": count, "eval_method": "cv"}
-    model = AutoML()
-    model.fit(
-        task.for_peers(train),
-        task.target(train),
-        task=task.kind,
-        metric="mse" if task.classes is None else log_loss_of_all_classes,
-        # Its budget is in wall time, of which a busy machine gives one process only a share.
-        time_budget=seconds * max(1.0, os.getloadavg()[0] / os.cpu_count()),
-        n_jobs=1,
-        verbose=0,
-        **options,
-    )
-    return judged(task, task.predictions(model, task.for_peers(task.deploy)))
-
-
-def ablation(task):
-    """The risk of blends that lack some of the parts."""
-    family = sp.RobustAutoRegressor if task.classes is None else sp.RobustAutoClassifier
-    X, y = task.features(task.train), task.train["target"]
-    shuffled = task.predictions(family("kl:0").fit(X, y), task.deploy)
-    rows = Rows.checked(X, y, **{"time" if task.in_time else "groups": task.train["environment"]})
-    problem = set_up(family(), rows).task
-    scheduler = Scheduler(problem, Portfolio.of(problem, "auto", None, robust=False), 1)
-    tried, _ = scheduler.validate()
-    later = Features(task.deploy, problem.encoding)
-    deployed = [member.predictions(later) for member in scheduler.refit(tried, problem.rows)]
-    held_out = [problem.predictions(t.result.trial, t.result.validation.folds) for t in tried]
-
-    def blends(kept):
-        names = [tried[i].name for i in kept]
-        found = combine(problem, [held_out[i] for i in kept], names, against_shift=False)
-        return [mix([deployed[i] for i in kept], blend.weights) for blend in found]
-
-    unaware = [i for i, t in enumerate(tried) if not any(word in t.name for word in AWARE)]
-    every = blends(range(len(tried)))
-    variants = {
-        "A plain blend: shuffled rows, and no environments": shuffled,
-        "Validated on whole environments": blends(unaware)[0],
-        "With the learners that use environments, and weights for the mean": every[0],
-        "The same, with weights for the worst case": every[-1],
-        "The best single learner in validation": deployed[
-            np.argmin(list(map(problem.risk, held_out)))
-        ],
-    }
-    if task.classes is not None:
-        for name in list(variants)[1:]:
-            table = np.zeros((len(task.deploy), len(task.classes)))
-            table[:, problem.data.classes] = variants[name]
-            variants[name] = table
-    return {name: judged(task, predictions)["risk"] for name, predictions in variants.items()}
-
-
-def run(task):
-    def kept(name, compute, *arguments):
-        return remembered("real-shift", f"{task.name}-{name}", partial(compute, task, *arguments))
+def run(task, kind):
+    def kept(name, compute, peer=False):
+        return remembered(kind, f"{task.name}-{name}", partial(compute, task), peer=peer)
 
     own = kept("fit", ours)
+    peers = {"LightGBM": lightgbm, "LightGBM stopped early": stopped_early}
+    peers |= PEERS if kind == "raw-tables" else {"LightGBM given the period": given_the_period}
+    codings = {
+        "Without words": kept("words", without_words) if own["reads_words"] else own["risk"],
+        "With the time dropped": kept("time", without_time) if task.in_time else own["risk"],
+    }
+    is_binary = task.classes is not None and len(task.classes) == 2
     return {
         "fit": own,
-        "LightGBM": kept("lightgbm", lightgbm),
-        "LightGBM stopped early": kept("stopped", stopped_early),
-        "CatBoost": kept("catboost", catboost),
-        "FLAML": kept("flaml", flaml, max(own["seconds"], LEAST_FLAML_SECONDS)),
-        "ablation": kept("ablation", ablation),
+        "peers": {name: kept(name, compute, peer=True) for name, compute in peers.items()},
+        "ablation": {"`fit`": own["risk"]} | own["members"] | codings,
+        "unguarded": kept("unguarded", unguarded),
+        "costs": kept("costs", with_costs) if is_binary else None,
     }
 
 
-def publish_risks(results):
-    methods = ("fit", *PEERS)
-    ratios = np.array(
-        [[r[m]["risk"] / r["LightGBM"]["risk"] for m in methods] for r in results.values()]
-    )
+def publish_risks(kind, results):
+    baselines = [each["peers"]["LightGBM"] for each in results.values()]
+    risks = [{"`fit`": each["fit"]} | each["peers"] for each in results.values()]
+    methods = [name for name in risks[0] if name != "LightGBM"]
+    ratios = np.array([[each[name]["risk"] for name in methods] for each in risks])
+    ratios /= np.array([[each["risk"]] for each in baselines])
+    seconds = np.array([each["fit"]["seconds"] for each in results.values()])
+    times = seconds / [each["seconds"] for each in baselines]
     rows = [
-        [name, *(f"{ratio:.2f}" for ratio in line), f"{each['fit']['seconds']:.1f}"]
-        for (name, each), line in zip(results.items(), ratios, strict=True)
+        [name, *(f"{ratio:.2f}" for ratio in line), f"{own:.0f}", f"{ratio:.0f}"]
+        for name, line, own, ratio in zip(results, ratios, seconds, times, strict=True)
     ]
-    classifiers = [each for each in results.values() if each["fit"]["error"] is not None]
-    errors = {
-        m: np.mean([each[m]["error"] for each in classifiers]) for m in (*methods, "LightGBM")
-    }
-    rows += [
-        ["**Geometric mean**", *(f"**{geometric_mean(column):.3f}**" for column in ratios.T), ""],
-        ["Worst task", *(f"{worst:.2f}" for worst in ratios.max(axis=0)), ""],
-        ["Mean error rate", *(f"{errors[method]:.1%}" for method in methods), ""],
-    ]
-    note = (
-        "Brier score or squared error in deployment, over that of default LightGBM, whose mean "
-        f"error rate on the {len(classifiers)} classifications is {errors['LightGBM']:.1%}."
-    )
-    publish("real-shift", ["Task", "`fit`", *PEERS, "CPU seconds of `fit`"], rows, note=note)
+    means = [f"**{geometric_mean(column):.3f}**" for column in ratios.T]
+    rows.append(["**Geometric mean**", *means, "", f"{geometric_mean(times):.0f}"])
+    rows.append(["Worst task", *(f"{worst:.2f}" for worst in ratios.max(axis=0)), "", ""])
+    note = "Brier score or squared error in deployment, over that of the baseline."
+    if "AutoGluon" in methods:
+        wins = np.sum(ratios[:, 0] < ratios[:, methods.index("AutoGluon")])
+        note += f" `fit` is ahead of AutoGluon on {wins} of the {len(ratios)}."
+    header = ["Task", *methods, "CPU seconds of `fit`", "In baseline fits"]
+    publish(kind, header, rows, note=note)
 
 
-def publish_ablation(results):
-    risks = [
-        each["ablation"] | {"`fit`, which keeps the better weights": each["fit"]["risk"]}
-        for each in results.values()
+def publish_ablation(by_kind):
+    rows = {}
+    for results in by_kind.values():
+        scales = [each["peers"]["LightGBM"]["risk"] for each in results.values()]
+        risks = [each["ablation"] for each in results.values()]
+        for name in risks[0]:
+            ratios = np.array([each[name] for each in risks]) / scales
+            rows.setdefault(name, []).append(f"{geometric_mean(ratios):.3f} ({ratios.max():.2f})")
+    note = "Risk over that of the baseline: the geometric mean, and in brackets the worst task."
+    table = [[name, *cells] for name, cells in rows.items()]
+    publish("real-shift-ablation", ["Model", *KINDS.values()], table, note=note)
+
+
+def publish_decisions(results):
+    fits = [(each["fit"], each["unguarded"]) for each in results.values()]
+    excess = np.array([(fit["decisions"] - plain) / fit["error"] for fit, plain in fits])
+    costs = [each["costs"] for each in results.values() if each["costs"] is not None]
+    rows = [
+        ["Decisions equal to those of `--shift kl:0`", f"{np.sum(excess == 0)} of {len(excess)}"],
+        ["Better than those", np.sum(excess < 0)],
+        ["Worse by over two standard errors", np.sum(excess > 2)],
+        ["Validated cost over a constant's, at most", f"{max(costs):.3f} on {len(costs)} tasks"],
     ]
-    scales = [each["LightGBM"]["risk"] for each in results.values()]
-    rows = []
-    for name in risks[0]:
-        ratios = np.array([each[name] for each in risks]) / scales
-        rows.append([name, f"{geometric_mean(ratios):.3f}", f"{ratios.max():.2f}"])
-    header = ["Model", "Geometric mean", "Worst task"]
-    publish("real-shift-ablation", header, rows, note="Risk over that of default LightGBM.")
+    note = f"The last line is for two classes, where missing the rare one costs {RARE_COST}."
+    publish("real-shift-decisions", ["With no `--shift`", "Tasks"], rows, note=note)
 
 
 def publish_forecasts(results):
@@ -239,11 +244,17 @@ def publish_forecasts(results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("kind", nargs="?", choices=KINDS)
     options = parser.parse_args()
-    results = {task.name: run(task) for task in tasks(options.folder)}
-    publish_risks(results)
-    publish_ablation(results)
-    publish_forecasts(results)
+    by_kind = {}
+    for kind in [options.kind] if options.kind else KINDS:
+        by_kind[kind] = {task.name: run(task, kind) for task in tasks(options.folder, kind)}
+        publish_risks(kind, by_kind[kind])
+    if options.kind is None:
+        results = by_kind["real-shift"] | by_kind["raw-tables"]
+        publish_ablation(by_kind)
+        publish_decisions(results)
+        publish_forecasts(results)
 
 
 if __name__ == "__main__":
