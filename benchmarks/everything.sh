@@ -36,6 +36,7 @@ python meta.py "$data/paper"
 python paper.py "$data/paper"
 python torch_accuracy.py "$data"
 python torch_attacks.py "$data"
+python torch_faces.py "$data"
 python torch_shortcuts.py "$data"
 python audit_coverage.py
 python slices.py "$data/tables"

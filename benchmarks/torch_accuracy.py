@@ -1,7 +1,7 @@
-"""RobustLoss against the exact solver, KernelDRO on rotated digits, certificates, and faces.
+"""RobustLoss against the exact solver, KernelDRO on rotated digits, and certificates.
 
-Usage: python benchmarks/torch_accuracy.py DATA_FOLDER [--only exact|rotated|certified|faces]
-The folder holds paper/, images/mnist.npz and images/faces.npz. A stopped run resumes.
+Usage: python benchmarks/torch_accuracy.py DATA_FOLDER [--only exact|rotated|certified]
+The folder holds paper/ and images/mnist.npz. A stopped run resumes.
 """
 
 import math
@@ -21,7 +21,6 @@ import shiftproof as sp
 from shiftproof.torch import PGD, KernelDRO, RobustLoss, certify
 
 # isort: split
-import sunglasses
 from arks_images import plain
 
 TURN = math.radians(45)
@@ -169,20 +168,5 @@ def certified(options):
     publish("torch_certified", header, rows, note="Mean ± standard error over three seeds.")
 
 
-def faces(options):
-    data = sunglasses.load(options.folder / "images")
-
-    def run(task, seed):
-        return sunglasses.compare(data, task, seed=seed)[0]
-
-    rows = []
-    for task in sunglasses.TASKS:
-        runs = [remembered("torch", f"faces-{task}-{s}", partial(run, task, s)) for s in SEEDS]
-        for name in runs[0]:
-            rows.append([task, name, *map(spread, np.transpose([each[name] for each in runs]))])
-    header = ["Predicted", "Training", "Without sunglasses", "With sunglasses", "All, attacked"]
-    publish("torch_faces", header, rows, note=PERCENT)
-
-
 if __name__ == "__main__":
-    main(__doc__, [exact, rotated, certified, faces])
+    main(__doc__, [exact, rotated, certified])

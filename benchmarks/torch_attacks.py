@@ -1,7 +1,8 @@
 """ARKS, WRM and PGD under attack, and the suggested bandwidth against a search.
 
-Usage: python benchmarks/torch_attacks.py DATA_FOLDER [--only fashion|suggested] [--device cuda]
+Usage: python benchmarks/torch_attacks.py DATA_FOLDER [--only fashion|suggested|independent]
 The folder holds images/mnist.npz. It needs Foolbox. A stopped run resumes.
+--device cuda runs it on a GPU, and --fashion names the folder of Fashion-MNIST.
 """
 
 import time
@@ -40,7 +41,7 @@ def read_fashion(options):
 
 def white_box_error(model, x, y):
     attacked = x[:ATTACKED_ROWS], y[:ATTACKED_ROWS]
-    options = {"step_size": 0.03, "bounds": (0, 1), "batch_size": 250}
+    options = {"bounds": (0, 1), "batch_size": 250}
     return attack_curve(model, *attacked, sizes=[SIZE], **options).white_box[0]
 
 
@@ -138,5 +139,60 @@ def suggested(options):
     publish("torch_suggested", ["Data", "Bandwidth", "Clean", "White-box 0.1"], rows, note=PERCENT)
 
 
+def targeted_error(model, x, y, size):
+    """Foolbox's PGD on the lead of each wrong class, twice from a random start, in 50 steps."""
+    import foolbox
+
+    class Lead(foolbox.attacks.LinfPGD):
+        """Foolbox lowers this loss of the class aimed at, where it would lower cross-entropy."""
+
+        def get_loss_fn(self, target, aims):
+            rows = range(len(aims))
+
+            def loss(inputs):
+                logits = target(inputs)
+                return (logits[rows, self.own] - logits[rows, aims]).sum()
+
+            return loss
+
+    attack = Lead(steps=50, rel_stepsize=0.1)
+    target = foolbox.PyTorchModel(model, bounds=(0, 1), device=x.device)
+    wrong = model(x).argmax(dim=1) != y
+    for offset in 2 * list(range(1, 10)):
+        rows = (~wrong).nonzero()[:, 0]
+        attack.own = y[rows].tolist()
+        aim = foolbox.criteria.TargetedMisclassification((y[rows] + offset) % 10)
+        _, moved, _ = attack(target, x[rows], aim, epsilons=size)
+        wrong[rows] = model(moved).argmax(dim=1) != y[rows]
+    return wrong.float().mean().item()
+
+
+def independent(options):
+    clothes = read_fashion(options)
+    digits = [[each.to(options.device) for each in part] for part in read_digits(options.folder)]
+    networks = {
+        "Fashion-MNIST, ARKS": (clothes, ARKS(0.12, **CHEBYSHEV), 0.1, False),
+        "MNIST, WRM": (digits, WRM(0.3, **SEARCH), 0.15, False),
+        "Fashion-MNIST, PGD, convolutional": (clothes, PGD(0.1, **SEARCH), 0.15, True),
+    }
+
+    def run(parts, criterion, size, convolutional):
+        training, _, test = parts
+        x, y = (column[:1000] for column in test)
+        model = train(criterion, *training, seed=0, convolutional=convolutional)
+        model.requires_grad_(False)
+        single = PGD(size, steps=15, bounds=(0, 1)).perturb(model, x, y)
+        curve = attack_curve(model, x, y, sizes=[size], bounds=(0, 1), batch_size=250)
+        theirs = targeted_error(model, x, y, size)
+        return [curve.clean, error(model, single, y), curve.white_box[0], theirs]
+
+    rows = []
+    for name, setting in networks.items():
+        errors = remembered("torch", f"targeted-{name}-{options.device}", partial(run, *setting))
+        rows.append([name, setting[2], *(f"{100 * each:.1f}" for each in errors)])
+    header = ["Network", "Size", "Clean", "One run of PGD", "`attack_curve`", "Foolbox, targeted"]
+    publish("torch_targeted", header, rows, note="Error in percent on 1,000 test images.")
+
+
 if __name__ == "__main__":
-    main(__doc__, [fashion, suggested], fashion=arks_images.FASHION, device="cpu")
+    main(__doc__, [fashion, suggested, independent], fashion=arks_images.FASHION, device="cpu")

@@ -35,11 +35,15 @@ def read_digits(folder):
         return split(x, torch.tensor(archive["labels"]).long())
 
 
-def train(criterion, x, y, *, seed, epochs=3, prepare=lambda layer: layer):
-    """A 784-128-10 network. ``criterion(model, x, y)`` is the loss."""
+def train(criterion, x, y, *, seed, epochs=3, prepare=lambda layer: layer, convolutional=False):
+    """A 784-128-10 network, or one of two convolutions. ``criterion(model, x, y)`` is the loss."""
     torch.manual_seed(seed)
-    layers = prepare(nn.Linear(784, 128)), nn.ELU(), prepare(nn.Linear(128, 10))
-    model = nn.Sequential(nn.Flatten(), *layers).to(x.device)
+    if convolutional:
+        layers = nn.Conv2d(1, 8, 4, 2), nn.ReLU(), nn.Conv2d(8, 16, 3, 2), nn.ReLU()
+        model = nn.Sequential(*layers, nn.Flatten(), nn.Linear(576, 10)).to(x.device)
+    else:
+        layers = prepare(nn.Linear(784, 128)), nn.ELU(), prepare(nn.Linear(128, 10))
+        model = nn.Sequential(nn.Flatten(), *layers).to(x.device)
     optimiser = torch.optim.Adam(model.parameters(), lr=3e-3, fused=True)
     batches = [rows for _ in range(epochs) for rows in torch.randperm(len(y)).split(128)]
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.01, len(batches))

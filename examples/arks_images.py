@@ -66,11 +66,10 @@ def train(criterion, x, y, *, seed, epochs=3, batch_size=256):
     return model
 
 
-def draw(x, moved, titles, curves):
-    figure = plt.figure(figsize=(12, 4), layout="constrained")
-    left, right = figure.subfigures(1, 2, width_ratios=[2, 1])
+def show_moves(figure, x, moved, titles):
+    """Each image, its moved copy, and their difference at full contrast."""
     change = (moved - x) / (2 * (moved - x).abs().max()) + 0.5
-    grid = left.subplots(3, len(x), squeeze=False)
+    grid = figure.subplots(3, len(x), squeeze=False)
     for row, images, name in zip(
         grid, (x, moved, change), ("input", "moved", "change"), strict=True
     ):
@@ -80,6 +79,12 @@ def draw(x, moved, titles, curves):
         row[0].set_ylabel(name)
     for ax, title in zip(grid[0], titles, strict=True):
         ax.set_title(title, fontsize=10, parse_math=False)
+
+
+def draw(x, moved, titles, curves):
+    figure = plt.figure(figsize=(12, 4), layout="constrained")
+    left, right = figure.subfigures(1, 2, width_ratios=[2, 1])
+    show_moves(left, x, moved, titles)
     ax = right.subplots()
     for name, curve in curves.items():
         curve.plot(ax, label=name)

@@ -70,12 +70,12 @@ def test_a_pretrained_backbone(run, tmp_path):
     assert run("pretrained_backbone.py", ".", "--backbone", "tiny").count("worst group") == 4
 
 
-@pytest.mark.parametrize("task", ["pose", "sunglasses"])
-def test_sunglasses(run, tmp_path, task):
-    images, labels = bars(80)
-    pose = np.where(labels < 5, "left", "up")
-    columns = {"person": np.arange(80) // 10, "pose": pose, "sunglasses": labels % 2}
+def test_sunglasses(run, tmp_path):
+    images, labels = bars(24)
+    columns = {"person": np.arange(24) // 2, "sunglasses": labels % 2}
     np.savez(tmp_path / "faces.npz", images=images, **columns)
-    output = run("sunglasses.py", ".", "--predict", task, "--steps", 2)
-    assert [line.split()[0] for line in output.splitlines()[2:5]] == ["plain", "WRM", "ARKS"]
+    output = run("sunglasses.py", ".", "--steps", 2)
+    for name in ("plain", "PGD", "WRM", "ARKS"):
+        assert f"{name}: error under linf attacks" in output
+    assert output.count("(estimate, for these rows)") == 4
     assert (tmp_path / "sunglasses.png").exists()

@@ -1,13 +1,14 @@
 """Strengths that follow from the size of a perturbation."""
 
 import math
+from functools import partial
 
 import pytest
 import torch
 from torch import nn
 
 import shiftproof as sp
-from shiftproof.torch import ARKS, WRM, suggest_bandwidth, suggest_penalty
+from shiftproof.torch import ARKS, PGD, WRM, suggest_bandwidth, suggest_penalty
 
 
 def linear(*weights):
@@ -52,13 +53,63 @@ def test_the_penalty_is_in_the_units_of_the_loss():
 @pytest.mark.parametrize(("norm", "length"), [("l2", 0.2), ("linf", 0.2 * 3**0.5)])
 def test_the_size_is_held_while_the_model_changes(batch, kind, norm, length):
     criterion = kind(size=0.2, norm=norm, steps=2)
-    x, y = batch
-    for scale in (0.1, 3.0):
+    y = torch.arange(16) % 2
+    x = 0.1 * batch[0] + (2 * y[:, None] - 1) * torch.tensor([1.0, -1, 1])
+    for scale in (0.2, 0.8):
         model = linear(scale, -scale, scale)
         for _ in range(40):
             criterion(model, x, y)
         lengths = (criterion.perturb(model, x, y) - x).norm(dim=1)
         assert lengths.square().mean().sqrt().item() == pytest.approx(length, rel=0.1)
+
+
+def two_classes():
+    """Two tight clusters whose means lie 0.5 apart."""
+    torch.manual_seed(0)
+    y = torch.arange(64) % 2
+    return 0.05 * torch.randn(64, 2) + torch.tensor([0.5, 0.0]) * (y[:, None] - 0.5), y
+
+
+def trained(criterion, x, y):
+    model = nn.Linear(2, 1)
+    optimiser = torch.optim.SGD(model.parameters(), lr=1.0)
+    for _ in range(250):
+        optimiser.zero_grad()
+        criterion(model, x, y).backward()
+        optimiser.step()
+    return model
+
+
+@pytest.mark.parametrize("kind", [ARKS, WRM])
+def test_a_size_beyond_the_classes_warns_and_leaves_a_useful_model(kind):
+    x, y = two_classes()
+    criterion = kind(size=1.0, norm="l2", steps=1)
+    with pytest.warns(sp.CollapseWarning, match="too large for the classes"):
+        model = trained(criterion, x, y)
+    assert criterion.bandwidth < 1
+    assert nn.functional.binary_cross_entropy_with_logits(model(x)[:, 0], y.float()) < 0.62
+
+
+def test_only_a_radius_beyond_the_classes_warns():
+    trained(PGD(0.1, steps=1), *two_classes())
+    with pytest.warns(sp.CollapseWarning, match="radius=0.3"):
+        trained(PGD(0.3, steps=1), *two_classes())
+
+
+def test_the_suggestion_keeps_to_a_size_that_the_classes_bear():
+    x, y = two_classes()
+    suggest = partial(suggest_bandwidth, linear(9.0, 0.0), x, y, norm="l2")
+    assert suggest(size=0.2) == pytest.approx(0.04, rel=1e-4)
+    with pytest.warns(sp.CollapseWarning, match="size=1 is too large"):
+        assert suggest(size=1) == pytest.approx((0.5 / 4) ** 2, rel=0.1)
+
+
+def test_rings_with_one_centre_bear_a_size():
+    y = torch.arange(40) % 2
+    angles = torch.linspace(0, 6, 40)
+    x = (1 + 2 * y[:, None]) * torch.stack([angles.cos(), angles.sin()], dim=1)
+    found = suggest_bandwidth(lambda z: z.norm(dim=1) - 2, x, y, size=0.5, norm="l2")
+    assert found == pytest.approx(0.25, rel=1e-4)
 
 
 def test_the_held_bandwidth_is_saved_and_rests_in_evaluation(batch):

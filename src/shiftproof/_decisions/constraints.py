@@ -15,7 +15,7 @@ _THIN = 1e-9  # a region narrower than about this counts as an equality
 
 
 @dataclass(frozen=True, eq=False)
-class Region:
+class FeasibleSet:
     """The decisions ``origin`` + ``basis`` @ z with ``normals`` @ z ≤ ``limits``.
 
     ``start`` is a z that satisfies the inequalities strictly. ``bounds`` holds the lowest and the
@@ -37,7 +37,7 @@ class Region:
         return self.decision(z).clip(*self.bounds)
 
 
-def make_region(start: Floats, bounds: Any, constraints: Any) -> Region:
+def make_region(start: Floats, bounds: Any, constraints: Any) -> FeasibleSet:
     """Eliminate the equalities, stated or implied, and move ``start`` inside what remains."""
     ends = _ends((None, None) if bounds is None else bounds, len(start))
     rows, limits = _inequalities(len(start), ends, constraints)
@@ -51,7 +51,7 @@ def make_region(start: Floats, bounds: Any, constraints: Any) -> Region:
         origin += np.linalg.lstsq(rows[tight], limits[tight])[0]
     loose = rows[~tight]
     room = limits[~tight] - loose @ origin
-    return Region(origin, basis, loose @ basis, room, inside @ basis, ends)
+    return FeasibleSet(origin, basis, loose @ basis, room, inside @ basis, ends)
 
 
 def _inequalities(size: int, ends: list[Floats], constraints: Any) -> tuple[Floats, Floats]:

@@ -21,7 +21,7 @@ from .._solvers.kernel.solve import KernelTask, Options, solve
 from .._solvers.sample import Sample
 from .._typing import Floats
 from .._validation import check_number, check_vector
-from .constraints import Region, make_region
+from .constraints import FeasibleSet, make_region
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,18 +142,18 @@ def minimize(
     atoms, weights = make_atoms(points, len(points), sample_weight, sample_group, "sample_weight")
     groups = None if sample_group is None else encode_columns(sample_group, len(points))
     rows = Sample(points.coordinates, None, weights, groups)
-    result: RobustDecision = chosen.decide(_Problem(rows, atoms, losses, region, options, rng))
+    result: RobustDecision = chosen.decide(_UserProblem(rows, atoms, losses, region, options, rng))
     return replace(result, x=result.x.reshape(shape))
 
 
 @dataclass(frozen=True)
-class _Problem:
+class _UserProblem:
     """The checked arguments of `minimize`. ``losses`` takes the region's own coordinates."""
 
     rows: Sample
     atoms: Atoms
     losses: Callable[[Floats, Points], Floats]
-    region: Region
+    region: FeasibleSet
     options: Options
     rng: np.random.Generator
 

@@ -1,31 +1,24 @@
 """Training on inputs that an adversary has moved, and its simplest case, PGD."""
 
+import warnings
 from abc import ABC, abstractmethod
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from .._errors import CollapseWarning
 from .._validation import check_choice, check_count, check_number
+from ._ascent import ascend_in_ball
 from ._checks import check_batch
-from ._example_losses import (
-    LossFunction,
-    Model,
-    evaluating,
-    example_losses,
-    example_scores,
-    value_and_gradient,
-)
-from ._geometry import NORMS, Bounds, PerExample, clip_norm, norms_of, per_example
+from ._collapse import constant_loss, is_guessing
+from ._example_losses import LossFunction, at_least_float32, example_losses, example_scores
+from ._frozen import Model, searching
+from ._geometry import NORMS, Bounds, PerExample, round_toward
 
-
-def _search_precision(x: Tensor) -> torch.autocast:
-    """The caller's autocast, without its cache, and not to float16, where gradients underflow."""
-    device = x.device.type if torch.amp.is_autocast_available(x.device.type) else "cpu"
-    dtype = torch.get_autocast_dtype(device)
-    enabled = torch.is_autocast_enabled(device) and (dtype != torch.float16 or x.dtype == dtype)
-    # The cache would keep casts of the weights that were made without their gradients.
-    return torch.autocast(device, dtype, enabled=enabled, cache_enabled=False)
+# The steps before each of these are judged together, since each look at them stalls a device.
+_JUDGED_STEPS = (250, 2500)
+_COUNTED_STEPS = 50
 
 
 class Adversarial(nn.Module, ABC):
@@ -39,27 +32,61 @@ class Adversarial(nn.Module, ABC):
         self.bounds = Bounds(bounds)
         self.loss_fn = loss_fn
         self.reduction = check_choice(reduction, "reduction", ("mean", "none"))
+        self._training_steps = 0
+        self._guesses: list[Tensor] = []
 
     def forward(self, model: Model, x: Tensor, y: Tensor) -> Tensor:
         """The surrogate loss. Only this last pass runs in the model's own mode."""
         z = self.perturb(model, x, y)
-        values = self._surrogate(example_losses(self.loss_fn, model(z), y), z, x.detach())
+        outputs = model(z)
+        values = self._surrogate(example_losses(self.loss_fn, outputs, y), z, x.detach())
         if self.training:
-            self._learn(z, x.detach())
+            self._observe(z, x.detach(), y, outputs.detach(), values.detach())
         return values.mean() if self.reduction == "mean" else values
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def perturb(self, model: Model, x: Tensor, y: Tensor) -> Tensor:
         """The worst inputs found, detached. No statistic, mode or gradient of the model changes."""
         check_batch(x, y)
-        # The search needs gradients, which no tensor made in inference mode can give.
-        with torch.inference_mode(False), torch.no_grad(), _search_precision(x):
+        with searching(model, x) as frozen:
+            # The search needs gradients, which no tensor made in inference mode can give.
             x, y = (each.clone() if each.is_inference() else each.detach() for each in (x, y))
-            with evaluating(model) as frozen:
-                return self._search(frozen, x, y, self.bounds.around(x))
 
-    def _learn(self, z: Tensor, x: Tensor) -> None:
-        """Take note of where a training step moved the inputs."""
+            def rounded(z: Tensor) -> Tensor:
+                return frozen(round_toward(z, x))
+
+            # In half precision, small steps would be lost to rounding.
+            z = self._search(rounded, at_least_float32(x), y, self.bounds.around(x))
+            return round_toward(z, x)
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def _observe(self, z: Tensor, x: Tensor, y: Tensor, outputs: Tensor, values: Tensor) -> None:
+        """Take note of a training step."""
+        self._training_steps += 1
+        constant = constant_loss(self.loss_fn, outputs, y)
+        # One example is its own mean output.
+        guessing = is_guessing(values.mean(), constant) & (len(x) > 1)
+        self._learn(z, x, constant, guessing)
+        if any(0 <= step - self._training_steps < _COUNTED_STEPS for step in _JUDGED_STEPS):
+            self._guesses.append(guessing)
+        if self._training_steps in _JUDGED_STEPS and not x.is_meta:
+            self._warn_if_guessing()
+
+    def _warn_if_guessing(self) -> None:
+        count = sum(map(bool, self._guesses))
+        self._guesses.clear()
+        if count > _COUNTED_STEPS / 3:
+            warnings.warn(
+                f"In {count} of the {_COUNTED_STEPS} steps up to step {self._training_steps}, the "
+                f"objective of {self} was hardly below the loss of a constant guess, so its moves "
+                "may be too large for the classes. Fear a smaller size or, if the model only "
+                "learns slowly, train it plainly first.",
+                CollapseWarning,
+                stacklevel=2,
+            )
+
+    def _learn(self, z: Tensor, x: Tensor, constant: Tensor, guessing: Tensor) -> None:
+        """Adapt to the moves, given a ``constant`` prediction's loss and whether it is as good."""
 
     @abstractmethod
     def _search(self, model: Model, x: Tensor, y: Tensor, project: PerExample) -> Tensor: ...
@@ -116,20 +143,8 @@ class PGD(Adversarial):
 
         if self.radius == 0:
             return x
-        z = worst = x
         step_size = self.step_size or 2.5 * self.radius / max(self.steps, 1)
-        best, slope = value_and_gradient(gain, z)
-        for remaining in reversed(range(self.steps)):
-            if self.norm == "linf":
-                move = (z - x + step_size * slope.sign()).clamp(-self.radius, self.radius)
-            else:
-                unit = slope / per_example(norms_of(slope), x).clamp(min=torch.finfo(x.dtype).tiny)
-                move = clip_norm(z - x + step_size * unit, self.radius)
-            z = project(x + move)
-            value, slope = value_and_gradient(gain, z) if remaining else (gain(z), slope)
-            worst = torch.where(per_example(value > best, x), z, worst)
-            best = torch.fmax(value, best)
-        return worst
+        return ascend_in_ball(gain, x, x, project, self.radius, self.norm, [step_size] * self.steps)
 
     def _surrogate(self, losses: Tensor, z: Tensor, x: Tensor) -> Tensor:
         return losses

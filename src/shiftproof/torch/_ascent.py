@@ -1,12 +1,13 @@
-"""Searches for the input z that maximises a gain − cost(z, x)/bandwidth, for each example."""
+"""Searches for each example's input z with the highest gain, less a cost or within a ball."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from ._example_losses import value_and_gradient
-from ._geometry import Cost, PerExample, clip_norm, dots, per_example
+from ._geometry import MoveCost, PerExample, clip_norm, dots, per_example, unit_steps
 
 # A step of this many √bandwidth is long enough. Near a zero of the loss, the gradient of its
 # logarithm would ask for any length.
@@ -19,7 +20,7 @@ def ascend(
     x: Tensor,
     project: PerExample,
     *,
-    cost: Cost,
+    cost: MoveCost,
     bandwidth: float | Tensor,
     steps: int,
     floor: float,
@@ -86,3 +87,25 @@ def ascend_in_box(
         best = torch.fmax(value, best)
     # Rounding may have left a feature just outside its bounds.
     return project(worst)
+
+
+def ascend_in_ball(
+    gain: PerExample,
+    x: Tensor,
+    start: Tensor,
+    project: PerExample,
+    radius: float,
+    norm: str,
+    lengths: Sequence[float],
+) -> Tensor:
+    """The best iterate of projected gradient ascent, with steps of the given ``lengths``."""
+    z = worst = start
+    best, slope = value_and_gradient(gain, z)
+    for step, length in enumerate(lengths, 1):
+        move = (z - x).add_(unit_steps(slope, norm), alpha=length)
+        move = move.clamp_(-radius, radius) if norm == "linf" else clip_norm(move, radius)
+        z = project(x + move)
+        value, slope = value_and_gradient(gain, z) if step < len(lengths) else (gain(z), slope)
+        worst = torch.where(per_example(value > best, x), z, worst)
+        best = torch.fmax(value, best)
+    return worst

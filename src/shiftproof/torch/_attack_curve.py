@@ -1,5 +1,6 @@
 """Error against the size of an attack."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._errors import ShiftproofWarning
+from .._kernels.points import as_generator
 from .._typing import Floats
-from .._validation import check_vector
-from ._adversarial import PGD
-from ._example_losses import LossFunction, Model, batches, class_logits, evaluating, example_losses
+from .._validation import check_choice, check_count, check_number, check_vector
+from ._attack import Attack
+from ._example_losses import LossFunction
+from ._frozen import Model, batches, searching
+from ._geometry import NORMS, Bounds
+
+_TOLERATED_SHARE = 0.01  # of examples without a gradient, which can hide one point of error
 
 
 @dataclass(frozen=True)
@@ -24,7 +31,7 @@ class AttackCurve:
     clean : float
         Without an attack.
     white_box : array
-        Under attacks computed on the model itself.
+        Under the worst of all attacks, which are computed on the model itself or transferred.
     transferred : array or None
         Under attacks computed on the source model. They flatter a model: read both.
     """
@@ -68,27 +75,47 @@ def attack_curve(
     source: Model | None = None,
     norm: str = "linf",
     steps: int = 15,
+    restarts: int = 9,
     step_size: float | None = None,
     bounds: Any = None,
     loss_fn: LossFunction | None = None,
     batch_size: int = 1024,
+    random_state: int | None = 0,
 ) -> AttackCurve:
-    """Measure a model under `PGD` attacks of each size, white-box and transferred.
+    """Measure a model under attacks of each size, white-box and transferred.
+
+    The attack is projected gradient ascent. Its first run starts at the input and raises the loss.
+    Each further run starts at a random point and aims at one wrong class, the likeliest first. An
+    example counts as an error if any run fools the model, at this size or a smaller one.
 
     Parameters
     ----------
     model : module or callable
         It runs in evaluation mode and is left unchanged.
     x, y : Tensor
+        The search runs in at least float32. The model gets inputs of the type of ``x``.
     sizes : sequence of floats
         The radii of the attacks.
     source : module or callable, optional
-        Another model on the same device, on which the transferred attacks are computed.
+        Another model on the same device. The transferred attack is the first run, on that model.
+    steps : int, default=15
+        Of each run.
+    restarts : int, default=9
+        The number of further runs. They skip the examples that are already fooled.
+    step_size : float, optional
+        Of a run's first step, from which the steps shrink evenly. By default the attack's size.
     loss_fn : callable, optional
-        An unreduced loss to attack and report, instead of the error rate.
-    norm, steps, step_size, bounds
+        An unreduced loss for all runs to raise. It is reported instead of the error rate.
+    norm, bounds
         As for `PGD`.
     batch_size : int, default=1024
+    random_state : int or None, default=0
+        Seeds the starts. PyTorch's own generator is not used.
+
+    Warns
+    -----
+    ShiftproofWarning
+        If the model has no gradient at many examples that withstood the attack.
 
     Examples
     --------
@@ -98,28 +125,44 @@ def attack_curve(
     array([0., 1.])
     """
     radii = check_vector(sizes if np.ndim(sizes) else [sizes], "sizes")
-    attacks = [
-        PGD(radius, norm=norm, steps=steps, step_size=step_size, bounds=bounds, loss_fn=loss_fn)
-        for radius in radii
-    ]
+    check_number(radii.min(), "sizes")
+    if step_size is not None:
+        step_size = check_number(step_size, "step_size", exclusive=True)
+    attack = Attack(
+        norm=check_choice(norm, "norm", NORMS),
+        steps=check_count(steps, "steps", low=0),
+        restarts=check_count(restarts, "restarts", low=0),
+        step_size=step_size,
+        bounds=Bounds(bounds),
+        loss_fn=loss_fn,
+        generator=torch.Generator().manual_seed(int(as_generator(random_state).integers(2**62))),
+    )
     clean = 0.0
+    masked = 0
     totals = np.zeros((2, len(radii)))
-    with evaluating(model) as frozen, torch.no_grad():
-
-        def losses(inputs: Tensor, targets: Tensor) -> Tensor:
-            if loss_fn is not None:
-                return example_losses(loss_fn, frozen(inputs), targets)
-            return (class_logits(frozen(inputs)).argmax(dim=1) != targets.reshape(-1)).float()
-
-        for inputs, targets in batches(model, x, y, batch_size):
-            unmoved = losses(inputs, targets)
-            clean += float(unmoved.sum())
-            for j, attack in enumerate(attacks):
-                # An attacker who sees the model can always leave an input alone.
-                moved = losses(attack.perturb(frozen, inputs, targets), targets)
-                totals[0, j] += float(torch.maximum(moved, unmoved).sum())
+    for batch in batches(model, x, y, batch_size):
+        with searching(model, batch[0]) as frozen:
+            inputs, targets = (each.detach().clone() for each in batch)
+            worst = attack.risks(frozen, inputs, targets)
+            clean += float(worst.sum())
+            for j in np.argsort(radii):
+                radius = float(radii[j])
                 if source is not None:
-                    moved = losses(attack.perturb(source, inputs, targets), targets)
-                    totals[1, j] += float(moved.sum())
-    white_box, transferred = totals / len(x)
-    return AttackCurve(radii, clean / len(x), white_box, None if source is None else transferred)
+                    moved = attack.transfer(source, inputs, targets, radius)
+                    transferred = attack.risks(frozen, moved, targets)
+                    totals[1, j] += float(transferred.sum())
+                    worst = torch.fmax(worst, transferred)
+                worst = attack.worsen(frozen, inputs, targets, radius, worst)
+                totals[0, j] += float(worst.sum())
+            if loss_fn is None and radii.max() > 0:
+                masked += int((attack.is_flat(frozen, inputs, targets) & (worst == 0)).sum())
+    if masked > _TOLERATED_SHARE * len(x):
+        warnings.warn(
+            f"The model has no gradient at {masked} of {len(x)} examples that withstood the "
+            "attack, so its true error may be far higher. Attack its logits, without rounding or "
+            "saturated layers, or pass a smooth copy of it as source=.",
+            ShiftproofWarning,
+            stacklevel=2,
+        )
+    white_box, transfers = totals / len(x)
+    return AttackCurve(radii, clean / len(x), white_box, None if source is None else transfers)

@@ -1,26 +1,28 @@
 """From the size of a feared perturbation to the bandwidth of the Gaussian cost."""
 
 import math
+import warnings
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._errors import InputError
+from .._errors import CollapseWarning, InputError
 from .._validation import check_number
 from ._adversarial import PGD
+from ._collapse import class_distance
 from ._example_losses import (
     LossFunction,
-    Model,
-    batches,
-    evaluating,
+    class_logits,
     example_losses,
     example_scores,
     value_and_gradient,
 )
+from ._frozen import Model, batches, evaluating
 from ._geometry import dots, norms_of
 
 _ADJUSTMENT_RATE = 0.3
+_SAFE_PRICE = 4  # of the feared move, in units of the gain, while the model is guessing
 _WIDEST = 1e4  # times the first bandwidth; bounds may put the size out of reach
 
 
@@ -54,6 +56,12 @@ def suggest_bandwidth(
         As for `ARKS`.
     batch_size : int, default=1024
 
+    Warns
+    -----
+    CollapseWarning
+        If moves of ``size`` can bring the classes' mean inputs together, and leave the model no
+        better than a guess. The suggestion is then for a quarter of the distance between the means.
+
     Examples
     --------
     >>> x, y = torch.rand(8, 4), torch.zeros(8, dtype=torch.long)
@@ -62,6 +70,8 @@ def suggest_bandwidth(
     """
     size = check_number(size, "size", exclusive=True)
     attack = PGD(size, norm=norm, steps=1, bounds=bounds, loss_fn=loss_fn)
+    if loss_fn is None:
+        attack.radius = _bearable_size(attack, model, x, y, batch_size)
     pieces = [_shortest_lengths(attack, model, *each) for each in batches(model, x, y, batch_size)]
     lengths = torch.cat(pieces)
     if not (lengths > 0).any():
@@ -119,6 +129,37 @@ def next_bandwidth(bandwidth: float | Tensor, moves: Tensor, size: float, norm: 
     widest = _WIDEST * first_bandwidth(moves, size, norm)
     adjusted: Tensor = (bandwidth * factor).clamp(max=widest)
     return adjusted
+
+
+def safe_bandwidth(
+    bandwidth: float | Tensor, x: Tensor, size: float, norm: str, unit: Tensor
+) -> Tensor:
+    """A step down from ``bandwidth``, but not below the one at which a move of ``size`` is dear."""
+    lowest = first_bandwidth(x, size, norm) / (_SAFE_PRICE * unit)
+    narrowed: Tensor = lowest.clamp(min=bandwidth * 0.5**_ADJUSTMENT_RATE)
+    return narrowed
+
+
+def _bearable_size(attack: PGD, model: Model, x: Tensor, y: Tensor, batch_size: int) -> float:
+    """The attack's radius, or with a warning a smaller one, if it is too large for the classes."""
+    with evaluating(model) as frozen, torch.no_grad():
+        outputs = [
+            frozen(attack.perturb(frozen, *each)) for each in batches(model, x, y, batch_size)
+        ]
+    labels = y.cpu().reshape(-1).long()
+    right = class_logits(torch.cat(outputs)).argmax(dim=1).cpu() == labels
+    distance = class_distance(x, y, attack.norm)
+    # Classes with close means may still lie far apart, as rings do. The model then shows it.
+    if not 0 < distance < 2 * attack.radius or right.sum() > labels.bincount().max():
+        return attack.radius
+    warnings.warn(
+        f"size={attack.radius:g} is too large for these classes: their mean inputs lie "
+        f"{distance:.3g} apart, and under such moves the model is no better than a guess. The "
+        f"suggestion is for size={distance / 4:.2g}, which leaves half of that distance.",
+        CollapseWarning,
+        stacklevel=3,
+    )
+    return distance / 4
 
 
 def _shortest_lengths(attack: PGD, model: Model, x: Tensor, y: Tensor) -> Tensor:

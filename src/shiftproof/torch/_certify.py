@@ -14,7 +14,8 @@ from .._errors import InputError
 from .._shifts.transport.certificate import Certificate, check_costs, make_certificate
 from .._typing import Floats
 from .._validation import check_number
-from ._example_losses import LossFunction, Model, batches, evaluating, example_losses
+from ._example_losses import LossFunction, example_losses
+from ._frozen import Model, batches, evaluating
 from ._penalised import ARKS
 
 # In evaluation mode, none of these stretches a distance.

@@ -1,19 +1,15 @@
 """Each example's loss, its logarithm, and their gradients in the inputs."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import TypeAlias
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
-from torch.nn.parallel import DistributedDataParallel
 
 from .._errors import InputError
-from .._validation import check_count
-from ._checks import check_batch, on_host
+from ._checks import on_host
 
-Model: TypeAlias = Callable[[Tensor], Tensor]
 LossFunction: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 
 # Below this, softplus(a) = exp(a) to single precision.
@@ -29,7 +25,7 @@ def example_losses(loss_fn: LossFunction | None, outputs: Tensor, y: Tensor) -> 
             f"loss_fn={loss_fn!r} is not valid. Pass a function of outputs and targets, such as "
             "nn.MSELoss(reduction='none')."
         )
-    losses = loss_fn(_at_least_float32(outputs), y)
+    losses = loss_fn(at_least_float32(outputs), y)
     if losses.ndim == 0 or len(losses) != len(outputs):
         raise InputError(
             f"loss_fn returned shape {tuple(losses.shape)} for {len(outputs)} examples. "
@@ -40,7 +36,7 @@ def example_losses(loss_fn: LossFunction | None, outputs: Tensor, y: Tensor) -> 
             f"loss_fn broadcast outputs of shape {tuple(outputs.shape)} against targets of shape "
             f"{tuple(y.shape)}. Give both the same shape."
         )
-    return _at_least_float32(losses).reshape(len(losses), -1).mean(dim=1)
+    return at_least_float32(losses).reshape(len(losses), -1).mean(dim=1)
 
 
 def example_scores(loss_fn: LossFunction | None, outputs: Tensor, y: Tensor) -> Tensor:
@@ -68,7 +64,7 @@ def log_losses_from(loss_fn: LossFunction | None, scores: Tensor) -> Tensor:
 
 def log_odds_of_error(logits: Tensor, y: Tensor) -> Tensor:
     """The a in cross-entropy = softplus(a). A single logit per example means two classes."""
-    logits = _at_least_float32(logits)
+    logits = at_least_float32(logits)
     if y.is_floating_point() or logits.ndim > 2 or y.numel() != len(logits):
         raise InputError(
             f"Cross-entropy needs logits of shape (n, classes) and n integer labels, but got "
@@ -87,7 +83,7 @@ def log_odds_of_error(logits: Tensor, y: Tensor) -> Tensor:
 
 def class_logits(logits: Tensor) -> Tensor:
     """One column per class."""
-    logits = logits.reshape(len(logits), -1)
+    logits = at_least_float32(logits).reshape(len(logits), -1)
     return functional.pad(logits, (1, 0)) if logits.shape[1] == 1 else logits
 
 
@@ -104,36 +100,8 @@ def value_and_gradient(function: Callable[[Tensor], Tensor], z: Tensor) -> tuple
     return values.detach(), gradient.nan_to_num(0, 0, 0)
 
 
-@contextmanager
-def evaluating(model: Model) -> Iterator[Model]:
-    """The model with dropout off and batch statistics frozen; each layer's mode comes back."""
-    # The wrapper would expect a backward pass to the parameters after every forward pass.
-    inner: Any = model.module if isinstance(model, DistributedDataParallel) else model
-    layers = list(inner.modules()) if isinstance(inner, nn.Module) else []
-    modes = [(layer, layer.training) for layer in layers]
-    try:
-        if modes:
-            inner.eval()
-        yield inner
-    finally:
-        # A layer may do more in train() than set its flag. Parents come first, and set all below.
-        for layer, mode in modes:
-            if layer.training != mode:
-                layer.train(mode)
-
-
-def batches(
-    model: Model, x: Tensor, y: Tensor, size: int, *, movable: bool = True
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """Pieces of the data, on the model's device."""
-    check_batch(x, y, movable=movable)
-    size = check_count(size, "batch_size")
-    device = next(model.parameters(), x).device if isinstance(model, nn.Module) else x.device
-    for inputs, targets in zip(x.split(size), y.split(size), strict=True):
-        yield inputs.to(device), targets.to(device)
-
-
-def _at_least_float32(values: Tensor) -> Tensor:
+def at_least_float32(values: Tensor) -> Tensor:
+    """Half precision widened, and any other as it is."""
     if not isinstance(values, Tensor):
         raise InputError(
             f"The model returned a {type(values).__name__}. Wrap it in a module that returns one "

@@ -39,6 +39,27 @@ def clip_norm(moves: Tensor, limit: float | Tensor) -> Tensor:
     return moves * per_example(factors, moves).to(moves)
 
 
+def unit_steps(slope: Tensor, norm: str) -> Tensor:
+    """The moves of length 1 in ``norm`` that gain most along ``slope``, or 0 where it is 0."""
+    if norm == "linf":
+        return slope.sign()
+    # The squares of a saturated model's gradient would underflow.
+    largest = slope.abs().reshape(len(slope), -1).amax(dim=1)
+    scaled = slope / per_example(largest.masked_fill(largest == 0, 1), slope)
+    return scaled / per_example(norms_of(scaled).clamp(min=1), slope)
+
+
+def round_toward(z: Tensor, x: Tensor) -> Tensor:
+    """``z`` in the precision of ``x``, with no feature farther from it. Gradients pass through."""
+    if z.dtype == x.dtype:
+        return z
+    nearest = z.to(x.dtype)
+    with torch.no_grad():
+        beyond = (nearest.to(z.dtype) - x).abs() > (z - x).abs()
+        correction = torch.where(beyond, nearest.nextafter(x) - nearest, 0)
+    return nearest + correction
+
+
 class Bounds:
     """A box for the inputs. Each end is a number, None, or a tensor that broadcasts."""
 
@@ -49,7 +70,7 @@ class Bounds:
             return
         try:
             low, high = (
-                torch.as_tensor(no_limit if end is None else end, dtype=torch.float64)
+                _on_host(no_limit if end is None else end)
                 for end, no_limit in zip(bounds, (-torch.inf, torch.inf), strict=True)
             )
             valid = bool((low <= high).all())
@@ -59,18 +80,28 @@ class Bounds:
             raise InputError(f"bounds={bounds!r} is not valid. Pass (low, high), such as (0, 1).")
         self._ends = low, high
 
-    def around(self, x: Tensor) -> PerExample:
-        """The projection onto the box. Only the first batch is checked, to spare the device."""
+    def around(self, x: Tensor, rows: Tensor | slice = slice(None)) -> PerExample:
+        """The projection onto the box, for ``x[rows]``. Only the first batch is checked."""
         if self._ends is None:
             return lambda z: z
         # Keeping the converted ends avoids a transfer in every step.
         key = x.device, x.dtype
         if key not in self._converted:
-            low, high = (end.to(x) for end in self._ends)
+            low, high = (end.to(x.dtype).to(x.device) for end in self._ends)
             _check_inside(x, low, high)
             self._converted[key] = low, high
-        low, high = self._converted[key]
+        # An end may differ from example to example.
+        low, high = (
+            end[rows] if end.ndim == x.ndim and len(end) > 1 else end
+            for end in self._converted[key]
+        )
         return lambda z: z.clamp(low, high)
+
+
+def _on_host(end: Any) -> Tensor:
+    """An end of the bounds in float64, which Apple's GPUs cannot hold."""
+    values = end.detach().cpu() if isinstance(end, Tensor) else end
+    return torch.as_tensor(values, dtype=torch.float64, device="cpu")
 
 
 def _check_inside(x: Tensor, low: Tensor, high: Tensor) -> None:
@@ -89,8 +120,8 @@ def _check_inside(x: Tensor, low: Tensor, high: Tensor) -> None:
 
 
 @dataclass(frozen=True)
-class Cost:
-    """The squared distance c(z, x), which makes the kernel exp(−c/bandwidth) Gaussian."""
+class MoveCost:
+    """The cost c(z, x) of a move: here its squared length, which makes the kernel Gaussian."""
 
     def __call__(self, z: Tensor, x: Tensor) -> Tensor:
         return (z - x).square().reshape(len(x), -1).sum(dim=1)
@@ -101,7 +132,7 @@ class Cost:
 
 
 @dataclass(frozen=True)
-class Distance(Cost):
+class Distance(MoveCost):
     """The city-block distance, which makes the kernel Laplacian."""
 
     def __call__(self, z: Tensor, x: Tensor) -> Tensor:
@@ -114,7 +145,7 @@ class Distance(Cost):
 
 
 @dataclass(frozen=True)
-class Chebyshev(Cost):
+class Chebyshev(MoveCost):
     """The largest change of any feature. It has its own search, `ascend_in_box`."""
 
     def __call__(self, z: Tensor, x: Tensor) -> Tensor:
@@ -122,7 +153,7 @@ class Chebyshev(Cost):
 
 
 @dataclass(frozen=True)
-class Custom(Cost):
+class CustomCost(MoveCost):
     """The user's ``function(z, x)``."""
 
     function: CostFunction
@@ -142,9 +173,9 @@ class Custom(Cost):
         return rate * (gradient - slope.nan_to_num(0, 0, 0)) / 2
 
 
-def as_cost(cost: str | CostFunction) -> Cost:
+def as_cost(cost: str | CostFunction) -> MoveCost:
     """The cost for a kernel's name or a function."""
     if callable(cost):
-        return Custom(cost)
-    named = {"gaussian": Cost(), "laplacian": Distance(), "chebyshev": Chebyshev()}
+        return CustomCost(cost)
+    named = {"gaussian": MoveCost(), "laplacian": Distance(), "chebyshev": Chebyshev()}
     return named[check_choice(cost, "cost", named)]

@@ -13,7 +13,8 @@ from .._kernels.kernels import Gaussian
 from .._kernels.points import as_generator
 from .._validation import check_count, check_number
 from ._checks import check_batch, check_tensor, move_buffers
-from ._example_losses import LossFunction, Model, evaluating, example_losses
+from ._example_losses import LossFunction, example_losses
+from ._frozen import Model, evaluating
 from ._geometry import Bounds
 from ._ranks import total, with_value, world_size
 

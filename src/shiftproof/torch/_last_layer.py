@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from .._errors import InputError
 from .._typing import Floats, Indices
-from ._example_losses import batches, evaluating, log_odds_of_error
+from ._example_losses import log_odds_of_error
+from ._frozen import batches, evaluating
 
 
 class LastLayer(NamedTuple):

@@ -12,10 +12,11 @@ from .._errors import InputError, ShiftproofWarning
 from .._validation import check_choice, check_number
 from ._adversarial import Adversarial
 from ._ascent import ascend, ascend_in_box
-from ._bandwidth import first_bandwidth, next_bandwidth
+from ._bandwidth import first_bandwidth, next_bandwidth, safe_bandwidth
 from ._checks import move_buffers
-from ._example_losses import LossFunction, Model, example_scores, log_losses_from, losses_from
-from ._geometry import NORMS, Chebyshev, Cost, CostFunction, PerExample, as_cost, norms_of
+from ._example_losses import LossFunction, example_scores, log_losses_from, losses_from
+from ._frozen import Model
+from ._geometry import NORMS, Chebyshev, CostFunction, MoveCost, PerExample, as_cost, norms_of
 
 # An untrained model is too flat to judge the moves by, and each look at them stalls a device.
 _CHECKED_STEPS = (50, 500, 5000)
@@ -46,7 +47,6 @@ class Penalised(Adversarial):
         self.norm = check_choice(norm, "norm", NORMS)
         self.cost = as_cost(cost)
         self._check_size(bandwidth)
-        self._training_steps = 0
         self._warned = False
         holds = size is not None and not isinstance(self.cost, Chebyshev)
         self.register_buffer("held_bandwidth", torch.tensor(torch.nan) if holds else None)
@@ -80,7 +80,7 @@ class Penalised(Adversarial):
             )
         if chebyshev and self.norm != "linf":
             raise InputError("cost='chebyshev' has norm='linf'. For 'l2', use cost='gaussian'.")
-        if self.size is not None and not chebyshev and self.cost != Cost():
+        if self.size is not None and not chebyshev and self.cost != MoveCost():
             raise InputError(
                 "size= works with cost='gaussian' or 'chebyshev'. With any other cost, pass a "
                 f"{self._strength} instead."
@@ -106,12 +106,13 @@ class Penalised(Adversarial):
             return ascend_in_box(score, self._gain_from, x, project, size=self.size, **options)
         return ascend(gain, x, project, cost=self.cost, floor=self._floor(), **options)
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def _learn(self, z: Tensor, x: Tensor) -> None:
+    def _learn(self, z: Tensor, x: Tensor, constant: Tensor, guessing: Tensor) -> None:
         if self.held_bandwidth is not None and self.size is not None:
-            moved = next_bandwidth(self._bandwidth_for(x), z - x, self.size, self.norm)
-            self.held_bandwidth.copy_(moved)
-        self._training_steps += 1
+            present = self._bandwidth_for(x)
+            wanted = next_bandwidth(present, z - x, self.size, self.norm)
+            # A flatter model needs a wider kernel for the same moves, which flattens it further.
+            safe = safe_bandwidth(present, x, self.size, self.norm, self._unit_of_gain(constant))
+            self.held_bandwidth.copy_(torch.where(guessing, wanted.fmin(safe), wanted))
         if self._training_steps in _CHECKED_STEPS and not (self._warned or x.is_meta):
             self._warn_if_still(z, x)
 
@@ -129,6 +130,10 @@ class Penalised(Adversarial):
                 stacklevel=2,
             )
 
+    def _unit_of_gain(self, loss: Tensor) -> Tensor:
+        """The change of the gain that matters, near this loss."""
+        return torch.ones_like(loss)
+
     def _floor(self) -> float:
         """The gain at or below which it has no gradient."""
         return -math.inf
@@ -142,7 +147,7 @@ class ARKS(Penalised):
 
     The loss of an example x is the largest loss(z)·exp(−cost(z, x)/bandwidth) that ascent finds,
     which is never below loss(x). The ascent runs on the logarithm. It warns if, some steps into
-    training, the inputs hardly move.
+    training, the inputs hardly move or the model does hardly better than a guess.
 
     Parameters
     ----------
@@ -152,7 +157,9 @@ class ARKS(Penalised):
     size : float, optional
         The perturbation that you fear. With the Gaussian cost, each training step then adjusts the
         bandwidth so that the moves keep this size on average, and ``bandwidth`` is only its start.
-        With the Chebyshev cost, no feature moves farther, and it is the default bandwidth.
+        While the objective is hardly below a constant prediction's loss, the bandwidth falls back
+        to where such a move is dear. With the Chebyshev cost, no feature moves farther, and it is
+        the default bandwidth.
     norm : {"linf", "l2"}, default="linf"
         Whether ``size`` is the change of each feature, or the Euclidean length of a move.
     cost : {"gaussian", "chebyshev", "laplacian"} or callable, default="gaussian"
@@ -243,6 +250,9 @@ class WRM(Penalised):
 
     def _gain_from(self, scores: Tensor) -> Tensor:
         return losses_from(self.loss_fn, scores)
+
+    def _unit_of_gain(self, loss: Tensor) -> Tensor:
+        return loss.abs()
 
     def _surrogate(self, losses: Tensor, z: Tensor, x: Tensor) -> Tensor:
         return losses - self.cost(z, x) / self._bandwidth_for(x)

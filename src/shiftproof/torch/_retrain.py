@@ -13,6 +13,7 @@ from .._data.groups import encode
 from .._errors import InputError, ShiftproofWarning
 from .._shifts.base import Shift
 from .._shifts.text import as_shift
+from .._typing import Floats
 from .._validation import check_number
 from ._head_fit import ALPHAS, Head, fit_heads, held_out_risks
 from ._infer_groups import completed_groups
@@ -101,6 +102,11 @@ def _as_layer(head: Head, old: nn.Linear) -> nn.Linear:
         weight = np.diff(weight, axis=0)
         bias = np.diff(bias)
     layer = nn.Linear(old.in_features, old.out_features, device="meta")
-    layer.weight = nn.Parameter(torch.tensor(weight).to(old.weight), old.weight.requires_grad)
-    layer.bias = nn.Parameter(torch.tensor(bias).to(old.weight), old.weight.requires_grad)
+    layer.weight = nn.Parameter(_like(old.weight, weight), old.weight.requires_grad)
+    layer.bias = nn.Parameter(_like(old.weight, bias), old.weight.requires_grad)
     return layer.train(old.training)
+
+
+def _like(old: Tensor, values: Floats) -> Tensor:
+    """The values in the precision and on the device of ``old``, which may lack float64."""
+    return torch.tensor(values, dtype=old.dtype, device="cpu").to(old.device)
