@@ -167,7 +167,12 @@ def test_implied_equalities_and_shaped_decisions():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"shift": "wasserstein:1"}, "Use|use MMD"),
+        ({"shift": "arks:1"}, "use Wasserstein"),
+        ({"radii": [1]}, "held_out="),
+        ({"held_out": [[1, 2]]}, "same form"),
+        ({"held_out": [1, np.nan]}, "held_out"),
+        ({"held_out": [1], "shift": "wasserstein:1"}, "radii="),
+        ({"held_out": [1], "shift": "worst"}, "no radius"),
         ({"bounds": (1, 0)}, "No decision satisfies"),
         ({"bounds": (0, 1, 2)}, "one pair"),
         ({"constraints": {"type": "eq"}}, "LinearConstraint"),
@@ -192,3 +197,24 @@ def test_lows_and_highs_are_not_read_as_pairs(bounds):
         sp.minimize(
             lambda x, s: np.sum((x - s) ** 2), np.zeros(size), [9, 11], shift="kl:0", bounds=bounds
         )
+
+
+@pytest.mark.parametrize(("later", "chosen"), [([1.0], "kl:0"), ([1.4, 1.8], "chi2:0.12")])
+def test_held_out_samples_choose_the_radius(later, chosen):
+    # The mean is 1. Under chi2:r the share of the 4 rises to (1 + √(3r))/4, and so to 0.4 at 0.12.
+    options = {"shift": "chi2:0.03", "held_out": later, "radii": [0.3, 0.12]}
+    result = sp.minimize(squared, 0.0, [0, 0, 0, 4], **options)
+    assert str(result.shift) == chosen
+    assert list(result.held_out_risks) == ["kl:0", "chi2:0.03", "chi2:0.12", "chi2:0.3"]
+    decisions = 1 + np.sqrt(3 * np.array([0, 0.03, 0.12, 0.3]))
+    expected = [squared(x, np.array(later)).mean() for x in decisions]
+    np.testing.assert_allclose(list(result.held_out_risks.values()), expected, atol=2e-3)
+    assert result.x == pytest.approx(np.mean(later), abs=1e-3)
+
+
+def test_the_result_prints_in_two_lines():
+    result = sp.minimize(squared, 0.0, np.arange(1000) % 2, shift="worst")
+    assert str(result).splitlines() == [
+        "Decision under worst: [0.5]",
+        "Mean loss 0.25 as observed, 0.25 at worst",
+    ]

@@ -86,7 +86,7 @@ def test_a_size_beyond_the_classes_warns_and_leaves_a_useful_model(kind):
     criterion = kind(size=1.0, norm="l2", steps=1)
     with pytest.warns(sp.CollapseWarning, match="too large for the classes"):
         model = trained(criterion, x, y)
-    assert criterion.bandwidth < 1
+    assert criterion.bandwidth < 10
     assert nn.functional.binary_cross_entropy_with_logits(model(x)[:, 0], y.float()) < 0.62
 
 

@@ -32,6 +32,13 @@ class FeasibleSet:
     def decision(self, z: Floats) -> Floats:
         return self.origin + self.basis @ z
 
+    def near_start(self, rng: np.random.Generator) -> Floats:
+        """A random z inside. A start such as 0 often hides how the loss depends on the sample."""
+        step = 0.1 * rng.standard_normal(len(self.start))
+        used = self.normals @ step / (self.limits - self.normals @ self.start)
+        near: Floats = self.start + step / (2 * used).max(initial=1)
+        return near
+
     def final(self, z: Floats) -> Floats:
         """The decision, without the rounding error that could put it just outside its bounds."""
         return self.decision(z).clip(*self.bounds)

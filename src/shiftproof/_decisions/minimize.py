@@ -1,62 +1,24 @@
 """The best decision in the worst case, for the user's own convex loss."""
 
-import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._data.groups import encode_columns
-from .._errors import InputError, ShiftproofWarning
-from .._kernels.points import Points, Space, as_generator, check_points
+from .._errors import InputError
+from .._kernels.points import Points, as_generator, check_points
 from .._shifts.base import Shift
 from .._shifts.text import as_shift
-from .._solvers.kernel.black_box import BlackBoxLosses
-from .._solvers.kernel.embedding import Atoms, make_atoms
-from .._solvers.kernel.geometry import Geometry
-from .._solvers.kernel.losses import DecisionSpace
-from .._solvers.kernel.sets import KernelWorstCase
-from .._solvers.kernel.solve import KernelTask, Options, solve
+from .._solvers.kernel.embedding import make_atoms
+from .._solvers.kernel.solve import Options
 from .._solvers.sample import Sample
 from .._typing import Floats
 from .._validation import check_number, check_vector
-from .constraints import FeasibleSet, make_region
-
-
-@dataclass(frozen=True, eq=False)
-class RobustDecision:
-    """The outcome of :func:`minimize`.
-
-    Attributes
-    ----------
-    x : ndarray
-        The decision, in the shape of ``start``.
-    worst_case_risk, ordinary_risk : float
-        Its expected loss in the worst case, and on the samples as they are.
-    worst_case : KernelWorstCase
-        The worst distribution; for an MMD shift also its ``support``, ``majorant`` and ``bracket``.
-    optimality_gap : float
-        An estimate of how far ``worst_case_risk`` is above its minimum.
-    n_iter : int
-    converged : bool
-    shift : Shift
-        The shift that was solved for: under `Satisficing`, the largest that keeps the limit.
-    """
-
-    x: Floats
-    worst_case_risk: float
-    ordinary_risk: float
-    worst_case: KernelWorstCase
-    optimality_gap: float
-    n_iter: int
-    converged: bool
-    shift: Shift | None = None
-
-    @property
-    def worst_case_probabilities(self) -> Floats:
-        """Over the groups in sorted order, or over the samples and any points added."""
-        return self.worst_case.probabilities
+from .constraints import make_region
+from .problem import UserProblem
+from .result import RobustDecision
 
 
 def minimize(
@@ -67,6 +29,8 @@ def minimize(
     shift: Shift | str,
     sample_weight: Any = None,
     sample_group: Any = None,
+    held_out: Any = None,
+    radii: Sequence[float] | Floats | None = None,
     bounds: Any = None,
     constraints: Any = (),
     vectorized: bool | None = None,
@@ -91,11 +55,18 @@ def minimize(
         from a data frame. A kernel sees every column unscaled.
     shift : Shift or str
         Any reweighting shift, an MMD ball, a combination, `Bayesian` or `Satisficing`. ``"kl:0"``
-        minimises the mean loss, and ``"worst"`` the largest.
+        minimises the mean loss, and ``"worst"`` the largest. A `Wasserstein` ball needs a loss that
+        is defined for any sample and, as a function of it, is convex with a limited slope (order 1)
+        or quadratic (order 2).
     sample_weight : array of shape (n,), optional
         The observed distribution. An MMD shift can move mass to samples of weight zero.
     sample_group : array of shape (n,), optional
         Shift the mix of these groups instead of single samples.
+    held_out : array like ``samples``, optional
+        Other samples, such as a later period, by which to choose the radius. The result is the
+        decision with the lowest mean loss on them, among no shift, ``shift`` and the ``radii``.
+    radii : sequence of floats, optional
+        Further sizes of ``shift`` to try on ``held_out``. By default a range that suits its family.
     bounds : (low, high), sequence of such pairs, or scipy.optimize.Bounds, optional
         For all entries of the decision or for each. None means no limit.
     constraints : scipy.optimize.LinearConstraint or list of them, optional
@@ -122,15 +93,16 @@ def minimize(
     >>> result.worst_case_probabilities.round(2)
     array([0.49, 0.35, 0.15])
     """
-    chosen = as_shift(shift)
+    chosen = as_shift(shift).on_columns(getattr(samples, "columns", None))
+    if held_out is None and radii is not None:
+        raise InputError("radii are compared on other samples. Pass those as held_out=.")
     if not callable(loss):
         raise InputError(f"loss={loss!r} is not valid. Pass a function of a decision and a sample.")
     options = Options(check_number(tol, "tol", high=1, exclusive=True))
     rng = as_generator(random_state)
     shape = np.shape(start)
     sample_shape = np.shape(samples)[1:]
-    flat = np.reshape(samples, (len(samples), -1)) if len(sample_shape) > 1 else samples
-    points = Points(check_points(flat, "samples"))
+    points = Points(_flat(samples, "samples"))
     region = make_region(check_vector(np.ravel(start), "start"), bounds, constraints)
     first = region.decision(region.start).reshape(shape)
     batched = _batch(loss, first, points.coordinates.reshape(-1, *sample_shape), vectorized)
@@ -142,58 +114,47 @@ def minimize(
     atoms, weights = make_atoms(points, len(points), sample_weight, sample_group, "sample_weight")
     groups = None if sample_group is None else encode_columns(sample_group, len(points))
     rows = Sample(points.coordinates, None, weights, groups)
-    result: RobustDecision = chosen.decide(_UserProblem(rows, atoms, losses, region, options, rng))
-    return replace(result, x=result.x.reshape(shape))
+    problem = UserProblem(rows, atoms, losses, region, options, rng)
+
+    def decide(candidate: Shift) -> RobustDecision:
+        result: RobustDecision = candidate.decide(problem)
+        return replace(result, x=result.x.reshape(shape))
+
+    if held_out is None:
+        return decide(chosen)
+    later = _checked_held_out(held_out, samples).reshape(-1, *sample_shape)
+    results = {str(each): decide(each) for each in _candidates(chosen, radii)}
+    risks = {
+        name: float(check_vector(batched(result.x, later), "The loss on held_out").mean())
+        for name, result in results.items()
+    }
+    return replace(results[min(risks, key=risks.__getitem__)], held_out_risks=risks)
 
 
-@dataclass(frozen=True)
-class _UserProblem:
-    """The checked arguments of `minimize`. ``losses`` takes the region's own coordinates."""
+def _flat(samples: Any, name: str) -> Floats:
+    """One row of numbers for each sample."""
+    rows = np.reshape(samples, (len(samples), -1)) if np.ndim(samples) > 2 else samples
+    return check_points(rows, name)
 
-    rows: Sample
-    atoms: Atoms
-    losses: Callable[[Floats, Points], Floats]
-    region: FeasibleSet
-    options: Options
-    rng: np.random.Generator
 
-    def solve(self, shift: Shift, samples: Floats | None = None) -> RobustDecision:
-        region = self.region
-        observed = Points(self.rows.X)
-        points = observed if samples is None else Points(samples)
-        atoms = self.atoms if samples is None else Atoms.of(points, len(points), None, None)
-        ambiguity_set = shift.for_decisions(observed, self.rows.weights)
-
-        def losses_at(where: Points) -> BlackBoxLosses:
-            return BlackBoxLosses(lambda z: self.losses(z, where), atoms.mixer)
-
-        ridge = np.zeros(len(region.start))
-        decision = DecisionSpace(
-            losses_at(points), region.start, ridge, region.normals, region.limits
+def _checked_held_out(held_out: Any, samples: Any) -> Floats:
+    if np.shape(held_out)[1:] != np.shape(samples)[1:]:
+        raise InputError(
+            f"held_out has shape {np.shape(held_out)}, but samples has {np.shape(samples)}. Pass "
+            "more samples of the same form."
         )
-        task = KernelTask(
-            decision, Geometry(atoms, self.rng), Space(self.rows.X.shape[1]), losses_at
-        )
-        solution = solve(ambiguity_set, task, self.options, self.rng)
-        saddle = solution.saddle
-        case = solution.case
-        if not saddle.converged:
-            warnings.warn(
-                f"minimize stopped with an estimated gap of {saddle.gap:.2g} at a risk of "
-                f"{case.risk:.6g}. Scale the decision to entries of about 1, or raise tol.",
-                ShiftproofWarning,
-                stacklevel=4,
-            )
-        return RobustDecision(
-            x=region.final(saddle.theta),
-            worst_case_risk=case.risk,
-            ordinary_risk=float(self.atoms.mix @ losses_at(observed).values(saddle.theta)),
-            worst_case=case,
-            optimality_gap=saddle.gap,
-            n_iter=saddle.n_iter,
-            converged=saddle.converged,
-            shift=shift,
-        )
+    names = [list(each.columns) for each in (held_out, samples) if hasattr(each, "columns")]
+    if names[:1] != names[-1:]:
+        raise InputError(f"held_out has the columns {names[0]}. Pass {names[1]}, in that order.")
+    return _flat(held_out, "held_out")
+
+
+def _candidates(shift: Shift, radii: Sequence[float] | Floats | None) -> list[Shift]:
+    """No shift, and then the shift's family from the smallest size on."""
+    sizes = shift.default_radii() if radii is None else check_vector(radii, "radii").tolist()
+    family = {size: shift.with_radius(size) for size in sizes} | {shift.size: shift}
+    ordered = [family[size] for size in sorted(family, reverse=shift.size_falls)]
+    return [as_shift("kl:0"), *(each for each in ordered if not each.is_plain)]
 
 
 def _batch(

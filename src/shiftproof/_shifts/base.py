@@ -39,6 +39,9 @@ class DecisionProblem(Protocol):
     def solve(self, shift: "Shift", samples: Floats | None = None) -> Any:
         """The `RobustDecision` under a shift, around other ``samples`` if they are given."""
 
+    def solve_wasserstein(self, shift: Any) -> Any:
+        """The `RobustDecision` under a Wasserstein ball."""
+
 
 @dataclass(frozen=True)
 class Shift:
@@ -155,8 +158,8 @@ class Shift:
         """The set that `minimize` hands to the kernel solver, for these samples."""
         raise InputError(
             f"minimize has no method for shift='{self}', which is for linear estimators. Use "
-            "a shift of the mix such as 'kl:0.5'. To let samples move, use MMD(radius, "
-            "support='perturbed') or MMD(radius, domain=(low, high))."
+            "a shift of the mix such as 'kl:0.5'. To let samples move, use Wasserstein(radius), "
+            "MMD(radius, support='perturbed') or MMD(radius, domain=(low, high))."
         )
 
     def as_reweighting(self, task: str, remedy: str = "") -> "Reweighting":

@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 
 from ..._errors import InputError
+from ..._kernels.points import Points
 from ..._losses.base import Loss
 from ..._solvers.program.expression import Node
 from ..._solvers.program.functions import log_sum_exp, maximum, root
 from ..._solvers.program.linear import ProgramModel, ProgramTask
 from ..._solvers.program.transform import TINY_NORM, kernel_transform
 from ..._solvers.sample import Sample
+from ..._solvers.smoothing import Unshifted
 from ..._spelling import option
 from ..._typing import Floats
 from ..._validation import check_number
+from ..base import DecisionProblem
 from ..options import check_columns, set_fields
 from .base import Transport, natural_order
 
@@ -70,6 +73,12 @@ class Wasserstein(Transport):
     def task(self, rows: Sample, loss: Loss) -> ProgramTask:
         risk = self._second_order if natural_order(loss) == 2 else self._first_order
         return self._task(rows, loss, risk, self.radius)
+
+    def decide(self, problem: DecisionProblem) -> Any:
+        return problem.solve(self) if self.is_plain else problem.solve_wasserstein(self)
+
+    def for_decisions(self, points: Points, weights: Floats | None) -> Any:
+        return Unshifted() if self.is_plain else super().for_decisions(points, weights)
 
     def check_loss(self, loss: Loss) -> None:
         super().check_loss(loss)
