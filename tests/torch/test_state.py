@@ -1,11 +1,13 @@
 """Results do not depend on the modes, hooks and precisions that surround a call."""
 
 import copy
+import threading
 
 import pytest
 import torch
 from torch import nn
 from torch.nn.utils import prune
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import shiftproof as sp
 from shiftproof.torch import ARKS, PGD, WRM, KernelDRO, RobustLoss, attack_curve, certify
@@ -66,6 +68,81 @@ def test_each_layer_is_switched_back_by_its_own_method(batch):
     model = nn.Sequential(Merging(4, 4), Merging(4, 2).eval())
     attack_curve(model, *batch, sizes=[0.1], steps=1)
     assert [(layer.training, layer.merged) for layer in model] == [(True, False), (False, True)]
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [lambda m: m.forward, lambda m: lambda z: m(2 * z), lambda m: lambda z: m[2](z) + 0 * m(z)],
+    ids=["method", "lambda", "child first"],
+)
+def test_a_model_behind_a_function_is_frozen_too(batch, wrap):
+    last = nn.Sequential(nn.Dropout(), nn.Linear(4, 2)).eval()
+    model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), last)
+    modes = [layer.training for layer in model.modules()]
+    state = copy.deepcopy(model.state_dict())
+    attack_curve(wrap(model), *batch, sizes=[0.1], source=wrap(model), steps=1, restarts=1)
+    certify(wrap(model), *batch, cost=0.1, bandwidth=0.1, steps=1)
+    torch.testing.assert_close(model.state_dict(), state, rtol=0, atol=0)
+    assert [layer.training for layer in model.modules()] == modes
+    ARKS(0.1)(wrap(model), *batch)
+    assert model[1].num_batches_tracked == 1
+
+
+def test_a_model_that_trains_in_another_thread_is_left_alone(batch):
+    other = nn.BatchNorm1d(4)
+
+    def model(z):
+        thread = threading.Thread(target=other, args=[batch[0]])
+        thread.start()
+        thread.join()
+        return z[:, :2]
+
+    PGD(0.1, steps=0).perturb(model, *batch)
+    assert other.num_batches_tracked == 1
+
+
+class Recurrent(nn.Module):
+    """It refuses on any device what cuDNN refuses: a gradient in evaluation mode."""
+
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(1, 2, num_layers=2, dropout=0.5, batch_first=True)
+
+    def forward(self, x):
+        outputs, _ = self.lstm(x[..., None])
+        assert self.lstm.training or not (x.requires_grad and torch.backends.cudnn.enabled)
+        return outputs[:, -1]
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_recurrent_network_is_searched_without_cudnn(batch, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no GPU")
+    model, x, y = (part.to(device) for part in (Recurrent(), *batch))
+    ARKS(0.1, steps=1)(model, x, y).backward()
+    attack_curve(lambda z: model(z), x, y, sizes=[0.1], steps=1, restarts=1)
+    assert torch.backends.cudnn.enabled
+
+
+class SinglePrecisionDevice(TorchDispatchMode):
+    """Makes the meta device refuse float64, as Apple's mps does."""
+
+    def __torch_dispatch__(self, function, types, arguments=(), options=None):
+        result = function(*arguments, **options or {})
+        assert not (torch.is_tensor(result) and result.is_meta and result.dtype == torch.float64)
+        return result
+
+
+@pytest.mark.parametrize("counts", [None, [3, 5]])
+@pytest.mark.parametrize("shift", ["kl:0.5", "chi2:0.5", "cvar:0.5"])
+def test_no_float64_reaches_the_device(batch, shift, counts):
+    model, x, y = (part.to("meta") for part in (nn.Linear(4, 2), *batch))
+    criterion = RobustLoss(shift, group_counts=counts)
+    with SinglePrecisionDevice():
+        with torch.device("meta"):
+            PGD(0.1, bounds=(0, 1))
+        losses = ARKS(size=0.1, steps=1, reduction="none")(model, x, y)
+        criterion(losses, None if counts is None else y).backward()
 
 
 @pytest.mark.parametrize("kind", [PGD, ARKS])
