@@ -64,8 +64,11 @@ class UserProblem:
         # The premium is one more row, with half the mass, so that its kinks get their own tangents.
         atoms = Atoms(np.append(self.atoms.mix, 1) / 2, None)
         task = Task(self._decision(BlackBoxLosses(terms)), Geometry(atoms, self.rng))
-        solution = solve(Unshifted(), task, self.options, self.rng)
-        loss = self._loss_at(solution.saddle.theta)
+        while True:
+            solution = solve(Unshifted(), task, self.options, self.rng)
+            loss = self._loss_at(solution.saddle.theta)
+            if not mover.learns_more(loss):
+                break
         choose_mover({order: mover}, loss)  # the loss may have another form at this decision
         support, probabilities = mover.worst_distribution(loss)
         risk = solution.case.risk

@@ -23,6 +23,7 @@ LossOfSamples = Callable[[Floats], Floats]
 
 _FAR = 1e12  # times the samples' size. The loss there, over that distance, is its slope.
 _RANDOM_DIRECTIONS = 100
+_CHECKED_DIRECTIONS = 500
 _CLIMBERS = 8
 _MAX_CLIMBS = 200
 _FLYING_SHARE = 1e-6  # of one sample's mass, which goes very far
@@ -43,8 +44,12 @@ class Mover(ABC):
         self.mix = mix
         self.axes = axes
         self.radius = radius
+        self.rng = rng
         self.scale = max(float((samples @ axes.T).std(axis=0).max()), radius)
+        # Differences over long steps round least, and are exact for a quadratic.
+        self.long_step = max(self.scale, float(np.abs(samples @ axes.T).max()))
         self.directions = rng.standard_normal((_RANDOM_DIRECTIONS, len(axes)))
+        self.once_missed = np.zeros((0, len(axes)))
         self.anchors = samples[rng.integers(len(samples), size=_PROBES)]
         lengths = self.scale * np.geomspace(0.1, 100, _PROBES)[:, None]
         self.probes = lengths * rng.standard_normal((2, _PROBES, len(axes))) @ axes
@@ -60,6 +65,10 @@ class Mover(ABC):
     @abstractmethod
     def worst_distribution(self, loss: LossOfSamples) -> tuple[Floats, Floats]:
         """Points and probabilities within the ball that reach or approach the worst case."""
+
+    def learns_more(self, loss: LossOfSamples) -> bool:
+        """Whether a wider search finds a higher premium, which later searches then find too."""
+        return False
 
     def _along_lines(self, loss: LossOfSamples) -> tuple[Floats, Floats]:
         """The losses at four evenly spaced points of random lines, and each line's rounding."""
@@ -93,21 +102,33 @@ class FirstOrder(Mover):
         probabilities[row] -= mass
         return np.vstack([self.samples, far]), probabilities
 
+    def learns_more(self, loss: LossOfSamples) -> bool:
+        starts = _normalised(self.rng.standard_normal((_CHECKED_DIRECTIONS, len(self.axes))))
+        slope, direction = self._climb(loss, starts)
+        if slope <= self._steepest(loss)[0] * (1 + 1e-9):
+            return False
+        self.once_missed = np.vstack([self.once_missed, direction])
+        return True
+
     def _slopes(self, loss: LossOfSamples, directions: Floats) -> Floats:
         """The slope that the loss ends with along each direction. Convex losses have no steeper."""
-        distance = _FAR * max(self.scale, np.abs(self.samples[0]).max(), 1.0)
+        distance = _FAR * max(self.long_step, 1.0)
         return loss(self.samples[0] + distance * directions @ self.axes) / distance
 
     def _steepest(self, loss: LossOfSamples) -> tuple[float, Floats]:
-        """The largest slope and its direction, by turning the best starts toward their gradient."""
+        """The largest slope and its direction, from the most promising starts."""
         unit = np.eye(len(self.axes))
         up, down = self._slopes(loss, unit), self._slopes(loss, -unit)
         # This start is the answer if the loss is a sum over the columns.
         separate = np.where(up >= down, up, -down)
         starts = _normalised(np.vstack([separate, unit, -unit, self.directions]))
-        slopes = self._slopes(loss, starts)
-        leading = np.argsort(-slopes)[:_CLIMBERS]
-        directions, slopes = starts[leading], slopes[leading]
+        leading = np.argsort(-self._slopes(loss, starts))[:_CLIMBERS]
+        return self._climb(loss, np.vstack([starts[leading], self.once_missed]))
+
+    def _climb(self, loss: LossOfSamples, directions: Floats) -> tuple[float, Floats]:
+        """Turn each direction toward its gradient until the slope stops rising; keep the best."""
+        unit = np.eye(len(self.axes))
+        slopes = self._slopes(loss, directions)
         for _ in range(_MAX_CLIMBS):
             above, below = (
                 self._slopes(loss, (directions[:, None] + step * unit).reshape(-1, len(unit)))
@@ -140,24 +161,23 @@ class SecondOrder(Mover):
         return self.samples + self._dual(loss)[1] @ self.axes, self.mix
 
     def _hessian(self, loss: LossOfSamples, sample: Floats) -> Floats:
-        """Differences of any length are exact for a quadratic, and long ones round least."""
-        steps = self.scale * self.axes
+        steps = self.long_step * self.axes
         i, j = np.transpose(list(combinations_with_replacement(range(len(steps)), 2)))
         both, across = steps[i] + steps[j], steps[i] - steps[j]
         sums = loss(sample + both) + loss(sample - both) - loss(sample + across)
         hessian = np.zeros((len(steps), len(steps)))
-        hessian[i, j] = hessian[j, i] = (sums - loss(sample - across)) / (4 * self.scale**2)
+        hessian[i, j] = hessian[j, i] = (sums - loss(sample - across)) / (4 * self.long_step**2)
         return hessian
 
     def _dual(self, loss: LossOfSamples) -> tuple[float, Floats]:
         """The premium, and the moves (2λ − H)⁻¹g."""
-        steps = self.scale * self.axes
+        steps = self.long_step * self.axes
         rises = [loss(self.samples + step) - loss(self.samples - step) for step in steps]
         hessian = self._hessian(loss, self.samples[0])
         if not (np.isfinite(rises).all() and np.isfinite(hessian).all()):
             return np.inf, np.zeros((len(self.samples), len(steps)))
         curvatures, rotation = np.linalg.eigh(hessian)
-        gradients = np.transpose(rises) @ rotation / (2 * self.scale)
+        gradients = np.transpose(rises) @ rotation / (2 * self.long_step)
         squares = self.mix @ gradients**2
         top = max(curvatures[-1], 0.0)
         gaps = top - curvatures
