@@ -14,8 +14,8 @@ from ._commands.predict import predict_table as predict_table
 from ._commands.update import update_table as update_table
 from ._data.periods import periods as periods
 from ._decisions.certify import certify as certify
-from ._decisions.minimize import RobustDecision as RobustDecision
 from ._decisions.minimize import minimize as minimize
+from ._decisions.result import RobustDecision as RobustDecision
 from ._decisions.worst_rows import WorstCaseRows as WorstCaseRows
 from ._decisions.worst_rows import worst_case_rows as worst_case_rows
 from ._errors import CollapseWarning as CollapseWarning

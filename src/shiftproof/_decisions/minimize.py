@@ -152,7 +152,7 @@ def _checked_held_out(held_out: Any, samples: Any) -> Floats:
 def _candidates(shift: Shift, radii: Sequence[float] | Floats | None) -> list[Shift]:
     """No shift, and then the shift's family from the smallest size on."""
     sizes = shift.default_radii() if radii is None else check_vector(radii, "radii").tolist()
-    family = {size: shift.with_radius(size) for size in sizes} | {shift.size: shift}
+    family = {size: shift.with_radius(size) for size in [*sizes, shift.size or 0.0]}
     ordered = [family[size] for size in sorted(family, reverse=shift.size_falls)]
     return [as_shift("kl:0"), *(each for each in ordered if not each.is_plain)]
 

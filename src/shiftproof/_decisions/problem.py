@@ -59,7 +59,7 @@ class UserProblem:
         def terms(z: Floats) -> Floats:
             loss = self._loss_at(z)
             with np.errstate(invalid="ignore"):
-                return 2 * np.append(loss(self.rows.X), mover.premium(loss))
+                return np.append(2 * loss(self.rows.X), 2 * mover.premium(loss))
 
         # The premium is one more row, with half the mass, so that its kinks get their own tangents.
         atoms = Atoms(np.append(self.atoms.mix, 1) / 2, None)
