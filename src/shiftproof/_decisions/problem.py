@@ -15,9 +15,9 @@ from .._shifts.transport.moves import Wasserstein
 from .._solvers.kernel.black_box import BlackBoxLosses
 from .._solvers.kernel.embedding import Atoms
 from .._solvers.kernel.geometry import Geometry
-from .._solvers.kernel.losses import Decision, Saddle
+from .._solvers.kernel.losses import DecisionSpace, Saddle
 from .._solvers.kernel.sets import KernelWorstCase
-from .._solvers.kernel.solve import Options, Task, solve
+from .._solvers.kernel.solve import KernelTask, Options, solve
 from .._solvers.sample import Sample
 from .._solvers.smoothing import Unshifted
 from .._typing import Floats
@@ -47,7 +47,9 @@ class UserProblem:
             return BlackBoxLosses(lambda z: self.losses(z, where), atoms.mixer)
 
         decision = self._decision(losses_at(points))
-        task = Task(decision, Geometry(atoms, self.rng), Space(self.rows.X.shape[1]), losses_at)
+        task = KernelTask(
+            decision, Geometry(atoms, self.rng), Space(self.rows.X.shape[1]), losses_at
+        )
         solution = solve(ambiguity_set, task, self.options, self.rng)
         return self._result(shift, solution.saddle, solution.case)
 
@@ -63,7 +65,7 @@ class UserProblem:
 
         # The premium is one more row, with half the mass, so that its kinks get their own tangents.
         atoms = Atoms(np.append(self.atoms.mix, 1) / 2, None)
-        task = Task(self._decision(BlackBoxLosses(terms)), Geometry(atoms, self.rng))
+        task = KernelTask(self._decision(BlackBoxLosses(terms)), Geometry(atoms, self.rng))
         while True:
             solution = solve(Unshifted(), task, self.options, self.rng)
             loss = self._loss_at(solution.saddle.theta)
@@ -96,10 +98,10 @@ class UserProblem:
     def _loss_at(self, z: Floats) -> LossOfSamples:
         return lambda samples: self.losses(z, Points(samples))
 
-    def _decision(self, losses: BlackBoxLosses) -> Decision[BlackBoxLosses]:
+    def _decision(self, losses: BlackBoxLosses) -> DecisionSpace[BlackBoxLosses]:
         region = self.region
         ridge = np.zeros(len(region.start))
-        return Decision(losses, region.start, ridge, region.normals, region.limits)
+        return DecisionSpace(losses, region.start, ridge, region.normals, region.limits)
 
     def _result(self, shift: Shift, saddle: Saddle, case: KernelWorstCase) -> RobustDecision:
         if not saddle.converged:
