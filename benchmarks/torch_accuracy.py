@@ -18,7 +18,7 @@ from torch.nn.utils.parametrize import register_parametrization
 from torch_shared import PERCENT, SEEDS, error, main, read_digits, spread, train
 
 import shiftproof as sp
-from shiftproof.torch import PGD, KernelDRO, RobustLoss, certify
+from shiftproof.torch import KernelDRO, RobustLoss, attack_curve, certify
 
 # isort: split
 from arks_images import plain
@@ -148,13 +148,14 @@ def certified(options):
         return register_parametrization(layer, "weight", Doubled())
 
     def run(prepare, seed):
-        model = train(plain, *training, seed=seed, prepare=prepare)
+        model = train(plain, *training, seed=seed, prepare=prepare).requires_grad_(False)
         norms = [torch.linalg.matrix_norm(model[index].weight, 2).item() for index in (1, 3)]
         constant = math.sqrt(2) * math.prod(norms)
         bandwidth = 2 * DISTANCE / constant  # where the bound is least
         settings = {"cost": DISTANCE**2, "bandwidth": bandwidth, "steps": 5}
         bound = certify(model, x, y, lipschitz="auto", **settings)
-        attacked = PGD(DISTANCE, norm="l2", steps=10)(model, x, y).item()
+        attack = {"norm": "l2", "loss_fn": nn.CrossEntropyLoss(reduction="none"), "batch_size": 250}
+        attacked = attack_curve(model, x, y, sizes=[DISTANCE], **attack).white_box[0]
         losses = [bound.ordinary_risk, attacked, bound.risk, bound.trivial_risk]
         return [100 * error(model, x, y), constant, *losses]
 

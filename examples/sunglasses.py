@@ -22,7 +22,7 @@ from shiftproof.torch import ARKS, PGD, WRM, attack_curve, certify
 FOLDS = 4
 STEPS = 250
 SEARCH = {"steps": 2, "bounds": (0, 1)}
-# With two classes, more restarts find no more errors.
+# There is only one wrong class to aim at, so few restarts are needed.
 ATTACK = {"restarts": 2, "bounds": (0, 1)}
 SIZES = {"l2": [0, 0.1, 0.25, 0.35, 0.5], "linf": [0, 0.01, 0.02, 0.03, 0.05]}
 CERTIFIED_SIZE = 0.1
