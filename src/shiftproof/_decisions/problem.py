@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._errors import InputError, ShiftproofWarning
-from .._kernels.points import Points
-from .._kernels.space import Space
+from .._kernels.points import Points, Space
 from .._shifts.base import Shift
 from .._shifts.options import positions_of
 from .._shifts.transport.moves import Wasserstein
