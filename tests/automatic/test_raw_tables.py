@@ -1,5 +1,6 @@
 """Entities, words and categories of many levels."""
 
+import zipfile
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from shiftproof._fit.portfolio import Portfolio
 from shiftproof._fit.schedule import Scheduler
 from shiftproof._fit.setup import set_up
 from shiftproof._losses import make_loss
+from shiftproof._model.entities import Key
 
 WEEKS, STORES, DEPTS = 150, 6, 8
 
@@ -222,3 +224,26 @@ def test_the_additive_fit_is_the_ridge_solution(kind):
     found = _Ridge(None, X, y, np.ones(600), loss).solve(5.0).ravel()
     expected = np.r_[np.ravel(peer.fit(X, y).coef_), peer.intercept_]
     np.testing.assert_allclose(found, expected, atol=0.02 * np.abs(expected).max())
+
+
+def test_a_model_file_holds_no_word_of_fewer_than_five_rows(tmp_path):
+    X, y = reviews(600, 0)
+    column = X["review"].scatter(range(4), "ring zebedee about the biopsy")
+    sp.save(sp.RobustAutoRegressor().fit(X.with_columns(column), y), tmp_path / "model")
+    with zipfile.ZipFile(tmp_path / "model") as file:
+        content = b"".join(map(file.read, file.namelist()))
+    assert X["review"][10].split()[0].encode() in content
+    assert b"zebedee" not in content
+
+
+def test_a_key_keeps_no_value_of_a_rare_entity():
+    matrix = np.array([[7.0, 1], [9, 2], [7, 1], [123456, 1], [9, 2], [9, np.nan], [9, 5]])
+    key, codes = Key.learn(matrix, (0, 1), 2)
+    assert [each.tolist() for each in key.levels] == [[7, 9], [1, 2]]
+    assert codes.tolist() == key.codes(matrix).tolist() == [0, 1, 0, -1, 1, -1, -1]
+
+
+def test_the_notes_name_the_entities_that_the_model_holds(shops):
+    notes = " ".join(shops[0].notes_)
+    assert "'store' with 'dept'" in notes
+    assert "holds the names and recent levels" in notes

@@ -58,7 +58,7 @@ def test_a_trend_that_did_not_last_is_not_followed():
 def test_rows_without_a_date_are_refused(growing):
     X, _ = daily(np.arange(1100, 1103), growth)
     for rows in (X.drop("date"), X.with_columns(date=pl.Series([None, *X["date"][1:]]))):
-        with pytest.raises(sp.InputError, match=r"have no 'date'.*drop="):
+        with pytest.raises(sp.InputError, match=r"have no 'date'.*Fill in"):
             growing.predict(rows)
 
 
@@ -179,3 +179,113 @@ def test_spans():
     assert [read_span(x, "horizon", "day") for x in ("12h", "8w", dt.timedelta(3))] == [0.5, 56, 3]
     texts = [span_text(round_span(days, "day"), "day") for days in (0.3, 10, 30, 122, 365, 2700)]
     assert texts == ["7 hours", "10 days", "4 weeks", "4 months", "1 year", "7 years"]
+
+
+def weekend(day):
+    return 10.0 * ((day + 4) % 7 >= 5)
+
+
+def test_a_horizon_that_no_fold_can_judge_is_shortened():
+    X, y = daily(np.arange(200), growth, per_day=3)
+    model = sp.RobustAutoRegressor(horizon="10y", learners="linear").fit(X, y, time="date")
+    far, _ = daily(np.array([400, 3000]), growth)
+    assert np.ptp(model.predict(far.with_columns(x=0.0))) < 1
+    assert "months past its last label" in " ".join(model.notes_)
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda d: d.dt.to_string("%Y%m%d").cast(pl.Int64),
+        lambda d: d.dt.to_string("%Y%m").cast(pl.Int64),
+        lambda d: d.dt.to_string("%G-W%V"),
+        lambda d: pl.format("{}-Q{}", d.dt.year(), d.dt.quarter()),
+        lambda d: pl.format("Q{} {}", d.dt.quarter(), d.dt.year()),
+        lambda d: d.dt.to_string("%m/%d/%Y"),
+        lambda d: d.dt.to_string("%d/%m/%Y"),
+    ],
+)
+def test_usual_spellings_of_periods_are_dates(spell):
+    X, y = daily(np.arange(1400), growth)
+    X = X.with_columns(date=spell(pl.col("date")))
+    model = sp.RobustAutoRegressor(learners="linear").fit(X, y, time="date")
+    assert np.mean((model.predict(X) - y) ** 2) < 5
+    # 6 July and 7 June, which alone would not show whether the day comes first.
+    assert model.predict(X[[186, 157]]) == pytest.approx(model.predict(X)[[186, 157]])
+
+
+def test_text_whose_day_and_month_are_in_doubt_is_refused(growing):
+    rows = pl.DataFrame({"date": ["06/03/2023"], "x": [0.0]})
+    with pytest.raises(sp.InputError, match="day or its month first"):
+        growing.predict(rows)
+
+
+@pytest.mark.parametrize("trained_on", ["csv", "parquet", "pandas"])
+def test_an_instant_is_predicted_alike_in_every_form(trained_on, tmp_path):
+    X, y = daily(np.arange(300), weekend)
+    midnights = pl.col("date").cast(pl.Datetime("us")).dt.replace_time_zone("Europe/Berlin")
+    table = X.with_columns(midnights, y=y)
+    forms = {"csv": tmp_path / "t.csv", "parquet": tmp_path / "t.parquet"}
+    table.write_csv(forms["csv"])
+    table.write_parquet(forms["parquet"])
+    forms["pandas"] = table.to_pandas()
+    forms["utc"] = table.with_columns(pl.col("date").dt.convert_time_zone("UTC"))
+    forms["local"] = table.with_columns(pl.col("date").dt.replace_time_zone(None))
+    model = sp.fit_table(forms[trained_on], target="y", time="date", learner="linear").model
+    for form in forms.values():
+        assert (
+            np.mean((sp.predict_table(model, form).table["prediction"].to_numpy() - y) ** 2) < 1.5
+        )
+    effects = dict(sp.coefficients(model).select("feature", "coefficient").rows())
+    assert effects["(time: weekday 7)"] - effects["(time: weekday 5)"] == pytest.approx(10, abs=1)
+
+
+def test_zoned_times_are_refused_by_a_model_that_knows_no_zone(growing):
+    rows = pl.DataFrame({"date": ["2023-06-03T00:00+02:00"], "x": [0.0]})
+    with pytest.raises(sp.InputError, match="those of training had none"):
+        growing.predict(rows)
+
+
+def test_a_model_under_a_transport_shift_has_its_trend():
+    model = sp.RobustAutoRegressor("wasserstein:0.01")
+    model.fit(*daily(np.arange(700), growth), time="date")
+    X, y = daily(np.arange(700, 730), growth, seed=1, per_day=10)
+    assert np.mean((model.predict(X) - y) ** 2) < 5
+
+
+def test_a_table_in_which_only_the_time_varies_has_coefficients_and_updates():
+    X, y = daily(np.arange(330), weekend)
+    X, y = X.select("date", site=pl.lit("a")), y - 3 * X["x"].to_numpy()
+    model = sp.RobustAutoRegressor(learners="linear").fit(X[:300], y[:300], time="date")
+    effects = dict(sp.coefficients(model).select("feature", "coefficient").rows())
+    assert effects["(time: weekday 6)"] - effects["(time: weekday 1)"] == pytest.approx(10, abs=1)
+    updated = sp.update(model, X[300:], y[300:] + 5)
+    assert np.mean(updated.predict(X[300:]) - y[300:]) == pytest.approx(5, abs=1)
+
+
+def test_an_update_takes_the_time_beside_the_rows_and_counts_the_trend_once():
+    month = np.repeat(np.arange(31), 30)
+    x, noise = np.random.default_rng(0).normal(size=(2, len(month)))
+    X, y, old = x[:, None], month + noise, month < 24
+    model = sp.RobustAutoRegressor(learners="linear").fit(X[old], y[old], time=month[old])
+    dated = sp.update(model, X[-30:], y[-30:], time=month[-30:])
+    assert dated.predict([[0.0]], time=[30]) == pytest.approx(30, abs=1)
+    undated = sp.update(model, X[-30:], y[-30:])
+    assert undated.predict([[0.0]]) == pytest.approx(30, abs=1)
+    with pytest.raises(sp.InputError, match="only for the next period"):
+        undated.predict([[0.0]], time=[30])
+
+
+def test_a_refit_is_not_judged_on_rows_between_its_training_rows():
+    walk = np.cumsum(np.random.default_rng(0).normal(0, 3, 600))
+    X, y = daily(np.arange(600), lambda day: walk[day], per_day=3)
+    model = sp.RobustAutoRegressor().fit(X[:1200], y[:1200], time="date")
+    updated = sp.update(model, X[1200:], y[1200:], old=(X[:1200], y[:1200]))
+    # Tomorrow's step alone has a variance of 9, and a walk of 80 days has many times that.
+    assert updated.update_.risk_after > 40
+
+
+def test_the_notes_say_how_the_time_is_read(growing):
+    assert "'date' by its order in time, weekday, day of the month, season, trend" in " ".join(
+        growing.notes_
+    )

@@ -165,8 +165,6 @@ def test_folding_shifts_and_scales_the_scores(n_scores, rounds):
 def test_linear_trees_keep_their_intercept():
     model = trees(linear_tree=True).set_params(n_estimators=100).fit(X, 50 + 2 * X[:, 0])
     assert_allclose(model.booster_.predict(X), 50 + 2 * X[:, 0], atol=0.2)
-    with pytest.raises(sp.InputError, match="linear trees"):
-        fold_into_leaves(model.booster_, np.zeros(1), 2.0)
 
 
 def test_the_scorer_tunes_a_threshold():

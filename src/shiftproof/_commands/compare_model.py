@@ -10,10 +10,12 @@ from .._audit.outcomes import evaluate
 from .._data.roles import Roles
 from .._errors import InputError
 from .._losses import as_measure
+from .._losses.measure import Measure
 from .._monitor.class_mix import ClassMix, estimate_class_mix
 from .._monitor.comparison import ColumnChange
 from .._monitor.decomposition import RiskChange, explain_change
 from .._monitor.density_ratio import FEWEST_ROWS
+from .._monitor.reference import own_reference
 from .._monitor.risk_estimate import RiskEstimate, estimate_risk
 from .._spelling import option
 from .._tables.dataset import make_dataset
@@ -81,13 +83,15 @@ def risk_change(
         if min(counts):
             log.info(f"Explaining a change in risk takes {FEWEST_ROWS} labels in each table.")
         return None
-    measure = as_measure("auto", classification=model.classes is not None)
+    measure = _own_measure(model)
 
     def judged(table: Table) -> tuple[pl.DataFrame, Floats]:
         frame, y = _labelled(model, table, target, reading)
         features = _features(model, frame, target)
         predicted = model.predict(frame if model.features else features)  # with any exposure
-        return features, evaluate(y, predicted, loss=measure).losses
+        soft = model.predict_proba(features) if measure.reads == "probabilities" else None
+        found = evaluate(y, predicted, loss=measure, labels=model.classes, probabilities=soft)
+        return features, found.losses
 
     return replace(explain_change(*judged(old), *judged(new)), measure=measure)
 
@@ -105,7 +109,15 @@ def risk_estimate(
     labelled, y = _labelled(model, old, target, reading)
     before = model.select(_features(model, labelled, target))
     after = model.select(_features(model, new.frame, target))
-    return estimate_risk(model.estimator, before, y, after, method=method)
+    return estimate_risk(model.estimator, before, y, after, method=method, loss=_own_measure(model))
+
+
+def _own_measure(model: TableModel) -> Measure:
+    """The loss, with any costs, by which the model was validated."""
+    reference = own_reference(model.estimator)
+    if reference is None or model.roles.exposure is not None:
+        return as_measure("auto", classification=model.classes is not None)
+    return reference.measure
 
 
 def _shares_of_movement(model: TableModel, features: pl.DataFrame) -> dict[str, float | None]:

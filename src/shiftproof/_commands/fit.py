@@ -18,8 +18,10 @@ from .._fit.table_fit import TableFit
 from .._losses import has_log_link
 from .._losses.measure import Measure
 from .._shifts.base import Shift
+from .._spelling import option
 from .._store.model_file import as_bytes
 from .._tables.locate import PathLike, check_outputs
+from .._tables.options import log
 from .._validation import check_choice, check_count, check_number
 from .class_options import with_classes
 from .column_kinds import column_kinds
@@ -211,6 +213,11 @@ def _fit(request: FitRequest, training: Training, elapsed: float) -> TableFit:
     model = (RobustAutoRegressor if training.classes is None else RobustAutoClassifier)(**options)
     rows = _validated_by(request.scheme, training.rows)
     time = training.schema.roles.time
+    if time in rows.X.columns and rows.time is None:
+        log.warning(
+            f"With {option('cv', request.scheme)}, {time!r} is an ordinary column: the model has "
+            "no trend or histories, and its figures are not those of later rows."
+        )
     time = time if rows.time is not None and time in rows.X.columns else None
     clocks = clock_columns(training.rows)
     selection, held_out = fit_rows(model, rows, time, training.test, training.spread, clocks)

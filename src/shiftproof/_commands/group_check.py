@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import lightgbm as lgb
 import numpy as np
 
 from .._data.folds import make_folds
@@ -73,6 +72,8 @@ def _held_out_losses(
     rows: Rows, matrix: Matrix, categorical: list[int], classification: bool
 ) -> Floats:
     """The weighted squared error of a few trees, for the target or its commonest classes."""
+    import lightgbm as lgb
+
     if classification:
         classes = encode(rows.y, "y")
         commonest = np.argsort(-classes.sums(), kind="stable")[

@@ -1,7 +1,9 @@
 """Dates and times as people write them. Times with an offset are converted to UTC."""
 
 import re
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[[:alpha:]]*"
@@ -15,6 +17,7 @@ DATE = rf"^({_DAY})(?:(?:T|,? )({_CLOCK}) ?(Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?)?$"
 _ISO = r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d+)?(Z?))?"
 _NAMED_MONTHS = ("%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y")
 _ORDERS = {"day-first": "%d-%m-%Y", "month-first": "%m-%d-%Y"}
+DATE_ORDERS = tuple(_ORDERS)
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p")
 
 
@@ -51,6 +54,29 @@ def parse_dates(text: pl.Series, order: str) -> pl.Series:
     return parts.select(moment.alias(text.name)).to_series()
 
 
+def compact_dates(numbers: np.ndarray) -> pl.Series | None:
+    """The dates that numbers such as 20240131 or 202401 stand for, if all of them do."""
+    if (numbers % 1).any():
+        return None
+    days = numbers * 100 + 1 if numbers.max() < 1e6 else numbers
+    if not 1900_00_00 < days.min() <= days.max() < 2100_00_00:
+        return None
+    dates = pl.Series(days.astype(np.int64)).cast(pl.String).str.to_date("%Y%m%d", strict=False)
+    return None if dates.has_nulls() else dates
+
+
+def zoned_from_pandas(times: Any) -> pl.Series:
+    """A column or index of pandas that has a time zone. A zone without a name becomes UTC."""
+    utc = np.asarray(getattr(times, "dt", times).tz_convert(None), "datetime64[us]")
+    zone = getattr(times.dtype.tz, "key", None) or getattr(times.dtype.tz, "zone", "UTC")
+    return pl.Series(utc).dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+
+
+def has_zone(written: pl.Series) -> bool:
+    """Whether any time was written with an offset, or as UTC."""
+    return bool(written.str.contains(rf"{_CLOCK} ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)\s*$").any())
+
+
 def doubtful_century(text: pl.Series, dates: pl.Series) -> str | None:
     """A cell whose two-digit year was put far in the future, as befalls dates of birth."""
     late = text.filter(dates.dt.year().is_between(2040, 2068))
@@ -67,6 +93,7 @@ def offsets_of(written: pl.Series) -> pl.Series:
 
 def with_offsets(utc: pl.Series, minutes: pl.Series) -> pl.Series:
     """Times as ISO text, at the given offsets."""
+    utc = utc.dt.epoch("us").cast(pl.Datetime("us"))
     local = (pl.lit(utc) + pl.duration(minutes=pl.lit(minutes))).dt.to_string("iso:strict")
     sign = pl.when(pl.lit(minutes) < 0).then(pl.lit("-")).otherwise(pl.lit("+"))
     size = pl.time(pl.lit(minutes).abs() // 60, pl.lit(minutes).abs() % 60).dt.to_string("%H:%M")

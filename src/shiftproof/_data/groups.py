@@ -213,9 +213,9 @@ def is_missing(value: Any) -> bool:
 
 def _refuse_missing(count: int, name: str) -> None:
     if count:
+        fill = "in" if name == "time" else "with a label of their own, such as 'unknown'"
         raise InputError(
-            f"{name} has {counted(count, 'missing value')}. "
-            "Fill them with a label of their own, such as 'unknown', or drop those rows."
+            f"{name} has {counted(count, 'missing value')}. Fill them {fill}, or drop those rows."
         )
 
 

@@ -133,16 +133,23 @@ def _from_text(found: Groups, name: str) -> Instants:
                 f"{name} holds {odd!r}, which is not read as a date. Write dates as 2024-12-31, "
                 "2024-12-31 23:59 or 2024-12-31T23:59+01:00."
             )
-    if (months := _first_days_of_months(text)) is not None:
-        return _sorted_by(found, months.to_list(), months.to_numpy())
+    if (starts := _first_days(text)) is not None:
+        return _sorted_by(found, starts.to_list(), starts.to_numpy())
     if (keys := _numbering(text.to_list())) is not None:
         return _sorted_by(found, keys)
     return _from_runs(found, text, name)
 
 
-def _first_days_of_months(text: pl.Series) -> pl.Series | None:
-    """Read "June 2024", "2024 Jun" or "2024-06"."""
+def _first_days(text: pl.Series) -> pl.Series | None:
+    """Read "June 2024", "2024 Jun", "2024-06", "2024-Q2", "Q2 2024" or "2024-W23"."""
     words = text.str.replace_all(r"[-/.,_ ]+", " ").str.replace(r"(?i)\bsept\b", "sep")
+    if words.str.contains(r"^\d{4} ?W\d\d?$").all():
+        mondays = (words.str.replace(" ?W", " ") + " 1").str.to_date("%G %V %u", strict=False)
+        return None if mondays.has_nulls() else mondays
+    for quarter, month in enumerate(("Jan", "Apr", "Jul", "Oct"), 1):
+        words = words.str.replace(
+            rf"^(\d{{4}}) ?Q{quarter}$|^Q{quarter} (\d{{4}})$", f"$1$2 {month}"
+        )
     if not words.str.contains(r"\b\d{4}\b").all():
         return None
     readings = (("1 " + words).str.to_date(f"%d {form}", strict=False) for form in _MONTH_FORMATS)

@@ -10,6 +10,8 @@ import polars as pl
 from .._errors import InputError
 from .._spelling import option
 from .._typing import Floats
+from .._validation import check_vector
+from .dates import DATE_ORDERS, compact_dates, has_zone, offsets_of, parse_dates, zoned_from_pandas
 from .instants import time_order
 
 YEAR = 365.2425
@@ -19,38 +21,104 @@ _SPAN = re.compile(r"(\d+\.?\d*)\s*(h|d|w|mo|y)?")
 # At most this share of the rows, or one, can be strays.
 _STRAY_SHARE = 0.005
 
+Zone = str | int | None
+
 
 class Times(NamedTuple):
     """Each row's time. ``unit`` is "day" for dates, "number", or "rank" if only the order is known.
 
-    Dates are on the clock of ``zone``, if they have one.
+    Dates are on the clock of ``zone``, if they have one: its name, or minutes east of UTC.
+    ``order`` is that of the day and the month, if text showed it.
     """
 
     values: Floats
     unit: str
-    zone: str | None = None
+    zone: Zone = None
+    order: str | None = None
 
 
-def read_times(time: Any, zone: str | None = None) -> Times:
-    """Read what `time_order` reads. Times in another zone are moved to ``zone``."""
-    if getattr(getattr(time, "dtype", None), "tz", None):  # from pandas
-        local = getattr(time, "dt", time)
-        utc = pl.Series(np.asarray(local.tz_convert(None))).dt.replace_time_zone("UTC")
-        name = getattr(time.dtype.tz, "key", "UTC")
-        time = utc.dt.convert_time_zone(name)
-    if isinstance(time, pl.Series) and time.dtype in (pl.Date, pl.Datetime):
-        if own := getattr(time.dtype, "time_zone", None):
-            zone = zone or own
-            time = time.dt.convert_time_zone(zone).dt.replace_time_zone(None)
-        return Times(time.dt.epoch("us").to_numpy() / 86_400e6, "day", zone)
+def read_times(time: Any, zone: Zone = None) -> Times:
+    """Read what `time_order` reads. Times with a zone are moved to ``zone``, if that is given."""
+    column = _as_series(time)
+    if column is not None and column.dtype in (pl.Date, pl.Datetime):
+        return _on_clock(column, zone)
     instants = time_order(time)
     if instants.labels.dtype.kind in "iuf":
-        return Times(instants.labels.astype(np.float64)[instants.codes], "number")
-    dates = instants.labels if instants.labels.dtype.kind == "M" else instants.days
-    if dates is None:
+        numbers = Times(instants.labels.astype(np.float64)[instants.codes], "number")
+        dates = compact_dates(instants.labels)
+        return numbers if dates is None else _on_clock(dates[instants.codes], None)
+    if column is not None and column.dtype == pl.String:
+        readings = _readings(column)
+        in_order = np.argsort(instants.codes)
+        fitting = [order for order, dates in readings.items() if dates[in_order].is_sorted()]
+        if fitting and readings[fitting[0]].equals(readings[fitting[-1]]):
+            order = fitting[0] if len(fitting) == 1 else None
+            return _from_text(column, readings[fitting[0]], zone)._replace(order=order)
+    days = instants.labels if instants.labels.dtype.kind == "M" else instants.days
+    if days is None:
         return Times(instants.codes.astype(np.float64), "rank")
-    days = dates.astype("datetime64[us]").astype(np.int64) / 86_400e6
-    return Times(days[instants.codes], "day")
+    return _on_clock(pl.Series(days.astype("datetime64[us]")[instants.codes]), None)
+
+
+def read_later_times(time: Any, unit: str, zone: Zone, order: str | None) -> Times:
+    """Read more times of a kind that `read_times` found. No few rows decide how they are read."""
+    column = _as_series(time)
+    if column is not None and unit == "number" and column.dtype.is_numeric():
+        return Times(check_vector(column.to_numpy(), "time"), unit)
+    if column is None or column.dtype != pl.String or not (readings := _readings(column)):
+        return read_times(time, zone)
+    dates = readings.get(str(order))
+    if dates is None:
+        dates, *others = readings.values()
+        if others and (doubtful := dates != others[0]).any():
+            raise InputError(
+                f"The time {column.filter(doubtful)[0]!r} may have its day or its month first. "
+                "Write dates as 2024-12-31, or convert the column to dates."
+            )
+    return _from_text(column, dates, zone)
+
+
+def _as_series(time: Any) -> pl.Series | None:
+    """A complete column of text, numbers or zoned times in polars, or None for anything else."""
+    dtype = getattr(time, "dtype", None)
+    if getattr(dtype, "tz", None):
+        time = zoned_from_pandas(time)
+    if isinstance(time, pl.Series):
+        return None if time.has_nulls() else time
+    values = np.asarray(time)
+    if values.ndim != 1 or getattr(dtype, "ordered", False):
+        return None
+    if values.dtype.kind in "OU" and all(isinstance(value, str) for value in values):
+        return pl.Series(values.tolist(), dtype=pl.String)
+    return pl.Series(values) if values.dtype.kind in "iuf" else None
+
+
+def _readings(text: pl.Series) -> dict[str, pl.Series]:
+    """The dates under each order of the day and the month that reads all of the text."""
+    distinct = text.unique(maintain_order=True)
+    places = text.cast(pl.Enum(distinct)).to_physical()
+    found = {order: parse_dates(distinct.str.strip_chars(), order) for order in DATE_ORDERS}
+    return {order: dates[places] for order, dates in found.items() if not dates.has_nulls()}
+
+
+def _from_text(text: pl.Series, dates: pl.Series, zone: Zone) -> Times:
+    if has_zone(text):
+        dates = dates.dt.replace_time_zone("UTC")
+        # With summer time, the larger offset keeps each midnight on its own day.
+        zone = int(offsets_of(text).to_numpy().max()) if zone is None else zone
+    return _on_clock(dates, zone)
+
+
+def _on_clock(dates: pl.Series, zone: Zone) -> Times:
+    """Dates as days. Those without a zone are taken to be on the clock that is wanted."""
+    own = getattr(dates.dtype, "time_zone", None)
+    if own is None:
+        return Times(dates.dt.epoch("us").to_numpy() / 86_400e6, "day")
+    zone = own if zone is None else zone
+    if isinstance(zone, str):
+        dates = dates.dt.convert_time_zone(zone).dt.replace_time_zone(None)
+    minutes = 0 if isinstance(zone, str) else zone
+    return Times((dates.dt.epoch("us").to_numpy() + 60e6 * minutes) / 86_400e6, "day", zone)
 
 
 def as_dates(days: Floats) -> pl.Series:

@@ -17,7 +17,7 @@ from .._errors import InputError
 from .._features.encoder import TableEncoder
 from .._features.summary import TableSummary, as_floats
 from .._features.timeline import Timeline
-from .._features.words import WordCoding, learn_words
+from .._features.words import FEWEST_USES, WordCoding, learn_words
 from .._tables.column_types.convert import Converter
 from .._tables.frames import as_frame
 from .._tables.kinds import kind_of
@@ -211,6 +211,8 @@ def learn_encoding(
         dates = [each.name for each in others if has_ages and kind_of(each.dtype) == "date"]
         words = (learn_words(each) for each in others if kind_of(each.dtype) == "text")
         encoding = replace(encoding, dates=tuple(dates), words=tuple(filter(None, words)))
+    if encoding.words:  # a whole text that is kept as a category has words too
+        prototype = clone(prototype).set_params(min_count=max(prototype.min_count, FEWEST_USES))
     table = Features(X, encoding).table
     is_empty = encoding.time_column and not table.width
     summary = TableSummary(0, {}) if is_empty else prototype.summarise(table)

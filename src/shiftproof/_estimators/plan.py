@@ -17,6 +17,7 @@ from .._data.folds import (
     without_seen_units,
 )
 from .._data.groups import Groups, encode, encode_columns
+from .._data.labels import label_text
 from .._data.periods import make_periods
 from .._data.rows import Rows
 from .._data.times import Times, read_span, read_times, round_span, span_text, usual_step
@@ -146,8 +147,20 @@ def plan_validation(
         plan = Plan(held_out_fifth(rows, data, random_state))
     else:
         plan = Plan(_shuffled(rows, data, count or min(usual, len(rows)), random_state))
+    if scheme == "time" and data.classes is not None:
+        _require_early_classes(plan, data)
     splits = usable_splits(plan.folds.splits, None if data.classes is None else data.target)
     return replace(plan, folds=replace(plan.folds, splits=tuple(splits)))
+
+
+def _require_early_classes(plan: Plan, data: TrainingData) -> None:
+    assert data.classes is not None
+    earlier = data.target[plan.folds.splits[-1][0]]
+    if len(earlier) and not np.ptp(earlier) and np.ptp(data.target):
+        raise InputError(
+            f"All but the latest rows have the class {label_text(data.classes[earlier[0]])!r}, so "
+            f"the past cannot predict the others. Pass {option('cv', 'rows')}, or more rows."
+        )
 
 
 def held_out_fifth(rows: Rows, data: TrainingData, random_state: Any) -> Folds:
@@ -223,6 +236,7 @@ def _forward(data: TrainingData, n_splits: int, horizon: Any, delay: Any) -> Pla
     width = max(ahead, ordered[-1] - ordered[-enough] + step)
     cuts = cuts + max(ordered[-1] + step - width - cuts[-1], 0.0)
     cuts = np.unique(ordered[np.searchsorted(ordered, cuts - 1e-6 * step)])
+    ahead = min(ahead, ordered[-1] + step - cuts[0])  # no fold can judge a longer horizon
     splits: Splits = [
         (np.flatnonzero(times < cut - lag), np.flatnonzero((cut <= times) & (times < cut + width)))
         for cut in cuts

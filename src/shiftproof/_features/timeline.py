@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from .._data.times import YEAR, as_dates, read_times, usual_step
+from .._data.times import YEAR, Zone, as_dates, read_later_times, usual_step
 from .._errors import InputError
 from .._spelling import option
 from .._tables.frames import as_frame
@@ -32,7 +32,7 @@ class Timeline:
 
     Attributes
     ----------
-    column, kind
+    column, kind, zone, order
         The column that holds it, and how that is read. Without one, the time was given beside the
         table, and rows that come without one are taken to be ``ahead`` of the last label.
     horizon, delay : float
@@ -46,7 +46,8 @@ class Timeline:
     unit: str
     column: str | None
     kind: Kind
-    zone: str | None
+    zone: Zone
+    order: str | None
     holidays: str | None
     horizon: float
     delay: float
@@ -83,8 +84,13 @@ class Timeline:
         if given is None:
             given = self._column(X)
         elif self.unit == "rank":
-            raise InputError("The model knows only the order of its periods. Leave out time=.")
-        found = read_times(given, self.zone)
+            raise InputError("The model predicts only for the next period. Leave out time=.")
+        found = read_later_times(given, self.unit, self.zone, self.order)
+        if self.zone is None and found.zone is not None:
+            raise InputError(
+                "These times have a zone or an offset, but those of training had none. Pass them "
+                "without, on the same clock as those."
+            )
         if found.unit != self.unit or len(found.values) != n_rows:
             what = "a date" if self.unit == "day" else "a number"
             raise InputError(f"The model needs {what} as the time of each row. Pass that.")
@@ -145,8 +151,8 @@ class Timeline:
         if name is None or gaps:
             raise InputError(
                 f"The model predicts each row for its own time, but {gaps:,} of {len(frame):,} "
-                f"rows have no {self.column!r}. Fill in the time that each is for, or fit the "
-                f"model with {option('drop', str(self.column))}."
+                f"rows have no {self.column!r}. Fill in the time that each is for, or drop the "
+                "column from the features and fit again."
             )
         return frame[name]
 

@@ -12,7 +12,7 @@ _WORD = r"\p{L}+|\d+"
 # A column with fewer values than this is a plain category.
 _FEWEST_VALUES = 30
 # A word is kept only if so many different values have it, so it gives no row's text away.
-_FEWEST_USES = 3
+FEWEST_USES = 5
 _MOST_WORDS = 20_000
 
 
@@ -45,7 +45,7 @@ def learn_words(column: pl.Series) -> WordCoding | None:
     if len(values) < _FEWEST_VALUES or 3 * spaced < len(values):
         return None
     uses = _words_of(values)["word"].value_counts(name="uses")
-    common = uses.filter(pl.col("uses").is_between(_FEWEST_USES, len(values) - 1))
+    common = uses.filter(pl.col("uses").is_between(FEWEST_USES, len(values) - 1))
     common = common.sort("uses", "word", descending=[True, False]).head(_MOST_WORDS)
     if common.is_empty():
         return None

@@ -71,6 +71,12 @@ class Chooser:
             choice = self._guarded_if_it_pays(choice)
         choice = self._no_worse_than_a_constant(choice)
         weights = choice.combination.weights
+        best = int(np.argmin([each.risk for each in self.tried]))
+        if self.tried[best].learner.extrapolates and not weights[best] and not self.one_model:
+            choice = choice.noting(
+                f"“{self.tried[best].learner.title}” did best over all folds. It is left out, "
+                "since a trend must hold in the latest fold too."
+            )
         alone = []
         for each, weight in zip(self.tried, weights.tolist(), strict=True):
             learner = each.learner

@@ -74,13 +74,18 @@ class Portfolio:
     @property
     def wants_one_model(self) -> bool:
         """Whether the best learner stands alone, as whoever asks for a linear model expects."""
-        return self.families == {LINEAR} and not self.own
+        is_linear = self.families == {LINEAR} and not self.own
+        return is_linear or not self.task.data.shift.reweights
 
     def first_stage(self) -> list[TaskLearner]:
         """The learners that need no other, the slowest first."""
         task = self.task
         if not task.data.shift.reweights:
-            return [LinearMember(LINEAR, task, task.loss, self.alpha, training="robust")]
+            names = {LINEAR: False} | ({"linear with trend": True} if self._has_trend else {})
+            return [
+                LinearMember(name, task, task.loss, self.alpha, trend=trend, training="robust")
+                for name, trend in names.items()
+            ]
         learners: list[TaskLearner] = []
         if BOOSTING in self.families:
             style = TreeStyle(_RANDOM, usual=True)
@@ -149,9 +154,7 @@ class Portfolio:
         return learners
 
     def _linear(self) -> list[TaskLearner]:
-        task, alpha = self.task, self.alpha
-        # A trend in the log-odds mostly fits a passing swing, and would tilt the probabilities.
-        trend = task.plan.in_time and not task.loss.for_classes
+        task, alpha, trend = self.task, self.alpha, self._has_trend
         learners: list[TaskLearner] = [
             LinearMember(LINEAR, task, task.loss, alpha, training=each) for each in self._trainings
         ]
@@ -228,6 +231,11 @@ class Portfolio:
         encoding = self.task.encoding
         is_ours = encoding.keeps_columns or (encoding.categories and not encoding.is_foreign)
         return bool(is_ours) and not sparse.issparse(self.task.rows.trees)
+
+    @property
+    def _has_trend(self) -> bool:
+        # A trend in the log-odds mostly fits a passing swing, and would tilt the probabilities.
+        return self.task.plan.in_time and not self.task.loss.for_classes
 
     @property
     def _has_series(self) -> bool:

@@ -36,6 +36,8 @@ class _Setting(NamedTuple):
 class SeriesMember(TaskLearner):
     """A regression that reads only the time and the key of the series, which may be empty."""
 
+    reads_series = True
+
     def __init__(self, name: str, task: Task, entities: Callable[[EncodedRows], Entities]) -> None:
         super().__init__(name, task)
         self.loss = task.mean_loss

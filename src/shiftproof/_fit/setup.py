@@ -94,10 +94,11 @@ def set_up(model: Any, given: Rows, time_column: str | None = None) -> Setup:
     )
     if time_column is not None and plan.times is not None and plan.times.unit != "rank":
         # Later rows are read from this column, so these must be too.
-        times = read_times(as_frame(given.X[[time_column]]).to_series())
+        column = as_frame(given.X[[time_column]]).to_series()
+        times = read_times(column, plan.times.zone)
         plan = replace(plan, times=times._replace(values=times.values[data.kept]))
     timeline = make_timeline(model, plan, given.X, time_column)
-    if timeline is not None and model.horizon is None:
+    if timeline is not None:
         notes.append(horizon_note(timeline))
     if _is_auto(model.shift) and plan.environments is not None:
         shift, reason = shift_from_history(data, plan)

@@ -152,13 +152,15 @@ class TaskLearner(Learner):
     """A learner whose models are members of a blend, and which ``training`` weighs the groups.
 
     The ``usual`` learners assume least about how environments differ. One that ``extrapolates``
-    follows a trend in time. One that ``reads_history`` knows only the latest state of each entity.
+    follows a trend in time. One that ``reads_history`` knows only the latest state of each entity,
+    and one that ``reads_series`` has the levels of the best key.
     On a cluster, one that ``scales_out`` is refitted on all rows, and any other on the sample.
     """
 
     usual = False
     extrapolates = False
     reads_history = False
+    reads_series = False
     scales_out = False
 
     def __init__(self, name: str, task: Task, training: str = "plain") -> None:

@@ -71,13 +71,21 @@ def make_timeline(options: Any, plan: Plan, X: Any, column: str | None) -> Timel
     assert plan.environments is not None
     ahead = _middle_of_next_period(times.values, len(plan.environments))
     settings = options.holidays, plan.horizon, plan.delay, ahead
-    return Timeline(times.unit, column, kind or "text", times.zone, *settings)
+    return Timeline(times.unit, column, kind or "text", times.zone, times.order, *settings)
 
 
 def horizon_note(timeline: Timeline) -> str:
     """Says for how long the model was validated."""
     span = span_text(timeline.horizon, timeline.unit)
-    return f"The model is validated for use up to {span} past its last label ({option('horizon')})."
+    if not timeline.delay:
+        return (
+            f"The model is validated for use up to {span} past its last label "
+            f"({option('horizon')})."
+        )
+    return (
+        f"The model is validated for {span} of use ({option('horizon')}), from "
+        f"{span_text(timeline.delay, timeline.unit)} past its last label ({option('delay')})."
+    )
 
 
 def _middle_of_next_period(times: Any, n_periods: int) -> float:

@@ -24,11 +24,13 @@ from .._spelling import option
 from .._typing import Floats, Labels
 from .choice import Choice, Chooser
 from .combine import pooled_weights
+from .entities import Entities
 from .features import EncodedRows, encoded
 from .figures import Judge, audit_predictions, out_of_fold
 from .portfolio import BASELINE, LINEAR, Portfolio
 from .schedule import Scheduler, Tried
 from .setup import Setup
+from .usage import usage_notes
 
 Refitter = Callable[[Sequence[Tried]], Sequence[Member]]
 
@@ -99,6 +101,11 @@ class _Training:
             for fold, members in zip(task.folds, by_fold, strict=True)
         )
         blend, shuffled_report = self._final_blend(tried, best, empty)
+
+        learners = [each.learner for each in chosen]
+        has_entities = any(each.reads_history or each.reads_series for each in learners)
+        entities = self.portfolio.entities(task.rows) if has_entities else Entities((), ())
+        self.notes += usage_notes(blend, learners, entities)
 
         judged = plan.judged
         held_out = out_of_fold(

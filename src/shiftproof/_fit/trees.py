@@ -137,6 +137,7 @@ class TreeMember(TaskLearner):
         self.loss: Loss = task.loss if self.start is None else self.start.loss
         self.extrapolates = getattr(self.start, "extrapolates", False)
         self.reads_history = style.entities is not None
+        self.reads_series = getattr(self.start, "reads_series", False)
         self.scales_out = not self.has_inputs and getattr(self.start, "scales_out", True)
 
     @property

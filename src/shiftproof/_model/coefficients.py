@@ -43,11 +43,15 @@ def coefficients(model: Any) -> pl.DataFrame:
     [('(intercept)', 0.5), ('rooms', 1.8), ('floor', 0.0)]
     """
     more: list[str] = []
+    names: list[str] | None = None
     preparation, linear = split_pipeline(model)
     if isinstance(linear, ModelEstimator):
         values = _of_blend(linear.model_)
         encoding = linear.model_.blend.encoding
         preparation = encoding.for_linear
+        if preparation is None and (encoding.time_column or encoding.words):
+            values = np.delete(values, 1, axis=1)  # no other column varied, so zeros stood in
+            names = []
         if encoding.timeline is not None:
             more = [*encoding.timeline.waves(np.zeros(1)), "trend"]
     elif hasattr(linear, "coef_"):
@@ -58,9 +62,10 @@ def coefficients(model: Any) -> pl.DataFrame:
             f"{type(linear).__name__} has no coef_. Pass a fitted linear model, or a pipeline "
             "that ends in one."
         )
-    names = (
-        feature_names(linear) if preparation is None else list(preparation.get_feature_names_out())
-    )
+    if preparation is not None:
+        names = list(preparation.get_feature_names_out())
+    elif names is None:
+        names = feature_names(linear)
     earlier, encoder = split_pipeline(preparation)
     if earlier is not None or not hasattr(encoder, "codings_"):
         encoder = None

@@ -27,8 +27,13 @@ class Key:
         levels = tuple(np.unique(matrix[:, j][~np.isnan(matrix[:, j])]) for j in columns)
         places = _places(matrix, columns, levels)
         cells, counts = np.unique(places[places >= 0], return_counts=True)
-        cells = cells[counts >= fewest]
-        return cls(columns, levels, cells), _find(places, cells)
+        codes = _find(places, cells[counts >= fewest])
+        # The values of rarer combinations are not kept, since they may name single people.
+        kept = codes >= 0
+        levels = tuple(np.unique(matrix[kept, j]) for j in columns)
+        examples = np.zeros(codes.max(initial=-1) + 1, dtype=np.intp)
+        examples[codes[kept]] = np.flatnonzero(kept)
+        return cls(columns, levels, _places(matrix[examples], columns, levels)), codes
 
     def __len__(self) -> int:
         return len(self.cells)

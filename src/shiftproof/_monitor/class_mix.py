@@ -206,7 +206,7 @@ def _signals(
 
 
 def _columns(X: Any, n_rows: int, name: str) -> dict[Any, pl.Series]:
-    if np.ndim(X) != 2 or np.shape(X)[0] != n_rows or hasattr(X, "tocsr"):
+    if len(np.shape(X)) != 2 or np.shape(X)[0] != n_rows or hasattr(X, "tocsr"):
         raise InputError(f"{name} must be a dense array or a frame, with {n_rows} rows.")
     if isinstance(X, pl.DataFrame):
         return X.to_dict()

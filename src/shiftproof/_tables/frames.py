@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from .._data.dates import zoned_from_pandas
 from .._data.groups import is_missing
 from .._errors import InputError
 from .kinds import plain_types
@@ -40,7 +41,7 @@ def as_frame(table: Any) -> pl.DataFrame:
 
 
 def offsets_in(table: Any) -> dict[str, pl.Series]:
-    """The minutes east of UTC of each zoned column of a pandas frame, which `as_frame` drops."""
+    """The minutes east of UTC of each zoned column of a pandas frame."""
     columns = table.items() if hasattr(table, "iloc") else ()
     zoned = {str(name): c.dt for name, c in columns if getattr(c.dtype, "tz", None)}
     shifts = {name: dt.tz_localize(None) - dt.tz_convert(None) for name, dt in zoned.items()}
@@ -51,6 +52,8 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
     """By way of NumPy, since polars' own conversion needs pyarrow."""
     if column.dtype.kind == "O" and column.dtype.name.startswith("period"):
         column = column.dt.start_time
+    if getattr(column.dtype, "tz", None):
+        return zoned_from_pandas(column).alias(name)
     if column.dtype.kind in "mM":
         unit = f"{column.dtype.kind}8[us]"
         return pl.Series(name, column.to_numpy(unit, na_value=np.array("NaT", unit)[()]))

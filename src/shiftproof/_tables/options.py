@@ -5,11 +5,11 @@ import logging
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from .._data.dates import DATE_ORDERS
 from .._data.roles import Roles
 from .._errors import InputError
 
 FORMATS = ("csv", "parquet", "feather", "excel", "jsonl", "libsvm", "arff")
-DATE_ORDERS = ("day-first", "month-first")
 Kind: TypeAlias = Literal["number", "boolean", "date", "text", "sparse"]
 
 # Guesses are logged here. The command line prints them.

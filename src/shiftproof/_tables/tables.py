@@ -31,7 +31,7 @@ FILE_COLUMN = "file"
 class Table:
     """A frame, how it was read, and the column that was added to say which file a row is from.
 
-    The frame has times in UTC. ``offsets`` has the minutes east of it at which they were written.
+    ``offsets`` has the minutes east of UTC at which times were written. The frame has them in UTC.
     """
 
     frame: pl.DataFrame
@@ -315,6 +315,8 @@ def _convert_alike(
                 f[name] if f[name].count() or not filled else f[name].cast(filled[0])
                 for f in frames
             ]
+            if len({getattr(c.dtype, "time_zone", None) for c in columns}) > 1:
+                columns = [c.cast(pl.Datetime("us", "UTC")) for c in columns]
         frames = [frame.with_columns(c) for frame, c in zip(frames, columns, strict=True)]
     return frames
 

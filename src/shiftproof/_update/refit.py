@@ -9,10 +9,13 @@ from scipy import sparse
 from sklearn.base import clone
 
 from .._audit.out_of_fold import fit_keyword
+from .._data.folds import Splits
 from .._data.rows import Rows
 from .._errors import InputError
+from .._estimators.encoding import Features
 from .._model.drift import ScoreProblem
 from .._model.estimator import as_model
+from .._model.model import Model
 from .._spelling import option
 from .._tables.frames import as_frame
 from .._tables.names import require_columns
@@ -23,6 +26,7 @@ FEWEST_ROWS = 100
 # The new rows carry at least this share of the weight, unless each would count for too many.
 _NEW_SHARE = 0.4
 _LARGEST_FACTOR = 30.0
+_JUDGED_SHARE = 0.4
 
 
 @dataclass(frozen=True)
@@ -34,10 +38,33 @@ class Refit:
     scores: Floats
 
 
+def trial_split(model: Model, X: Any, shuffled: Splits) -> tuple[Indices, Indices]:
+    """The new rows that train a trial refit, and those that judge it.
+
+    A model that reads the time would predict shuffled rows from their neighbours, so it is judged
+    on the latest ones.
+    """
+    encoding = model.blend.encoding
+    if encoding.timeline is not None and encoding.time_column is not None:
+        times = Features(X, encoding).times
+        cut = np.quantile(times, 1 - _JUDGED_SHARE, method="higher")
+        return np.flatnonzero(times < cut - encoding.timeline.delay), np.flatnonzero(times >= cut)
+    held_out = np.sort(np.concatenate([test for _, test in shuffled[:2]]))
+    return np.setdiff1d(shuffled[0][0], held_out), held_out
+
+
 def try_refit(
-    model: Any, old: Rows, new: Rows, problem: ScoreProblem, corrected: Floats, held_out: Indices
+    model: Any,
+    old: Rows,
+    new: Rows,
+    problem: ScoreProblem,
+    corrected: Floats,
+    split: tuple[Indices, Indices],
 ) -> Refit | None:
-    """Refit if, on the ``held_out`` new rows, that beats the ``corrected`` scores beyond noise."""
+    """Refit if, on the held-out new rows, that beats the ``corrected`` scores beyond noise."""
+    others, held_out = split
+    if not len(others):
+        return None
     template = model.for_refit() if hasattr(model, "for_refit") else clone(model)
     if "group" in inherited(model, "by_", ""):
         # The old rows come without groups, and the same radius over rows would bias the refit.
@@ -61,7 +88,6 @@ def try_refit(
             arguments["time"] = column
         return clone(template).fit(X, np.r_[old.y, recent.y], **arguments)
 
-    others = np.setdiff1d(np.arange(len(new)), held_out)
     trial_model = fit(new.take(others))
     scores = as_model(trial_model).scores(new.take(held_out).X)
     judged = problem.take(held_out)

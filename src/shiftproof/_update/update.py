@@ -58,6 +58,7 @@ def update(
     sample_group: Any = None,
     sample_unit: Any = None,
     exposure: Any = None,
+    time: Any = None,
     columns: str | Sequence[str] = (),
     old: tuple[Any, ...] | None = None,
 ) -> Any:
@@ -76,6 +77,9 @@ def update(
         Rows that did not train it, drawn at random from those that it now meets.
     sample_weight, sample_group, sample_unit, exposure : array-like, optional
         As in `RobustAutoClassifier.fit`. The groups serve the report and the coverage by group.
+    time : array-like, optional
+        Each row's time, for a model that was given it beside X. Without it the rows are of the next
+        period, and the new model predicts only for that.
     columns : str or list of str
         Columns of X, such as groups, that the model does not take but the correction may use. The
         new model then needs them.
@@ -106,7 +110,8 @@ def update(
     if names is not None and isinstance(X, np.ndarray) and X.shape[1:] == (len(names),):
         X = pl.DataFrame(X, schema=list(names), orient="row")
     y, sample_weight = as_rates(y, sample_weight, exposure, classification=is_classifier(model))
-    rows = Rows.checked(X, y, sample_weight, sample_group=sample_group, sample_unit=sample_unit)
+    labels = {"sample_group": sample_group, "sample_unit": sample_unit, "time": time}
+    rows = Rows.checked(X, y, sample_weight, **labels)
     if exposure is not None:
         rows = replace(rows, exposure=check_exposure(exposure, len(rows)))
     if rows.sample_weight is not None:
@@ -123,7 +128,10 @@ class _Updating:
     def __init__(self, estimator: Any, rows: Rows, extra: list[str]) -> None:
         self.new = _unchanged(estimator)
         self.model: Model = self.new.model_
-        self.rows = replace(rows, X=self.new._checked(rows.X))
+        self.dated = self.new._dated(rows.X, rows.time)
+        self.rows = replace(rows, X=self.new._checked(rows.X), time=None)
+        if rows.time is None:
+            self.model = _for_next_period(self.model)
         self.readable = self._readable(extra)
         if (classes := self.model.classes) is not None:
             self.loss: Loss = make_loss(Logistic(), n_classes=len(classes))
@@ -137,7 +145,7 @@ class _Updating:
 
     def run(self, old: Rows | None) -> Updated:
         new, model, rows = self.new, self.model, self.rows
-        scores = model.scores(rows.X)
+        scores = model.scores(self.dated)
         prior = model.card.drift_prior
         noise = noise_level(self.loss, scores, self.target, self.weights)
         # A few rows of a skewed target mostly lack its large values, and so look too quiet.
@@ -155,8 +163,8 @@ class _Updating:
         if old is not None and len(rows) < refit.FEWEST_ROWS:
             notes.append(f"The old rows were not used: a refit takes {refit.FEWEST_ROWS} new ones.")
         elif old is not None:
-            held_out = np.sort(np.concatenate([test for _, test in splits[:2]]))
-            refitted = refit.try_refit(new.estimator_, old, rows, problem, chosen.scores, held_out)
+            split = refit.trial_split(model, self.dated, splits)
+            refitted = refit.try_refit(new.estimator_, old, rows, problem, chosen.scores, split)
             if refitted is None:
                 notes.append("A refit on the old and new rows was tried, and did no better.")
         if refitted is None:
@@ -208,6 +216,8 @@ class _Updating:
         encoding = self.model.blend.encoding
         # A batch's trend in time would be followed for ever.
         unused = {*getattr(encoding.for_linear, "unused_columns_", ()), encoding.time_column}
+        if encoding.for_linear is None and (encoding.time_column or encoding.words):
+            unused |= set(names) - set(encoding.kinds)
         unused -= set(extra)
         new.feature_names_in_ = np.array(wanted, dtype=object)
         new.n_features_in_ = len(wanted)
@@ -338,6 +348,15 @@ def _unchanged(estimator: Any) -> Updated:
         if hasattr(estimator, name):
             setattr(new, name, getattr(estimator, name))
     return new
+
+
+def _for_next_period(model: Model) -> Model:
+    """The model, unable to take a time beside X. Its trend would add to the correction's level."""
+    encoding = model.blend.encoding
+    if encoding.timeline is None or encoding.time_column is not None:
+        return model
+    encoding = replace(encoding, timeline=replace(encoding.timeline, unit="rank"))
+    return replace(model, blend=replace(model.blend, encoding=encoding))
 
 
 def _pooled_noise(prior: DriftPrior, noise: float, n_rows: int) -> float:

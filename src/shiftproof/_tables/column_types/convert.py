@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from ..._data.dates import DATE, doubtful_century, iso_dates, parse_dates
+from ..._data.dates import DATE, DATE_ORDERS, doubtful_century, has_zone, iso_dates, parse_dates
 from ..._errors import InputError
 from ..._spelling import option
 from ..._text import listing
 from ..cells import GAPS, PADDING, TRUTH, TYPED_GAPS, as_text
 from ..kinds import kind_of
-from ..options import DATE_ORDERS, Kind, ReadOptions, Schema, log
+from ..options import Kind, ReadOptions, Schema, log
 from .numbers import (
     is_code,
     lookalikes,
@@ -96,6 +96,9 @@ class Converter:
                 columns[name] = result
             elif name not in self.optional or self._convention_for(name, result):
                 columns[name] = self._decide(name, result)
+        for given in frame.select(pl.selectors.string()):
+            if columns[given.name].dtype == pl.Datetime and has_zone(given):
+                columns[given.name] = columns[given.name].dt.replace_time_zone("UTC")
         for guess, names in self._guesses.items():
             log.info(f"{self.name}: {listing(names, 4)}: {guess}.")
         self._guesses.clear()
