@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Rewrite every table in benchmarks/results. Usage: benchmarks/everything.sh DATA_FOLDER
 # The folder holds paper/, real-shift/, raw-tables/, tables/ and images/. A script that fails does not stop the others.
+# Run raw_peers.py first, in the environment that it describes.
 set -u
 data=$(realpath "$1")
 cd "$(dirname "$0")" || exit

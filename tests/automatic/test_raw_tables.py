@@ -244,6 +244,6 @@ def test_a_key_keeps_no_value_of_a_rare_entity():
 
 
 def test_the_notes_name_the_entities_that_the_model_holds(shops):
-    notes = " ".join(shops[0].notes_)
+    notes = " ".join(shops.model.notes_)
     assert "'store' with 'dept'" in notes
     assert "holds the names and recent levels" in notes
