@@ -142,7 +142,7 @@ SAVED = {
     "History": Saved("shiftproof._model.entities:History", "key summary last_seen"),
     "Timeline": Saved(
         "shiftproof._features.timeline:Timeline",
-        "unit column kind zone holidays horizon delay ahead first last cycles",
+        "unit column kind zone order holidays horizon delay ahead first last cycles",
     ),
     "WordCoding": Saved("shiftproof._features.words:WordCoding", "column words weights"),
     "Calibration": Saved("shiftproof._model.calibration:Calibration", "scale bias"),
