@@ -3,6 +3,7 @@
 import hashlib
 import json
 import zipfile
+import zlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,13 @@ import polars as pl
 from .._atomic import atomic_write
 from .._audit.report import AuditReport
 from .._errors import InputError
+from .._features.summary import as_floats
 from .._monitor.backtest import Backtest, monitor
 from .._monitor.reference import Reference, as_reference, own_reference, read_saved
 from .._monitor.sequential import not_a_test, resume
 from .._monitor.table_audit import TableAudit
 from .._spelling import option
+from .._tables.kinds import kind_of
 from .._tables.locate import PathLike
 from .._tables.options import log
 from .audit_inputs import AuditRequest, JudgedRows, units_of
@@ -101,8 +104,8 @@ def monitor_rows(
 
     earlier, batches = _read_state(state)
     test = resume(earlier, reference, request.terms.confidence)
-    hashes = _row_hashes(rows.frame)
-    seen = _rows_seen(hashes, batches)
+    hashes = _cell_hashes(rows.frame)
+    seen = _rows_seen(hashes, batches) or _rows_seen(_earlier_hashes(rows.frame), batches)
     if seen:
         which = "These" if seen == len(hashes) else f"The first {seen:,}"
         log.info(f"{which} rows are in the sequential test already, and do not count again.")
@@ -136,8 +139,21 @@ def _rows_seen(hashes: np.ndarray, batches: dict[str, int]) -> int:
     return next((size for size in sizes if _digest(hashes[:size]) in batches), 0)
 
 
-def _row_hashes(frame: pl.DataFrame) -> np.ndarray:
-    """Hash each row, with integers as floats: a column may gain fractions as its file grows."""
+def _cell_hashes(frame: pl.DataFrame) -> np.ndarray:
+    """A number for each cell that, unlike polars' hashes, is the same in every version."""
+    columns = []
+    for column in frame:
+        if kind_of(column.dtype) in ("number", "boolean", "date"):
+            # As floats, since a column may gain fractions as its file grows.
+            columns.append(np.nan_to_num(as_floats(column), nan=np.inf))
+        else:
+            cells = column.to_list()
+            columns.append([np.inf if x is None else zlib.crc32(str(x).encode()) for x in cells])
+    return np.column_stack(columns).astype("<f8")
+
+
+def _earlier_hashes(frame: pl.DataFrame) -> np.ndarray:
+    """The hashes under which version 0.2 kept its batches."""
     return frame.with_columns(pl.selectors.integer().cast(pl.Float64)).hash_rows().to_numpy()
 
 
