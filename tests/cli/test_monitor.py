@@ -157,13 +157,18 @@ def test_any_fit_can_be_monitored(options):
     assert sp.audit_table(rows[200:].with_columns(pl.col("y") + 40), model=fit.model).failed
 
 
-def test_a_file_carries_the_sequential_test_and_no_row_counts_twice():
+def test_a_file_carries_the_sequential_test_and_no_row_counts_twice(monkeypatch):
     line = "audit batch.csv --model time --sequential state.json --json"
     rows = table(4, 100, 0.6)
     for size, looks, status in [(3, 1, 0), (3, 1, 0), (6, 2, 0), (100, 3, 1)]:
         rows[:size].write_csv("batch.csv")
         test = json.loads(run(line, status).stdout)["backtest"]["sequential"]
         assert (test["looks"], test["rows"]) == (looks, size)
+    with monkeypatch.context() as later_polars:
+        later_polars.setattr(
+            pl.DataFrame, "hash_rows", lambda self: pl.zeros(len(self), eager=True)
+        )
+        assert json.loads(run(line, 1).stdout)["backtest"]["sequential"]["rows"] == 100
     before = Path("state.json").read_text()
     assert "another model" in run(line.replace("time", "rows"), 2).stderr
     assert Path("state.json").read_text() == before

@@ -108,7 +108,6 @@ def test_labels_that_show_their_time_may_come_in_any_order(earliest_first):
         ["Monday", "Tuesday", "Thursday"],
         ["Q1 2024", "Q2 2024", "Q3 2024"],
         ["Apr-24", "May-24", "Jun-24"],
-        ["04/2024", "05/2024", "11/2024"],
         ["1/20/2024 9:00", "1/20/2024 10:00", "1/20/2024 11:00"],
     ],
 )

@@ -216,7 +216,7 @@ def test_the_last_row_can_change_a_type(read, last, value):
 
 def test_a_later_batch_cannot_contradict_an_earlier_guess(tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK", 64)
-    (path := tmp_path / "log.csv").write_text("n,day\n" + "1,01/02/2024\n" * 500 + "1,01/13/2024\n")
+    (path := tmp_path / "log.csv").write_text("n,day\n" + "1,01/02/2024\n" * 900 + "1,01/13/2024\n")
     like = Schema(kinds={"day": "date"}, names=("n", "day"), dates="day-first")
     with pytest.raises(sp.InputError, match="--dates month-first"):
         with_flags(list, stream_table(path, ReadOptions(), like))
@@ -487,3 +487,57 @@ def test_a_code_for_gaps_and_a_bare_zero_fit_among_percentages(read):
 def test_a_text_that_first_comes_late_is_examined_too(read, late, rows):
     frame = read("job,town\n" + "cook,Oslo\n" * 1200 + f"{late}\ncook,Oslo\n", header=True)
     assert frame.rows()[1200:] == [*rows, ("cook", "Oslo")]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["2.25M", "640K", "950", "1.1B"], [2.25e6, 640e3, 950, 1.1e9]),
+        (["$45k", "$1.2m", "-$3k"], [45e3, 1.2e6, -3e3]),
+        (["3M", "6M", "12M"], None),
+        (["12B", "3K", "4A", "9B"], None),
+        (["1.5m", "2.5m", "4m"], None),
+        (["11.2019", "12.2019", "01.2020"], None),
+        (["3.2015", "4.5", "1.2021"], [3.2015, 4.5, 1.2021]),
+    ],
+)
+def test_letters_for_multiples_are_numbers_but_codes_and_months_are_not(column, cells, values):
+    assert column(*cells) == (values or cells)
+
+
+@pytest.mark.parametrize("form", [str, float, lambda month: month.replace(".", "/")])
+def test_months_before_their_year_are_in_order_of_time(form):
+    months = list(map(form, ["02.2020", "11.2019", "01.2020", "12.2019"]))
+    assert sp.periods(months, every="month").argsort().tolist() == [1, 3, 2, 0]
+
+
+def test_compact_dates_are_dates_where_training_had_dates():
+    days = [dt.date(2025, 3, day) for day in (8, 9, 20)]
+    encoder = sp.TableEncoder().fit(pl.DataFrame({"day": days}))
+    compact = pl.DataFrame({"day": [20250308, 20250309, 20250320]})
+    assert (encoder.transform(compact) == encoder.transform(pl.DataFrame({"day": days}))).all()
+
+
+@pytest.mark.parametrize("count", [3, 30])
+def test_any_number_of_notes_below_the_table_is_skipped(read, count):
+    notes = "\n-----\nNotes:\n" + "".join(
+        f"Note {i} is on the method\nRevised\n\nSee also table {i}\n" for i in range(count)
+    )
+    assert read(CLEAN + "".join(LINES) * 3 + notes).rows() == ROWS * 4
+
+
+def test_sparse_last_rows_are_no_notes(read):
+    assert len(read(CLEAN + "Oslo,,\n" * 6 + "New York,,\n" + "Köln,,\n" * 3)) == 14
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        ",Shop,Shop\ntown,size,price\n,m2,EUR\n",
+        "All,All,All\nplace,sales,sales\ntown,size,price\n",
+        "town,size,price\n,m2,EUR\n,mean,mean\n,,net\n",
+    ],
+)
+def test_a_header_of_several_rows_gives_the_names_that_tell_columns_apart(read, header):
+    table = read(header + "".join(LINES) * 3)
+    assert (table.columns, table.rows()) == (["town", "size", "price"], ROWS * 3)

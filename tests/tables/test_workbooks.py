@@ -1,4 +1,5 @@
 import datetime as dt
+import logging
 import re
 
 import openpyxl
@@ -161,3 +162,10 @@ def test_words_among_durations_are_refused(tmp_path):
     path = edited(tmp_path / "book.xlsx", [["n", "wait"], [1, dt.timedelta(hours=30)], [2, "-"]])
     with pytest.raises(sp.InputError, match=r"Duration.*save the sheet as CSV"):
         sp.read_table(path)
+
+
+def test_an_empty_column_prints_nothing(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(logging.root, "handlers", [])  # as in a program that sets none up
+    path = workbook(tmp_path / "book.xlsx", {"Data": [["a", "b", "c"], [1, None, 2], [3, None, 4]]})
+    assert sp.read_table(path)["b"].count() == 0
+    assert capsys.readouterr().err == ""

@@ -22,11 +22,13 @@ def demo(save: str | None, report: str | None) -> None:
     Then fit and update a model of simulated sales, beside default LightGBM. It takes a few seconds
     and needs no network.
     """
+    from .._outputs import check_replaceable
     from .._tables.locate import check_outputs
     from .._tables.writing import write_table
     from .demo_sales import show_sales
 
     check_outputs([save, report], [])
+    check_replaceable(report, "page")
     digits, patients = _digits(), _patients()
     echo("Three logistic models, each judged on rows it never saw (5-fold validation).")
     echo_paragraph(
@@ -48,7 +50,7 @@ def demo(save: str | None, report: str | None) -> None:
     echo("\n  shiftproof demo --save patients.csv")
     echo("  shiftproof fit patients.csv --target progression --group age_group -o patients.model")
     if save is not None:
-        write_table([patients], save)
+        write_table([patients], save, marked_by="progression")
         note(f"Wrote {save}.")
     if report is not None:
         echo_paragraph(f"Open {report} to read the report of the sales model.")

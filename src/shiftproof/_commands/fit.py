@@ -17,6 +17,7 @@ from .._fit.estimators import RobustAutoClassifier, RobustAutoRegressor, fit_row
 from .._fit.table_fit import TableFit
 from .._losses import has_log_link
 from .._losses.measure import Measure
+from .._outputs import check_replaceable
 from .._shifts.base import Shift
 from .._spelling import option
 from .._store.model_file import as_bytes
@@ -157,6 +158,8 @@ def fit_table(
     if "-" in (output, report):
         raise InputError("A model or a report cannot go to standard output. Name a file.")
     check_outputs([output, report], paths_of(data, test, adapt_to))
+    check_replaceable(output, "model")
+    check_replaceable(report, "page")
     _check(request)
     instants = None
     if scheduler is None:

@@ -15,14 +15,14 @@ from .._data.rows import Rows
 from .._errors import InputError
 from .._features.dependence import repeat_remarks, unit_remarks
 from .._features.encoder import TableEncoder
-from .._features.screening import identifier_remarks, leak_remarks
+from .._features.screening import identifier_remarks, leak_remarks, refuse_spoilt_columns
 from .._features.words import learn_words
 from .._monitor.density_ratio import importance_weights
 from .._spelling import option
 from .._tables.cells import MISSING
 from .._tables.dataset import Dataset, unit_column
 from .._tables.derived_groups import make_grouped_dataset, short_name, source_columns
-from .._tables.names import require_columns, unique_names
+from .._tables.names import match_columns, require_columns, unique_names
 from .._tables.options import ReadOptions, Schema, log
 from .._tables.rules import parse_rule
 from .._tables.tables import Table
@@ -103,6 +103,8 @@ def check_training(request: FitRequest, table: Table, data: Dataset, rows: Rows)
             f"{option('separator')}."
         )
     check_groups(request, has_groups=rows.sample_group is not None)
+    as_text = match_columns(data.features.columns, request.reading.text).values()
+    refuse_spoilt_columns(data.features.drop(as_text), f"pass {option('text')}")
     used, doubts = _screen(make_encoder(request), data)
     test = None if request.test is None else _read_test(request, table, data, used)
     doubts += _dependence(request, table, data, rows, test)

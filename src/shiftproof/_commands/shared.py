@@ -6,6 +6,7 @@ from dataclasses import replace
 from .._audit.report import AuditReport
 from .._data.periods import UNITS
 from .._errors import InputError
+from .._outputs import check_replaceable
 from .._shifts.base import Shift
 from .._shifts.text import as_shift
 from .._spelling import option
@@ -22,10 +23,11 @@ def check_shift(shift: Shift | str) -> None:
 
 
 def check_report(report: PathLike | None, inputs: Sequence[PathLike]) -> None:
-    """Refuse, before any work, a page that cannot be written or would replace an input."""
+    """Refuse, before any work, a page that cannot be written or would replace another file."""
     if report == "-":
         raise InputError("The report cannot go to standard output. Name a file.")
     check_outputs([report], inputs)
+    check_replaceable(report, "page")
 
 
 def period_unit(periods: str | int | None, time: str | None) -> str | int:

@@ -146,12 +146,18 @@ class TableModel:
         return pl.DataFrame(dict(zip(header, copied + columns, strict=True)))
 
     def _covering(self, frame: pl.DataFrame, coverage: float) -> pl.DataFrame:
-        """Each row's bounds, or its set of classes with bars between them."""
+        """Each row's bounds, or its set of classes with bars between them.
+
+        If a label holds a bar, a backslash goes before each bar and backslash in a label.
+        """
         X = self.select(frame)
         if self.classes is None:
             bounds = self.estimator.predict_interval(X, coverage, exposure=self.exposure(frame))
             return pl.DataFrame(bounds, schema=["lower", "upper"], orient="row")
-        labels = np.array(label_texts(self.classes), dtype=object)
+        names = pl.Series(label_texts(self.classes), dtype=pl.String)
+        if names.str.contains("|", literal=True).any():
+            names = names.str.replace_all(r"[|\\]", r"\$0")
+        labels = names.to_numpy()
         members = self.estimator.predict_set(X, coverage)
         sets, which = np.unique(members, axis=0, return_inverse=True)
         texts = pl.Series(["|".join(labels[chosen]) for chosen in sets], dtype=pl.String)

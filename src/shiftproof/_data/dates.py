@@ -65,6 +65,14 @@ def compact_dates(numbers: np.ndarray) -> pl.Series | None:
     return None if dates.has_nulls() else dates
 
 
+def are_months(text: pl.Series) -> bool:
+    """Whether cells such as 01.2021 are months. One or two like 3.2015 may well be numbers."""
+    for cells in (text.head(64), text):  # the first few mostly settle it
+        if not cells.str.contains(r"^(0?[1-9]|1[0-2])\.(19[5-9]|20[0-4])\d$").all():
+            return False
+    return bool(text.str.starts_with("0").any()) or text.drop_nulls().n_unique() > 2
+
+
 def zoned_from_pandas(times: Any) -> pl.Series:
     """A column or index of pandas that has a time zone. A zone without a name becomes UTC."""
     utc = np.asarray(getattr(times, "dt", times).tz_convert(None), "datetime64[us]")

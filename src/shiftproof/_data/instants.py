@@ -14,13 +14,13 @@ import polars as pl
 from .._errors import InputError, ShiftproofWarning
 from .._typing import Indices, Labels
 from .._validation import check_count
-from .dates import iso_dates, offsets_of, parse_dates
+from .dates import are_months, iso_dates, offsets_of, parse_dates
 from .groups import Groups, encode, label_array
 from .labels import as_column, label_text
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 _WEEKDAYS = "mon tue wed thu fri sat sun"
-_MONTH_FORMATS = ("%B %Y", "%Y %B", "%Y %m")
+_MONTH_FORMATS = ("%B %Y", "%Y %B", "%Y %m", "%m %Y")
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,11 @@ def time_order(time: Any, n_rows: int | None = None, *, name: str = "time") -> I
     if hasattr(values[0], "start_time"):  # pandas' periods
         starts = np.array([period.start_time.date() for period in values], "datetime64[D]")
         return _sorted_by(Groups(label_array(list(map(str, values))), found.codes), values, starts)
+    if column.dtype.kind == "f" and 1 < values[0] < values[-1] < 13:
+        # Other readers take 01.2020 for the number 1.202.
+        months = pl.Series([f"{value:07.4f}" for value in values])
+        if len(months) > 2 and are_months(months) and months.cast(pl.Float64).to_list() == values:
+            return _from_text(Groups(label_array(months.to_list()), found.codes), name)
     is_number = column.dtype.kind == "O" and isinstance(values[0], int | float)
     return Instants(np.array(values) if is_number else found.labels, found.codes)
 
@@ -120,7 +125,8 @@ def _sorted_by(found: Groups, keys: list[Any], days: Labels | None = None) -> In
 
 def _from_text(found: Groups, name: str) -> Instants:
     text = pl.Series(found.labels.tolist()).str.strip_chars()
-    if (numbers := text.cast(pl.Float64, strict=False)).is_finite().sum() == len(text):
+    numbers = text.cast(pl.Float64, strict=False)
+    if numbers.is_finite().sum() == len(text) and not are_months(text):
         return _sorted_by(found, numbers.to_list())
     if text.str.contains(r"^\d{4}[-/.]\d\d?[-/.]\d|^\d+\W+\pL{3,}\W+\d|^\pL{3,} \d+,? \d{4}").all():
         iso = iso_dates(text)
@@ -141,7 +147,7 @@ def _from_text(found: Groups, name: str) -> Instants:
 
 
 def _first_days(text: pl.Series) -> pl.Series | None:
-    """Read "June 2024", "2024 Jun", "2024-06", "2024-Q2", "Q2 2024" or "2024-W23"."""
+    """Read "June 2024", "2024 Jun", "2024-06", "06.2024", "2024-Q2", "Q2 2024" or "2024-W23"."""
     words = text.str.replace_all(r"[-/.,_ ]+", " ").str.replace(r"(?i)\bsept\b", "sep")
     if words.str.contains(r"^\d{4} ?W\d\d?$").all():
         mondays = (words.str.replace(" ?W", " ") + " 1").str.to_date("%G %V %u", strict=False)

@@ -14,7 +14,7 @@ from .._tables import limits
 from .._tables.cells import FEW_ROWS, MISSING, PADDING, recognise, unify
 from .._tables.options import Kind
 from .._typing import Floats, Indices, Matrix
-from .summary import ColumnSummary, Moments, as_floats
+from .summary import ColumnSummary, as_floats
 
 RARE = "(rare)"
 # In days. A cycle is used when the training rows span it.
@@ -26,7 +26,7 @@ class NumberCoding:
     """Standardises numbers, with gaps at the mean and flagged.
 
     ``scale`` is 0 if only gaps differ. Dates are numbers of days, and also give their place in each
-    of the ``cycles``.
+    of the ``cycles``. ``zone`` is that of times whose hour matters, and empty if they named none.
     """
 
     column: str
@@ -35,6 +35,7 @@ class NumberCoding:
     scale: float
     flags_gaps: bool
     cycles: tuple[str, ...] = ()
+    zone: str | None = None
 
     def linear_names(self) -> list[str]:
         waves = [f"{self.column} ({c}, {wave})" for c in self.cycles for wave in ("sin", "cos")]
@@ -43,7 +44,7 @@ class NumberCoding:
         return value + waves + flag
 
     def linear(self, column: pl.Series) -> Matrix:
-        values = as_floats(column)
+        values = as_floats(self._on_same_clock(column))
         parts = [(values - self.mean) / self.scale] if self.scale else []
         for cycle in self.cycles:
             angle = 2 * np.pi * (values / _CYCLES[cycle] % 1)
@@ -58,8 +59,31 @@ class NumberCoding:
         return [self.column, *(f"{self.column} ({cycle})" for cycle in self.cycles)]
 
     def trees(self, column: pl.Series) -> list[Any]:
-        values = as_floats(column)
+        values = as_floats(self._on_same_clock(column))
         return [values, *(values % _CYCLES[cycle] for cycle in self.cycles)]
+
+    def _on_same_clock(self, column: pl.Series) -> pl.Series:
+        """Times without a zone are in that of training, unless that does not tell the place."""
+        if self.zone is None or not isinstance(column.dtype, pl.Datetime) or not column.count():
+            return column
+        if bool(self.zone) == bool(column.dtype.time_zone):
+            return column
+        if not self.zone:
+            raise InputError(
+                f"The times in {self.column!r} have a zone or an offset, but those of training "
+                "had none. Pass them without, on the same clock as those."
+            )
+        if self.zone == "UTC":
+            raise InputError(
+                f"The times in {self.column!r} have no zone, but those of training had one. Give "
+                "them their zone or offset, as in 2024-12-31T23:59+01:00, or Z for UTC."
+            )
+        local = column.dt.replace_time_zone(self.zone, ambiguous="earliest", non_existent="null")
+        # The hour that is skipped in spring counts as the next.
+        later = column.dt.offset_by("1h")
+        return local.fill_null(
+            later.dt.replace_time_zone(self.zone, ambiguous="earliest", non_existent="null")
+        )
 
 
 @dataclass(frozen=True)
@@ -157,10 +181,11 @@ def learn_coding(
         indices = sorted(index for index, top in summary.largest.items() if top)
         scales = np.array([summary.largest[index] for index in indices])
         return SparseCoding(name, np.array(indices), scales) if indices else None
-    return _number_coding(name, summary.kind, summary.moments, rows)
+    return _number_coding(name, summary.kind, summary, rows)
 
 
-def _number_coding(name: str, kind: Kind, moments: Moments, rows: int) -> NumberCoding | None:
+def _number_coding(name: str, kind: Kind, summary: ColumnSummary, rows: int) -> NumberCoding | None:
+    moments = summary.moments
     span = moments.high - moments.low
     gaps = moments.count < rows
     if not (span or gaps):
@@ -175,7 +200,8 @@ def _number_coding(name: str, kind: Kind, moments: Moments, rows: int) -> Number
         cycles.remove("day")
     # The span stands in for a deviation that underflows.
     scale = (math.sqrt(moments.squares / moments.count) or span) if span else 0.0
-    return NumberCoding(name, kind, moments.mean, scale, gaps, tuple(cycles))
+    zone = None if moments.whole else summary.zone
+    return NumberCoding(name, kind, moments.mean, scale, gaps, tuple(cycles), zone)
 
 
 def _text_coding(

@@ -9,15 +9,24 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import roc_auc_score
 
+from .._data.dates import DATE
 from .._data.outliers import far_value_remark
+from .._errors import InputError
 from .._spelling import option
+from .._tables.cells import GAPS, PADDING
 from .._tables.kinds import kind_of
+from .._text import counted, listing
 from .._typing import Floats, Indices, Labels
 from .summary import TableSummary, as_floats
 
 _FEWEST_ROWS = 50
 _SAMPLE = 20_000
 _FEWEST_OF_A_CLASS = 20
+_FEW_VALUES = 20
+_FEW_WORDS = 5
+_STRAY_SHARE = 0.005
+_MEASUREMENT = rf"^[-+−]?[$€£¥₹]?[.,]?\d[\d.,]*([eE][-+]?\d+)? ?[%$€£]?$|{DATE}"
+_CODE = r"^0\d+$"
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key))$|[a-z]I[dD]$")
 
 
@@ -38,6 +47,32 @@ def identifier_remarks(summary: TableSummary) -> Iterator[str]:
             yield (
                 f"{name!r} looks like an identifier: nearly every row has its own value. "
                 f"If so, leave it out ({option('drop')})."
+            )
+
+
+def refuse_spoilt_columns(frame: pl.DataFrame, remedy: str) -> None:
+    """Refuse measurements or dates that a stray word has turned into text, and so made useless.
+
+    A few values serve well as categories, and many different words show that all are codes.
+    ``remedy`` says how to keep the column as text.
+    """
+    for column in frame.select(pl.selectors.string()):
+        cells = column.drop_nulls().str.strip_chars(PADDING)
+        cells = cells.filter(~cells.is_in(["", *GAPS]))
+        sample = cells.gather_every(1 + len(cells) // 200)
+        if 2 * sample.str.contains(_MEASUREMENT).sum() <= len(sample):
+            continue
+        is_value = cells.str.contains(_MEASUREMENT)
+        values, words = cells.filter(is_value), cells.filter(~is_value)
+        if words.is_empty() or values.n_unique() <= _FEW_VALUES or values.str.contains(_CODE).any():
+            continue
+        others = words.filter(~words.str.contains("^[<>≤≥~]"))  # bounds such as <0.01
+        if others.n_unique() <= _FEW_WORDS or len(others) <= _STRAY_SHARE * len(cells):
+            raise InputError(
+                f"{column.name!r} holds values such as {values[0]!r}, but also "
+                f"{listing(words.unique(maintain_order=True), 3)} in {counted(len(words), 'row')}. "
+                "As text it would be of little use. Correct those cells, or read the file with "
+                f"{option('missing', words[0][:60])}. If its values are codes, {remedy}."
             )
 
 

@@ -55,13 +55,14 @@ class ColumnSummary:
     """What an encoder needs to know of a column. ``kind`` is None if it cannot be a feature.
 
     Text has ``counts`` of its labels, a sparse column the ``largest`` magnitude at each index, and
-    the other kinds have ``moments``.
+    the other kinds have ``moments``. Times have a ``zone``, which is empty if they name none.
     """
 
     kind: Kind | None
     moments: Moments = Moments()
     counts: Counter[str] = field(default_factory=Counter)
     largest: dict[int, float] = field(default_factory=dict)
+    zone: str | None = None
 
     @property
     def is_empty(self) -> bool:
@@ -92,7 +93,7 @@ class TableSummary:
                 larger = {j: max(top, a.largest.get(j, 0.0)) for j, top in b.largest.items()}
                 moments = a.moments + b.moments
                 counts = a.counts + b.counts
-                columns[name] = ColumnSummary(a.kind, moments, counts, a.largest | larger)
+                columns[name] = ColumnSummary(a.kind, moments, counts, a.largest | larger, a.zone)
         return TableSummary(self.rows + other.rows, columns)
 
 
@@ -123,4 +124,5 @@ def _summarise(column: pl.Series) -> ColumnSummary:
         entries = column.explode().struct.unnest().filter(pl.col("value").is_finite())
         largest = entries.group_by("index").agg(pl.col("value").abs().max())
         return ColumnSummary(kind, largest=dict(largest.iter_rows()))
-    return ColumnSummary(kind, Moments.of(as_floats(column)) if kind else Moments())
+    zone = (column.dtype.time_zone or "") if isinstance(column.dtype, pl.Datetime) else None
+    return ColumnSummary(kind, Moments.of(as_floats(column)) if kind else Moments(), zone=zone)

@@ -15,9 +15,12 @@ from .._audit.report import AuditReport
 from .._audit.weakness import clock_columns
 from .._data.exposure import as_rates, check_exposure
 from .._data.folds import Folds
+from .._data.labels import as_column
+from .._data.outliers import refuse_sentinels
 from .._data.rows import Rows
 from .._estimators.boosting.features import as_table
 from .._estimators.encoding import Features, has_columns
+from .._features.screening import refuse_spoilt_columns
 from .._losses import has_log_link
 from .._losses.base import Loss
 from .._losses.measure import Measure
@@ -28,6 +31,8 @@ from .._model.members import OwnModel
 from .._model.model import Model
 from .._shifts.base import Shift
 from .._solvers.data import is_dask
+from .._tables.frames import text_columns
+from .._validation import check_vector
 from .features import own_encoders
 from .figures import audit_predictions, out_of_fold
 from .held_out import HeldOut
@@ -184,8 +189,13 @@ def checked_rows(
     estimator: RobustAuto, X: Any, y: Any, sample_weight: Any, exposure: Any, **labels: Any
 ) -> Rows:
     """The arguments of ``fit``, as rows in memory."""
-    y, weights = as_rates(y, sample_weight, exposure, classification=is_classifier(estimator))
-    rows = Rows.checked(estimator._as_table(X), y, weights, **labels)
+    rates, weights = as_rates(y, sample_weight, exposure, classification=is_classifier(estimator))
+    rows = Rows.checked(estimator._as_table(X), rates, weights, **labels)
+    if not is_classifier(estimator):
+        totals = check_vector(as_column(y, "y") if exposure is not None else rows.y, "y")
+        refuse_sentinels(totals if weights is None else totals[rows.sample_weight > 0], "y")
+    if split_learners(estimator.learners)[0] and not own_encoders(estimator.encoder):
+        refuse_spoilt_columns(text_columns(rows.X), "make the column categorical")
     return rows if exposure is None else replace(rows, exposure=check_exposure(exposure, len(rows)))
 
 

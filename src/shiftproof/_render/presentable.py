@@ -6,6 +6,7 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 from .._atomic import atomic_write
+from .._outputs import check_replaceable
 from .document import Document
 from .text import as_text
 
@@ -43,6 +44,7 @@ class Presentable(ABC):
         """Return a self-contained page, and write it to ``path`` if that is given."""
         from .page import as_page
 
+        check_replaceable(path, "page")
         page = as_page(self.document(), title)
         if path is not None:
             with atomic_write(path) as stream:

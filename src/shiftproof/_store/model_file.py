@@ -10,6 +10,7 @@ from typing import IO, Any
 
 from .._atomic import atomic_write
 from .._errors import InputError
+from .._outputs import check_replaceable
 from .._tables import limits
 from .._tables.locate import PathLike
 from .codec import Reader, Writer
@@ -25,7 +26,8 @@ _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".pkl.gz", ".joblib.gz")  # pe
 def save(model: Any, path: PathLike) -> None:
     """Write a fitted model to one file, without pickle.
 
-    An earlier file at ``path`` stays whole until the new one is complete.
+    An earlier model at ``path`` stays whole until the new one is complete. A file of another kind
+    is never replaced.
 
     Parameters
     ----------
@@ -44,6 +46,7 @@ def save(model: Any, path: PathLike) -> None:
     ...     sp.load(pathlib.Path(folder, "answers.model")).predict([[3]]).tolist()
     ['yes']
     """
+    check_replaceable(path, "model")
     content = as_bytes(model)
     with atomic_write(path) as stream:
         stream.write(content)

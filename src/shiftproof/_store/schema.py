@@ -234,7 +234,8 @@ SAVED = {
         f"codings_ unused_columns_ sparse_output_ {_FEATURES}",
     ),
     "NumberCoding": Saved(
-        "shiftproof._features.codings:NumberCoding", "column kind mean scale flags_gaps cycles"
+        "shiftproof._features.codings:NumberCoding",
+        "column kind mean scale flags_gaps cycles zone",
     ),
     "TextCoding": Saved(
         "shiftproof._features.codings:TextCoding",

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from .._data.outliers import refuse_sentinels
 from .._data.roles import Roles
 from .._errors import InputError
 from .._spelling import option
@@ -262,4 +263,5 @@ def _regression_target(target: pl.Series) -> pl.Series:
             f"The target {target.name!r} is infinite in {counted(int(count), 'row')}. "
             f"Correct them, or leave them out with {option('missing', 'inf')}."
         )
+    refuse_sentinels(values.to_numpy(), f"The target {target.name!r}")
     return values

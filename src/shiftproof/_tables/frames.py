@@ -40,6 +40,16 @@ def as_frame(table: Any) -> pl.DataFrame:
     return plain_types(pl.DataFrame(list(map(_from_numpy, names, array.T))))
 
 
+def text_columns(table: Any) -> pl.DataFrame:
+    """The columns of a frame that hold text, without those that are declared to be categories."""
+    if hasattr(table, "iloc") and table.ndim == 2:
+        is_text = [dtype.kind in "OU" and dtype.name != "category" for dtype in table.dtypes]
+        table = as_frame(table.loc[:, is_text])
+    elif not isinstance(table, pl.DataFrame):
+        return pl.DataFrame()
+    return pl.DataFrame(table.select(pl.selectors.string()))
+
+
 def offsets_in(table: Any) -> dict[str, pl.Series]:
     """The minutes east of UTC of each zoned column of a pandas frame."""
     columns = table.items() if hasattr(table, "iloc") else ()

@@ -10,6 +10,7 @@ import polars as pl
 from .names import literal
 from .options import Kind
 
+_FLOAT_DIGITS = 15
 # A LIBSVM row: the features that are not zero.
 SPARSE = pl.List(pl.Struct({"index": pl.Int32, "value": pl.Float64}))
 
@@ -27,19 +28,23 @@ def kind_of(dtype: pl.DataType) -> Kind | None:
     return "sparse" if dtype == SPARSE else None
 
 
-def plain_types(frame: pl.DataFrame) -> pl.DataFrame:
-    """The frame without pandas' index, in the types that the other formats give."""
+def plain_types(frame: pl.DataFrame, *, exact: bool = False) -> pl.DataFrame:
+    """The frame without pandas' index, in the types that the other formats give.
+
+    With ``exact``, decimals that may have more digits than a float stay as they are.
+    """
     columns = []
     for given in frame:
         if re.fullmatch(r"__(index_level_\d+|null_dask_index)__", given.name):
             continue
-        column = _plain(given)
+        is_wide = isinstance(given.dtype, pl.Decimal) and given.dtype.precision > _FLOAT_DIGITS
+        column = given if exact and is_wide else _plain(given)
         if column.name != (name := literal(given.name)):
             column = column.alias(name)
         if column.dtype == pl.Struct:
             fields = column.struct.unnest()
             fields.columns = [f"{column.name}.{field}" for field in fields.columns]
-            columns += plain_types(fields).get_columns()
+            columns += plain_types(fields, exact=exact).get_columns()
         else:
             columns.append(column)
     return pl.DataFrame(columns)
@@ -74,7 +79,7 @@ def _plain(column: pl.Series) -> pl.Series:
     if dtype in (pl.Categorical, pl.Enum, pl.Null):
         return column.cast(pl.String)
     if isinstance(dtype, pl.Decimal):
-        return _from_decimal(column)
+        return from_decimal(column)
     if dtype == pl.Binary:
         return _from_binary(column)
     return column
@@ -90,7 +95,7 @@ def _from_extension(column: pl.Series, dtype: pl.BaseExtension) -> pl.Series:
     return pl.select(pl.date(1970, 1, 1).dt.offset_by(pl.lit(steps))).to_series()
 
 
-def _from_decimal(column: pl.Series) -> pl.Series:
+def from_decimal(column: pl.Series) -> pl.Series:
     """Floats, unless those would round whole numbers, which are then likely to be identifiers."""
     floats = column.cast(pl.Float64)
     if not (floats.abs() >= 2**53).any():

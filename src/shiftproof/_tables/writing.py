@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import sys
 import tempfile
 from collections.abc import Iterable
@@ -13,6 +14,7 @@ import polars as pl
 
 from .._atomic import atomic_write
 from .._errors import InputError
+from .._outputs import has_content, kind_of_output, would_be_lost
 from .locate import PARQUET, PathLike
 
 _FORMATS = {
@@ -33,20 +35,28 @@ _UNWRITTEN = (
     ".bz2",
     ".xz",
 )
+_LONGEST_HEADER = 2**20
 # What a spreadsheet takes for a formula, unless it is a plain signed number.
 _FORMULA = r"^\s*[=+\-@＝＋－＠]"
 _SIGNED_NUMBER = r"^\s*[-+](\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*$|^[-+]$"
 _CONTROLS = {chr(c): f"\\x{c:02x}" for c in (*range(32), *range(127, 160)) if chr(c) not in "\t\n"}
 
 
-def write_table(batches: Iterable[pl.DataFrame], path: PathLike | None) -> int:
-    """Write to a file, in the format its name implies, or as CSV to standard output. Count rows."""
+def write_table(
+    batches: Iterable[pl.DataFrame], path: PathLike | None, *, marked_by: str = "prediction"
+) -> int:
+    """Write to a file, in the format its name implies, or as CSV to standard output. Count rows.
+
+    An earlier table is replaced only if it has the column ``marked_by``, as this one does.
+    """
     name = Path("" if path is None else path).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
     if suffix in _UNWRITTEN:
         raise InputError(
             f"{path} cannot be written. End its name in .csv, .tsv, .jsonl or .parquet."
         )
+    if path is not None and has_content(path) and not _is_earlier_output(path, marked_by):
+        raise would_be_lost(path, f"a table with the column {marked_by!r}")
     kind = _FORMATS.get(suffix, "csv")
     rows = 0
     with ExitStack() as stack:
@@ -69,6 +79,23 @@ def write_table(batches: Iterable[pl.DataFrame], path: PathLike | None) -> int:
             stream.write(text.encode())
             rows += len(batch)
     return rows
+
+
+def _is_earlier_output(path: PathLike, column: str) -> bool:
+    """Whether a file has the column, or else is a line of text without any rows to lose."""
+    if kind_of_output(path) is not None:
+        return False
+    with Path(path).open("rb") as stream:
+        magic = stream.read(4)
+    try:
+        if magic == b"PAR1":
+            return column in pl.scan_parquet(path, glob=False).collect_schema()
+        with (gzip.open if magic.startswith(b"\x1f\x8b") else open)(path, "rb") as lines:
+            header = lines.readline(_LONGEST_HEADER).decode("utf-8-sig")
+            has_rows = bool(lines.read(1))
+    except (OSError, EOFError, ValueError, pl.exceptions.PolarsError):
+        return False
+    return column in re.split(r'[,;\t"\r\n]', header) or not (has_rows or set(header) & set("\r,;"))
 
 
 def _spelled(column: pl.Series, *, flat: bool) -> pl.Series:

@@ -14,9 +14,10 @@ from ..._errors import InputError
 from ..._spelling import option
 from ..._text import listing
 from ..cells import GAPS, PADDING, TRUTH, TYPED_GAPS, as_text
-from ..kinds import kind_of
+from ..kinds import from_decimal, kind_of
 from ..options import Kind, ReadOptions, Schema, log
 from .numbers import (
+    MULTIPLES,
     is_code,
     lookalikes,
     may_be_thousands,
@@ -33,7 +34,7 @@ _CONVENTIONS = {
     "month-first": "as dates, month first",
 }
 # A number has at most a unit's worth of letters, and they come last.
-_NUMERAL = r"^[^\pL]*\d[^\pL]*([eE][-+]?\d+| \pL.{0,5})?$"
+_NUMERAL = r"^[^\pL]*\d[^\pL]*([eE][-+]?\d+| \pL.{0,5}|[kmb]|bn)?$"
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,9 @@ class Converter:
 
     def _convert_plain(self, column: pl.Series, kind: Kind | None) -> pl.Series:
         """The finished column if it is typed or written as a program would, and else its text."""
+        if column.dtype == pl.Decimal:
+            column = from_decimal(column)
+            kind = kind or kind_of(column.dtype)
         if column.dtype != pl.String:
             found = kind_of(column.dtype)
             if kind is None or (kind == found and kind != "text"):
@@ -171,6 +175,8 @@ class Converter:
         self._note_gaps(text, gaps)
         if unit == "%":
             self._note_percent(column.name, known)
+        elif unit in MULTIPLES:
+            self._note(column.name, "read K, M and B as thousands, millions and billions", "text")
         elif unit:
             self._note(column.name, f"read as numbers without {unit!r}", "text")
         if kind == "number" and not known and len(odd := lookalikes(filled)):
@@ -191,6 +197,8 @@ class Converter:
     ) -> tuple[dict[str, pl.Series], str | None]:
         """The values under each convention that is possible, and the unit that was removed."""
         if kind == "date":
+            if known:  # in a column of dates, 20250308 can be nothing else
+                text = text.str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)$", "$1-$2-$3")
             orders = [self.options.dates] if self.options.dates else DATE_ORDERS
             return {order: parse_dates(text, order) for order in orders}, None
         if kind == "boolean" or known:
@@ -198,7 +206,7 @@ class Converter:
             truth = text.str.to_lowercase().replace_strict(spellings, default=None)
             if kind == "boolean" or truth.count() == text.count():
                 return {"": truth if kind == "boolean" else truth.cast(pl.Int64)}, None
-        bare, unit = strip_units(text)
+        bare, unit = strip_units(text, known=known)
         spelled = {".": bare, ",": bare}
         if len(self._stored):
             with_comma = bare.str.replace(".", ",", literal=True)

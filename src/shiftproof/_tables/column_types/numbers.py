@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from ..._data.dates import are_months
+
 _SPACE = "[ '’\u00a0\u2009\u202f]"
 _PATTERNS = {
     # The second grouping is India's: 12,34,567.
@@ -11,14 +13,17 @@ _PATTERNS = {
 _MONEY = "[$€£¥₹]"
 _BEFORE = rf"^([-+]?)({_MONEY}) *"
 _AFTER = r"([\d.])(?: ?([$€£¥₹%])| (°?[[:alpha:]µ]{1,3}(?:/[[:alpha:]]{1,2})?))$"
+MULTIPLES = {"K": "e3", "k": "e3", "M": "e6", "m": "e6", "B": "e9", "bn": "e9"}
 _THOUSANDS = r"^[-+]?(\d{1,3}|[1-9]\d{0,2}\.\d{3})$"
 
 
 def is_code(text: pl.Series, numbers: pl.Series) -> bool:
-    """Whether some digits would not survive as a number: 007, 1E5, or too many for a float."""
+    """Whether some digits would not survive as a number: 007, 1E5, 01.2021, or too many."""
     # Text that starts with 0 and a digit sorts from "00" to before "0:". That is quick to test.
     suspects = text.filter((text >= "00") & (text < "0:"))
     if suspects.str.contains(r"^0\d+$").any():
+        return True
+    if numbers.dtype.is_float() and are_months(text):
         return True
     if numbers.dtype.is_float() and 2 * len(lookalikes(text)) >= text.count() > 0:
         return True
@@ -53,8 +58,11 @@ def _all_match(text: pl.Series, pattern: str) -> bool:
     return bool(text.head(64).str.contains(pattern).all() and text.str.contains(pattern).all())
 
 
-def strip_units(text: pl.Series) -> tuple[pl.Series, str | None]:
-    """Put the sign first and remove a unit. Mixed units stay, and so fail to parse."""
+def strip_units(text: pl.Series, *, known: bool) -> tuple[pl.Series, str | None]:
+    """Put the sign first and remove a unit. Mixed units stay, and so fail to parse.
+
+    ``known`` says that the column is known to hold numbers.
+    """
     text = (
         text.str.normalize("NFKC")
         .str.replace("^[−–]", "-")
@@ -63,14 +71,30 @@ def strip_units(text: pl.Series) -> tuple[pl.Series, str | None]:
         .str.replace(rf"^({_MONEY} *)?\((.*\d.*)\)$", "-${1}${2}")
         .str.replace(r"^([^-+]*\d)-$", "-$1")
     )
+    if multiple := _multiple(text, known=known):
+        for letters, exponent in MULTIPLES.items():
+            text = text.str.replace(rf"(\d){letters}$", f"${{1}}{exponent}")
     found = (text.str.extract(_BEFORE, 2), text.str.extract(_AFTER, 2), text.str.extract(_AFTER, 3))
     units = pl.concat(found).drop_nulls().unique()
     # "12 kg" is a measure if most cells say so. A lone "12 Oct" among numbers is not.
     if len(units) != 1 or 0 < 2 * found[2].count() < text.count():
-        return text, None
+        return text, multiple
     if units[0] == "%":
         return _hundredths(text), "%"
-    return text.str.replace(_BEFORE, "$1").str.replace(_AFTER, "$1"), units[0]
+    return text.str.replace(_BEFORE, "$1").str.replace(_AFTER, "$1"), multiple or units[0]
+
+
+def _multiple(text: pl.Series, *, known: bool) -> str | None:
+    """One of the `MULTIPLES`, if the column uses them as in 820K and 1.5M.
+
+    Without a K or a fraction, 3M and 12B may as well be months and seats. 5m may be metres.
+    """
+    letters = set(text.str.extract(rf"\d({'|'.join(MULTIPLES)})$").drop_nulls().unique())
+    if not letters:
+        return None
+    has_fraction = text.str.contains(r"\d[.,]\d").any()
+    is_clear = letters & {"K", "k", "bn"} or (letters - {"m"} and (known or has_fraction))
+    return str(min(letters)) if is_clear else None
 
 
 def _hundredths(text: pl.Series) -> pl.Series:

@@ -13,7 +13,7 @@ from .. import limits
 from ..cells import PADDING
 from ..options import ReadOptions, Schema, log
 from ..unpack import File
-from .header import SAMPLE_ROWS, Layout, find_layout, is_value
+from .header import FEWEST_ABOVE_NOTES, SAMPLE_ROWS, Layout, find_layout, is_value
 
 _SAMPLE_CHARACTERS = 2**21
 # In order of preference: a comma may also be a decimal mark.
@@ -90,6 +90,8 @@ def _guess_separator(lines: Sequence[str]) -> str:
     for mark in _SEPARATORS:
         rows = [row for row in csv_reader(lines, mark) if "".join(row).strip()]
         split = Counter(len(row) for row in rows if len(row) > 1)
+        while split.total() >= FEWEST_ABOVE_NOTES and mark != " " and len(rows[-1]) == 1:
+            rows.pop()  # notes below the table
         if 2 * split.total() < len(rows) or not split:
             continue
         width, agreeing = split.most_common(1)[0]

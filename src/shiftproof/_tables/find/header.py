@@ -16,6 +16,8 @@ from ..names import name_key, unique_names
 from ..options import ReadOptions, Schema, log
 
 SAMPLE_ROWS = 200
+FEWEST_ABOVE_NOTES = 8  # rows of several cells, for many lines of one to count as notes
+_MOST_HEADER_ROWS = 4  # below the first
 Row = Sequence[str]
 
 _NUMBER = r"[-+−(]?[$€£¥₹]? ?[.,]?\d[\d.,' \xa0\u202f]*([eE][-+]?\d+)? ?[-)%$€£]?"
@@ -44,7 +46,9 @@ def find_layout(
     if not used:
         raise InputError(f"{name} has no rows. Check the file, and {option('skip_rows')}.")
     limits.COLUMNS.check(max(map(len, rows)), name)
-    body = [rows[i] for i in used[len(used) // 2 :]]
+    full = [i for i in used if _filled(rows[i]) > 1]
+    above_notes = [i for i in used if i <= full[-1]] if len(full) >= FEWEST_ABOVE_NOTES else used
+    body = [rows[i] for i in above_notes[len(above_notes) // 2 :]]
     usual = statistics.median_high(map(_filled, body))
     width = statistics.mode(map(len, body))
     wide = [i for i in used if _is_wide(rows[i], usual, width)] or used
@@ -62,20 +66,17 @@ def find_layout(
         header = None
         start = top
     else:
-        if (
-            len(following) > 2
-            and options.skip_rows is None
-            and _all_words(rows[following[0]], typed)
-        ):
-            start = following[0] + 1
-            if _filled(rows[following[0]]) > _filled(rows[top]) + (not rows[top][0]):
-                top = following[0]  # the row above only names groups of columns
-            else:
-                units = listing(filter(None, rows[following[0]]), 3)
-                log.info(
-                    f"{name}: skipped a row of units, {units} ({option('skip_rows', top)} keeps "
-                    "it)."
-                )
+        block = [top]
+        if options.skip_rows is None:
+            block += _more_header_rows(rows, following, typed)
+        start = block[-1] + 1
+        # The other rows name groups of columns above the names, or give their units below.
+        top = max(block, key=lambda i: _name_count(rows[i], is_first=i == block[0]))
+        if below := [i for i in block if i > top]:
+            units = listing(filter(None, rows[below[0]]), 3)
+            log.info(
+                f"{name}: skipped a row of units, {units} ({option('skip_rows', top)} keeps it)."
+            )
         header = rows[top]
         if not (typed or like or options.header):  # words above words are weak evidence
             log.info(
@@ -122,11 +123,25 @@ def _typed_columns(body: Sequence[Row]) -> list[int]:
     return typed
 
 
-def _all_words(row: Row, typed: Sequence[int]) -> bool:
-    cells = [row[j] for j in typed if j < len(row)]
-    # One word may be a fault in the data. A unit such as "-" looks like a gap.
-    marks = sum(cell == "-" or is_word(cell) for cell in cells)
-    return marks >= 2 and not any(map(is_value, row))
+def _more_header_rows(
+    rows: Sequence[Row], following: Sequence[int], typed: Sequence[int]
+) -> list[int]:
+    """The rows after the header's first that have words above the columns of values too."""
+    found: list[int] = []
+    for i in following[:-2][:_MOST_HEADER_ROWS]:
+        cells = [rows[i][j] for j in typed if j < len(rows[i])]
+        # One word may be a fault in the data. A unit such as "-" looks like a gap.
+        marks = sum(cell == "-" or is_word(cell) for cell in cells)
+        is_header = any(map(is_word, cells)) if found else marks >= 2
+        if not is_header or any(map(is_value, rows[i])):
+            break
+        found.append(i)
+    return found
+
+
+def _name_count(row: Row, *, is_first: bool) -> int:
+    """How many columns a row of the header tells apart. An index column needs no name."""
+    return len(set(filter(None, row))) + (is_first and not row[0])
 
 
 def _is_data(row: Row, model: Row, typed: Sequence[int]) -> bool:

@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks."""
 
+import logging
 import zlib
 from collections import defaultdict
 from typing import Any
@@ -21,6 +22,9 @@ from ..options import ReadOptions, Schema, log
 from ..unpack import File
 from .sheet_checks import Merge, check_workbook
 from .trim import drop_fillers
+
+# It logs each column without a type, and Python would print that. `_column` deals with those.
+logging.getLogger("fastexcel").addHandler(logging.NullHandler())
 
 
 def read_workbook(

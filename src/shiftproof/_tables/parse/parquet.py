@@ -34,7 +34,7 @@ class Piece:
     def read(self) -> pl.DataFrame:
         with _refusing(str(self.path), self.format):
             rows = _scan(self.path, self.format).slice(self.start, self.rows).collect()
-            return _with_keys(plain_types(rows), self.keys)
+            return _with_keys(plain_types(rows, exact=True), self.keys)
 
 
 def read_whole(source: Source, format: str) -> pl.DataFrame:

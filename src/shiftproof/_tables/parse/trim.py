@@ -17,6 +17,7 @@ _AVERAGE = r"(overall |weighted )?(averages?|avg\.?|mean|median)|overall|mittelw
 # These may as well be names or labels, so they count only below a total or an average.
 _STATISTIC = r"count|min(imum)?|max(imum)?|std\.? ?(dev\.?)?|sd|standard deviation"
 _FOOTER_ROWS = 8
+_MOST_NOTES = 500
 
 
 def drop_fillers(frame: pl.DataFrame, header: Row | None, name: str) -> pl.DataFrame:
@@ -37,7 +38,7 @@ def drop_footer(
     """Drop totals, averages and remarks below the table."""
     if options.skip_footer is not None:
         return frame.head(max(len(frame) - options.skip_footer, 0))
-    end = len(frame)
+    end = _start_of_notes(frame)
     graded = set[str]()
     if (
         like and like.roles.target not in like.kinds
@@ -74,6 +75,33 @@ def drop_footer(
     return _above(frame, end)
 
 
+def _start_of_notes(frame: pl.DataFrame) -> int:
+    """The first of the closing rows that are mostly remarks, or else the number of rows.
+
+    A remark fills at most half of a row, from its start, and has more words than any cell above.
+    """
+    first = frame.to_series()
+    if frame.width == 1 or first.dtype != pl.String:
+        return len(frame)
+    last = frame.tail(_MOST_NOTES)
+    rest = last[:, max(frame.width // 2, 1) :]
+    is_full = rest.select(pl.any_horizontal(pl.all().cast(pl.String) != "")).to_series()
+    if not is_full.any():
+        return len(frame)
+    start = len(frame) - len(last) + int(is_full.arg_true()[-1]) + 1
+    above = first.head(start).tail(SAMPLE_ROWS).drop_nulls().to_list()
+    longest = max((len(cell.split()) for cell in above), default=0)
+    has_words = any(map(is_word, above))
+    cells = [cell or "" for cell in first[start:]]
+    remarks = [len(c.split()) > longest or (is_word(c) and not has_words) for c in cells]
+    rulers = [not any(map(str.isalnum, cell)) or cell.endswith(":") for cell in cells]
+    if not any(remarks):
+        return len(frame)
+    marks = [a or b for a, b in zip(remarks, rulers, strict=True)]
+    begin = next(i for i, mark in enumerate(marks) if mark and cells[i])
+    return start + begin if 2 * sum(marks[begin:]) > len(marks) - begin else len(frame)
+
+
 def _above(frame: pl.DataFrame, end: int) -> pl.DataFrame:
     """The rows before ``end``. A column whose only fractions were in the footer becomes whole."""
     floats = (c for c in frame if c.dtype.is_float() and (c[end:] % 1 != 0).any())
@@ -102,7 +130,7 @@ def without_footer(
 ) -> Iterator[pl.DataFrame]:
     """Hold back the last rows of each batch, until it is known whether the file ends there."""
     held = None
-    keep = 200 + (options.skip_footer or 0)
+    keep = _MOST_NOTES + (options.skip_footer or 0)
     for batch in batches:
         if held is not None and len(held) > keep:
             yield held.head(-keep)
