@@ -3,11 +3,13 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import shiftproof as sp
+from shiftproof._data.units import find_traits
 from shiftproof._features.dependence import repeat_remarks, unit_remarks
 
 pytestmark = pytest.mark.filterwarnings("ignore::shiftproof.CollapseWarning")
@@ -77,6 +79,46 @@ ENTRY_POINTS = {
 def test_coin_flips_are_not_learned(name, copies):
     X, y, unit = visits(int(copies), copies=copies)
     assert ENTRY_POINTS[name](X, y, None if copies else unit) > 0.3
+
+
+def readings(seed):
+    """Machines without names. The target is a coin flip for each, and the load varies."""
+    rng = np.random.default_rng(seed)
+    machine = rng.permutation(np.repeat(np.arange(60), 10))
+    fixed = np.column_stack([rng.uniform(50, 90, 60).round(2), rng.integers(1000, 9000, 60)])
+    X = np.column_stack([fixed[machine], rng.normal(size=600)])
+    return X, rng.integers(2, size=60)[machine], machine
+
+
+@pytest.mark.parametrize("name", ["auto", "fit_table"])
+def test_units_without_a_name_are_held_out_whole(name):
+    X, y, _ = readings(0)
+    assert ENTRY_POINTS[name](X, y, None) > 0.3
+
+
+def test_units_without_a_name_are_no_weak_slices():
+    X, y, _ = readings(0)
+    assert sp.find_slices(X, y) == []
+
+
+def test_functions_of_a_column_and_named_entities_are_no_units():
+    X, _, machine = readings(0)
+    assert len(np.unique(find_traits(X))) == 60
+    assert find_traits(np.column_stack([X[:, 0], (X[:, 0] - 70) ** 2, X[:, 2]])) is None
+    assert find_traits(pl.DataFrame(X).with_columns(shop=machine.astype(str))) is None
+
+
+def test_a_model_holds_nothing_of_a_single_unit():
+    X, _, machine = readings(0)
+    frame = pl.DataFrame(X[:, :2]).with_columns(
+        hour=np.arange(600) % 2 / 10, street=pl.Series([f"Elm {m}" for m in machine])
+    )
+    model = sp.RobustAutoRegressor(learners=["kernel"], cv=2)
+    model.fit(frame, np.sin(X[:, 0] / 4), sample_unit=machine)
+    assert model.encoder_.unused_columns_ == ["street"]
+    fixed = model.encoder_.transform(frame)[:, :2]
+    (member,) = model.model_.blend.members
+    assert cdist(member.terms[0].centres[:, :2], fixed).min() > 1e-3
 
 
 def test_a_penalty_is_chosen_on_whole_units():

@@ -46,9 +46,11 @@ def test_a_saved_model_remembers_its_exposure(learner, tmp_path, caplog):
         sp.monitor(loaded, CLAIMS, X=TABLE)
     with pytest.raises(sp.InputError, match="fitted with an exposure"):
         sp.backtest(CLAIMS, totals, 600, reference=loaded)
-    assert sp.compare(data, data, model=model).risk_change.old_risk == pytest.approx(
-        np.mean((totals - CLAIMS) ** 2)
-    )
+    compared = sp.compare(data, data, model=model, estimate="importance")
+    assert compared.risk_change.old_risk == pytest.approx(deviance(totals))
+    assert compared.risk_estimate.risk == pytest.approx(deviance(totals), rel=0.05)
+    with pytest.raises(sp.InputError, match="fitted with an exposure"):
+        sp.estimate_risk(loaded, TABLE[["age"]], CLAIMS, TABLE[["age"]])
 
 
 def test_audits_compare_rates():

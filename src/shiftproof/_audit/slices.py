@@ -9,6 +9,7 @@ import polars as pl
 from .._data.alignment import check_indexes
 from .._data.arrays import take
 from .._data.groups import unit_codes
+from .._data.units import find_units
 from .._errors import InputError
 from .._tables.frames import as_frame
 from .._tables.rules import Rule
@@ -94,7 +95,8 @@ def find_slices(
         sought and confirmed by these, and ``losses`` only give the ``risk``.
     sample_weight : array-like of shape (n_rows,), optional
     sample_unit : array-like of shape (n_rows,), optional
-        As in `audit`. A unit serves either to find the rules or to measure them.
+        As in `audit`. A unit serves either to find the rules or to measure them. By default,
+        rows that repeat the same measurements are one unit.
     max_slices : int
         The most slices to return. At most about a third of one lies within another.
     max_columns : int
@@ -124,6 +126,8 @@ def find_slices(
     check_indexes(frame=frame, losses=losses, sample_weight=sample_weight, sample_unit=sample_unit)
     table = as_frame(frame)
     units = unit_codes(sample_unit, len(table))
+    if units is None and table.width > 1:  # the values of a single column repeat by nature
+        units = find_units(table, None, len(table))
     losses = check_vector(losses, "losses", size=len(table))
     relative = None
     if relative_losses is not None:

@@ -37,6 +37,12 @@ from .terminal import show
 @drop_option
 @click.option("--keep", metavar="COL", multiple=True, help="Compare this counter or date too.")
 @click.option(
+    "--unit",
+    metavar="COL",
+    help="The column that names rows which belong together, such as one patient's. Default: the "
+    "model's.",
+)
+@click.option(
     "--time", metavar="COL", help="Give each column's statistics for every period of NEW."
 )
 @periods_option

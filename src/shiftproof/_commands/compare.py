@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from .._cluster.connection import connect
+from .._data.arrays import take
 from .._data.groups import encode_columns
 from .._data.labels import label_texts
 from .._data.periods import make_periods
@@ -19,24 +20,28 @@ from .._features.encoder import TableEncoder
 from .._kernels.points import check_points
 from .._monitor.column_statistics import with_statistics
 from .._monitor.comparison import ColumnChange, Comparison, GroupMove, ShiftedRow
+from .._monitor.density_ratio import separate_units
+from .._monitor.links import changed_links
 from .._monitor.radius import suggest_radius
 from .._monitor.risk_estimate import METHODS
-from .._monitor.table_test import Effect, TableTest, compare_categories, compare_tables
+from .._monitor.table_test import Effect, TableTest, compare_categories, compare_tables, fences
 from .._spelling import option
+from .._tables.dataset import unit_column
 from .._tables.derived_groups import cut_if_numeric, derive_groups, source_columns
+from .._tables.kinds import kind_of
 from .._tables.locate import PathLike
 from .._tables.names import find_column, match_columns
 from .._tables.options import ReadOptions, log
 from .._tables.tables import Table
 from .._text import listing
-from .._typing import Floats
+from .._typing import Floats, Indices
 from .._validation import check_choice, check_number
+from .compare_clocks import same_season
 from .compare_columns import (
     choose_columns,
     clipped,
     describe_change,
     distribution_of,
-    fences,
     pooled_column,
     with_one_spelling,
 )
@@ -60,6 +65,7 @@ def compare(
     group: Names = (),
     drop: Names = (),
     keep: Names = (),
+    unit: str | None = None,
     time: str | None = None,
     periods: str | int | None = None,
     estimate: str | None = None,
@@ -86,6 +92,9 @@ def compare(
         Columns to leave out.
     keep : str or list of str
         Counters and dates to compare too. By default they are left out.
+    unit : str, optional
+        The column that names the rows which belong together, such as one patient's. By default it
+        is the model's, and else rows that repeat the same measurements are one unit.
     time : str, optional
         Also give each column's statistics for every period of this column of ``new``.
     periods : str or int, optional
@@ -157,11 +166,38 @@ def compare(
     left_out = list(names(drop))
     if time_column is not None and not match_columns([time_column], names(keep)):
         left_out.append(time_column)
+    if predictor is not None:
+        unit = unit or predictor.own_column("unit", shared)
+    if unit is not None:
+        unit = find_column(shared, unit, option("unit"))
+        left_out += [] if match_columns([unit], names(keep)) else [unit]
     share = min((each.share for each in samples), default=1.0)
     columns = choose_columns(before, after, left_out, names(keep), share)
     compared = pl.DataFrame([pooled_column(before.frame[c], after.frame[c]) for c in columns])
     size = len(before.frame)
-    result = _test(compared[:size], compared[size:], level, threshold, options)
+    named = None
+    if unit is not None:
+        named = unit_column(pooled_column(before.frame[unit], after.frame[unit]).to_frame(), unit)
+    units = separate_units(compared, named, size)
+
+    def test(old_rows: Indices) -> Comparison:
+        rows = np.r_[old_rows, size : len(compared)]
+        old, new = compared[old_rows], compared[size:]
+        return _test(old, new, take(units, rows), level, threshold, options)
+
+    result = test(np.arange(size))
+    dates = [
+        name
+        for name in dict.fromkeys([time_column, *shared])
+        if name in shared and name not in (*columns, *unused)
+        if kind_of(before.frame[name].dtype) == kind_of(after.frame[name].dtype) == "date"
+    ]
+    if (
+        result.matters
+        and dates
+        and (season := same_season(*(t.frame[dates[0]] for t in (before, after))))
+    ):
+        result = _allowing_for(season[0], result, test(np.flatnonzero(season[1])))
     result = _with_changes(result, _lost_columns(before, after, predictor, target, names(drop)))
     spans = None
     if time_column is not None:
@@ -180,10 +216,10 @@ def compare(
             changes=ranked_by_importance(result.changes, predictor, before, target),
             class_mix=mix,
             class_shifts=() if mix.estimated is None else _covering(mix.observed, mix.estimated),
-            risk_change=risk_change(predictor, before, after, target, options),
+            risk_change=risk_change(predictor, before, after, target, options, unit),
         )
         if estimate is not None:
-            found = risk_estimate(predictor, before, after, target, options, estimate)
+            found = risk_estimate(predictor, before, after, target, options, unit, estimate)
             result = replace(result, risk_estimate=found)
     if samples:
         result = for_whole(result, *samples)
@@ -192,16 +228,37 @@ def compare(
     return result
 
 
+def _allowing_for(cycle: str, whole: Comparison, seasonal: Comparison) -> Comparison:
+    """The comparison with the same season, if that explains the shift and does not just hide it."""
+    largest = max((each.effect_size for each in seasonal.changes), default=0.0)
+    if seasonal.matters or largest > whole.effect_size / 2:
+        return whole
+    log.info(
+        f"NEW differs from OLD as a whole, but not from its {seasonal.old_rows:,} rows of the same "
+        f"{cycle}. The test and the sizes are against those."
+    )
+    return replace(seasonal, old_rows=whole.old_rows)
+
+
 def _test(
-    old: pl.DataFrame, new: pl.DataFrame, level: float, threshold: float, reading: ReadOptions
+    old: pl.DataFrame,
+    new: pl.DataFrame,
+    units: Indices | None,
+    level: float,
+    threshold: float,
+    reading: ReadOptions,
 ) -> Comparison:
     """Test random samples of two tables with the same columns, as wholes and column by column."""
     rng = np.random.default_rng(0)
     most = int(np.clip(1e6 // old.width, 1000, _MOST_ROWS))
-    samples = [side[rng.permutation(len(side))[:most]] for side in (old, new)]
+    old_rows, new_rows = (rng.permutation(len(side))[:most] for side in (old, new))
+    samples = [old[old_rows], new[new_rows]]
+    units = take(units, np.r_[old_rows, len(old) + new_rows])
     # The coding is learned from both alike, which keeps the permutation test exact.
     both = pl.concat(samples)
-    categories = compare_categories(with_one_spelling(both, reading), len(samples[0]), level, rng)
+    categories = compare_categories(
+        with_one_spelling(both, reading), len(old_rows), level, rng, units
+    )
     replaced = {name: _change(name, each, old, new) for name, each in categories.items()}
     limits = {column.name: fences(column) for column in both}
     both = clipped(both, limits)
@@ -235,7 +292,7 @@ def _test(
     features = [
         check_points(encoder.transform(clipped(side, limits)), "The table") for side in samples
     ]
-    found = compare_tables(features[0], features[1], encoder.feature_columns_, rng)
+    found = compare_tables(features[0], features[1], encoder.feature_columns_, rng, units)
     changes = tuple(_change(name, each, old, new) for name, each in found.columns.items())
     shifted_rows: tuple[ShiftedRow, ...] = ()
     if found.pvalue <= level:
@@ -249,7 +306,22 @@ def _test(
         changes=changes,
         shifted_rows=shifted_rows,
     )
-    return _with_changes(result, replaced.values())
+    result = _with_changes(result, replaced.values())
+    sizes = [len(old_rows), len(new_rows)]
+    if units is not None:
+        sizes = [len(np.unique(side)) for side in np.split(units, sizes[:1])]
+    # A column that moved by itself changes its correlations too, and is told by what it did.
+    moved = {c.column for c in result.changes if c.pvalue <= level and c.effect_size >= threshold}
+    links = changed_links(features[0], features[1], encoder.feature_columns_, sizes, level)
+    unlinked = (
+        replace(
+            _change(link.column, Effect(link.effect_size, link.pvalue), old, new),
+            change=f"it and {link.partner!r} changed how they go together, {link.old:.2f} → {link.new:.2f}",
+        )
+        for link in links
+        if not moved & {link.column, link.partner}
+    )
+    return _with_changes(result, unlinked)
 
 
 def _change(name: str, found: Effect, old: pl.DataFrame, new: pl.DataFrame) -> ColumnChange:

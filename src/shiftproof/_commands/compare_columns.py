@@ -8,6 +8,7 @@ import polars as pl
 
 from .._errors import InputError
 from .._monitor.comparison import Distribution
+from .._monitor.table_test import fences
 from .._spelling import option
 from .._tables.bins import can_bin, make_bins
 from .._tables.cells import MISSING, as_text, unify
@@ -18,9 +19,9 @@ from .._tables.rules import comparable
 from .._tables.tables import Table
 from .._text import listing
 from .._typing import Floats
+from .compare_clocks import find_clocks
 
 _MOST_BARS = 8
-_FENCE = 10
 
 
 def pooled_column(before: pl.Series, after: pl.Series) -> pl.Series:
@@ -52,7 +53,8 @@ def choose_columns(
         if lone := [column for column in own if column not in {*other, *dropped}]:
             log.info(f"Only {name} has {listing(lone)}: not compared.")
     shared = [column for column in before if column in after and column not in dropped]
-    clocks = [c for c in shared if c not in kept and _runs_on(old.frame[c], new.frame[c], share)]
+    running = find_clocks(old.frame.select(shared), new.frame.select(shared), share)
+    clocks = [column for column in running if column not in kept]
     if clocks:
         log.info(
             f"Not compared, as time or a counter only runs on: {listing(clocks)} "
@@ -66,23 +68,6 @@ def choose_columns(
     return [column for column in shared if column not in clocks]
 
 
-def _runs_on(before: pl.Series, after: pl.Series, share: float) -> bool:
-    """Whether a column is a date or a row counter whose two ranges do not overlap."""
-    parts = [column.drop_nulls().to_physical().to_numpy() for column in (before, after)]
-    dated = kind_of(before.dtype) == "date"
-    alike = kind_of(before.dtype) == kind_of(after.dtype)
-    if not (alike and (dated or before.dtype.is_numeric())):
-        return False
-    if not all(len(part) and np.isfinite(part).all() for part in parts):
-        return False
-    is_counter = all(
-        np.all(part % 1 == 0) and share * np.ptp(part) < 2 * len(np.unique(part)) == 2 * len(part)
-        for part in parts
-    )
-    apart = max(part.min() for part in parts) >= min(part.max() for part in parts)
-    return bool(apart and (dated or is_counter))
-
-
 def with_one_spelling(frame: pl.DataFrame, reading: ReadOptions) -> pl.DataFrame:
     """The frame, in which labels that differ only in letter case or spacing are the same."""
     texts = [column for column in frame if column.dtype == pl.String]
@@ -93,21 +78,6 @@ def with_one_spelling(frame: pl.DataFrame, reading: ReadOptions) -> pl.DataFrame
         for c in texts
     )
     return frame.with_columns(map(pl.Series.replace, texts, spellings))
-
-
-def fences(column: pl.Series) -> tuple[float, float] | None:
-    """The limits beyond which a number is an outlier, if the column has any."""
-    if not column.dtype.is_numeric():
-        return None
-    # Distinct values, so that a column of mostly zeros has a spread, and a frequent code has none.
-    values = np.unique(column.filter(column.is_finite()).to_numpy()).astype(np.float64)
-    if len(values) < _MOST_BARS:
-        return None
-    low, high = np.quantile(values, [0.1, 0.9], method="nearest")
-    reach = _FENCE * (high - low)
-    if values[0] < low - reach or values[-1] > high + reach:
-        return low - reach, high + reach
-    return None
 
 
 def clipped(frame: pl.DataFrame, limits: Mapping[str, tuple[float, float] | None]) -> pl.DataFrame:

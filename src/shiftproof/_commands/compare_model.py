@@ -1,12 +1,14 @@
 """What a model adds to a comparison: the columns it relies on, the class mix, and its risk."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from .._audit.importance import MOST_COLUMNS, shuffled_losses
 from .._audit.outcomes import evaluate
+from .._data.exposure import as_rates, predicts_rates
 from .._data.roles import Roles
 from .._errors import InputError
 from .._losses import as_measure
@@ -14,16 +16,17 @@ from .._losses.measure import Measure
 from .._monitor.class_mix import ClassMix, estimate_class_mix
 from .._monitor.comparison import ColumnChange
 from .._monitor.decomposition import RiskChange, explain_change
-from .._monitor.density_ratio import FEWEST_ROWS
+from .._monitor.density_ratio import FEWEST_ROWS, UnlikeRowsError
 from .._monitor.reference import own_reference
 from .._monitor.risk_estimate import RiskEstimate, estimate_risk
 from .._spelling import option
-from .._tables.dataset import make_dataset
+from .._tables.dataset import make_dataset, unit_column
 from .._tables.kinds import kind_of
 from .._tables.names import find_column
 from .._tables.options import ReadOptions, log
 from .._tables.tables import Table
 from .._typing import Floats, Indices, Labels
+from .inputs import numbers_in
 from .table_model import TableModel
 
 
@@ -75,7 +78,12 @@ def class_mix(
 
 
 def risk_change(
-    model: TableModel, old: Table, new: Table, target: str | None, reading: ReadOptions
+    model: TableModel,
+    old: Table,
+    new: Table,
+    target: str | None,
+    reading: ReadOptions,
+    unit: str | None,
 ) -> RiskChange | None:
     """Why the model's risk changed, if both tables have enough labels."""
     counts = [t.frame[target].count() if target in t.frame.columns else 0 for t in (old, new)]
@@ -85,23 +93,39 @@ def risk_change(
         return None
     measure = _own_measure(model)
 
-    def judged(table: Table) -> tuple[pl.DataFrame, Floats]:
-        frame, y = _labelled(model, table, target, reading)
+    def judged(table: Table) -> tuple[Any, ...]:
+        frame, totals = _labelled(model, table, target, reading)
         features = _features(model, frame, target)
-        predicted = model.predict(frame if model.features else features)  # with any exposure
+        y, weights = as_rates(totals, _weights(model, frame), _exposure(model, frame))
+        predicted = model.estimator.predict(model.select(features))
         soft = model.predict_proba(features) if measure.reads == "probabilities" else None
         found = evaluate(y, predicted, loss=measure, labels=model.classes, probabilities=soft)
-        return features, found.losses
+        return features, found.losses, weights, None if unit is None else unit_column(frame, unit)
 
-    return replace(explain_change(*judged(old), *judged(new)), measure=measure)
+    features, losses, weights, units = zip(judged(old), judged(new), strict=True)
+    change = explain_change(
+        features[0],
+        losses[0],
+        features[1],
+        losses[1],
+        old_weight=weights[0],
+        new_weight=weights[1],
+        old_unit=units[0],
+        new_unit=units[1],
+    )
+    return replace(change, measure=measure)
 
 
 def risk_estimate(
-    model: TableModel, old: Table, new: Table, target: str | None, reading: ReadOptions, method: str
-) -> RiskEstimate:
-    """The model's risk on the new rows, without their labels."""
-    if model.roles.exposure is not None:
-        raise InputError(f"{option('estimate')} cannot judge a model with exposure. Leave it out.")
+    model: TableModel,
+    old: Table,
+    new: Table,
+    target: str | None,
+    reading: ReadOptions,
+    unit: str | None,
+    method: str,
+) -> RiskEstimate | None:
+    """The model's risk on the new rows, without their labels, if the old rows can tell."""
     if method == "confidence" and model.classes is not None and not model.has_probabilities:
         raise InputError(
             f"The model gives no probabilities. Use {option('estimate', 'importance')}."
@@ -109,13 +133,45 @@ def risk_estimate(
     labelled, y = _labelled(model, old, target, reading)
     before = model.select(_features(model, labelled, target))
     after = model.select(_features(model, new.frame, target))
-    return estimate_risk(model.estimator, before, y, after, method=method, loss=_own_measure(model))
+    try:
+        return estimate_risk(
+            model.estimator,
+            before,
+            y,
+            after,
+            method=method,
+            loss=_own_measure(model),
+            sample_weight=_weights(model, labelled),
+            new_weight=_weights(model, new.frame),
+            exposure=_exposure(model, labelled),
+            new_exposure=_exposure(model, new.frame),
+            sample_unit=None if unit is None else unit_column(labelled, unit),
+            new_unit=None if unit is None else unit_column(new.frame, unit),
+        )
+    except UnlikeRowsError as error:
+        log.warning(str(error))
+        return None
+
+
+def _weights(model: TableModel, frame: pl.DataFrame) -> Floats | None:
+    name = model.own_column("weight", frame.columns)
+    return None if name is None else numbers_in(frame, name, option("weight"))
+
+
+def _exposure(model: TableModel, frame: pl.DataFrame) -> Floats | None:
+    exposure = model.with_exposure(model.roles.exposure).exposure(frame)
+    if exposure is None and predicts_rates(model.estimator):
+        raise InputError(
+            "The model was fitted with an exposure, but does not know its column. Train it with "
+            f"shiftproof fit and {option('exposure')}."
+        )
+    return exposure
 
 
 def _own_measure(model: TableModel) -> Measure:
     """The loss, with any costs, by which the model was validated."""
     reference = own_reference(model.estimator)
-    if reference is None or model.roles.exposure is not None:
+    if reference is None:
         return as_measure("auto", classification=model.classes is not None)
     return reference.measure
 

@@ -118,8 +118,8 @@ def _noting_copies(folds: Folds, rows: Rows) -> Folds:
     if seen.mean() < 0.05:
         return folds
     note = (
-        f"{seen.mean():.0%} of the judged rows repeat a training row, so the figures may flatter "
-        "the model. A number of folds keeps copies together."
+        f"{seen.mean():.0%} of the judged rows repeat a training row or its unit, so the figures "
+        "may flatter the model. A number of folds keeps such rows together."
     )
     return replace(folds, notes=(*folds.notes, note))
 
@@ -162,8 +162,14 @@ def _by_rows(rows: Rows, classification: bool, n_splits: int, random_state: Any)
     description = f"{n_splits}-fold validation on shuffled "
     description += "rows" if rows.sample_unit is None else "units"
     description += f", stratified by {' and '.join(strata)}" if strata else ""
-    note = drift_note(rows.y, classification=classification)
-    return Folds(_partition(fold[units], n_splits), "rows", description, (note,) if note else ())
+    notes = [drift_note(rows.y, classification=classification)]
+    if rows.sample_unit is None and 2 * len(first) <= len(rows):
+        notes.append(
+            f"Rows that repeat the same measurements were held out together, as {len(first):,} "
+            "units. If the model is meant for these very units, add a column of their names."
+        )
+    splits = _partition(fold[units], n_splits)
+    return Folds(splits, "rows", description, tuple(filter(None, notes)))
 
 
 def _by_group(labels: Any, n_rows: int, n_splits: int) -> Folds:

@@ -60,8 +60,16 @@ class Rows:
 
     @cached_property
     def units(self) -> Indices | None:
-        """A code for each row, shared by the rows of a ``sample_unit`` and by copies of a row."""
-        return find_units(self.X, self.sample_unit, len(self))
+        """A code for each row, shared by the rows of a unit and by copies of a row.
+
+        Later periods and other domains hold the units that they will hold in use, so with those
+        no unit is inferred.
+        """
+        return find_units(self.X, self.sample_unit, len(self), infer=not self.has_environments)
+
+    @property
+    def has_environments(self) -> bool:
+        return self.time is not None or self.groups is not None
 
     def take(self, rows: Indices) -> Self:
         """Some of the rows."""

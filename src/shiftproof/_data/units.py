@@ -1,5 +1,6 @@
 """Rows that belong together, and so must not be split between training and testing."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import polars as pl
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from .._typing import Indices
+from .._typing import Floats, Indices
 from .groups import encode, unit_codes
 
 # Equal rows are copies if independent columns would repeat them by chance less often than this.
@@ -16,10 +17,21 @@ _RARE = 0.02
 # A sparse row with so many entries is not repeated by chance.
 _MANY_ENTRIES = 5
 
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key))$|[a-z]I[dD]$")
+FEWEST_UNITS = 20
+_ROWS_PER_UNIT = 1.8
+_AGREEMENT = 0.7  # less than all, since two units may share a rounded value
+_SAMPLE, _MOST_PAIRS, _MOST_KEYS = 20_000, 2000, 100
 
-def find_units(X: Any, sample_unit: Any, n_rows: int) -> Indices | None:
-    """A code for each row, shared by a unit's rows and by copies. None if all rows stand alone."""
+
+def find_units(X: Any, sample_unit: Any, n_rows: int, *, infer: bool = True) -> Indices | None:
+    """A code for each row, shared by a unit's rows and by copies. None if all rows stand alone.
+
+    Where no unit is named, ``infer`` takes those of `find_traits`.
+    """
     named = unit_codes(sample_unit, n_rows)
+    if named is None and infer:
+        named = find_traits(X)
     copies = find_copies(X)
     if named is None or copies is None:
         return copies if named is None else named
@@ -52,6 +64,65 @@ def find_copies(X: Any) -> Indices | None:
     equal = firsts[codes]
     found = encode(np.where(distinctive, equal, len(equal) + np.arange(len(equal))))
     return found.codes if len(found) < len(equal) else None
+
+
+def find_traits(X: Any) -> Indices | None:
+    """A code for each unit that has no name, but shows in measurements that recur together.
+
+    The readings of one machine repeat its size and its age. Where one such column fixes another
+    that is no smooth function of it, its values are the units. A table that has a column of their
+    names means them to be known, and gives None.
+    """
+    table = None if sparse.issparse(X) else _comparable(X)
+    if table is None:
+        return None
+    sample = table.sample(min(len(table), _SAMPLE), shuffle=True, seed=0)
+    counts = {column.name: column.n_unique() for column in sample}
+    fine = [name for name, count in counts.items() if count >= FEWEST_UNITS]
+    numeric = [name for name in fine if table[name].dtype.is_numeric()]
+    recurring = [name for name in numeric if _recurs(table[name])]
+    if len(recurring) < 2:
+        return None
+    values = sample[recurring].cast(pl.Float64).to_numpy()
+    finest_first = np.argsort([-counts[name] for name in recurring], kind="stable")
+    key = next((recurring[j] for j in finest_first[:_MOST_KEYS] if _fixes_another(values, j)), None)
+    if key is None:
+        return None
+    given = list(map(str, getattr(X, "columns", table.columns)))
+    for name in (name for name in fine if name not in numeric or ID_NAME.search(given[int(name)])):
+        if counts[name] <= 2 * counts[key] and sample.n_unique({name, key}) < 1.1 * counts[name]:
+            return None
+    keys = table[key].cast(pl.Float64).to_numpy()
+    _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True, equal_nan=False)
+    return encode(firsts[codes]).codes
+
+
+def _recurs(column: pl.Series) -> bool:
+    """Whether the values repeat as those of units do: all a few times, and none all over."""
+    counts = column.drop_nulls().unique_counts().to_numpy()
+    return 0 < _ROWS_PER_UNIT * len(counts) <= len(column) and counts.max() < len(column) / 5
+
+
+def _fixes_another(values: Floats, key: int) -> bool:
+    """Whether rows that agree in the column ``key`` agree in another, which jumps as it rises."""
+    order = np.argsort(values[:, key], kind="stable")
+    _, starts, sizes = np.unique(values[order, key], return_index=True, return_counts=True)
+    starts = starts[sizes > 1][:_MOST_PAIRS]
+    if len(starts) < FEWEST_UNITS:
+        return False
+    first, second = values[order[starts]], values[order[starts + 1]]
+    for trait in first[:, (first == second).mean(axis=0) > _AGREEMENT].T:
+        distinct, ranks = np.unique(trait, return_inverse=True)
+        if len(distinct) >= min(len(trait) / 2, FEWEST_UNITS) and _jumps(ranks):
+            ties = np.random.default_rng(0).random(len(ranks))
+            if _jumps(np.lexsort([ties, ranks])):  # nor is the key a function of the other
+                return True
+    return False
+
+
+def _jumps(ranks: Indices) -> bool:
+    """Von Neumann's ratio is 2 for values in random order, and near 0 for a smooth curve."""
+    return bool(np.mean(np.diff(ranks) ** 2) > 0.5 * np.var(ranks))
 
 
 def _is_distinctive(table: pl.DataFrame) -> Any:

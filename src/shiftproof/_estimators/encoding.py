@@ -227,6 +227,22 @@ def learn_encoding(
     return replace(encoding, for_linear=for_linear, for_trees=for_trees, categories=categories)
 
 
+def without_own_labels(X: Any, units: Indices) -> Any:
+    """X to learn a coding from, in which a text that only one unit has never repeats.
+
+    A model would hold such a text, perhaps an address, and it says nothing of other units.
+    """
+    if not hasattr(X, "columns"):
+        return X
+    frame = as_frame(X)
+    for name in frame.select(pl.selectors.string()).columns:
+        holders = pl.DataFrame({"text": frame[name], "unit": units}).with_row_index()
+        is_own = pl.col("text").is_not_null() & (pl.col("unit").n_unique().over("text") == 1)
+        text = pl.when(is_own).then(pl.format("#{}", "index")).otherwise("text")
+        frame = frame.with_columns(holders.select(text.alias(name)))
+    return frame
+
+
 def cross_fitted_features(
     rows: Rows,
     train: Indices,

@@ -8,14 +8,12 @@ import numpy as np
 import polars as pl
 from scipy.stats import binom
 
-from .._data.units import find_copies
+from .._data.units import FEWEST_UNITS, ID_NAME, find_copies
 from .._spelling import option
 from .._tables.kinds import kind_of
 from .._typing import Indices
-from .screening import ID_NAME
 
 _SAMPLE = 20_000
-_FEWEST_UNITS = 20
 _ROWS_PER_UNIT = 1.2
 _UNIT_NAME = re.compile(
     r"(?i)^(patient|subject|person|participant|customer|client|user|member|account|household|"
@@ -34,7 +32,7 @@ def unit_remarks(frame: pl.DataFrame, y: Any, *, classification: bool) -> Iterat
     found = {}
     for column in frame:
         labels = column.drop_nulls().n_unique() if _may_name_units(column) else 0
-        if not _FEWEST_UNITS <= labels <= column.count() / _ROWS_PER_UNIT:
+        if not FEWEST_UNITS <= labels <= column.count() / _ROWS_PER_UNIT:
             continue
         first, second = _pairs_within(column)
         traits = sum(
@@ -65,7 +63,7 @@ def _may_name_units(column: pl.Series) -> bool:
 def _is_fine_grained(column: pl.Series, labels: int) -> bool:
     """Whether a column has enough values to help tell ``labels`` units apart."""
     is_plain = kind_of(column.dtype) not in (None, "sparse")
-    return is_plain and column.head(_SAMPLE).n_unique() >= min(labels / 4, _FEWEST_UNITS)
+    return is_plain and column.head(_SAMPLE).n_unique() >= min(labels / 4, FEWEST_UNITS)
 
 
 def _pairs_within(column: pl.Series) -> tuple[Indices, Indices]:

@@ -1,7 +1,6 @@
 """Doubts about columns: identifiers, codes among numbers, and copies of the target."""
 
 import math
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from .._data.dates import DATE
 from .._data.outliers import far_value_remark
+from .._data.units import ID_NAME
 from .._errors import InputError
 from .._spelling import option
 from .._tables.cells import GAPS, PADDING
@@ -27,7 +27,6 @@ _FEW_WORDS = 5
 _STRAY_SHARE = 0.005
 _MEASUREMENT = rf"^[-+−]?[$€£¥₹]?[.,]?\d[\d.,]*([eE][-+]?\d+)? ?[%$€£]?$|{DATE}"
 _CODE = r"^0\d+$"
-ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key))$|[a-z]I[dD]$")
 
 
 def identifier_remarks(summary: TableSummary) -> Iterator[str]:

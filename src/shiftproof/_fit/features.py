@@ -17,6 +17,7 @@ from .._estimators.encoding import (
     cross_fitted_features,
     has_columns,
     learn_encoding,
+    without_own_labels,
 )
 from .._estimators.learner import Fold
 from .._estimators.plan import Plan
@@ -38,6 +39,10 @@ class EncodedRows(Rows):
     def take(self, rows: Indices) -> Self:
         columns: Any = {"design": None}
         return replace(Rows.take(replace(self, **columns), rows), design=self.design)
+
+    @property
+    def has_environments(self) -> bool:
+        return self.environment is not None
 
     @property
     def encoding(self) -> Encoding:
@@ -106,6 +111,8 @@ class Encoder:
             design = cross_fitted_features(given, train, self.own, timeline, plan.times)
         else:
             known = given.X if len(train) == len(given) else take(given.X, train)
+            if given.sample_unit is not None and not plan.in_time:
+                known = without_own_labels(known, take(given.units, train))
             design = Features(given.X, learn_encoding(known, self.prototype, timeline))
             if plan.times is not None:
                 design.times = plan.times.values

@@ -23,7 +23,7 @@ from .features import encoded
 from .task import Task, TaskLearner
 
 _PENALTIES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
-# A centre is the mean of at least so many rows, so that a model file gives no row away.
+# A centre is the mean of at least so many rows and units, so that a model file gives none away.
 FEWEST_PER_CENTRE = 5
 ROWS_PER_CENTRE = 7
 MOST_ROWS = 60_000
@@ -88,13 +88,21 @@ class _KernelRidge:
     def _centres(self) -> tuple[Floats, float]:
         """The centres, and gamma: between the scale of the data and that of one cluster."""
         order = np.random.default_rng(self.task.seed).permutation(self.used)
-        X = self.X[order[: 3 * ROWS_PER_CENTRE * self.n_centres]]
+        rows = order[: 3 * ROWS_PER_CENTRE * self.n_centres]
         # The mean of one row's copies would be that row, which a model file must not hold.
-        _, firsts = np.unique(X, axis=0, return_index=True)
-        X = X[np.sort(firsts)]
+        rows = rows[_firsts(self.X[rows])]
+        units = rows if self.task.rows.units is None else self.task.rows.units[rows]
+        centres, gamma, share = self._clusters(self.X[rows], units)
+        if share < 0.5 and len(np.unique(units)) < len(units):
+            # A unit's rows lie together, so one of them stands for it.
+            centres, gamma, _ = self._clusters(self.X[rows[_firsts(units)]], np.unique(units))
+        return (centres, gamma) if len(centres) else (np.zeros((1, self.X.shape[1])), 1.0)
+
+    def _clusters(self, X: Floats, units: Indices) -> tuple[Floats, float, float]:
+        """The means of the clusters that mix enough units, gamma, and their share of the rows."""
         count = min(self.n_centres, len(X) // FEWEST_PER_CENTRE)
         if count == 0:
-            return np.zeros((1, X.shape[1])), 1.0
+            return X[:0], 1.0, 0.0
         options = {"init": "random", "n_init": 1, "max_iter": 3, "random_state": self.task.seed}
         found = KMeans(count, **options).fit_predict(X)
         sizes = np.bincount(found, minlength=count)
@@ -103,7 +111,12 @@ class _KernelRidge:
         means = sums / np.maximum(sizes, 1)[:, None]
         overall = 2 * X.var(axis=0).sum() or 1.0
         within = max(np.median(np.sum((X - means[found]) ** 2, axis=1)), 1e-3 * overall)
-        return means[sizes >= FEWEST_PER_CENTRE], float(1 / np.sqrt(2 * overall * within))
+        # Kish's effective number, so that a cluster which is mostly one unit counts as few.
+        pairs, parts = np.unique([found, units], axis=1, return_counts=True)
+        squares = np.bincount(pairs[0], parts**2, count)
+        is_mixed = sizes**2 >= FEWEST_PER_CENTRE * np.maximum(squares, 1)
+        gamma = float(1 / np.sqrt(2 * overall * within))
+        return means[is_mixed], gamma, float(sizes[is_mixed].sum() / len(X))
 
     @cached_property
     def _all_moments(self) -> Floats:
@@ -160,3 +173,8 @@ class _KernelRidge:
         radial = KernelTerm(centres, gamma, solution[: len(centres)].copy())
         linear = LinearTerm(self.limits, solution[len(centres) : -1].copy())
         return AdditiveModel(self.task.loss.link, intercept, (radial, linear))
+
+
+def _firsts(values: Floats | Indices) -> Indices:
+    """The place at which each distinct value or row first occurs, in order."""
+    return np.sort(np.unique(values, axis=0, return_index=True)[1])

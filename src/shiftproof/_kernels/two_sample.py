@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError
-from .._typing import Floats
+from .._typing import Floats, Indices
 from .._validation import check_count, check_number
 from .discrepancy import (
     Discrepancy,
@@ -111,16 +111,19 @@ def permutation_tests(
     size: int,
     count: int,
     rng: np.random.Generator,
+    units: Indices | None = None,
 ) -> list[TwoSampleTest]:
     """One test per kernel of the first ``size`` rows against the rest, exact without ``bases``.
 
     Each is judged against the largest standardised statistic of every permutation (Westfall and
-    Young's maxT), so the smallest p-value is itself a valid one.
+    Young's maxT), so the smallest p-value is itself a valid one. With ``bases``, rows that share
+    a code in ``units`` change sides together. No unit may be in both samples.
     """
     if bases is None:
+        assert units is None
         statistics, estimates = _permute_exact(kernels, pooled, size, count, rng)
     else:
-        statistics, estimates = _permute_low_rank(bases, pooled, size, count, rng)
+        statistics, estimates = _permute_low_rank(bases, pooled, size, count, rng, units)
     # Rounding must neither break a tie nor pass for a difference.
     typical = pooled.coordinates[:: len(pooled) // 256 + 1]
     kernel_sizes = np.array([[each.diagonal(typical).mean()] for each in kernels])
@@ -177,6 +180,19 @@ def _labellings(
         yield slice(start, start + length), first
 
 
+def _unit_labellings(
+    units: Indices, size: int, count: int, rng: np.random.Generator
+) -> Iterator[tuple[slice, Floats]]:
+    """Like `_labellings`, where whole units are dealt to the samples."""
+    distinct, codes = np.unique(units, return_inverse=True)
+    first = np.tile(np.isin(distinct, units[:size]), (count + 1, 1))
+    rng.permuted(first[1:], axis=1, out=first[1:])
+    step = _BLOCK_CELLS // count
+    for start in range(0, len(units), step):
+        rows = slice(start, start + step)
+        yield rows, first[:, codes[rows]].astype(np.float64)
+
+
 def _permute_exact(
     kernels: list[Kernel], pooled: Points, size: int, count: int, rng: np.random.Generator
 ) -> tuple[Floats, list[Discrepancy]]:
@@ -191,23 +207,31 @@ def _permute_exact(
 
 
 def _permute_low_rank(
-    bases: list[Nystrom], pooled: Points, size: int, count: int, rng: np.random.Generator
+    bases: list[Nystrom],
+    pooled: Points,
+    size: int,
+    count: int,
+    rng: np.random.Generator,
+    units: Indices | None,
 ) -> tuple[Floats, list[Discrepancy]]:
     """Like `_permute_exact`, from sums of low-rank features in one pass over the rows."""
     firsts = [np.zeros((count + 1, basis.rank)) for basis in bases]
     totals = [np.zeros(basis.rank) for basis in bases]
     norms = np.zeros((len(bases), 2))
-    for rows, first in _labellings(len(pooled), size, count, rng):
+    sizes = np.zeros((count + 1, 1))
+    labellings = _labellings(len(pooled), size, count, rng)
+    for rows, first in labellings if units is None else _unit_labellings(units, size, count, rng):
+        sizes += first.sum(axis=1, keepdims=True)
         for k, basis in enumerate(bases):
             features = basis.design(pooled.coordinates[rows])
             firsts[k] += first @ features
             totals[k] += features.sum(axis=0)
             norms[k] += np.array([first[0], 1 - first[0]]) @ np.vecdot(features, features)
-    sizes = np.array([size, len(pooled) - size])
     statistics = []
     estimates = []
     for basis, sums, total, norm in zip(bases, firsts, totals, norms, strict=True):
-        statistics.append(np.square(sums / sizes[0] - (total - sums) / sizes[1]).sum(axis=1))
+        gaps = sums / sizes - (total - sums) / (len(pooled) - sizes)
+        statistics.append(np.square(gaps).sum(axis=1))
         both = np.array([sums[0], total - sums[0]])
         estimates.append(low_rank_discrepancy(basis, both, norm, pooled, size))
     return np.array(statistics), estimates

@@ -18,12 +18,13 @@ import polars as pl
 from .._audit.intervals import Interval, critical_value
 from .._audit.jsonable import jsonable
 from .._audit.slices import Slice, find_slices, split_rows
+from .._data.groups import encode
 from .._losses.measure import Given, Measure
 from .._render.document import Document
 from .._render.presentable import Presentable
-from .._typing import Floats, Mask
+from .._typing import Floats, Indices, Mask
 from .._validation import check_confidence, check_vector
-from .density_ratio import LEAST_OVERLAP, MOST_ROWS, alike_frames, cross_fitted, for_trees
+from .density_ratio import LEAST_OVERLAP, MOST_ROWS, Side, cross_fitted, for_trees, two_sides
 from .wording.risk import risk_change_document
 
 
@@ -87,7 +88,16 @@ class RiskChange(Presentable):
 
 
 def explain_change(
-    old: Any, old_losses: Any, new: Any, new_losses: Any, *, confidence: float = 0.95
+    old: Any,
+    old_losses: Any,
+    new: Any,
+    new_losses: Any,
+    *,
+    old_weight: Any = None,
+    new_weight: Any = None,
+    old_unit: Any = None,
+    new_unit: Any = None,
+    confidence: float = 0.95,
 ) -> RiskChange:
     """Say whether a model got worse because its inputs moved or because the relation changed.
 
@@ -101,6 +111,9 @@ def explain_change(
         tables apart by itself.
     old_losses, new_losses : array-like of shape (n_rows,)
         The model's loss on each row. No row should have trained it.
+    old_weight, new_weight : array-like of shape (n_rows,), optional
+    old_unit, new_unit : array-like of shape (n_rows,), optional
+        Rows that belong together, as ``sample_unit`` in `audit`. Pass both or neither.
     confidence : float
         The level of the intervals, which are asymptotic.
 
@@ -117,36 +130,49 @@ def explain_change(
     (0.5, 0.0)
     """
     z = critical_value(check_confidence(confidence))
-    before, after = alike_frames(old, new)
+    before, after = two_sides(old, new, (old_weight, new_weight), (old_unit, new_unit))
     old_losses = check_vector(old_losses, "old_losses", size=len(before))
     new_losses = check_vector(new_losses, "new_losses", size=len(after))
+    old_risk, new_risk = float(before.shares @ old_losses), float(after.shares @ new_losses)
+    change = new_risk - old_risk
+    # Each row's influence on an estimate gives its standard error.
+    on_old = before.shares * (old_risk - old_losses)
+    on_new = after.shares * (new_losses - new_risk)
+    change_error = _error(np.r_[on_old, on_new], np.r_[before.units, after.units])
+
     rng = np.random.default_rng(0)
-    old_rows = rng.permutation(len(before))[:MOST_ROWS]
-    new_rows = rng.permutation(len(after))[:MOST_ROWS]
-    frame = pl.concat([before[old_rows], after[new_rows]], how="vertical_relaxed")
+    old_rows, new_rows = (rng.permutation(len(each))[:MOST_ROWS] for each in (before, after))
+    before, after = before.take(old_rows), after.take(new_rows)
+    frame = pl.concat([before.frame, after.frame], how="vertical_relaxed")
+    both = Side(frame, np.r_[before.shares, after.shares] / 2, np.r_[before.units, after.units])
+    weights, units = both.weights, both.units
     losses = np.concatenate([old_losses[old_rows], new_losses[new_rows]])
     is_new = np.arange(len(frame)) >= len(old_rows)
-    weights = np.where(is_new, 0.5 / len(new_rows), 0.5 / len(old_rows))
 
     encoded = for_trees(frame)
-    table_residuals = is_new - cross_fitted(encoded, is_new.astype(np.float64), weights, "binary")
-    loss_residuals = losses - cross_fitted(encoded, losses, weights, "regression")
+    table_residuals = is_new - cross_fitted(encoded, 1.0 * is_new, weights, "binary", units)
+    loss_residuals = losses - cross_fitted(encoded, losses, weights, "regression", units)
     information = float(weights @ table_residuals**2)
-    change = float(new_losses.mean() - old_losses.mean())
-    change_error = np.sqrt(old_losses.var() / len(before) + new_losses.var() / len(after))
+    shared_units = None if len(np.unique(units)) == len(units) else encode(units).codes
 
-    def regions(slices: list[Slice]) -> tuple[MovedRegion, ...]:
-        measured = split_rows(weights)[1]
-        rows = frame[measured]
-        return tuple(_region(each, rows, losses[measured], is_new[measured]) for each in slices)
+    def regions(values: Any, *, positive: bool = False) -> tuple[MovedRegion, ...]:
+        slices = find_slices(
+            frame, values, sample_weight=weights, sample_unit=shared_units, max_slices=3
+        )
+        rows = split_rows(weights, units=shared_units)[1]
+        return tuple(
+            _region(each, both.take(rows), losses[rows], is_new[rows])
+            for each in slices
+            if not positive or each.interval[0] > 0
+        )
 
     figures: dict[str, Any] = {
-        "old_risk": float(old_losses.mean()),
-        "new_risk": float(new_losses.mean()),
+        "old_risk": old_risk,
+        "new_risk": new_risk,
         "change": change,
         "change_interval": _around(change, z * change_error),
         "overlap": min(4 * information, 1.0),
-        "grown_regions": regions(find_slices(frame, is_new, sample_weight=weights, max_slices=3)),
+        "grown_regions": regions(is_new),
         "confidence": confidence,
     }
     if figures["overlap"] < LEAST_OVERLAP:
@@ -154,34 +180,35 @@ def explain_change(
 
     products = table_residuals * loss_residuals
     relation = float(weights @ products) / information
-    # Each row's influence on the two estimates gives their standard errors.
     unexplained = loss_residuals - relation * table_residuals
     on_relation = weights * table_residuals * unexplained / information
-    centred = np.where(is_new, losses - new_losses.mean(), old_losses.mean() - losses)
-    on_change = centred / np.where(is_new, len(after), len(before))
-    unsampled = max(change_error**2 - on_change @ on_change, 0.0)
-    inputs_error = np.sqrt(np.sum((on_change - on_relation) ** 2) + unsampled)
-    worse = find_slices(frame, products, sample_weight=weights, max_slices=3)
+    on_change = np.r_[on_old[old_rows], on_new[new_rows]]
+    unsampled = max(change_error**2 - _error(on_change, units) ** 2, 0.0)
+    inputs_error = np.sqrt(_error(on_change - on_relation, units) ** 2 + unsampled)
     return RiskChange(
         inputs=change - relation,
         inputs_interval=_around(change - relation, z * inputs_error),
         relation=relation,
-        relation_interval=_around(relation, z * np.linalg.norm(on_relation)),
-        changed_regions=regions([each for each in worse if each.interval[0] > 0]),
+        relation_interval=_around(relation, z * _error(on_relation, units)),
+        changed_regions=regions(products, positive=True),
         **figures,
     )
 
 
-def _region(found: Slice, frame: pl.DataFrame, losses: Floats, is_new: Mask) -> MovedRegion:
-    inside = found.mask(frame)
-    old = losses[inside & ~is_new]
-    new = losses[inside & is_new]
+def _error(influences: Floats, units: Indices) -> float:
+    """The standard error of a sum of the rows' influences, where only units are independent."""
+    return float(np.linalg.norm(np.bincount(units, influences)))
+
+
+def _region(found: Slice, rows: Side, losses: Floats, is_new: Mask) -> MovedRegion:
+    inside = found.mask(rows.frame)
+    old, new = (rows.weights * (inside & side) for side in (~is_new, is_new))
     return MovedRegion(
         found.rule,
-        old_share=len(old) / int(np.count_nonzero(~is_new)),
-        new_share=len(new) / int(np.count_nonzero(is_new)),
-        old_risk=float(old.mean()) if len(old) else None,
-        new_risk=float(new.mean()) if len(new) else None,
+        old_share=float(old.sum() / (rows.weights @ ~is_new)),
+        new_share=float(new.sum() / (rows.weights @ is_new)),
+        old_risk=float(np.average(losses, weights=old)) if old.any() else None,
+        new_risk=float(np.average(losses, weights=new)) if new.any() else None,
     )
 
 

@@ -1,6 +1,6 @@
 """A model's risk on rows that have no labels yet."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,26 +10,37 @@ from sklearn.isotonic import IsotonicRegression
 
 from .._audit.outcomes import Outcomes, evaluate
 from .._data.alignment import check_indexes
+from .._data.exposure import as_rates, check_exposure, require_exposure
 from .._data.labels import class_codes
 from .._errors import InputError
+from .._features.summary import as_floats
 from .._losses import as_measure
 from .._losses.measure import Measure
+from .._model.model import Model
 from .._render.document import Document
 from .._render.presentable import Presentable
 from .._spelling import option
 from .._typing import Floats
 from .._validation import check_choice
+from .._wrappers import inherited
 from .density_ratio import (
+    LEAST_OVERLAP,
     MOST_ROWS,
+    NO_OVERLAP,
     SAME_RELATION,
-    alike_frames,
+    Side,
+    UnlikeRowsError,
     cross_fitted,
     for_trees,
-    importance_weights,
+    two_sides,
+    weigh_by_ratio,
 )
 from .wording.risk import risk_estimate_document
 
 METHODS = ("confidence", "importance")
+
+_MARGIN = 0.1  # of the range of the old values
+_MOST_UNLIKE = 0.05
 
 _CALIBRATED = "It assumes that the model's probabilities mean what they meant on the old rows."
 _SAME_MISSES = "It assumes that rows with the same features are missed by as much as before."
@@ -75,10 +86,17 @@ def estimate_risk(
     method: str = "confidence",
     loss: Measure | str = "auto",
     cost: Any = None,
+    sample_weight: Any = None,
+    new_weight: Any = None,
+    exposure: Any = None,
+    new_exposure: Any = None,
+    sample_unit: Any = None,
+    new_unit: Any = None,
 ) -> RiskEstimate:
     """Estimate a model's risk on new rows before their labels arrive.
 
     No method can see a change in how the target depends on the features. Only labels show that.
+    Nor can any speak for rows unlike all the old ones, so many such rows raise `InputError`.
 
     Parameters
     ----------
@@ -93,6 +111,10 @@ def estimate_risk(
         averages the old rows' losses under `importance_weights`.
     loss, cost
         As in `audit`. By default the error rate for classes, and else squared error.
+    sample_weight, exposure, sample_unit : array-like, optional
+        As in `audit`, for the old rows. A model that was fitted with an exposure needs one.
+    new_weight, new_exposure, new_unit : array-like, optional
+        The same for the new rows.
 
     Returns
     -------
@@ -112,8 +134,18 @@ def estimate_risk(
     """
     check_choice(method, "method", METHODS)
     check_indexes(X=X, y=y)
-    before, after = alike_frames(X, new_X)
     classes = model.classes_ if is_classifier(model) else None
+    require_exposure(model, exposure)
+    if (exposure is None) != (new_exposure is None):
+        raise InputError("Pass both exposure= and new_exposure=, or neither.")
+    y, weights = as_rates(y, sample_weight, exposure, classification=classes is not None)
+    before, after = two_sides(X, new_X, (weights, new_weight), (sample_unit, new_unit))
+    _refuse_unlike(before.frame.drop(_clock_of(model), strict=False), after.frame)
+    if exposure is not None:
+        # A rate over a short exposure is noisier, so the exposure tells of the loss too.
+        later = check_exposure(new_exposure, len(after))
+        before = _with_column(before, check_exposure(exposure, len(before)))
+        after = replace(_with_column(after, later), weights=after.weights * later)
     measure = as_measure(loss, classification=classes is not None)
     soft = measure.reads == "probabilities" or (classes is not None and method == "confidence")
     if soft and not hasattr(model, "predict_proba"):
@@ -130,19 +162,60 @@ def estimate_risk(
         cost=cost,
     )
     if method == "importance":
-        risk = np.average(old.losses, weights=importance_weights(before, after).weights)
+        ratio = weigh_by_ratio(before, after)
+        if ratio.overlap < LEAST_OVERLAP:
+            raise UnlikeRowsError(NO_OVERLAP)
+        risk = np.average(old.losses, weights=before.weights * ratio.weights)
         assumption = SAME_RELATION
     elif classes is None:
-        risk = _learned_losses(old, before, after, model.predict(new_X)).mean()
+        risk = after.shares @ _learned_losses(old, before, after, model.predict(new_X))
         assumption = _SAME_MISSES
     else:
-        risk = _expected_losses(old, model, new_X).mean()
+        risk = after.shares @ _expected_losses(old, before.weights, model, new_X)
         assumption = _CALIBRATED
-    old_risk = float(old.losses.mean())
+    old_risk = float(before.shares @ old.losses)
     return RiskEstimate(float(risk), old_risk, method, assumption, len(after), old.measure)
 
 
-def _expected_losses(old: Outcomes, model: Any, new_X: Any) -> Floats:
+def _clock_of(model: Any) -> list[str]:
+    """The column of a model's time, which is bound to leave its range."""
+    inner = inherited(model, "model_")
+    column = inner.blend.encoding.time_column if isinstance(inner, Model) else None
+    return [] if column is None else [column]
+
+
+def _refuse_unlike(old: pl.DataFrame, new: pl.DataFrame) -> None:
+    """Refuse new rows of which many lie, in some column, where no old row does."""
+    for before in old:
+        after = new[before.name]
+        if before.dtype.is_numeric() and after.dtype.is_numeric():
+            values, later = as_floats(before), as_floats(after)
+            known = values[~np.isnan(values)]
+            if len(known) == 0:
+                continue
+            margin = _MARGIN * np.ptp(known)
+            unlike = (later < known.min() - margin) | (later > known.max() + margin)
+            unlike |= np.isnan(later) & (len(known) == len(values))
+            by_chance = 1 / len(known)
+        elif before.dtype == after.dtype == pl.String:
+            unlike = ~after.is_in(before.unique().implode(), nulls_equal=True).to_numpy()
+            by_chance = (before.is_unique().sum() + 1) / len(before)  # Good and Turing's estimate
+        else:
+            continue
+        if unlike.mean() > _MOST_UNLIKE + 4 * by_chance:
+            raise UnlikeRowsError(
+                f"In {before.name!r}, {unlike.mean():.0%} of the new rows are unlike any of the "
+                "old rows, so no risk can be estimated for them. Label some, or leave them out."
+            )
+
+
+def _with_column(side: Side, values: Any) -> Side:
+    name = max(side.frame.columns, key=len) + "+"  # longer than any, and so unique
+    column = pl.Series(name, np.ravel(values), dtype=pl.Float64)
+    return replace(side, frame=side.frame.with_columns(column))
+
+
+def _expected_losses(old: Outcomes, weights: Floats, model: Any, new_X: Any) -> Floats:
     """Each new row's loss, averaged over its calibrated chances of being in each class."""
     assert old.classes is not None
     assert old.probabilities is not None
@@ -152,7 +225,7 @@ def _expected_losses(old: Outcomes, model: Any, new_X: Any) -> Floats:
     chances = np.empty_like(scores)
     for code in range(len(old.classes)):
         curve = IsotonicRegression(out_of_bounds="clip")
-        curve.fit(old.probabilities[:, code], old.true == code)
+        curve.fit(old.probabilities[:, code], old.true == code, weights)
         chances[:, code] = curve.predict(scores[:, code]) + 1e-12  # so that no row sums to 0
     chances /= chances.sum(axis=1, keepdims=True)
 
@@ -164,17 +237,10 @@ def _expected_losses(old: Outcomes, model: Any, new_X: Any) -> Floats:
     return np.asarray((chances * np.column_stack(losses)).sum(axis=1))
 
 
-def _learned_losses(
-    old: Outcomes, before: pl.DataFrame, after: pl.DataFrame, predicted: Any
-) -> Floats:
+def _learned_losses(old: Outcomes, before: Side, after: Side, predicted: Any) -> Floats:
     """Each new row's loss, as trees predict it from the features and the model's prediction."""
-    assert old.fitted is not None
     rows = np.random.default_rng(0).permutation(len(before))[:MOST_ROWS]
-    name = "prediction of " + max(before.columns, key=len)  # longer than any, and so unique
-    table = for_trees(
-        before.with_columns(pl.Series(name, old.fitted))[rows],
-        after.with_columns(pl.Series(name, np.ravel(predicted), dtype=pl.Float64)),
-    )
-    weights = np.full(len(rows), 1 / len(rows))
-    expected = cross_fitted(table, old.losses[rows], weights, "regression")
+    known = _with_column(before, old.fitted).take(rows)
+    table = for_trees(known.frame, _with_column(after, predicted).frame)
+    expected = cross_fitted(table, old.losses[rows], known.shares, "regression", known.units)
     return np.maximum(expected[len(rows) :], 0.0)

@@ -1,7 +1,7 @@
 """Whether two tables differ, by how much, and in which columns.
 
-A kernel test takes some changes of category for small: many replaced, or a rare one grown. Those
-have tests of their own.
+A kernel test takes some changes for small: many categories replaced, a rare value grown, or a
+column that has lost its link to the others. Those have tests of their own.
 """
 
 import math
@@ -26,13 +26,16 @@ _NARROW = 0.25  # of the median bandwidth, for changes in how the columns go tog
 _RADIUS_ROWS = 5000
 _FEW_VALUES = 10
 _SHUFFLES = 60
-# Each of the two tests gets a twentieth of the level, so the chance of a false alarm hardly rises.
-_SHARE_OF_LEVEL = 0.05
+# Each of the further tests gets a twentieth of the level, so false alarms hardly grow.
+SHARE_OF_LEVEL = 0.05
 # Whole numbers may be codes, but count as replaced only if the tables share almost none.
 _REPLACED_NUMBERS = 0.8
 _LARGE_RATIO = 5
 # However large its ratio, a rare value touches few rows.
 _MEDIUM = 0.3
+_MOST_PILES = 3
+_FENCE = 10
+_FEWEST_FOR_FENCES = 8
 
 
 @dataclass(frozen=True)
@@ -80,9 +83,16 @@ class _OnFeatures(Kernel):
 
 
 def compare_tables(
-    old: Floats, new: Floats, sources: Sequence[str], rng: np.random.Generator
+    old: Floats,
+    new: Floats,
+    sources: Sequence[str],
+    rng: np.random.Generator,
+    units: Indices | None = None,
 ) -> TableTest:
-    """Compare standardised features, of which ``sources`` names each one's column."""
+    """Compare standardised features, of which ``sources`` names each one's column.
+
+    ``units`` has a code for each old row and then each new one.
+    """
     pooled, size = pool(old, new)
     whole = Gaussian().fit(pooled.coordinates)
     assert whole.bandwidth is not None
@@ -96,7 +106,7 @@ def compare_tables(
     bases = [Nystrom.sample(k, pooled, rank, rng) for k, rank in zip(kernels, ranks, strict=True)]
     wide, narrow, *singles = (
         Effect(_effect_size(test.discrepancy, len(old), len(new)), test.pvalue)
-        for test in permutation_tests(kernels, bases, pooled, size, _PERMUTATIONS, rng)
+        for test in permutation_tests(kernels, bases, pooled, size, _PERMUTATIONS, rng, units)
     )
     columns = sorted(zip(names, singles, strict=True), key=lambda pair: -pair[1].effect_size)
     # A low rank would understate the radius, so it comes from the exact kernel on fewer rows.
@@ -118,25 +128,64 @@ def _effect_size(discrepancy: Discrepancy, n_old: int, n_new: int) -> float:
 
 
 def compare_categories(
-    both: pl.DataFrame, n_old: int, level: float, rng: np.random.Generator
+    both: pl.DataFrame, n_old: int, level: float, rng: np.random.Generator, units: Indices | None
 ) -> dict[str, Effect]:
     """The clear changes in each column's values. The first ``n_old`` rows are the old table's."""
     is_new = np.arange(len(both)) >= n_old
-    tests = both.width / _SHARE_OF_LEVEL
+    tests = both.width / SHARE_OF_LEVEL
     found = {}
     for column in both.select(pl.exclude(pl.List, pl.Binary)):
         distinct = column.n_unique()
         codes = column.rank("dense").fill_null(0).to_numpy().astype(np.intp)
-        rare = codes if distinct <= _FEW_VALUES else 1 * column.is_null().to_numpy()
-        changes = [_odds_ratio(rare, is_new)]
+        rare = codes if distinct <= _FEW_VALUES else _marked_values(column, codes)
+        rows = _once_per_unit(rare, units)
+        changes = [_odds_ratio(rare[rows], is_new[rows])]
         if column.dtype == pl.String or (column.dtype.is_integer() and distinct > _FEW_VALUES):
-            change = _chi_square(codes, is_new, rng)
+            rows = _once_per_unit(codes, units)
+            change = _chi_square(codes[rows], is_new[rows], rng)
             if column.dtype == pl.String or change.effect_size >= _REPLACED_NUMBERS:
                 changes.append(change)
         if clear := [change for change in changes if change.pvalue * tests <= level]:
             largest = max(clear, key=lambda change: change.effect_size)
             found[column.name] = Effect(largest.effect_size, largest.pvalue * tests)
     return found
+
+
+def _marked_values(column: pl.Series, codes: Indices) -> Indices:
+    """A code each for gaps, outliers and the commonest numbers, such as -999, and 0 for others."""
+    marks = np.zeros(len(column), dtype=np.intp)
+    if column.dtype.is_numeric():
+        if ends := fences(column):
+            marks[~column.is_between(*ends).fill_null(True).to_numpy()] = 2
+        counts = np.bincount(codes)
+        # A pile stands out from the counts of the other values, as the mode of a bell does not.
+        piles = np.flatnonzero(counts > _LARGE_RATIO * np.quantile(counts[counts > 0], 0.9))
+        for mark, code in enumerate(piles[np.argsort(-counts[piles])[:_MOST_PILES]], start=3):
+            marks[codes == code] = mark
+    marks[column.is_null().to_numpy()] = 1
+    return marks
+
+
+def _once_per_unit(codes: Indices, units: Indices | None) -> Indices:
+    """One row for each value that a unit has, since its further rows add little evidence."""
+    if units is None:
+        return np.arange(len(codes))
+    return np.unique(units * (codes.max() + 1) + codes, return_index=True)[1]
+
+
+def fences(column: pl.Series) -> tuple[float, float] | None:
+    """The limits beyond which a number is an outlier, if the column has any."""
+    if not column.dtype.is_numeric():
+        return None
+    # Distinct values, so that a column of mostly zeros has a spread, and a frequent code has none.
+    values = np.unique(column.filter(column.is_finite()).to_numpy()).astype(np.float64)
+    if len(values) < _FEWEST_FOR_FENCES:
+        return None
+    low, high = np.quantile(values, [0.1, 0.9], method="nearest")
+    reach = _FENCE * (high - low)
+    if values[0] < low - reach or values[-1] > high + reach:
+        return low - reach, high + reach
+    return None
 
 
 def _chi_square(codes: Indices, is_new: Mask, rng: np.random.Generator) -> Effect:
