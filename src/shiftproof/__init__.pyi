@@ -11,6 +11,7 @@ from ._commands.compare import compare as compare
 from ._commands.fit import fit_table as fit_table
 from ._commands.predict import Predictions as Predictions
 from ._commands.predict import predict_table as predict_table
+from ._commands.replay import replay as replay
 from ._commands.update import update_table as update_table
 from ._data.periods import periods as periods
 from ._decisions.certify import certify as certify
@@ -76,6 +77,7 @@ from ._monitor.risk_estimate import RiskEstimate as RiskEstimate
 from ._monitor.risk_estimate import estimate_risk as estimate_risk
 from ._monitor.sequential import SequentialTest as SequentialTest
 from ._monitor.table_audit import TableAudit as TableAudit
+from ._replay.result import Replay as Replay
 from ._shifts.anchor import Anchor as Anchor
 from ._shifts.base import Reweighting as Reweighting
 from ._shifts.base import Shift as Shift

@@ -12,6 +12,7 @@ from .options import (
     details_option,
     exposure_option,
     group_option,
+    history_option,
     json_option,
     periods_option,
     positive_option,
@@ -104,6 +105,7 @@ from .terminal import note, show
     type=click.Choice(["lower", "estimate", "upper"]),
     help="What --fail-above tests. Default: the interval's lower end, which noise does not trip.",
 )
+@history_option
 @report_option
 @details_option
 @json_option

@@ -21,6 +21,11 @@ _READING = (
     click.option("--match-case", is_flag=True, help="Keep labels apart that differ only in case."),
 )
 
+history_option = click.option(
+    "--history",
+    metavar="FILE.jsonl",
+    help="Add this step to the model's record. With --report, the page shows all of it.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 details_option = click.option(
     "--details", is_flag=True, help="Print every table, and not only the verdict."

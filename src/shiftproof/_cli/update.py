@@ -4,7 +4,15 @@ from typing import Any
 
 import click
 
-from .options import details_option, json_option, reading_flags, unit_option, weight_option
+from .options import (
+    details_option,
+    history_option,
+    json_option,
+    reading_flags,
+    report_option,
+    unit_option,
+    weight_option,
+)
 from .terminal import note, show
 
 
@@ -23,22 +31,24 @@ from .terminal import note, show
     "--old",
     metavar="FILE",
     multiple=True,
-    help="The training table. With 100 new rows or more, a refit on both tables competes too.",
+    help="All earlier labelled rows, with which the model may be refitted.",
 )
 @weight_option
 @unit_option
+@history_option
+@report_option
 @details_option
 @json_option
 @reading_flags
 def update(as_json: bool, details: bool, **options: Any) -> None:
     """Correct MODEL with the labelled rows of DATA, and save the result as a new model.
 
-    A few dozen rows, drawn at random from those that the model now meets, move its level and slope.
-    More rows change more, as far as validation on them supports it. Intervals and sets are
-    calibrated anew. The file MODEL changes only if it is named as the output.
+    A model that was fitted with --time follows a change as far as such changes lasted in the past,
+    and is refitted if you pass --old. Any other changes as far as validation on DATA supports.
+    Intervals and sets follow the new rows. MODEL changes only if it is named as the output.
     """
     from .._commands.update import update_table
 
     updated = update_table(**options)
     note(f"Saved the updated model to {options['output']}.")
-    show(updated.update_, as_json=as_json, details=details, report=None)
+    show(updated.update_, as_json=as_json, details=details, report=options["report"])

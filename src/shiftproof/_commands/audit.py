@@ -27,6 +27,7 @@ from .._features.encoder import TableEncoder
 from .._losses import as_measure
 from .._losses.measure import Measure, ZeroOne
 from .._monitor.backtest import Backtest, backtest
+from .._monitor.history import checksum
 from .._monitor.reference import Reference
 from .._monitor.table_audit import Gate, TableAudit
 from .._shifts.base import Shift
@@ -51,6 +52,7 @@ from .audit_inputs import (
 )
 from .audit_monitor import monitor_by_model, monitor_rows, read_reference
 from .class_options import with_classes
+from .history import check_history, record_audit
 from .inputs import Data, Names, Reading, names, paths_of, read_options
 from .shared import check_by, check_report, check_shift, period_unit, with_group_names
 
@@ -83,6 +85,7 @@ def audit_table(
     sequential: PathLike | None = None,
     fail_above: float | None = None,
     gate: str | None = None,
+    history: PathLike | None = None,
     report: PathLike | None = None,
     scheduler: str | None = None,
     **reading: Unpack[Reading],
@@ -144,6 +147,8 @@ def audit_table(
         The limit of a gate on the worst case.
     gate : {"lower", "estimate", "upper"}, optional
         The figure that the gate tests; see `AuditReport.exceeds`.
+    history : path, optional
+        A file of JSON lines to which this audit is added. The page then shows all of it.
     report : path, optional
         Where to write the page.
     scheduler : str, optional
@@ -187,6 +192,9 @@ def audit_table(
     if sequential is not None:
         _check_sequential(request, sequential, monitor=monitor, scheduler=scheduler)
         check_outputs([sequential, report], paths_of(data, model, reference))
+    check_history(history, [sequential, report], paths_of(data, model, reference))
+    if history is not None and scheduler is not None:
+        raise InputError(f"{option('history')} cannot go with {option('scheduler')}.")
     if not monitor and reference is not None:
         raise InputError(f"{option('reference')} cannot go with {option('monitor', False)}.")
     if reference is None:
@@ -214,8 +222,9 @@ def audit_table(
         # Whoever sets a gate has named the limit that counts, unless they asked for a monitor too.
         monitored = reference is not None or sequential is not None
         result = replace(result, gate=Gate(fail_above, tested, value, failed), monitored=monitored)
+    shown = result if history is None else record_audit(history, result, model)
     if report is not None:
-        result.to_html(report)
+        shown.to_html(report)
     return result
 
 
@@ -279,6 +288,7 @@ def _audit_in_memory(
         measure_effects=partial(effects_of, rows, report),
         over_time=None if instants is None else over_time_of(rows, report, instants),
         provenance=Provenance.of(None, None, (), instants),
+        checksum=checksum(rows.data.target),
     )
 
 

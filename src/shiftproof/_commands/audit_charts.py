@@ -8,7 +8,6 @@ from .._audit.outcomes import evaluate
 from .._audit.over_time import MeansOverTime, means_over_time
 from .._audit.report import AuditReport
 from .._data.instants import Instants, time_order
-from .._tables.names import match_columns
 from .._typing import Floats, Indices
 from .audit_inputs import JudgedRows
 
@@ -17,13 +16,7 @@ def instants_of(rows: JudgedRows) -> Instants | None:
     """The times of the named column, or else of the model's if it has complete dates or numbers."""
     if rows.data.time is not None:
         return time_order(rows.data.time)
-    own = [] if rows.model is None or rows.model.roles.time is None else [rows.model.roles.time]
-    for name in match_columns(rows.frame.columns, own).values():
-        column = rows.frame[name]
-        is_ordered = column.dtype.is_integer() or column.dtype in (pl.Date, pl.Datetime)
-        if is_ordered and not column.has_nulls():
-            return time_order(column)
-    return None
+    return None if rows.model is None else rows.model.instants(rows.frame)
 
 
 def over_time_of(rows: JudgedRows, report: AuditReport, instants: Instants) -> MeansOverTime | None:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import zipfile
-import zlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,14 +12,14 @@ import polars as pl
 
 from .._atomic import atomic_write
 from .._audit.report import AuditReport
+from .._data.exposure import as_totals
 from .._errors import InputError
-from .._features.summary import as_floats
-from .._monitor.backtest import Backtest, monitor
+from .._features.hashing import row_hashes
+from .._monitor.backtest import Backtest, coverage_of, monitor_batch
 from .._monitor.reference import Reference, as_reference, own_reference, read_saved
 from .._monitor.sequential import not_a_test, resume
 from .._monitor.table_audit import TableAudit
 from .._spelling import option
-from .._tables.kinds import kind_of
 from .._tables.locate import PathLike
 from .._tables.options import log
 from .audit_inputs import AuditRequest, JudgedRows, units_of
@@ -96,15 +95,16 @@ def monitor_rows(
         "sample_group": rows.data.groups,
         "sample_weight": rows.weights,
         "sample_unit": units_of(request, rows),
+        "covered": _covered(reference, rows),
     }
     settings: dict[str, Any] = {"labels": rows.labels, "confidence": request.terms.confidence}
-    result = monitor(reference, **per_row, **settings)
+    result = monitor_batch(reference, **per_row, **settings)
     if state is None:
         return result
 
     earlier, batches = _read_state(state)
     test = resume(earlier, reference, request.terms.confidence)
-    hashes = _cell_hashes(rows.frame)
+    hashes = row_hashes(rows.frame)
     seen = _rows_seen(hashes, batches) or _rows_seen(_earlier_hashes(rows.frame), batches)
     if seen:
         which = "These" if seen == len(hashes) else f"The first {seen:,}"
@@ -113,13 +113,23 @@ def monitor_rows(
         fresh: dict[str, Any] = {
             name: None if each is None else each[seen:] for name, each in per_row.items()
         }
-        found = monitor(reference, **fresh, **settings, sequential=earlier).sequential
+        found = monitor_batch(reference, **fresh, **settings, sequential=earlier).sequential
         assert found is not None
         test = found
         saved = test.to_dict() | {"batches": batches | {_digest(hashes): len(hashes)}}
         with atomic_write(state) as stream:
             stream.write(json.dumps(saved, indent=2).encode())
-    return replace(result, sequential=test)
+    return replace(result, sequential=test, signals=())
+
+
+def _covered(reference: Reference, rows: JudgedRows) -> np.ndarray | None:
+    """Whether the model's own intervals or sets hold each row, if it is held to its own limits."""
+    model = rows.model
+    if model is None or reference.expectation is None:
+        return None
+    X = model.select(rows.frame if model.features else rows.data.features)
+    totals = as_totals(rows.data.target, rows.exposure)
+    return coverage_of(model.estimator, X, totals, exposure=rows.exposure)
 
 
 def _read_state(path: PathLike) -> tuple[Any, dict[str, int]]:
@@ -137,19 +147,6 @@ def _rows_seen(hashes: np.ndarray, batches: dict[str, int]) -> int:
     """How many of the first rows were a batch before, as in a repeated run or a growing file."""
     sizes = sorted({size for size in batches.values() if size <= len(hashes)}, reverse=True)
     return next((size for size in sizes if _digest(hashes[:size]) in batches), 0)
-
-
-def _cell_hashes(frame: pl.DataFrame) -> np.ndarray:
-    """A number for each cell that, unlike polars' hashes, is the same in every version."""
-    columns = []
-    for column in frame:
-        if kind_of(column.dtype) in ("number", "boolean", "date"):
-            # As floats, since a column may gain fractions as its file grows.
-            columns.append(np.nan_to_num(as_floats(column), nan=np.inf))
-        else:
-            cells = column.to_list()
-            columns.append([np.inf if x is None else zlib.crc32(str(x).encode()) for x in cells])
-    return np.column_stack(columns).astype("<f8")
 
 
 def _earlier_hashes(frame: pl.DataFrame) -> np.ndarray:

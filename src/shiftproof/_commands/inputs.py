@@ -69,6 +69,8 @@ def read(
     needed: Sequence[str] | None = None,
 ) -> Table:
     """Read files as `load_table` does, or take a frame as it is."""
+    if isinstance(data, Table):
+        return data
     if paths_of(data):
         return load_table(data, options, like=like, unused=unused, needed=needed)
     defaults = asdict(ReadOptions(match_case=options.match_case, text=options.text))

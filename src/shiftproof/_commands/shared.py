@@ -30,17 +30,15 @@ def check_report(report: PathLike | None, inputs: Sequence[PathLike]) -> None:
     check_replaceable(report, "page")
 
 
-def period_unit(periods: str | int | None, time: str | None) -> str | int:
-    """The option ``periods``, as the ``every`` of `periods`."""
+def period_unit(periods: str | int | None, time: str | None, name: str = "periods") -> str | int:
+    """The option ``name``, as the ``every`` of `periods`."""
     if periods is None:
         return "auto"
     if not isinstance(periods, str) or periods.isdecimal():
-        return check_count(int(periods), option("periods"), low=2)
-    check_choice(periods, option("periods"), ("auto", *UNITS))
+        return check_count(int(periods), option(name), low=2)
+    check_choice(periods, option(name), ("auto", *UNITS))
     if periods != "auto" and time is None:
-        raise InputError(
-            f"{option('periods', periods)} needs dates. Name them with {option('time')}."
-        )
+        raise InputError(f"{option(name, periods)} needs dates. Name them with {option('time')}.")
     return periods
 
 

@@ -10,6 +10,7 @@ import polars as pl
 from sklearn.base import is_classifier
 
 from .._data.exposure import as_totals
+from .._data.instants import Instants, time_order
 from .._data.labels import label_texts
 from .._data.roles import Roles
 from .._errors import InputError
@@ -65,6 +66,25 @@ class TableModel:
             f"each row {'counts alike' if role == 'weight' else 'stands alone'}."
         )
         return None
+
+    def instants(self, frame: pl.DataFrame) -> Instants | None:
+        """The times of the model's own column, if the table has complete dates or numbers there."""
+        for name in match_columns(frame.columns, filter(None, [self.roles.time])).values():
+            column = frame[name]
+            is_ordered = column.dtype.is_integer() or column.dtype in (pl.Date, pl.Datetime)
+            if is_ordered and not column.has_nulls():
+                return time_order(column)
+        return None
+
+    def time_beside(self, frame: pl.DataFrame) -> pl.Series | None:
+        """Each row's time, if the model was validated in time but that column is no feature."""
+        if not isinstance(self.estimator, ModelEstimator) or self.roles.time is None:
+            return None
+        timeline = self.estimator.model_.blend.encoding.timeline
+        if timeline is None or timeline.column is not None or timeline.unit == "rank":
+            return None
+        found = match_columns(frame.columns, [self.roles.time])
+        return frame[found[self.roles.time]] if found else None
 
     def exposure(self, frame: pl.DataFrame) -> Floats | None:
         """Each row's exposure, if the model has such a column and the table too."""

@@ -3,9 +3,13 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
-from .._data.exposure import as_rates
+from .._audit.provenance import Provenance
+from .._data.exposure import as_rates, require_exposure
 from .._data.roles import Roles
+from .._data.rows import Rows
 from .._errors import InputError
+from .._monitor.history import checksum
+from .._outputs import check_replaceable
 from .._spelling import option
 from .._store.model_file import save
 from .._tables.dataset import Dataset, unit_column
@@ -14,8 +18,10 @@ from .._tables.kinds import kind_of
 from .._tables.locate import PathLike, check_outputs
 from .._tables.names import find_column, match_columns
 from .._tables.options import ReadOptions
-from .._update.update import update
+from .._update.update import update_rows
+from .history import check_history, record_update, version_of
 from .inputs import Data, Names, Reading, names, numbers_in, paths_of, read, read_options
+from .shared import check_report
 from .table_model import TableModel, as_table_model, remember_table
 
 
@@ -29,6 +35,8 @@ def update_table(
     weight: str | None = None,
     unit: str | None = None,
     old: Data = None,
+    history: PathLike | None = None,
+    report: PathLike | None = None,
     **reading: Unpack[Reading],
 ) -> Any:
     """Correct a model with recent labelled rows, as ``shiftproof update`` does. See `update`.
@@ -49,7 +57,11 @@ def update_table(
         A column of row weights, and one that names the rows which belong together. By default
         those of the model, if the table has them.
     old : path, list of paths or DataFrame, optional
-        The training table. With 100 new rows or more, a refit on both tables competes too.
+        All earlier labelled rows, with which the model may be refitted.
+    history : path, optional
+        A file of JSON lines to which this update is added. The page then shows all of it.
+    report : path, optional
+        Where to write the page.
     **reading
         The keywords of `read_table`, and ``match_case``.
 
@@ -70,50 +82,51 @@ def update_table(
     options = read_options(reading)
     if output == "-":
         raise InputError("A model cannot go to standard output. Name a file.")
-    check_outputs([output], paths_of(data, old))
+    check_outputs([output, report], paths_of(data, old))
+    check_replaceable(output, "model")
+    check_report(report, paths_of(data, old, model))
+    check_history(history, [output, report], paths_of(data, old))
     predictor = as_table_model(model)
+    version = None if history is None else version_of(model)
     named = replace(
         predictor.roles, weight=weight or predictor.roles.weight, unit=unit or predictor.roles.unit
     )
-    frame, rows = _labelled(predictor, data, target, options)
+    frame, table = labelled(predictor, data, target, options)
     extra = [find_column(frame.columns, name, option("column")) for name in names(column)]
-    if rows.roles.target in extra:
+    if table.roles.target in extra:
         raise InputError(f"The target cannot be given to {option('column')}.")
     extra = [name for name in extra if name not in predictor.features]
-    X = predictor.select(frame if predictor.features else rows.features)
     if extra and not predictor.features:
         raise InputError(f"{option('column')} needs a model that was fitted on named columns.")
-    weight = weight or predictor.own_column("weight", frame.columns)
-    unit = unit or predictor.own_column("unit", frame.columns)
+    rows = rows_for(predictor, frame, table, weight, unit)
+    if extra:
+        rows = replace(rows, X=rows.X.with_columns(frame[extra]))
     earlier = None
     if old is not None and (paths_of(old) or not isinstance(old, list | tuple)):
-        old_frame, old_rows = _labelled(predictor, old, target, options)
-        weights = None
-        if weight and match_columns(old_frame.columns, [weight]):
-            weights = numbers_in(old_frame, weight, option("weight"))
-        rates = as_rates(old_rows.target, weights, _exposure(predictor, old_frame))
-        earlier = (predictor.select(old_frame if predictor.features else old_rows.features), *rates)
-    updated = update(
-        predictor.estimator,
-        X.with_columns(frame[extra]) if extra else X,
-        rows.target,
-        None if weight is None else numbers_in(frame, weight, option("weight")),
-        sample_group=rows.groups,
-        sample_unit=None if unit is None else unit_column(frame, unit),
-        exposure=_exposure(predictor, frame),
-        columns=extra,
-        old=earlier,
-    )
+        old_frame, old_table = labelled(predictor, old, target, options)
+        roles = [
+            name if name and match_columns(old_frame.columns, [name]) else None
+            for name in (weight, unit)
+        ]
+        earlier = rows_for(predictor, old_frame, old_table, *roles)
+    updated = update_rows(predictor.estimator, rows, extra, earlier)
     kinds = predictor.schema.kinds | {name: kind_of(frame[name].dtype) or "text" for name in extra}
     if predictor.features:
-        roles = replace(named, target=rows.roles.target)
-        remember_table(updated, replace(predictor.schema, kinds=kinds, roles=roles))
+        named = replace(named, target=table.roles.target)
+        remember_table(updated, replace(predictor.schema, kinds=kinds, roles=named))
     if output is not None:
         save(updated, output)
+    shown = updated.update_
+    if history is not None:
+        before = replace(Provenance.of(None, None, (), predictor.instants(frame)), version=version)
+        made = version_of(updated if output is None else output)
+        shown = record_update(history, shown, before, checksum(rows.y), made)
+    if report is not None:
+        shown.to_html(report)
     return updated
 
 
-def _labelled(
+def labelled(
     model: TableModel, data: Data, target: str | None, options: ReadOptions
 ) -> tuple[Any, Dataset]:
     """All columns of the rows that have a target, and their roles. Absent groups are left out."""
@@ -133,5 +146,20 @@ def _labelled(
     return table.frame[rows.rows], rows if groups else replace(rows, groups=None)
 
 
-def _exposure(model: TableModel, frame: Any) -> Any:
-    return model.with_exposure(model.roles.exposure).exposure(frame)
+def rows_for(
+    model: TableModel, frame: Any, table: Dataset, weight: str | None, unit: str | None
+) -> Rows:
+    """The rows as an update takes them. ``weight`` and ``unit`` are by default the model's."""
+    weight = weight or model.own_column("weight", frame.columns)
+    unit = unit or model.own_column("unit", frame.columns)
+    exposure = model.with_exposure(model.roles.exposure).exposure(frame)
+    require_exposure(model.estimator, exposure)
+    weights = None if weight is None else numbers_in(frame, weight, option("weight"))
+    rows = Rows.checked(
+        model.select(frame if model.features else table.features),
+        *as_rates(table.target, weights, exposure),
+        sample_group=table.groups,
+        sample_unit=None if unit is None else unit_column(frame, unit),
+        time=model.time_beside(frame),
+    )
+    return replace(rows, exposure=exposure)

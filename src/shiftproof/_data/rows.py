@@ -78,3 +78,7 @@ class Rows:
             # Some rows alone might not show the order of labels such as month names.
             columns["time"] = self.instants.codes
         return replace(self, **{name: take(column, rows) for name, column in columns.items()})
+
+    def take_dated(self, rows: Indices) -> Self:
+        """Some of the rows, with their times as they were given."""
+        return replace(replace(self, time=None).take(rows), time=take(self.time, rows))

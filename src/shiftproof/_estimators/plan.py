@@ -24,7 +24,7 @@ from .._data.times import Times, read_span, read_times, round_span, span_text, u
 from .._errors import InputError
 from .._spelling import option
 from .._text import counted
-from .._typing import Indices
+from .._typing import Floats, Indices
 from .._validation import check_count
 from .training_data import TrainingData
 
@@ -104,10 +104,13 @@ class Plan:
             return self.fold
         return np.asarray(self.rows % _PARTS)
 
-    def distance(self, environment: int, fold: int) -> int:
-        """How many periods after the fold's training rows a period comes."""
-        assert self.environments is not None
-        return int(environment - self.environments.codes[self.folds.splits[fold][0]].max())
+    @cached_property
+    def distances(self) -> Floats:
+        """How long after its fold's last label each held-out prediction is."""
+        assert self.times is not None
+        times = self.times.values
+        lasts = np.array([times[train].max() for train, _ in self.folds.splits])
+        return np.asarray(times[self.rows] - lasts[self.fold])
 
 
 def plan_validation(

@@ -41,6 +41,8 @@ class Timeline:
         The span of the labels.
     cycles : tuple of str
         Those of the day, week, month and year that the labels show.
+    period : float
+        The mean length of a period of validation, or the horizon if that is shorter.
     """
 
     unit: str
@@ -55,6 +57,7 @@ class Timeline:
     first: float = 0.0
     last: float = 0.0
     cycles: tuple[str, ...] = ()
+    period: float = 1.0
 
     def learn(self, times: Floats) -> Self:
         """The timeline of labels at these times."""

@@ -24,6 +24,7 @@ from .._features.screening import refuse_spoilt_columns
 from .._losses import has_log_link
 from .._losses.base import Loss
 from .._losses.measure import Measure
+from .._model.batches import hashes_of, with_batch
 from .._model.card import Card
 from .._model.estimator import ModelClassifier, ModelEstimator, ModelRegressor
 from .._model.forecast import Forecast
@@ -41,7 +42,7 @@ from .selection import Selection
 from .setup import Setup, set_up
 from .timing import find_time_column
 from .training import Outcome, train
-from .uncertainty import calibrate_coverage, drift_prior
+from .uncertainty import calibrate_coverage, drift_prior, mixes_of, monitor_limits
 
 if TYPE_CHECKING:
     from .._cluster.spread import Spread
@@ -247,6 +248,7 @@ def fit_rows(
 def _model(setup: Setup, outcome: Outcome, report: AuditReport, loss: Measure | str) -> Model:
     """The blend with its intervals and its card. ``loss`` is as the user gave it."""
     task, shuffled = setup.task, outcome.shuffled_report
+    series = () if outcome.persistence is None else outcome.persistence.series
     card = Card(
         replace(setup.terms, shift=task.data.shift, by=task.data.by, loss=loss),
         per_exposure=task.rows.exposure is not None,
@@ -257,8 +259,13 @@ def _model(setup: Setup, outcome: Outcome, report: AuditReport, loss: Measure | 
         candidates=outcome.candidates,
         notes=outcome.notes,
         drift_prior=drift_prior(setup, outcome.predictions),
+        persistence=outcome.persistence,
+        recipe=outcome.recipe,
+        limits=monitor_limits(setup, outcome.predictions, outcome.decisions),
+        mixes=mixes_of(task, outcome.blend.encoding, series),
+        batches=() if task.encoding.time_column else with_batch((), hashes_of(task.rows, None)),
     )
-    intervals = calibrate_coverage(setup, outcome.predictions)
+    intervals = calibrate_coverage(setup, outcome.predictions, series)
     return Model(
         outcome.blend, task.loss.link, card, task.data.classes, outcome.decision, intervals
     )

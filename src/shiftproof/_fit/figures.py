@@ -103,8 +103,11 @@ class Judge:
         if not plan.in_time:
             return forecast_domain(risks, float(ceiling))
         periods = np.array([period for period, _ in plan.cells.labels])
-        distances = np.array([plan.distance(*cell) for cell in plan.cells.labels])
-        return forecast_period(risks, periods, distances, float(ceiling))
+        timeline = self.task.encoding.timeline
+        assert timeline is not None
+        distances = plan.cells.means(plan.distances - plan.delay) / timeline.period + 0.5
+        horizon = round(plan.horizon / timeline.period)
+        return forecast_period(risks, periods, distances, horizon, float(ceiling))
 
     @cached_property
     def sample(self) -> Sample:

@@ -163,11 +163,14 @@ def _forecast(result: TableFit, words: Words) -> str | None:
             f"In a new {_environment(result)}, expect the {words.noun} to be about {expected}, "
             f"with a {1 - forecast.level:.0%} chance of over {upper}."
         )
-    # Later periods pass the upper figure far more often than its level says.
-    return (
-        f"In a coming period, expect the {words.noun} to be about {expected} and perhaps {upper}. "
-        "Later periods often exceed that."
+    first, last = ([words.risk(x) for x in forecast.by_distance[place]] for place in (0, -1))
+    text = (
+        f"In the first period of use, expect the {words.noun} to be about {first[0]}, and in about "
+        f"one period of {1 / (1 - forecast.level):.0f} over {first[1]}."
     )
+    if forecast.horizon > 1:
+        text += f" By period {forecast.horizon}, these are {last[0]} and {last[1]}."
+    return text
 
 
 def _environments(result: TableFit, words: Words) -> Iterator[Section]:
@@ -192,8 +195,6 @@ def _environments(result: TableFit, words: Words) -> Iterator[Section]:
     note = f"Each dot is one {noun} that was held out, and larger dots have more rows."
     if forecast.upper is not None:
         note += " The forecast is an estimate from these, and no guarantee."
-        if forecast.horizon is not None:
-            note += " Later periods often change more than past ones did, and then exceed it."
     if forecast.horizon is None:
         table = table.sort("risk")
     draw = partial(_draw_environments, table, forecast, familiar, words)
@@ -202,7 +203,11 @@ def _environments(result: TableFit, words: Words) -> Iterator[Section]:
     header = (noun[:1].upper() + noun[1:], "Rows", words.column)
     listing = TextTable(header, rows, bars=table["risk"].to_list())
     findings = list(filter(None, [finding, _forecast(result, words)]))
-    yield Section(f"From one {noun} to the next", findings, [chart], [listing])
+    tables = [listing]
+    if forecast.by_distance:
+        ahead = [(str(k), *map(words.risk, each)) for k, each in enumerate(forecast.by_distance, 1)]
+        tables.append(TextTable(("Period of use", "Expected", "Upper figure"), ahead))
+    yield Section(f"From one {noun} to the next", findings, [chart], tables)
 
 
 def _environment(result: TableFit) -> str:

@@ -263,6 +263,10 @@ class Portfolio:
 
         return find
 
+    def series(self, rows: EncodedRows) -> tuple[int, ...]:
+        """The columns of the trees' matrix that best name an entity, if any do."""
+        return self.entities(rows).series if self._has_series else ()
+
     def naive_predictions(self) -> dict[str, Floats]:
         """The held-out predictions of the rules for a series that need no model."""
         is_series = self._has_series and self.task.data.classes is None

@@ -28,7 +28,9 @@ _SEASONS = (("hour",), ("weekday",), ("hour", "weekday"), ("holiday",), ("month"
 _SMALLEST_RATIO = 0.01
 
 
-class _Setting(NamedTuple):
+class SeriesSetting(NamedTuple):
+    """The prior rows of a seasonal effect, and the half-life of the recent level in horizons."""
+
     profile_prior: float
     half_life: float
 
@@ -47,7 +49,7 @@ class SeriesMember(TaskLearner):
         series = [self._series(encoded(fold.train)) for fold in folds]
         tests = [encoded(fold.test).trees for fold in folds]
         codes = [[key.codes(X) for key in each.keys] for each, X in zip(series, tests, strict=True)]
-        for setting in map(_Setting._make, product(_PROFILE_PRIORS, _HALF_LIVES)):
+        for setting in map(SeriesSetting._make, product(_PROFILE_PRIORS, _HALF_LIVES)):
             models = [each.model(setting) for each in series]
             scores = []
             for model, found in zip(models, codes, strict=True):
@@ -58,10 +60,12 @@ class SeriesMember(TaskLearner):
                 scores.append(model.intercept + sum(table[cells] for table, cells in pairs))
             yield self.task.trial(setting, models, np.concatenate(scores)[None])
 
-    def fit(self, rows: Rows, setting: _Setting) -> AdditiveModel:
+    def fit(self, rows: Rows, setting: SeriesSetting) -> AdditiveModel:
         return self._series(encoded(rows)).model(setting)
 
-    def training_scores(self, model: AdditiveModel, rows: EncodedRows, setting: _Setting) -> Floats:
+    def training_scores(
+        self, model: AdditiveModel, rows: EncodedRows, setting: SeriesSetting
+    ) -> Floats:
         """The scores of the rows that trained ``model``."""
         return model.scores(rows)
 
@@ -94,7 +98,7 @@ class _Series:
         mean = np.average(self.y, weights=weights)
         self.intercept = float(np.log(max(mean, 1e-100)) if link == "log" else mean)
 
-    def model(self, setting: _Setting) -> AdditiveModel:
+    def model(self, setting: SeriesSetting) -> AdditiveModel:
         """Rows of the past have the long-run levels, and later ones the recent levels too."""
         recent = self.weights * 0.5 ** (self.ages / setting.half_life)
         steps = [

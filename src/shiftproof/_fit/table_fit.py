@@ -11,6 +11,7 @@ import polars as pl
 from .._audit.effects import ColumnEffect, column_effects
 from .._audit.grade import CONSTANT, Grade
 from .._audit.importance import feature_importance, smooth_losses
+from .._audit.jsonable import jsonable
 from .._audit.over_time import MeansOverTime, means_over_time
 from .._audit.provenance import Provenance
 from .._audit.report import AuditReport
@@ -147,6 +148,7 @@ class TableFit(Presentable):
         figures["training_rows"] = self.training_rows
         figures["selection"] = self.selection.to_dict()
         figures["forecast"] = self.forecast and self.forecast.to_dict()
+        figures["limits"] = jsonable(vars(self.model.card_.limits))
         environments = self.environments
         figures["environments"] = None if environments is None else environments.to_dicts()
         figures["shuffled_rows"] = self.shuffled_report and self.shuffled_report.to_dict()

@@ -69,9 +69,12 @@ def make_timeline(options: Any, plan: Plan, X: Any, column: str | None) -> Timel
         column = None  # a later label could not be placed
     kind = None if column is None else kind_of(as_frame(X[[column]]).dtypes[0])
     assert plan.environments is not None
-    ahead = _middle_of_next_period(times.values, len(plan.environments))
-    settings = options.holidays, plan.horizon, plan.delay, ahead
-    return Timeline(times.unit, column, kind or "text", times.zone, times.order, *settings)
+    step = usual_step(times.values)
+    period = float(np.ptp(times.values) + step) / len(plan.environments)
+    # Rows without a time are taken to be in the middle of the next period.
+    settings = options.holidays, plan.horizon, plan.delay, (period + step) / 2
+    timeline = Timeline(times.unit, column, kind or "text", times.zone, times.order, *settings)
+    return replace(timeline, period=min(period, plan.horizon))
 
 
 def horizon_note(timeline: Timeline) -> str:
@@ -86,9 +89,3 @@ def horizon_note(timeline: Timeline) -> str:
         f"The model is validated for {span} of use ({option('horizon')}), from "
         f"{span_text(timeline.delay, timeline.unit)} past its last label ({option('delay')})."
     )
-
-
-def _middle_of_next_period(times: Any, n_periods: int) -> float:
-    """How far that lies past the last time."""
-    step = usual_step(times)
-    return float((np.ptp(times) + step) / n_periods + step) / 2

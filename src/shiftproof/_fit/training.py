@@ -1,7 +1,8 @@
 """The automatic fit: validate the learners, choose their blend, refit it and judge it."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,20 +17,24 @@ from .._errors import ShiftproofWarning
 from .._estimators.linear import learner as linear
 from .._estimators.plan import held_out_fifth
 from .._model.blend import Blend, calibrated, mix
-from .._model.card import Candidate
+from .._model.card import Candidate, Recipe
 from .._model.decision import Decision
 from .._model.forecast import Forecast
 from .._model.members import Member
+from .._model.persistence import Persistence
 from .._spelling import option
-from .._typing import Floats, Labels
+from .._typing import Floats, Indices, Labels
 from .choice import Choice, Chooser
 from .combine import pooled_weights
 from .entities import Entities
 from .features import EncodedRows, encoded
 from .figures import Judge, audit_predictions, out_of_fold
+from .persistence import learn_persistence
 from .portfolio import BASELINE, LINEAR, Portfolio
+from .recipe import recipe_of
 from .schedule import Scheduler, Tried
 from .setup import Setup
+from .task import Task
 from .usage import usage_notes
 
 Refitter = Callable[[Sequence[Tried]], Sequence[Member]]
@@ -54,15 +59,25 @@ class Outcome:
     predictions: Floats
     naive: dict[str, Floats]
     groups: Labels | None  # those of the candidates' group risks
+    decisions: Indices | None
+    persistence: Persistence | None
+    recipe: Recipe | None
 
 
 def train(setup: Setup, refit: Refitter | None = None) -> Outcome:
     """Run the automatic fit. ``refit`` trains the chosen learners on more than the task's rows."""
-    with threadpool_limits(setup.task.threads), warnings.catch_warnings():
+    with quiet_learners(setup.task):
+        return _Training(setup, refit, list(setup.notes)).run()
+
+
+@contextmanager
+def quiet_learners(task: Task) -> Iterator[None]:
+    """Run learners on the task's threads, without the warnings that concern only one of them."""
+    with threadpool_limits(task.threads), warnings.catch_warnings():
         # These would speak of single linear members, in the encoder's coordinates.
         warnings.filterwarnings("ignore", category=ShiftproofWarning, module=linear.__name__)
         warnings.simplefilter("ignore", ConvergenceWarning)
-        return _Training(setup, refit, list(setup.notes)).run()
+        yield
 
 
 @dataclass
@@ -100,7 +115,7 @@ class _Training:
             replace(empty, encoding=encoded(fold.train).encoding, members=members)
             for fold, members in zip(task.folds, by_fold, strict=True)
         )
-        blend, shuffled_report = self._final_blend(tried, best, empty)
+        blend, members, shuffled_report = self._final_blend(tried, best, empty)
 
         learners = [each.learner for each in chosen]
         has_entities = any(each.reads_history or each.reads_series for each in learners)
@@ -132,12 +147,15 @@ class _Training:
             best.predictions,
             {"a constant": tried[-1].predictions} | self.portfolio.naive_predictions(),
             None if groups is None else groups.labels,
+            best.decisions,
+            learn_persistence(self.portfolio, fold_blends),
+            recipe_of(tried, members, len(task.rows)) if plan.in_time else None,
         )
 
     def _final_blend(
         self, tried: list[Tried], best: Choice, empty: Blend
-    ) -> tuple[Blend, AuditReport | None]:
-        """The blend on all rows, and its audit on shuffled rows of the training environments.
+    ) -> tuple[Blend, list[Tried], AuditReport | None]:
+        """The blend on all rows, its learners, and its audit on shuffled rows of all environments.
 
         In time, those rows also set the weights for the past, where LightGBM always has a say.
         """
@@ -152,13 +170,14 @@ class _Training:
             blend = replace(blend, past_weights=suits_past / suits_past.sum())
         found = self._shuffled([each for each in members if not each.learner.reads_history])
         if found is None:
-            return blend, None
+            return blend, members, None
         folds, test, by_member = found
         if in_time:
             past = np.zeros(len(members))
             past[suits_past] = pooled_weights(task, by_member, test.index)
             used = np.flatnonzero(past + blend.weights)
             saved = tuple(blend.members[i] for i in used.tolist())
+            members = [members[i] for i in used.tolist()]
             blend = replace(
                 blend, members=saved, weights=blend.weights[used], past_weights=past[used]
             )
@@ -168,7 +187,7 @@ class _Training:
         held_out = out_of_fold(test.index, predictions, decisions, task.data.classes)
         report = audit_predictions(self.setup.terms, task.rows, folds, held_out, task.rows)
         where = f"a shuffled fifth of the rows of the training {task.plan.noun}s"
-        return blend, replace(report, validation=where)
+        return blend, members, replace(report, validation=where)
 
     def _refit(self, chosen: list[Tried], empty: Blend) -> Blend:
         """The blend on all rows. Where time is short, a member of the largest fold stands in."""

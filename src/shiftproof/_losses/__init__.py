@@ -29,6 +29,12 @@ _OBJECTIVES = {
     "gamma": ("gamma", "reg:gamma"),
     "tweedie": ("tweedie", "reg:tweedie"),
 }
+# scikit-learn's regressors that hand on the predictions of others, and where they keep those.
+_COMBINERS = {
+    "TransformedTargetRegressor": "regressor_",
+    "StackingRegressor": "final_estimator_",
+    "VotingRegressor": "estimators_",
+}
 _LIGHTGBM_QUANTILE = 0.9
 
 
@@ -164,6 +170,15 @@ def regression_loss_of(model: Any) -> Loss:
     """The loss that the innermost regressor was trained with, or else squared error."""
     nested = list(layers(model))
     inner = nested[-1] if nested else None
+    kind = type(inner).__name__
+    if kind == "FrozenEstimator":
+        return regression_loss_of(getattr(inner, "estimator", None))
+    if kind in _COMBINERS:
+        # A quantile stays one under a change of scale, or as a mean of several. A link does not.
+        parts = getattr(inner, _COMBINERS[kind], [])
+        losses = [regression_loss_of(x) for x in (parts if isinstance(parts, list) else [parts])]
+        is_kept = losses and losses[0].link == "identity" and losses.count(losses[0]) == len(losses)
+        return losses[0] if is_kept else Squared()
     return _foreign_loss(inner) or own_regression_loss(inner)
 
 

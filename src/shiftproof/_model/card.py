@@ -7,8 +7,12 @@ from .._audit.figures import Figures
 from .._audit.terms import Terms
 from .._tables.options import Schema
 from .._typing import Floats
+from .batches import Batches
 from .drift import DriftPrior
 from .forecast import Forecast
+from .limits import Limits
+from .mix import CategoryMix
+from .persistence import Persistence
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,24 @@ class Candidate:
         return {"name": self.name, **vars(self), "group_risks": risks}
 
 
+@dataclass(frozen=True)
+class Step:
+    """A learner by its name, with the ``setting`` that validation chose and its ``risk`` there."""
+
+    learner: str
+    setting: tuple[float, ...]
+    risk: float
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to train a blend's ``members`` again, which were fitted on so many ``rows``."""
+
+    steps: tuple[Step, ...]
+    members: tuple[str, ...]
+    rows: int
+
+
 @dataclass(frozen=True, eq=False)
 class Card:
     """What the user told ``fit``, and what validation found. Every later step reads it.
@@ -75,6 +97,12 @@ class Card:
         The name, the rows and the risk of each held-out environment.
     drift_prior : DriftPrior
         How far a few new labels may move the model.
+    persistence, recipe : Persistence, Recipe or None
+        In time, how far past changes lasted, and how to refit the model on more rows.
+    limits : Limits
+        What the monitor expects.
+    mixes, batches : tuple
+        The shares of the categories in training, and a checksum of each batch of labels so far.
     """
 
     terms: Terms = field(default_factory=Terms)
@@ -87,3 +115,8 @@ class Card:
     candidates: tuple[Candidate, ...] = ()
     notes: tuple[str, ...] = ()
     drift_prior: DriftPrior = field(default_factory=DriftPrior)
+    persistence: Persistence | None = None
+    recipe: Recipe | None = None
+    limits: Limits = field(default_factory=Limits)
+    mixes: tuple[CategoryMix, ...] = ()
+    batches: Batches = ()

@@ -25,12 +25,14 @@ class DriftPrior:
     """The variance of the level and of the slope between environments.
 
     ``dispersion`` is a regression's mean loss within one, which says how noisy a row is.
+    ``targets`` is a round range that holds its targets.
     """
 
     level: float = _DEFAULT_VARIANCE
     slope: float = _DEFAULT_VARIANCE
     dispersion: float | None = None
     environments: int = 0
+    targets: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +126,13 @@ def noise_level(loss: Loss, scores: Floats, target: Targets, weights: Floats) ->
     if len(target) < 5 or raw <= 0:
         return raw
     _, _, change = free_fit(ScoreProblem.of(loss, scores, target, weights, raw))
-    left = np.average(loss.value(scores + change, target), weights=weights)
+    losses = loss.value(scores + change, target)
+    if loss.link == "log":
+        # Pearson's statistic, since the deviance of rare counts is far below their variance.
+        gradient = loss.expand(scores + change, target, 0.0).gradient
+        expected = loss.expand(scores + change, loss.predictions(scores + change), 0.0).curvature
+        losses = (gradient**2 / np.maximum(2 * expected, 1e-300))[0]
+    left = np.average(losses, weights=weights)
     return float(max(left * len(target) / (len(target) - 2), 1e-6 * raw))
 
 

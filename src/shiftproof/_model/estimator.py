@@ -68,6 +68,9 @@ class ModelEstimator(CoverageMixin, BaseEstimator):
         X = self._dated(X, time)
         return X, self.model_.predictions(X)
 
+    def _predict_checked(self, X: Any) -> Floats:
+        return self.model_.predictions(X)
+
     def _extrapolations(self, X: Any) -> Floats:
         return self.model_.blend.extrapolations(X)
 

@@ -11,9 +11,10 @@ from .._typing import Floats, Indices
 LEVEL = 0.9
 # With fewer environments than this in all, or held out, their spread is unknown.
 _FEWEST, _FEWEST_HELD_OUT = 4, 3
-_LONGEST_HORIZON = 3
-# A few periods rarely show how far a risk can wander. It is taken to move by this share in each.
-_WANDER = 0.1
+# A few periods rarely show how far a risk can wander. Its deviation is this share after one.
+_WANDER = 0.15
+# Over the horizon, the risk is taken to grow by at least the first share, and at most the second.
+_LEAST_GROWTH, _MOST_GROWTH = 0.1, 8.0
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,16 @@ class Forecast:
     expected : float
     upper : float or None
         A new environment that differs as past ones did stays below this with probability
-        ``level``. Later periods often differ more. None if there were too few environments.
+        ``level``. None if there were too few environments. In time, both figures are means over
+        the horizon.
     level : float
     environment : {"period", "domain"}
     environments : int
         How many were held out.
     horizon : int or None
-        For how many periods after the last one in training it is meant.
+        For how many periods of use it is meant. They start when the last label's delay has passed.
+    by_distance : tuple of (float, float)
+        The expected and the upper figure for each of those periods.
     """
 
     expected: float
@@ -42,6 +46,7 @@ class Forecast:
     environment: str
     environments: int
     horizon: int | None = None
+    by_distance: tuple[tuple[float, float], ...] = ()
 
     @property
     def note(self) -> str | None:
@@ -55,7 +60,11 @@ class Forecast:
 
     def to_dict(self) -> dict[str, Any]:
         """The fields and the note, as JSON types."""
-        return {**vars(self), "note": self.note}
+        by_distance = [
+            {"period": place, "expected": expected, "upper": upper}
+            for place, (expected, upper) in enumerate(self.by_distance, 1)
+        ]
+        return {**vars(self), "by_distance": by_distance, "note": self.note}
 
 
 def forecast_domain(risks: Floats, ceiling: float) -> Forecast:
@@ -67,28 +76,40 @@ def forecast_domain(risks: Floats, ceiling: float) -> Forecast:
 
 
 def forecast_period(
-    risks: Floats, periods: Indices, distances: Indices, ceiling: float
+    risks: Floats, periods: Indices, distances: Floats, horizon: int, ceiling: float
 ) -> Forecast:
-    """Student's prediction limit for later periods. No risk can exceed ``ceiling``.
+    """Student's prediction limit for each period of the horizon. No risk can exceed ``ceiling``.
 
-    ``risks[i]`` is that of ``periods[i]``, under a model trained ``distances[i]`` periods before.
-    The horizon is the longest distance at which two models were judged, and three at most. A rise
-    of the risk from period to period is followed to the last period, and a fall is not.
+    ``risks[i]`` is that of ``periods[i]``, as the ``distances[i]``-th period of a model's use. A
+    rise of the risk from period to period is followed to the last period, and a fall is not.
     """
-    times_judged = np.bincount(distances)
-    horizon = int(np.flatnonzero(times_judged >= 2).max(initial=distances.min()))
-    within = distances <= horizon
-    risks, periods = risks[within], periods[within]
-    horizon = min(horizon, _LONGEST_HORIZON)
     count = len(np.unique(periods))
     if count < _FEWEST_HELD_OUT or periods.max() + 1 < _FEWEST:
         return Forecast(float(risks.mean()), None, LEVEL, "period", count, horizon)
-    rise = max(np.polyfit(periods, risks, 1)[0], 0.0)
-    latest = risks.mean() + rise * (periods.max() - periods.mean())
-    wander = _WANDER * latest * np.sqrt((horizon + 1) / 2)
-    upper = latest + _margin(np.hypot(risks.std(ddof=1), wander), count)
-    expected = min(float(latest), ceiling)
-    return Forecast(expected, min(float(upper), ceiling), LEVEL, "period", count, horizon)
+    growth = growth_rate(risks, distances, horizon)
+    fresh = risks / (1 + growth * distances)
+    rise = max(np.polyfit(periods, fresh, 1)[0], 0.0)
+    fresh = fresh + rise * (periods.max() - periods)
+    ahead = np.arange(1, horizon + 1)
+    # The cube root of a skewed risk is about normal (Wilson and Hilferty).
+    roots = np.cbrt(fresh)
+    deviations = np.hypot(roots.std(ddof=1), roots.mean() * _WANDER / 3 * np.sqrt(ahead))
+    upper = (roots.mean() + _margin(1.0, count) * deviations) ** 3
+    figures = np.array([np.full(horizon, fresh.mean()), np.maximum(upper, fresh.mean())])
+    figures = np.minimum(figures * (1 + growth * ahead), ceiling)
+    expected, highest = figures.mean(axis=1).tolist()
+    by_distance = tuple(map(tuple, figures.T.tolist()))
+    return Forecast(expected, highest, LEVEL, "period", count, horizon, by_distance)
+
+
+def growth_rate(risks: Floats, distances: Floats, horizon: float) -> float:
+    """The k for which the risks grow about as 1 + k · distance from the last label."""
+    growth = 0.0
+    if np.ptp(distances) and risks.any():
+        # The constant keeps a period without errors finite.
+        slope = np.polyfit(distances, np.log(risks + risks.mean() / 20), 1)[0]
+        growth = np.expm1(min(slope * horizon, 10.0))
+    return float(np.clip(growth, _LEAST_GROWTH, _MOST_GROWTH) / horizon)
 
 
 def _margin(deviation: float, count: int) -> float:

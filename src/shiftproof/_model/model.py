@@ -52,13 +52,14 @@ class Model:
 
     def scores(self, X: Any) -> Floats:
         """The corrected scores, of shape (K, n_samples)."""
-        scores = _as_scores(self.blend.predict(X), self.link)
+        scores = as_scores(self.blend.predict(X), self.link)
         for correction in self.corrections:
             scores = correction.apply(scores, X)
         return scores
 
 
-def _as_scores(predictions: Floats, link: str) -> Floats:
+def as_scores(predictions: Floats, link: str) -> Floats:
+    """Predictions as the scores that a correction moves."""
     if link != "logit":
         return LINKS[link].scores(predictions)
     logarithms = np.log(np.maximum(predictions.T, SMALLEST_PROBABILITY))

@@ -1,5 +1,6 @@
 """Judge later periods or a new batch against the limit of a reference, and explain the change."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -20,9 +21,10 @@ from .._data.exposure import as_compared_rates, as_totals, predicts_rates, requi
 from .._data.groups import Groups, encode_columns, resolve_by, unit_codes
 from .._data.labels import is_table, label_text, label_texts
 from .._data.periods import make_periods
-from .._errors import InputError
+from .._errors import InputError, ShiftproofWarning
 from .._losses import as_measure
 from .._losses.measure import Measure
+from .._model.intervals.mixin import CoverageMixin, covers
 from .._render.document import Document
 from .._render.presentable import Presentable
 from .._shifts.base import Shift
@@ -32,6 +34,7 @@ from .._validation import check_confidence, check_weights
 from .attribution import BATCH, judge
 from .reference import Reference, as_reference
 from .sequential import SequentialTest, resume
+from .signals import COVERAGE, Signal, Watch
 from .wording.backtest import backtest_document
 
 
@@ -56,6 +59,13 @@ class Backtest(Presentable):
         ``limit``: an audit's worst case, or what a model's validation led one to expect.
     sequential : SequentialTest or None
         If one was asked for, its ``evidence``, ``threshold``, ``looks`` and whether it ``fired``.
+    signals : tuple
+        What else a batch broke of a model's limits. Each has a ``sentence``, and a ``name``:
+        "bias", "recall", "coverage" or "naive".
+    coverage : float or None
+        The share of a batch that the model's intervals or sets of 90% held.
+    remedy : {"update", "refit"} or None
+        For a batch that breached: "update" if a new level or mix of classes explains it.
     """
 
     reference: Reference
@@ -63,13 +73,16 @@ class Backtest(Presentable):
     drivers: pl.DataFrame
     confidence: float
     sequential: SequentialTest | None = None
+    signals: tuple[Signal, ...] = ()
+    coverage: float | None = None
+    remedy: str | None = None
 
     @property
     def breached(self) -> bool:
-        """Whether any period is above the limit beyond noise, or the sequential test has fired."""
+        """Whether a limit is broken beyond noise, or else whether a sequential test has fired."""
         if self.sequential is not None:
             return self.sequential.fired
-        return "breached" in self.periods["verdict"]
+        return "breached" in self.periods["verdict"] or bool(self.signals)
 
     def document(self) -> Document:
         """The result in words, tables and charts."""
@@ -86,6 +99,9 @@ class Backtest(Presentable):
             "confidence": self.confidence,
             "reference": {name: getattr(self.reference, name) for name in names + more},
             "periods": [period | {"drivers": groups.to_dicts()} for period, groups in pairs],
+            "signals": [vars(each) for each in self.signals],
+            "coverage": self.coverage,
+            "remedy": self.remedy,
         }
         if self.sequential is not None:
             result["sequential"] = self.sequential.to_dict()
@@ -299,6 +315,7 @@ def monitor(
     sample_weight: Any = None,
     sample_unit: Any = None,
     exposure: Any = None,
+    time: Any = None,
     sequential: Any = None,
 ) -> Backtest:
     """Judge a new batch against a model's figures or an earlier audit. The alarm is ``breached``.
@@ -309,12 +326,16 @@ def monitor(
     Parameters
     ----------
     reference : fitted model, AuditReport, TableFit, dict or path
-        A model of `fit_table` or `update`, or an automatic estimator. Its limit is the risk on the
-        periods or domains that were held out, and at least 1.1 times that on shuffled rows. Or an
+        A model of `fit_table` or `update`, or an automatic estimator. Its limit follows from its
+        validation. A bias, a rare class that it no longer finds, and a constant that beats it
+        sound the alarm too. Or an
         audit, whose limit is its worst case. A result's ``to_dict()``, or a JSON file of that, will
         do too. It sets the shift, ``by`` and loss.
     X : array-like, optional
         In place of ``y_pred``, the features from which the model ``reference`` is to predict.
+        Then its intervals or sets are watched too.
+    time : array-like, optional
+        With ``X``, each row's time, for a model that was given it beside X.
     exposure : array-like, optional
         As in `audit`, so ``y_true`` and ``y_pred`` are totals. Pass it if the reference had one.
     sequential : True, Backtest or dict, optional
@@ -347,23 +368,88 @@ def monitor(
         if is_table(y_true):
             raise InputError("y_true is a table. Call monitor(model, y_true, X=features).")
         require_exposure(reference, exposure)
+    covered = None
     if X is not None:
         if y_pred is not None or not hasattr(reference, "predict"):
             raise InputError("X= needs a model as the reference, and takes the place of y_pred.")
         soft = earlier.measure.reads == "probabilities"
-        y_pred = reference.predict_proba(X) if soft else reference.predict(X)
+        dated = {} if time is None else {"time": time}
+        y_pred = (reference.predict_proba if soft else reference.predict)(X, **dated)
         if predicts_rates(reference):
             y_pred = as_totals(y_pred, exposure)
+        covered = coverage_of(reference, X, y_true, exposure=exposure, time=time)
+    elif time is not None:
+        raise InputError("time= goes with X=. Leave it out, or use backtest for periods.")
     y_true, y_pred, weights = as_compared_rates(
         y_true, y_pred, sample_weight, exposure, classification=earlier.classes is not None
     )
-    outcomes = evaluate_like(earlier, y_true, y_pred, labels, losses)
-    rows = Batch.of(outcomes, earlier.by, sample_weight=weights, **columns)
-    result = judge_tallies(earlier, {BATCH: rows.tally(np.arange(outcomes.n_rows))}, confidence)
-    if sequential is None or sequential is False:
+    return monitor_batch(
+        earlier,
+        y_true,
+        y_pred,
+        sample_weight=weights,
+        covered=covered,
+        labels=labels,
+        losses=losses,
+        confidence=confidence,
+        sequential=sequential,
+        **columns,
+    )
+
+
+def coverage_of(model: Any, X: Any, y: Any, **options: Any) -> np.ndarray | None:
+    """Whether each row's interval or set holds its target, if the model gives any."""
+    if not isinstance(model, CoverageMixin) or model.conformal_ is None:
+        return None
+    # Thresholds that rule nothing out are no news here.
+    with warnings.catch_warnings(action="ignore", category=ShiftproofWarning):
+        return covers(model, X, y, COVERAGE, **options)
+
+
+def monitor_batch(
+    reference: Reference,
+    y_true: Any,
+    y_pred: Any,
+    *,
+    sample_group: Any,
+    sample_weight: Any,
+    sample_unit: Any,
+    covered: np.ndarray | None,
+    confidence: float,
+    labels: Any = None,
+    losses: Any = None,
+    sequential: Any = None,
+) -> Backtest:
+    """`monitor`, for rates in place of totals, and with whether each row was ``covered``."""
+    reference = reference.for_batch(has_groups=sample_group is not None)
+    outcomes = evaluate_like(reference, y_true, y_pred, labels, losses)
+    rows = Batch.of(outcomes, reference.by, sample_group, sample_weight, sample_unit)
+    every = np.arange(outcomes.n_rows)
+    result = judge_tallies(reference, {BATCH: rows.tally(every)}, confidence)
+    weights = np.ones(len(every)) if rows.weights is None else rows.weights
+    watch = Watch(reference, weights, every if rows.units is None else rows.units, confidence)
+    if covered is not None:
+        result = replace(result, coverage=watch.mean(covered))
+    if sequential is not None and sequential is not False:
+        test = resume(sequential, reference, result.confidence)
+        result = replace(result, sequential=test.after(outcomes.losses, rows.weights, rows.units))
+    elif reference.expectation is not None:
+
+        def judge_other(predictions: Any) -> Floats:
+            return evaluate_like(reference, y_true, predictions, labels, None).losses
+
+        signals = watch.signals(y_true, y_pred, outcomes, judge_other)
+        signals += [] if covered is None else watch.coverage_signals(covered)
+        result = replace(result, signals=tuple(signals))
+    if not result.breached or reference.expectation is None:
         return result
-    test = resume(sequential, earlier, result.confidence)
-    return replace(result, sequential=test.after(outcomes.losses, rows.weights, rows.units))
+    period = result.periods.row(0, named=True)
+    if reference.classes is None:
+        is_simple = watch.level_suffices(y_true, y_pred)
+    else:
+        is_simple = period["risk"] - period["mix_effect"] <= reference.limit_high
+        is_simple &= all(each.name != "recall" for each in result.signals)
+    return replace(result, remedy="update" if is_simple else "refit")
 
 
 def monitor_report(reference: Reference, report: AuditReport, *, has_groups: bool) -> Backtest:

@@ -17,6 +17,7 @@ from .._errors import InputError
 from .._losses import make_loss, regression_loss_of, saved_measure
 from .._losses.measure import Measure
 from .._model.card import Card
+from .._model.limits import Limits
 from .._shifts.base import Reweighting
 from .._shifts.text import as_shift
 from .._spelling import option
@@ -46,6 +47,7 @@ class Reference:
     """An audit's figures. The arrays have one entry for each of ``groups``.
 
     Later risks are held against the worst case or, for a model's own figures, the ``expectation``.
+    A model may have further ``limits``.
     """
 
     name: str
@@ -63,6 +65,7 @@ class Reference:
     risks: Floats
     standard_errors: Floats
     expectation: Expectation | None = None
+    limits: Limits | None = None
 
     @property
     def limit(self) -> float:
@@ -132,7 +135,9 @@ def as_reference(source: Any, name: str | None = None) -> Reference:
     try:
         saved = source.to_dict() if hasattr(source, "to_dict") else source
         if "selection" in saved:  # only a fit has that
-            return _of_model(saved, saved.get("shuffled_rows"), None)
+            return _of_model(
+                saved, saved.get("shuffled_rows"), Limits(**saved.get("limits", {})), None
+            )
         return _parse(saved)
     except InputError:
         raise
@@ -146,7 +151,7 @@ def own_reference(model: Any) -> Reference | None:
     if card.figures is None:
         return None
     shuffled = None if card.shuffled_figures is None else card.shuffled_figures.entries
-    return _of_model(card.figures.entries, shuffled, model)
+    return _of_model(card.figures.entries, shuffled, card.limits, model)
 
 
 def read_saved(path: str | PathLike[str]) -> dict[str, Any]:
@@ -167,22 +172,26 @@ def _not_an_audit(name: str, error: Exception) -> InputError:
 
 
 def _of_model(
-    held_out: Mapping[str, Any], shuffled: Mapping[str, Any] | None, model: Any
+    held_out: Mapping[str, Any], shuffled: Mapping[str, Any] | None, limits: Limits, model: Any
 ) -> Reference:
-    """The figures on rows like those of training, with the higher of both risks as the limit.
+    """The figures on rows like those of training, and the limit.
 
-    A worst case would be a poor limit: a real breach is often just a larger share of one class.
+    Unless ``limits`` has one, it is the higher of both risks. A worst case would be a poor limit:
+    a real breach is often just a larger share of one class.
     """
     familiar = shuffled or held_out
     risks = np.array([_risk_and_interval(each) for each in (familiar, held_out)])
     measure = _measure_of(familiar, model)
-    limits = np.maximum(_LEEWAY * risks[0], risks[1])
-    limit, low, high = np.minimum(limits, 1.0 if measure.is_rate else math.inf).tolist()
+    own = np.maximum(_LEEWAY * risks[0], risks[1])
+    if limits.risk is not None:
+        own = np.array([math.inf if each is None else each for each in limits.risk])
+    limit, low, high = np.minimum(own, 1.0 if measure.is_rate else math.inf).tolist()
     showed_skill = familiar.get("skill") in ("clear", "ranking")
     return replace(
         _parse({**familiar, "shift": _mix_shift(familiar["shift"]), "loss": "custom"}),
         name="the model's validation",
         measure=measure,
+        limits=limits,
         expectation=Expectation(limit, (low, high), float(risks[:, 2].max()), showed_skill),
     )
 

@@ -62,6 +62,7 @@ class TableAudit(Presentable):
     measure_effects: Callable[[pl.DataFrame | None], tuple[ColumnEffect, ...]] | None = None
     over_time: MeansOverTime | None = None
     provenance: Provenance = field(default_factory=Provenance)
+    checksum: str | None = None
 
     @cached_property
     def importance(self) -> pl.DataFrame | None:

@@ -111,8 +111,15 @@ SAVED = {
     "Card": Saved(
         "shiftproof._model.card:Card",
         "terms schema per_exposure figures shuffled_figures forecast environments candidates "
-        "notes drift_prior",
+        "notes drift_prior persistence recipe limits mixes batches",
     ),
+    "Persistence": Saved(
+        "shiftproof._model.persistence:Persistence", "end series trials refit_rate pending"
+    ),
+    "Recipe": Saved("shiftproof._model.card:Recipe", "steps members rows"),
+    "Step": Saved("shiftproof._model.card:Step", "learner setting risk"),
+    "Limits": Saved("shiftproof._model.limits:Limits", "risk bias recalls constant"),
+    "CategoryMix": Saved("shiftproof._model.mix:CategoryMix", "column codes shares"),
     "Terms": Saved("shiftproof._audit.terms:Terms", "shift by loss cost pos_label confidence"),
     "Roles": Saved(
         "shiftproof._data.roles:Roles", "target groups time unit weight exposure drop keep"
@@ -142,7 +149,7 @@ SAVED = {
     "History": Saved("shiftproof._model.entities:History", "key summary last_seen"),
     "Timeline": Saved(
         "shiftproof._features.timeline:Timeline",
-        "unit column kind zone order holidays horizon delay ahead first last cycles",
+        "unit column kind zone order holidays horizon delay ahead first last cycles period",
     ),
     "WordCoding": Saved("shiftproof._features.words:WordCoding", "column words weights"),
     "Calibration": Saved("shiftproof._model.calibration:Calibration", "scale bias"),
@@ -153,7 +160,7 @@ SAVED = {
         "proper_risk weight",
     ),
     "Forecast": Saved(
-        "shiftproof:Forecast", "expected upper level environment environments horizon"
+        "shiftproof:Forecast", "expected upper level environment environments horizon by_distance"
     ),
     "RobustMetaClassifier": Saved(
         "shiftproof:RobustMetaClassifier",
@@ -169,23 +176,31 @@ SAVED = {
     "RobustConformal": Saved(
         "shiftproof:RobustConformal",
         "estimator shift by cv n_jobs random_state",
-        "estimator_ classes_ conformal_",
+        "estimator_ classes_ conformal_ per_exposure_",
     ),
     "Conformal": Saved(
         "shiftproof._model.intervals.calibration:Conformal",
-        "thresholds scale floor rows guarantee by_class by_group stretch",
+        "thresholds scale floor rows guarantee by_class by_group stretch largest_batch ranges",
     ),
-    "Scale": Saved("shiftproof._model.intervals.scale:Scale", "unit encoding boosters"),
+    "Scale": Saved(
+        "shiftproof._model.intervals.scale:Scale", "unit encoding boosters entities growth origin"
+    ),
+    "ColumnRange": Saved(
+        "shiftproof._model.intervals.blindness:ColumnRange", "name usual low high is_complete"
+    ),
     "DriftPrior": Saved(
-        "shiftproof._model.drift:DriftPrior", "level slope dispersion environments"
+        "shiftproof._model.drift:DriftPrior", "level slope dispersion environments targets"
     ),
     "UpdatedClassifier": Saved("shiftproof:UpdatedClassifier", "", _UPDATED),
     "UpdatedRegressor": Saved("shiftproof:UpdatedRegressor", "", _UPDATED),
-    "Correction": Saved("shiftproof._model.correction:Correction", "level slope encoding terms"),
+    "Correction": Saved(
+        "shiftproof._model.correction:Correction", "level slope encoding terms scope"
+    ),
+    "Scope": Saved("shiftproof._model.correction:Scope", "encoding column codes"),
     "Update": Saved(
         "shiftproof:Update",
         "rows loss risk_before risk_after gain_interval error_before error_after changes "
-        "mean_before mean_after mean_observed prior_environments notes",
+        "mean_before mean_after mean_observed prior_environments notes past_periods",
     ),
     # Shifts
     "KL": Saved("shiftproof:KL", "radius"),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -10,6 +10,7 @@ from .._data.dates import offsets_of, with_offsets
 from .._errors import InputError
 from .._spelling import option
 from .._text import listing
+from .._typing import Indices
 from .column_types.convert import Converter
 from .find.dialect import find_dialect
 from .kinds import in_one_zone, kind_of
@@ -38,6 +39,11 @@ class Table:
     schema: Schema
     file_column: str | None = None
     offsets: dict[str, pl.Series] = field(default_factory=dict)
+
+    def take(self, rows: Indices) -> "Table":
+        """Some of the rows."""
+        offsets = {name: each[rows] for name, each in self.offsets.items()}
+        return replace(self, frame=self.frame[rows], offsets=offsets)
 
     def time(self, name: str) -> pl.Series:
         """A column that orders the rows in time, with any offsets, which set the local day."""

@@ -9,15 +9,14 @@ import numpy as np
 from scipy.special import softmax
 
 from .._data.folds import Splits
-from .._estimators.boosting.features import categorical_positions
-from .._estimators.boosting.trees import GrowingBooster, TreeOptions, WeightedTargets, bin_rows
 from .._estimators.encoding import Encoding, with_columns
-from .._model.correction import Correction, mean_correction
+from .._model.changes import FEWEST_FOR_TREES, LEVEL, TREES, fit_trees
+from .._model.correction import Correction, sum_corrections
 from .._model.drift import DriftPrior, ScoreProblem, centre_and_spread
-from .._model.members import FeatureRange, LinearTerm, TreeTerm
+from .._model.members import FeatureRange, LinearTerm
 from .._typing import Floats, Indices, Matrix
 
-LEVEL, FEATURES, TREES = "level and slope", "effects of features", "trees on the errors"
+FEATURES = "effects of features"
 
 # Factors on history's variance, with their prior probabilities. The future may differ far more.
 _SCALES = {1.0: 0.55, 8.0: 0.1, 100.0: 0.02}
@@ -26,7 +25,7 @@ _UNCHANGED = 0.3
 _FEATURE_VARIANCES = {0.1: 0.02, 1.5: 0.005}
 _FEATURE_SCALE = 8.0
 _TREE_ROUNDS = {25: 0.01, 100: 0.003}
-_FEWEST_FOR_FEATURES, _FEWEST_FOR_TREES = 20, 40
+_FEWEST_FOR_FEATURES = 20
 _MOST_FEATURES = 2000
 # Validation on few rows is noisy, so its evidence counts for less than a likelihood would.
 _EVIDENCE = 0.6
@@ -92,7 +91,7 @@ class Corrector:
         for candidate, weight in zip(kept, weights.tolist(), strict=True):
             if candidate.kind is not None:
                 kinds[candidate.kind] = kinds.get(candidate.kind, 0.0) + weight
-        return Chosen(mean_correction(fitted, weights, self.encoding), kinds, scores)
+        return Chosen(sum_corrections(fitted, weights, self.encoding), kinds, scores)
 
     def _candidates(self) -> list[CandidateCorrection]:
         n_rows = len(self.problem.target)
@@ -108,7 +107,7 @@ class Corrector:
             for variance, p in _FEATURE_VARIANCES.items():
                 fit = partial(self._linear, _FEATURE_SCALE, feature_variance=variance)
                 found.append(CandidateCorrection(FEATURES, p, fit))
-        if n_rows >= _FEWEST_FOR_TREES:
+        if n_rows >= FEWEST_FOR_TREES:
             found += [
                 CandidateCorrection(TREES, p, partial(self._trees, n))
                 for n, p in _TREE_ROUNDS.items()
@@ -116,8 +115,8 @@ class Corrector:
         return found
 
     def _change(self, correction: Correction, rows: Indices) -> Floats:
-        change = correction.level[:, None] + correction.slope * self.problem.scores[:, rows]
-        return change + (correction.of_features(self.matrices.take(rows)) if self.matrices else 0)
+        features = self.matrices.take(rows) if correction.terms and self.matrices else None
+        return correction.change(self.problem.scores[:, rows], features)
 
     def _linear(self, scale: float, rows: Indices, feature_variance: float = 0.0) -> Correction:
         """Fit the level and the slope, under ``scale`` times the prior's variances.
@@ -151,29 +150,9 @@ class Corrector:
         assert self.encoding is not None
         start = self._linear(_FEATURE_SCALE, rows)
         problem = self.problem.take(rows)
-        params = {
-            "learning_rate": 0.08,
-            "num_leaves": int(np.clip(len(rows) // 40, 4, 20)),
-            "min_data_in_leaf": int(np.clip(len(rows) // 40, 4, 15)),
-            "min_data_in_bin": 3,
-            "min_data_per_group": 10,
-            "feature_fraction": 0.6,
-            "lambda_l2": 1.0 if problem.loss.for_classes else 4.0,
-            "max_bin": 63,
-            "feature_pre_filter": False,
-            "deterministic": True,
-            "force_row_wise": True,
-            "verbosity": -1,
-        }
-        options = TreeOptions(problem.loss, params, lambda _: {})
-        categorical = categorical_positions(self.encoding.categories)
-        offset = problem.scores + self._change(start, rows)
-        targets = WeightedTargets(problem.target, problem.weights, None, offset)
-        binned = bin_rows(params, self.matrices.trees[rows], categorical)
-        booster = GrowingBooster(options, binned, targets)
-        booster.grow(rounds, None)
-        term = TreeTerm(booster.detached(), rounds)
-        return replace(start, level=start.level + booster.intercept, terms=((1.0, term),))
+        problem = replace(problem, scores=problem.scores + self._change(start, rows))
+        trees = fit_trees(problem, self.matrices.trees[rows], self.encoding, rounds)
+        return replace(start, level=start.level + trees.level, terms=trees.terms)
 
 
 def _size(matrix: Matrix) -> float:

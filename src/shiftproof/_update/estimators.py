@@ -12,6 +12,7 @@ class Updated(ModelEstimator):
     """What the updated classifier and regressor share."""
 
     estimator_: Any
+    update_: Any
 
     def fit(self, X: Any, y: Any) -> NoReturn:
         """An updated model cannot be fitted anew: pass it to `update` with more rows."""
@@ -36,7 +37,7 @@ class UpdatedClassifier(ModelClassifier, Updated):
         What the last update changed, and its expected gain.
     estimator_ : the model that is corrected.
     report_, coverage_guarantee_, classes_
-        As for `RobustAutoClassifier`, from the rows of the last update.
+        As for `RobustAutoClassifier`. Without a time, they are from the rows of the last update.
     """
 
 

@@ -17,19 +17,32 @@ if TYPE_CHECKING:
 def update_document(update: Update) -> Document:
     """The gain first, then what brings it."""
     words = Words(measure_named(update.loss), "sample", None)
+    in_time = update.past_periods is not None
+    low, high = update.gain_interval
     tone: Tone = "good"
     conclusion = f"Updated: expect the {words.noun} to fall by {update.expected_gain:.0%}"
     step = "Use the new model, and audit it on rows that did not update it."
     if not update.changes:
         tone, conclusion = "plain", "The predictions stay as they were"
         step = "Keep the model. Its intervals and sets now follow these rows."
-    elif update.gain_interval[0] <= 0:
+        if not update.rows:
+            step = "Keep the model, and update it when there are new labels."
+    elif in_time and update.expected_gain < 0.005:
+        tone, conclusion = "plain", "Updated, though little gain is expected"
+    elif low <= 0 and not in_time:
         tone, conclusion = "plain", "Updated with caution: these rows show no clear gain"
         step = "Either model will do. Update again when more rows have labels."
+    before, after = words.risk(update.risk_before), words.risk(update.risk_after)
     gain = (
-        f"On rows that the correction had not seen, the {words.noun} goes from "
-        f"{words.risk(update.risk_before)} to {words.risk(update.risk_after)}."
+        f"On rows that the correction had not seen, the {words.noun} goes from {before} to {after}."
     )
+    if in_time:
+        gain = (
+            f"In the period that the new model will serve, expect the {words.noun} to be about "
+            f"{after} in place of {before}. A single period may differ much from that."
+        )
+    if not update.changes:
+        gain = f"None. On these rows the {words.noun} is {before}."
     headlines = [
         Headline(
             f"{words.title} after",
@@ -40,7 +53,7 @@ def update_document(update: Update) -> Document:
         Headline(
             "Gain",
             words.change(update.risk_before - update.risk_after),
-            f"95% interval {words.changes(update.gain_interval)}",
+            f"95% interval {words.changes((low, high))}" if low <= high else "an estimate",
             "How much lower that is. A gain above zero is an improvement.",
         ),
     ]
@@ -50,6 +63,8 @@ def update_document(update: Update) -> Document:
         headlines.append(Headline("Error rate after", percent(update.error_after), before, meaning))
     rows = [(kind, f"{weight:.0%}") for kind, weight in update.changes.items()]
     note = "The correction is a mean of these, weighted by how well each did on held-out rows."
+    if in_time:
+        note = "The weight is the share of each change that is expected to last."
     table = TextTable(("Change", "Weight"), rows, note=note)
     changes = Section("What changed", [_prior(update)], tables=[table] if rows else [])
     return Document(
@@ -69,6 +84,10 @@ def update_document(update: Update) -> Document:
 
 def _changed(update: Update) -> str:
     if not update.changes:
+        if not update.rows:
+            return "None of the rows could correct the model."
+        if update.past_periods is not None:
+            return "These rows show no change of a kind that lasted in the past."
         return "Validation on the new rows supported no correction."
     kinds = sorted(update.changes, key=lambda kind: -update.changes[kind])
     text = f"The correction is made of: {joined(kinds)}."
@@ -82,6 +101,8 @@ def _changed(update: Update) -> str:
 
 
 def _prior(update: Update) -> str:
+    if update.past_periods is not None:
+        return f"Whether a change lasts was tried on {counted(update.past_periods, 'past period')}."
     source = "a default, since the model knows no past periods or domains"
     if update.prior_environments:
         source = f"how much {update.prior_environments} past periods or domains differed"

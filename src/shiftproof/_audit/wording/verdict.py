@@ -38,12 +38,15 @@ class Advice:
     step: str
 
 
-def update_call(model: str | None = None, data: Sequence[str] = ()) -> str:
+def update_call(model: str | None = None, data: Sequence[str] = (), *, refit: bool = False) -> str:
     """How to correct a model with recent rows, with the names of the files if they are known."""
     output = "NEW"
     if model is not None:
         output = str(Path(model).with_stem(f"{Path(model).stem}-updated"))
     command = ("update", model or "MODEL", *(data or ["DATA"]), "-o", output)
+    if refit:
+        call = "sp.update(model, X, y, old=(X_old, y_old))"
+        return f"`{as_typed(call, *command, '--old', 'EARLIER')}`"
     return f"`{as_typed('sp.update(model, X, y)', *command)}`"
 
 

@@ -20,11 +20,16 @@ from ..._spelling import option
 from ..._text import counted, listing
 from ..._typing import Floats, Indices, Matrix, Targets
 from ..._validation import check_number
-from .scale import FEWEST_ROWS, Scale, fit_scale
+from ..forecast import growth_rate
+from .blindness import ColumnRange
+from .scale import FEWEST_ROWS, Scale, entity_factors, fit_scale, widening
 from .thresholds import LEVELS, Scores, find_thresholds
 
-# On a stream, each row moves the logarithm of the width by this times (miss − allowed miss rate).
-_STEP = 0.05
+# On a stream, each miss too many moves the logarithm of the width by the first, and a batch of
+# nothing but misses by at most the second.
+_STEP, _BATCH_STEP = 0.05, 2.0
+# A threshold below this grows as this one does, so that one of zero can grow too.
+_SMALLEST = 0.05
 _MOST_GROUPS = 200
 
 
@@ -33,6 +38,7 @@ class Conformal:
     """Thresholds of shape (levels, 2): for all rows, and perhaps for each class or named group.
 
     ``stretch`` is a factor on them, which `adapted` learns. No bound goes below ``floor``.
+    ``ranges`` tell where the model is blind.
     """
 
     thresholds: Floats
@@ -43,6 +49,8 @@ class Conformal:
     by_class: Floats | None = None
     by_group: dict[str, Floats] | None = None
     stretch: float = 1.0
+    largest_batch: int = 0
+    ranges: tuple[ColumnRange, ...] = ()
 
     def intervals(
         self, X: Any, predictions: Floats, coverage: float, groups: Any, exposure: Floats
@@ -50,7 +58,7 @@ class Conformal:
         """The lower and upper bound of each row. They always enclose its prediction."""
         assert self.scale is not None
         limits = self._limits(coverage, len(predictions), groups)
-        limits = np.clip(limits, [-np.inf, 0.0], [0.0, np.inf]) * self.stretch
+        limits = self._stretched(np.maximum(limits * [-1, 1], 0.0)) * [-1, 1]
         scales = self.scale.of(X, predictions) * np.sqrt(exposure)
         bounds = (predictions * exposure)[:, None] + limits * np.maximum(scales, 1e-300)[:, None]
         return np.asarray(np.maximum(bounds, self.floor))
@@ -64,32 +72,37 @@ class Conformal:
             highs = self._checked(self.by_class[:, _level(coverage), 1], coverage)
         else:
             highs = self._limits(coverage, len(probabilities), groups)[:, 1:]
-        chosen = _conformity_scores(probabilities) <= self.stretch * highs
+        chosen = _conformity_scores(probabilities) <= self._stretched(highs)
         chosen[np.arange(len(chosen)), probabilities.argmax(axis=1)] = True
         return chosen
 
-    def adapted(
-        self, X: Any, predictions: Floats, y: Targets, coverage: float, exposure: Floats
-    ) -> "Conformal":
-        """Widen after each miss and narrow after each hit, row by row.
+    def adapted(self, misses: int, n_rows: int, coverage: float) -> "Conformal":
+        """Widen after a batch with too many misses, and narrow after one with too few.
 
-        Whatever the stream, its coverage tends to the level (Gibbs and Candès).
+        The logarithm of the stretch adds up the misses beyond those allowed. It stays bounded, so
+        whatever the stream, its coverage tends to the level (Gibbs and Candès).
         """
-        low, high = self._checked(self.thresholds[_level(coverage)], coverage)
+        largest = max(self.largest_batch, n_rows)
+        step = min(_STEP, _BATCH_STEP / largest)
+        stretch = self.stretch * np.exp(step * (misses - (1 - coverage) * n_rows))
+        stretch = max(stretch, 1e-3)  # or else a run of hits would take as long to undo
+        return replace(self, stretch=float(stretch), largest_batch=largest)
+
+    def needed(
+        self, X: Any, predictions: Floats, y: Targets, coverage: float, exposure: Floats
+    ) -> Floats:
+        """For each row, the least factor on its interval or threshold that would cover it.
+
+        A regression's ``predictions`` and ``y`` are rates.
+        """
+        sizes = self._stretched(np.maximum(self.thresholds[_level(coverage)] * [-1, 1], 0.0))
+        low, high = np.maximum(sizes, 1e-12)
         if self.scale is None:
             scores = _conformity_scores(predictions)[np.arange(len(y)), y]
-            needed = np.where(predictions.argmax(axis=1) == y, 0.0, scores / max(high, 1e-12))
-        else:
-            scales = self.scale.of(X, predictions) * np.sqrt(exposure)
-            scores = (y - predictions * exposure) / np.maximum(scales, 1e-300)
-            needed = np.maximum(scores / min(low, -1e-12), scores / max(high, 1e-12))
-        stretch = self.stretch
-        for factor in needed.tolist():
-            missed = factor > stretch
-            stretch *= np.exp(_STEP * (missed - (1 - coverage)))
-            stretch = max(stretch, 1e-3)  # or else a run of hits would take as long to undo
-        floor = self.floor if y.min() >= self.floor else -np.inf
-        return replace(self, stretch=float(stretch), floor=floor)
+            return np.where(predictions.argmax(axis=1) == y, 0.0, scores / high)
+        scales = np.maximum(self.scale.of(X, predictions), 1e-300)
+        scores = (y - predictions) * np.sqrt(exposure) / scales
+        return np.asarray(np.maximum(-scores / low, scores / high))
 
     def completed_by(self, earlier: "Conformal") -> "Conformal":
         """These thresholds, with the ``earlier`` ones wherever there were too few rows for any."""
@@ -121,7 +134,11 @@ class Conformal:
             guarantee=guarantee,
             by_class=by_class,
             by_group=by_group or None,
+            ranges=earlier.ranges,
         )
+
+    def _stretched(self, sizes: Floats) -> Floats:
+        return np.asarray(np.maximum(self.stretch * sizes, (self.stretch - 1) * _SMALLEST))
 
     def _limits(self, coverage: float, n_rows: int, groups: Any) -> Floats:
         level = _level(coverage)
@@ -161,13 +178,18 @@ class HeldOutRows:
 
     ``trees`` is their matrix under ``encoding``. ``groups`` are the user's, and ``shifting`` those
     whose mix ``shift`` moves. Without a shift, coverage is over the ``environments``, if any.
-    ``index`` tells the rows apart where some were predicted more than once.
+    ``index`` tells the rows apart where some were predicted more than once, and ``units`` has a
+    code for rows that belong together. In time, ``distances`` are those from the last label that
+    trained each prediction, and ``series`` has the columns of ``trees`` that name an entity.
     """
 
     predictions: Floats
     target: Targets
     weights: Floats
     index: Indices | None = None
+    units: Indices | None = None
+    distances: Floats | None = None
+    series: tuple[int, ...] = ()
     exposure: Floats | None = None
     encoding: Encoding | None = None
     trees: Matrix = None
@@ -177,6 +199,12 @@ class HeldOutRows:
     environments: Groups | None = None
     environment: str = "domain"
     never_negative: bool = False
+
+    @property
+    def draws(self) -> Indices:
+        """A code from zero up that the predictions of one unit, or else of one row, share."""
+        codes = self.index if self.units is None else self.units
+        return np.arange(len(self.target)) if codes is None else encode(codes).codes
 
 
 def calibrate(held_out: HeldOutRows, scale: tuple[Scale, Floats] | None = None) -> Conformal:
@@ -191,7 +219,7 @@ def calibrate(held_out: HeldOutRows, scale: tuple[Scale, Floats] | None = None) 
         errors = (y - predictions) * np.sqrt(exposure)
         if scale is None:
             splits = _scale_splits(held_out)
-            scale = fit_scale(held_out.encoding, held_out.trees, predictions, errors, splits)
+            scale = _learn_scale(held_out, errors, splits)
             if scale[0].boosters:
                 used = np.concatenate([test for _, test in splits])
         model, row_scales = scale
@@ -207,6 +235,7 @@ def calibrate(held_out: HeldOutRows, scale: tuple[Scale, Floats] | None = None) 
         shift=held_out.shift,
         groups=shifting,
         environments=environments if held_out.shift is None else None,
+        units=held_out.draws[used],
     )
     by_class = by_group = None
     if model is None:
@@ -218,6 +247,32 @@ def calibrate(held_out: HeldOutRows, scale: tuple[Scale, Floats] | None = None) 
     count = len(used if held_out.index is None else np.unique(held_out.index[used]))
     guarantee = _guarantee(scores, count, held_out.environment)
     return Conformal(find_thresholds(scores), model, floor, count, guarantee, by_class, by_group)
+
+
+def _learn_scale(
+    held_out: HeldOutRows, errors: Floats, splits: list[tuple[Indices, Indices]]
+) -> tuple[Scale, Floats]:
+    """The scale and its held-out values: by distance in time, then by features, then by entity."""
+    encoding, periods, distances = held_out.encoding, held_out.environments, held_out.distances
+    timeline = None if encoding is None else encoding.timeline
+    factors, growth, origin = np.ones(len(errors)), 0.0, 0.0
+    if timeline is not None and periods is not None and distances is not None:
+        cells = periods.cross(encode(np.ceil(distances / timeline.period)))
+        risks = cells.means(np.abs(errors)) ** 2
+        growth = growth_rate(risks, cells.means(distances), timeline.delay + timeline.horizon)
+        factors, origin = widening(growth, distances), timeline.last
+    scale, scales = fit_scale(
+        encoding, held_out.trees, held_out.predictions, errors / factors, splits
+    )
+    scales = scales * factors
+    if held_out.series and scale.boosters:
+        term, by_entity = entity_factors(
+            held_out.trees, held_out.series, np.abs(errors) / scales, splits
+        )
+        scale, scales = replace(scale, entities=term), scales * by_entity
+    if growth:
+        scale = replace(scale, encoding=encoding, growth=growth, origin=origin)
+    return scale, scales
 
 
 def _conformity_scores(probabilities: Floats) -> Floats:
@@ -241,8 +296,11 @@ def _scale_splits(held_out: HeldOutRows) -> list[tuple[Indices, Indices]]:
     if held_out.environments is not None and len(held_out.environments) > 1:
         odd = encode(held_out.environments.codes).codes % 2 == 1
         return [(rows[odd], rows[~odd]), (rows[~odd], rows[odd])]
-    learns = np.random.default_rng(0).permutation(rows) % 3 == 0
-    return [(rows[learns], rows[~learns])] if learns.sum() >= FEWEST_ROWS else []
+    draws = held_out.draws
+    learns = np.random.default_rng(0).permutation(draws.max() + 1)[draws] % 3 == 0
+    if len(np.unique(draws[learns])) < FEWEST_ROWS:
+        return []
+    return [(rows[learns], rows[~learns])]
 
 
 def _level(coverage: float) -> int:

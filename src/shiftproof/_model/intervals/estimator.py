@@ -1,5 +1,6 @@
 """Intervals or sets for any estimator."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._audit.out_of_fold import class_probabilities, out_of_fold
 from ..._data.arrays import take
+from ..._data.exposure import as_rates, as_totals, check_exposure, note_exposure, require_exposure
 from ..._data.folds import make_folds
 from ..._data.groups import Groups, encode_columns, group_rows
 from ..._data.groups import encode as encode_labels
@@ -25,6 +27,7 @@ from ..._shifts.base import Shift
 from ..._shifts.text import as_shift, resolve_shift
 from ..._typing import Floats, Indices, Labels
 from ..._validation import check_vector
+from .blindness import learn_ranges
 from .calibration import HeldOutRows, calibrate
 from .mixin import CoverageMixin
 
@@ -70,7 +73,11 @@ class RobustConformal(CoverageMixin, WrapperMixin, BaseEstimator):
     True
     """
 
-    __metadata_request__fit: ClassVar = {"sample_group": True}
+    __metadata_request__fit: ClassVar = {
+        "sample_group": True,
+        "sample_unit": True,
+        "exposure": True,
+    }
 
     def __init__(
         self,
@@ -99,14 +106,20 @@ class RobustConformal(CoverageMixin, WrapperMixin, BaseEstimator):
         groups: Any = None,
         time: Any = None,
         sample_unit: Any = None,
+        exposure: Any = None,
     ) -> Self:
         """Fit the estimator, unless it is fitted already, and calibrate on held-out rows.
 
         The arguments are those of `RobustAutoRegressor.fit`.
         """
         labels = {"sample_group": sample_group, "groups": groups, "time": time}
-        given = Rows.checked(X, y, sample_weight, sample_unit=sample_unit, **labels)
         classification = is_classifier(self.estimator)
+        require_exposure(self.estimator, exposure)
+        y, sample_weight = as_rates(y, sample_weight, exposure, classification=classification)
+        given = Rows.checked(X, y, sample_weight, sample_unit=sample_unit, **labels)
+        if exposure is not None:
+            given = replace(given, exposure=check_exposure(exposure, len(given)))
+        note_exposure(self, exposure)
         if classification and not hasattr(self.estimator, "predict_proba"):
             raise InputError(
                 "Prediction sets need predict_proba, which the estimator lacks. Wrap it in "
@@ -138,6 +151,9 @@ class RobustConformal(CoverageMixin, WrapperMixin, BaseEstimator):
             predictions=predictions,
             target=target,
             weights=np.ones(len(rows)) if judged.sample_weight is None else judged.sample_weight,
+            index=rows,
+            units=take(given.units, rows),
+            exposure=judged.exposure,
             encoding=encoding,
             trees=None if encoding is None else encoding.trees(judged.X),
             shift=None if over_environments else shift.as_reweighting("Conformal prediction"),
@@ -147,13 +163,13 @@ class RobustConformal(CoverageMixin, WrapperMixin, BaseEstimator):
             environment="domain" if time is None else "period",
             never_negative=not classification and bool(target.min() >= 0),
         )
-        self.conformal_ = calibrate(held_out)
+        self.conformal_ = replace(calibrate(held_out), ranges=learn_ranges(given.X, encoding))
         return self
 
-    def predict(self, X: Any) -> Any:
-        """The estimator's predictions."""
+    def predict(self, X: Any, *, exposure: Any = None) -> Any:
+        """The estimator's predictions. Those of rates are over ``exposure``, if that is given."""
         check_is_fitted(self)
-        return self.estimator_.predict(X)
+        return as_totals(self.estimator_.predict(X), exposure)
 
     @available_if(is_classifier)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:

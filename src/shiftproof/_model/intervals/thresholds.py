@@ -27,7 +27,8 @@ class Scores:
     """Held-out conformity scores, and what may change.
 
     With ``environments``, coverage is to hold in a new one. Otherwise it is to hold for any mix of
-    the ``groups``, or of the rows, that ``shift`` allows.
+    the ``groups``, or of the rows, that ``shift`` allows. Scores with the same code in ``units``
+    are not independent.
     """
 
     values: Floats
@@ -36,14 +37,25 @@ class Scores:
     shift: Reweighting | None = None
     groups: Groups | None = None
     environments: Groups | None = None
+    units: Indices | None = None
 
     def take(self, rows: np.ndarray) -> "Scores":
         """Some rows, for a threshold of their own. The mix of the groups then does not matter."""
         environments = None if self.environments is None else self.environments.take(rows)
         shift = self.shift if self.groups is None else None
-        return Scores(
-            self.values[rows], self.weights[rows], self.two_sided, shift, None, environments
-        )
+        units = None if self.units is None else self.units[rows]
+        values, weights = self.values[rows], self.weights[rows]
+        return Scores(values, weights, self.two_sided, shift, None, environments, units)
+
+    @property
+    def design_effect(self) -> float:
+        """How many rows are worth one independent row, by how alike the ranks in a unit are."""
+        if self.units is None or np.bincount(self.units).max() == 1:
+            return 1.0
+        ranks = np.searchsorted(np.sort(self.values), self.values)
+        centred = self.weights * (ranks - np.average(ranks, weights=self.weights))
+        by_unit = np.bincount(self.units, centred)
+        return max(float(by_unit @ by_unit / (centred @ centred or np.inf)), 1.0)
 
 
 def find_thresholds(scores: Scores) -> Floats:
@@ -79,17 +91,25 @@ def _miss_rates(scores: Scores, candidates: Floats) -> Floats:
     size = len(candidates) + 1
     table = np.bincount(cells.codes * size + first_miss, scores.weights, len(cells) * size)
     missed_weight = table.reshape(-1, size).cumsum(axis=1)[:, :-1]
-    rates = missed_weight.T / cells.sums(scores.weights)
-    # The new row is one of n + 1, and may be the most extreme on either side.
-    effective_rows = scores.weights.sum() ** 2 / (scores.weights @ scores.weights)
-    rates = (effective_rows * rates + 1 + scores.two_sided) / (effective_rows + 1)
+    observed = missed_weight.T / cells.sums(scores.weights)
+    squares = cells.sums(scores.weights**2) * scores.design_effect
+
+    def corrected(rates: Floats, effective_rows: Floats | float) -> Floats:
+        # The new row is one of n + 1, and may be the most extreme on either side.
+        return np.asarray((effective_rows * rates + 1 + scores.two_sided) / (effective_rows + 1))
+
+    rates = corrected(observed, scores.weights.sum() ** 2 / squares.sum())
     if scores.environments is not None:
         return _over_environments(rates)
     if scores.shift is None:
         return np.asarray(rates @ cells.shares(scores.weights))
     if scores.groups is not None:
-        worst_mixes = scores.shift.worst_mix(np, rates, cells.shares(scores.weights))
-        return np.asarray(np.vecdot(worst_mixes, rates))
+        shares, sizes = cells.shares(scores.weights), cells.sums(scores.weights) ** 2 / squares
+        worst = np.vecdot(scores.shift.worst_mix(np, rates, shares), rates)
+        # A mix that leans on a small group rests on its few rows.
+        mixes = scores.shift.worst_mix(np, corrected(observed, sizes), shares)
+        leaning = corrected(np.vecdot(mixes, observed), 1 / (mixes**2 @ (1 / sizes)))
+        return np.asarray(np.maximum(worst, leaning))
     # Over single rows, only the split between missed and covered rows matters.
     mixes = np.column_stack([rates[:, 0], 1 - rates[:, 0]]).clip(0, 1)
     losses = np.broadcast_to([1.0, 0.0], mixes.shape)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,12 @@ if TYPE_CHECKING:
     from ..backtest import Backtest
 
 _EFFECTS = ("mix_effect", "within_effect", "unseen_effect")
+_FAILURES = {
+    "bias": "its predictions are biased",
+    "recall": "it no longer finds a rare class",
+    "naive": "a constant now beats it",
+    "coverage": "it has lost its coverage",
+}
 
 
 def backtest_document(result: Backtest) -> Document:
@@ -28,7 +34,7 @@ def backtest_document(result: Backtest) -> Document:
     periods = result.periods
     words = _words(result)
     focus = _focus(result)
-    advice = backtest_advice(result, update_call())
+    advice = backtest_advice(result)
     sentences = {
         "What happened": backtest_outcome(result),
         "Why": _explanation(result, focus, words),
@@ -94,21 +100,30 @@ def backtest_outcome(result: Backtest) -> str:
         evidence = f"fired at look {test.fired_at}" if test.fired else "has not fired"
         seen = f"{counted(test.looks, 'look')} at {counted(test.rows, 'row')}"
         return f"{text}. After {seen}, the sequential test of {worst} {evidence}."
-    if result.breached:
-        return f"{text}, and was above {worst}{_among(verdicts.count('breached'), result)}."
-    if "unclear" in verdicts:
-        return f"{text}, and was never above {worst} by more than chance would explain."
-    return f"{text}, and stayed within {worst}."
+    if "breached" in verdicts:
+        text += f", and was above {worst}{_among(verdicts.count('breached'), result)}."
+    elif "unclear" in verdicts:
+        text += f", and was never above {worst} by more than chance would explain."
+    else:
+        text += f", and stayed within {worst}."
+    return " ".join([text, *(each.sentence for each in result.signals)])
 
 
-def backtest_advice(result: Backtest, update: str) -> Advice:
-    """What the outcome, and its main cause, call for. ``update`` is how to correct the model."""
+def backtest_advice(result: Backtest, model: str | None = None, data: Sequence[str] = ()) -> Advice:
+    """What the outcome, and its main cause, call for. ``model`` and ``data`` name the files."""
     limit = limit_noun(result)
     if not result.breached:
         step = "Keep the model, and judge each new batch in the same way."
         if (result.periods["verdict"] != "held").any():
             return Advice(f"The {limit} may have held", "warn", step)
         return Advice(f"The {limit} held", "good", step)
+    update = update_call(model, data, refit=result.remedy == "refit")
+    failure = f"it did worse than its {limit}"
+    if result.signals and "breached" not in result.periods["verdict"]:
+        failure = _FAILURES[result.signals[0].name]
+    if result.remedy == "refit":
+        step = f"A new level would not be enough, so refit it with all earlier rows: {update}."
+        return Advice(f"Refit the model: {failure}", "bad", step)
     focus = _focus(result)
     causes = {
         "mix_effect": "The mix has moved",
@@ -119,7 +134,7 @@ def backtest_advice(result: Backtest, update: str) -> Advice:
     step = f"{cause}, so correct the model with recent labelled rows: {update}."
     if result.reference.by == "sample" or result.sequential is not None:
         step = f"Correct the model with recent labelled rows: {update}."
-    return Advice(f"Update the model: it did worse than its {limit}", "bad", step)
+    return Advice(f"Update the model: {failure}", "bad", step)
 
 
 def limit_noun(result: Backtest) -> str:

@@ -18,7 +18,6 @@ from ..._audit.wording.verdict import (
     Advice,
     audit_verdict,
     by_grade,
-    update_call,
 )
 from ..._render.document import Document, Section, Verdict
 from ..._render.words import Words
@@ -62,7 +61,7 @@ def table_audit_document(result: TableAudit) -> Document:
     settled = report.skill == "clear" and report.difference is None
     verdict = audit_verdict(report, words, grade, advice=advice)
     if history is not None and (history.breached or settled):
-        outcome = backtest_advice(history, update_call(result.model_path, result.data_paths))
+        outcome = backtest_advice(history, result.model_path, result.data_paths)
         if not history.breached:
             # A limit that held does not make a weak model good, so the grade comes first.
             graded = by_grade(report, words, grade)
@@ -132,8 +131,11 @@ def alarms(result: TableAudit) -> list[str]:
         if reference.expectation is not None:
             own = Words(reference.measure, reference.by, None)
             limit = f"the model's limit for the {own.noun}, {own.risk(reference.limit)},"
-        outcome = "breached" if history.breached else "not breached"
-        sentences.append(f"Monitor: {limit} was {outcome}.")
+        is_above = "breached" in history.periods["verdict"] if history.signals else history.breached
+        outcome = f"Monitor: {limit} was {'breached' if is_above else 'not breached'}."
+        if history.signals and not is_above:
+            outcome = "Monitor: the alarm sounded."
+        sentences.append(" ".join([outcome, *(each.sentence for each in history.signals)]))
         if history.breached and not result.monitored:
             sentences[-1] += " The gate alone sets the exit status."
     if gate := result.gate:

@@ -1,0 +1,1 @@
+"""A model's life, replayed on its history under several policies of upkeep."""
