@@ -65,12 +65,12 @@ def lives_of(task, model, policies):
         for life in lives:
             before = life.model
             life.serve(str(now), rows, known, period == now - 2, period == now, refits)
-            if life.policy in POLICIES and life.policy.action != "alarm":
-                figures = life.periods[-1]
+            figures = life.periods[-1]
+            figures["risk"] = figures["without"] = risk_of(task, life.model, served)
+            if life.policy.name in ("update", "refit"):
+                figures["without"] = risk_of(task, before, served)
+            if task.classes is None and life.policy.name in ("never", "update"):
                 figures["score"] = float(our_coverage(task, life.model, served)[1])
-                figures["without"] = (
-                    figures["risk"] if before is life.model else risk_of(task, before, served)
-                )
         trees = task.lightgbm(table.filter(known))
         predictions = task.predictions(trees, task.for_peers(served))
         baseline.append(

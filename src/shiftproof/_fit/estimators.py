@@ -249,6 +249,9 @@ def _model(setup: Setup, outcome: Outcome, report: AuditReport, loss: Measure | 
     """The blend with its intervals and its card. ``loss`` is as the user gave it."""
     task, shuffled = setup.task, outcome.shuffled_report
     series = () if outcome.persistence is None else outcome.persistence.series
+    names = outcome.blend.columns or list(map(str, getattr(task.rows.X, "columns", ())))
+    # In time, the rows of training are known by their dates.
+    hashes = None if task.encoding.time_column else hashes_of(task.rows, names)
     card = Card(
         replace(setup.terms, shift=task.data.shift, by=task.data.by, loss=loss),
         per_exposure=task.rows.exposure is not None,
@@ -263,7 +266,7 @@ def _model(setup: Setup, outcome: Outcome, report: AuditReport, loss: Measure | 
         recipe=outcome.recipe,
         limits=monitor_limits(setup, outcome.predictions, outcome.decisions),
         mixes=mixes_of(task, outcome.blend.encoding, series),
-        batches=() if task.encoding.time_column else with_batch((), hashes_of(task.rows, None)),
+        batches=with_batch((), hashes),
     )
     intervals = calibrate_coverage(setup, outcome.predictions, series)
     return Model(

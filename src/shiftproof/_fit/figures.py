@@ -93,7 +93,7 @@ class Judge:
             {"environment": name, "rows": int(n), "risk": risk} for name, n, risk in columns
         )
 
-    def forecast(self, losses: Floats) -> Forecast | None:
+    def forecast(self, losses: Floats, predictions: Floats) -> Forecast | None:
         """The risk to expect in the next environment, if there are environments."""
         data, plan = self.task.data, self.task.plan
         if plan.cells is None:
@@ -105,9 +105,25 @@ class Judge:
         periods = np.array([period for period, _ in plan.cells.labels])
         timeline = self.task.encoding.timeline
         assert timeline is not None
-        distances = plan.cells.means(plan.distances - plan.delay) / timeline.period + 0.5
+        distances = plan.cells.means(np.ceil((plan.distances - plan.delay) / timeline.period - 0.1))
         horizon = round(plan.horizon / timeline.period)
-        return forecast_period(risks, periods, distances, horizon, float(ceiling))
+        walk = 0.0 if data.classes is not None else self._walk(predictions)
+        return forecast_period(risks, periods, distances, horizon, float(ceiling), walk)
+
+    def _walk(self, predictions: Floats) -> float:
+        """The mean squared step of a regression's bias from period to period, over the noise."""
+        data, plan = self.task.data, self.task.plan
+        assert plan.cells is not None
+        errors, weights = predictions - data.target[plan.rows], data.weights[plan.rows]
+        biases = plan.cells.means(errors, weights)
+        noise = np.average((errors - biases[plan.cells.codes]) ** 2, weights=weights)
+        periods, folds = np.array(plan.cells.labels.tolist()).T
+        order = np.lexsort([periods, folds])
+        follows = np.diff(folds[order]) == 0
+        if not (noise and follows.any()):
+            return 0.0
+        chance = 2 * np.mean(1 / plan.cells.sums())
+        return max(float(np.mean(np.diff(biases[order])[follows] ** 2) / noise - chance), 0.0)
 
     @cached_property
     def sample(self) -> Sample:

@@ -24,6 +24,7 @@ _ALPHAS = (1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
 _REACHES = (0.0, 0.4, 1.0)
 # A feature grows with time if their correlation is this high.
 _GROWS = 0.8
+_MOST_SPEED_UP = 1.5
 # Under a log link, features are clipped where this share of the rows lies beyond.
 _TAIL = 0.005
 # The trend's feature has this standard deviation, so that the penalty holds it back less.
@@ -115,6 +116,12 @@ class LinearMember(TaskLearner):
         if timeline is not None and np.ptp(times):
             slopes = (times - times.mean()) @ values / (len(times) * times.var())
             grows = np.abs(slopes) * times.std() > _GROWS * values.std(axis=0)
+            # A feature that grows by a share, as prices do, gains speed.
+            late = times >= np.median(times)
+            if grows.any() and np.ptp(times[late]):
+                centred = times[late] - times[late].mean()
+                recent = centred @ values[late][:, grows] / (centred @ centred)
+                slopes[grows] *= np.clip(recent / slopes[grows], 1, _MOST_SPEED_UP) ** 3
             growth = grows * slopes * reach * (timeline.delay + timeline.horizon)
             low[numbers] += np.minimum(growth, 0)
             high[numbers] += np.maximum(growth, 0)

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from .._data.arrays import take
 from .._estimators.encoding import Features
+from .._features.timeline import Timeline
 from .._model.blend import Blend
 from .._model.changes import ScoredRows
 from .._model.model import as_scores
@@ -38,7 +39,7 @@ def learn_persistence(portfolio: Portfolio, blends: Sequence[Blend]) -> Persiste
         served.append(replace(rows, series=portfolio.series(encoded(fold.train))))
         for trials in forward_trials(served[-1], period, delay, last, _TRIALS // len(blends)):
             record = record.after(trials)
-    return replace(record, refit_rate=period * _refit_rate(served, lasts, delay))
+    return replace(record, refit_rate=_refit_rate(served, lasts, timeline))
 
 
 def _scored(task: Task, blend: Blend, start: float, stop: float) -> ScoredRows:
@@ -59,8 +60,9 @@ def _scored(task: Task, blend: Blend, start: float, stop: float) -> ScoredRows:
     return replace(scored, encoding=blend.encoding, trees=features.trees)
 
 
-def _refit_rate(served: Sequence[ScoredRows], lasts: Sequence[float], delay: float) -> float:
-    """The fall in the log of the risk from each fold's blend to the next, per unit of time."""
+def _refit_rate(served: Sequence[ScoredRows], lasts: Sequence[float], timeline: Timeline) -> float:
+    """The elasticity of the risk to the span of training, from each fold's blend to the next."""
+    delay, origin = timeline.delay, timeline.first - timeline.period
     fall = span = 0.0
     for (older, newer), (before, last) in zip(pairwise(served), pairwise(lasts), strict=True):
         shared = [
@@ -71,5 +73,5 @@ def _refit_rate(served: Sequence[ScoredRows], lasts: Sequence[float], delay: flo
         ]
         if all(map(len, shared)) and min(risks := [each.risk() for each in shared]) > 0:
             fall += np.log(risks[0] / risks[1])
-            span += last - before
+            span += np.log((last - origin) / (before - origin))
     return float(fall / span) if span else 0.0

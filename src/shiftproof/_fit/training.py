@@ -141,7 +141,7 @@ class _Training:
             report,
             shuffled_report,
             self.judge.environments(losses),
-            self.judge.forecast(losses),
+            self.judge.forecast(losses, best.predictions),
             tuple(self.notes),
             fold_blends,
             best.predictions,

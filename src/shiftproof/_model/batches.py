@@ -27,7 +27,7 @@ def hashes_of(rows: Rows, names: Any) -> np.ndarray | None:
         return None
     frame = as_frame(X)
     if names is not None and hasattr(X, "columns"):
-        frame = frame[list(match_columns(frame.columns, list(names)).values())]
+        frame = frame[list(match_columns(frame.columns, sorted(names)).values())]
     return row_hashes([*frame, *as_frame(rows.y[:, None])])
 
 

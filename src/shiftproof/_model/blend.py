@@ -11,7 +11,7 @@ from .._estimators.encoding import Encoded, Encoding, Features
 from .._losses.links import LINKS
 from .._typing import Floats
 from .calibration import Calibration
-from .members import AdditiveModel, Member
+from .members import AdditiveModel, Member, OwnModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +28,12 @@ class Blend:
     calibration: Calibration | None = None
     floor: float = -np.inf
     past_weights: Floats | None = None
+
+    @property
+    def columns(self) -> list[str] | None:
+        """The columns that it reads, or None if a part of the user's own may read any."""
+        has_own = self.encoding.is_foreign or any(isinstance(x, OwnModel) for x in self.members)
+        return None if has_own else sorted(self.encoding.kinds) or None
 
     def predict(self, X: Any) -> Floats:
         """A value for each row of a raw table, or a row of probabilities."""

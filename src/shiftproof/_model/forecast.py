@@ -76,7 +76,7 @@ def forecast_domain(risks: Floats, ceiling: float) -> Forecast:
 
 
 def forecast_period(
-    risks: Floats, periods: Indices, distances: Floats, horizon: int, ceiling: float
+    risks: Floats, periods: Indices, distances: Floats, horizon: int, ceiling: float, walk: float
 ) -> Forecast:
     """Student's prediction limit for each period of the horizon. No risk can exceed ``ceiling``.
 

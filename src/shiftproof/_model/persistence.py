@@ -35,7 +35,7 @@ class Persistence:
     trials : dict
         For each kind of correction, a line (size, held) for each past trial.
     refit_rate : float
-        By how much the logarithm of the risk fell for each further period of training rows.
+        By how many percent the risk fell for each percent more time that training spanned.
     pending : tuple of (float, Correction)
         The levels that the latest updates found, with their times. Later labels will try them.
     """

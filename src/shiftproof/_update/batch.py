@@ -120,7 +120,16 @@ class Batch:
 
     @cached_property
     def hashes(self) -> np.ndarray | None:
-        return hashes_of(self.rows, getattr(self.new.estimator_, "feature_names_in_", None))
+        return hashes_of(self.rows, self.columns)
+
+    @property
+    def columns(self) -> list[str] | None:
+        """The columns that the blend reads, in the order of training, if they have names."""
+        names, read = (
+            getattr(self.new.estimator_, "feature_names_in_", None),
+            self.model.blend.columns,
+        )
+        return None if names is None else [x for x in names if read is None or x in read]
 
     @cached_property
     def readable(self) -> Any:

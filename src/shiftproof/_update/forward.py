@@ -30,9 +30,13 @@ from .screening import FEWEST_ROWS, seen_notes, selection_note, unseen_rows, wit
 # A trial inside the new rows counts as this share of a past one. It decides only where a change
 # is far larger than any before it, of which the past says nothing.
 _OWN_TRIAL = 0.25
+# What held in the past counts for so many of its standard errors less.
+_DOUBT = 0.5
 _MOST_TRIALS, _MOST_PENDING, _FEWEST_TRIALS = 6, 4, 3
 # A correction must be expected to remove this share of the risk.
 _LEAST_GAIN = 0.003
+# More rows of the same kind cannot lower the risk faster than in proportion.
+_MOST_RATE, _HARMFUL_RATE = 1.0, -0.25
 # The width of the intervals moves this far toward what the rows needed, once they are many.
 _WIDEN, _NARROW, _HALF_ROWS = 0.7, 0.3, 50
 _COVERAGE = 0.9
@@ -75,7 +79,14 @@ def update_forward(given: Batch, old: Rows | None, refitter: Refitter) -> Update
     notes += more
 
     refitted = None
-    if old is not None:
+    origin = timeline.first - timeline.period
+    growth = (end - origin) / (timeline.last - origin)
+    if old is not None and record.refit_rate < _HARMFUL_RATE and end < timeline.end:
+        notes.append(
+            "The old rows were not used: in validation, training on later rows made the model "
+            "worse. It will be refitted once its horizon has passed."
+        )
+    elif old is not None:
         found = refitter(batch, refit.stacked(given, old, given.take(np.flatnonzero(~is_used))))
         if isinstance(found, str):
             notes.append(found)
@@ -98,8 +109,7 @@ def update_forward(given: Batch, old: Rows | None, refitter: Refitter) -> Update
     intervals = _stretched(batch, held_out)
 
     if refitted is not None:
-        periods = (end - timeline.last) / timeline.period
-        gain = max(gain, -risk * np.expm1(-record.refit_rate * periods))
+        gain = max(gain, risk * (1 - growth ** -min(record.refit_rate, _MOST_RATE)))
         model, kinds, after = _after_refit(refitted, batch, record)
         record, margin = replace(record, series=refitted.series, pending=()), np.nan
         if intervals.scale is not None:
@@ -205,7 +215,9 @@ def _follow(
     shares, variance = {}, 0.0
     for kind, change in crossed.items():
         past, own_trial = record.of(kind), trial(rows, change)[0]
-        size, held = past.sum(axis=0) * [1, elapsed] + _OWN_TRIAL * own_trial
+        size, held = past.sum(axis=0)
+        held = elapsed * (held - _DOUBT * np.linalg.norm(past[:, 1]))
+        size, held = np.array([size, held]) + _OWN_TRIAL * own_trial
         share = float(np.clip(held / size, 0, 1)) if size else 0.0
         shares[kind] = share
         if len(past) >= _FEWEST_TRIALS and past[:, 0].any():
@@ -232,6 +244,11 @@ def _after_refit(
     rows = ScoredRows(batch.loss, scores, batch.target, batch.weights, _times(batch))
     followed = _follow(rows, fit_changes(rows), record, 1.0, batch.rows.units)
     correction = replace(followed.correction, scope=batch.scope)
+    if batch.loss.for_classes:
+        # A classifier is too sure of its training rows already, so it takes no steeper slope.
+        slope = min(correction.slope, 0.0)
+        level = correction.level + (correction.slope - slope) * scores.mean(axis=1)
+        correction = replace(correction, level=level, slope=slope)
     after = scores + correction.change(scores, rows)
     kinds = {refit.KIND: 1.0} | followed.shares
     return replace(model, corrections=chained((), correction)), kinds, after

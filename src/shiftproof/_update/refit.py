@@ -172,7 +172,7 @@ def _weights(rows: Rows) -> Floats:
 
 def _without_copies(batch: Batch, old: Rows) -> Rows:
     """The old rows, without those that are among the new ones, as when both are one log."""
-    hashes = hashes_of(old, getattr(batch.new.estimator_, "feature_names_in_", None))
+    hashes = hashes_of(old, batch.columns)
     if hashes is None or batch.hashes is None or len(np.unique(batch.hashes)) < len(batch) / 2:
         return old  # coarse rows are equal by chance
     return old.take_dated(np.flatnonzero(~np.isin(hashes, batch.hashes)))
@@ -183,7 +183,7 @@ def _concatenated(batch: Batch, old: Rows, new: Rows) -> Rows:
     if not len(old) or not len(new):
         old = old if len(old) else new
         new = old.take_dated(np.arange(0))
-    X = _stacked(old.X, new.X, getattr(batch.new.estimator_, "feature_names_in_", None))
+    X = _stacked(old.X, new.X, batch.columns)
     rows = Rows(X, np.r_[old.y, new.y], np.r_[_weights(old), _weights(new)])
     if old.sample_unit is not None and new.sample_unit is not None:
         units = [as_column(each.sample_unit, "sample_unit") for each in (old, new) if len(each)]
