@@ -6,6 +6,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import shiftproof as sp
 from shiftproof._data.outliers import refuse_sentinels
@@ -91,3 +94,25 @@ def test_times_stay_on_the_clock_of_training(output):
     offsets = zoned.with_columns(pl.col("at").dt.convert_time_zone("UTC"))
     with pytest.raises(sp.InputError, match="have no zone"):
         encoder.fit(offsets).transform(local)
+
+
+@pytest.mark.parametrize("own", [{"learners": [Ridge()]}, {"encoder": StandardScaler()}])
+def test_dates_that_an_own_part_cannot_take_are_named(own):
+    frame = pd.DataFrame({"x": X, "day": pd.date_range("2024-01-01", periods=120)})
+    with pytest.raises(sp.InputError, match="cannot take the dates in 'day'"):
+        sp.RobustAutoRegressor(**own).fit(frame, TABLE["y"].to_numpy(), time="day")
+    remedied = [make_pipeline(sp.TableEncoder(warn=False), Ridge())]
+    sp.RobustAutoRegressor(learners=remedied).fit(frame, TABLE["y"].to_numpy(), time="day")
+
+
+@pytest.mark.parametrize("column", ["x", "shop"])
+def test_intervals_allow_for_a_column_that_arrives_empty(column):
+    rng = np.random.default_rng(1)
+    x, z, noise = rng.normal(size=(3, 900))
+    frame = pl.DataFrame({"x": x, "z": z, "shop": rng.choice(["a", "b", "c"], 900)})
+    y = 3 * x + z + 8 * (frame["shop"] == "b").to_numpy() + noise
+    model = sp.RobustAutoRegressor(learners="linear").fit(frame[:300], y[:300])
+    blank = frame[300:].with_columns(pl.lit(None, frame[column].dtype).alias(column))
+    lower, upper = model.predict_interval(blank, coverage=0.9).T
+    assert np.mean((lower < y[300:]) & (y[300:] < upper)) > 0.88
+    assert np.mean(upper - lower) < 15

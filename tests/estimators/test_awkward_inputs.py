@@ -29,8 +29,8 @@ def trees(**params):
 @pytest.mark.parametrize("loss", ["huber", "absolute_error", "quantile"])
 def test_a_penalty_that_a_large_unit_makes_crushing_is_pointed_out(loss):
     with pytest.warns(sp.ShiftproofWarning, match="penalty outweighs"):
-        sp.RobustRegressor("kl:0", loss=loss).fit(X, 1e6 * TARGET)
-    remedied = sp.RobustRegressor("kl:0", loss=loss, alpha=1e-10).fit(X, 1e6 * TARGET)
+        sp.RobustRegressor("kl:0", loss=loss, alpha=1e-4).fit(X, 1e6 * TARGET)
+    remedied = sp.RobustRegressor("kl:0", loss=loss).fit(X, 1e6 * TARGET)
     assert remedied.score(X, 1e6 * TARGET) > 0.95
 
 
@@ -65,6 +65,15 @@ def test_a_heavy_tail_is_pointed_out_and_a_light_one_is_not():
     heavy = [bool(sp.audit(losses=rng.lognormal(0, 1.5, 1000) ** 2).notes) for _ in range(50)]
     light = [bool(sp.audit(losses=rng.normal(size=1000) ** 2).notes) for _ in range(50)]
     assert (sum(heavy), sum(light)) == (pytest.approx(50, abs=2), pytest.approx(0, abs=2))
+
+
+@pytest.mark.parametrize("degrees", [3, 5])
+def test_the_interval_of_a_heavy_tail_holds(degrees):
+    misses = np.random.default_rng(0).standard_t(degrees, size=(100, 500))
+    ends = np.array([sp.audit(losses=each**2).ordinary_interval for each in misses])
+    truth = degrees / (degrees - 2)
+    assert np.mean((ends[:, 0] < truth) & (truth < ends[:, 1])) >= 0.9
+    assert np.median(ends[:, 1]) < 3 * truth
 
 
 def test_a_feature_that_ranks_a_rare_class_almost_perfectly_is_pointed_out():

@@ -103,9 +103,17 @@ def test_trees_learn_positive_rates(loss):
 @pytest.mark.parametrize("family", [sp.RobustRegressor, sp.RobustBoostingRegressor])
 def test_the_units_of_the_target_do_not_matter(family):
     X, y, _, _ = counts(n=300)
-    options = {"alpha": 0} if family is sp.RobustRegressor else {}
-    small, large = (family(loss="poisson", **options).fit(X, y * unit) for unit in (1e-6, 1e6))
+    small, large = (family(loss="poisson").fit(X, y * unit) for unit in (1e-6, 1e6))
     assert_allclose(1e12 * small.predict(X), large.predict(X), rtol=1e-2)
+
+
+@every_deviance
+def test_the_unit_of_the_exposure_does_not_change_the_effects(loss):
+    X, y, _, years = counts(loss)
+    exact = TweedieRegressor(power=POWERS[loss], alpha=0, link="log", tol=1e-10)
+    exact.fit(X, y / years, sample_weight=years)
+    seconds = sp.RobustRegressor("kl:0", loss=loss).fit(X, y, exposure=3e7 * years)
+    assert_allclose(seconds.coef_, exact.coef_, atol=2e-3)
 
 
 @pytest.mark.filterwarnings("ignore::shiftproof.CollapseWarning")

@@ -9,15 +9,24 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import skops.io
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import loguniform, randint
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.datasets import clear_data_home
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.gaussian_process import GaussianProcessClassifier
+from sklearn.gaussian_process.kernels import Matern, WhiteKernel
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, TweedieRegressor
-from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
+from sklearn.model_selection import (
+    GridSearchCV,
+    RandomizedSearchCV,
+    RepeatedStratifiedKFold,
+    TunedThresholdClassifierCV,
+)
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
@@ -28,7 +37,7 @@ from sklearn.preprocessing import (
 )
 
 import shiftproof as sp
-from shiftproof._store import model_file
+from shiftproof._store import foreign, model_file
 
 rng = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -166,3 +175,48 @@ def test_the_message_for_a_pickle_converts_it(name, tmp_path):
         sp.load(path)
     exec("\n".join(line.strip() for line in str(refusal.value).splitlines()[-2:]))
     assert_array_equal(sp.load(f"{path}.model").coef_, model.coef_)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        GaussianProcessClassifier(Matern() + WhiteKernel(), optimizer=None),
+        KNeighborsClassifier(p=3),
+        RandomizedSearchCV(
+            LogisticRegression(),
+            {"C": loguniform(0.1, 10), "max_iter": randint(50, 99)},
+            n_iter=2,
+            cv=RepeatedStratifiedKFold(n_splits=2, n_repeats=1),
+            scoring="matthews_corrcoef",
+        ),
+    ],
+)
+def test_scikit_learns_kernels_distances_and_searches_are_saved(tmp_path, estimator):
+    X = FRAME[["age", "rooms"]].fillna(0)
+    sp.save(estimator.fit(X, Y), tmp_path / "m.model")
+    assert_array_equal(sp.load(tmp_path / "m.model").predict_proba(X), estimator.predict_proba(X))
+
+
+def test_a_file_of_other_versions_opens_or_names_them(tmp_path, monkeypatch):
+    def save_as_if_from(module):
+        real = skops.io.dumps
+
+        def dumps(estimator):
+            stream = io.BytesIO()
+            schema = zipfile.ZipFile(io.BytesIO(real(estimator))).read("schema.json").decode()
+            assert '"numpy"' in schema
+            with zipfile.ZipFile(stream, "w") as archive:
+                archive.writestr("schema.json", schema.replace('"numpy"', f'"{module}"'))
+            return stream.getvalue()
+
+        with monkeypatch.context() as patch:
+            patch.setattr(skops.io, "dumps", dumps)
+            patch.setattr(foreign, "_untrusted", lambda content: [])
+            patch.setattr(model_file, "library_versions", lambda: {"numpy": "2.0.0"})
+            sp.save(FunctionTransformer(np.sqrt).fit([[1.0]]), tmp_path / "m.model")
+        return tmp_path / "m.model"
+
+    assert sp.load(save_as_if_from("numpy._core.umath")).transform([[9.0]]) == 3
+    with pytest.raises(sp.InputError, match=r"Install numpy==2\.0\.0"):
+        sp.load(save_as_if_from("numpy.gone"))

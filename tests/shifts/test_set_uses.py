@@ -96,7 +96,7 @@ def test_a_column_has_a_name_or_a_position(text):
     by_name = sp.RobustRegressor(text.format("pay")).fit(frame, Y)
     by_position = sp.RobustRegressor(text.format(1)).fit(X, Y)
     np.testing.assert_allclose(by_name.coef_, by_position.coef_)
-    searched = sp.RobustRegressorCV(text.format("pay"), alphas=[by_name.alpha], cv=2).fit(frame, Y)
+    searched = sp.RobustRegressorCV(text.format("pay"), alphas=[1e-4], cv=2).fit(frame, Y)
     np.testing.assert_allclose(searched.coef_, by_name.coef_)
 
 

@@ -219,7 +219,7 @@ def audit_outcomes(
     )
     mass = times(weights, counts)
     group_name = column_name(sample_group)
-    groups = shift.own_groups(Sample(X, None, mass))
+    groups = shift.own_groups(Sample(X, None, mass), outcomes.losses)
     if groups is not None:
         by = "group"
         group_name = "subpopulation"

@@ -22,6 +22,8 @@ Interval = tuple[float, float]
 SMALL_GROUP = 30
 # An unbounded loss gets a ceiling this many typical losses up: the binomial's Poisson limit.
 _FAR = 1e5
+# Beyond its largest loss, a Pareto tail of index 1.1 holds about so many times that loss.
+_UNSEEN = 10
 
 
 @dataclass(frozen=True)
@@ -196,10 +198,10 @@ def reweighted_interval(
     return max(risk - margin, float(losses.min())), risk + margin
 
 
-def heavy_tail_note(tally: Tally) -> str | None:
-    """A caution if one loss is far beyond an exponential tail, and holds much of the variance.
+def tail_margin(tally: Tally) -> float:
+    """What losses that the sample lacks may add to the risk. It is 0 unless the tail is heavy.
 
-    Intervals then miss more often than they say, as the sample lacks the still larger losses.
+    It is heavy if one loss is far beyond an exponential tail, and holds much of the variance.
     """
     floor, ceilings = loss_range(tally)
     sums = cells_of(tally, "all").sums
@@ -208,14 +210,10 @@ def heavy_tail_note(tally: Tally) -> str | None:
     square = float(sums.wll[0] / sums.w[0]) - floor * (floor + 2 * mean)
     largest = tally.highest - floor
     if np.isfinite(ceilings.max()) or mean <= 0 or rows < 10:
-        return None
+        return 0.0
     if largest <= 3.5 * mean * math.log(rows) or largest**2 <= 0.1 * rows * square:
-        return None
-    return (
-        f"The losses have a heavy tail: the largest is {largest / mean:,.0f} times their mean. So "
-        "a few rows decide these figures, and the intervals may be too narrow. Check those rows, "
-        "or use a loss that grows more slowly."
-    )
+        return 0.0
+    return _UNSEEN * largest / rows
 
 
 def _gaussian(draws: int, size: int) -> Floats:

@@ -33,6 +33,11 @@ from .slices import Slice
 from .tally import Cells, Tally, cells_of
 from .wording.audit import audit_document
 
+_HEAVY_TAIL = (
+    "The losses have a heavy tail, so a few rows decide these figures, and the intervals allow for "
+    "still larger losses. Check those rows, or use a loss that grows more slowly."
+)
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class AuditReport(Presentable):
@@ -82,8 +87,13 @@ class AuditReport(Presentable):
 
     def __post_init__(self) -> None:
         # The note on heavy tails is added here, so that replacing the notes cannot lose it.
-        if (note := intervals.heavy_tail_note(self._tally)) and note not in self.notes:
-            object.__setattr__(self, "notes", (*self.notes, note))
+        if self.tail_margin and _HEAVY_TAIL not in self.notes:
+            object.__setattr__(self, "notes", (*self.notes, _HEAVY_TAIL))
+
+    @property
+    def tail_margin(self) -> float:
+        """What the intervals' upper ends add for the unseen losses of a heavy tail, or else 0."""
+        return intervals.tail_margin(self._tally)
 
     @property
     def shift(self) -> Shift:
@@ -131,7 +141,8 @@ class AuditReport(Presentable):
     @cached_property
     def ordinary_interval(self) -> Interval:
         """The interval of `ordinary_risk`."""
-        return intervals.mean_interval(self._tally, self.confidence)
+        low, high = intervals.mean_interval(self._tally, self.confidence)
+        return low, high + self.tail_margin
 
     @cached_property
     def worst_case_risk(self) -> float:
@@ -163,7 +174,9 @@ class AuditReport(Presentable):
         else:
             low, high = intervals.group_interval(self._adversary, self._evidence, self.confidence)
         # The observed mix is always allowed.
-        return max(low, self.ordinary_interval[0]), max(high, self.ordinary_interval[1])
+        return max(low, self.ordinary_interval[0]), max(
+            high + self.tail_margin, self.ordinary_interval[1]
+        )
 
     @property
     def labels(self) -> Labels:
@@ -369,7 +382,13 @@ class AuditReport(Presentable):
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON types. Saved, they serve as the reference of `monitor`."""
         names = ["rows", "loss", "shift", "by", "group_name", "confidence", "validation"]
-        names += ("ordinary_risk", "ordinary_interval", "worst_case_risk", "interval")
+        names += (
+            "ordinary_risk",
+            "ordinary_interval",
+            "worst_case_risk",
+            "interval",
+            "tail_margin",
+        )
         names += ("sensitivity", "worst_case_by", "shuffled_risk", "notes")
         names += ("auc", "skill", "difference")
         result = {name: getattr(self, name) for name in names}

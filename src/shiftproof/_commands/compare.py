@@ -316,7 +316,7 @@ def _test(
     unlinked = (
         replace(
             _change(link.column, Effect(link.effect_size, link.pvalue), old, new),
-            change=f"it and {link.partner!r} changed how they go together, {link.old:.2f} → {link.new:.2f}",
+            change=link.change,
         )
         for link in links
         if not moved & {link.column, link.partner}

@@ -1,6 +1,8 @@
 """A raw table as the matrices that linear models and trees read."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -23,6 +25,7 @@ from .._tables.frames import as_frame
 from .._tables.kinds import kind_of
 from .._tables.names import match_columns, require_columns
 from .._tables.options import Kind, ReadOptions
+from .._text import listing
 from .._typing import Floats, Indices, Matrix
 from .boosting.features import Categories, as_table, find_categories, to_matrix
 
@@ -113,7 +116,7 @@ class Features:
     """Rows under an encoding. Each matrix is made when a model first asks for it."""
 
     def __init__(self, X: Any, encoding: Encoding) -> None:
-        self.X, self._given_time = X if isinstance(X, Dated) else Dated(X, None)
+        self.X, self.given_time = X if isinstance(X, Dated) else Dated(X, None)
         self.encoding = encoding
         self.n_rows = count_rows(self.X) or 0
 
@@ -121,7 +124,7 @@ class Features:
     def times(self) -> Floats:
         if self.encoding.timeline is None:
             return np.full(self.n_rows, _LATEST)
-        return self.encoding.timeline.times(self._frame, self._given_time, self.n_rows)
+        return self.encoding.timeline.times(self._frame, self.given_time, self.n_rows)
 
     @cached_property
     def linear(self) -> Matrix:
@@ -257,7 +260,8 @@ def cross_fitted_features(
     """
     known, y = take(rows.X, train), rows.y[train]
     for_linear, for_trees = map(clone, encoders)
-    linear, table = for_linear.fit_transform(known, y), for_trees.fit_transform(known, y)
+    with explaining_dates(known, "encoder"):
+        linear, table = for_linear.fit_transform(known, y), for_trees.fit_transform(known, y)
     categories = find_categories(as_table(table), None)
     features = Features(
         rows.X, Encoding(for_linear, for_trees, categories, bool(timeline), timeline)
@@ -267,6 +271,22 @@ def cross_fitted_features(
     features.linear = _with_rows(features.linear, train, features.as_linear(linear, train))
     features.trees = _with_rows(features.trees, train, features.as_trees(table, train))
     return features
+
+
+@contextmanager
+def explaining_dates(X: Any, part: str) -> Iterator[None]:
+    """Name the cause if the user's own ``part`` cannot take a frame because it holds dates."""
+    try:
+        yield
+    except TypeError as error:
+        schema = as_frame(X).schema if hasattr(X, "columns") else {}
+        dates = [name for name, dtype in schema.items() if dtype.is_temporal()]
+        if not dates or not re.search("(?i)date|time", str(error)):
+            raise
+        raise InputError(
+            f"Your {part} is given X as it is, and cannot take the dates in {listing(dates)}. Put "
+            "it in a pipeline after shiftproof.TableEncoder(), or drop or convert those columns."
+        ) from error
 
 
 def try_encoding(X: Any) -> Encoding | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from .._audit.out_of_fold import fit_keyword
 from .._data.rows import Rows
+from .._estimators.encoding import explaining_dates
 from .._estimators.learner import EstimatorLearner, Fold, Learner, Trial
 from .._estimators.meta import hardened
 from .._losses import REGRESSION_LOSSES
@@ -26,8 +27,9 @@ class OwnLearner(TaskLearner):
 
     def cross_validate(self, folds: Sequence[Fold]) -> Iterator[Trial]:
         folds = [replace(fold, train=self._weighted(fold.train)) for fold in folds]
-        for trial in self.learner.cross_validate(folds):
-            yield replace(trial, models=list(map(self._member, trial.models)))
+        with explaining_dates(folds[0].train.X, f"learner {self.name}"):
+            for trial in self.learner.cross_validate(folds):
+                yield replace(trial, models=list(map(self._member, trial.models)))
 
     def _weighted(self, rows: Rows) -> Rows:
         if self.training != "reweighted":

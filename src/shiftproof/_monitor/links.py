@@ -30,6 +30,11 @@ class Link:
     def effect_size(self) -> float:
         return abs(self.new - self.old) / 2
 
+    @property
+    def change(self) -> str:
+        move = f"{self.old:.2f} → {self.new:.2f}"
+        return f"it and {self.partner!r} changed how they go together, {move}"
+
 
 def changed_links(
     old: Floats, new: Floats, sources: Sequence[str], sizes: Sequence[int], level: float

@@ -125,8 +125,8 @@ class Shift:
         """The sizes that `tradeoff` tries, from a small shift to a large one."""
         return [0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0]
 
-    def own_groups(self, rows: Sample) -> Groups | None:
-        """The groups that shift together, if the shift makes them itself."""
+    def own_groups(self, rows: Sample, losses: Floats | None = None) -> Groups | None:
+        """The groups that shift together, if the shift makes them. An audit has ``losses``."""
         return None
 
     def bind(self, rows: Sample) -> Adversary:

@@ -8,6 +8,7 @@ import copy
 import io
 import zipfile
 from collections.abc import Callable, Iterator
+from importlib import metadata
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from .._tables import limits
 from .._text import listing
 
 _PLACE = "shiftproof part"
+_LIBRARIES = ("numpy", "scipy", "scikit-learn", "lightgbm", "skops")
 
 
 class UntrustedTypeError(InputError):
@@ -28,13 +30,23 @@ def is_foreign(value: Any) -> bool:
     return type(value).__module__.startswith(("sklearn.", "lightgbm.sklearn"))
 
 
+def library_versions() -> dict[str, str]:
+    """The installed versions of the libraries whose own objects a file may hold."""
+    return {name: metadata.version(name) for name in _LIBRARIES}
+
+
 def dump(estimator: Any, where: str) -> tuple[bytes, list[Any]]:
     """The estimator in skops' format, and the parts that were taken out of it."""
     import skops.io
 
     parts = list(_find(estimator, lambda each: type(each).__module__.startswith("shiftproof.")))
-    places = {id(part): {_PLACE: number} for number, part in enumerate(parts)}
-    content: bytes = skops.io.dumps(_swapped(estimator, places) if parts else estimator)
+    places: dict[int, Any] = {id(part): {_PLACE: number} for number, part in enumerate(parts)}
+    # A search's distributions play no part in predicting, so only their names are kept.
+    places |= {id(each): each.dist.name for each in _find(estimator, _is_distribution)}
+    try:
+        content: bytes = skops.io.dumps(_swapped(estimator, places) if places else estimator)
+    except skops.io.exceptions.UnsupportedTypeException as error:
+        raise InputError(f"{where} cannot be stored. {error} Save it with joblib.dump.") from error
     if untrusted := _untrusted(content):
         raise InputError(
             f"{where} holds {listing(untrusted)}, which a model file cannot store, since loading "
@@ -66,9 +78,13 @@ def _untrusted(content: bytes) -> list[str]:
     if not unknown:
         return []
 
-    from .trusted import trusted_types
+    from .trusted import is_ufunc, trusted_types
 
-    return sorted(unknown - trusted_types())
+    return sorted(name for name in unknown - trusted_types() if not is_ufunc(name))
+
+
+def _is_distribution(value: Any) -> bool:
+    return type(value).__module__.startswith("scipy.stats.") and hasattr(value, "dist")
 
 
 def _swapped(root: Any, swaps: dict[int, Any]) -> Any:

@@ -14,7 +14,7 @@ from .._outputs import check_replaceable
 from .._tables import limits
 from .._tables.locate import PathLike
 from .codec import Reader, Writer
-from .foreign import UntrustedTypeError
+from .foreign import UntrustedTypeError, library_versions
 from .upgrade import upgrade
 
 FORMAT, VERSION = "shiftproof model", 2
@@ -70,6 +70,8 @@ def as_bytes(model: Any) -> bytes:
         "written_by": metadata.version("shiftproof"),
         "model": writer.encode(model),
     }
+    if any(name.endswith(".skops") for name in writer.members):
+        manifest["libraries"] = library_versions()
     members = {_MANIFEST: json.dumps(manifest, indent=1, allow_nan=False).encode()}
     members |= writer.members
     members[_CHECKSUMS] = _checksums(members)
@@ -144,7 +146,20 @@ def _read(stream: IO[bytes], name: str) -> Any:
     if members.pop(_CHECKSUMS, None) != _checksums(members):
         raise ValueError("its content does not match its checksums")
     model = upgrade(manifest["model"], members) if manifest["version"] == 1 else manifest["model"]
-    return Reader(members).decode(model)
+    try:
+        return Reader(members).decode(model)
+    except Exception as error:  # another version's types and attributes fail in any way
+        written = manifest.get("libraries", {})
+        if others := [
+            f"{library}=={written[library]}"
+            for library, version in library_versions().items()
+            if written.get(library, version) != version
+        ]:
+            raise _Refusal(
+                f"{name} holds objects of other libraries, which the installed versions cannot "
+                f"open ({error}). Install {' '.join(others)}, or train the model again."
+            ) from None
+        raise
 
 
 def _checksums(members: dict[str, bytes]) -> bytes:

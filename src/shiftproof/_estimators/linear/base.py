@@ -19,13 +19,14 @@ from ..._losses.base import Loss
 from ..._penalties import Penalty
 from ..._shifts.base import Shift
 from ..._shifts.text import resolve_shift
-from ..._solvers.data import is_dask
+from ..._solvers.data import Held, LocalData, is_dask
 from ..._solvers.linear.results import LinearFit, Settings
-from ..._solvers.linear.rows import linear_scores
+from ..._solvers.linear.rows import Part, linear_scores
 from ..._solvers.sample import Sample
 from ..._spelling import option
 from ..._typing import Floats, Labels, Matrix
 from ..._validation import check_count, check_number, check_weights
+from .default_alpha import default_alpha
 from .diagnosis import diagnose
 from .signs import check_signs
 from .training_set import FEATURES, Summary, require_finite, training_set
@@ -42,7 +43,7 @@ class RobustLinear(BaseEstimator):
     shift: Shift | str
     by: str
     loss: Loss | str
-    alpha: float
+    alpha: Any
     l1_ratio: float
     signs: Any
     fit_intercept: bool
@@ -115,7 +116,15 @@ class RobustLinear(BaseEstimator):
         if summary.groups is not None and "group" in by:
             warn_if_too_fine(len(summary.groups), int(summary.sizes.sum()))
         loss, settings = self._task(summary, shift)
-        alphas = [check_number(model.alpha, "alpha") for model in models]
+        alphas = [model.alpha for model in models]
+        if not classification and isinstance(alphas[0], str) and alphas == ["auto"]:
+            where = (
+                (partitions.data, partitions.parts)
+                if rows is None
+                else (LocalData(), Held([Part.of(rows)]))
+            )
+            alphas = [default_alpha(*where, loss)]
+        alphas = [check_number(alpha, "alpha") for alpha in alphas]
         path = [replace(settings, penalty=replace(settings.penalty, alpha=a)) for a in alphas]
         if rows is None:
             fits = partitions.fit_linear(loss, path)
@@ -125,7 +134,7 @@ class RobustLinear(BaseEstimator):
             located = shift.on_columns(getattr(self, "feature_names_in_", None))
             fits = located.fit_linear(rows, loss, path)
         columns = {name: getattr(self, name) for name in _COLUMNS if hasattr(self, name)}
-        for model, fit in zip(models, fits, strict=True):
+        for model, fit, settings in zip(models, fits, path, strict=True):
             model._store(fit, summary, rows)
             note_exposure(model, exposure)
             for name, value in {"shift_": shift, "by_": by, **columns, **fit.extras}.items():
@@ -152,9 +161,9 @@ class RobustLinear(BaseEstimator):
         return rows
 
     def _penalty(self, shift: Shift, loss: Loss) -> Penalty:
+        """The penalty, but for its strength."""
         l1_ratio = check_number(self.l1_ratio, "l1_ratio", high=1.0)
-        alpha = check_number(self.alpha, "alpha")
-        penalty = Penalty(alpha, l1_ratio, check_signs(self.signs, self))
+        penalty = Penalty(0.0, l1_ratio, check_signs(self.signs, self))
         if penalty.signs is not None and loss.n_scores > 1:
             raise InputError(
                 "signs means nothing with more than two classes, whose scores count only through "

@@ -147,7 +147,7 @@ class RobustKernelRegressor(RobustKernel, RobustRegressor):
         kernel: Any = None,
         by: str = "auto",
         loss: Loss | str = "squared_error",
-        alpha: float = 1e-4,
+        alpha: float | str = "auto",
         epsilon: float = 1.35,
         quantile: float = 0.5,
         power: float = 1.5,

@@ -160,6 +160,9 @@ class RobustRegressor(PartitionScoreMixin, RegressorMixin, RobustLinear):
         For the residual r, "squared_error" is r², "absolute_error" is |r|, "huber" is r²/2 near
         zero, and "quantile" is the pinball loss. "poisson", "gamma" and "tweedie" are deviances
         with the log link, so their predictions are positive.
+    alpha : float or "auto", default="auto"
+        The penalty's strength. "auto" is 1e-4 for the squared error. For other losses it is scaled
+        so that the units of the target and the exposure do not change the effects.
     epsilon : float, default=1.35
         Where Huber's loss turns linear, in the units of the target.
     quantile : float, default=0.5
@@ -182,7 +185,7 @@ class RobustRegressor(PartitionScoreMixin, RegressorMixin, RobustLinear):
         *,
         by: str = "auto",
         loss: Loss | str = "squared_error",
-        alpha: float = 1e-4,
+        alpha: float | str = "auto",
         epsilon: float = 1.35,
         quantile: float = 0.5,
         power: float = 1.5,

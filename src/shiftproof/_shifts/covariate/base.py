@@ -3,11 +3,15 @@
 from abc import ABC
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
+from datetime import date
+from decimal import Decimal
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
+from ..._data.groups import is_missing
 from ..._errors import InputError
 from ..._solvers.linear.rows import dense
 from ..._solvers.sample import Sample
@@ -61,13 +65,13 @@ class Covariate(Shift, ABC):
         if hasattr(X, "columns"):
             names = [str(name) for name in X.columns]
             chosen = positions_of(self.columns, names) or range(len(names))
-            table = {names[i]: np.asarray(X[X.columns[i]]) for i in chosen}
+            table = {names[i]: _values(X[X.columns[i]]) for i in chosen}
         else:
-            X = sparse.csc_array(X) if sparse.issparse(X) else np.reshape(X, (len(X), -1))
+            X = sparse.csc_array(X) if sparse.issparse(X) else _as_matrix(X)
             chosen = positions_of(self.columns, [None] * X.shape[1]) or range(X.shape[1])
             self._check_width(len(chosen))
             values = dense(X[:, list(chosen)])
-            table = {f"column {i}": column for i, column in zip(chosen, values.T, strict=True)}
+            table = {f"column {i}": _values(c) for i, c in zip(chosen, values.T, strict=True)}
         numbers: dict[str, Floats] = {}
         for name, column in table.items():
             numbers |= self._numbers(name, column, len(numbers))
@@ -76,13 +80,14 @@ class Covariate(Shift, ABC):
     def _numbers(self, name: str, column: Any, before: int) -> dict[str, Floats]:
         """One column as named numeric features. ``before`` counts those of earlier columns."""
         if column.dtype.kind == "M":
-            column = (column - np.datetime64("1970")) / np.timedelta64(1, "D")
-        try:
-            values = column.astype(np.float64)
-        except (TypeError, ValueError):
+            column = column - np.datetime64("1970")
+        if column.dtype.kind == "m":
+            column = column / np.timedelta64(1, "D")
+        if column.dtype.kind not in "biuf":
             levels, codes = np.unique(column.astype(str), return_inverse=True)
             self._check_width(before + len(levels))
             return {f"{name} = {level}": codes == code for code, level in enumerate(levels)}
+        values = column.astype(np.float64)
         gaps = ~np.isfinite(values)
         if not gaps.any():
             return {name: values}
@@ -96,6 +101,29 @@ class Covariate(Shift, ABC):
                 f"categories, but has at least {width:,}. Name those that matter, as in "
                 f"'{self.name}:0.2,columns=age,job'."
             )
+
+
+def _as_matrix(X: Any) -> Any:
+    """Rows as a matrix. In a list, numbers stay numbers beside text."""
+    return np.reshape(np.array(X, dtype=object) if isinstance(X, list) else X, (len(X), -1))
+
+
+def _values(column: Any) -> Any:
+    """A column as an array of its own type: codes such as "01" stay text, and times stay times."""
+    if getattr(column.dtype, "tz", None):
+        column = column.dt.tz_convert(None)
+    values = np.asarray(column)
+    if getattr(column.dtype, "name", None) == "category":
+        return values.astype(str)
+    if values.dtype.kind != "O":
+        return values
+    cells = [None if is_missing(cell) else cell for cell in values]
+    known = [cell for cell in cells if cell is not None]
+    if all(isinstance(cell, Real | Decimal | np.bool_) for cell in known):
+        return np.array(cells, dtype=np.float64)
+    if all(isinstance(cell, date) and not getattr(cell, "tzinfo", None) for cell in known):
+        return np.array(cells, dtype="datetime64[us]")
+    return values
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from ..._data.groups import Groups
 from ..._errors import InputError
@@ -26,6 +27,10 @@ from .lipschitz import LipschitzCVaR
 
 _MAX_DEFAULT_CELLS = 64
 _MAX_LIPSCHITZ_CELLS = 1000
+_RESOLVED_COLUMNS = 2
+_FEWEST_IN_A_CUT = 20
+_BINS = 32
+_LEVEL = 0.001
 _MOST_LISTED = 3  # categories of one column in a description
 
 
@@ -36,14 +41,14 @@ class MarginalCVaR(Covariate):
     Only the distribution of ``columns`` changes, and everything given them stays. So the adversary
     cannot pick out rows for the noise in their labels, as `CVaR` over rows does. Rows that are
     alike in those columns form cells, which change their weight as one. An audit lists the cells as
-    its groups.
+    its groups. Among more than two columns, it first cuts where the losses clearly differ.
 
     Parameters
     ----------
     fraction : float
         The smallest share of the data that a subpopulation may have.
     columns : sequence of names or positions, optional
-        By default all. A few work far better than many.
+        By default all. In training, a few work far better than many.
     cells : int, optional
         The most cells, by default the root of the number of rows, up to 64. With no more distinct
         values than cells, each has its own.
@@ -78,10 +83,13 @@ class MarginalCVaR(Covariate):
                     f"them. Use at most {_MAX_LIPSCHITZ_CELLS}, or leave lipschitz out."
                 )
 
-    def own_groups(self, rows: Sample) -> Groups:
+    def own_groups(self, rows: Sample, losses: Floats | None = None) -> Groups:
         features, names = self.features(rows)
         count = self.cells or min(math.ceil(math.sqrt(len(features))), _MAX_DEFAULT_CELLS)
-        return make_cells(features, names, as_mix(rows.weights, len(features), "weights"), count)
+        p = as_mix(rows.weights, len(features), "weights")
+        # Halving resolves a few columns. Among more, it would miss the one that matters.
+        is_guided = self.cells is None and len(names) > _RESOLVED_COLUMNS
+        return make_cells(features, names, p, count, losses if is_guided else None)
 
     def bind(self, rows: Sample) -> Adversary:
         """The adversary of the cells if the rows are grouped by `own_groups`, else of the rows."""
@@ -130,7 +138,8 @@ def _mixes(fraction: float, limits: Floats | None) -> MixSet:
 class _Cell(NamedTuple):
     """Some rows, the ``column`` and the rank at which to cut them, and the columns cut so far.
 
-    Cells sort by ``priority``, which is minus their largest scatter, and then by ``first`` row.
+    Cells sort by ``priority``, which is minus the z of a clear cut or else minus their largest
+    scatter, and then by ``first`` row.
     """
 
     priority: float
@@ -141,15 +150,19 @@ class _Cell(NamedTuple):
     cuts: tuple[int, ...]
 
 
-def make_cells(features: Floats, names: list[str], p: Floats, count: int) -> Groups:
+def make_cells(
+    features: Floats, names: list[str], p: Floats, count: int, losses: Floats | None = None
+) -> Groups:
     """Up to ``count`` boxes, from halving whichever varies most in the ranks of some column.
 
-    The losses play no part, so a box's mean loss is not inflated by the search. If there are no
-    more than ``count`` distinct rows, each has a box of its own.
+    Any ``losses`` decide only cuts that are far beyond chance, so a box's mean loss is not inflated
+    by the search. If there are no more than ``count`` distinct rows, each has a box of its own.
     """
     ranks = np.column_stack([_ranks(column, p) for column in features.T])
 
     def cell(rows: Indices, cuts: tuple[int, ...]) -> _Cell:
+        if losses is not None and (cut := _clear_cut(ranks[rows], losses[rows], p[rows])):
+            return _Cell(-cut[0], rows[0], rows, cut[1], cut[2], cuts)
         centred = ranks[rows] - ranks[rows[0]]  # so that a constant column has no scatter at all
         mean = p[rows] @ centred / p[rows].sum()
         scatter = p[rows] @ centred**2 - p[rows].sum() * mean**2
@@ -169,6 +182,29 @@ def make_cells(features: Floats, names: list[str], p: Floats, count: int) -> Gro
     for code, index in enumerate(order):
         codes[cells[index].rows] = code
     return Groups(labels[order], codes)
+
+
+def _clear_cut(ranks: Floats, losses: Floats, p: Floats) -> tuple[float, int, float] | None:
+    """The z, column and rank of the cut that best parts the losses, if it is beyond chance."""
+    if not p.any():
+        return None
+    p = p / p.sum()
+    # As ranks, so that a few huge losses do not draw the cut to themselves.
+    excess = _ranks(losses, p) - 0.5
+    variance = p @ excess**2
+    if variance < 1e-12:
+        return None
+    bins = np.minimum(ranks * _BINS, _BINS - 1).astype(np.intp)
+    sums = [[np.bincount(column, x, _BINS) for column in bins.T] for x in (p * excess, p)]
+    totals, shares = np.cumsum(sums, axis=2)
+    effective_rows = 1 / (p @ p)
+    is_allowed = np.minimum(shares, 1 - shares) * effective_rows >= _FEWEST_IN_A_CUT
+    spread = variance * np.where(is_allowed, shares * (1 - shares), np.inf) / effective_rows
+    z = np.abs(totals) / np.sqrt(spread)
+    column, last = np.unravel_index(z.argmax(), z.shape)
+    if z[column, last] < -ndtri(_LEVEL / z.size):
+        return None
+    return z[column, last], int(column), ranks[bins[:, column] <= last, column].max()
 
 
 def _ranks(column: Floats, p: Floats) -> Floats:
