@@ -92,8 +92,12 @@ def without_labels(task):
         "alarms": [batches(task, model, table)[0] for table in (aside, task.deploy)],
     }
     for method in ("confidence", "importance"):
-        found = sp.estimate_risk(model, X, task.target(aside), new_X, method=method)
-        figures |= {method: found.risk, "old rows": found.old_risk}
+        try:
+            found = sp.estimate_risk(model, X, task.target(aside), new_X, method=method)
+        except sp.InputError:  # the new rows are unlike the old ones
+            figures |= {method: np.nan, "old rows": figures.get("old rows", np.nan)}
+        else:
+            figures |= {method: found.risk, "old rows": found.old_risk}
     weights = sp.importance_weights(task.features(task.train), new_X).weights
     peers, labels = task.for_peers(task.train), task.target(task.train)
     trees = (task.lightgbm().fit(peers, labels, sample_weight=each) for each in (weights, None))
@@ -106,9 +110,9 @@ def publish_estimates(results):
     methods = ("validation", "old rows", "confidence", "importance")
     ratios = np.array([[each[m] / each["truth"] for m in methods] for each in results.values()])
     trained = np.array([each["weighted"] for each in results.values()])
-    misses = np.exp(np.abs(np.log(ratios)))
+    misses = np.exp(np.abs(np.log(ratios[~np.isnan(ratios).any(axis=1)])))
     rows = [
-        [name, *(f"{ratio:.2f}" for ratio in line), f"{gain:.2f}"]
+        [name, *("refused" if np.isnan(x) else f"{x:.2f}" for x in line), f"{gain:.2f}"]
         for name, line, gain in zip(results, ratios, trained, strict=True)
     ]
     closer = [f"{np.sum(each < misses[:, 0])} of {len(misses)}" for each in misses.T[1:]]

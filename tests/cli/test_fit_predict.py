@@ -440,7 +440,9 @@ def test_predict_keeps_a_last_grade_and_warns_only_of_new_percent_signs(sign):
     pl.DataFrame(table).write_csv("graded.csv")
     fit("graded.csv", "--target", "y")
     new = "grade,rate,flag\nGood,10%,1\nPoor,20%,1\nAverage,30%,1\n"
+    if not sign:
+        assert "has percent signs" in run("predict", "new.model", "-", input=new, status=2).stderr
+        new = new.replace("%", "")
     result = run("predict", "new.model", "-", input=new)
     assert len(result.stdout.splitlines()) == 4
-    assert ("has percent signs" in result.stderr) == (sign == "")
     assert "Check its unit" not in result.stderr

@@ -424,11 +424,10 @@ def test_many_words_do_not_make_numbers_text_in_silence(column, caplog):
     assert "--missing 'not recorded'" in caplog.text
 
 
-def test_two_digit_years_far_in_the_future_get_a_warning(column, caplog):
+def test_two_digit_years_far_in_the_future_are_refused(column):
     column("1/25/24", "3/25/85", "3/25/2055")
-    assert "four digits" not in caplog.text
-    column("1/25/55", "3/25/85")
-    assert "'1/25/55'" in caplog.text
+    with pytest.raises(sp.InputError, match=r"'1/25/55' .* four digits"):
+        column("1/25/55", "3/25/85")
 
 
 def test_a_first_column_may_be_named_with_a_hash(read):
@@ -541,3 +540,9 @@ def test_sparse_last_rows_are_no_notes(read):
 def test_a_header_of_several_rows_gives_the_names_that_tell_columns_apart(read, header):
     table = read(header + "".join(LINES) * 3)
     assert (table.columns, table.rows()) == (["town", "size", "price"], ROWS * 3)
+
+
+def test_a_doubtful_total_is_told_by_its_sum(read):
+    rows = CLEAN + "".join(LINES)
+    assert read(rows + "Total of all towns,36,2000.5\n").rows() == ROWS * 2
+    assert len(read(rows + "Total Springs,4,2.5\n")) == 9

@@ -29,6 +29,8 @@ from .inputs import numbers_in
 
 # In standard deviations. By Chebyshev's inequality, at most 1% of the training rows lie farther.
 _FAR = 10
+# A share's mean and standard deviation add up to less than this.
+_SHARE = 1.5
 
 
 @dataclass(frozen=True)
@@ -208,10 +210,12 @@ def as_table_model(model: Any) -> TableModel:
         source = f"{model} holds" if is_file else "The model is"
         raise InputError(f"{source} a {type(estimator).__name__}, which does not predict.")
     card: Card = getattr(estimator, "card_", Card())
-    if card.schema is not None:
-        return TableModel(estimator, card.schema)
     names = tuple(getattr(estimator, "feature_names_in_", ()))
-    return TableModel(estimator, Schema(kinds=column_kinds(estimator), names=names))
+    schema = card.schema or Schema(kinds=column_kinds(estimator), names=names)
+    codings = getattr(encoder_of(estimator), "codings_", ())
+    numbers = (each for each in codings if isinstance(each, NumberCoding))
+    above_one = tuple(each.column for each in numbers if abs(each.mean) + each.scale > _SHARE)
+    return TableModel(estimator, replace(schema, above_one=above_one))
 
 
 def remember_table(estimator: ModelEstimator, schema: Schema) -> None:

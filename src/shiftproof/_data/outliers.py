@@ -78,4 +78,4 @@ def _sentinels(target: Floats) -> Floats:
     is_code |= recurs & np.isin(values, far_values(values))
     if len(values) > 2 * _FEWEST_OTHERS and values[0] in (-1, -9) and values[1] >= 0:
         is_code[0] |= recurs[0] and (values[1] >= 5 or (values % 1).any())
-    return values[is_code]
+    return np.asarray(values[is_code])

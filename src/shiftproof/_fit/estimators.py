@@ -193,8 +193,9 @@ def checked_rows(
     rates, weights = as_rates(y, sample_weight, exposure, classification=is_classifier(estimator))
     rows = Rows.checked(estimator._as_table(X), rates, weights, **labels)
     if not is_classifier(estimator):
-        totals = check_vector(as_column(y, "y") if exposure is not None else rows.y, "y")
-        refuse_sentinels(totals if weights is None else totals[rows.sample_weight > 0], "y")
+        totals = check_vector(rows.y if exposure is None else as_column(y, "y"), "y")
+        counted = slice(None) if rows.sample_weight is None else rows.sample_weight > 0
+        refuse_sentinels(totals[counted], "y")
     if split_learners(estimator.learners)[0] and not own_encoders(estimator.encoder):
         refuse_spoilt_columns(text_columns(rows.X), "make the column categorical")
     return rows if exposure is None else replace(rows, exposure=check_exposure(exposure, len(rows)))

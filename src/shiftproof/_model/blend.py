@@ -57,7 +57,7 @@ class Blend:
                 free = member.through_link(member.scores(features) + more)
                 gaps.append(np.where(np.ravel(more) != 0, free - predictions(), 0.0))
         reach = np.column_stack([np.min(gaps, axis=0), np.max(gaps, axis=0)])
-        return reach + reach_of_gaps(features, self.predict)
+        return np.asarray(reach + reach_of_gaps(features, self.predict))
 
     def _row_weights(self, features: Encoded) -> Floats:
         """Each member's weight, or its weight in each row."""

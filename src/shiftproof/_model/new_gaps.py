@@ -45,6 +45,8 @@ def _usual_values(coding: Any) -> list[Any]:
     if isinstance(coding, TextCoding) and not coding.flags_gaps:
         return list(coding.categories[:: 1 + len(coding.categories) // _MOST_CATEGORIES])
     if isinstance(coding, NumberCoding) and not coding.flags_gaps:
-        spread = coding.mean + _REACH * coding.scale * np.array([-1, 0, 1])
-        return {"number": spread.tolist(), "boolean": [False, True]}.get(coding.kind, [])
+        if coding.kind == "number":
+            return [coding.mean + z * coding.scale for z in (-_REACH, 0, _REACH)]
+        if coding.kind == "boolean":
+            return [False, True]
     return []

@@ -150,7 +150,7 @@ def explain_change(
     is_new = np.arange(len(frame)) >= len(old_rows)
 
     encoded = for_trees(frame)
-    table_residuals = is_new - cross_fitted(encoded, 1.0 * is_new, weights, "binary", units)
+    table_residuals = is_new - cross_fitted(encoded, is_new.astype(float), weights, "binary", units)
     loss_residuals = losses - cross_fitted(encoded, losses, weights, "regression", units)
     information = float(weights @ table_residuals**2)
     shared_units = None if len(np.unique(units)) == len(units) else encode(units).codes

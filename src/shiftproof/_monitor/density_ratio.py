@@ -52,7 +52,7 @@ class Side:
 
     @property
     def shares(self) -> Floats:
-        return self.weights / self.weights.sum()
+        return self.weights / float(self.weights.sum())
 
     def take(self, rows: Indices) -> "Side":
         return Side(self.frame[rows], self.weights[rows], self.units[rows])

@@ -165,16 +165,16 @@ def estimate_risk(
         ratio = weigh_by_ratio(before, after)
         if ratio.overlap < LEAST_OVERLAP:
             raise UnlikeRowsError(NO_OVERLAP)
-        risk = np.average(old.losses, weights=before.weights * ratio.weights)
+        risk = float(np.average(old.losses, weights=before.weights * ratio.weights))
         assumption = SAME_RELATION
     elif classes is None:
-        risk = after.shares @ _learned_losses(old, before, after, model.predict(new_X))
+        risk = float(after.shares @ _learned_losses(old, before, after, model.predict(new_X)))
         assumption = _SAME_MISSES
     else:
-        risk = after.shares @ _expected_losses(old, before.weights, model, new_X)
+        risk = float(after.shares @ _expected_losses(old, before.weights, model, new_X))
         assumption = _CALIBRATED
     old_risk = float(before.shares @ old.losses)
-    return RiskEstimate(float(risk), old_risk, method, assumption, len(after), old.measure)
+    return RiskEstimate(risk, old_risk, method, assumption, len(after), old.measure)
 
 
 def _clock_of(model: Any) -> list[str]:
@@ -199,7 +199,8 @@ def _refuse_unlike(old: pl.DataFrame, new: pl.DataFrame) -> None:
             by_chance = 1 / len(known)
         elif before.dtype == after.dtype == pl.String:
             unlike = ~after.is_in(before.unique().implode(), nulls_equal=True).to_numpy()
-            by_chance = (before.is_unique().sum() + 1) / len(before)  # Good and Turing's estimate
+            # Good and Turing's estimate of the share of values that are new by chance.
+            by_chance = (int(before.is_unique().sum()) + 1) / len(before)
         else:
             continue
         if unlike.mean() > _MOST_UNLIKE + 4 * by_chance:

@@ -64,7 +64,8 @@ class Schema:
 
     ``kinds`` has the columns that must be read as they were before. ``names`` has all columns in
     order, for files without a header. ``decimal`` and ``dates`` settle what a later file leaves
-    ambiguous. ``percent`` has the columns whose numbers were written with a percent sign.
+    ambiguous. ``percent`` has the columns whose numbers were written with a percent sign, and
+    ``above_one`` those whose numbers were too large to be shares.
     With ``match_case``, labels that differ only in letter case stay apart.
     """
 
@@ -75,4 +76,5 @@ class Schema:
     decimal: str | None = None
     dates: str | None = None
     percent: tuple[str, ...] = ()
+    above_one: tuple[str, ...] = ()
     match_case: bool = False

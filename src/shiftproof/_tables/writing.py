@@ -89,7 +89,7 @@ def _is_earlier_output(path: PathLike, column: str) -> bool:
         magic = stream.read(4)
     try:
         if magic == b"PAR1":
-            return column in pl.scan_parquet(path, glob=False).collect_schema()
+            return column in pl.scan_parquet(Path(path), glob=False).collect_schema()
         with (gzip.open if magic.startswith(b"\x1f\x8b") else open)(path, "rb") as lines:
             header = lines.readline(_LONGEST_HEADER).decode("utf-8-sig")
             has_rows = bool(lines.read(1))

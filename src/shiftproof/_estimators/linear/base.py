@@ -118,12 +118,10 @@ class RobustLinear(BaseEstimator):
         loss, settings = self._task(summary, shift)
         alphas = [model.alpha for model in models]
         if not classification and isinstance(alphas[0], str) and alphas == ["auto"]:
-            where = (
-                (partitions.data, partitions.parts)
-                if rows is None
-                else (LocalData(), Held([Part.of(rows)]))
-            )
-            alphas = [default_alpha(*where, loss)]
+            if rows is None:
+                alphas = [default_alpha(partitions.data, partitions.parts, loss)]
+            else:
+                alphas = [default_alpha(LocalData(), Held([Part.of(rows)]), loss)]
         alphas = [check_number(alpha, "alpha") for alpha in alphas]
         path = [replace(settings, penalty=replace(settings.penalty, alpha=a)) for a in alphas]
         if rows is None:

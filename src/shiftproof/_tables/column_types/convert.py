@@ -70,6 +70,7 @@ class Converter:
         self.rows_before = 0
         self.missing = tuple(dict.fromkeys((*like.missing, *options.missing)))
         self.percent = set(like.percent)
+        self._above_one = like.above_one
         self.optional: set[str] = set()  # columns that stay text if they are ambiguous
         self._expects_point = expects_point
         self._stored = pl.Series(list(stored), dtype=pl.String)
@@ -174,7 +175,7 @@ class Converter:
             return self._text(text)
         self._note_gaps(text, gaps)
         if unit == "%":
-            self._note_percent(column.name, known)
+            self._note_percent(column.name)
         elif unit in MULTIPLES:
             self._note(column.name, "read K, M and B as thousands, millions and billions", "text")
         elif unit:
@@ -182,10 +183,11 @@ class Converter:
         if kind == "number" and not known and len(odd := lookalikes(filled)):
             self._note(column.name, f"read {odd[0]!r} as a number", "text")
         if kind == "date" and (cell := doubtful_century(filled, best)):
-            log.warning(
-                f"{self.name}: {cell!r} in column {column.name!r} is read as a date in the 2000s, "
-                "like all years up to 68. If that is wrong, save the years with four digits.",
-                extra={"topic": ("century", self.name, column.name)},
+            if column.name in self.optional:
+                return self._text(text)
+            raise InputError(
+                f"{self.name}: {cell!r} in column {column.name!r} may be in the 1900s or the "
+                f"2000s. Save the years with four digits, or pass {option('text', column.name)}."
             )
         if len(readings) == 1:
             return best
@@ -281,16 +283,14 @@ class Converter:
         """Remember a guess, to be logged once for all its columns, with its overriding option."""
         self._guesses[f"{guess} ({option(*override)})"].append(column)
 
-    def _note_percent(self, name: str, known: bool) -> None:
-        if known and name not in self.percent:
-            log.warning(
-                f"{self.name}: {name!r} has percent signs, which it lacked before, and 5% is read "
-                "as 0.05. If that used to be written as 5, remove the signs.",
-                extra={"topic": ("percent", self.name, name)},
+    def _note_percent(self, name: str) -> None:
+        if name in self._above_one and name not in self.percent:
+            raise InputError(
+                f"{self.name}: {name!r} has percent signs, so 5% would be 0.05, but in training it "
+                "had none and was mostly above 1. Write its numbers as they were then."
             )
-        else:
-            self._note(name, "read as fractions, so 5% is 0.05", "text")
-            self.percent.add(name)
+        self._note(name, "read as fractions, so 5% is 0.05", "text")
+        self.percent.add(name)
 
     def _note_gaps(self, text: pl.Series, gaps: pl.Series) -> None:
         if gaps.any():

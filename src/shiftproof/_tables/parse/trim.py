@@ -58,7 +58,8 @@ def drop_footer(
             label = ""
         # "Average" may be a grade, beside other words or in a model's categories.
         wordy = above.name in graded or any(is_word(str(cell)) for _, cell in cells[1:])
-        if remark or re.fullmatch(_TOTAL if wordy else f"{_TOTAL}|{_AVERAGE}", label):
+        is_summary = re.fullmatch(_TOTAL if wordy else f"{_TOTAL}|{_AVERAGE}", label)
+        if remark or is_summary or (re.search(rf"\b{_TOTAL}\b", label) and _adds_up(frame, row)):
             end = row
         elif not re.fullmatch(_STATISTIC, label):
             if re.search(rf"\b({_TOTAL}|{_AVERAGE})\b", label):
@@ -73,6 +74,16 @@ def drop_footer(
             f"{listing(labels)} ({option('skip_footer', 0)} keeps all)."
         )
     return _above(frame, end)
+
+
+def _adds_up(frame: pl.DataFrame, row: int) -> bool:
+    """Whether a row has a number as large as the sum of its column, which may be only its end."""
+    for column in frame.select(pl.selectors.numeric() | pl.selectors.string()).head(row + 1):
+        digits = column.cast(pl.String).str.replace_all(r"[,$€£\s]", "")
+        *above, last = digits.cast(pl.Float64, strict=False).fill_null(0).to_list()
+        if last >= 0.999 * sum(above) > 2 * max(above) > 0:
+            return True
+    return False
 
 
 def _start_of_notes(frame: pl.DataFrame) -> int:
