@@ -546,3 +546,14 @@ def test_a_doubtful_total_is_told_by_its_sum(read):
     rows = CLEAN + "".join(LINES)
     assert read(rows + "Total of all towns,36,2000.5\n").rows() == ROWS * 2
     assert len(read(rows + "Total Springs,4,2.5\n")) == 9
+
+
+def test_serial_numbers_are_dates_only_where_the_name_or_the_model_says_so(read):
+    table = read("order date,salary,day\n45292,45292,3\n45351.5,45351,4\n")
+    assert table.rows() == [
+        (dt.datetime(2024, 1, 1), 45292, 3),
+        (dt.datetime(2024, 2, 29, 12), 45351, 4),
+    ]
+    days = pl.DataFrame({"opened": [dt.date(2024, 1, 1), dt.date(2024, 2, 29)]})
+    encoder = sp.TableEncoder().fit(days)
+    assert (encoder.transform(table.select(opened="salary")) == encoder.transform(days)).all()

@@ -65,6 +65,15 @@ def compact_dates(numbers: np.ndarray) -> pl.Series | None:
     return None if dates.has_nulls() else dates
 
 
+def serial_dates(numbers: pl.Series) -> pl.Series | None:
+    """The dates that a spreadsheet's serial numbers stand for, if all lie from 1980 to 2049."""
+    if not numbers.count() or not numbers.is_between(29_221, 54_789, closed="left").all():
+        return None
+    days = numbers.cast(pl.Float64) - 25_569  # the number of 1 January 1970
+    times = ((days * 86_400).round().cast(pl.Int64) * 10**6).cast(pl.Datetime("us"))
+    return times if (days % 1).gt(0).any() else times.cast(pl.Date)
+
+
 def are_months(text: pl.Series) -> bool:
     """Whether cells such as 01.2021 are months. One or two like 3.2015 may well be numbers."""
     for cells in (text.head(64), text):  # the first few mostly settle it

@@ -9,7 +9,15 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from ..._data.dates import DATE, DATE_ORDERS, doubtful_century, has_zone, iso_dates, parse_dates
+from ..._data.dates import (
+    DATE,
+    DATE_ORDERS,
+    doubtful_century,
+    has_zone,
+    iso_dates,
+    parse_dates,
+    serial_dates,
+)
 from ..._errors import InputError
 from ..._spelling import option
 from ..._text import listing
@@ -33,6 +41,7 @@ _CONVENTIONS = {
     "day-first": "as dates, day first",
     "month-first": "as dates, month first",
 }
+_DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datetime|timestamp|datum|day)$|^date[\W_]")
 # A number has at most a unit's worth of letters, and they come last.
 _NUMERAL = r"^[^\pL]*\d[^\pL]*([eE][-+]?\d+| \pL.{0,5}|[kmb]|bn)?$"
 
@@ -98,6 +107,13 @@ class Converter:
                 columns[name] = result
             elif name not in self.optional or self._convention_for(name, result):
                 columns[name] = self._decide(name, result)
+        for name in [name for name in columns if name not in kinds and _DATE_NAME.search(name)]:
+            if (
+                columns[name].dtype.is_numeric()
+                and (dates := serial_dates(columns[name])) is not None
+            ):
+                self._note(name, "read a spreadsheet's serial numbers as dates", "text")
+                columns[name] = dates
         for given in frame.select(pl.selectors.string()):
             if columns[given.name].dtype == pl.Datetime and has_zone(given):
                 columns[given.name] = columns[given.name].dt.replace_time_zone("UTC")
@@ -112,6 +128,10 @@ class Converter:
         if column.dtype == pl.Decimal:
             column = from_decimal(column)
             kind = kind or kind_of(column.dtype)
+        if kind == "date" and (column.dtype.is_numeric() or column.dtype == pl.String):
+            serials = plain_numbers(as_text(column))
+            if serials is not None and (dates := serial_dates(serials)) is not None:
+                return dates
         if column.dtype != pl.String:
             found = kind_of(column.dtype)
             if kind is None or (kind == found and kind != "text"):
