@@ -10,6 +10,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+# The choices of ``dates``. They are here so that --help need not import a reader.
+DATE_ORDERS = ("day-first", "month-first")
 
 _as_flags = ContextVar("as_flags", default=False)
 

@@ -91,6 +91,8 @@ def test_files_frames_and_arrays_make_the_same_periods(tmp_path, seed):
         ["2023/9/30", "2023/10/1", "2024/1/1"],
         ["March 9, 2024", "March 10, 2024", "April 1, 2024"],
         ["2024-01-01 9:00 AM", "2024-01-01 12:30 PM", "2024-01-01 1:00 PM"],
+        ["Q4 2023", "Q1 2024", "Q3 2024"],
+        ["11/2023", "04/2024", "05/2024"],
         ["-1", "0.5", "10"],
         pd.period_range("2023Q4", periods=3, freq="Q"),
         pd.cut([1, 9, 11], [0, 2, 10, 20]),
@@ -106,7 +108,6 @@ def test_labels_that_show_their_time_may_come_in_any_order(earliest_first):
     [
         ["Nov", "Dec", "Jan"],
         ["Monday", "Tuesday", "Thursday"],
-        ["Q1 2024", "Q2 2024", "Q3 2024"],
         ["Apr-24", "May-24", "Jun-24"],
         ["1/20/2024 9:00", "1/20/2024 10:00", "1/20/2024 11:00"],
     ],

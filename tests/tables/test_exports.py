@@ -149,6 +149,7 @@ def test_libsvm_may_hold_nan_and_infinity(path):
 
 ID = uuid.UUID(int=2**127 + 11)
 NOON = dt.datetime(2024, 1, 1, 12)
+UTC_NOON = NOON.replace(tzinfo=dt.UTC)
 
 
 @pytest.mark.parametrize(
@@ -160,8 +161,8 @@ NOON = dt.datetime(2024, 1, 1, 12)
         (pa.array([ID.bytes], pa.uuid()), str(ID)),
         (pa.array([b"sixteen letters!"]), "sixteen letters!"),
         (pa.array(['{"a": 1}'], pa.json_()), '{"a": 1}'),
-        (pa.array([NOON], pa.timestamp("ns", tz="+05:30")), NOON),
-        (pa.array([NOON], pa.timestamp("ms", tz="-03:30")), NOON),
+        (pa.array([NOON], pa.timestamp("ns", tz="+05:30")), UTC_NOON),
+        (pa.array([NOON], pa.timestamp("ms", tz="-03:30")), UTC_NOON),
         (pa.array([1_704_110_400_000_000_001], pa.timestamp("ns")), NOON),
         (pa.array(pd.PeriodIndex(["2024-02"], freq="M")), dt.date(2024, 2, 1)),
         (pa.array(pd.PeriodIndex(["1969Q3"], freq="Q")), dt.date(1969, 7, 1)),
@@ -194,9 +195,9 @@ def test_times_in_different_zones_stack_as_instants(tmp_path):
     utc = pl.DataFrame({"t": [NOON]}).with_columns(pl.col("t").dt.replace_time_zone("UTC"))
     utc.write_parquet(tmp_path / "a.parquet")
     utc.select(pl.col("t").dt.convert_time_zone("Asia/Tokyo")).write_parquet(tmp_path / "b.parquet")
-    assert sp.read_table(tmp_path)["t"].to_list() == [NOON] * 2
+    assert sp.read_table(tmp_path)["t"].to_list() == [UTC_NOON] * 2
     (tmp_path / "c.csv").write_text("t\n2024-01-01T13:00:00+01:00\n")
-    assert sp.read_table(tmp_path)["t"].to_list() == [NOON] * 3
+    assert sp.read_table(tmp_path)["t"].to_list() == [UTC_NOON] * 3
 
 
 @pytest.mark.parametrize("kind", ["parquet", "csv"])

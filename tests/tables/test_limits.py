@@ -31,9 +31,10 @@ def test_classes():
         make_dataset(Table(frame, Schema()), Roles("y"))
 
 
-def test_categories():
-    frame = pl.DataFrame({"code": range(100_001)}).cast(pl.String)
-    with pytest.raises(sp.InputError, match="'code' has more than the limit of 100,000 categories"):
+def test_categories(monkeypatch):
+    monkeypatch.setattr(limits, "CATEGORIES", replace(limits.CATEGORIES, most=100))
+    frame = pl.DataFrame({"code": range(101)}).cast(pl.String)
+    with pytest.raises(sp.InputError, match="'code' has more than the limit of 100 categories"):
         sp.TableEncoder(min_count=1).fit(frame)
 
 

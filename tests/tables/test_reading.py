@@ -185,7 +185,9 @@ def test_dates(column, spelling):
 
 def test_times_are_converted_to_utc(column):
     spellings = ["2024-01-31T14:30:00Z", "2024-01-31 20:00+05:30", "2024-01-31 09:30:00.000-0500"]
-    assert set(column(*spellings, "2024-01-31 2:30 PM")) == {dt.datetime(2024, 1, 31, 14, 30)}
+    assert set(column(*spellings, "2024-01-31 2:30 PM")) == {
+        dt.datetime(2024, 1, 31, 14, 30, tzinfo=dt.UTC)
+    }
 
 
 def test_ambiguous_values_are_refused_until_an_option_settles_them(column):
@@ -227,7 +229,8 @@ def test_columns_without_repeats_get_the_same_care(column):
     assert column(*ids, " C9 ", "NULL") == [*ids, "C9", None]
     assert column(*(f"{i},5" for i in range(2000)), "-")[-2:] == [1999.5, None]
     times = [dt.datetime(2024, 1, 1) + dt.timedelta(hours=i) for i in range(2000)]
-    assert column(*times) == column(*times[:-1], f"{times[-1]}+00:00") == times
+    assert column(*times) == times
+    assert column(*times[:-1], f"{times[-1]}+00:00") == [t.replace(tzinfo=dt.UTC) for t in times]
 
 
 def test_infinity_is_pointed_out(column, caplog):

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import click
 
-from .._tables.options import DATE_ORDERS, FORMATS
+from .._spelling import DATE_ORDERS
+from .._tables.options import FORMATS
 
 _READING = (
     click.option("--format", type=click.Choice(FORMATS), help="File format."),

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from .._errors import InputError
-from .._spelling import option
+from .._spelling import DATE_ORDERS, option
 from .._typing import Floats
 from .._validation import check_vector
-from .dates import DATE_ORDERS, compact_dates, has_zone, offsets_of, parse_dates, zoned_from_pandas
+from .dates import compact_dates, has_zone, offsets_of, parse_dates, zoned_from_pandas
 from .instants import time_order
 
 YEAR = 365.2425

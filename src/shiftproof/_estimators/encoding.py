@@ -116,7 +116,7 @@ class Features:
     """Rows under an encoding. Each matrix is made when a model first asks for it."""
 
     def __init__(self, X: Any, encoding: Encoding) -> None:
-        self.X, self.given_time = X if isinstance(X, Dated) else Dated(X, None)
+        self.X, self._given_time = X if isinstance(X, Dated) else Dated(X, None)
         self.encoding = encoding
         self.n_rows = count_rows(self.X) or 0
 
@@ -124,7 +124,7 @@ class Features:
     def times(self) -> Floats:
         if self.encoding.timeline is None:
             return np.full(self.n_rows, _LATEST)
-        return self.encoding.timeline.times(self._frame, self.given_time, self.n_rows)
+        return self.encoding.timeline.times(self._frame, self._given_time, self.n_rows)
 
     @cached_property
     def linear(self) -> Matrix:

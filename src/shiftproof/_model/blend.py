@@ -12,7 +12,6 @@ from .._losses.links import LINKS
 from .._typing import Floats
 from .calibration import Calibration
 from .members import AdditiveModel, Member
-from .new_gaps import reach_of_gaps
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +42,6 @@ class Blend:
         """How far below and above the blend a member would go if nothing held it back.
 
         No validation has seen such rows, so a regression's intervals must reach that far too.
-        They also reach over the values that a gap may hide where training had none.
         """
         features = Features(X, self.encoding)
         predictions = cache(lambda: self.predictions(features))
@@ -56,8 +54,7 @@ class Blend:
             ):
                 free = member.through_link(member.scores(features) + more)
                 gaps.append(np.where(np.ravel(more) != 0, free - predictions(), 0.0))
-        reach = np.column_stack([np.min(gaps, axis=0), np.max(gaps, axis=0)])
-        return np.asarray(reach + reach_of_gaps(features, self.predict))
+        return np.column_stack([np.min(gaps, axis=0), np.max(gaps, axis=0)])
 
     def _row_weights(self, features: Encoded) -> Floats:
         """Each member's weight, or its weight in each row."""

@@ -5,9 +5,9 @@ import logging
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from .._data.dates import DATE_ORDERS
 from .._data.roles import Roles
 from .._errors import InputError
+from .._spelling import DATE_ORDERS
 
 FORMATS = ("csv", "parquet", "feather", "excel", "jsonl", "libsvm", "arff")
 Kind: TypeAlias = Literal["number", "boolean", "date", "text", "sparse"]

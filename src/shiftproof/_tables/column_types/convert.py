@@ -11,7 +11,6 @@ import polars as pl
 
 from ..._data.dates import (
     DATE,
-    DATE_ORDERS,
     doubtful_century,
     has_zone,
     iso_dates,
@@ -19,7 +18,7 @@ from ..._data.dates import (
     serial_dates,
 )
 from ..._errors import InputError
-from ..._spelling import option
+from ..._spelling import DATE_ORDERS, option
 from ..._text import listing
 from ..cells import GAPS, PADDING, TRUTH, TYPED_GAPS, as_text
 from ..kinds import from_decimal, kind_of
