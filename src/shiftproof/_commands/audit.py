@@ -185,9 +185,8 @@ def audit_table(
         fail_above=fail_above,
         reading=read_options(reading),
     )
-    check_report(report, paths_of(data, model, reference))
-    if isinstance(against, str | os.PathLike) and Path(against).exists():
-        check_report(report, [against])
+    is_file = isinstance(against, str | os.PathLike) and Path(against).exists()
+    check_report(report, paths_of(data, model, reference, against if is_file else None))
     _check(request, gate, has_reference=reference is not None)
     if sequential is not None:
         _check_sequential(request, sequential, monitor=monitor, scheduler=scheduler)

@@ -197,8 +197,14 @@ def _of_model(
 
 
 def _risk_and_interval(saved: Mapping[str, Any]) -> tuple[float, float, float]:
-    low, high = saved["ordinary_interval"]
+    low, high = _interval(saved, "ordinary_interval")
     return float(saved["ordinary_risk"]), float(low), math.inf if high is None else float(high)
+
+
+def _interval(saved: Mapping[str, Any], name: str) -> tuple[float, float | None]:
+    """An interval without its margin for a heavy tail, which would silence the alarm."""
+    low, high = saved[name]
+    return low, None if high is None else high - saved.get("tail_margin", 0.0)
 
 
 def _mix_shift(text: str) -> str:
@@ -221,7 +227,7 @@ def _measure_of(saved: Mapping[str, Any], model: Any) -> Measure:
 def _parse(saved: Mapping[str, Any]) -> Reference:
     columns = ("rows", "share", "risk", "standard_error")
     table = np.array([[float(group[key]) for group in saved["groups"]] for key in columns])
-    low, high = saved["interval"]
+    low, high = _interval(saved, "interval")
     return Reference(
         "the reference",
         saved_measure(saved),

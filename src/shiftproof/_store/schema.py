@@ -261,7 +261,7 @@ SAVED = {
     ),
     "Schema": Saved(
         "shiftproof._tables.options:Schema",
-        "kinds names roles missing decimal dates percent match_case",
+        "kinds names roles missing decimal dates percent above_one match_case",
     ),
     # scikit-learn
     "Pipeline": Saved(

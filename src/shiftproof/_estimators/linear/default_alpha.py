@@ -3,7 +3,6 @@
 import numpy as np
 
 from ..._losses.base import Loss
-from ..._losses.regression import Squared
 from ..._solvers.data import Data, Held
 from ..._solvers.linear.rows import Part
 from ..._typing import Floats
@@ -16,8 +15,6 @@ def default_alpha(data: Data, parts: Held, loss: Loss) -> float:
 
     With the log link the coefficients have no unit, and nothing is divided.
     """
-    if isinstance(loss, Squared):
-        return _ALPHA
     weight, total = np.sum(data.collect(_totals, parts), axis=0)
     if loss.link == "log" and total <= 0:
         return _ALPHA
