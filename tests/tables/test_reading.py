@@ -185,7 +185,9 @@ def test_dates(column, spelling):
 
 def test_times_are_converted_to_utc(column):
     spellings = ["2024-01-31T14:30:00Z", "2024-01-31 20:00+05:30", "2024-01-31 09:30:00.000-0500"]
-    assert set(column(*spellings, "2024-01-31 2:30 PM")) == {dt.datetime(2024, 1, 31, 14, 30)}
+    assert set(column(*spellings, "2024-01-31 2:30 PM")) == {
+        dt.datetime(2024, 1, 31, 14, 30, tzinfo=dt.UTC)
+    }
 
 
 def test_ambiguous_values_are_refused_until_an_option_settles_them(column):
@@ -227,7 +229,8 @@ def test_columns_without_repeats_get_the_same_care(column):
     assert column(*ids, " C9 ", "NULL") == [*ids, "C9", None]
     assert column(*(f"{i},5" for i in range(2000)), "-")[-2:] == [1999.5, None]
     times = [dt.datetime(2024, 1, 1) + dt.timedelta(hours=i) for i in range(2000)]
-    assert column(*times) == column(*times[:-1], f"{times[-1]}+00:00") == times
+    assert column(*times) == times
+    assert column(*times[:-1], f"{times[-1]}+00:00") == [t.replace(tzinfo=dt.UTC) for t in times]
 
 
 def test_infinity_is_pointed_out(column, caplog):
@@ -424,11 +427,10 @@ def test_many_words_do_not_make_numbers_text_in_silence(column, caplog):
     assert "--missing 'not recorded'" in caplog.text
 
 
-def test_two_digit_years_far_in_the_future_get_a_warning(column, caplog):
+def test_two_digit_years_far_in_the_future_are_refused(column):
     column("1/25/24", "3/25/85", "3/25/2055")
-    assert "four digits" not in caplog.text
-    column("1/25/55", "3/25/85")
-    assert "'1/25/55'" in caplog.text
+    with pytest.raises(sp.InputError, match=r"'1/25/55' .* four digits"):
+        column("1/25/55", "3/25/85")
 
 
 def test_a_first_column_may_be_named_with_a_hash(read):
@@ -541,3 +543,20 @@ def test_sparse_last_rows_are_no_notes(read):
 def test_a_header_of_several_rows_gives_the_names_that_tell_columns_apart(read, header):
     table = read(header + "".join(LINES) * 3)
     assert (table.columns, table.rows()) == (["town", "size", "price"], ROWS * 3)
+
+
+def test_a_doubtful_total_is_told_by_its_sum(read):
+    rows = CLEAN + "".join(LINES)
+    assert read(rows + "Total of all towns,36,2000.5\n").rows() == ROWS * 2
+    assert len(read(rows + "Total Springs,4,2.5\n")) == 9
+
+
+def test_serial_numbers_are_dates_only_where_the_name_or_the_model_says_so(read):
+    table = read("order date,salary,day\n45292,45292,3\n45351.5,45351,4\n")
+    assert table.rows() == [
+        (dt.datetime(2024, 1, 1), 45292, 3),
+        (dt.datetime(2024, 2, 29, 12), 45351, 4),
+    ]
+    days = pl.DataFrame({"opened": [dt.date(2024, 1, 1), dt.date(2024, 2, 29)]})
+    encoder = sp.TableEncoder().fit(days)
+    assert (encoder.transform(table.select(opened="salary")) == encoder.transform(days)).all()

@@ -17,7 +17,6 @@ DATE = rf"^({_DAY})(?:(?:T|,? )({_CLOCK}) ?(Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?)?$"
 _ISO = r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d+)?(Z?))?"
 _NAMED_MONTHS = ("%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y")
 _ORDERS = {"day-first": "%d-%m-%Y", "month-first": "%m-%d-%Y"}
-DATE_ORDERS = tuple(_ORDERS)
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p")
 
 
@@ -63,6 +62,15 @@ def compact_dates(numbers: np.ndarray) -> pl.Series | None:
         return None
     dates = pl.Series(days.astype(np.int64)).cast(pl.String).str.to_date("%Y%m%d", strict=False)
     return None if dates.has_nulls() else dates
+
+
+def serial_dates(numbers: pl.Series) -> pl.Series | None:
+    """The dates that a spreadsheet's serial numbers stand for, if all lie from 1980 to 2049."""
+    if not numbers.count() or not numbers.is_between(29_221, 54_789, closed="left").all():
+        return None
+    days = numbers.cast(pl.Float64) - 25_569  # the number of 1 January 1970
+    times = ((days * 86_400).round().cast(pl.Int64) * 10**6).cast(pl.Datetime("us"))
+    return times if (days % 1).gt(0).any() else times.cast(pl.Date)
 
 
 def are_months(text: pl.Series) -> bool:

@@ -9,9 +9,16 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from ..._data.dates import DATE, DATE_ORDERS, doubtful_century, has_zone, iso_dates, parse_dates
+from ..._data.dates import (
+    DATE,
+    doubtful_century,
+    has_zone,
+    iso_dates,
+    parse_dates,
+    serial_dates,
+)
 from ..._errors import InputError
-from ..._spelling import option
+from ..._spelling import DATE_ORDERS, option
 from ..._text import listing
 from ..cells import GAPS, PADDING, TRUTH, TYPED_GAPS, as_text
 from ..kinds import from_decimal, kind_of
@@ -33,6 +40,7 @@ _CONVENTIONS = {
     "day-first": "as dates, day first",
     "month-first": "as dates, month first",
 }
+_DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datetime|timestamp|datum|day)$|^date[\W_]")
 # A number has at most a unit's worth of letters, and they come last.
 _NUMERAL = r"^[^\pL]*\d[^\pL]*([eE][-+]?\d+| \pL.{0,5}|[kmb]|bn)?$"
 
@@ -70,6 +78,7 @@ class Converter:
         self.rows_before = 0
         self.missing = tuple(dict.fromkeys((*like.missing, *options.missing)))
         self.percent = set(like.percent)
+        self._above_one = like.above_one
         self.optional: set[str] = set()  # columns that stay text if they are ambiguous
         self._expects_point = expects_point
         self._stored = pl.Series(list(stored), dtype=pl.String)
@@ -97,6 +106,13 @@ class Converter:
                 columns[name] = result
             elif name not in self.optional or self._convention_for(name, result):
                 columns[name] = self._decide(name, result)
+        for name in [name for name in columns if name not in kinds and _DATE_NAME.search(name)]:
+            if (
+                columns[name].dtype.is_numeric()
+                and (dates := serial_dates(columns[name])) is not None
+            ):
+                self._note(name, "read a spreadsheet's serial numbers as dates", "text")
+                columns[name] = dates
         for given in frame.select(pl.selectors.string()):
             if columns[given.name].dtype == pl.Datetime and has_zone(given):
                 columns[given.name] = columns[given.name].dt.replace_time_zone("UTC")
@@ -111,6 +127,10 @@ class Converter:
         if column.dtype == pl.Decimal:
             column = from_decimal(column)
             kind = kind or kind_of(column.dtype)
+        if kind == "date" and (column.dtype.is_numeric() or column.dtype == pl.String):
+            serials = plain_numbers(as_text(column))
+            if serials is not None and (dates := serial_dates(serials)) is not None:
+                return dates
         if column.dtype != pl.String:
             found = kind_of(column.dtype)
             if kind is None or (kind == found and kind != "text"):
@@ -174,7 +194,7 @@ class Converter:
             return self._text(text)
         self._note_gaps(text, gaps)
         if unit == "%":
-            self._note_percent(column.name, known)
+            self._note_percent(column.name)
         elif unit in MULTIPLES:
             self._note(column.name, "read K, M and B as thousands, millions and billions", "text")
         elif unit:
@@ -182,10 +202,11 @@ class Converter:
         if kind == "number" and not known and len(odd := lookalikes(filled)):
             self._note(column.name, f"read {odd[0]!r} as a number", "text")
         if kind == "date" and (cell := doubtful_century(filled, best)):
-            log.warning(
-                f"{self.name}: {cell!r} in column {column.name!r} is read as a date in the 2000s, "
-                "like all years up to 68. If that is wrong, save the years with four digits.",
-                extra={"topic": ("century", self.name, column.name)},
+            if column.name in self.optional:
+                return self._text(text)
+            raise InputError(
+                f"{self.name}: {cell!r} in column {column.name!r} may be in the 1900s or the "
+                f"2000s. Save the years with four digits, or pass {option('text', column.name)}."
             )
         if len(readings) == 1:
             return best
@@ -281,16 +302,14 @@ class Converter:
         """Remember a guess, to be logged once for all its columns, with its overriding option."""
         self._guesses[f"{guess} ({option(*override)})"].append(column)
 
-    def _note_percent(self, name: str, known: bool) -> None:
-        if known and name not in self.percent:
-            log.warning(
-                f"{self.name}: {name!r} has percent signs, which it lacked before, and 5% is read "
-                "as 0.05. If that used to be written as 5, remove the signs.",
-                extra={"topic": ("percent", self.name, name)},
+    def _note_percent(self, name: str) -> None:
+        if name in self._above_one and name not in self.percent:
+            raise InputError(
+                f"{self.name}: {name!r} has percent signs, so 5% would be 0.05, but in training it "
+                "had none and was mostly above 1. Write its numbers as they were then."
             )
-        else:
-            self._note(name, "read as fractions, so 5% is 0.05", "text")
-            self.percent.add(name)
+        self._note(name, "read as fractions, so 5% is 0.05", "text")
+        self.percent.add(name)
 
     def _note_gaps(self, text: pl.Series, gaps: pl.Series) -> None:
         if gaps.any():
