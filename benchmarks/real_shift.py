@@ -59,6 +59,7 @@ def ours(task):
         "error": float(losses.std() / np.sqrt(len(losses))),
         "seconds": seconds,
         "upper": result.forecast.upper,
+        "by_distance": [upper for _, upper in result.forecast.by_distance],
         "horizon": result.forecast.horizon,
         "environment_risks": risks,
         "reads_words": bool(result.model.model_.blend.encoding.words),
@@ -143,7 +144,8 @@ def stopped_early(task):
     trial = task.lightgbm(n_estimators=2000).fit(
         task.for_peers(early),
         task.target(early),
-        eval_set=[(task.for_peers(later), task.target(later))],
+        eval_X=task.for_peers(later),
+        eval_y=task.target(later),
         callbacks=[lgb.early_stopping(20, verbose=False)],
     )
     model = task.lightgbm(task.train, n_estimators=trial.best_iteration_)
@@ -222,17 +224,16 @@ def publish_decisions(results):
 
 
 def publish_forecasts(results):
+    def pairs_of(fit):
+        uppers = fit["by_distance"] or [fit["upper"]] * len(fit["environment_risks"])
+        return list(zip(uppers, fit["environment_risks"], strict=False))
+
     rows = []
     for label, in_time in (("Unseen domains", False), ("Later periods within the horizon", True)):
         fits = [r["fit"] for r in results.values() if (r["fit"]["horizon"] is not None) == in_time]
         given = [fit for fit in fits if fit["upper"] is not None]
-        pairs = [
-            (f["upper"], risk) for f in given for risk in f["environment_risks"][: f["horizon"]]
-        ]
-        upper, risks = np.transpose(pairs)
-        by_task = [
-            np.mean(np.array(f["environment_risks"][: f["horizon"]]) <= f["upper"]) for f in given
-        ]
+        upper, risks = np.transpose([pair for fit in given for pair in pairs_of(fit)])
+        by_task = [np.mean([risk <= limit for limit, risk in pairs_of(fit)]) for fit in given]
         ratio = np.median(upper / np.maximum(risks, 1e-12))
         shares = f"{np.mean(risks <= upper):.0%}", f"{np.mean(by_task):.0%}"
         rows.append([label, f"{len(given)} of {len(fits)}", len(risks), *shares, f"{ratio:.2f}"])

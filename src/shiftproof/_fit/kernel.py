@@ -32,7 +32,9 @@ _LOGIT_SCALE = 4.0
 
 
 @dataclass(frozen=True)
-class _Setting:
+class KernelSetting:
+    """The penalty, and for classes the calibration that turns the fit into logits."""
+
     penalty: float
     calibration: Calibration | None
 
@@ -65,9 +67,9 @@ class KernelMember(TaskLearner):
                 held_out = calibration.apply(held_out)
             pairs = zip(ridges, solutions, strict=True)
             models = [ridge.member(path[step], calibration) for ridge, path in pairs]
-            yield task.trial(_Setting(penalty, calibration), models, held_out)
+            yield task.trial(KernelSetting(penalty, calibration), models, held_out)
 
-    def fit(self, rows: Rows, setting: _Setting) -> AdditiveModel:
+    def fit(self, rows: Rows, setting: KernelSetting) -> AdditiveModel:
         ridge = self._ridge(encoded(rows).design)
         solution = ridge.solve(ridge.moments(encoded(rows).index), setting.penalty)
         return ridge.member(solution, setting.calibration)

@@ -11,8 +11,7 @@ from .._estimators.learner import Trial
 from .._model.blend import Blend
 from .._model.card import Recipe, Step
 from .additive import AdditiveMember
-from .kernel import KernelMember
-from .kernel import _Setting as KernelSetting
+from .kernel import KernelMember, KernelSetting
 from .linear import LinearMember, LinearSetting
 from .portfolio import Portfolio
 from .schedule import Scheduler, Tried

@@ -12,7 +12,9 @@ LEVEL = 0.9
 # With fewer environments than this in all, or held out, their spread is unknown.
 _FEWEST, _FEWEST_HELD_OUT = 4, 3
 # A few periods rarely show how far a risk can wander. Its deviation is this share after one.
-_WANDER = 0.15
+_WANDER = 0.07
+# The squared bias of a random walk stays below this many times its variance, at the level.
+_CHI_SQUARE = 2.71
 # Over the horizon, the risk is taken to grow by at least the first share, and at most the second.
 _LEAST_GROWTH, _MOST_GROWTH = 0.1, 8.0
 
@@ -81,7 +83,9 @@ def forecast_period(
     """Student's prediction limit for each period of the horizon. No risk can exceed ``ceiling``.
 
     ``risks[i]`` is that of ``periods[i]``, as the ``distances[i]``-th period of a model's use. A
-    rise of the risk from period to period is followed to the last period, and a fall is not.
+    rise of the risk from period to period is followed to the last period, and a fall is not. A
+    regression's bias may also go on as a random walk, each of whose steps adds the share ``walk``
+    to the risk of a good period.
     """
     count = len(np.unique(periods))
     if count < _FEWEST_HELD_OUT or periods.max() + 1 < _FEWEST:
@@ -96,7 +100,10 @@ def forecast_period(
     deviations = np.hypot(roots.std(ddof=1), roots.mean() * _WANDER / 3 * np.sqrt(ahead))
     upper = (roots.mean() + _margin(1.0, count) * deviations) ** 3
     figures = np.array([np.full(horizon, fresh.mean()), np.maximum(upper, fresh.mean())])
-    figures = np.minimum(figures * (1 + growth * ahead), ceiling)
+    figures *= 1 + growth * ahead
+    walked = np.quantile(risks, 0.25) * (1 + _CHI_SQUARE * walk * (ahead + 1))
+    figures[1] = np.maximum(figures[1], walked)
+    figures = np.minimum(figures, ceiling)
     expected, highest = figures.mean(axis=1).tolist()
     by_distance = tuple(map(tuple, figures.T.tolist()))
     return Forecast(expected, highest, LEVEL, "period", count, horizon, by_distance)
