@@ -44,6 +44,7 @@ nav:
       - guides/sets.md
       - guides/command-line.md
       - guides/automatic.md
+      - guides/replay.md
       - guides/updating.md
       - guides/scikit-learn.md
       - guides/models.md
@@ -74,6 +75,7 @@ nav:
   - Benchmarks:
       - benchmarks/index.md
       - benchmarks/real-shift.md
+      - benchmarks/life.md
       - benchmarks/linear.md
       - benchmarks/cluster.md
       - benchmarks/models.md

@@ -111,7 +111,7 @@ def run(task):
         )
     return {
         "sets": task.classes is not None,
-        "repairs": repairs(task, model),
+        "repairs": {} if task.in_time else repairs(task, model),
         "ours": our_coverage(task, model, task.deploy),
         "mapie": mapie_coverage(task),
         "updated": np.mean(updated, axis=0).tolist() if updated else None,
@@ -138,7 +138,8 @@ def publish_repairs(results):
     header = ["Labels", "Tasks", "`update`", "Median", "Worst task", "`update`, paired"]
     note = (
         "Brier score or squared error after, over that of `fit`'s model before; geometric means "
-        f"over tasks. The last three columns share the first {RETRAININGS} draws of each task."
+        "over the tasks with domains. "
+        f"The last three columns share the first {RETRAININGS} draws of each task."
     )
     publish(
         "update", [*header, "LightGBM on all rows", "LightGBM on the new rows"], rows, note=note

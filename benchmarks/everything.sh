@@ -44,6 +44,7 @@ python slices.py "$data/tables"
 python differences.py
 python trees_scale.py
 python real_shift.py "$data"
+python life.py "$data"
 python after_deployment.py "$data"
 python deployments.py "$data/tables"
 python monitoring.py "$data/tables"

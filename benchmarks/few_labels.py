@@ -84,8 +84,8 @@ def without_labels(task):
     train, aside = split(task)
     result = sp.fit_table(train, target="target", task=task.kind, **task.flags)
     model = result.model
-    X, new_X, y = task.features(aside), task.features(task.deploy), task.target(task.deploy)
-    predicted = model.predict(new_X)
+    X, new_X = (each[list(model.feature_names_in_)] for each in (aside, task.deploy))
+    y, predicted = task.target(task.deploy), model.predict(new_X)
     figures = {
         "truth": np.mean((predicted - y) ** 2 if task.classes is None else predicted != y),
         "validation": model.report_.ordinary_risk,
@@ -98,7 +98,7 @@ def without_labels(task):
             figures |= {method: np.nan, "old rows": figures.get("old rows", np.nan)}
         else:
             figures |= {method: found.risk, "old rows": found.old_risk}
-    weights = sp.importance_weights(task.features(task.train), new_X).weights
+    weights = sp.importance_weights(task.features(task.train), task.features(task.deploy)).weights
     peers, labels = task.for_peers(task.train), task.target(task.train)
     trees = (task.lightgbm().fit(peers, labels, sample_weight=each) for each in (weights, None))
     scores = (task.predictions(each, task.for_peers(task.deploy)) for each in trees)

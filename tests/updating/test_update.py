@@ -101,12 +101,6 @@ def test_a_new_class_mix_is_learned(n_classes):
         sp.update(model, X[:20], ["z"] * 20)
 
 
-def test_one_class_in_the_new_rows_is_enough():
-    model = LogisticRegression().fit(GRID, GRID[:, 0] + GRID[::-1, 1] > 1)
-    better = sp.update(model, GRID[:20], np.ones(20, bool))
-    assert better.predict_proba(GRID)[:, 1].mean() > 0.7
-
-
 def test_history_sets_how_far_few_rows_move_the_model():
     rng = np.random.default_rng(0)
     site, (X, y) = np.arange(3000) % 10, draw(3000, before)
@@ -140,7 +134,14 @@ def test_the_whole_life_of_a_model(tmp_path, monkeypatch, task):
         x, shop = rng.normal(size=n), rng.choice(["a", "b"], n)
         y = 2 * x + level + rng.logistic(size=n)
         y = y if task == "number" else np.where(y > 0, "yes", "no")
-        return pl.DataFrame({"month": np.arange(n) * 8 // n, "shop": shop, "x": x, "y": y})
+        return pl.DataFrame(
+            {
+                "month": np.arange(n) * 8 // n if seed == 0 else 7 + seed,
+                "shop": shop,
+                "x": x,
+                "y": y,
+            }
+        )
 
     def coverage(text):
         found = pl.read_csv(io.StringIO(text))

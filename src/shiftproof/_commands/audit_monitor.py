@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from .._atomic import atomic_write
 from .._audit.report import AuditReport
@@ -105,7 +104,7 @@ def monitor_rows(
     earlier, batches = _read_state(state)
     test = resume(earlier, reference, request.terms.confidence)
     hashes = row_hashes(rows.frame)
-    seen = _rows_seen(hashes, batches) or _rows_seen(_earlier_hashes(rows.frame), batches)
+    seen = _rows_seen(hashes, batches)
     if seen:
         which = "These" if seen == len(hashes) else f"The first {seen:,}"
         log.info(f"{which} rows are in the sequential test already, and do not count again.")
@@ -116,7 +115,7 @@ def monitor_rows(
         found = monitor_batch(reference, **fresh, **settings, sequential=earlier).sequential
         assert found is not None
         test = found
-        saved = test.to_dict() | {"batches": batches | {_digest(hashes): len(hashes)}}
+        saved = test.to_dict() | {"seen": batches | {_digest(hashes): len(hashes)}}
         with atomic_write(state) as stream:
             stream.write(json.dumps(saved, indent=2).encode())
     return replace(result, sequential=test, signals=())
@@ -138,7 +137,7 @@ def _read_state(path: PathLike) -> tuple[Any, dict[str, int]]:
         return True, {}
     try:
         saved = json.loads(Path(path).read_bytes())
-        return saved, {digest: int(size) for digest, size in saved["batches"].items()}
+        return saved, {digest: int(size) for digest, size in saved["seen"].items()}
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise not_a_test() from error
 
@@ -147,11 +146,6 @@ def _rows_seen(hashes: np.ndarray, batches: dict[str, int]) -> int:
     """How many of the first rows were a batch before, as in a repeated run or a growing file."""
     sizes = sorted({size for size in batches.values() if size <= len(hashes)}, reverse=True)
     return next((size for size in sizes if _digest(hashes[:size]) in batches), 0)
-
-
-def _earlier_hashes(frame: pl.DataFrame) -> np.ndarray:
-    """The hashes under which version 0.2 kept its batches."""
-    return frame.with_columns(pl.selectors.integer().cast(pl.Float64)).hash_rows().to_numpy()
 
 
 def _digest(hashes: np.ndarray) -> str:

@@ -58,11 +58,8 @@ class ModelEstimator(CoverageMixin, BaseEstimator):
         """The same, with the ``time`` that was given beside it."""
         check_indexes(X=X, time=time)
         X = self._checked(X)
-        if time is None:
-            return X
-        if self.model_.blend.encoding.timeline is None:
-            raise InputError("The model was not fitted with time=. Leave it out here too.")
-        return Dated(X, time)
+        check_time(self.model_, time)
+        return X if time is None else Dated(X, time)
 
     def _for_coverage(self, X: Any, time: Any) -> tuple[Any, Floats]:
         X = self._dated(X, time)
@@ -106,6 +103,12 @@ class ModelRegressor(PartitionScoreMixin, RegressorMixin, ModelEstimator):
         """
         X = self._dated(X, time)
         return as_totals(self.model_.predictions(X), exposure)
+
+
+def check_time(model: Model, time: Any) -> None:
+    """Refuse a time beside X if the model has no use for it."""
+    if time is not None and model.blend.encoding.timeline is None:
+        raise InputError("The model was not fitted with time=. Leave it out here too.")
 
 
 def as_model(estimator: Any) -> Model:

@@ -21,7 +21,7 @@ from .._losses.measure import Brier, Measure
 from .._model.batches import hashes_of
 from .._model.correction import Scope
 from .._model.decision import Decision
-from .._model.estimator import ModelEstimator, as_model
+from .._model.estimator import ModelEstimator, as_model, check_time
 from .._model.members import own_columns
 from .._model.mix import find_scope
 from .._model.model import Model
@@ -55,7 +55,7 @@ class Batch:
     @classmethod
     def of(cls, estimator: Any, rows: Rows, extra: list[str]) -> Self:
         new = _unchanged(estimator, rows.X)
-        new._dated(rows.X, rows.time)
+        check_time(new.model_, rows.time)
         if rows.time is None:
             new.model_ = _for_next_period(new.model_)
         checked = replace(rows, X=new._checked(rows.X), time=None)

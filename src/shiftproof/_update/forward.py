@@ -31,7 +31,7 @@ from .screening import FEWEST_ROWS, seen_notes, selection_note, unseen_rows, wit
 # is far larger than any before it, of which the past says nothing.
 _OWN_TRIAL = 0.25
 # What held in the past counts for so many of its standard errors less.
-_DOUBT = 0.5
+_DOUBT = 0.7
 _MOST_TRIALS, _MOST_PENDING, _FEWEST_TRIALS = 6, 4, 3
 # A correction must be expected to remove this share of the risk.
 _LEAST_GAIN = 0.003
@@ -216,7 +216,7 @@ def _follow(
     for kind, change in crossed.items():
         past, own_trial = record.of(kind), trial(rows, change)[0]
         size, held = past.sum(axis=0)
-        held = elapsed * (held - _DOUBT * np.linalg.norm(past[:, 1]))
+        held = elapsed * (held - _DOUBT * _standard_error(past))
         size, held = np.array([size, held]) + _OWN_TRIAL * own_trial
         share = float(np.clip(held / size, 0, 1)) if size else 0.0
         shares[kind] = share
@@ -232,6 +232,15 @@ def _follow(
         np.tensordot(weights, list(crossed.values()), 1),
         float(margin),
     )
+
+
+def _standard_error(trials: Floats) -> float:
+    """That of the sum of what held. A single trial is taken to be uncertain by its whole size."""
+    sizes, held = trials[trials[:, 0] > 0].T
+    if not len(sizes):
+        return 0.0
+    residuals = held - sizes * held.sum() / sizes.sum()
+    return float(np.hypot(np.linalg.norm(residuals), np.abs(held).min()))
 
 
 def _after_refit(

@@ -58,14 +58,14 @@ def blind_gaps(
 ) -> Floats:
     """How far below and above its prediction each row's mean may lie, of shape (n, 2)."""
     squares = np.zeros((len(predictions), 2))
-    for known, name, rows, beyond in _blind_cells(ranges, X):
+    for known, name, rows, far in _blind_cells(ranges, X):
         others = np.array([predict(_with_value(X, rows, name, x)) for x in known.usual])
-        if beyond is None:
+        if far is None:
             gaps = others - predictions[rows]
         else:
             # The effect of the column over its usual values may go on.
             slopes = (others[1] - others[0]) / (known.usual[1] - known.usual[0])
-            gaps = (slopes * beyond)[None]
+            gaps = (others[0] + slopes * (far - known.usual[0]) - predictions[rows])[None]
         squares[rows, 0] += np.minimum(gaps.min(axis=0), 0) ** 2
         squares[rows, 1] += np.maximum(gaps.max(axis=0), 0) ** 2
     return np.asarray(np.sqrt(squares) * [-1, 1])
@@ -74,7 +74,7 @@ def blind_gaps(
 def _blind_cells(
     ranges: tuple[ColumnRange, ...], X: Any
 ) -> Iterator[tuple[ColumnRange, str, Indices, Floats | None]]:
-    """For each column its rows with a gap, and those out of range with how far they are."""
+    """For each column its rows with a gap, and those out of range with their values."""
     if not ranges:
         return
     frame = as_frame(X.X if isinstance(X, Dated) else X)
@@ -85,11 +85,9 @@ def _blind_cells(
         if known.low is not None and column.dtype.is_numeric():
             values = as_floats(column)
             is_gap = np.isnan(values)
-            beyond = np.nan_to_num(
-                values - np.clip(values, known.low, known.high), posinf=0, neginf=0
-            )
-            if beyond.any():
-                yield known, column.name, np.flatnonzero(beyond), beyond[beyond != 0]
+            is_far = np.isfinite(values) & ((values < known.low) | (values > known.high))
+            if is_far.any():
+                yield known, column.name, np.flatnonzero(is_far), values[is_far]
         if known.is_complete and is_gap.any():
             yield known, column.name, np.flatnonzero(is_gap), None
 
