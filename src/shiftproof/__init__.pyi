@@ -8,6 +8,8 @@ from ._audit.slices import find_slices as find_slices
 from ._audit.tradeoff import Tradeoff as Tradeoff
 from ._commands.audit import audit_table as audit_table
 from ._commands.compare import compare as compare
+from ._commands.export import Export as Export
+from ._commands.export import export as export
 from ._commands.fit import fit_table as fit_table
 from ._commands.predict import Predictions as Predictions
 from ._commands.predict import predict_table as predict_table

@@ -15,7 +15,7 @@ from .._spelling import with_flags
 from .statuses import checked_output, clean_termination, exit_statuses
 from .terminal import note
 
-COMMANDS = ("demo", "fit", "replay", "predict", "audit", "compare", "update")
+COMMANDS = ("demo", "fit", "replay", "predict", "export", "audit", "compare", "update")
 
 
 class Commands(click.Group):

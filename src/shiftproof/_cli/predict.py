@@ -32,6 +32,12 @@ from .terminal import note
     help="Add the columns lower and upper, or prediction_set, which hold the truth in this share "
     "of rows, such as 0.9.",
 )
+@click.option(
+    "--reasons",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Add the columns reason_1 to reason_N: each row's strongest reasons, in words.",
+)
 @scheduler_option
 @reading_flags
 def predict(output: str | None, **options: Any) -> None:

@@ -12,12 +12,15 @@ import polars as pl
 from .._audit.jsonable import jsonable
 from .._cluster.connection import connect
 from .._errors import InputError
+from .._model.estimator import as_model
+from .._model.flow import check_built_in
 from .._spelling import option
 from .._tables.locate import PathLike, check_outputs
 from .._tables.options import log
 from .._tables.tables import stream_table
 from .._tables.writing import write_table
 from .._text import counted
+from .._validation import check_count
 from .inputs import Data, Names, Reading, files_for_cluster, names, paths_of, read, read_options
 from .table_model import as_table_model
 
@@ -58,6 +61,7 @@ def predict_table(
     id: Names = (),
     probabilities: bool = False,
     coverage: float | None = None,
+    reasons: int | None = None,
     exposure: str | None = None,
     scheduler: str | None = None,
     **reading: Unpack[Reading],
@@ -79,6 +83,9 @@ def predict_table(
         Add a column for each class.
     coverage : float, optional
         Add the columns ``lower`` and ``upper``, or ``prediction_set``, with this coverage.
+    reasons : int, optional
+        Add the columns ``reason_1`` and so on, with each row's strongest contributions in words.
+        For a classifier they are those that pushed toward its decision.
     exposure : str, optional
         The column by which predicted rates are multiplied. By default that of training.
     scheduler : str, optional
@@ -112,13 +119,20 @@ def predict_table(
                 "fit, or update this one with labelled rows that did not train it."
             )
         log.info(predictor.estimator.coverage_guarantee_)
+    if reasons is not None:
+        check_count(reasons, "reasons")
+        check_built_in(as_model(predictor.estimator), "explained")
     if options.match_case:
         log.info(
             f"{option('match_case')} has no effect here: the model keeps the choice made in "
             "training."
         )
     predict = partial(
-        predictor.results, ids=names(id), probabilities=probabilities, coverage=coverage
+        predictor.results,
+        ids=names(id),
+        probabilities=probabilities,
+        coverage=coverage,
+        n_reasons=reasons,
     )
     schema = predictor.feature_schema
     batches: Iterable[pl.DataFrame]

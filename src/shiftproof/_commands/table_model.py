@@ -26,6 +26,7 @@ from .._text import listing
 from .._typing import Floats, Labels
 from .column_kinds import column_kinds, encoder_of, reads_nan
 from .inputs import numbers_in
+from .reasons import reasons
 
 # In standard deviations. By Chebyshev's inequality, at most 1% of the training rows lie farther.
 _FAR = 10
@@ -151,17 +152,21 @@ class TableModel:
         ids: Sequence[str],
         probabilities: bool,
         coverage: float | None = None,
+        n_reasons: int | None = None,
     ) -> pl.DataFrame:
-        """The ``ids`` as written, the prediction, and perhaps probabilities, bounds or a set."""
+        """The ``ids`` as written, the prediction, and any probabilities, bounds, set or reasons."""
         names = ["prediction"]
         columns = [pl.Series(self.predict(features).tolist())]
         if probabilities and self.classes is not None:
             names += [f"probability_{label}" for label in self.classes.tolist()]
             columns += map(pl.Series, self.predict_proba(features).T)
-        if coverage is not None:
-            covering = self._covering(features, coverage)
-            names += covering.columns
-            columns += covering.get_columns()
+        more = [] if coverage is None else [self._covering(features, coverage)]
+        if n_reasons is not None:
+            X = self.select(features)
+            more.append(reasons(self.estimator, X, self.exposure(features), n_reasons))
+        for table in more:
+            names += table.columns
+            columns += table.get_columns()
         copied = [written[find_column(written.columns, name, option("id"))] for name in ids]
         header = unique_names([*names, *(column.name for column in copied)])
         header = header[len(names) :] + header[: len(names)]

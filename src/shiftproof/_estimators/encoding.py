@@ -16,6 +16,7 @@ from .._data.arrays import count_rows, take
 from .._data.rows import Rows
 from .._data.times import YEAR, Times
 from .._errors import InputError
+from .._features.codings import Coding
 from .._features.encoder import TableEncoder
 from .._features.summary import TableSummary, as_floats
 from .._features.timeline import Timeline
@@ -31,7 +32,7 @@ from .boosting.features import Categories, as_table, find_categories, to_matrix
 
 OUTPUTS = ("linear", "trees")
 # Without a timeline, this is the period of every row. Trees treat it as the latest.
-_LATEST = 1e9
+LATEST = 1e9
 
 
 class Dated(NamedTuple):
@@ -81,12 +82,21 @@ class Encoding:
         return all(isinstance(each, TableEncoder) for each in (self.for_linear, self.for_trees))
 
     @property
+    def codings(self) -> list[Coding]:
+        """How each column that the encoders read is coded, if they are ours."""
+        return list(getattr(self.for_linear, "codings_", ()))
+
+    @property
+    def derived(self) -> dict[str, str]:
+        """The columns that are made for the encoders, each with the one that it is made of."""
+        parts = {name: column for column in self.dates for name in date_parts(column)}
+        return parts | {length_name(each.column): each.column for each in self.words}
+
+    @property
     def kinds(self) -> dict[str, Kind]:
         """The kind of each column that is read, if the encoders are ours."""
-        derived = {name for column in self.dates for name in _date_parts(column)}
-        derived |= {_length_name(each.column) for each in self.words}
-        codings = getattr(self.for_linear, "codings_", ())
-        kinds = {each.column: each.kind for each in codings if each.column not in derived}
+        derived = self.derived
+        kinds = {each.column: each.kind for each in self.codings if each.column not in derived}
         kinds |= dict.fromkeys(self.dates, "date") | {each.column: "text" for each in self.words}
         if self.timeline is not None and self.timeline.column is not None:
             kinds[self.timeline.column] = self.timeline.kind
@@ -123,7 +133,7 @@ class Features:
     @cached_property
     def times(self) -> Floats:
         if self.encoding.timeline is None:
-            return np.full(self.n_rows, _LATEST)
+            return np.full(self.n_rows, LATEST)
         return self.encoding.timeline.times(self._frame, self._given_time, self.n_rows)
 
     @cached_property
@@ -149,10 +159,10 @@ class Features:
         for name in encoding.dates:
             days = as_floats(self._column(name, "date"))
             parts = self.times - days, days % YEAR, np.floor(days) % 7
-            derived += map(pl.Series, _date_parts(name), parts)
+            derived += map(pl.Series, date_parts(name), parts)
         for each in encoding.words:
             lengths = self._column(each.column).cast(pl.String).str.len_chars()
-            derived.append(lengths.log1p().alias(_length_name(each.column)))
+            derived.append(lengths.log1p().alias(length_name(each.column)))
         replaced = [*encoding.dates, *filter(None, [encoding.time_column])]
         frame = self._frame.with_columns(derived)
         return frame.drop(match_columns(frame.columns, replaced).values())
@@ -313,11 +323,13 @@ def with_columns(matrix: Matrix, columns: Sequence[Any]) -> Matrix:
     return np.column_stack([matrix, *columns])
 
 
-def _date_parts(column: str) -> list[str]:
+def date_parts(column: str) -> list[str]:
+    """The names of the columns that replace a date."""
     return [f"{column} ({part})" for part in ("age", "day of year", "weekday")]
 
 
-def _length_name(column: str) -> str:
+def length_name(column: str) -> str:
+    """The name of the column that holds the logarithm of a text's length."""
     return f"{column} (length)"
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -18,7 +19,7 @@ from .summary import ColumnSummary, as_floats
 
 RARE = "(rare)"
 # In days. A cycle is used when the training rows span it.
-_CYCLES = {"year": 365.2425, "week": 7.0, "day": 1.0}
+CYCLES = {"year": 365.2425, "week": 7.0, "day": 1.0}
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class NumberCoding:
         values = as_floats(self._on_same_clock(column))
         parts = [(values - self.mean) / self.scale] if self.scale else []
         for cycle in self.cycles:
-            angle = 2 * np.pi * (values / _CYCLES[cycle] % 1)
+            angle = 2 * np.pi * (values / CYCLES[cycle] % 1)
             parts += [np.sin(angle), np.cos(angle)]
         gaps = np.isnan(values)
         block = [np.where(gaps, 0.0, part) for part in parts]
@@ -60,7 +61,7 @@ class NumberCoding:
 
     def trees(self, column: pl.Series) -> list[Any]:
         values = as_floats(self._on_same_clock(column))
-        return [values, *(values % _CYCLES[cycle] for cycle in self.cycles)]
+        return [values, *(values % CYCLES[cycle] for cycle in self.cycles)]
 
     def _on_same_clock(self, column: pl.Series) -> pl.Series:
         """Times without a zone are in that of training, unless that does not tell the place."""
@@ -101,13 +102,18 @@ class TextCoding:
         others = [RARE] * bool(self.rare_share) + [MISSING] * self.flags_gaps
         return [f"{self.column}={label}" for label in (*self.categories, *others)]
 
-    def linear(self, column: pl.Series) -> Matrix:
-        codes = self.codes(column)
+    @property
+    def indicators(self) -> Indices:
+        """The indicator that each of the `codes` sets, or −1 if it sets none."""
         size = len(self.categories)
         rare = size if self.rare_share else -1
         gap = size + bool(self.rare_share) if self.flags_gaps else -1
-        places = np.append(np.arange(size), [rare, gap])[codes]
-        shape = len(codes), size + bool(self.rare_share) + self.flags_gaps
+        return np.append(np.arange(size), [rare, gap])
+
+    def linear(self, column: pl.Series) -> Matrix:
+        codes = self.codes(column)
+        places = self.indicators[codes]
+        shape = len(codes), len(self.categories) + bool(self.rare_share) + self.flags_gaps
         if len(codes) <= FEW_ROWS:
             return 1.0 * (places[:, None] == np.arange(shape[1]))
         rows = np.flatnonzero(places >= 0)
@@ -122,6 +128,21 @@ class TextCoding:
         if len(codes) <= FEW_ROWS:
             return [pl.Series([labels[code] for code in codes], dtype=pl.String)]
         return [pl.Series(labels, dtype=pl.String)[codes]]
+
+    def coder(self, missing: Collection[str]) -> Callable[[str | None], int]:
+        """A function that gives one cell's code, as in `codes`. The ``missing`` texts are gaps."""
+        size = len(self.categories)
+        place = {None: size + 1} | {label: j for j, label in enumerate(self.categories)}
+
+        def code(cell: str | None) -> int:
+            if cell is None or cell.strip(PADDING) in missing:
+                return place[None]
+            if cell in place:
+                return place[cell]
+            spelled = recognise([cell], self.categories, match_case=self.match_case)
+            return place[spelled[cell]] if spelled else size
+
+        return code
 
     def codes(self, column: pl.Series) -> Indices:
         """Each cell's place among the categories, followed by "unknown" and "missing"."""
@@ -195,7 +216,7 @@ def _number_coding(name: str, kind: Kind, summary: ColumnSummary, rows: int) -> 
             f"{name!r} holds {max(moments.low, moments.high, key=abs):g}, too large to compute "
             "with. Rescale the column, or pass that value as missing."
         )
-    cycles = [cycle for cycle, days in _CYCLES.items() if kind == "date" and span >= 0.98 * days]
+    cycles = [cycle for cycle, days in CYCLES.items() if kind == "date" and span >= 0.98 * days]
     if moments.whole and "day" in cycles:
         cycles.remove("day")
     # The span stands in for a deviation that underflows.

@@ -179,6 +179,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return [coding.column for coding in self.codings_ for _ in self._names(coding)]
 
     @property
+    def missing_texts(self) -> tuple[str, ...]:
+        """The option ``missing``, with each value as text."""
+        return (self.missing,) if isinstance(self.missing, str) else tuple(map(str, self.missing))
+
+    @property
     def _has_sparse_input(self) -> bool:
         return any(isinstance(coding, SparseCoding) for coding in self.codings_)
 
@@ -196,8 +201,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return self._read(frame, kinds) if self.missing else frame
 
     def _read(self, frame: pl.DataFrame, kinds: dict[str, Kind]) -> pl.DataFrame:
-        missing = (self.missing,) if isinstance(self.missing, str) else map(str, self.missing)
-        options = ReadOptions(missing=tuple(missing))
+        options = ReadOptions(missing=self.missing_texts)
         if not options.missing and all(kind_of(c.dtype) == kinds[c.name] for c in frame):
             return frame
         return Converter("X", options).convert(frame, kinds)

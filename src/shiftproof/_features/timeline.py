@@ -121,14 +121,20 @@ class Timeline:
         columns = [places[name]() for cycle in self.cycles for name in _PLACES[cycle]]
         return [np.asarray(each, dtype=np.float64) for each in (*columns, *self._holidays(times))]
 
+    @property
+    def harmonics(self) -> list[tuple[str, float, int]]:
+        """For each pair of a sine and a cosine: its cycle, the days in that, and its harmonic."""
+        counts = ("year", YEAR, 2), ("day", 1.0, 3)
+        shown = [each for each in counts if each[0] in self.cycles]
+        return [(cycle, days, k) for cycle, days, count in shown for k in range(1, count + 1)]
+
     def waves(self, times: Floats) -> dict[str, Floats]:
         """The same for linear models, by name: harmonics, and indicators of days."""
         columns = {}
-        for cycle, days, count in (("year", YEAR, 2), ("day", 1.0, 3)):
-            for harmonic in range(1, count + 1) if cycle in self.cycles else ():
-                angle = 2 * np.pi * harmonic * times / days
-                columns[f"{cycle}, sin {harmonic}"] = np.sin(angle)
-                columns[f"{cycle}, cos {harmonic}"] = np.cos(angle)
+        for cycle, days, harmonic in self.harmonics:
+            angle = 2 * np.pi * harmonic * times / days
+            columns[f"{cycle}, sin {harmonic}"] = np.sin(angle)
+            columns[f"{cycle}, cos {harmonic}"] = np.cos(angle)
         for weekday in range(1, 8) if "week" in self.cycles else ():
             columns[f"weekday {weekday}"] = 1.0 * ((np.floor(times) + 3) % 7 + 1 == weekday)
         return columns | dict(zip(["holiday"], self._holidays(times), strict=False))

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._typing import Floats, Matrix
 
-_WORD = r"\p{L}+|\d+"
+WORD = r"\p{L}+|\d+"
 # A column with fewer values than this is a plain category.
 _FEWEST_VALUES = 30
 # A word is kept only if so many different values have it, so it gives no row's text away.
@@ -55,5 +55,5 @@ def learn_words(column: pl.Series) -> WordCoding | None:
 
 def _words_of(values: pl.Series) -> pl.DataFrame:
     """Each ``value``, by its position, with each different ``word`` in it."""
-    words = values.str.to_lowercase().str.extract_all(_WORD).list.unique()
+    words = values.str.to_lowercase().str.extract_all(WORD).list.unique()
     return pl.DataFrame({"word": words}).with_row_index("value").explode("word").drop_nulls()

@@ -11,7 +11,7 @@ from .._data.rows import Rows
 from .._estimators.learner import Fold, Trial
 from .._features.codings import RARE
 from .._losses.base import Loss
-from .._model.members import AdditiveModel, Basis, BasisTerm
+from .._model.members import AdditiveModel, Basis, BasisTerm, column_means
 from .._typing import Floats, Matrix, Targets
 from .features import EncodedRows, encoded
 from .task import Task, TaskLearner, ceiling_of
@@ -41,14 +41,14 @@ class AdditiveMember(TaskLearner):
             solutions = list(solved)
             scores = np.hstack([(X @ x[:-1] + x[-1]).T for X, x in zip(tests, solved, strict=True)])
             parts = zip(problems, solved, folds, strict=True)
-            models = [self._member(p.basis, x, fold.train) for p, x, fold in parts]
+            models = [self._member(p, x, fold.train) for p, x, fold in parts]
             yield replace(self.task.trial(penalty, models, scores), may_stop=step > 0)
             if self.task.clock.validation_is_over:
                 return
 
     def fit(self, rows: Rows, setting: float) -> AdditiveModel:
         problem = self._problem(encoded(rows))
-        return self._member(problem.basis, problem.solve(setting), rows)
+        return self._member(problem, problem.solve(setting), rows)
 
     def training_scores(self, model: AdditiveModel, rows: EncodedRows, penalty: float) -> Floats:
         """The scores of the rows that trained ``model``, each from a fit without its environment.
@@ -74,8 +74,8 @@ class AdditiveMember(TaskLearner):
         weights = self.weights(rows)
         return _Ridge(basis, basis.matrix(rows), y, weights / weights.mean(), self.loss)
 
-    def _member(self, basis: Basis, solution: Floats, rows: Rows) -> AdditiveModel:
-        terms = (BasisTerm(basis, solution[:-1].copy()),)
+    def _member(self, problem: "_Ridge", solution: Floats, rows: Rows) -> AdditiveModel:
+        terms = (BasisTerm(problem.basis, solution[:-1].copy(), column_means(problem.X)),)
         return AdditiveModel(
             self.loss.link, solution[-1].copy(), terms, ceiling_of(self.loss, encoded(rows))
         )

@@ -125,7 +125,7 @@ class LinearMember(TaskLearner):
             growth = grows * slopes * reach * (timeline.delay + timeline.horizon)
             low[numbers] += np.minimum(growth, 0)
             high[numbers] += np.maximum(growth, 0)
-        return FeatureRange(low, high)
+        return replace(limits, low=low, high=high)
 
     @cached_property
     def _unit(self) -> float:

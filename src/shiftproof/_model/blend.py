@@ -40,7 +40,7 @@ class Blend:
         return self.predictions(Features(X, self.encoding))
 
     def predictions(self, features: Encoded) -> Floats:
-        pairs = zip(self.members, self._row_weights(features), strict=True)
+        pairs = zip(self.members, self.row_weights(features), strict=True)
         blended = sum((member.predictions(features).T * w).T for member, w in pairs if np.any(w))
         return np.maximum(calibrated(np.asarray(blended), self.calibration), self.floor)
 
@@ -62,7 +62,7 @@ class Blend:
                 gaps.append(np.where(np.ravel(more) != 0, free - predictions(), 0.0))
         return np.column_stack([np.min(gaps, axis=0), np.max(gaps, axis=0)])
 
-    def _row_weights(self, features: Encoded) -> Floats:
+    def row_weights(self, features: Encoded) -> Floats:
         """Each member's weight, or its weight in each row."""
         timeline = self.encoding.timeline
         if self.past_weights is None or timeline is None:

@@ -38,6 +38,14 @@ class Key:
     def __len__(self) -> int:
         return len(self.cells)
 
+    def values(self) -> list[Floats]:
+        """For each column, its value in each cell."""
+        places, values = self.cells, []
+        for known in reversed(self.levels):
+            places, place = np.divmod(places, max(len(known), 1))
+            values.append(known[place])
+        return values[::-1]
+
     def codes(self, matrix: Matrix) -> Indices:
         """Each row's cell, or −1 if that is not known."""
         return _find(_places(matrix, self.columns, self.levels), self.cells)

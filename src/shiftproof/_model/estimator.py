@@ -1,9 +1,11 @@
 """The scikit-learn face of a `Model`, which the automatic and the updated estimators share."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,9 +21,15 @@ from .._wrappers import inherited
 from .blend import Blend
 from .card import Card
 from .decision import Decision
+from .graph.records import as_records, records_frame
+from .graph.scorer import quick_predictions
 from .intervals.mixin import CoverageMixin
 from .members import OwnModel
 from .model import Model
+from .reasons.explain import explain
+
+# Beyond so many dicts, it pays to make a frame.
+_FEW_RECORDS = 200
 
 
 class ModelEstimator(CoverageMixin, BaseEstimator):
@@ -57,12 +65,33 @@ class ModelEstimator(CoverageMixin, BaseEstimator):
     def _dated(self, X: Any, time: Any) -> Any:
         """The same, with the ``time`` that was given beside it."""
         check_indexes(X=X, time=time)
+        if (records := as_records(X)) and hasattr(self, "feature_names_in_"):
+            X = records_frame(records)
+        elif isinstance(X, Mapping) and self.__sklearn_is_fitted__():
+            raise InputError(
+                "X is a dict, but the model was fitted without the names of its columns. Pass an "
+                "array, or fit on a frame."
+            )
         X = self._checked(X)
         if time is None:
             return X
         if self.model_.blend.encoding.timeline is None:
             raise InputError("The model was not fitted with time=. Leave it out here too.")
         return Dated(X, time)
+
+    def _predictions(self, X: Any, time: Any) -> Floats:
+        """A value for each row, or a row of probabilities."""
+        records = as_records(X) if time is None and hasattr(self, "feature_names_in_") else None
+        if records and len(records) <= _FEW_RECORDS and self.__sklearn_is_fitted__():
+            predictions = quick_predictions(self.model_, records)
+            if predictions is not None:
+                return predictions
+        X = self._dated(X, time)
+        return self.model_.predictions(X)
+
+    def _explained(self, X: Any, time: Any, label: Any = None) -> pl.DataFrame:
+        X = self._dated(X, time)
+        return explain(self.model_, X, getattr(self, "feature_names_in_", ()), label)
 
     def _for_coverage(self, X: Any, time: Any) -> tuple[Any, Floats]:
         X = self._dated(X, time)
@@ -85,14 +114,21 @@ class ModelClassifier(PartitionScoreMixin, ClassifierMixin, ModelEstimator):
     @by_partition
     def predict_proba(self, X: Any, *, time: Any = None) -> Floats:
         """Calibrated class probabilities, whatever the shift and the costs."""
-        X = self._dated(X, time)
-        return self.model_.predictions(X)
+        return self._predictions(X, time)
 
     @by_partition
     def predict(self, X: Any, *, time: Any = None) -> Labels:
         """The decision: the class of least expected cost, guarded against any named shift."""
-        X = self._dated(X, time)
-        return self.model_.predict(X)
+        probabilities = self._predictions(X, time)
+        return self.model_.decide(probabilities)
+
+    def explain(self, X: Any, *, label: Any = None, time: Any = None) -> pl.DataFrame:
+        """Split each row's probability into a ``baseline`` and a contribution of each column.
+
+        The probability is that of the class ``label``. By default it is that of the positive
+        class or, where there are more than two and none was named, of the predicted one.
+        """
+        return self._explained(X, time, label)
 
 
 class ModelRegressor(PartitionScoreMixin, RegressorMixin, ModelEstimator):
@@ -104,8 +140,12 @@ class ModelRegressor(PartitionScoreMixin, RegressorMixin, ModelEstimator):
 
         A model whose time was no column takes each row's ``time``, by default the next period.
         """
-        X = self._dated(X, time)
-        return as_totals(self.model_.predictions(X), exposure)
+        return as_totals(self._predictions(X, time), exposure)
+
+    def explain(self, X: Any, *, exposure: Any = None, time: Any = None) -> pl.DataFrame:
+        """Split each row's prediction into a ``baseline`` and a contribution of each column."""
+        table = self._explained(X, time)
+        return pl.DataFrame(as_totals(table.to_numpy(), exposure), table.columns, orient="row")
 
 
 def as_model(estimator: Any) -> Model:

@@ -20,20 +20,25 @@ from .entities import History, LookupTerm
 # Features are clipped to their training range, widened by this share of it on each side.
 _MARGIN = 0.1
 # A text's words share a length of one. This lets each have as large an effect as a category.
-_WORD_SCALE = 2.0
+WORD_SCALE = 2.0
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureRange:
-    """The limits that keep a linear model from extrapolating far."""
+    """The limits that keep a linear model from extrapolating far.
+
+    Contributions are measured from the ``means`` of the training rows, or else from zero.
+    """
 
     low: Floats | None
     high: Floats | None
+    means: Floats | None = None
 
     @classmethod
     def of(cls, matrix: Matrix) -> "FeatureRange":
         low, high = (_dense(each) for each in (matrix.min(axis=0), matrix.max(axis=0)))
-        return cls(low - _MARGIN * (high - low), high + _MARGIN * (high - low))
+        margin = _MARGIN * (high - low)
+        return cls(low - margin, high + margin, column_means(matrix))
 
     def clip(self, matrix: Matrix) -> Matrix:
         if self.low is None or self.high is None:
@@ -93,6 +98,12 @@ class Basis:
     knots: tuple[Floats, ...]
     is_category: tuple[bool, ...]
 
+    @property
+    def widths(self) -> list[int]:
+        """How many functions each of the columns has."""
+        pairs = zip(self.knots, self.is_category, strict=True)
+        return [len(knots) + (not is_category) for knots, is_category in pairs]
+
     def matrix(self, features: Encoded) -> Matrix:
         trees = features.trees
         places, values = [], []
@@ -115,15 +126,16 @@ class Basis:
         starts = len(places) * np.arange(len(trees) + 1)
         matrix = sparse.csr_matrix((data, indices, starts), shape=(len(trees), start))
         matrix.eliminate_zeros()
-        return sparse.hstack([matrix, _WORD_SCALE * features.words], format="csr")
+        return sparse.hstack([matrix, WORD_SCALE * features.words], format="csr")
 
 
 @dataclass(frozen=True, eq=False)
 class BasisTerm:
-    """A `Basis` times ``coef``, of shape (functions, K)."""
+    """A `Basis` times ``coef``, of shape (functions, K). ``means`` is as in `FeatureRange`."""
 
     basis: Basis
     coef: Floats
+    means: Floats | None = None
 
     def scores(self, features: Encoded) -> Floats:
         return np.asarray(self.basis.matrix(features) @ self.coef).T
@@ -157,8 +169,14 @@ class TreeTerm:
     inputs: tuple[BasisTerm | History, ...] = ()
 
     def scores(self, features: Encoded) -> Floats:
+        return self.sums(self.matrix(features))
+
+    def matrix(self, features: Encoded) -> Matrix:
+        """All that the booster reads."""
         more = [line for each in self.inputs for line in each.scores(features)]
-        matrix = with_columns(features.trees, more)
+        return with_columns(features.trees, more)
+
+    def sums(self, matrix: Matrix) -> Floats:
         sums = self.booster.predict(matrix, raw_score=True, num_iteration=self.rounds)
         return np.atleast_2d(sums.T)
 
@@ -221,6 +239,11 @@ def own_columns(model: Any, X: Any) -> Any:
     """The columns of X that the model was fitted on, in their order."""
     names = list(getattr(model, "feature_names_in_", ()))
     return X[names] if names and set(names) <= set(getattr(X, "columns", ())) else X
+
+
+def column_means(matrix: Matrix) -> Floats:
+    """The mean of each column of a dense or sparse matrix."""
+    return np.asarray(matrix.sum(axis=0)).ravel() / int(matrix.shape[0])
 
 
 def _dense(line: Any) -> Floats:

@@ -14,7 +14,7 @@ from .decision import Decision
 from .intervals.calibration import Conformal
 
 # A forest or a separable class gives probabilities of 0, which no correction could move.
-_LARGEST_LOGIT = 12.0
+LARGEST_LOGIT = 12.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,10 @@ class Model:
 
     def predict(self, X: Any) -> Labels:
         """A value for each row, or the class that the decision takes."""
-        predictions = self.predictions(X)
+        return self.decide(self.predictions(X))
+
+    def decide(self, predictions: Floats) -> Labels:
+        """The class that the decision takes for each row of probabilities. Values stay."""
         if self.classes is None or self.decision is None:
             return predictions
         labels: Labels = self.classes[self.decision.decide(predictions)]
@@ -63,5 +66,5 @@ def as_scores(predictions: Floats, link: str) -> Floats:
     if link != "logit":
         return LINKS[link].scores(predictions)
     logarithms = np.log(np.maximum(predictions.T, SMALLEST_PROBABILITY))
-    logits = np.maximum(logarithms - logarithms.max(axis=0), -_LARGEST_LOGIT)
+    logits = np.maximum(logarithms - logarithms.max(axis=0), -LARGEST_LOGIT)
     return np.asarray(np.diff(logits, axis=0) if len(logits) == 2 else logits - logits.mean(axis=0))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import polars as pl
 
@@ -65,8 +66,7 @@ def recognise(
     found: dict[str, str | None] = {label: label for label in labels if label in exact}
     if len(found) == len(labels):
         return found
-    keys = {label_key(label, match_case=match_case): label for label in known}
-    values = _by_value(known)
+    keys, values = _spellings(tuple(known), match_case)
     for label in labels:
         if label in found:
             continue
@@ -77,6 +77,14 @@ def recognise(
         elif spelled := values.get(_whole_number(key)) or values.get(TRUTH.get(key)):
             found[label] = spelled
     return found
+
+
+@lru_cache(maxsize=256)  # one unseen label would otherwise cost a pass over all known ones
+def _spellings(
+    known: tuple[str, ...], match_case: bool
+) -> tuple[dict[str, str], dict[object, str]]:
+    """The known labels by their key, and by their value."""
+    return {label_key(label, match_case=match_case): label for label in known}, _by_value(known)
 
 
 def _by_value(known: Sequence[str]) -> dict[object, str]:

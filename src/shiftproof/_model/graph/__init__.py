@@ -1,0 +1,1 @@
+"""A model as a flat list of array operations, which scores a dict and is written as ONNX."""

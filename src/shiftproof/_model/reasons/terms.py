@@ -1,0 +1,167 @@
+"""How the score of each kind of term is split among the user's columns."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..._data.arrays import slices
+from ..._estimators.encoding import Encoding, Features
+from ..._typing import Floats, Matrix
+from ..blend import Blend
+from ..entities import History, Key, LookupTerm
+from ..members import BasisTerm, KernelTerm, LinearTerm, Term, TreeTerm, TrendTerm
+from ..origins import Origins, linear_origins, tree_origins, word_origins
+from .attribution import Attribution, exp_slope
+
+
+class TermAttributions:
+    """Splits the scores of the rows X among ``columns``.
+
+    A split has shape (scores, rows, columns + 1). Its last place is the baseline, which also takes
+    what comes from no column.
+    """
+
+    def __init__(self, X: Any, columns: Sequence[str], encoding: Encoding) -> None:
+        self.features = Features(X, encoding)
+        self.encoding = encoding
+        self.places = {name: place for place, name in enumerate([*columns, None])}
+
+    def scores(self, terms: Sequence[Term]) -> Attribution:
+        nothing = np.zeros((1, self.features.n_rows, len(self.places)))
+        split = sum(map(self._split, terms), nothing)
+        return Attribution(split.sum(axis=2), split[..., -1], split[..., :-1])
+
+    def weights(self, blend: Blend) -> list[Any]:
+        return [weight if np.any(weight) else None for weight in blend.row_weights(self.features)]
+
+    def _split(self, term: Term) -> Floats:
+        features = self.features
+        match term:
+            case LinearTerm():
+                matrix = term.limits.clip(features.linear)
+                return self._products(matrix, term.limits.means, term.coef, self._linear_origins)
+            case BasisTerm():
+                return self._basis(term)
+            case TrendTerm():
+                middle = term.slope[:, None] * (term.first - term.last) / 2
+                of_time = self._shared(term.scores(features) - middle, [self.encoding.time_column])
+                return of_time + self._shared(middle, [None])
+            case LookupTerm():
+                # A level that all rows share, but only the later ones, is an effect of the time.
+                of_all = self.encoding.time_column if np.isfinite(term.after) else None
+                return self._shared(term.scores(features), self._of_key(term.key) or [of_all])
+            case KernelTerm():
+                blocks = slices(features.n_rows, 1024)
+                return np.hstack([self._kernel(term, features.linear[rows]) for rows in blocks])
+            case TreeTerm():
+                return self._trees(term)
+
+    def _products(
+        self, matrix: Matrix, means: Floats | None, coef: Floats, origins: Origins
+    ) -> Floats:
+        """Split ``matrix @ coef``, from a baseline at the features' ``means``."""
+        means = np.zeros(len(coef)) if means is None else means
+        sums = self._sums(origins)
+        splits = []
+        for line in coef.T:
+            by_column = sums.multiply(line[:, None]).toarray()
+            split = matrix @ by_column - means @ by_column
+            split[:, -1] += means @ line
+            splits.append(split)
+        return np.array(splits)
+
+    def _basis(self, term: BasisTerm) -> Floats:
+        basis = term.basis
+        pairs = zip(basis.columns, basis.widths, strict=True)
+        origins = [self._tree_origins[column] for column, width in pairs for _ in range(width)]
+        origins += word_origins(self.encoding)
+        return self._products(basis.matrix(self.features), term.means, term.coef, origins)
+
+    def _kernel(self, term: KernelTerm, X: Floats) -> Floats:
+        """Each centre's exponent is a sum over the features, and its baseline is the mean one."""
+        centres, sums = term.centres, self._sums(self._linear_origins)
+        # The centres stand in for the training rows.
+        means, squares = centres.mean(axis=0), np.mean(centres**2, axis=0)
+        norms = np.vecdot(centres, centres)
+        exponents = -term.gamma * (np.vecdot(X, X)[:, None] - 2 * X @ centres.T + norms)
+        usual = -term.gamma * (squares.sum() - 2 * centres @ means + norms)
+        slopes = exp_slope(exponents, usual)
+        splits = []
+        for line in term.coef.T:
+            pulls = slopes * line
+            of_squares = (X**2 - squares) * pulls.sum(axis=1, keepdims=True)
+            of_products = 2 * (X - means) * (pulls @ centres)
+            split = term.gamma * (of_products - of_squares) @ sums
+            split[:, -1] += np.exp(usual) @ line
+            splits.append(split)
+        return np.array(splits)
+
+    def _trees(self, term: TreeTerm) -> Floats:
+        """LightGBM's Shapley values. Those of further inputs go to the columns behind them."""
+        matrix = term.matrix(self.features)
+        found = term.booster.predict(matrix, pred_contrib=True, num_iteration=term.rounds)
+        values = found.reshape(len(matrix), -1, matrix.shape[1] + 1).swapaxes(0, 1)
+        position = len(self._tree_origins)
+        sums = self._sums(self._tree_origins)
+        split = np.array([line[:, :position] @ sums for line in values])
+        split[..., -1] += values[..., -1]
+        for each in term.inputs:
+            if isinstance(each, History):
+                stop = position + len(each.summary) + 1
+                split += self._shared(
+                    values[..., position:stop].sum(axis=2), self._of_key(each.key)
+                )
+                position = stop
+                continue
+            for line in self._basis(each):
+                split += _passed_on(term, matrix, position, values[..., position], line)
+                position += 1
+        return split
+
+    def _shared(self, scores: Floats, origins: Origins) -> Floats:
+        """Split the scores evenly among some columns."""
+        shares = np.zeros(len(self.places))
+        shares[[self.places[name] for name in origins]] = 1.0
+        return np.asarray(scores[..., None] * (shares / shares.sum()))
+
+    def _sums(self, origins: Origins) -> Matrix:
+        """The matrix that adds up the features of each column."""
+        cells = np.arange(len(origins)), [self.places[name] for name in origins]
+        return sparse.csr_array((np.ones(len(origins)), cells), (len(origins), len(self.places)))
+
+    def _of_key(self, key: Key) -> Origins:
+        return [self._tree_origins[column] for column in key.columns]
+
+    @cached_property
+    def _linear_origins(self) -> Origins:
+        return linear_origins(self.encoding)
+
+    @cached_property
+    def _tree_origins(self) -> Origins:
+        return tree_origins(self.encoding)
+
+
+def _passed_on(
+    term: TreeTerm, matrix: Floats, position: int, shapley: Floats, split: Floats
+) -> Floats:
+    """Pass the ``shapley`` values of the input at ``position`` on to the parts of its ``split``.
+
+    The parts are scaled by the trees' slope over the range that they span, and what remains is
+    shared by their size. The ratio of the value to their sum would explode where they cancel.
+    """
+    parts, baseline = split[:, :-1], split[:, -1]
+    ends = []
+    for of_one_sign in (np.minimum(parts, 0), np.maximum(parts, 0)):
+        moved = matrix.copy()
+        moved[:, position] = baseline + of_one_sign.sum(axis=1)
+        ends.append(term.sums(moved))
+    span = np.abs(parts).sum(axis=1)
+    is_flat = span == 0  # then the baseline takes all
+    span[is_flat] = 1.0
+    slope = (ends[1] - ends[0]) / span
+    remainder = shapley - slope * parts.sum(axis=1)
+    passed = slope[..., None] * parts + (remainder / span)[..., None] * np.abs(parts)
+    return np.dstack([passed, shapley * is_flat])
