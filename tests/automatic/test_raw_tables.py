@@ -145,7 +145,7 @@ def test_labels_that_are_not_yet_known_change_no_held_out_prediction():
 def test_columns_without_a_lasting_effect_are_no_entities():
     X, y, _ = panel()
     rows = task_of(X, np.random.default_rng(0).normal(size=len(y))).rows
-    assert find_entities(rows, 0).keys == ()
+    assert find_entities(rows, 0, {}).keys == ()
 
 
 def reviews(rows, seed):

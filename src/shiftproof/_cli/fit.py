@@ -94,6 +94,13 @@ from .terminal import note, show
     "--holidays", metavar="COUNTRY", help="Use its public holidays, such as US or AU-VIC."
 )
 @click.option(
+    "--increasing",
+    metavar="COL",
+    multiple=True,
+    help="The prediction, or the positive class's probability, may only rise with this column.",
+)
+@click.option("--decreasing", metavar="COL", multiple=True, help="It may only fall with this one.")
+@click.option(
     "--periods",
     metavar="UNIT",
     help="Make periods of time a group: auto, day, week, month, quarter, year, or how many.",

@@ -1,6 +1,6 @@
 """Fit a model to a table: read, choose, judge and save."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from time import monotonic
 from typing import Any, Unpack
@@ -22,6 +22,7 @@ from .._shifts.base import Shift
 from .._spelling import option
 from .._store.model_file import as_bytes
 from .._tables.locate import PathLike, check_outputs
+from .._tables.names import find_column
 from .._tables.options import log
 from .._validation import check_choice, check_count, check_number
 from .class_options import with_classes
@@ -63,6 +64,8 @@ def fit_table(
     horizon: str | float | None = None,
     delay: str | float | None = None,
     holidays: str | None = None,
+    increasing: Names = (),
+    decreasing: Names = (),
     periods: str | int | None = None,
     folds: int | None = None,
     test: Data = None,
@@ -106,6 +109,9 @@ def fit_table(
         Hold out shuffled rows, whole groups or later rows. By default "time" if ``time`` is given.
     time : str, optional
         The column of each row's time. The model predicts a row for its own, unless it is dropped.
+    increasing, decreasing : str or list of str
+        Columns of numbers with which the prediction, or the probability of the positive class, may
+        only rise or only fall.
     periods : str or int, optional
         Make periods of time a group, as ``every`` in `periods`.
     folds : int, optional
@@ -146,6 +152,7 @@ def fit_table(
             "horizon": horizon,
             "delay": delay,
             "holidays": holidays,
+            "monotonic_cst": {1: names(increasing), -1: names(decreasing)},
         },
         task=task or _implied_task(loss, exposure),
         cv=cv,
@@ -207,6 +214,7 @@ def _check(request: FitRequest) -> None:
 def _fit(request: FitRequest, training: Training, elapsed: float) -> TableFit:
     """Fit and judge the model. Reading has taken ``elapsed`` seconds of the time limit."""
     options = request.options | vars(with_classes(request.terms, training.classes))
+    options["monotonic_cst"] = _monotone_columns(options["monotonic_cst"], training)
     options["encoder"] = make_encoder(request)
     if request.time_limit is not None:
         left = (1 - _RESERVED_SHARE) * request.time_limit - _RESERVE - elapsed
@@ -233,6 +241,20 @@ def _fit(request: FitRequest, training: Training, elapsed: float) -> TableFit:
     report = replace(report, notes=(*training.doubts, *training.notes, *report.notes))
     columns, doubts = schema.roles.to_dict(), tuple(training.doubts)
     return TableFit(model, report, selection, training.n_rows, columns, doubts, held_out)
+
+
+def _monotone_columns(typed: dict[int, Sequence[str]], training: Training) -> dict[str, int] | None:
+    """The sign of each column, from the columns that were ``typed`` for each sign."""
+    features = training.rows.X.columns
+    signs: dict[str, int] = {}
+    for sign, flag in ((1, option("increasing")), (-1, option("decreasing"))):
+        for text in typed[sign]:
+            name = find_column(training.schema.names or features, text, flag)
+            if name not in features:
+                raise InputError(f"{flag} {name!r} is not a feature of the model. Leave it out.")
+            if signs.setdefault(name, sign) != sign:
+                raise InputError(f"{name!r} cannot be increasing and decreasing. Choose one.")
+    return signs or None
 
 
 def _validated_by(scheme: str, rows: Rows) -> Rows:

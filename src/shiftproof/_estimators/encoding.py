@@ -97,7 +97,8 @@ class Encoding:
         """The kind of each column that is read, if the encoders are ours."""
         derived = self.derived
         kinds = {each.column: each.kind for each in self.codings if each.column not in derived}
-        kinds |= dict.fromkeys(self.dates, "date") | {each.column: "text" for each in self.words}
+        kinds |= dict.fromkeys(self.dates, "date")
+        kinds |= {each.column: "text" for each in self.words}
         if self.timeline is not None and self.timeline.column is not None:
             kinds[self.timeline.column] = self.timeline.kind
         return kinds

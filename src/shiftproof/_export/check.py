@@ -21,7 +21,7 @@ _GAP_SHARE = 0.1
 
 
 def largest_difference(model: Model, content: bytes, forms: dict[str, Form]) -> float:
-    """The largest difference between the two in a value or a probability. A large one is a fault."""
+    """The largest difference in a value or a probability. A large one is a fault."""
     rows = _made_up_rows(model, forms)
     expected = model.predictions(rows)
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])

@@ -12,7 +12,7 @@ _AT_MOST, _IS_MEMBER = 0, 6
 
 
 def add_trees(builder: Builder, matrix: str, term: TreeTerm) -> str:
-    """The sums of the trees, of shape (rows, scores), for a ``matrix`` of shape (rows, features)."""
+    """The sums of the trees, of shape (rows, scores), for a ``matrix`` of their features."""
     dump = term.booster.dump_model(num_iteration=term.rounds)
     n_scores = dump["num_tree_per_iteration"]
     trees = [each["tree_structure"] for each in dump["tree_info"]] or [{"leaf_value": 0.0}]

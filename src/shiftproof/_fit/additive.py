@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy import sparse
+from scipy.optimize import Bounds, minimize
 
 from .._data.groups import encode
 from .._data.rows import Rows
@@ -12,7 +14,8 @@ from .._estimators.learner import Fold, Trial
 from .._features.codings import RARE
 from .._losses.base import Loss
 from .._model.members import AdditiveModel, Basis, BasisTerm, column_means
-from .._typing import Floats, Matrix, Targets
+from .._model.monotone import tree_signs
+from .._typing import Floats, Indices, Matrix, Targets
 from .features import EncodedRows, encoded
 from .task import Task, TaskLearner, ceiling_of
 
@@ -72,13 +75,40 @@ class AdditiveMember(TaskLearner):
         basis = learn_basis(rows)
         y = np.maximum(rows.target, 0) if self.loss.link == "log" else rows.target
         weights = self.weights(rows)
-        return _Ridge(basis, basis.matrix(rows), y, weights / weights.mean(), self.loss)
+        X = basis.matrix(rows)
+        signs = tree_signs(rows.encoding, self.task.signs)[basis.columns]
+        steps = _Steps.of(basis, signs, X.shape[1]) if signs.any() else None
+        return _Ridge(basis, X, y, weights / weights.mean(), self.loss, steps)
 
     def _member(self, problem: "_Ridge", solution: Floats, rows: Rows) -> AdditiveModel:
         terms = (BasisTerm(problem.basis, solution[:-1].copy(), column_means(problem.X)),)
         return AdditiveModel(
             self.loss.link, solution[-1].copy(), terms, ceiling_of(self.loss, encoded(rows))
         )
+
+
+class _Steps(NamedTuple):
+    """Coefficients as ``matrix`` times others, of which those that ``is_step`` are not negative.
+
+    A monotone spline is the sum of its steps from one knot to the next.
+    """
+
+    matrix: Matrix
+    is_step: np.ndarray
+
+    @classmethod
+    def of(cls, basis: Basis, signs: Indices, size: int) -> "_Steps":
+        matrix, is_step = sparse.eye(size, format="lil"), np.zeros(size, dtype=bool)
+        starts = np.cumsum([0, *basis.widths])
+        for start, knots, sign in zip(starts, basis.knots, signs, strict=False):
+            if sign:
+                stop = start + len(knots)
+                sums = np.tri(len(knots), len(knots) - 1, -1)
+                # Centred sums leave the level to the intercept.
+                matrix[start:stop, start + 1 : stop] = sign * (sums - sums.mean(axis=0))
+                matrix[start:stop, start] = np.ones((len(knots), 1))
+                is_step[start + 1 : stop] = True
+        return cls(matrix.tocsr(), is_step)
 
 
 @dataclass(frozen=True)
@@ -90,9 +120,19 @@ class _Ridge:
     y: Targets
     weights: Floats
     loss: Loss
+    steps: _Steps | None = None
 
     def solve(self, penalty: float, start: Floats | None = None) -> Floats:
-        """The coefficients, and in a last line the intercept. L-BFGS sees them scaled alike."""
+        """The coefficients, and in a last line the intercept."""
+        if self.steps is None:
+            return self._minimise(penalty, start, None)
+        matrix, is_step = self.steps
+        bounds = Bounds(np.where(np.append(is_step, False), 0.0, -np.inf))
+        found = replace(self, X=self.X @ matrix)._minimise(penalty, None, bounds)
+        return np.vstack([matrix @ found[:-1], found[-1]])
+
+    def _minimise(self, penalty: float, start: Floats | None, bounds: Bounds | None) -> Floats:
+        """L-BFGS sees the coefficients scaled alike."""
         kept = np.flatnonzero(self.weights)
         X, y, weights = self.X[kept], self.y[kept], self.weights[kept]
         loss, size = self.loss, X.shape[1]
@@ -125,7 +165,9 @@ class _Ridge:
         if start is not None:
             first = np.vstack([start[:-1], start[-1] + means @ start[:-1] - constant]) / units
         options = {"maxiter": _MOST_STEPS, "gtol": 0.02, "ftol": 1e-6}
-        found = minimize(objective, first.ravel(), jac=True, method="L-BFGS-B", options=options)
+        found = minimize(
+            objective, first.ravel(), jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        )
         solution: Floats = found.x.reshape(size + 1, -1) * units
         solution[-1] += constant - means @ solution[:-1]
         return solution

@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from .._model.entities import Key
+from .._model.monotone import Signs, tree_signs
 from .._typing import Floats, Matrix
 from .features import EncodedRows
 
@@ -37,12 +38,17 @@ def outcomes(rows: EncodedRows, n_classes: int) -> Floats:
     return np.asarray(1.0 * (rows.target == commonest[:, None]))
 
 
-def find_entities(rows: EncodedRows, n_classes: int) -> Entities:
-    """Judge each candidate by how well its means in the earlier rows predict the later ones."""
+def find_entities(rows: EncodedRows, n_classes: int, signs: Signs) -> Entities:
+    """Judge each candidate by how well its means in the earlier rows predict the later ones.
+
+    A column with one of the ``signs`` is no candidate, since a table of its values has no order.
+    """
     recent = np.argsort(rows.times, kind="stable")[-_MOST_ROWS:]
     matrix, y = rows.trees[recent], outcomes(rows, n_classes)[:, recent]
     labels = rows.encoding.categories
     codes = [j for j, names in enumerate(labels) if names is not None or _is_whole(matrix[:, j])]
+    is_monotone = tree_signs(rows.encoding, signs) != 0
+    codes = [j for j in codes if not is_monotone[j]]
     times = rows.times[recent]
     n_earlier = int(np.searchsorted(times, times[len(times) * 2 // 3]))
     if not n_earlier or not np.ptp(y):

@@ -268,6 +268,7 @@ def _model(setup: Setup, outcome: Outcome, report: AuditReport, loss: Measure | 
         limits=monitor_limits(setup, outcome.predictions, outcome.decisions),
         mixes=mixes_of(task, outcome.blend.encoding, series),
         batches=with_batch((), hashes),
+        signs=dict(task.signs),
     )
     intervals = calibrate_coverage(setup, outcome.predictions, series)
     return Model(
@@ -317,6 +318,10 @@ class RobustAutoClassifier(ModelClassifier, RobustAuto):
         How long after a row's time its label is known. By default it is known at once.
     holidays : str, optional
         A country such as "US", or a part of one such as "AU-VIC", whose public holidays matter.
+    monotonic_cst : dict or array of shape (n_features,), optional
+        1 for a column of numbers with which the prediction may only rise, and -1 for one with
+        which it may only fall. Of two classes, it is the probability of the positive one. Updates
+        obey too, and ``notes_`` says what it cost, which takes a second validation.
     time_limit : float, optional
         Seconds. When they run short, the fit ends with the best model so far.
     alpha : float, optional
@@ -328,7 +333,8 @@ class RobustAutoClassifier(ModelClassifier, RobustAuto):
         a table is read. Any other transformer is learned inside each fold, so it may read the
         target. A dict has one for the ``"linear"`` and kernel learners, or for the ``"trees"``.
     pos_label : optional
-        The class of the report's recall and precision.
+        The positive class: that of the report's recall and precision, of ``monotonic_cst`` and
+        of `explain`. Of two classes it is the second by default.
     confidence : float, default=0.95
         The level of the report's intervals.
     n_jobs : int, optional
@@ -374,6 +380,7 @@ class RobustAutoClassifier(ModelClassifier, RobustAuto):
         horizon: str | float | None = None,
         delay: str | float | None = None,
         holidays: str | None = None,
+        monotonic_cst: Any = None,
         time_limit: float | None = None,
         alpha: float | None = None,
         cv: Any = None,
@@ -391,6 +398,7 @@ class RobustAutoClassifier(ModelClassifier, RobustAuto):
         self.horizon = horizon
         self.delay = delay
         self.holidays = holidays
+        self.monotonic_cst = monotonic_cst
         self.time_limit = time_limit
         self.alpha = alpha
         self.cv = cv
@@ -433,6 +441,7 @@ class RobustAutoRegressor(ModelRegressor, RobustAuto):
         horizon: str | float | None = None,
         delay: str | float | None = None,
         holidays: str | None = None,
+        monotonic_cst: Any = None,
         time_limit: float | None = None,
         alpha: float | None = None,
         cv: Any = None,
@@ -448,6 +457,7 @@ class RobustAutoRegressor(ModelRegressor, RobustAuto):
         self.horizon = horizon
         self.delay = delay
         self.holidays = holidays
+        self.monotonic_cst = monotonic_cst
         self.time_limit = time_limit
         self.alpha = alpha
         self.cv = cv

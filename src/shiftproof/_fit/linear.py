@@ -15,6 +15,7 @@ from .._estimators.linear.learner import LinearLearner
 from .._estimators.linear.models import RobustClassifier, RobustRegressor
 from .._losses.base import Loss
 from .._model.members import AdditiveModel, FeatureRange, LinearTerm, TrendTerm
+from .._model.monotone import linear_signs
 from .._typing import Floats, Matrix
 from .features import EncodedRows, encoded
 from .task import Task, TaskLearner, ceiling_of
@@ -68,7 +69,11 @@ class LinearMember(TaskLearner):
         trains, tests = ([encoded(getattr(f, part)) for f in folds] for part in ("train", "test"))
         designs = [replace(fold, train=self._design(encoded(fold.train))) for fold in folds]
         limits = [cache(partial(self._limits, rows)) for rows in trains]
-        for trial in self._path.cross_validate(designs):
+        # Each fold has its own path, since the features that have a sign may lie elsewhere.
+        pairs = zip(trains, designs, strict=True)
+        paths = [self._path(rows).cross_validate([design]) for rows, design in pairs]
+        for steps in zip(*paths, strict=True):
+            trial = replace(steps[0], models=[each.models[0] for each in steps])
             trials = []
             for reach in _REACHES if self.trend else (1.0,):
                 parts = zip(trial.models, trains, limits, strict=True)
@@ -85,7 +90,7 @@ class LinearMember(TaskLearner):
 
     def fit_design(self, design: Rows, setting: LinearSetting, like: EncodedRows) -> AdditiveModel:
         """Fit rows whose X is as `features` gives it, and take the limits from ``like``."""
-        fitted = self._path.fit(design, setting.alpha)
+        fitted = self._path(like).fit(design, setting.alpha)
         return self._member(fitted, like, self._limits(like, setting.reach), setting.reach)
 
     def features(self, like: EncodedRows) -> Callable[[Encoded], Matrix]:
@@ -137,10 +142,12 @@ class LinearMember(TaskLearner):
         risk = np.average(self.loss.judge(constant, y), weights=weights)
         return float(risk if self.loss.link == "log" else risk / np.var(y))
 
-    @cached_property
-    def _path(self) -> LinearLearner:
+    def _path(self, rows: EncodedRows) -> LinearLearner:
         data = self.task.data
         options: dict[str, Any] = {"tol": 1e-3, "max_iter": 100, "random_state": self.task.seed}
+        if self.task.signs:
+            signs = linear_signs(rows.encoding, self.task.signs)
+            options["signs"] = np.append(signs, 0) if self.trend else signs
         if self.robust:
             shift = data.shift
             if self.task.encoding.keeps_columns:

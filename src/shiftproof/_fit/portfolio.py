@@ -170,7 +170,7 @@ class Portfolio:
     def _centres(self, most: int) -> int:
         """How many centres a kernel member gets, or zero if none suits the task."""
         task, X = self.task, self.task.rows.linear
-        if sparse.issparse(X) or X.shape[1] > _MOST_KERNEL_FEATURES:
+        if task.signs or sparse.issparse(X) or X.shape[1] > _MOST_KERNEL_FEATURES:
             return 0
         # Its logits are calibrated on held-out rows, which must then be like the others.
         suited = task.plan.environments is None if task.loss.for_classes else task.loss == Squared()
@@ -258,7 +258,7 @@ class Portfolio:
         def find(rows: EncodedRows) -> Entities:
             key = rows.design, rows.index.tobytes()
             if key not in found:
-                found[key] = find_entities(rows, self.task.n_classes)
+                found[key] = find_entities(rows, self.task.n_classes, self.task.signs)
             return found[key]
 
         return find

@@ -21,6 +21,7 @@ _TRAININGS = {
     "robust": "trained against the worst mix",
     "reweighted": "with equal group weights",
     "guarded": "tuned for the worst mix",
+    "unconstrained": "no monotone columns",
 }
 
 

@@ -27,6 +27,7 @@ from .._spelling import option
 from .._tables.frames import as_frame
 from .._typing import Floats
 from .._validation import check_number
+from .constraints import read_signs
 from .features import Encoder
 from .radius import shift_from_history
 from .schedule import share_cores
@@ -116,10 +117,11 @@ def set_up(model: Any, given: Rows, time_column: str | None = None) -> Setup:
     encoder = Encoder(model.encoder, data, plan, timeline)
     if data.shift.names_columns and encoder.own:
         raise InputError(f"Your encoder loses the columns of '{data.shift}'. Leave it out.")
+    signs = read_signs(model, data, encoder.rows.encoding)
     _warn_if_too_short(clock, encoder)
     at_once, threads = share_cores(model.n_jobs)
     return Setup(
-        Task(data, encoder, plan, loss, proper, clock, seed, threads),
+        Task(data, encoder, plan, loss, proper, clock, seed, threads, signs),
         terms,
         measure,
         costs,

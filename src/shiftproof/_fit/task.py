@@ -19,6 +19,7 @@ from .._losses.base import Loss
 from .._losses.links import LINKS, SMALLEST_MEAN
 from .._losses.measure import Measure
 from .._model.members import AdditiveModel
+from .._model.monotone import Signs
 from .._typing import Floats, Indices
 from .features import EncodedRows, Encoder
 
@@ -44,8 +45,12 @@ class Clock:
         return self.limit - (time.monotonic() - self.start)
 
     @property
+    def validation_seconds(self) -> float:
+        return _VALIDATION_SHARE * self.limit
+
+    @property
     def validation_is_over(self) -> bool:
-        return time.monotonic() - self.start > _VALIDATION_SHARE * self.limit
+        return time.monotonic() - self.start > self.validation_seconds
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,7 @@ class Task:
     clock: Clock
     seed: int
     threads: int
+    signs: Signs = field(default_factory=dict)  # of the monotone columns
 
     @property
     def rows(self) -> EncodedRows:

@@ -26,6 +26,7 @@ from .._spelling import option
 from .._typing import Floats, Indices, Labels
 from .choice import Choice, Chooser
 from .combine import pooled_weights
+from .constraints import cost_note
 from .entities import Entities
 from .features import EncodedRows, encoded
 from .figures import Judge, audit_predictions, out_of_fold
@@ -34,7 +35,7 @@ from .portfolio import BASELINE, LINEAR, Portfolio
 from .recipe import recipe_of
 from .schedule import Scheduler, Tried
 from .setup import Setup
-from .task import Task
+from .task import Clock, Task
 from .usage import usage_notes
 
 Refitter = Callable[[Sequence[Tried]], Sequence[Member]]
@@ -122,6 +123,12 @@ class _Training:
         entities = self.portfolio.entities(task.rows) if has_entities else Entities((), ())
         self.notes += usage_notes(blend, learners, entities)
 
+        if task.signs:
+            free = self._unconstrained(sum(each.seconds for each in tried))
+            note = cost_note(task.signs, candidates[0], free, self.setup.measure, task.measure)
+            self.notes.append(note)
+            candidates = candidates if free is None else (candidates[0], free, *candidates[1:])
+
         judged = plan.judged
         held_out = out_of_fold(
             plan.rows[judged],
@@ -151,6 +158,22 @@ class _Training:
             learn_persistence(self.portfolio, fold_blends),
             recipe_of(tried, members, len(task.rows)) if plan.in_time else None,
         )
+
+    def _unconstrained(self, seconds: float) -> Candidate | None:
+        """The choice of a validation without monotone columns, if there is time for one.
+
+        Validation with them took so many ``seconds``.
+        """
+        clock = Clock(self.task.clock.left)
+        if clock.validation_seconds < seconds:
+            return None
+        setup = replace(self.setup, task=replace(self.task, signs={}, clock=clock))
+        free = _Training(setup, None)
+        tried, _ = free.scheduler.validate()
+        if clock.validation_is_over:
+            return None
+        _, candidates = Chooser(setup, free.judge, tried, free.portfolio.wants_one_model).choose()
+        return replace(candidates[0], training="unconstrained")
 
     def _final_blend(
         self, tried: list[Tried], best: Choice, empty: Blend

@@ -24,6 +24,7 @@ from .._estimators.encoding import Features, with_columns
 from .._estimators.learner import Fold, Result, Trial
 from .._losses.base import Loss
 from .._model.members import AdditiveModel, TreeTerm
+from .._model.monotone import tree_constraints
 from .._typing import Floats
 from .entities import Entities
 from .features import EncodedRows, encoded
@@ -217,7 +218,7 @@ class TreeMember(TaskLearner):
             binned = bin_rows(self.bins.params, matrix, categorical).construct()
         else:
             binned = self.bins.of(rows)
-        booster = GrowingBooster(self.options(rows), binned, targets)
+        booster = GrowingBooster(self.options(rows, len(lines)), binned, targets)
         if test is not None:
             held_out = self.bins.of(test) if not self.has_inputs else None
             if held_out is None:
@@ -256,8 +257,8 @@ class TreeMember(TaskLearner):
             hidden.append(rows.design.trees.shape[1] - 1)
         return hidden
 
-    def options(self, rows: EncodedRows) -> TreeOptions:
-        """How the trees are grown on these rows."""
+    def options(self, rows: EncodedRows, n_inputs: int = 0) -> TreeOptions:
+        """How the trees are grown on these rows, with so many further inputs."""
         task, style = self.task, self.style
         params: dict[str, Any] = self.bins.params | {
             "learning_rate": 0.1,
@@ -267,6 +268,9 @@ class TreeMember(TaskLearner):
             "force_row_wise": True,
         }
         params |= style.params
+        # The trees must rise with a monotone member's score. No history reads a monotone column.
+        input_signs = [int(j == 0 and style.stacked_on is not None) for j in range(n_inputs)]
+        params |= tree_constraints(rows.encoding, task.signs, input_signs)
         if not self.has_inputs and (hidden := self._hidden(rows)):
             gains = np.ones(rows.design.trees.shape[1])
             gains[hidden] = 0

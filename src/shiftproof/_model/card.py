@@ -23,9 +23,10 @@ class Candidate:
     ----------
     learner : str
         "blend", a built-in learner such as "linear" or "deep trees", or the name of your own.
-    training : {"robust", "plain", "reweighted", "guarded"}
+    training : {"robust", "plain", "reweighted", "guarded", "unconstrained"}
         The groups' weights in training: the adversary's, the observed ones, or equal ones. A
-        "guarded" blend is a plain one that was tuned for the worst case afterwards.
+        "guarded" blend is a plain one that was tuned for the worst case afterwards, and an
+        "unconstrained" one is what the fit would be without its monotone columns.
     offsets : bool
         Whether decision offsets were tuned for the worst case.
     alpha : float or None
@@ -103,6 +104,8 @@ class Card:
         What the monitor expects.
     mixes, batches : tuple
         The shares of the categories in training, and a checksum of each batch of labels so far.
+    signs : dict
+        For each monotone column, 1 if the score may only rise with it, or else −1.
     """
 
     terms: Terms = field(default_factory=Terms)
@@ -120,3 +123,4 @@ class Card:
     limits: Limits = field(default_factory=Limits)
     mixes: tuple[CategoryMix, ...] = ()
     batches: Batches = ()
+    signs: dict[str, int] = field(default_factory=dict)

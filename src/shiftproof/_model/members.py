@@ -243,7 +243,7 @@ def own_columns(model: Any, X: Any) -> Any:
 
 def column_means(matrix: Matrix) -> Floats:
     """The mean of each column of a dense or sparse matrix."""
-    return np.asarray(matrix.sum(axis=0)).ravel() / int(matrix.shape[0])
+    return np.ravel(np.asarray(matrix.sum(axis=0) / matrix.shape[0]))
 
 
 def _dense(line: Any) -> Floats:

@@ -49,7 +49,7 @@ _BOOSTING = f"booster_ categories_ n_iter_ validation_risks_ notes_ {_WORST_CASE
 
 _AUTO_OPTIONS = (
     "shift by loss learners horizon delay holidays time_limit alpha cv encoder confidence n_jobs "
-    "random_state"
+    "random_state monotonic_cst"
 )
 _AUTO = "model_ n_features_in_ feature_names_in_"
 _META_OPTIONS = "estimator shift by loss n_rounds cv n_jobs random_state"
@@ -111,7 +111,7 @@ SAVED = {
     "Card": Saved(
         "shiftproof._model.card:Card",
         "terms schema per_exposure figures shuffled_figures forecast environments candidates "
-        "notes drift_prior persistence recipe limits mixes batches",
+        "notes drift_prior persistence recipe limits mixes batches signs",
     ),
     "Persistence": Saved(
         "shiftproof._model.persistence:Persistence", "end series trials refit_rate pending"

@@ -25,7 +25,7 @@ _EPOCH = dt.datetime(1970, 1, 1)
 
 
 class Unusual(Exception):
-    """A value is absent or not plain. The reader of frames will convert it, or say what is wrong."""
+    """A value is absent or not plain. The reader of frames converts it, or says what is wrong."""
 
 
 def as_records(X: Any) -> Records | None:
@@ -41,9 +41,14 @@ def records_frame(records: Records) -> pl.DataFrame:
     names = list(dict.fromkeys(name for row in records for name in row))
     cells = np.empty((len(records), len(names)), dtype=object)
     for position, name in enumerate(names):
-        cells[:, position] = np.fromiter((row.get(name) for row in records), object)
+        cells[:, position] = np.fromiter((_plain(row.get(name)) for row in records), object)
     columns = (as_frame(cells[:, [position]]).to_series() for position in range(len(names)))
     return pl.DataFrame(dict(zip(map(str, names), columns, strict=True)))
+
+
+def _plain(cell: Any) -> Any:
+    """NumPy would give a time in nanoseconds as a bare integer."""
+    return cell.astype("datetime64[us]") if isinstance(cell, np.datetime64) else cell
 
 
 def _numbers(names: list[str], records: Records) -> Floats:

@@ -46,18 +46,18 @@ class Attribution:
         return self._clipped(-np.inf, ceiling)
 
     def exp(self) -> "Attribution":
-        slope = exp_slope(self.value, self.baseline)
+        slope = _exp_slope(self.value, self.baseline)
         return self._scaled(np.exp(self.value), np.exp(self.baseline), slope)
 
     def log(self) -> "Attribution":
         value, baseline = np.log(self.value), np.log(self.baseline)
-        return self._scaled(value, baseline, 1 / exp_slope(value, baseline))
+        return self._scaled(value, baseline, 1 / _exp_slope(value, baseline))
 
     def softmax(self) -> "Attribution":
         """Probabilities. Each column's parts add up to zero over the classes."""
         value, baseline = log_softmax(self.value, axis=0), log_softmax(self.baseline, axis=0)
         # The probabilities' changes cancel, so the normaliser moves by this mean of the scores'.
-        slopes = exp_slope(value, baseline)
+        slopes = _exp_slope(value, baseline)
         normaliser = np.einsum("kn,knc->nc", slopes / slopes.sum(axis=0), self.parts)
         return Attribution(value, baseline, self.parts - normaliser).exp()
 
@@ -79,6 +79,6 @@ class Attribution:
         return Attribution(value, baseline, self.parts * slope[..., None])
 
 
-def exp_slope(a: Floats, b: Floats) -> Floats:
+def _exp_slope(a: Floats, b: Floats) -> Floats:
     """The slope of exp between a and b, which stays exact as they meet."""
     return np.asarray(np.exp(np.maximum(a, b)) * exprel(-np.abs(a - b)))

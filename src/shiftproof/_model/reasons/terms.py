@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import roots_sh_legendre
 
 from ..._data.arrays import slices
 from ..._estimators.encoding import Encoding, Features
@@ -14,7 +15,11 @@ from ..blend import Blend
 from ..entities import History, Key, LookupTerm
 from ..members import BasisTerm, KernelTerm, LinearTerm, Term, TreeTerm, TrendTerm
 from ..origins import Origins, linear_origins, tree_origins, word_origins
-from .attribution import Attribution, exp_slope
+from .attribution import Attribution
+
+_ENOUGH_CENTRES = 200
+# Of the Gauss–Legendre rule by which a kernel's gradient is integrated.
+_NODES = 8
 
 
 class TermAttributions:
@@ -54,8 +59,7 @@ class TermAttributions:
                 of_all = self.encoding.time_column if np.isfinite(term.after) else None
                 return self._shared(term.scores(features), self._of_key(term.key) or [of_all])
             case KernelTerm():
-                blocks = slices(features.n_rows, 1024)
-                return np.hstack([self._kernel(term, features.linear[rows]) for rows in blocks])
+                return self._kernel(term)
             case TreeTerm():
                 return self._trees(term)
 
@@ -80,24 +84,15 @@ class TermAttributions:
         origins += word_origins(self.encoding)
         return self._products(basis.matrix(self.features), term.means, term.coef, origins)
 
-    def _kernel(self, term: KernelTerm, X: Floats) -> Floats:
-        """Each centre's exponent is a sum over the features, and its baseline is the mean one."""
-        centres, sums = term.centres, self._sums(self._linear_origins)
-        # The centres stand in for the training rows.
-        means, squares = centres.mean(axis=0), np.mean(centres**2, axis=0)
-        norms = np.vecdot(centres, centres)
-        exponents = -term.gamma * (np.vecdot(X, X)[:, None] - 2 * X @ centres.T + norms)
-        usual = -term.gamma * (squares.sum() - 2 * centres @ means + norms)
-        slopes = exp_slope(exponents, usual)
-        splits = []
-        for line in term.coef.T:
-            pulls = slopes * line
-            of_squares = (X**2 - squares) * pulls.sum(axis=1, keepdims=True)
-            of_products = 2 * (X - means) * (pulls @ centres)
-            split = term.gamma * (of_products - of_squares) @ sums
-            split[:, -1] += np.exp(usual) @ line
-            splits.append(split)
-        return np.array(splits)
+    def _kernel(self, term: KernelTerm) -> Floats:
+        """Integrated gradients, less their mean over the centres, which stand in for the rows."""
+        X, sums = self.features.linear, self._sums(self._linear_origins)
+        some_centres = term.centres[:: 1 + len(term.centres) // _ENOUGH_CENTRES]
+        usual = _integrated_gradients(term, some_centres).mean(axis=1, keepdims=True)
+        blocks = [_integrated_gradients(term, X[rows]) for rows in slices(len(X), 1024)]
+        split = np.array([line @ sums for line in np.hstack(blocks) - usual])
+        split[..., -1] += term.scores(self.features) - split.sum(axis=2)
+        return split
 
     def _trees(self, term: TreeTerm) -> Floats:
         """LightGBM's Shapley values. Those of further inputs go to the columns behind them."""
@@ -165,3 +160,31 @@ def _passed_on(
     remainder = shapley - slope * parts.sum(axis=1)
     passed = slope[..., None] * parts + (remainder / span)[..., None] * np.abs(parts)
     return np.dstack([passed, shapley * is_flat])
+
+
+def _integrated_gradients(term: KernelTerm, X: Floats) -> Floats:
+    """Each feature's part of the change on the straight way from the mean centre to each row.
+
+    The result has shape (scores, rows, features). See Sundararajan, Taly and Yan (2017).
+    """
+    origin = term.centres.mean(axis=0)
+    X, centres = X - origin, term.centres - origin
+    norms, products = np.vecdot(X, X)[:, None], X @ centres.T
+
+    def kernel(t: float) -> Floats:
+        squares = t**2 * norms - 2 * t * products + np.vecdot(centres, centres)
+        return np.asarray(np.exp(-term.gamma * squares))
+
+    mean, moment = np.zeros((2, *products.shape))
+    for t, weight in zip(*roots_sh_legendre(_NODES), strict=True):
+        weighted = weight * kernel(t)
+        mean += weighted
+        moment += t * weighted
+    changes = (kernel(1.0) - kernel(0.0)) @ term.coef
+    parts = []
+    for coef, change in zip(term.coef.T, changes.T, strict=True):
+        part = 2 * term.gamma * X * ((mean * coef) @ centres - X * (moment @ coef)[:, None])
+        # What the quadrature misses of a far row goes to the features that make it far.
+        missed = (change - part.sum(axis=1))[:, None]
+        parts.append(part + missed * X**2 / np.where(norms > 0, norms, 1.0))
+    return np.array(parts)
