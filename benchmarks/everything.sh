@@ -48,6 +48,7 @@ python after_deployment.py "$data"
 python deployments.py "$data/tables"
 python monitoring.py "$data/tables"
 python few_labels.py "$data"
+python shipping.py "$data"
 python kernel_accuracy.py
 python kernel_detection.py "$data/tables"
 python kernel_experiments.py

@@ -11,14 +11,14 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 
 
-def best_times(candidates, *, repeats=5):
+def best_times(candidates, *, repeats=5, clock=time.perf_counter):
     """Seconds of each callable's fastest run. Runs alternate, so drift hits all alike."""
     times = dict.fromkeys(candidates, float("inf"))
     for _ in range(repeats):
         for name, run in candidates.items():
-            start = time.perf_counter()
+            start = clock()
             run()
-            times[name] = min(times[name], time.perf_counter() - start)
+            times[name] = min(times[name], clock() - start)
     return times
 
 

@@ -116,6 +116,16 @@ def test_a_time_with_a_zone_is_given_on_the_local_clock(path):
     np.testing.assert_allclose(scored(path, X)["prediction"], model.predict(zoned))
 
 
+def test_other_times_with_a_zone_are_given_in_utc(path):
+    X, _ = shops(400)
+    zoned = X.select(pl.col("date").dt.replace_time_zone("Asia/Tokyo"))
+    model = sp.RobustAutoRegressor(learners="linear").fit(zoned, 1.0 * X["date"].dt.hour())
+    sp.export(model, path)
+    in_utc = zoned.select(pl.col("date").dt.convert_time_zone("UTC").dt.replace_time_zone(None))
+    np.testing.assert_allclose(scored(path, in_utc)["prediction"], model.predict(zoned))
+    np.testing.assert_allclose(model.predict(X[:5].to_dicts()), model.predict(zoned[:5]))
+
+
 @pytest.mark.parametrize("date", ["NaT", "1970-01-20", "2200-01-01"])
 def test_a_row_without_a_time_in_the_calendar_is_refused(date, path):
     sp.export(fitted("changes"), path)
@@ -144,7 +154,7 @@ def test_only_an_onnx_file_is_replaced(small, path):
     with pytest.raises(sp.InputError, match=r"End its name in \.onnx"):
         sp.export(small, path.with_suffix(".csv"))
     path.write_text("x,y\n")
-    with pytest.raises(sp.InputError, match="is no ONNX file"):
+    with pytest.raises(sp.InputError, match="is not an ONNX file"):
         sp.export(small, path)
     path.unlink()
     assert sp.export(small, path) == sp.export(small, path)

@@ -7,6 +7,7 @@ from typing import Any
 from .._atomic import atomic_write
 from .._errors import InputError, import_extra
 from .._model.estimator import as_model
+from .._outputs import has_content, would_be_lost
 from .._tables.locate import PathLike, check_outputs
 from .._text import counted
 from .inputs import paths_of
@@ -99,7 +100,7 @@ def _check_name(path: Path) -> None:
     """Refuse to replace anything but an ONNX file, which starts with the number of its version."""
     if path.suffix.lower() != ".onnx":
         raise InputError(f"{path} cannot be written. End its name in .onnx.")
-    if path.is_file():
+    if has_content(path):
         with path.open("rb") as stream:
-            if stream.read(1) not in (b"", b"\x08"):
-                raise InputError(f"{path} exists and is no ONNX file. Choose another name.")
+            if stream.read(1) != b"\x08":
+                raise would_be_lost(path, "an ONNX file")

@@ -69,7 +69,9 @@ def _made_up_rows(model: Model, forms: dict[str, Form]) -> pl.DataFrame:
         column = pl.Series(values[name]) if form == "text" else _half_whole(values[name], form, rng)
         gaps = np.flatnonzero(rng.random(ROWS) < _GAP_SHARE)
         columns[name] = column if name == clock else column.scatter(gaps, None)
-    return pl.DataFrame(columns)
+    codings = (coding for encoding in flow.encodings(model) for coding in encoding.codings)
+    zoned = {coding.column for coding in codings if getattr(coding, "zone", None)}
+    return pl.DataFrame(columns).with_columns(pl.col(zoned).dt.replace_time_zone("UTC"))
 
 
 def _half_whole(values: Floats, form: Form, rng: np.random.Generator) -> pl.Series:

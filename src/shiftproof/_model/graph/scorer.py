@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..._typing import Floats
-from ..flow import unknown_part
+from ..flow import encodings, unknown_part
 from ..model import Model
 from .nodes import Node
 from .records import READERS, Records, Unusual
@@ -20,13 +20,19 @@ _scorers: WeakKeyDictionary[Model, "_Scorer | None"] = WeakKeyDictionary()
 def quick_predictions(model: Model, records: Records) -> Floats | None:
     """The model's predictions, or None if it or the records need the reader of frames."""
     if model not in _scorers:
-        _scorers[model] = _Scorer(model) if unknown_part(model) is None else None
+        _scorers[model] = _Scorer(model) if _is_plain(model) else None
     scorer = _scorers[model]
     try:
         lines = None if scorer is None else scorer.run(records)
     except Unusual:
         return None
     return lines if lines is None else lines[0] if model.classes is None else lines.T
+
+
+def _is_plain(model: Model) -> bool:
+    """Whether the model has a graph, and no column whose times must be moved to its zone."""
+    codings = (coding for encoding in encodings(model) for coding in encoding.codings)
+    return unknown_part(model) is None and not any(getattr(c, "zone", None) for c in codings)
 
 
 class _Scorer:
