@@ -80,6 +80,9 @@ def fitted(name, **signs):
 def updated(name, **signs):
     """That model after an update on rows where the debt acts the other way."""
     X, y = task(name, 400, seed=1, start=500, days=60)
+    if name in ("changes", "shuffled"):  # the correction is then confined to these shops
+        is_few = X["shop"].is_in(["Café A", "Café B", "Café C"]).fill_null(False)
+        X, y = X.filter(is_few), y[is_few.to_numpy()]
     return sp.update(fitted(name, **signs), X.with_columns(-2 * pl.col("debt")), y)
 
 

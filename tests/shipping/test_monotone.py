@@ -47,6 +47,27 @@ def test_an_update_stays_monotone_when_the_new_rows_disagree(name):
     assert largest_violation(model.model_.predictions, X) < 1e-12
 
 
+@pytest.mark.parametrize("time", [None, "day"])
+@pytest.mark.parametrize("form", ["frame", "array", "capitals", "text", "with old rows"])
+def test_rows_that_turn_a_column_round_do_not_turn_the_model(form, time):
+    def draw(n_rows, first_day, slope):
+        a, b, noise = np.random.default_rng(first_day).normal(size=(3, n_rows)).round(1)
+        day = first_day + np.arange(n_rows) // 50
+        return pl.DataFrame({"a": a, "b": b, "day": day}), slope * a + 0.2 * b + 0.1 * noise
+
+    old, (X, y) = draw(400, 0, 1), draw(600, 8, -3)
+    model = sp.RobustAutoRegressor(learners="linear", monotonic_cst={"a": 1}).fit(*old, time=time)
+    if form == "array" and time is None:
+        model = sp.update(model, X.to_numpy(), y)
+    else:
+        given = {"capitals": X.rename({"a": "A"}), "text": X.cast({"a": pl.String})}.get(form, X)
+        model = sp.update(model, given, y, old=old if form == "with old rows" else None)
+    assert model.update_.changes
+    grids = {"a": np.arange(-30, 30) / 10}
+    assert largest_violation(model.predict, X[::50], {"a": 1}, grids) < 1e-12
+    assert model.explain(X).columns == ["baseline", "a", "b", "day"]
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_random_models_are_monotone_before_and_after_updates(seed, tmp_path):
     rng = np.random.default_rng(seed)

@@ -22,6 +22,10 @@ def test_the_models_of_these_tests_have_every_kind_of_term():
     assert inputs == {"BasisTerm", "History"}
     assert fitted("shuffled").model_.blend.calibration is not None
     assert fitted("amounts").model_.blend.encoding.words
+    corrections = [each for name in NAMES for each in updated(name).model_.corrections]
+    later = {type(term).__name__ for each in corrections for _, term in each.terms}
+    assert later == {"LinearTerm", "LookupTerm", "TreeTerm"}
+    assert any(each.scope for each in corrections)
 
 
 @pytest.mark.parametrize("make", [fitted, updated])

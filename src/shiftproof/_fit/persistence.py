@@ -54,7 +54,8 @@ def _scored(task: Task, blend: Blend, start: float, stop: float) -> ScoredRows:
     features.times = times[rows]
     scores = as_scores(blend.predictions(features), task.loss.link)
     data = task.data
-    scored = ScoredRows(task.loss, scores, data.target[rows], data.weights[rows], times[rows])
+    arrays = scores, data.target[rows], data.weights[rows], times[rows]
+    scored = ScoredRows(task.loss, *arrays, signs=task.signs)
     if not task.encoder.has_matrices or sparse.issparse(features.trees):
         return scored
     return replace(scored, encoding=blend.encoding, trees=features.trees)

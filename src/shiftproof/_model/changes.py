@@ -1,6 +1,6 @@
 """How some labelled rows differ from a model's scores, as corrections of three kinds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from .correction import Correction
 from .drift import ScoreProblem, centre_and_spread, free_fit, noise_level
 from .entities import Key, LookupTerm
 from .members import TreeTerm
+from .monotone import Signs, least_slope, tree_constraints
 
 LEVEL, ENTITIES, TREES = "level and slope", "levels of entities", "trees on the errors"
 FEWEST_FOR_TREES = 40
@@ -29,7 +30,7 @@ class ScoredRows:
     """Labelled rows in time, with the ``scores`` of a model that they did not train.
 
     ``trees`` is their matrix under ``encoding``, if corrections may read features. ``series`` has
-    the columns of it that name an entity.
+    the columns of it that name an entity. The model has the ``signs`` of its monotone columns.
     """
 
     loss: Loss
@@ -40,6 +41,7 @@ class ScoredRows:
     encoding: Encoding | None = None
     trees: Matrix = None
     series: tuple[int, ...] = ()
+    signs: Signs = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.target)
@@ -65,7 +67,7 @@ def fit_changes(rows: ScoredRows, *, rich: bool = True) -> dict[str, Correction]
     """A correction of each kind that suits the rows, fitted to what the earlier kinds leave."""
     noise = noise_level(rows.loss, rows.scores, rows.target, rows.weights)
     problem = ScoreProblem.of(rows.loss, rows.scores, rows.target, rows.weights, noise)
-    found = {LEVEL: _level_and_slope(problem)}
+    found = {LEVEL: _level_and_slope(problem, rows.signs)}
     if not rich or rows.encoding is None:
         return found
     scores = rows.scores + found[LEVEL].change(rows.scores, rows)
@@ -78,11 +80,13 @@ def fit_changes(rows: ScoredRows, *, rich: bool = True) -> dict[str, Correction]
         # A step from one date to the next would be taken for a lasting one.
         matrix[:, len(rows.encoding.categories) :] = 0
         left = replace(problem, scores=scores).take(sample)
-        found[TREES] = fit_trees(left, matrix, rows.encoding, _ROUNDS)
+        found[TREES] = fit_trees(left, matrix, rows.encoding, _ROUNDS, rows.signs)
     return found
 
 
-def fit_trees(problem: ScoreProblem, matrix: Matrix, encoding: Encoding, rounds: int) -> Correction:
+def fit_trees(
+    problem: ScoreProblem, matrix: Matrix, encoding: Encoding, rounds: int, signs: Signs
+) -> Correction:
     """Boost small trees on the errors of the problem's scores."""
     n_rows = len(problem.target)
     params: dict[str, Any] = {
@@ -99,6 +103,7 @@ def fit_trees(problem: ScoreProblem, matrix: Matrix, encoding: Encoding, rounds:
         "force_row_wise": True,
         "verbosity": -1,
     }
+    params |= tree_constraints(encoding, signs)
     options = TreeOptions(problem.loss, params, lambda _: {})
     targets = WeightedTargets(problem.target, problem.weights, None, problem.scores)
     binned = bin_rows(params, matrix, categorical_positions(encoding.categories))
@@ -108,13 +113,13 @@ def fit_trees(problem: ScoreProblem, matrix: Matrix, encoding: Encoding, rounds:
     return Correction(np.zeros(len(problem.scores)) + booster.intercept, 0.0, terms=((1.0, term),))
 
 
-def _level_and_slope(problem: ScoreProblem) -> Correction:
+def _level_and_slope(problem: ScoreProblem, signs: Signs) -> Correction:
     """The best level and slope, shrunk as by James and Stein for the noise of the rows."""
     levels, tilt, change = free_fit(problem)
     evidence = 2 * np.sum(problem.costs(0.0) - problem.costs(change))
     share = max(1 - (len(levels) + 1) / evidence, 0.0) if evidence > 0 else 0.0
     centre, spread = centre_and_spread(problem.scores)
-    slope = share * problem.unit * tilt / spread
+    slope = max(share * problem.unit * tilt / spread, least_slope(signs))
     return Correction(share * problem.unit * levels - slope * centre, slope)
 
 

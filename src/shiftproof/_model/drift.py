@@ -5,9 +5,10 @@ slope's basis is the scores themselves, centred and scaled.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 from .._data.groups import Groups
 from .._losses.base import Loss
@@ -66,11 +67,12 @@ class ScoreProblem:
         return self.weights * self.loss.value(self.scores + change, self.target) / self.temperature
 
     def fit(
-        self, basis: Matrix, deviations: Floats, slope_basis: Floats, slope: float
+        self, basis: Matrix, deviations: Floats, slope_basis: Floats, slope: float, signs: Any = 0
     ) -> tuple[Floats, float]:
         """The likeliest coefficients (columns, K) of ``basis``, and the one of ``slope_basis``.
 
-        Their priors have the standard deviations ``deviations`` and ``slope``.
+        Their priors have the standard deviations ``deviations`` and ``slope``. With one score,
+        a coefficient has the sign that ``signs`` gives it, unless that is zero.
         """
         n_scores = len(self.scores)
         # Scaling by the posterior's rough deviations lets a few steps of L-BFGS suffice.
@@ -98,8 +100,14 @@ class ScoreProblem:
 
         start = np.zeros(1 + basis.shape[1] * n_scores)
         options = {"maxiter": 40, "gtol": 1e-2, "ftol": 1e-7}
+        bounds = None
+        if np.any(signs):
+            signs = np.r_[0, signs]
+            bounds = Bounds(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf))
         with np.errstate(over="ignore", invalid="ignore"):  # a trial step may overflow exp
-            found = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
+            found = minimize(
+                objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+            )
             return unpack(found.x)
 
 

@@ -16,6 +16,7 @@ from .._estimators.encoding import Encoding
 from .._losses.links import SMALLEST_MEAN, SMALLEST_PROBABILITY
 from .._typing import Floats
 from .blend import Blend
+from .correction import Correction, Scope
 from .members import AdditiveModel, ConstantModel, Member, OwnModel, Term
 from .model import LARGEST_LOGIT, Model
 
@@ -47,6 +48,9 @@ class Reader(Protocol[L_co]):
     def weights(self, blend: Blend) -> Sequence[Any]:
         """The factor on each member, or None where it has no say."""
 
+    def holds(self, scope: Scope) -> Any:
+        """A factor that is one for the rows within the scope, and zero for the others."""
+
 
 def predictions(model: Model, read: Callable[[Encoding], Reader[L]]) -> L:
     """One line of values, or a line of probabilities for each class."""
@@ -54,18 +58,16 @@ def predictions(model: Model, read: Callable[[Encoding], Reader[L]]) -> L:
     if model.corrections:
         scores = _as_scores(found, model)
         for correction in model.corrections:
-            scores = scores * (1 + correction.slope) + correction.level[:, None]
-            for weight, term in correction.terms:
-                assert correction.encoding is not None
-                scores = scores + read(correction.encoding).scores([term]) * weight
+            scores = scores + _change(correction, scores, read)
         found = _through_link(scores, model.link, len(model.corrections[0].level))
     return found if model.intervals is None else found.at_least(model.intervals.floor)
 
 
 def encodings(model: Model) -> list[Encoding]:
     """The encodings under which the model reads a table."""
-    later = (each.encoding for each in model.corrections if each.encoding is not None)
-    return [model.blend.encoding, *later]
+    later = [each.encoding for each in model.corrections if each.encoding is not None]
+    of_scopes = [each.scope.encoding for each in model.corrections if each.scope is not None]
+    return [model.blend.encoding, *later, *of_scopes]
 
 
 def unknown_part(model: Model) -> str | None:
@@ -109,6 +111,15 @@ def _of_member(member: Member, reader: Reader[L]) -> L:
     assert isinstance(member, AdditiveModel)
     scores = reader.scores(member.terms) + member.intercept[:, None]
     return _through_link(scores.at_most(member.ceiling), member.link, len(member.intercept))
+
+
+def _change(correction: Correction, scores: L, read: Callable[[Encoding], Reader[L]]) -> L:
+    change = scores * correction.slope + correction.level[:, None]
+    for weight, term in correction.terms:
+        assert correction.encoding is not None
+        change = change + read(correction.encoding).scores([term]) * weight
+    scope = correction.scope
+    return change if scope is None else change * read(scope.encoding).holds(scope)
 
 
 def _through_link(scores: L, link: str, n_scores: int) -> L:

@@ -4,7 +4,7 @@ A sign is 1 if the score may only rise with the column, and −1 if it may only 
 value, so its flag is free.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,14 @@ def tree_signs(encoding: Encoding, signs: Signs) -> Indices:
     return np.array([signs.get(name, 0) if name else 0 for name in tree_origins(encoding)])
 
 
-def tree_constraints(encoding: Encoding, signs: Signs, inputs: list[int]) -> dict[str, Any]:
+def least_slope(signs: Signs) -> float:
+    """The least slope of a correction. One below −1 would turn every column's direction round."""
+    return -1.0 if signs else -np.inf
+
+
+def tree_constraints(
+    encoding: Encoding, signs: Signs, inputs: Sequence[int] = ()
+) -> dict[str, Any]:
     """LightGBM's parameters for the trees' matrix, followed by ``inputs`` with these signs."""
     if not signs:
         return {}

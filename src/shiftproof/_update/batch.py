@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 from scipy.special import expit
 from sklearn.base import is_classifier
 
@@ -133,10 +134,12 @@ class Batch:
 
     @cached_property
     def readable(self) -> Any:
-        """The columns that a correction may read."""
+        """The columns that a correction may read, under the model's names for them."""
         X, encoding = self.rows.X, self.model.blend.encoding
         names = getattr(self.new, "feature_names_in_", None)
-        if names is None or not hasattr(X, "columns"):
+        if not hasattr(X, "columns"):
+            return _as_named(X, encoding.for_linear) if encoding.keeps_columns else X
+        if names is None:
             return X
         # A batch's trend in time would be followed for ever.
         unused = {*getattr(encoding.for_linear, "unused_columns_", ()), encoding.time_column}
@@ -144,7 +147,11 @@ class Batch:
             unused |= set(self.new.estimator_.feature_names_in_) - set(encoding.kinds)
         frame = as_frame(X)
         used = [name for name in names if name not in unused or name in self.extra]
-        return frame[require_columns(frame.columns, used)]
+        frame = frame[require_columns(frame.columns, used)]
+        frame.columns = used
+        # Numbers that come as text would be taken for categories, which have no order.
+        signs = self.model.card.signs
+        return frame.drop(name for name in frame.select(pl.col(pl.String)).columns if name in signs)
 
     @cached_property
     def scope(self) -> Scope | None:
@@ -199,6 +206,13 @@ class Batch:
             return self.mean(each.row_costs(each.decide(predictions), self.target))
 
         return min(decision, replace(decision, always=None), key=cost)
+
+
+def _as_named(X: Any, encoder: Any) -> pl.DataFrame:
+    """An array as a frame with the columns that the encoder knows."""
+    frame = as_frame(X)
+    frame.columns = list(encoder.feature_names_in_)
+    return frame
 
 
 def _unchanged(estimator: Any, X: Any) -> Updated:

@@ -14,6 +14,7 @@ from .._model.changes import FEWEST_FOR_TREES, LEVEL, TREES, fit_trees
 from .._model.correction import Correction, sum_corrections
 from .._model.drift import DriftPrior, ScoreProblem, centre_and_spread
 from .._model.members import FeatureRange, LinearTerm
+from .._model.monotone import Signs, least_slope, linear_signs
 from .._typing import Floats, Indices, Matrix
 
 FEATURES = "effects of features"
@@ -67,6 +68,7 @@ class Corrector:
     prior: DriftPrior
     encoding: Encoding | None
     matrices: Matrices | None
+    signs: Signs
 
     def choose(self, splits: Splits) -> Chosen:
         """Weight each candidate by its prior and by the likelihood of the rows that it held out."""
@@ -127,17 +129,21 @@ class Corrector:
         centre, spread = centre_and_spread(self.problem.scores)
         basis = np.ones((len(rows), 1))
         deviations = np.sqrt([scale * self.prior.level])
+        signs = np.zeros(1)
         if feature_variance and self.matrices is not None:
             linear = self.matrices.linear
             basis = with_columns(linear[rows], [np.ones(len(rows))])
             # Logits vary more than a regression's scores, which are in units of the noise.
             variance = feature_variance * (4 if problem.loss.for_classes else 1) / _size(linear)
             deviations = np.r_[np.full(linear.shape[1], np.sqrt(variance)), deviations]
+            if self.signs and self.encoding is not None:
+                signs = np.r_[linear_signs(self.encoding, self.signs), signs]
         slope_basis = (problem.scores - centre[:, None]) / spread
-        coef, tilt = problem.fit(basis, deviations, slope_basis, np.sqrt(scale * self.prior.slope))
+        tilt_deviation = np.sqrt(scale * self.prior.slope)
+        coef, tilt = problem.fit(basis, deviations, slope_basis, tilt_deviation, signs)
         # A slope below −1 reverses the model's ranking, for which a few rows are weak evidence.
-        least_slope = -1.0 if len(rows) < _FEWEST_FOR_FEATURES else -np.inf
-        slope = max(problem.unit * tilt / spread, least_slope)
+        least = -1.0 if len(rows) < _FEWEST_FOR_FEATURES else least_slope(self.signs)
+        slope = max(problem.unit * tilt / spread, least)
         correction = Correction(problem.unit * coef[-1] - slope * centre, slope)
         if len(coef) == 1 or self.matrices is None:
             return correction
@@ -151,7 +157,7 @@ class Corrector:
         start = self._linear(_FEATURE_SCALE, rows)
         problem = self.problem.take(rows)
         problem = replace(problem, scores=problem.scores + self._change(start, rows))
-        trees = fit_trees(problem, self.matrices.trees[rows], self.encoding, rounds)
+        trees = fit_trees(problem, self.matrices.trees[rows], self.encoding, rounds, self.signs)
         return replace(start, level=start.level + trees.level, terms=trees.terms)
 
 

@@ -169,11 +169,16 @@ def _times(batch: Batch) -> Floats:
     return Features(batch.dated, batch.model.blend.encoding).times
 
 
+def _with_scores(batch: Batch, scores: Floats) -> ScoredRows:
+    arrays = scores, batch.target, batch.weights, _times(batch)
+    return ScoredRows(batch.loss, *arrays, signs=batch.model.card.signs)
+
+
 def _scored(batch: Batch, model: Model) -> ScoredRows:
     """The rows with the scores of ``model``, and the features that a correction may read."""
     same = model.blend is batch.model.blend and model.corrections == batch.model.corrections
     scores = batch.scores if same else model.scores(batch.dated)
-    rows = ScoredRows(batch.loss, scores, batch.target, batch.weights, _times(batch))
+    rows = _with_scores(batch, scores)
     encoding: Encoding | None = model.blend.encoding
     X, series = batch.dated, _record(model).series
     if batch.extra or not model.blend.encoding.keeps_columns:
@@ -241,7 +246,7 @@ def _after_refit(
     card = replace(batch.model.card, recipe=refitted.recipe, mixes=refitted.mixes)
     model = replace(batch.model, blend=refitted.blend, decision=refitted.decision, card=card)
     scores = as_scores(model.blend.predict(batch.dated), model.link)
-    rows = ScoredRows(batch.loss, scores, batch.target, batch.weights, _times(batch))
+    rows = _with_scores(batch, scores)
     followed = _follow(rows, fit_changes(rows), record, 1.0, batch.rows.units)
     correction = replace(followed.correction, scope=batch.scope)
     if batch.loss.for_classes:

@@ -126,12 +126,11 @@ def _corrected(
     """The model with the best correction. One that is full may trade its corrections for that."""
     model, prior = batch.model, batch.model.card.drift_prior
     earlier = model.corrections
-    chosen = Corrector(problem, prior, encoding, matrices if batch.may_grow else None).choose(
-        splits
-    )
+    corrector = Corrector(problem, prior, encoding, matrices, model.card.signs)
+    chosen = (corrector if batch.may_grow else replace(corrector, matrices=None)).choose(splits)
     if not batch.may_grow and batch.scope is None:
         bare = replace(problem, scores=as_scores(model.blend.predict(batch.dated), model.link))
-        anew = Corrector(bare, prior, encoding, matrices).choose(splits)
+        anew = replace(corrector, problem=bare).choose(splits)
         costs = [problem.costs(each.scores - problem.scores).sum() for each in (anew, chosen)]
         if costs[0] < costs[1]:
             chosen, earlier = anew, ()

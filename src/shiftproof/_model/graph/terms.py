@@ -11,6 +11,7 @@ from ..._estimators.encoding import Encoding
 from ..._typing import Floats
 from .. import flow
 from ..blend import Blend
+from ..correction import Scope
 from ..entities import History, Key, LookupTerm
 from ..members import WORD_SCALE, BasisTerm, KernelTerm, LinearTerm, Term, TreeTerm, TrendTerm
 from ..model import Model
@@ -45,6 +46,11 @@ class _Terms:
         is_later = self.features.times.apply("Greater", timeline.last)
         pairs = zip(blend.weights, blend.past_weights, strict=True)
         return [is_later.choose(later, past) for later, past in pairs]
+
+    def holds(self, scope: Scope) -> Value:
+        values = self.features.trees.lines([scope.column])
+        codes = values.apply("IsNaN").choose(-1.0, values)
+        return codes.apply("Find", setting=(scope.codes, 1, 0)).cast(np.float64).at_most(1.0)
 
     def _scores(self, term: Term | History) -> Value:
         match term:

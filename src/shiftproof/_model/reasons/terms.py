@@ -12,6 +12,7 @@ from ..._data.arrays import slices
 from ..._estimators.encoding import Encoding, Features
 from ..._typing import Floats, Matrix
 from ..blend import Blend
+from ..correction import Scope, codes_in
 from ..entities import History, Key, LookupTerm
 from ..members import BasisTerm, KernelTerm, LinearTerm, Term, TreeTerm, TrendTerm
 from ..origins import Origins, linear_origins, tree_origins, word_origins
@@ -41,6 +42,9 @@ class TermAttributions:
 
     def weights(self, blend: Blend) -> list[Any]:
         return [weight if np.any(weight) else None for weight in blend.row_weights(self.features)]
+
+    def holds(self, scope: Scope) -> Floats:
+        return 1.0 * np.isin(codes_in(self.features.trees, scope.column), scope.codes)
 
     def _split(self, term: Term) -> Floats:
         features = self.features
