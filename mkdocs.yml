@@ -45,6 +45,7 @@ nav:
       - guides/command-line.md
       - guides/automatic.md
       - guides/updating.md
+      - guides/shipping.md
       - guides/scikit-learn.md
       - guides/models.md
       - guides/trees.md
@@ -74,6 +75,7 @@ nav:
   - Benchmarks:
       - benchmarks/index.md
       - benchmarks/real-shift.md
+      - benchmarks/shipping.md
       - benchmarks/linear.md
       - benchmarks/cluster.md
       - benchmarks/models.md

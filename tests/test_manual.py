@@ -55,6 +55,10 @@ def run_command(line):
 def test_the_examples_on_a_page_run(page, tmp_path, monkeypatch):
     mpl.use("agg")
     monkeypatch.chdir(tmp_path)
+    # MLflow then reports nothing to its makers, and needs no database.
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "mlruns").as_uri())
     if page.name in manual_files.WRITERS:
         manual_files.WRITERS[page.name]()
     namespace = {"__name__": "__main__"}

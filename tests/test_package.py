@@ -11,7 +11,7 @@ import sys
 
 class Absent:
     def find_spec(self, name, path, target=None):
-        if name.partition(".")[0] in ("torch", "dask", "distributed", "pandas", "cvxpy"):
+        if name.partition(".")[0] in ("torch", "dask", "distributed", "pandas", "cvxpy", "onnx"):
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
 
@@ -26,6 +26,10 @@ try:
     import shiftproof.torch
 except ImportError as error:
     print(error)
+try:
+    sp.export("any.model", "any.onnx")
+except ImportError as error:
+    print(error)
 """
 
 
@@ -33,6 +37,7 @@ def test_the_package_works_without_its_extras_and_names_them():
     run = subprocess.run([sys.executable, "-c", WITHOUT_EXTRAS], capture_output=True, text=True)
     assert run.stdout.startswith("['b']"), run.stderr
     assert 'pip install ".[torch]"' in run.stdout
+    assert 'pip install ".[onnx]"' in run.stdout
 
 
 def test_every_public_name_has_a_docstring():
