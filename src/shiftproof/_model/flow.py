@@ -4,9 +4,7 @@ Contributions take this way, and so do the nodes of a graph. It retraces `Model.
 line for each score or class and a column for each row.
 """
 
-import operator
 from collections.abc import Callable, Sequence
-from functools import reduce
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
@@ -45,8 +43,8 @@ class Reader(Protocol[L_co]):
     def scores(self, terms: Sequence[Term]) -> L_co:
         """The sum of the terms' scores, or one line of zeros if there are no terms."""
 
-    def weights(self, blend: Blend) -> Sequence[Any]:
-        """The factor on each member, or None where it has no say."""
+    def mean(self, blend: Blend, of_member: Callable[[Member], Any], n_lines: int) -> L_co:
+        """The weighted mean of the members' predictions, each of which has so many lines."""
 
     def holds(self, scope: Scope) -> Any:
         """A factor that is one for the rows within the scope, and zero for the others."""
@@ -54,7 +52,8 @@ class Reader(Protocol[L_co]):
 
 def predictions(model: Model, read: Callable[[Encoding], Reader[L]]) -> L:
     """One line of values, or a line of probabilities for each class."""
-    found = _blended(model.blend, read(model.blend.encoding))
+    n_lines = 1 if model.classes is None else len(model.classes)
+    found = _blended(model.blend, read(model.blend.encoding), n_lines)
     if model.corrections:
         scores = _as_scores(found, model)
         for correction in model.corrections:
@@ -92,10 +91,8 @@ def check_built_in(model: Model, action: str) -> None:
         raise InputError(f"The model cannot be {action}, because {cause}")
 
 
-def _blended(blend: Blend, reader: Reader[L]) -> L:
-    pairs = zip(blend.members, reader.weights(blend), strict=True)
-    weighted = (_of_member(member, reader) * w for member, w in pairs if w is not None)
-    blended: L = reduce(operator.add, weighted)
+def _blended(blend: Blend, reader: Reader[L], n_lines: int) -> L:
+    blended = reader.mean(blend, lambda member: _of_member(member, reader), n_lines)
     if (calibration := blend.calibration) is not None:
         logits = blended.at_least(SMALLEST_PROBABILITY).log()
         if len(calibration.bias) == 1:

@@ -191,7 +191,7 @@ class GraphFeatures:
         by_day = timeline.calendar(np.arange(*calendar_span(timeline)))
         lines = []
         if "hour" in timeline.names:
-            lines.append((self.times % 1.0 * 1440.0).apply("Round") / 60.0)
+            lines.append(((self.times - self._midnights) * 1440.0).apply("Round") / 60.0)
             by_day = by_day[1:]
         return [*lines, self._by_day(by_day)] if by_day else lines
 
@@ -204,7 +204,11 @@ class GraphFeatures:
     def _day(self) -> Value:
         assert self.encoding.timeline is not None
         first, _ = calendar_span(self.encoding.timeline)
-        return (self.times.apply("Floor") - first).cast(np.int64)
+        return (self._midnights - first).cast(np.int64)
+
+    @cached_property
+    def _midnights(self) -> Value:
+        return self.times.apply("Floor")
 
     def _in_order(self, blocks: list[tuple[Value, list[int]]]) -> Value:
         """The lines of the blocks, each at its place. Those with the place −1 are left out."""

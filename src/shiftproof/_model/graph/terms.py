@@ -1,9 +1,8 @@
 """The scores of each kind of term as nodes, and the graph of a whole model."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property, partial, reduce
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,16 @@ from .. import flow
 from ..blend import Blend
 from ..correction import Scope
 from ..entities import History, Key, LookupTerm
-from ..members import WORD_SCALE, BasisTerm, KernelTerm, LinearTerm, Term, TreeTerm, TrendTerm
+from ..members import (
+    WORD_SCALE,
+    BasisTerm,
+    KernelTerm,
+    LinearTerm,
+    Member,
+    Term,
+    TreeTerm,
+    TrendTerm,
+)
 from ..model import Model
 from .features import GraphFeatures
 from .nodes import Graph, Value, column
@@ -39,13 +47,15 @@ class _Terms:
         scores += [self._lookups(lookups)] if lookups else []
         return reduce(operator.add, scores or [self.features.zeros])
 
-    def weights(self, blend: Blend) -> list[Any]:
-        timeline = self.encoding.timeline
+    def mean(self, blend: Blend, of_member: Callable[[Member], Value], n_lines: int) -> Value:
+        lines = self.graph.stack(list(map(of_member, blend.members)))
+        sums = np.tile(np.eye(n_lines), len(blend.members))
+        weights, timeline = np.repeat(blend.weights, n_lines), self.encoding.timeline
         if blend.past_weights is None or timeline is None:
-            return [weight or None for weight in blend.weights]
+            return lines.mixed(sums * weights)
         is_later = self.features.times.apply("Greater", timeline.last)
-        pairs = zip(blend.weights, blend.past_weights, strict=True)
-        return [is_later.choose(later, past) for later, past in pairs]
+        past_weights = np.repeat(blend.past_weights, n_lines)
+        return is_later.choose(lines.mixed(sums * weights), lines.mixed(sums * past_weights))
 
     def holds(self, scope: Scope) -> Value:
         values = self.features.trees.lines([scope.column])

@@ -1,6 +1,6 @@
 """How the score of each kind of term is split among the user's columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,7 @@ from ..._typing import Floats, Matrix
 from ..blend import Blend
 from ..correction import Scope, codes_in
 from ..entities import History, Key, LookupTerm
-from ..members import BasisTerm, KernelTerm, LinearTerm, Term, TreeTerm, TrendTerm
+from ..members import BasisTerm, KernelTerm, LinearTerm, Member, Term, TreeTerm, TrendTerm
 from ..origins import Origins, linear_origins, tree_origins, word_origins
 from .attribution import Attribution
 
@@ -40,8 +40,12 @@ class TermAttributions:
         split = sum(map(self._split, terms), nothing)
         return Attribution(split.sum(axis=2), split[..., -1], split[..., :-1])
 
-    def weights(self, blend: Blend) -> list[Any]:
-        return [weight if np.any(weight) else None for weight in blend.row_weights(self.features)]
+    def mean(
+        self, blend: Blend, of_member: Callable[[Member], Attribution], n_lines: int
+    ) -> Attribution:
+        pairs = zip(blend.members, blend.row_weights(self.features), strict=True)
+        first, *others = (of_member(member) * weight for member, weight in pairs if np.any(weight))
+        return sum(others, first)
 
     def holds(self, scope: Scope) -> Floats:
         return 1.0 * np.isin(codes_in(self.features.trees, scope.column), scope.codes)
