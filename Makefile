@@ -30,5 +30,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/dev: pyproject.toml requirements-dev.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --requirement requirements-dev.txt --editable ".[torch,dask]"
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt --editable ".[torch,dask,onnx]"
 	touch $@

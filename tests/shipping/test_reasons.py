@@ -133,9 +133,10 @@ def test_the_reasons_for_a_decision_are_those_that_pushed_toward_it():
     table = sp.predict_table(model, rows, reasons=5).table
     assert table["prediction"].to_list() == ["yes", "no"]
     size = model.explain(rows)["a"][0]
-    assert table[0, "reason_1"] == f"a is 2.5, which raises the probability of yes by {size:#.3g}"
+    words = f"a is 2.5, which raises the probability of class yes by {size:#.3g}"
+    assert table[0, "reason_1"] == words
     assert table[0, "reason_2"].startswith("town is Bath, which raises")
-    assert table[1, "reason_1"].startswith("a is -2.5, which raises the probability of no")
+    assert table[1, "reason_1"].startswith("a is -2.5, which raises the probability of class no")
     assert "town" not in str(table.row(1))
     assert table["reason_5"].is_null().all()
 

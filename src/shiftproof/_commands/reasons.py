@@ -33,7 +33,7 @@ def reasons(estimator: ModelEstimator, X: Any, exposure: Floats | None, count: i
         decided = model.decision.decide(found.value.T)
         strengths = parts = found.parts[decided, np.arange(len(frame))]
         labels = label_texts(model.classes)
-        subjects = [f"the probability of {labels[code]}" for code in decided]
+        subjects = [f"the probability of class {labels[code]}" for code in decided]
     least = _NEGLIGIBLE * np.abs(parts).max(axis=1)
     cells = frame[columns].rows()
 

@@ -44,11 +44,11 @@ class TermAttributions:
         self, blend: Blend, of_member: Callable[[Member], Attribution], n_lines: int
     ) -> Attribution:
         pairs = zip(blend.members, blend.row_weights(self.features), strict=True)
-        first, *others = (of_member(member) * weight for member, weight in pairs if np.any(weight))
-        return sum(others, first)
+        weighted: list[Attribution] = [of_member(each) * w for each, w in pairs if np.any(w)]
+        return sum(weighted[1:], weighted[0])
 
     def holds(self, scope: Scope) -> Floats:
-        return 1.0 * np.isin(codes_in(self.features.trees, scope.column), scope.codes)
+        return np.isin(codes_in(self.features.trees, scope.column), scope.codes).astype(np.float64)
 
     def _split(self, term: Term) -> Floats:
         features = self.features
