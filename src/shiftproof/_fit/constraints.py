@@ -16,7 +16,7 @@ from .._render.words import Words, joined
 from .._spelling import option
 from .._tables.names import find_column
 from .._text import listing
-from .portfolio import split_learners
+from .portfolio import KERNEL, split_learners
 
 
 def read_signs(model: Any, data: TrainingData, encoding: Encoding) -> dict[str, int]:
@@ -76,7 +76,7 @@ def _check_parts(model: Any, encoding: Encoding) -> None:
         raise InputError(
             f"monotonic_cst cannot be kept with your own {what}. Leave out one of the two."
         )
-    if families == {"kernel"}:
+    if families == {KERNEL}:
         raise InputError("A kernel cannot be monotone. Add 'linear' or 'boosting' to learners.")
     if not encoding.kinds or "sparse" in encoding.kinds.values():
         raise InputError("Sparse features cannot be monotone. Pass a column for each feature.")
