@@ -53,10 +53,13 @@ def test_rows_that_turn_a_column_round_do_not_turn_the_model(form, time):
     def draw(n_rows, first_day, slope):
         a, b, noise = np.random.default_rng(first_day).normal(size=(3, n_rows)).round(1)
         day = first_day + np.arange(n_rows) // 50
-        return pl.DataFrame({"a": a, "b": b, "day": day}), slope * a + 0.2 * b + 0.1 * noise
+        X = pl.DataFrame({"same": 1, "a": a, "b": b, "day": day})
+        return X, slope * a + 0.2 * b + 0.1 * noise
 
     old, (X, y) = draw(400, 0, 1), draw(600, 8, -3)
-    model = sp.RobustAutoRegressor(learners="linear", monotonic_cst={"a": 1}).fit(*old, time=time)
+    model = sp.RobustAutoRegressor(learners="linear", monotonic_cst=[1, 1, 0, 0]).fit(
+        *old, time=time
+    )
     if form == "array" and time is None:
         model = sp.update(model, X.to_numpy(), y)
     else:
@@ -65,7 +68,7 @@ def test_rows_that_turn_a_column_round_do_not_turn_the_model(form, time):
     assert model.update_.changes
     grids = {"a": np.arange(-30, 30) / 10}
     assert largest_violation(model.predict, X[::50], {"a": 1}, grids) < 1e-12
-    assert model.explain(X).columns == ["baseline", "a", "b", "day"]
+    assert model.explain(X).columns == ["baseline", "same", "a", "b", "day"]
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -24,9 +24,10 @@ def read_signs(model: Any, data: TrainingData, encoding: Encoding) -> dict[str, 
     if model.monotonic_cst is None:
         return {}
     _check_parts(model, encoding)
-    default = getattr(encoding.for_linear, "feature_names_in_", ())
-    columns = list(getattr(model, "feature_names_in_", default))
-    signs = _by_column(model.monotonic_cst, columns)
+    unnamed = getattr(encoding.for_linear, "feature_names_in_", ())
+    signs = by_column(
+        model.monotonic_cst, list(map(str, getattr(data.given.X, "columns", unnamed)))
+    )
     if signs and data.classes is not None and len(data.classes) > 2:
         raise InputError(
             f"A column can be monotone only for numbers or two classes, but the target has "
@@ -82,7 +83,7 @@ def _check_parts(model: Any, encoding: Encoding) -> None:
         raise InputError("Sparse features cannot be monotone. Pass a column for each feature.")
 
 
-def _by_column(given: Any, columns: list[str]) -> dict[str, int]:
+def by_column(given: Any, columns: list[str]) -> dict[str, int]:
     """The signs that are not zero, from a dict by name or from a list with one for each column."""
     if isinstance(given, Mapping):
         names = [

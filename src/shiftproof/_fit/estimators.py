@@ -34,6 +34,7 @@ from .._shifts.base import Shift
 from .._solvers.data import is_dask
 from .._tables.frames import text_columns
 from .._validation import check_vector
+from .constraints import by_column
 from .features import own_encoders
 from .figures import audit_predictions, out_of_fold
 from .held_out import HeldOut
@@ -161,6 +162,11 @@ class RobustAuto(ModelEstimator):
         fresh: Self = clone(self).set_params(shift=shift, by="auto", cv=None)
         if self.model_.blend.encoding.time_column is None:
             fresh.set_params(horizon=None, delay=None)
+        if self.monotonic_cst is not None and hasattr(self, "feature_names_in_"):
+            # The rows of a refit have only the columns that the model reads.
+            signs = by_column(self.monotonic_cst, list(self.feature_names_in_))
+            read = self.model_.blend.encoding.kinds
+            fresh.set_params(monotonic_cst={name: signs[name] for name in signs if name in read})
         return fresh
 
     def __sklearn_tags__(self) -> Tags:

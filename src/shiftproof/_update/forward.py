@@ -244,6 +244,7 @@ def _after_refit(
 ) -> tuple[Model, dict[str, float], Floats]:
     """The refitted model, its changes and its scores. It follows any level that it has not."""
     card = replace(batch.model.card, recipe=refitted.recipe, mixes=refitted.mixes)
+    card = replace(card, signs=card.signs | refitted.signs)  # an array's columns get new names
     model = replace(batch.model, blend=refitted.blend, decision=refitted.decision, card=card)
     scores = as_scores(model.blend.predict(batch.dated), model.link)
     rows = _with_scores(batch, scores)

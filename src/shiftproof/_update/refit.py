@@ -63,6 +63,7 @@ class Refitted:
     series: tuple[int, ...]
     mixes: tuple[CategoryMix, ...]
     decision: Decision | None
+    signs: dict[str, int]
 
 
 def try_refit(
@@ -151,11 +152,16 @@ def in_time(batch: Batch, old: Rows) -> Refitted | str:
             mixes = mixes_of(setup.task, blend.encoding, series)
             recipe = replace(recipe, rows=len(rows))
             blend = _with_period(blend, timeline.period)
-            return Refitted(blend, recipe, series, mixes, model.decision)
+            return Refitted(blend, recipe, series, mixes, model.decision, dict(setup.task.signs))
     fit_rows(template, rows, timeline.column)
     blend, card = _with_period(template.model_.blend, timeline.period), template.card_
     return Refitted(
-        blend, card.recipe, card.persistence.series, card.mixes, template.model_.decision
+        blend,
+        card.recipe,
+        card.persistence.series,
+        card.mixes,
+        template.model_.decision,
+        card.signs,
     )
 
 

@@ -71,7 +71,7 @@ def update_shuffled(given: Batch, old: Rows | None) -> Updated:
     if refitted is not None:
         new.estimator_ = refitted.model
         blend, card = as_model(refitted.model).blend, as_model(refitted.model).card
-        card = replace(model.card, mixes=card.mixes)
+        card = replace(model.card, mixes=card.mixes, signs=model.card.signs | card.signs)
         model = replace(model, blend=blend, corrections=(), card=card)
         judged = refitted.held_out
         chosen = replace(chosen, kinds={refit.KIND: 1.0}, scores=refitted.scores)

@@ -10,12 +10,13 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from ..._data.dates import DATE_ORDERS, parse_dates
+from ..._data.dates import parse_dates
 from ..._data.times import YEAR
 from ..._estimators.encoding import LATEST, Encoding, date_parts, length_name
 from ..._features.codings import CYCLES, RARE, NumberCoding, TextCoding
 from ..._features.summary import as_floats
 from ..._features.timeline import Timeline
+from ..._spelling import DATE_ORDERS
 from ..._typing import Floats, Indices
 from .nodes import Graph, Value, column
 
