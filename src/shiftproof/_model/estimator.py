@@ -1,6 +1,5 @@
 """The scikit-learn face of a `Model`, which the automatic and the updated estimators share."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -21,7 +20,7 @@ from .._wrappers import inherited
 from .blend import Blend
 from .card import Card
 from .decision import Decision
-from .graph.records import as_records, records_frame
+from .graph.records import as_records, is_record, records_frame
 from .graph.scorer import quick_predictions
 from .intervals.mixin import CoverageMixin
 from .members import OwnModel
@@ -67,7 +66,7 @@ class ModelEstimator(CoverageMixin, BaseEstimator):
         check_indexes(X=X, time=time)
         if (records := as_records(X)) and hasattr(self, "feature_names_in_"):
             X = records_frame(records)
-        elif isinstance(X, Mapping) and self.__sklearn_is_fitted__():
+        elif is_record(X) and self.__sklearn_is_fitted__():
             raise InputError(
                 "X is a dict, but the model was fitted without the names of its columns. Pass an "
                 "array, or fit on a frame."

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from ..._features.codings import TextCoding
 from ..._features.words import WordCoding
@@ -28,9 +29,14 @@ class Unusual(Exception):
     """A value is absent or not plain. The reader of frames converts it, or says what is wrong."""
 
 
+def is_record(X: Any) -> bool:
+    """Whether X is one row as a dict. One of SciPy's sparse formats is a dict too."""
+    return isinstance(X, Mapping) and not sparse.issparse(X)
+
+
 def as_records(X: Any) -> Records | None:
     """X as a list of rows, if it is a dict or a list of dicts."""
-    if isinstance(X, Mapping):
+    if is_record(X):
         return [X]
     is_list = isinstance(X, list | tuple) and len(X) > 0
     return X if is_list and all(isinstance(row, Mapping) for row in X) else None
