@@ -46,6 +46,7 @@ nav:
       - guides/automatic.md
       - guides/replay.md
       - guides/updating.md
+      - guides/shipping.md
       - guides/scikit-learn.md
       - guides/models.md
       - guides/trees.md
@@ -76,6 +77,7 @@ nav:
       - benchmarks/index.md
       - benchmarks/real-shift.md
       - benchmarks/life.md
+      - benchmarks/shipping.md
       - benchmarks/linear.md
       - benchmarks/cluster.md
       - benchmarks/models.md

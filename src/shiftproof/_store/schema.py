@@ -49,7 +49,7 @@ _BOOSTING = f"booster_ categories_ n_iter_ validation_risks_ notes_ {_WORST_CASE
 
 _AUTO_OPTIONS = (
     "shift by loss learners horizon delay holidays time_limit alpha cv encoder confidence n_jobs "
-    "random_state"
+    "random_state monotonic_cst"
 )
 _AUTO = "model_ n_features_in_ feature_names_in_"
 _META_OPTIONS = "estimator shift by loss n_rounds cv n_jobs random_state"
@@ -111,7 +111,7 @@ SAVED = {
     "Card": Saved(
         "shiftproof._model.card:Card",
         "terms schema per_exposure figures shuffled_figures forecast environments candidates "
-        "notes drift_prior persistence recipe limits mixes batches",
+        "notes drift_prior persistence recipe limits mixes batches signs",
     ),
     "Persistence": Saved(
         "shiftproof._model.persistence:Persistence", "end series trials refit_rate pending"
@@ -137,13 +137,13 @@ SAVED = {
     ),
     "OwnModel": Saved("shiftproof._model.members:OwnModel", "estimator classes"),
     "ConstantModel": Saved("shiftproof._model.members:ConstantModel", "prediction"),
-    "FeatureRange": Saved("shiftproof._model.members:FeatureRange", "low high"),
+    "FeatureRange": Saved("shiftproof._model.members:FeatureRange", "low high means"),
     "LinearTerm": Saved("shiftproof._model.members:LinearTerm", "limits coef"),
     "KernelTerm": Saved("shiftproof._model.members:KernelTerm", "centres gamma coef"),
     "TreeTerm": Saved("shiftproof._model.members:TreeTerm", "booster rounds inputs"),
     "TrendTerm": Saved("shiftproof._model.members:TrendTerm", "first last end slope"),
     "Basis": Saved("shiftproof._model.members:Basis", "columns knots is_category"),
-    "BasisTerm": Saved("shiftproof._model.members:BasisTerm", "basis coef"),
+    "BasisTerm": Saved("shiftproof._model.members:BasisTerm", "basis coef means"),
     "Key": Saved("shiftproof._model.entities:Key", "columns levels cells"),
     "LookupTerm": Saved("shiftproof._model.entities:LookupTerm", "key effects after"),
     "History": Saved("shiftproof._model.entities:History", "key summary last_seen"),
