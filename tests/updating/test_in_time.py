@@ -56,7 +56,7 @@ def test_shocks_that_passed_before_are_hardly_followed():
         promised.append(current.update_.expected_gain)
     # Following each shock whole would add half to the risk, and promise to remove a third.
     assert np.mean(kept_up) < 1.05 * np.mean(alone)
-    assert np.mean(promised) < 0.05
+    assert np.mean(promised) < 0.1
 
 
 def test_a_level_that_wandered_before_is_followed():

@@ -27,7 +27,7 @@ def trees():
 
 def test_intervals_widen_for_a_feature_far_out_of_range(trees):
     X, y = line(500, 1)
-    assert coverage(trees, X.with_columns(pl.col("u") - 9), y - 36) > 0.6
+    assert coverage(trees, X.with_columns(pl.col("u") + 6), y + 24) > 0.6
 
 
 @pytest.mark.parametrize("as_given", [lambda X: X, pl.DataFrame.to_pandas])

@@ -1,6 +1,7 @@
 """Correct a model with a table of recent labelled rows."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Unpack
 
 from .._audit.provenance import Provenance
@@ -114,7 +115,9 @@ def update_table(
     if predictor.features:
         named = replace(named, target=table.roles.target)
         remember_table(updated, replace(predictor.schema, kinds=kinds, roles=named))
-    if output is not None:
+    # A job that runs twice leaves the file, and so its version, as it is.
+    is_rerun = not updated.update_.rows and _is_same_file(model, output)
+    if output is not None and not is_rerun:
         save(updated, output)
     shown = updated.update_
     if history is not None:
@@ -124,6 +127,10 @@ def update_table(
     if report is not None:
         shown.to_html(report)
     return updated
+
+
+def _is_same_file(*paths: Any) -> bool:
+    return len(paths_of(*paths)) == len(paths) and len({Path(x).resolve() for x in paths}) == 1
 
 
 def labelled(

@@ -29,7 +29,7 @@ from .screening import FEWEST_ROWS, seen_notes, selection_note, unseen_rows, wit
 
 # A trial inside the new rows counts as this share of a past one. It decides only where a change
 # is far larger than any before it, of which the past says nothing.
-_OWN_TRIAL = 0.25
+_OWN_TRIAL = 0.125
 # What held in the past counts for so many of its standard errors less.
 _DOUBT = 0.7
 _MOST_TRIALS, _MOST_PENDING, _FEWEST_TRIALS = 6, 4, 3
