@@ -213,10 +213,11 @@ def test_text_of_unknown_order_is_refused(time):
         sp.periods(time)
 
 
-@pytest.mark.parametrize("time", [["1/2/2024", "3/15/2024", "2/20/2024"], ["Q1 2024", "Q4 2023"]])
-def test_row_order_does_not_override_the_dates_in_text(time):
+def test_row_order_does_not_override_the_dates_in_text():
     with pytest.raises(sp.InputError, match="order in time"):
-        sp.periods(time)
+        sp.periods(["1/2/2024", "3/15/2024", "2/20/2024"])
+    later, earlier = sp.periods(["Q1 2024", "Q4 2023"])
+    assert earlier < later
 
 
 @pytest.mark.parametrize("time", [["1/20/2024", "2/3/2024"], ["20.1.24", "3.2.24"]])

@@ -232,7 +232,7 @@ def test_a_model_file_holds_no_word_of_fewer_than_five_rows(tmp_path):
     sp.save(sp.RobustAutoRegressor().fit(X.with_columns(column), y), tmp_path / "model")
     with zipfile.ZipFile(tmp_path / "model") as file:
         content = b"".join(map(file.read, file.namelist()))
-    assert X["review"][10].split()[0].encode() in content
+    assert b'"ap"' in content  # a word of many rows
     assert b"zebedee" not in content
 
 

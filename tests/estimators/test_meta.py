@@ -108,8 +108,12 @@ def test_tradeoff_and_select_model_harden_a_learner():
     assert result.reports["plain"].worst_case_risk == pytest.approx(plain.worst_case_risk)
     assert result.best == "kl:0.05"
     selection = sp.select_model(X, y, classification=False, learner=[LinearRegression()], **options)
-    heaviest = max(selection.candidates, key=lambda each: each.weight or 0)
-    assert (heaviest.learner, heaviest.training) == ("LinearRegression", "robust")
+    best_alone = min(selection.candidates[2:], key=lambda each: each.worst_case_risk)
+    assert (best_alone.learner, best_alone.training) == ("LinearRegression", "robust")
+    saved = sp.audit(
+        y, selection.model.predict(X), loss="squared_error", sample_group=group, shift="kl:0.05"
+    )
+    assert saved.worst_case_risk < 0.96 * plain.worst_case_risk
 
 
 def test_what_it_cannot_train_is_refused():

@@ -144,7 +144,7 @@ def shops():
 
 @functools.cache
 def for_raw_tables():
-    """A model of which every learner is a member, a trend, and a constant."""
+    """A blend of every learner, a trend, its update for one shop, and a constant."""
     i, X = np.arange(1500), shops()
     y = 20 + (i % 25) * (1 + i / 500) + 3 * (i % 3) + np.sin(i**2)
     with mock.patch("shiftproof._fit.combine.blend_weights") as weights:
@@ -154,7 +154,14 @@ def for_raw_tables():
         blend = sp.RobustAutoRegressor(holidays="US", cv=2).fit(X, y, time="date")
     trend = sp.RobustAutoRegressor(learners="linear").fit(X, y, time="date")
     noise = np.random.default_rng(0).normal(size=len(X))
-    return blend, trend, sp.RobustAutoRegressor(learners="linear", alpha=1e-6).fit(X, noise)
+    later = X.filter(shop="s3").with_columns(pl.col("date").dt.offset_by("14mo"))
+    one_shop = sp.update(trend, later, 200 + noise[: len(later)])
+    return (
+        blend,
+        trend,
+        one_shop,
+        sp.RobustAutoRegressor(learners="linear", alpha=1e-6).fit(X, noise),
+    )
 
 
 def rows_for(kind):

@@ -109,7 +109,6 @@ def test_the_default_text_is_plain_and_fits_one_screen(result, monkeypatch):
     assert len(text.splitlines()) <= 30
     assert JARGON.findall(SETTING.sub("", text)) == []
     assert "Next step" in text
-    assert not re.search("chance of over|of the time", text)  # no level holds for later periods
     assert "\x1b" not in result.to_text(details=True)
     for sentences in result.document().verdict.sentences.values():
         assert max(len(each.split()) for each in sentences.split(". ")) <= 35

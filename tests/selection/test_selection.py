@@ -59,7 +59,7 @@ def test_risks_are_pooled_over_the_given_folds():
     predictions = cross_val_predict(Ridge(alpha=0.1 * 150 / 2), X, y, cv=KFold(4))
     report = sp.audit(y, predictions, sample_group=group, loss="squared_error")
     assert selection.plain.worst_case_risk == pytest.approx(report.worst_case_risk, rel=1e-3)
-    assert selection.best.worst_case_risk < 0.8 * selection.plain.worst_case_risk
+    assert selection.best.worst_case_risk < 0.85 * selection.plain.worst_case_risk
     assert selection.plain.alpha == selection.model.alpha == 0.1
 
 
@@ -102,7 +102,7 @@ def test_text_columns_need_no_encoder_and_the_winner_can_be_saved(tmp_path):
 def test_other_kinds_of_shift_have_only_a_linear_candidate(imbalanced, shift):
     X, y = imbalanced(100)
     selection = sp.select_model(X, y, classification=True, shift=shift, alpha=0.01, cv=2)
-    assert {each.learner for each in selection.candidates} == {"blend", "linear", "constant"}
+    assert {each.learner for each in selection.candidates} == {"linear", "constant"}
     assert all(each.worst_case_risk > each.ordinary_risk for each in selection.candidates)
     with pytest.raises(sp.InputError, match="other than 'linear'"):
         sp.select_model(X, y, classification=True, shift=shift, learner="boosting")

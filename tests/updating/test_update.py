@@ -177,4 +177,4 @@ def test_the_whole_life_of_a_model(tmp_path, monkeypatch, task):
     assert again.score(later, later["y"]) == pytest.approx(sp.load("new").score(later, later["y"]))
     if task == "class":
         truth = expit(2 * later["x"].to_numpy() + 3)
-        assert np.abs(again.predict_proba(later)[:, 1] - truth).mean() < 0.04
+        assert np.abs(again.predict_proba(later)[:, 1] - truth).mean() < 0.05

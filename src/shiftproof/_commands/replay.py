@@ -99,7 +99,7 @@ def replay(
     frame, dataset = labelled(predictor, table, None, reading)
     rows = rows_for(predictor, frame, dataset, None, None)
     usable = np.ones(len(rows), bool) if rows.sample_weight is None else rows.sample_weight > 0
-    notes = []
+    notes = ["No refit was tried, since that needs dates or numbers as times."] * calendar.is_ranked
     if predictor.classes is not None:
         is_class = np.isin(rows.y, predictor.classes)
         usable &= is_class

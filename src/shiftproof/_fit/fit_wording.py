@@ -165,11 +165,10 @@ def _forecast(result: TableFit, words: Words) -> str | None:
         )
     first, last = ([words.risk(x) for x in forecast.by_distance[place]] for place in (0, -1))
     text = (
-        f"In the first period of use, expect the {words.noun} to be about {first[0]}, and in about "
-        f"one period of {1 / (1 - forecast.level):.0f} over {first[1]}."
+        f"Expect the {words.noun} next period near {first[0]}, and one time in ten over {first[1]}."
     )
     if forecast.horizon > 1:
-        text += f" By period {forecast.horizon}, these are {last[0]} and {last[1]}."
+        text += f" By period {forecast.horizon}, expect {last[0]} and {last[1]}."
     return text
 
 

@@ -21,6 +21,7 @@ LEVEL, ENTITIES, TREES = "level and slope", "levels of entities", "trees on the 
 FEWEST_FOR_TREES = 40
 _MOST_FOR_TREES = 5000
 _ROUNDS = 30
+_SLOPE_VARIANCE = 0.1
 # An entity needs so many rows, and its effect is shrunk as if as many more had shown none.
 _ROWS_PER_ENTITY = 3
 
@@ -119,6 +120,9 @@ def _level_and_slope(problem: ScoreProblem, signs: Signs) -> Correction:
     evidence = 2 * np.sum(problem.costs(0.0) - problem.costs(change))
     share = max(1 - (len(levels) + 1) / evidence, 0.0) if evidence > 0 else 0.0
     centre, spread = centre_and_spread(problem.scores)
+    # Scores that hardly vary say little of a slope, which later scores would then magnify.
+    variance = (problem.unit / spread) ** 2 / len(problem.target)
+    tilt /= 1 + variance / _SLOPE_VARIANCE
     slope = max(share * problem.unit * tilt / spread, least_slope(signs))
     return Correction(share * problem.unit * levels - slope * centre, slope)
 

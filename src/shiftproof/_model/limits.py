@@ -18,6 +18,7 @@ _OF_ERROR, _OF_MEAN = 0.4, 0.25
 _RARE, _FEWEST_FOUND = 0.25, 5
 # An update moves the limit this far toward the risk of its rows, once they are many.
 _STEP, _HALF_ROWS = 0.3, 100
+_GREAT_GAIN = 0.3
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,21 @@ class Limits:
     recalls: tuple[float, ...] | None = None
     constant: float | None = None
 
-    def following(self, risk: float, n_rows: int) -> Self:
-        """The limits after an update whose rows had this risk. One period moves them only a bit."""
+    def following(self, risk: float, n_rows: int, gain: float, validated: float) -> Self:
+        """The limits after an update whose rows had this ``risk``, once it had its ``gain``.
+
+        One period moves them only a little, unless the update has followed a great change, or the
+        risk is back from one toward the ``validated`` risk.
+        """
         if self.risk is None or not self.risk[0]:
             return self
-        ratio = np.clip(_LEEWAY * risk / self.risk[0], 1 / _UNUSUAL, _UNUSUAL)
+        usual = self.risk[0] / _LEEWAY
+        ratio = np.clip(risk / usual, 1 / _UNUSUAL, _UNUSUAL)
         factor = float(ratio ** (_STEP * n_rows / (n_rows + _HALF_ROWS)))
+        if gain > _GREAT_GAIN and n_rows >= _HALF_ROWS / 2:
+            factor = max(factor, risk / usual)
+        if usual > _UNUSUAL * max(risk, validated) > 0:
+            factor = max(risk, validated) / usual
         bias = self.bias and self.bias * factor**0.5
         return replace(self, risk=tuple(factor * each for each in self.risk), bias=bias)
 

@@ -38,10 +38,11 @@ class Policy:
         return self.action if self.every == 1 else f"{self.action} every {self.every}"
 
 
-def policies_for(n_periods: int) -> list[Policy]:
+def policies_for(n_periods: int, *, can_refit: bool) -> list[Policy]:
     """Those worth trying in so many periods of use."""
     calendars = [Policy("refit", every) for every in _CALENDARS if 2 * every < n_periods]
-    return [Policy("never"), Policy("update"), Policy("alarm"), *calendars[-2:], Policy("refit")]
+    refits = [*calendars[-2:], Policy("refit")] if can_refit else []
+    return [Policy("never"), Policy("update"), Policy("alarm"), *refits]
 
 
 @dataclass

@@ -31,6 +31,7 @@ class Calendar:
     names: list[str]
     served: range
     delay: float
+    is_ranked: bool  # the times are labels, of which only the order is known
 
     @classmethod
     def of(cls, time: Any, every: str | int, delay: Any) -> Self:
@@ -47,7 +48,9 @@ class Calendar:
         periods[kept] = found.codes
         served = range(max(len(found) // 2, len(found) - _MOST_SERVED), len(found))
         lag = 0.0 if delay is None else read_span(delay, "delay", times.unit)
-        calendar = cls(times.values, periods, label_texts(found.labels), served, lag)
+        calendar = cls(
+            times.values, periods, label_texts(found.labels), served, lag, times.unit == "rank"
+        )
         if not calendar.known_before(served[0]).any():
             raise InputError(
                 f"With {option('delay', delay)}, no label is known by the middle of the table. "
@@ -66,7 +69,8 @@ def walk(
 ) -> list[Life]:
     """The life of ``model`` under each policy. ``places`` are the rows' own in the calendar."""
     was_known = calendar.known_before(calendar.served[0])[places]
-    lives = [Life(policy, model, was_known) for policy in policies_for(len(calendar.served))]
+    policies = policies_for(len(calendar.served), can_refit=not calendar.is_ranked)
+    lives = [Life(policy, model, was_known) for policy in policies]
     refits = SharedRefits()
     seconds = 0.0
     for period in track(calendar.served, "Replaying"):

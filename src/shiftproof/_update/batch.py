@@ -61,6 +61,9 @@ class Batch:
             new.model_ = _for_next_period(new.model_)
         checked = replace(rows, X=new._checked(rows.X), time=None)
         if hasattr(new, "feature_names_in_") and hasattr(checked.X, "columns"):
+            # An earlier correction may have read more columns than the blend does.
+            own = new.estimator_.feature_names_in_
+            extra = [*(name for name in new.feature_names_in_ if name not in own), *extra]
             added = require_columns(list(map(str, checked.X.columns)), extra)
             wanted = list(dict.fromkeys([*new.feature_names_in_, *added]))
             new.feature_names_in_, new.n_features_in_ = np.array(wanted, object), len(wanted)
@@ -147,7 +150,7 @@ class Batch:
             unused |= set(self.new.estimator_.feature_names_in_) - set(encoding.kinds)
         frame = as_frame(X)
         used = [name for name in names if name not in unused or name in self.extra]
-        frame = frame[require_columns(frame.columns, used)]
+        frame = frame.select(map(frame.get_column, require_columns(frame.columns, used)))
         frame.columns = used
         # Numbers that come as text would be taken for categories, which have no order.
         signs = self.model.card.signs

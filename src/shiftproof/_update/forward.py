@@ -5,10 +5,10 @@ Each kind of change in the latest period is followed as far as such changes last
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
-from scipy.special import stdtrit
 
 from .._data.rows import Rows
 from .._estimators.encoding import Encoding, Features, try_encoding
@@ -16,55 +16,63 @@ from .._features.timeline import Timeline
 from .._losses import as_measure
 from .._model.batches import with_batch
 from .._model.changes import LEVEL, ScoredRows, fit_changes
-from .._model.correction import Correction, chained, sum_corrections
+from .._model.correction import Correction, chained
 from .._model.intervals.calibration import Conformal
-from .._model.model import Model, as_scores
-from .._model.persistence import ENOUGH_ROWS, Persistence, forward_trials, latest_period, trial
+from .._model.limits import Limits
+from .._model.model import Model
+from .._model.persistence import ENOUGH_ROWS, Persistence, latest_period, trial
+from .._monitor.signals import COVERAGE
+from .._text import counted
 from .._typing import Floats
 from . import refit
 from .batch import Batch
 from .estimators import Updated
+from .following import follow, with_trials
 from .result import Update, unchanged
 from .screening import FEWEST_ROWS, seen_notes, selection_note, unseen_rows, without_wild_labels
 
-# A trial inside the new rows counts as this share of a past one. It decides only where a change
-# is far larger than any before it, of which the past says nothing.
-_OWN_TRIAL = 0.125
-# What held in the past counts for so many of its standard errors less.
-_DOUBT = 0.7
-_MOST_TRIALS, _MOST_PENDING, _FEWEST_TRIALS = 6, 4, 3
+_MOST_PENDING = 4
 # A correction must be expected to remove this share of the risk.
 _LEAST_GAIN = 0.003
 # More rows of the same kind cannot lower the risk faster than in proportion.
 _MOST_RATE, _HARMFUL_RATE = 1.0, -0.25
+# A refit may have this many times the model's risk in the latest period.
+_REFIT_SLACK = 1.1
+# At most this share of the rows, or one, lie so many periods after all others by a typing error.
+_STRAY_SHARE, _STRAY_PERIODS = 0.02, 2
 # The width of the intervals moves this far toward what the rows needed, once they are many.
 _WIDEN, _NARROW, _HALF_ROWS = 0.7, 0.3, 50
-_COVERAGE = 0.9
+# New changes will come, so it may be so many times what the corrected rows needed.
+_NEW_CHANGES = 1.6
 
 Refitter = Callable[[Batch, Rows], refit.Refitted | str]
 
 
 @dataclass(frozen=True)
-class _Followed:
-    """A correction, the share of each kind in it, and what it adds to the rows that it held out.
+class _Step:
+    """A new ``model`` and its ``record``, with the ``changes`` that made it and their ``gain``.
 
-    ``margin`` is that of its gain in one later period, or NaN if too few were tried.
+    ``scores`` are its own for the latest period, and ``held_out`` those by fits without each row.
     """
 
-    correction: Correction
-    shares: dict[str, float]
-    held_out: Floats
+    model: Model
+    record: Persistence
+    changes: dict[str, float]
+    gain: float
     margin: float
+    scores: Floats
+    held_out: Floats
 
 
 def update_forward(given: Batch, old: Rows | None, refitter: Refitter) -> Updated:
     """Correct the model by the rows after its last label, or refit it with the ``old`` too."""
-    model, timeline, record = given.model, _timeline(given.model), _record(given.model)
+    timeline, record = _timeline(given.model), _record(given.model)
+    given, notes = _without_strays(given)
     times = _times(given)
-    is_fresh = unseen_rows(given) & (times > max(timeline.last, record.end - timeline.period))
+    is_fresh = _fresh_rows(given, times)
     if old is not None and not is_fresh.any():
         is_fresh = times > timeline.last  # a refit still gains from rows that corrected the model
-    notes = seen_notes(len(given), int(is_fresh.sum()))
+    notes += seen_notes(len(given), int(is_fresh.sum()), in_time=True)
     if is_fresh.sum() < FEWEST_ROWS:
         return unchanged(given, notes)
     fresh = given.take(np.flatnonzero(is_fresh))
@@ -77,78 +85,138 @@ def update_forward(given: Batch, old: Rows | None, refitter: Refitter) -> Update
     is_used = times > timeline.last if is_whole else is_fresh
     batch, more = without_wild_labels(given.take(np.flatnonzero(is_used)))
     notes += more
+    latest = batch.take(latest_period(_times(batch), end, timeline.period))
 
-    refitted = None
-    origin = timeline.first - timeline.period
-    growth = (end - origin) / (timeline.last - origin)
-    if old is not None and record.refit_rate < _HARMFUL_RATE and end < timeline.end:
-        notes.append(
-            "The old rows were not used: in validation, training on later rows made the model "
-            "worse. It will be refitted once its horizon has passed."
-        )
-    elif old is not None:
-        found = refitter(batch, refit.stacked(given, old, given.take(np.flatnonzero(~is_used))))
-        if isinstance(found, str):
-            notes.append(found)
-        else:
-            refitted = found
-    start = replace(model, corrections=()) if is_whole else model
-    rows = _scored(batch, start)
-    if is_whole and refitted is None:
-        record = _with_trials(record, rows, timeline)
-    window = latest_period(rows.times, end, timeline.period)
-    batch, rows = batch.take(window), rows.take(window)
-    rich = refitted is None and (is_whole or batch.may_grow)
-    changes = fit_changes(rows, rich=rich)
-    followed = _follow(rows, changes, record, 1.0 if is_whole else elapsed, batch.rows.units)
-    after = rows.scores + followed.correction.change(rows.scores, rows)
-    risk = replace(rows, scores=batch.scores).risk()
-    gain = min(trial(replace(rows, scores=after), batch.scores - after)[0, 0], 0.99 * risk)
-    kinds, margin = followed.shares, followed.margin
-    held_out = batch.predictions(rows.scores + followed.held_out)
-    intervals = _stretched(batch, held_out)
+    step: _Step | str = ""
+    if old is not None:
+        earlier = refit.stacked(given, old, given.take(np.flatnonzero(~is_used)))
+        step = _refit(latest, end, partial(refitter, batch, earlier))
+    if isinstance(step, str):
+        notes += filter(None, [step])
+        step = _correct(batch, latest, end, 1.0 if is_whole else elapsed, anew=is_whole)
+    if step.model.corrections and step.changes:
+        notes += latest.scope_notes
 
-    if refitted is not None:
-        gain = max(gain, risk * (1 - growth ** -min(record.refit_rate, _MOST_RATE)))
-        model, kinds, after = _after_refit(refitted, batch, record)
-        record, margin = replace(record, series=refitted.series, pending=()), np.nan
-        if intervals.scale is not None:
-            intervals = replace(intervals, scale=replace(intervals.scale, origin=end))
-    elif gain > _LEAST_GAIN * risk:
-        correction = replace(followed.correction, scope=batch.scope)
-        model = replace(model, corrections=chained(start.corrections, correction))
-        if batch.time is not None:
-            model = _moved_on(model, end - record.end)
-        notes += batch.scope_notes
-        kinds = kinds or {"the earlier correction is dropped": 1.0}
-    else:
-        kinds, gain, after, margin = {}, 0.0, batch.scores, 0.0
-    if is_whole and refitted is None:
-        pending = (*record.pending, (end, changes[LEVEL]))
-        record = replace(record, pending=pending[-_MOST_PENDING:])
-
-    decision = batch.freed(model.decision, held_out)
+    held_out, risk = latest.predictions(step.held_out), _with_scores(latest, latest.scores).risk()
     card = replace(
-        model.card,
-        forecast=None if kinds else model.card.forecast,
-        persistence=replace(record, end=end),
-        limits=model.card.limits.following(_monitored_risk(batch, held_out), len(batch)),
-        batches=with_batch(model.card.batches, fresh.hashes),
+        step.model.card,
+        limits=_limits(latest, held_out, step.gain / (risk or 1.0)),
+        forecast=None if step.changes else step.model.card.forecast,
+        persistence=replace(step.record, end=end),
+        batches=with_batch(step.model.card.batches, fresh.hashes),
     )
     given.new.update_ = Update(
         rows=len(fresh),
-        loss=str(batch.measure),
+        loss=str(latest.measure),
         risk_before=risk,
-        risk_after=risk - gain,
-        gain_interval=(gain - margin, gain + margin),
-        changes=kinds,
+        risk_after=risk - step.gain,
+        gain_interval=(step.gain - step.margin, step.gain + step.margin),
+        changes=step.changes,
         prior_environments=card.drift_prior.environments,
         notes=tuple(notes),
-        past_periods=len(record.of(LEVEL)),
-        **batch.means(batch.predictions(batch.scores), batch.predictions(after)),
+        past_periods=len(step.record.of(LEVEL)),
+        **latest.means(latest.predictions(latest.scores), latest.predictions(step.scores)),
     )
-    given.new.model_ = replace(model, decision=decision, intervals=intervals, card=card)
+    decision = latest.freed(step.model.decision, held_out)
+    intervals = _stretched(latest, held_out, _timeline(step.model).last)
+    given.new.model_ = replace(step.model, decision=decision, intervals=intervals, card=card)
     return given.new
+
+
+def _without_strays(batch: Batch) -> tuple[Batch, list[str]]:
+    """The rows but for the few that are far later than all others, as by a mistyped year."""
+    times = _times(batch)
+    others_end = np.sort(times)[-max(int(_STRAY_SHARE * len(times)), 1) - 1]
+    is_stray = times > others_end + _STRAY_PERIODS * _timeline(batch.model).period
+    if not is_stray.any() or len(batch) <= FEWEST_ROWS:
+        return batch, []
+    note = f"Left out {counted(int(is_stray.sum()), 'row')} whose time is far after all others."
+    return batch.take(np.flatnonzero(~is_stray)), [note]
+
+
+def _fresh_rows(batch: Batch, times: Floats) -> np.ndarray:
+    """Which rows are later than the model's labels, or of other entities in their last period."""
+    timeline, end = _timeline(batch.model), _record(batch.model).end
+    is_unseen = unseen_rows(batch) & (times > timeline.last)
+    is_recent = times >= end if batch.scope is None else times > end - timeline.period
+    return np.asarray(is_unseen & is_recent)
+
+
+def _correct(batch: Batch, latest: Batch, end: float, elapsed: float, *, anew: bool) -> _Step:
+    """Follow the changes of the ``latest`` rows, which span the share ``elapsed`` of a period.
+
+    With ``anew``, the correction takes the place of the earlier ones.
+    """
+    model, record = batch.model, _record(batch.model)
+    start = replace(model, corrections=()) if anew else model
+    rows = _scored(latest, start, record.series)
+    changes = fit_changes(rows, rich=anew or batch.may_grow)
+    if anew:
+        every = rows if len(batch) == len(latest) else _scored(batch, start, record.series)
+        record = with_trials(record, every, _timeline(model))
+    followed = follow(rows, changes, record, dict.fromkeys(changes, elapsed), latest.rows.units)
+    if anew:
+        record = replace(record, pending=(*record.pending, (end, changes[LEVEL]))[-_MOST_PENDING:])
+    scores = rows.scores + followed.correction.change(rows.scores, rows)
+    held_out = rows.scores + followed.held_out
+    gain = _gain(latest, scores, held_out)
+    if gain > _LEAST_GAIN * _with_scores(latest, latest.scores).risk():
+        correction = replace(followed.correction, scope=latest.scope)
+        model = replace(model, corrections=chained(start.corrections, correction))
+        kinds = followed.shares or {"the earlier correction is dropped": 1.0}
+        step = _Step(model, record, kinds, gain, followed.margin, scores, held_out)
+    else:
+        step = _Step(model, record, {}, 0.0, 0.0, latest.scores, latest.scores)
+    if batch.time is None:
+        return step
+    return replace(step, model=_moved_on(step.model, end - record.end))
+
+
+def _refit(latest: Batch, end: float, train: Callable[[], refit.Refitted | str]) -> _Step | str:
+    """The refitted model, which follows what it still misses of the ``latest`` rows, or why not."""
+    model, timeline, record = latest.model, _timeline(latest.model), _record(latest.model)
+    if record.refit_rate < _HARMFUL_RATE and end < timeline.end:
+        return (
+            "The old rows were not used: in validation, training on later rows made the model "
+            "worse. It will be refitted once its horizon has passed."
+        )
+    if isinstance(found := train(), str):
+        return found
+    signs = model.card.signs | found.signs  # an array's columns get new names
+    card = replace(model.card, recipe=found.recipe, mixes=found.mixes, signs=signs)
+    model = replace(model, blend=found.blend, decision=found.decision, corrections=(), card=card)
+    record = replace(record, series=found.series, pending=())
+    rows = _scored(latest, model, found.series)
+    changes = fit_changes(rows)
+    if latest.loss.for_classes:
+        # A classifier is too sure of its training rows already, so it takes no steeper slope.
+        excess = max(changes[LEVEL].slope, 0.0)
+        level = changes[LEVEL].level + excess * rows.scores.mean(axis=1)
+        changes[LEVEL] = Correction(level, changes[LEVEL].slope - excess)
+    # The refit has learned what lasts of the other kinds, unless that is beyond all in the past.
+    followed = follow(rows, changes, record, {LEVEL: 1.0}, latest.rows.units)
+    risk = _with_scores(latest, latest.scores).risk()
+    if rows.risk(followed.held_out) > _REFIT_SLACK * risk:
+        return "A refit on the old and new rows was tried, and did worse on the latest period."
+    correction = replace(followed.correction, scope=latest.scope)
+    scores = rows.scores + correction.change(rows.scores, rows)
+    # It has seen these rows, so what it gains on them says little. A correction is judged instead.
+    before = _with_scores(latest, latest.scores)
+    level_only = follow(before, fit_changes(before), record, {LEVEL: 1.0}, latest.rows.units)
+    held_out = latest.scores + level_only.held_out
+    origin = timeline.first - timeline.period
+    growth = (end - origin) / (timeline.last - origin)
+    by_more_rows = risk * (1 - growth ** -min(record.refit_rate, _MOST_RATE))
+    gain = max(_gain(latest, held_out, held_out), by_more_rows, 0.0)
+    model = replace(model, corrections=chained((), correction))
+    return _Step(model, record, {refit.KIND: 1.0} | followed.shares, gain, np.nan, scores, held_out)
+
+
+def _gain(latest: Batch, scores: Floats, held_out: Floats) -> float:
+    """What new ``scores`` gain if they prove right, but no more than they did on held-out rows."""
+    current = _with_scores(latest, latest.scores)
+    if_right = trial(replace(current, scores=scores), latest.scores - scores)[0, 0]
+    return float(min(if_right, current.risk() - current.risk(held_out - latest.scores)))
 
 
 def _timeline(model: Model) -> Timeline:
@@ -174,99 +242,18 @@ def _with_scores(batch: Batch, scores: Floats) -> ScoredRows:
     return ScoredRows(batch.loss, *arrays, signs=batch.model.card.signs)
 
 
-def _scored(batch: Batch, model: Model) -> ScoredRows:
+def _scored(batch: Batch, model: Model, series: tuple[int, ...]) -> ScoredRows:
     """The rows with the scores of ``model``, and the features that a correction may read."""
     same = model.blend is batch.model.blend and model.corrections == batch.model.corrections
     scores = batch.scores if same else model.scores(batch.dated)
     rows = _with_scores(batch, scores)
     encoding: Encoding | None = model.blend.encoding
-    X, series = batch.dated, _record(model).series
+    X = batch.dated
     if batch.extra or not model.blend.encoding.keeps_columns:
         encoding, X, series = try_encoding(batch.readable), batch.readable, ()
     if encoding is None or sparse.issparse(trees := encoding.trees(X)):
         return rows
     return replace(rows, encoding=encoding, trees=trees, series=series)
-
-
-def _with_trials(record: Persistence, rows: ScoredRows, timeline: Timeline) -> Persistence:
-    """The record with what these rows show of earlier changes: their own, or else an update's."""
-    found = list(forward_trials(rows, timeline.period, timeline.delay, record.end, _MOST_TRIALS))
-    for time, level in () if found else reversed(record.pending):
-        served = rows.take(np.flatnonzero(rows.times > max(time + timeline.delay, record.end)))
-        if 2 * len(served) >= np.sum(rows.times > record.end) > 0:
-            found = [{LEVEL: trial(served, level.change(served.scores, served))}]
-            break
-    for trials in found:
-        record = record.after(trials)
-    return record
-
-
-def _follow(
-    rows: ScoredRows,
-    changes: dict[str, Correction],
-    record: Persistence,
-    elapsed: float,
-    units: np.ndarray | None,
-) -> _Followed:
-    """Take a share of each change. The rows span the share ``elapsed`` of a period."""
-    crossed = {kind: np.zeros_like(rows.scores) for kind in changes}
-    codes = np.arange(len(rows)) if units is None else units
-    halves = np.random.default_rng(0).permutation(codes.max() + 1)[codes] % 2
-    for half in (0, 1) if np.ptp(halves) else ():
-        own = rows.take(np.flatnonzero(halves == half))
-        others = rows.take(np.flatnonzero(halves != half))
-        for kind, each in fit_changes(others, rich=len(changes) > 1).items():
-            crossed[kind][:, halves == half] = each.change(own.scores, own)
-    shares, variance = {}, 0.0
-    for kind, change in crossed.items():
-        past, own_trial = record.of(kind), trial(rows, change)[0]
-        size, held = past.sum(axis=0)
-        held = elapsed * (held - _DOUBT * _standard_error(past))
-        size, held = np.array([size, held]) + _OWN_TRIAL * own_trial
-        share = float(np.clip(held / size, 0, 1)) if size else 0.0
-        shares[kind] = share
-        if len(past) >= _FEWEST_TRIALS and past[:, 0].any():
-            spread = np.sum((past[:, 1] - share * past[:, 0]) ** 2) / past[:, 0].sum()
-            variance += 4 * share**2 * own_trial[0] * spread
-    count = len(record.of(LEVEL))
-    margin = stdtrit(count - 1, 0.975) * variance**0.5 if count >= _FEWEST_TRIALS else np.nan
-    weights = np.array(list(shares.values()))
-    return _Followed(
-        sum_corrections(list(changes.values()), weights, rows.encoding),
-        {kind: share for kind, share in shares.items() if share >= 0.005},
-        np.tensordot(weights, list(crossed.values()), 1),
-        float(margin),
-    )
-
-
-def _standard_error(trials: Floats) -> float:
-    """That of the sum of what held. A single trial is taken to be uncertain by its whole size."""
-    sizes, held = trials[trials[:, 0] > 0].T
-    if not len(sizes):
-        return 0.0
-    residuals = held - sizes * held.sum() / sizes.sum()
-    return float(np.hypot(np.linalg.norm(residuals), np.abs(held).min()))
-
-
-def _after_refit(
-    refitted: refit.Refitted, batch: Batch, record: Persistence
-) -> tuple[Model, dict[str, float], Floats]:
-    """The refitted model, its changes and its scores. It follows any level that it has not."""
-    card = replace(batch.model.card, recipe=refitted.recipe, mixes=refitted.mixes)
-    card = replace(card, signs=card.signs | refitted.signs)  # an array's columns get new names
-    model = replace(batch.model, blend=refitted.blend, decision=refitted.decision, card=card)
-    scores = as_scores(model.blend.predict(batch.dated), model.link)
-    rows = _with_scores(batch, scores)
-    followed = _follow(rows, fit_changes(rows), record, 1.0, batch.rows.units)
-    correction = replace(followed.correction, scope=batch.scope)
-    if batch.loss.for_classes:
-        # A classifier is too sure of its training rows already, so it takes no steeper slope.
-        slope = min(correction.slope, 0.0)
-        level = correction.level + (correction.slope - slope) * scores.mean(axis=1)
-        correction = replace(correction, level=level, slope=slope)
-    after = scores + correction.change(scores, rows)
-    kinds = {refit.KIND: 1.0} | followed.shares
-    return replace(model, corrections=chained((), correction)), kinds, after
 
 
 def _moved_on(model: Model, span: float) -> Model:
@@ -278,20 +265,38 @@ def _moved_on(model: Model, span: float) -> Model:
     return replace(model, blend=replace(model.blend, encoding=encoding))
 
 
-def _stretched(batch: Batch, predictions: Floats) -> Conformal:
-    """The intervals or sets, moved part of the way to the width that the rows needed."""
+def _stretched(batch: Batch, corrected: Floats, last: float) -> Conformal:
+    """The intervals or sets, moved part of the way to the width that the rows needed.
+
+    They widen with the time after ``last``.
+    """
     intervals = batch.model.intervals
     assert intervals is not None
-    if not batch.never_negative:
-        intervals = replace(intervals, floor=-np.inf)
-    needed = intervals.needed(batch.dated, predictions, batch.target, _COVERAGE, batch.exposure)
-    weights = batch.weights / batch.exposure
-    factor = np.quantile(needed, _COVERAGE, weights=weights, method="inverted_cdf")
+
+    def factor_for(predictions: Floats) -> float:
+        needed = intervals.needed(batch.dated, predictions, batch.target, COVERAGE, batch.exposure)
+        weights = batch.weights / batch.exposure
+        return float(np.quantile(needed, COVERAGE, weights=weights, method="inverted_cdf"))
+
+    factor = min(factor_for(batch.predictions(batch.scores)), _NEW_CHANGES * factor_for(corrected))
     # No row needs a width where the likeliest class is right, which says nothing of the others.
     if not factor or (factor < 1 and batch.scope is not None):
-        return intervals
+        factor = 1.0
     step = (_WIDEN if factor > 1 else _NARROW) * len(batch) / (len(batch) + _HALF_ROWS)
-    return replace(intervals, stretch=float(intervals.stretch * np.clip(factor, 0.1, 100) ** step))
+    return replace(
+        intervals,
+        stretch=float(intervals.stretch * np.clip(factor, 0.1, 100) ** step),
+        floor=intervals.floor if batch.never_negative else -np.inf,
+        scale=intervals.scale and replace(intervals.scale, origin=last),
+    )
+
+
+def _limits(batch: Batch, predictions: Floats, gain: float) -> Limits:
+    """The monitor's limits after an update that gains this share, with held-out ``predictions``."""
+    card = batch.model.card
+    assert card.figures is not None
+    validated = card.figures.entries["ordinary_risk"]
+    return card.limits.following(_monitored_risk(batch, predictions), len(batch), gain, validated)
 
 
 def _monitored_risk(batch: Batch, predictions: Floats) -> float:

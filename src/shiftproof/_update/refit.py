@@ -16,6 +16,7 @@ from .._data.rows import Rows
 from .._data.times import as_dates
 from .._errors import InputError
 from .._estimators.encoding import Dated, Features
+from .._features.timeline import Timeline
 from .._fit.estimators import fit_rows
 from .._fit.portfolio import Portfolio
 from .._fit.recipe import follow_recipe
@@ -35,6 +36,7 @@ from .._tables.names import require_columns
 from .._typing import Floats, Indices
 from .._wrappers import inherited, layers
 from .batch import Batch
+from .screening import without_wild_old_labels
 
 KIND = "refit with the old rows"
 FEWEST_ROWS = 100
@@ -86,7 +88,7 @@ def try_refit(
             f"{option('old')} weights recent rows up, but {type(model).__name__} takes no "
             "sample_weight. Leave it out."
         )
-    old = _without_copies(batch, old)
+    old = without_wild_old_labels(_without_copies(batch, old), batch.model.card.drift_prior.targets)
 
     def fit(recent: Batch) -> Any:
         factor = _NEW_SHARE / (1 - _NEW_SHARE) * _weights(old).sum() / recent.weights.sum()
@@ -112,7 +114,8 @@ def try_refit(
 def stacked(given: Batch, old: Rows, earlier: Batch) -> Rows:
     """The ``old`` rows that are not ``given`` again, and the ``earlier`` ones of those."""
     old = _without_copies(given, old)
-    return _concatenated(given, old, replace(earlier.rows, time=earlier.time))
+    rows = _concatenated(given, old, replace(earlier.rows, time=earlier.time))
+    return without_wild_old_labels(rows, given.model.card.drift_prior.targets)
 
 
 def in_time(batch: Batch, old: Rows) -> Refitted | str:
@@ -122,7 +125,9 @@ def in_time(batch: Batch, old: Rows) -> Refitted | str:
     assert timeline is not None
     rows = _concatenated(batch, old, replace(batch.rows, time=batch.time))
     if timeline.column is None and rows.time is None:
-        return "The old rows were not used: a refit needs the time of both the old and new rows."
+        return (
+            "The old rows were not used: a refit needs the date or the number of each row's time."
+        )
     times = Features(Dated(rows.X, rows.time), model.blend.encoding).times
     known = times[times <= timeline.last]
     is_whole = len(known) and np.ptp(known) >= timeline.last - timeline.first - timeline.period / 2
@@ -151,10 +156,10 @@ def in_time(batch: Batch, old: Rows) -> Refitted | str:
             series = portfolio.series(setup.task.rows)
             mixes = mixes_of(setup.task, blend.encoding, series)
             recipe = replace(recipe, rows=len(rows))
-            blend = _with_period(blend, timeline.period)
+            blend = _on_clock_of(blend, timeline)
             return Refitted(blend, recipe, series, mixes, model.decision, dict(setup.task.signs))
     fit_rows(template, rows, timeline.column)
-    blend, card = _with_period(template.model_.blend, timeline.period), template.card_
+    blend, card = _on_clock_of(template.model_.blend, timeline), template.card_
     return Refitted(
         blend,
         card.recipe,
@@ -165,10 +170,12 @@ def in_time(batch: Batch, old: Rows) -> Refitted | str:
     )
 
 
-def _with_period(blend: Blend, period: float) -> Blend:
-    """The blend with the period for which the model's record of changes was kept."""
+def _on_clock_of(blend: Blend, first: Timeline) -> Blend:
+    """The blend, which reads times as the ``first`` fit did and keeps its period."""
     assert blend.encoding.timeline is not None
-    timeline = replace(blend.encoding.timeline, period=period)
+    timeline = replace(
+        blend.encoding.timeline, period=first.period, zone=first.zone, order=first.order
+    )
     return replace(blend, encoding=replace(blend.encoding, timeline=timeline))
 
 

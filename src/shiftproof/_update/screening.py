@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._data.labels import label_text
+from .._data.rows import Rows
 from .._model.batches import seen_before
 from .._text import counted
 from .batch import Batch
@@ -35,8 +36,7 @@ def without_wild_labels(batch: Batch) -> tuple[Batch, list[str]]:
         wild = wild[~is_usual & (~is_sparse | (y[wild] < low) | (y[wild] > high))]
     if not len(wild) or (known is None and is_sparse):
         return batch, []
-    label = y[wild[0]] * batch.exposure[wild[0]]
-    note = f"Left out {counted(len(wild), 'label')}, such as {label:.10g}, far from all others."
+    note = f"Left out {counted(len(wild), 'label')} that lay far from all others."
     return batch.take(np.setdiff1d(np.arange(len(y)), wild)), [note]
 
 
@@ -62,11 +62,24 @@ def selection_note(batch: Batch) -> str | None:
     )
 
 
-def seen_notes(n_rows: int, n_unseen: int) -> list[str]:
+def seen_notes(n_rows: int, n_unseen: int, *, in_time: bool = False) -> list[str]:
     """Says how many rows the model has had already."""
     if n_unseen == n_rows:
         return []
-    return [
-        f"The model has had {n_rows - n_unseen:,} of the {n_rows:,} rows before, or later ones. "
-        "They do not correct it again."
-    ]
+    note = f"The model has had {n_rows - n_unseen:,} of the {n_rows:,} rows before"
+    if in_time:
+        note += ", or they are dated before its latest labels"
+    return [f"{note}. They do not correct it again."]
+
+
+def without_wild_old_labels(rows: Rows, known: tuple[float, float] | None) -> Rows:
+    """The rows but for a few whose label is far outside the ``known`` range and all others."""
+    if known is None:
+        return rows
+    y = rows.y.astype(np.float64)
+    most = max(2, int(_WILD_SHARE / 10 * len(y)))
+    if len(y) <= 2 * most:
+        return rows
+    low, high = np.sort(y)[[most, -most - 1]]
+    is_wild = (y < min(known[0], 2 * low - high)) | (y > max(known[1], 2 * high - low))
+    return rows.take_dated(np.flatnonzero(~is_wild)) if is_wild.any() else rows
