@@ -96,7 +96,11 @@ def test_a_time_limit_ends_the_replay_with_a_note():
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [({"every": "quarter"}, "4 periods"), ({"delay": "2y"}, "no label"), ({"cv": "rows"}, "cv=")],
+    [
+        ({"every": "quarter"}, "4 periods"),
+        ({"delay": "2y"}, "too few labels"),
+        ({"cv": "rows"}, "cv="),
+    ],
 )
 def test_what_cannot_be_replayed_is_refused(options, cause):
     with pytest.raises(sp.InputError, match=cause):

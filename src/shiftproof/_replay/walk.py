@@ -1,6 +1,6 @@
 """Walk through a history, with each label revealed after its delay."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any, Self
 
@@ -20,6 +20,8 @@ from .._update.batch import Batch
 from .policies import Life, policies_for
 
 _FEWEST_PERIODS, _MOST_SERVED = 6, 36
+# The first fit needs the labels of so many periods.
+_FEWEST_KNOWN = 3
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,13 @@ class Calendar:
         calendar = cls(
             times.values, periods, label_texts(found.labels), served, lag, times.unit == "rank"
         )
-        if not calendar.known_before(served[0]).any():
-            raise InputError(
-                f"With {option('delay', delay)}, no label is known by the middle of the table. "
-                "Pass a shorter delay, or more of the past."
-            )
-        return calendar
+        for first in served[:-1]:
+            if len(np.unique(periods[calendar.known_before(first)])) >= _FEWEST_KNOWN:
+                return replace(calendar, served=range(first, len(found)))
+        raise InputError(
+            f"With {option('delay', delay)}, too few labels are known before the last periods. "
+            "Pass a shorter delay, or more of the past."
+        )
 
     def known_before(self, period: int) -> np.ndarray:
         """Whether each row's label is known when a period starts."""
