@@ -108,7 +108,6 @@ def recommended(task):
     return {
         "name": result.recommended,
         "seconds": seconds,
-        "risks": result.periods.group_by("policy", maintain_order=True).agg("risk", "rows").rows(),
         "tried": result.policies["name"].to_list(),
     }
 

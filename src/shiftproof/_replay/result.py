@@ -15,8 +15,9 @@ from .._render.presentable import Presentable
 from .policies import Life
 from .wording import commands_for, replay_document
 
-# A difference in risk below this share is not worth any upkeep.
-_NEGLIGIBLE = 0.01
+# A difference in risk below the first share is not worth any upkeep. One above the second
+# is too much to give up, however noisy.
+_NEGLIGIBLE, _LARGE = 0.01, 0.05
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -78,7 +79,8 @@ class Replay(Presentable):
 
     @property
     def recommended(self) -> str:
-        allowed = pl.max_horizontal("noise", _NEGLIGIBLE * pl.col("risk").min())
+        lowest = pl.col("risk").min()
+        allowed = pl.col("noise").clip(_NEGLIGIBLE * lowest, _LARGE * lowest)
         near = self.policies.filter(pl.col("excess") <= allowed)
         return str(near.sort("fits", "updates", maintain_order=True)["name"][0])
 

@@ -82,7 +82,7 @@ def _recommended(result: Replay) -> Policy:
 def _conclusion(policy: Policy, unit: str) -> str:
     how_often = unit if policy.every == 1 else counted(policy.every, unit)
     return {
-        "never": "Leave the model alone: upkeep would not have paid",
+        "never": "Leave the model alone: no upkeep clearly paid",
         "update": f"Update the model every {unit}",
         "alarm": "Update or refit the model when the monitor asks for it",
         "refit": f"Refit the model every {how_often}",
