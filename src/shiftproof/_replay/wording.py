@@ -55,13 +55,8 @@ def replay_document(result: Replay) -> Document:
             "lead is too small or too unsteady to rely on."
         )
     sentences = {"What happened": outcome, "Why this one": why, NEXT_STEP: _next_step(result)}
-    work = f"{counted(chosen['fits'], 'fit')} and {counted(chosen['updates'], 'update')}"
-    headlines = [
-        Headline(words.title, words.risk(chosen["risk"]), f"with {work}", words.meaning),
-        Headline(
-            "Left alone", words.risk(never["risk"]), "with 1 fit", "The same, with no upkeep."
-        ),
-    ]
+    other = best if chosen is never else never
+    headlines = [_headline(each, words) for each in (chosen, other)[: 1 + (other is not chosen)]]
     policies = _policy_table(result, words)
     return Document(
         title=f"Replay of the model for {result.target}",
@@ -73,6 +68,11 @@ def replay_document(result: Replay) -> Document:
         sections=partial(_sections, result, words, policies),
         facts=result.provenance.facts(),
     )
+
+
+def _headline(policy: dict[str, Any], words: Words) -> Headline:
+    work = f"with {counted(policy['fits'], 'fit')} and {counted(policy['updates'], 'update')}"
+    return Headline(f"Under “{policy['name']}”", words.risk(policy["risk"]), work, words.meaning)
 
 
 def _recommended(result: Replay) -> Policy:

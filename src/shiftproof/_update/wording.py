@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from .._audit.wording.verdict import NEXT_STEP
 from .._losses import measure_named
 from .._render.document import Document, Headline, Section, TextTable, Tone, Verdict
-from .._render.words import Words, joined, number, percent
+from .._render.words import Words, number, percent
 from .._text import counted
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ def _changed(update: Update) -> str:
             return "These rows show no change of a kind that lasted in the past."
         return "Validation on the new rows supported no correction."
     kinds = sorted(update.changes, key=lambda kind: -update.changes[kind])
-    text = f"The correction is made of: {joined(kinds)}."
+    text = f"The model takes these changes: {'; '.join(kinds)}."
     if update.mean_before is None:
         return text
     what, show = ("prediction", number) if update.error_after is None else ("probability", percent)

@@ -54,7 +54,7 @@ def _sections(entries: list[Entry]) -> Iterator[Section]:
         (
             each.end or "",
             each.step,
-            each.version or "",
+            (each.version or "")[:7],
             f"{each.rows:,}",
             _words(each).noun,
             _words(each).risk(each.risk),
@@ -77,7 +77,8 @@ def _outcome(entry: Entry) -> str:
         return f"alarm: {entry.remedy or 'update'}" if entry.alarm else "no alarm"
     if not entry.changes:
         return "no change"
-    return f"{entry.changes}, expecting a gain of {entry.expected_gain:.0%}"
+    done = "refitted" if entry.changes.startswith("refit") else "corrected"
+    return f"{done} to gain {entry.expected_gain:.0%}"
 
 
 def _draw_risks(entries: list[Entry], updated: set[str], words: Words, ax: "Axes") -> None:
