@@ -1,4 +1,4 @@
-"""Updates from a few labels, and intervals, on data that really changed.
+"""Updates from a few labels, and intervals, in domains that the model has not seen.
 
 Usage: OMP_NUM_THREADS=1 python benchmarks/after_deployment.py DATA_FOLDER
 The folder holds real-shift/. It needs mapie. A stopped run resumes.
@@ -111,7 +111,7 @@ def run(task):
         )
     return {
         "sets": task.classes is not None,
-        "repairs": {} if task.in_time else repairs(task, model),
+        "repairs": repairs(task, model),
         "ours": our_coverage(task, model, task.deploy),
         "mapie": mapie_coverage(task),
         "updated": np.mean(updated, axis=0).tolist() if updated else None,
@@ -138,7 +138,7 @@ def publish_repairs(results):
     header = ["Labels", "Tasks", "`update`", "Median", "Worst task", "`update`, paired"]
     note = (
         "Brier score or squared error after, over that of `fit`'s model before; geometric means "
-        "over the tasks with domains. "
+        "over tasks. "
         f"The last three columns share the first {RETRAININGS} draws of each task."
     )
     publish(
@@ -167,7 +167,9 @@ def main():
     warnings.simplefilter("ignore", sp.ShiftproofWarning)
     folder = parser.parse_args().folder
     results = {
-        t.name: remembered("after-deployment", t.name, partial(run, t)) for t in tasks(folder)
+        t.name: remembered("after-deployment", t.name, partial(run, t))
+        for t in tasks(folder)
+        if not t.in_time
     }
     publish_repairs(results)
     publish_coverage(results)
