@@ -20,7 +20,7 @@ from real_shift_data import geometric_mean, tasks
 import shiftproof as sp
 from shiftproof._commands.table_model import as_table_model
 from shiftproof._commands.update import labelled, rows_for
-from shiftproof._monitor.backtest import coverage_of, monitor_batch
+from shiftproof._monitor.monitor import coverage_of, monitor_batch
 from shiftproof._monitor.reference import as_reference
 from shiftproof._replay.policies import Life, Policy
 from shiftproof._replay.walk import SharedRefits

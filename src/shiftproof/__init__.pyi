@@ -65,7 +65,6 @@ from ._model.forecast import Forecast as Forecast
 from ._model.intervals.estimator import RobustConformal as RobustConformal
 from ._monitor.backtest import Backtest as Backtest
 from ._monitor.backtest import backtest as backtest
-from ._monitor.backtest import monitor as monitor
 from ._monitor.class_mix import ClassMix as ClassMix
 from ._monitor.class_mix import estimate_class_mix as estimate_class_mix
 from ._monitor.comparison import Comparison as Comparison
@@ -73,6 +72,7 @@ from ._monitor.decomposition import RiskChange as RiskChange
 from ._monitor.decomposition import explain_change as explain_change
 from ._monitor.density_ratio import ImportanceWeights as ImportanceWeights
 from ._monitor.density_ratio import importance_weights as importance_weights
+from ._monitor.monitor import monitor as monitor
 from ._monitor.radius import SuggestedRadius as SuggestedRadius
 from ._monitor.radius import suggest_radius as suggest_radius
 from ._monitor.risk_estimate import RiskEstimate as RiskEstimate

@@ -9,7 +9,8 @@ from .._cluster.arrays import as_arrays
 from .._cluster.cluster import ClusterData
 from .._errors import InputError
 from .._losses import as_measure
-from .._monitor.backtest import Backtest, monitor_report
+from .._monitor.backtest import Backtest
+from .._monitor.monitor import monitor_report
 from .._monitor.reference import own_reference
 from .._monitor.table_audit import TableAudit
 from .._spelling import option

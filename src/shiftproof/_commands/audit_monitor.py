@@ -14,7 +14,8 @@ from .._audit.report import AuditReport
 from .._data.exposure import as_totals
 from .._errors import InputError
 from .._features.hashing import row_hashes
-from .._monitor.backtest import Backtest, coverage_of, monitor_batch
+from .._monitor.backtest import Backtest
+from .._monitor.monitor import coverage_of, monitor_batch
 from .._monitor.reference import Reference, as_reference, own_reference, read_saved
 from .._monitor.sequential import not_a_test, resume
 from .._monitor.table_audit import TableAudit

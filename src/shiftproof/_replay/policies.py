@@ -11,7 +11,7 @@ from .._data.labels import class_codes
 from .._data.rows import Rows
 from .._losses import regression_loss_of
 from .._losses.measure import Brier, Measure
-from .._monitor.backtest import coverage_of, monitor
+from .._monitor.monitor import coverage_of, monitor
 from .._monitor.reference import as_reference
 from .._typing import Floats
 from .._update.forward import Refitter

@@ -82,7 +82,7 @@ def _blind_cells(
     for known in (each for each in ranges if each.name in names and each.usual):
         column = frame[names[known.name]]
         is_gap = column.is_null().to_numpy()
-        if known.low is not None and column.dtype.is_numeric():
+        if known.low is not None and known.high is not None and column.dtype.is_numeric():
             values = as_floats(column)
             is_gap = np.isnan(values)
             is_far = np.isfinite(values) & ((values < known.low) | (values > known.high))
