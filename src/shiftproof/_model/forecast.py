@@ -12,9 +12,7 @@ LEVEL = 0.9
 # With fewer environments than this in all, or held out, their spread is unknown.
 _FEWEST, _FEWEST_HELD_OUT = 4, 3
 # A few periods rarely show how far a risk can wander. Its deviation is this share after one.
-_WANDER = 0.07
-# The squared bias of a random walk stays below this many times its variance, at the level.
-_CHI_SQUARE = 2.71
+_WANDER = 0.2
 # Over the horizon, the risk is taken to grow by at least the first share, and at most the second.
 _LEAST_GROWTH, _MOST_GROWTH = 0.1, 8.0
 
@@ -101,7 +99,9 @@ def forecast_period(
     upper = (roots.mean() + _margin(1.0, count) * deviations) ** 3
     figures = np.array([np.full(horizon, fresh.mean()), np.maximum(upper, fresh.mean())])
     figures *= 1 + growth * ahead
-    walked = np.quantile(risks, 0.25) * (1 + _CHI_SQUARE * walk * (ahead + 1))
+    # The bias may have either sign, and its variance is known only from the steps between periods.
+    squared_limit = stdtrit(count - 1, (1 + LEVEL) / 2) ** 2
+    walked = np.quantile(risks, 0.25) * (1 + squared_limit * walk * (ahead + 1))
     figures[1] = np.maximum(figures[1], walked)
     figures = np.minimum(figures, ceiling)
     expected, highest = figures.mean(axis=1).tolist()
