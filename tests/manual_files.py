@@ -34,7 +34,8 @@ def counts(seed, n_rows=240):
 
 
 def readme():
-    rentals = counts(0).select("x", rentals="y", period=pl.int_range(240) // 48)
+    days = np.datetime64("2012-01-01") + np.arange(240)
+    rentals = counts(0).select("x", rentals="y", date=days)
     rentals[:192].write_csv("past.csv")
     rentals[192:].write_csv("labelled.csv")
     rentals[192:].drop("rentals").write_csv("next.csv")

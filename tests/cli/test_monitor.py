@@ -115,9 +115,11 @@ def test_other_options_change_the_audit_and_not_the_monitor(options):
 def test_a_gate_periods_or_a_flag_keep_the_monitor_from_failing():
     line = "audit late.csv --model rows"
     assert "gate alone" in " ".join(run(f"{line} --fail-above 0.99").stdout.split())
-    assert "Monitor" not in run(f"{line} --time month").stdout
+    pl.concat([table(2, 100, 0.6), table(3, 100, 0.6)]).write_csv("months.csv")
+    by_month = "audit months.csv --model rows --time month"
+    assert "Monitor" not in run(by_month).stdout
     assert "backtest" not in json.loads(run(f"{line} --no-monitor --json").stdout)
-    run(f"{line} --time month --reference rows", 1)
+    run(f"{by_month} --reference rows", 1)
 
 
 def test_a_model_without_figures_is_audited_as_before():
