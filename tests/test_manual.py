@@ -108,8 +108,8 @@ def test_the_example_of_compare_is_an_excerpt_of_a_real_run():
 @pytest.mark.parametrize(
     ("results", "label", "columns", "sentence"),
     [
-        ("real-shift", "Geometric mean", [1, 2, 3, 4], "| Geometric mean | {} | {} | {} | {} |"),
-        ("real-shift", "Worst task", [1, 2, 3, 4], "| Worst task | {} | {} | {} | {} |"),
+        ("raw-tables", "Geometric mean", [1, 2, 3, 4], "| Geometric mean | {} | {} | {} | {} |"),
+        ("raw-tables", "Worst task", [1, 2, 3, 4], "| Worst task | {} | {} | {} | {} |"),
         ("update", "50", [2], "leaves {} of the model's error"),
         ("update", "50", [6], "labels added, has {} of it"),
         (
