@@ -289,3 +289,20 @@ def test_the_notes_say_how_the_time_is_read(growing):
     assert "'date' by its order in time, weekday, day of the month, season, trend" in " ".join(
         growing.notes_
     )
+
+
+def test_one_dotted_month_is_a_date_to_a_model_of_such_months(tmp_path):
+    rng = np.random.default_rng(0)
+    place = np.arange(720) // 20
+    x, noise = rng.normal(size=(2, 720))
+    months = [f"{each % 12 + 1:02}.{2018 + each // 12}" for each in place]
+    table = pl.DataFrame({"month": months, "x": x, "y": x + place / 5 + noise / 5})
+    model = sp.fit_table(table, target="y", time="month").model
+    expected = model.predict(table)
+    for month in ("09.2020", "10.2020", "11.2019"):
+        is_chosen = table["month"] == month
+        table.filter(is_chosen).write_csv(tmp_path / "month.csv")
+        predicted = sp.predict_table(model, tmp_path / "month.csv").table["prediction"]
+        np.testing.assert_allclose(predicted, expected[is_chosen.to_numpy()])
+        as_numbers = table.filter(is_chosen).cast({"month": pl.Float64})
+        np.testing.assert_allclose(model.predict(as_numbers), predicted)

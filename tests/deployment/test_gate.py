@@ -102,3 +102,16 @@ def test_new_rows_beyond_the_old_ones_get_no_estimate():
     for far in (pl.col("size") + 20 * (ROW < 60), pl.lit("barn").alias("kind")):
         with pytest.raises(sp.InputError, match="unlike any of the old rows"):
             sp.estimate_risk(model, X, old["price"], X.with_columns(far))
+
+
+@pytest.mark.parametrize("start", ["2023-01-01", "2024-01-01"])
+@pytest.mark.parametrize("placeholder", ["1970-01-01", "1899-12-30"])
+def test_a_few_placeholder_dates_matter(start, placeholder):
+    rng = np.random.default_rng(0)
+    old_days, new_days = rng.integers(365, size=(2, 600))
+    old = pl.DataFrame({"day": np.datetime64("2023-01-01") + old_days, "x": rng.normal(size=600)})
+    days = np.datetime64(start) + new_days
+    new = pl.DataFrame({"day": days.copy(), "x": rng.normal(size=600)})
+    assert not sp.compare(old, new).matters
+    days[:30] = np.datetime64(placeholder)
+    assert sp.compare(old, new.with_columns(day=days)).matters

@@ -528,6 +528,22 @@ def test_any_number_of_notes_below_the_table_is_skipped(read, count):
     assert read(CLEAN + "".join(LINES) * 3 + notes).rows() == ROWS * 4
 
 
+@pytest.mark.parametrize(
+    "notes",
+    [
+        "Note: excludes Wales, Scotland, and Ireland\n",
+        "Source: ONS, 2021\n* provisional\n",
+        "Generated on,2024-01-05\n",
+    ],
+)
+def test_notes_that_hold_the_separator_are_skipped(read, notes):
+    assert read(CLEAN + "".join(LINES) * 3 + "\n" + notes).rows() == ROWS * 4
+
+
+def test_rows_that_start_like_notes_are_data_among_their_like(read):
+    assert len(read(CLEAN + "Note: a,1,1.5\n" + "".join(LINES) + "Note: b,2,2.5\n")) == 10
+
+
 def test_sparse_last_rows_are_no_notes(read):
     assert len(read(CLEAN + "Oslo,,\n" * 6 + "New York,,\n" + "Köln,,\n" * 3)) == 14
 

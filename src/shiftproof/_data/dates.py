@@ -14,6 +14,7 @@ _DAY = (
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?(?i:[ap]m))?"
 DATE = rf"^({_DAY})(?:(?:T|,? )({_CLOCK}) ?(Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?)?$"
 
+_DOTTED_MONTH = r"^(0?[1-9]|1[0-2])\.(19[5-9]|20[0-4])\d$"
 _ISO = r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d+)?(Z?))?"
 _NAMED_MONTHS = ("%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y")
 _ORDERS = {"day-first": "%d-%m-%Y", "month-first": "%m-%d-%Y"}
@@ -76,9 +77,18 @@ def serial_dates(numbers: pl.Series) -> pl.Series | None:
 def are_months(text: pl.Series) -> bool:
     """Whether cells such as 01.2021 are months. One or two like 3.2015 may well be numbers."""
     for cells in (text.head(64), text):  # the first few mostly settle it
-        if not cells.str.contains(r"^(0?[1-9]|1[0-2])\.(19[5-9]|20[0-4])\d$").all():
+        if not cells.str.contains(_DOTTED_MONTH).all():
             return False
     return bool(text.str.starts_with("0").any()) or text.drop_nulls().n_unique() > 2
+
+
+def dotted_months(column: pl.Series) -> pl.Series | None:
+    """The first days of months such as 10.2021, as text or read as numbers, if all are such."""
+    if column.dtype.is_float():
+        column = column.cast(pl.String).str.pad_end(7, "0").str.replace(r"^(\d\.\d{4})0$", "$1")
+    if column.dtype != pl.String or not column.str.contains(_DOTTED_MONTH).all():
+        return None
+    return ("1." + column).str.to_date("%d.%m.%Y")
 
 
 def zoned_from_pandas(times: Any) -> pl.Series:

@@ -11,7 +11,14 @@ from .._errors import InputError
 from .._spelling import DATE_ORDERS, option
 from .._typing import Floats
 from .._validation import check_vector
-from .dates import compact_dates, has_zone, offsets_of, parse_dates, zoned_from_pandas
+from .dates import (
+    compact_dates,
+    dotted_months,
+    has_zone,
+    offsets_of,
+    parse_dates,
+    zoned_from_pandas,
+)
 from .instants import time_order
 
 YEAR = 365.2425
@@ -65,6 +72,8 @@ def read_later_times(time: Any, unit: str, zone: Zone, order: str | None) -> Tim
     column = _as_series(time)
     if column is not None and unit == "number" and column.dtype.is_numeric():
         return Times(check_vector(column.to_numpy(), "time"), unit)
+    if column is not None and unit == "day" and (months := dotted_months(column)) is not None:
+        return _on_clock(months, zone)
     if column is None or column.dtype != pl.String or not (readings := _readings(column)):
         return read_times(time, zone)
     dates = readings.get(str(order))

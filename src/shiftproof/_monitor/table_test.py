@@ -162,6 +162,10 @@ def _marked_values(column: pl.Series, codes: Indices) -> Indices:
         piles = np.flatnonzero(counts > _LARGE_RATIO * np.quantile(counts[counts > 0], 0.9))
         for mark, code in enumerate(piles[np.argsort(-counts[piles])[:_MOST_PILES]], start=3):
             marks[codes == code] = mark
+    elif column.dtype in (pl.Date, pl.Datetime):
+        # Systems write an unknown date as their day zero, or as the last that they have.
+        is_real = column.dt.year().is_between(1901, 9998) & (column.dt.epoch("d").abs() > 1)
+        marks[~is_real.fill_null(True).to_numpy()] = 2
     marks[column.is_null().to_numpy()] = 1
     return marks
 

@@ -16,6 +16,11 @@ _TOTAL = r"(grand |sub-?|overall )?(totals?|sum|summe|gesamt)"
 _AVERAGE = r"(overall |weighted )?(averages?|avg\.?|mean|median)|overall|mittelwert|durchschnitt"
 # These may as well be names or labels, so they count only below a total or an average.
 _STATISTIC = r"count|min(imum)?|max(imum)?|std\.? ?(dev\.?)?|sd|standard deviation"
+# A line that starts so is a note even where its commas split it over all columns.
+_NOTE = (
+    r"(?i)^\W*((data )?sources?|(foot)?notes?( \d+)?|quelle|hinweis) ?:"
+    r"|^(generated|exported|printed|downloaded|last updated)( (on|at|by)\b|:)|^(©|copyright )"
+)
 _FOOTER_ROWS = 8
 _MOST_NOTES = 500
 
@@ -90,6 +95,7 @@ def _start_of_notes(frame: pl.DataFrame) -> int:
     """The first of the closing rows that are mostly remarks, or else the number of rows.
 
     A remark fills at most half of a row, from its start, and has more words than any cell above.
+    Or else it starts as a note does, and no row of data does that.
     """
     first = frame.to_series()
     if frame.width == 1 or first.dtype != pl.String:
@@ -97,14 +103,19 @@ def _start_of_notes(frame: pl.DataFrame) -> int:
     last = frame.tail(_MOST_NOTES)
     rest = last[:, max(frame.width // 2, 1) :]
     is_full = rest.select(pl.any_horizontal(pl.all().cast(pl.String) != "")).to_series()
-    if not is_full.any():
+    is_note = last.to_series().str.contains(_NOTE).fill_null(False)
+    data = (is_full & ~is_note).arg_true()
+    if len(data) and is_note[: data[-1]].any():
+        data = is_full.arg_true()
+    if data.is_empty():
         return len(frame)
-    start = len(frame) - len(last) + int(is_full.arg_true()[-1]) + 1
+    start = len(frame) - len(last) + int(data[-1]) + 1
     above = first.head(start).tail(SAMPLE_ROWS).drop_nulls().to_list()
     longest = max((len(cell.split()) for cell in above), default=0)
     has_words = any(map(is_word, above))
     cells = [cell or "" for cell in first[start:]]
     remarks = [len(c.split()) > longest or (is_word(c) and not has_words) for c in cells]
+    remarks = (pl.Series(remarks, dtype=pl.Boolean) | is_note.tail(len(cells))).to_list()
     rulers = [not any(map(str.isalnum, cell)) or cell.endswith(":") for cell in cells]
     if not any(remarks):
         return len(frame)
