@@ -135,10 +135,10 @@ def test_a_late_bad_cell_is_named_and_the_earlier_output_kept(model, folder, mon
     table = customers(600).cast({"balance": pl.String})
     table[550, "balance"] = "lots"
     table.write_csv("bad.csv")
-    (folder / "out.csv").write_text("earlier")
+    (folder / "out.csv").write_text("prediction")
     result = run("predict", model, "bad.csv", "-o", "out.csv", status=2)
     assert "'lots' in data row 551" in result.stderr
-    assert (folder / "out.csv").read_text() == "earlier"
+    assert (folder / "out.csv").read_text() == "prediction"
     assert not list(folder.glob(".*"))
 
 
@@ -332,7 +332,7 @@ def test_a_closed_pipe_is_quiet(model):
 @posix
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_during_a_write_leaves_the_earlier_file(model, folder, number):
-    (folder / "out.csv").write_text("earlier")
+    (folder / "out.csv").write_text("prediction")
     # A test run in the background would pass on that Ctrl-C is ignored.
     listen = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
     script = f"{listen}; from shiftproof._cli.main import main; main()"
@@ -343,19 +343,19 @@ def test_a_signal_during_a_write_leaves_the_earlier_file(model, folder, number):
         process.send_signal(number)
         _, errors = process.communicate()
     assert (process.returncode, b"Traceback" in errors) == (128 + number, False)
-    assert (folder / "out.csv").read_text() == "earlier"
+    assert (folder / "out.csv").read_text() == "prediction"
     assert not list(folder.glob(".*"))
 
 
 @posix
 def test_a_write_that_fails_midway_is_named_and_undone(model, folder):
-    (folder / "out.csv").write_text("earlier")
+    (folder / "out.csv").write_text("prediction")
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))"
     script = f"{limit}; from shiftproof._cli.main import main; main()"
     command = [sys.executable, "-B", "-c", script, "predict", model, "train.csv", "-o", "out.csv"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (2, "Error: out.csv: File too large.\n")
-    assert (folder / "out.csv").read_text() == "earlier"
+    assert (folder / "out.csv").read_text() == "prediction"
     assert not list(folder.glob(".*"))
 
 

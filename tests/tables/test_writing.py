@@ -17,7 +17,7 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals 
 
 @pytest.fixture
 def earlier(tmp_path):
-    (path := tmp_path / "out.csv").write_text("earlier")
+    (path := tmp_path / "out.csv").write_text("prediction")
     return path
 
 
@@ -43,7 +43,7 @@ def test_an_interruption_leaves_the_earlier_file_and_nothing_else(earlier):
 
     with pytest.raises(KeyboardInterrupt):
         write_table(batches(), earlier)
-    assert [file.read_text() for file in earlier.parent.iterdir()] == ["earlier"]
+    assert [file.read_text() for file in earlier.parent.iterdir()] == ["prediction"]
 
 
 def test_a_full_disk_is_named_and_leaves_the_earlier_file(earlier, monkeypatch):
@@ -53,7 +53,7 @@ def test_a_full_disk_is_named_and_leaves_the_earlier_file(earlier, monkeypatch):
     monkeypatch.setattr("os.fsync", full)
     with pytest.raises(OSError, match=r"No space.*out\.csv"):
         write_table([pl.DataFrame({"a": [1]})], earlier)
-    assert [file.read_text() for file in earlier.parent.iterdir()] == ["earlier"]
+    assert [file.read_text() for file in earlier.parent.iterdir()] == ["prediction"]
 
 
 @posix
@@ -64,7 +64,7 @@ def test_a_kill_leaves_the_earlier_file(earlier):
         "    stream.write(b'half'); stream.flush(); os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", script, earlier]).returncode == -signal.SIGKILL
-    assert earlier.read_text() == "earlier"
+    assert earlier.read_text() == "prediction"
 
 
 @posix
@@ -82,3 +82,10 @@ def test_every_name_that_is_read_as_parquet_is_written_so(tmp_path, name):
     frame = pl.DataFrame({"prediction": [0.1, 0.2]})
     write_table([frame], tmp_path / name)
     assert pl.read_parquet(tmp_path / name).equals(frame)
+
+
+def test_one_line_of_text_is_not_replaced(tmp_path):
+    (path := tmp_path / "note.txt").write_text("prediction is due Friday\n")
+    with pytest.raises(sp.InputError, match="would be lost"):
+        write_table([pl.DataFrame({"prediction": [1]})], path)
+    assert path.read_text() == "prediction is due Friday\n"

@@ -82,7 +82,7 @@ def write_table(
 
 
 def _is_earlier_output(path: PathLike, column: str) -> bool:
-    """Whether a file has the column, or else is a line of text without any rows to lose."""
+    """Whether a file is a table that has the column."""
     if kind_of_output(path) is not None:
         return False
     with Path(path).open("rb") as stream:
@@ -92,10 +92,9 @@ def _is_earlier_output(path: PathLike, column: str) -> bool:
             return column in pl.scan_parquet(Path(path), glob=False).collect_schema()
         with (gzip.open if magic.startswith(b"\x1f\x8b") else open)(path, "rb") as lines:
             header = lines.readline(_LONGEST_HEADER).decode("utf-8-sig")
-            has_rows = bool(lines.read(1))
     except (OSError, EOFError, ValueError, pl.exceptions.PolarsError):
         return False
-    return column in re.split(r'[,;\t"\r\n]', header) or not (has_rows or set(header) & set("\r,;"))
+    return column in re.split(r'[,;\t"\r\n]', header)
 
 
 def _spelled(column: pl.Series, *, flat: bool) -> pl.Series:
