@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 # The choices of ``dates``. They are here so that --help need not import a reader.
 DATE_ORDERS = ("day-first", "month-first")
+# The options of ``fit`` that have no place in a replay.
+FIT_ONLY = ("output", "cv", "test", "adapt_to", "scheduler", "periods")
 
 _as_flags = ContextVar("as_flags", default=False)
 

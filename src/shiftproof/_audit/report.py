@@ -90,7 +90,7 @@ class AuditReport(Presentable):
         if self.tail_margin and _HEAVY_TAIL not in self.notes:
             object.__setattr__(self, "notes", (*self.notes, _HEAVY_TAIL))
 
-    @property
+    @cached_property
     def tail_margin(self) -> float:
         """What the intervals' upper ends add for the unseen losses of a heavy tail, or else 0."""
         return intervals.tail_margin(self._tally)

@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
+from .._spelling import FIT_ONLY
 from .fit import fit
 from .terminal import show
 
 _OWN = ("target", "time", "time_limit")
-_FIT_ONLY = ("output", "cv", "test", "adapt_to", "scheduler", "periods")
 
 
 @click.command(
@@ -43,4 +43,4 @@ def replay(groups: tuple[str, ...], as_json: bool, details: bool, **options: Any
     show(result, as_json=as_json, details=details, report=options["report"])
 
 
-replay.params += [each for each in fit.params if each.name not in (*_OWN, *_FIT_ONLY)]
+replay.params += [each for each in fit.params if each.name not in (*_OWN, *FIT_ONLY)]

@@ -14,7 +14,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
 from .._data.arrays import count_rows, take
-from .._data.exposure import as_rates, check_exposure
+from .._data.exposure import as_rates
 from .._data.groups import Groups, encode
 from .._data.rows import Rows
 from .._data.targets import label_rows
@@ -242,9 +242,7 @@ def _checked_rows(classification: bool, names: tuple[str, ...], *columns: Any) -
         return None
     y, weights = as_rates(y, weights, exposure, classification=classification)
     rows = Rows.checked(X, y, weights, **dict(zip(names, labels, strict=True)))
-    if exposure is None:
-        return rows
-    return replace(rows, exposure=check_exposure(exposure, len(rows)))
+    return rows.with_exposure(exposure)
 
 
 def _on_rows(

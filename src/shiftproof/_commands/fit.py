@@ -13,7 +13,8 @@ from .._cluster.connection import connect
 from .._data.roles import Roles
 from .._data.rows import Rows
 from .._errors import InputError
-from .._fit.estimators import RobustAutoClassifier, RobustAutoRegressor, fit_rows
+from .._fit.estimators import RobustAutoClassifier, RobustAutoRegressor
+from .._fit.fitting import fit_rows
 from .._fit.table_fit import TableFit
 from .._losses import has_log_link
 from .._losses.measure import Measure

@@ -82,7 +82,7 @@ def _held_out_losses(
         targets = [1.0 * (classes.codes == code) for code in commonest]
     else:
         targets = [rows.y.astype(np.float64)]
-    weights = np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
+    weights = rows.weights
     params = {"num_leaves": 15, "learning_rate": 0.2, "min_data_in_leaf": 10, "max_bin": 63}
     params |= {"min_data_per_group": 5, "cat_smooth": 2, "deterministic": True, "verbosity": -1}
     losses = np.zeros(len(rows))

@@ -13,7 +13,7 @@ from .._errors import InputError
 from .._replay.policies import measure_of
 from .._replay.result import Replay
 from .._replay.walk import Calendar, walk
-from .._spelling import option
+from .._spelling import FIT_ONLY, option
 from .._tables.locate import PathLike
 from .._tables.names import find_column
 from .._text import counted
@@ -24,8 +24,6 @@ from .shared import check_report, period_unit
 from .table_model import as_table_model
 from .update import labelled, rows_for
 
-# The options of `fit_table` that have no place in a replay.
-_FIT_ONLY = ("output", "cv", "test", "adapt_to", "scheduler", "periods")
 # The first fit may take this share of a time limit.
 _FIRST_FIT = 0.3
 
@@ -81,7 +79,7 @@ def replay(
         math.inf if time_limit is None else check_number(time_limit, "time_limit", exclusive=True)
     )
     deadline = monotonic() + limit
-    if given := [name for name in _FIT_ONLY if name in options]:
+    if given := [name for name in FIT_ONLY if name in options]:
         raise InputError(f"A replay takes no {option(given[0])}. Leave it out.")
     check_report(report, paths_of(data))
     every = period_unit(every, time, "every")
@@ -98,7 +96,7 @@ def replay(
     predictor = as_table_model(model)
     frame, dataset = labelled(predictor, table, None, reading)
     rows = rows_for(predictor, frame, dataset, None, None)
-    usable = np.ones(len(rows), bool) if rows.sample_weight is None else rows.sample_weight > 0
+    usable = rows.weights > 0
     notes = ["No refit was tried, since that needs dates or numbers as times."] * calendar.is_ranked
     if predictor.classes is not None:
         is_class = np.isin(rows.y, predictor.classes)

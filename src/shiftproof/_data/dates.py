@@ -82,10 +82,15 @@ def are_months(text: pl.Series) -> bool:
     return bool(text.str.starts_with("0").any()) or text.drop_nulls().n_unique() > 2
 
 
+def written_as_months(numbers: pl.Series) -> pl.Series:
+    """Numbers as text, with the zeros that a month loses as a number: 1.202 is 01.2020."""
+    return numbers.cast(pl.String).str.replace(r"^\d\.", "0$0").str.pad_end(7, "0")
+
+
 def dotted_months(column: pl.Series) -> pl.Series | None:
     """The first days of months such as 10.2021, as text or read as numbers, if all are such."""
     if column.dtype.is_float():
-        column = column.cast(pl.String).str.pad_end(7, "0").str.replace(r"^(\d\.\d{4})0$", "$1")
+        column = written_as_months(column)
     if column.dtype != pl.String or not column.str.contains(_DOTTED_MONTH).all():
         return None
     return ("1." + column).str.to_date("%d.%m.%Y")

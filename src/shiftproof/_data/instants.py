@@ -14,7 +14,7 @@ import polars as pl
 from .._errors import InputError, ShiftproofWarning
 from .._typing import Indices, Labels
 from .._validation import check_count
-from .dates import are_months, iso_dates, offsets_of, parse_dates
+from .dates import are_months, iso_dates, offsets_of, parse_dates, written_as_months
 from .groups import Groups, encode, label_array
 from .labels import as_column, label_text
 
@@ -59,8 +59,8 @@ def time_order(time: Any, n_rows: int | None = None, *, name: str = "time") -> I
         return _sorted_by(Groups(label_array(list(map(str, values))), found.codes), values, starts)
     if column.dtype.kind == "f" and 1 < values[0] < values[-1] < 13:
         # Other readers take 01.2020 for the number 1.202.
-        months = pl.Series([f"{value:07.4f}" for value in values])
-        if len(months) > 2 and are_months(months) and months.cast(pl.Float64).to_list() == values:
+        months = written_as_months(pl.Series(values))
+        if len(months) > 2 and are_months(months):
             return _from_text(Groups(label_array(months.to_list()), found.codes), name)
     is_number = column.dtype.kind == "O" and isinstance(values[0], int | float)
     return Instants(np.array(values) if is_number else found.labels, found.codes)

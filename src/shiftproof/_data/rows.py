@@ -12,6 +12,7 @@ from .._typing import Floats, Indices, Labels
 from .._validation import check_weights
 from .alignment import check_indexes
 from .arrays import count_rows, take
+from .exposure import check_exposure
 from .instants import Instants, time_order
 from .labels import as_column
 from .units import find_units
@@ -68,8 +69,19 @@ class Rows:
         return find_units(self.X, self.sample_unit, len(self), infer=not self.has_environments)
 
     @property
+    def weights(self) -> Floats:
+        """``sample_weight``, or else ones."""
+        return np.ones(len(self)) if self.sample_weight is None else self.sample_weight
+
+    @property
     def has_environments(self) -> bool:
         return self.time is not None or self.groups is not None
+
+    def with_exposure(self, exposure: Any) -> Self:
+        """The rows with a caller's ``exposure``, if there is one."""
+        if exposure is None:
+            return self
+        return replace(self, exposure=check_exposure(exposure, len(self)))
 
     def take(self, rows: Indices) -> Self:
         """Some of the rows."""

@@ -156,3 +156,9 @@ def _plain(column: Any) -> pl.Series:
     return pl.Series(
         np.ascontiguousarray(column if column.dtype.kind in "biuf" else column.astype(str))
     )
+
+
+def mean_error(values: Floats, weights: Floats, units: Indices) -> float:
+    """The standard error of a weighted mean, where the rows of a unit count as one draw."""
+    deviations = weights * (values - np.average(values, weights=weights))
+    return float(np.linalg.norm(np.bincount(units, deviations)) / weights.sum())

@@ -9,7 +9,8 @@ from .._losses.measure import Measure
 from .._progress import no_progress
 from .._shifts.base import Shift
 from .._shifts.text import resolve_shift
-from .estimators import RobustAutoClassifier, RobustAutoRegressor, checked_rows, fit_rows
+from .estimators import RobustAutoClassifier, RobustAutoRegressor, checked_rows
+from .fitting import fit_rows
 from .selection import Selection
 from .timing import find_time_column
 

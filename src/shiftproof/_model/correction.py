@@ -19,8 +19,8 @@ class Scope:
     column: int
     codes: Floats
 
-    def holds(self, X: Any) -> np.ndarray:
-        return np.isin(codes_in(self.encoding.trees(X), self.column), self.codes)
+    def holds(self, trees: Matrix) -> np.ndarray:
+        return np.isin(codes_in(trees, self.column), self.codes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,9 @@ class Correction:
     def apply(self, scores: Floats, X: Any) -> Floats:
         features = None if self.encoding is None else Features(X, self.encoding)
         change = self.change(scores, features)
-        return scores + (change if self.scope is None else change * self.scope.holds(X))
+        if self.scope is not None:
+            change = change * self.scope.holds(self.scope.encoding.trees(X))
+        return scores + change
 
     def change(self, scores: Floats, features: Any) -> Floats:
         """What it adds to the ``scores`` of rows within its scope."""

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from .._data.groups import Groups
+from .._data.units import mean_error
 from .._typing import Floats, Indices
 
 # A later period's risk may be this many times the usual one.
@@ -72,7 +73,7 @@ def usual_rows(losses: Floats, weights: Floats, periods: Groups) -> np.ndarray:
 def risk_limit(losses: Floats, weights: Floats, units: Indices) -> tuple[float, ...]:
     """The limit and its interval, from the losses of usual periods. A unit counts as one draw."""
     risk = np.average(losses, weights=weights)
-    error = np.linalg.norm(np.bincount(units, weights * (losses - risk))) / weights.sum()
+    error = mean_error(losses, weights, units)
     figures = risk, max(risk - 1.96 * error, 0.0), risk + 1.96 * error
     return tuple(float(_LEEWAY * each) for each in figures)
 

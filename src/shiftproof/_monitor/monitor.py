@@ -46,9 +46,8 @@ def monitor(
     reference : fitted model, AuditReport, TableFit, dict or path
         A model of `fit_table` or `update`, or an automatic estimator. Its limit follows from its
         validation. A bias, a rare class that it no longer finds, and a constant that beats it
-        sound the alarm too. Or an
-        audit, whose limit is its worst case. A result's ``to_dict()``, or a JSON file of that, will
-        do too. It sets the shift, ``by`` and loss.
+        sound the alarm too. Or an audit, whose limit is its worst case. A result's ``to_dict()``,
+        or a JSON file of that, will do too. It sets the shift, ``by`` and loss.
     X : array-like, optional
         In place of ``y_pred``, the features from which the model ``reference`` is to predict.
         Then its intervals or sets are watched too.

@@ -8,6 +8,7 @@ from scipy.special import bdtr, stdtrit
 
 from .._audit.outcomes import Outcomes
 from .._data.labels import as_column
+from .._data.units import mean_error
 from .._losses.base import Loss
 from .._model.drift import ScoreProblem, free_fit, noise_level
 from .._render.words import number, percent, quoted
@@ -103,11 +104,11 @@ class Watch:
 
     def _exceeds(self, values: Floats, limit: float) -> bool:
         """Whether the mean of the values is above the limit beyond noise."""
-        by_unit = np.bincount(self.units, self.weights * (values - self.mean(values)))
-        error = np.linalg.norm(by_unit) / self.weights.sum()
-        if len(by_unit) < _FEWEST_DRAWS:
+        count = self.units.max() + 1
+        if count < _FEWEST_DRAWS:
             return False
-        return bool(self.mean(values) - limit > -stdtrit(len(by_unit) - 1, self._level) * error)
+        error = mean_error(values, self.weights, self.units)
+        return bool(self.mean(values) - limit > -stdtrit(count - 1, self._level) * error)
 
     def _share_is_below(self, hits: np.ndarray, among: np.ndarray, least: float) -> bool:
         """The binomial test of the share of ``hits``, on the effective number of units."""

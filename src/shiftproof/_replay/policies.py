@@ -83,14 +83,13 @@ class Life:
             done = "refit" if REFIT in changes else "update"
             gain = self.model.update_.expected_gain
         served = rows.take_dated(np.flatnonzero(is_served))
-        weights = np.ones(len(served)) if served.sample_weight is None else served.sample_weight
         covered = coverage_of(self.model, served.X, _totals(served), exposure=served.exposure)
         self.periods.append(
             {
                 "period": name,
                 "rows": len(served),
-                "weight": float(weights.sum()),
-                "risk": float(np.average(_losses(self.model, served), weights=weights)),
+                "weight": float(served.weights.sum()),
+                "risk": float(np.average(_losses(self.model, served), weights=served.weights)),
                 "coverage": None if covered is None else float(covered.mean()),
                 "alarm": remedy is not None,
                 "action": done,

@@ -14,12 +14,13 @@ from .._data.arrays import take
 from .._data.labels import class_codes
 from .._data.rows import Rows
 from .._errors import InputError
-from .._estimators.encoding import Dated
+from .._estimators.encoding import Dated, Features
 from .._losses import make_loss, regression_loss_of
 from .._losses.base import Loss
 from .._losses.classification import Logistic
 from .._losses.measure import Brier, Measure
 from .._model.batches import hashes_of
+from .._model.changes import ScoredRows
 from .._model.correction import Scope
 from .._model.decision import Decision
 from .._model.estimator import ModelEstimator, as_model, check_time
@@ -96,6 +97,21 @@ class Batch:
         return self.model.scores(self.dated)
 
     @cached_property
+    def times(self) -> Floats:
+        """Each row's time, for a model in time. Rows without one are of the next period."""
+        encoding, record = self.model.blend.encoding, self.model.card.persistence
+        assert encoding.timeline is not None
+        assert record is not None
+        if self.time is None and encoding.time_column is None:
+            return np.full(len(self), record.end + encoding.timeline.period)
+        return Features(self.dated, encoding).times
+
+    def with_scores(self, scores: Floats) -> ScoredRows:
+        """The rows in time, with these scores."""
+        arrays = scores, self.target, self.weights, self.times
+        return ScoredRows(self.loss, *arrays, signs=self.model.card.signs)
+
+    @cached_property
     def loss(self) -> Loss:
         """The loss of a correction. The model's own keeps a median or a quantile what it is."""
         if self.model.classes is None:
@@ -116,7 +132,7 @@ class Batch:
 
     @property
     def weights(self) -> Floats:
-        return np.ones(len(self)) if self.rows.sample_weight is None else self.rows.sample_weight
+        return self.rows.weights
 
     @property
     def exposure(self) -> Floats:

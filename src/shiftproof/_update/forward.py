@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data.rows import Rows
-from .._estimators.encoding import Encoding, Features, try_encoding
+from .._estimators.encoding import Encoding, try_encoding
 from .._features.timeline import Timeline
 from .._losses import as_measure
 from .._model.batches import with_batch
@@ -68,8 +68,8 @@ def update_forward(given: Batch, old: Rows | None, refitter: Refitter) -> Update
     """Correct the model by the rows after its last label, or refit it with the ``old`` too."""
     timeline, record = _timeline(given.model), _record(given.model)
     given, notes = _without_strays(given)
-    times = _times(given)
-    is_fresh = _fresh_rows(given, times)
+    times = given.times
+    is_fresh = _fresh_rows(given)
     if old is not None and not is_fresh.any():
         is_fresh = times > timeline.last  # a refit still gains from rows that corrected the model
     notes += seen_notes(len(given), int(is_fresh.sum()), in_time=True)
@@ -85,7 +85,7 @@ def update_forward(given: Batch, old: Rows | None, refitter: Refitter) -> Update
     is_used = times > timeline.last if is_whole else is_fresh
     batch, more = without_wild_labels(given.take(np.flatnonzero(is_used)))
     notes += more
-    latest = batch.take(latest_period(_times(batch), end, timeline.period))
+    latest = batch.take(latest_period(batch.times, end, timeline.period))
 
     step: _Step | str = ""
     if old is not None:
@@ -97,7 +97,7 @@ def update_forward(given: Batch, old: Rows | None, refitter: Refitter) -> Update
     if step.model.corrections and step.changes:
         notes += latest.scope_notes
 
-    held_out, risk = latest.predictions(step.held_out), _with_scores(latest, latest.scores).risk()
+    held_out, risk = latest.predictions(step.held_out), latest.with_scores(latest.scores).risk()
     card = replace(
         step.model.card,
         limits=_limits(latest, held_out, step.gain / (risk or 1.0)),
@@ -125,7 +125,7 @@ def update_forward(given: Batch, old: Rows | None, refitter: Refitter) -> Update
 
 def _without_strays(batch: Batch) -> tuple[Batch, list[str]]:
     """The rows but for the few that are far later than all others, as by a mistyped year."""
-    times = _times(batch)
+    times = batch.times
     others_end = np.sort(times)[-max(int(_STRAY_SHARE * len(times)), 1) - 1]
     is_stray = times > others_end + _STRAY_PERIODS * _timeline(batch.model).period
     if not is_stray.any() or len(batch) <= FEWEST_ROWS:
@@ -134,9 +134,9 @@ def _without_strays(batch: Batch) -> tuple[Batch, list[str]]:
     return batch.take(np.flatnonzero(~is_stray)), [note]
 
 
-def _fresh_rows(batch: Batch, times: Floats) -> np.ndarray:
+def _fresh_rows(batch: Batch) -> np.ndarray:
     """Which rows are later than the model's labels, or of other entities in their last period."""
-    timeline, end = _timeline(batch.model), _record(batch.model).end
+    timeline, end, times = _timeline(batch.model), _record(batch.model).end, batch.times
     is_unseen = unseen_rows(batch) & (times > timeline.last)
     is_recent = times >= end if batch.scope is None else times > end - timeline.period
     return np.asarray(is_unseen & is_recent)
@@ -160,7 +160,7 @@ def _correct(batch: Batch, latest: Batch, end: float, elapsed: float, *, anew: b
     scores = rows.scores + followed.correction.change(rows.scores, rows)
     held_out = rows.scores + followed.held_out
     gain = _gain(latest, scores, held_out)
-    if gain > _LEAST_GAIN * _with_scores(latest, latest.scores).risk():
+    if gain > _LEAST_GAIN * latest.with_scores(latest.scores).risk():
         correction = replace(followed.correction, scope=latest.scope)
         model = replace(model, corrections=chained(start.corrections, correction))
         kinds = followed.shares or {"the earlier correction is dropped": 1.0}
@@ -195,13 +195,13 @@ def _refit(latest: Batch, end: float, train: Callable[[], refit.Refitted | str])
         changes[LEVEL] = Correction(level, changes[LEVEL].slope - excess)
     # The refit has learned what lasts of the other kinds, unless that is beyond all in the past.
     followed = follow(rows, changes, record, {LEVEL: 1.0}, latest.rows.units)
-    risk = _with_scores(latest, latest.scores).risk()
+    before = latest.with_scores(latest.scores)
+    risk = before.risk()
     if rows.risk(followed.held_out) > _REFIT_SLACK * risk:
         return "A refit on the old and new rows was tried, and did worse on the latest period."
     correction = replace(followed.correction, scope=latest.scope)
     scores = rows.scores + correction.change(rows.scores, rows)
     # It has seen these rows, so what it gains on them says little. A correction is judged instead.
-    before = _with_scores(latest, latest.scores)
     level_only = follow(before, fit_changes(before), record, {LEVEL: 1.0}, latest.rows.units)
     held_out = latest.scores + level_only.held_out
     origin = timeline.first - timeline.period
@@ -214,7 +214,7 @@ def _refit(latest: Batch, end: float, train: Callable[[], refit.Refitted | str])
 
 def _gain(latest: Batch, scores: Floats, held_out: Floats) -> float:
     """What new ``scores`` gain if they prove right, but no more than they did on held-out rows."""
-    current = _with_scores(latest, latest.scores)
+    current = latest.with_scores(latest.scores)
     if_right = trial(replace(current, scores=scores), latest.scores - scores)[0, 0]
     return float(min(if_right, current.risk() - current.risk(held_out - latest.scores)))
 
@@ -229,24 +229,11 @@ def _record(model: Model) -> Persistence:
     return model.card.persistence
 
 
-def _times(batch: Batch) -> Floats:
-    """Each row's time. Rows that come without one are of the next period."""
-    timeline = _timeline(batch.model)
-    if batch.time is None and timeline.column is None:
-        return np.full(len(batch), _record(batch.model).end + timeline.period)
-    return Features(batch.dated, batch.model.blend.encoding).times
-
-
-def _with_scores(batch: Batch, scores: Floats) -> ScoredRows:
-    arrays = scores, batch.target, batch.weights, _times(batch)
-    return ScoredRows(batch.loss, *arrays, signs=batch.model.card.signs)
-
-
 def _scored(batch: Batch, model: Model, series: tuple[int, ...]) -> ScoredRows:
     """The rows with the scores of ``model``, and the features that a correction may read."""
     same = model.blend is batch.model.blend and model.corrections == batch.model.corrections
     scores = batch.scores if same else model.scores(batch.dated)
-    rows = _with_scores(batch, scores)
+    rows = batch.with_scores(scores)
     encoding: Encoding | None = model.blend.encoding
     X = batch.dated
     if batch.extra or not model.blend.encoding.keeps_columns:

@@ -17,7 +17,7 @@ from .._data.times import as_dates
 from .._errors import InputError
 from .._estimators.encoding import Dated, Features
 from .._features.timeline import Timeline
-from .._fit.estimators import fit_rows
+from .._fit.fitting import fit_rows
 from .._fit.portfolio import Portfolio
 from .._fit.recipe import follow_recipe
 from .._fit.setup import set_up
@@ -91,10 +91,10 @@ def try_refit(
     old = without_wild_old_labels(_without_copies(batch, old), batch.model.card.drift_prior.targets)
 
     def fit(recent: Batch) -> Any:
-        factor = _NEW_SHARE / (1 - _NEW_SHARE) * _weights(old).sum() / recent.weights.sum()
+        factor = _NEW_SHARE / (1 - _NEW_SHARE) * old.weights.sum() / recent.weights.sum()
         weights = np.clip(factor, 1.0, _LARGEST_FACTOR) * recent.weights
         both = _concatenated(batch, old, replace(recent.rows, sample_weight=weights))
-        labels = {"sample_weight": _weights(both) / _weights(both).mean()}
+        labels = {"sample_weight": both.weights / both.weights.mean()}
         if fit_keyword(template, "sample_unit") is not None:
             labels["sample_unit"] = both.sample_unit
         return clone(template).fit(both.X, both.y, **fit_keywords(template, **labels))
@@ -179,10 +179,6 @@ def _on_clock_of(blend: Blend, first: Timeline) -> Blend:
     return replace(blend, encoding=replace(blend.encoding, timeline=timeline))
 
 
-def _weights(rows: Rows) -> Floats:
-    return np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
-
-
 def _without_copies(batch: Batch, old: Rows) -> Rows:
     """The old rows, without those that are among the new ones, as when both are one log."""
     hashes = hashes_of(old, batch.columns)
@@ -197,7 +193,7 @@ def _concatenated(batch: Batch, old: Rows, new: Rows) -> Rows:
         old = old if len(old) else new
         new = old.take_dated(np.arange(0))
     X = _stacked(old.X, new.X, batch.columns)
-    rows = Rows(X, np.r_[old.y, new.y], np.r_[_weights(old), _weights(new)])
+    rows = Rows(X, np.r_[old.y, new.y], np.r_[old.weights, new.weights])
     if old.sample_unit is not None and new.sample_unit is not None:
         units = [as_column(each.sample_unit, "sample_unit") for each in (old, new) if len(each)]
         rows = replace(rows, sample_unit=np.concatenate(units))

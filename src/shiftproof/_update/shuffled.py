@@ -12,6 +12,7 @@ from .._data.arrays import take
 from .._data.folds import Splits, make_folds
 from .._data.groups import encode_columns
 from .._data.rows import Rows
+from .._data.units import mean_error
 from .._errors import InputError
 from .._estimators.encoding import Encoding, try_encoding
 from .._losses import as_measure
@@ -212,8 +213,8 @@ def _result(
     old_losses, new_losses = batch.measure.judge(before, y), batch.measure.judge(after, y)
     gain = batch.mean(old_losses - new_losses)
     units = np.arange(len(y)) if batch.rows.units is None else batch.rows.units
-    by_unit = np.bincount(units, weights * (old_losses - new_losses - gain))
-    margin = stdtrit(max(len(by_unit) - 1, 1), 0.975) * np.linalg.norm(by_unit) / weights.sum()
+    error = mean_error(old_losses - new_losses, weights, units)
+    margin = stdtrit(max(units.max(), 1), 0.975) * error
     errors: dict[str, Any] = {}
     if decisions is not None:
         earlier = batch.estimator.predict(own_columns(batch.estimator, batch.rows.X))

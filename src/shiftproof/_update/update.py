@@ -1,7 +1,6 @@
 """Correct any fitted model with a few recent labelled rows."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.exposure import as_rates, check_exposure, require_exposure
+from .._data.exposure import as_rates, require_exposure
 from .._data.rows import Rows
 from .._errors import InputError
 from .batch import Batch
@@ -86,8 +85,7 @@ def update(
     y, sample_weight = as_rates(y, sample_weight, exposure, classification=is_classifier(model))
     labels = {"sample_group": sample_group, "sample_unit": sample_unit, "time": time}
     rows = Rows.checked(X, y, sample_weight, **labels)
-    if exposure is not None:
-        rows = replace(rows, exposure=check_exposure(exposure, len(rows)))
+    rows = rows.with_exposure(exposure)
     extra = [columns] if isinstance(columns, str) else list(columns)
     earlier = None
     if old is not None:

@@ -75,7 +75,7 @@ class Numbering:
         group = None
         if found.groups is not None and self.groups is not None:
             group = positions(found.groups.labels, self.groups)[found.groups.codes]
-        weights = np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
+        weights = rows.weights
         return WeightedTargets(target, weights, group)
 
 

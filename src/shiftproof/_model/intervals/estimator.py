@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._audit.out_of_fold import class_probabilities, out_of_fold
 from ..._data.arrays import take
-from ..._data.exposure import as_rates, as_totals, check_exposure, note_exposure, require_exposure
+from ..._data.exposure import as_rates, as_totals, note_exposure, require_exposure
 from ..._data.folds import make_folds
 from ..._data.groups import Groups, encode_columns, group_rows
 from ..._data.groups import encode as encode_labels
@@ -117,8 +117,7 @@ class RobustConformal(CoverageMixin, WrapperMixin, BaseEstimator):
         require_exposure(self.estimator, exposure)
         y, sample_weight = as_rates(y, sample_weight, exposure, classification=classification)
         given = Rows.checked(X, y, sample_weight, sample_unit=sample_unit, **labels)
-        if exposure is not None:
-            given = replace(given, exposure=check_exposure(exposure, len(given)))
+        given = given.with_exposure(exposure)
         note_exposure(self, exposure)
         if classification and not hasattr(self.estimator, "predict_proba"):
             raise InputError(
@@ -150,7 +149,7 @@ class RobustConformal(CoverageMixin, WrapperMixin, BaseEstimator):
         held_out = HeldOutRows(
             predictions=predictions,
             target=target,
-            weights=np.ones(len(rows)) if judged.sample_weight is None else judged.sample_weight,
+            weights=judged.weights,
             index=rows,
             units=take(given.units, rows),
             exposure=judged.exposure,

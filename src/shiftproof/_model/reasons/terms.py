@@ -12,7 +12,7 @@ from ..._data.arrays import slices
 from ..._estimators.encoding import Encoding, Features
 from ..._typing import Floats, Matrix
 from ..blend import Blend
-from ..correction import Scope, codes_in
+from ..correction import Scope
 from ..entities import History, Key, LookupTerm
 from ..members import BasisTerm, KernelTerm, LinearTerm, Member, Term, TreeTerm, TrendTerm
 from ..origins import Origins, linear_origins, tree_origins, word_origins
@@ -48,7 +48,7 @@ class TermAttributions:
         return sum(weighted[1:], weighted[0])
 
     def holds(self, scope: Scope) -> Floats:
-        return np.isin(codes_in(self.features.trees, scope.column), scope.codes).astype(np.float64)
+        return scope.holds(self.features.trees).astype(np.float64)
 
     def _split(self, term: Term) -> Floats:
         features = self.features

@@ -114,8 +114,10 @@ def _start_of_notes(frame: pl.DataFrame) -> int:
     longest = max((len(cell.split()) for cell in above), default=0)
     has_words = any(map(is_word, above))
     cells = [cell or "" for cell in first[start:]]
-    remarks = [len(c.split()) > longest or (is_word(c) and not has_words) for c in cells]
-    remarks = (pl.Series(remarks, dtype=pl.Boolean) | is_note.tail(len(cells))).to_list()
+    remarks = [
+        is_labelled or len(cell.split()) > longest or (is_word(cell) and not has_words)
+        for cell, is_labelled in zip(cells, is_note.tail(len(cells)), strict=True)
+    ]
     rulers = [not any(map(str.isalnum, cell)) or cell.endswith(":") for cell in cells]
     if not any(remarks):
         return len(frame)
