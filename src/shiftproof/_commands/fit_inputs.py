@@ -206,10 +206,11 @@ def _screen(encoder: TableEncoder, data: Dataset) -> tuple[list[str], list[str]]
     if not others.width:
         return special, []
     summary = encoder.summarise(others)
-    if special and not any(encoder.learn_codings(summary).values()):
+    codings = encoder.learn_codings(summary)
+    if special and not any(codings.values()):
         log.info(f"Left out, as constant or never repeating: {listing(others.columns)}.")
         return special, []
-    encoder.fit_summary(summary)
+    encoder.fit_codings(codings, summary)
     if encoder.unused_columns_:
         log.info(f"Left out, as constant or never repeating: {listing(encoder.unused_columns_)}.")
     used = others.drop(encoder.unused_columns_)

@@ -230,14 +230,14 @@ def learn_encoding(
     table = Features(X, encoding).table
     is_empty = encoding.time_column and not table.width
     summary = TableSummary(0, {}) if is_empty else prototype.summarise(table)
-    if (encoding.time_column or encoding.words) and not any(
-        prototype.learn_codings(summary).values()
-    ):
+    codings = prototype.learn_codings(summary)
+    if (encoding.time_column or encoding.words) and not any(codings.values()):
         return replace(encoding, categories=[None])
     for_linear, for_trees = (
-        clone(prototype).set_params(output=output).fit_summary(summary) for output in OUTPUTS
+        clone(prototype).set_params(output=output).fit_codings(codings, summary)
+        for output in OUTPUTS
     )
-    categories = find_categories(as_table(for_trees.transform(table)), None)
+    categories = for_trees.feature_categories()
     return replace(encoding, for_linear=for_linear, for_trees=for_trees, categories=categories)
 
 

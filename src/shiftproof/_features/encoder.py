@@ -22,7 +22,7 @@ from .._tables.options import Kind, ReadOptions
 from .._text import listing
 from .._typing import Labels, Matrix
 from .._validation import check_choice, check_count
-from .codings import Coding, SparseCoding, learn_coding
+from .codings import RARE, Coding, SparseCoding, TextCoding, learn_coding
 from .screening import identifier_remarks, leak_remarks
 from .summary import TableSummary, summarise
 
@@ -114,8 +114,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def fit_summary(self, summary: TableSummary) -> Self:
         """Learn from the sum of the partitions' summaries, as `fit` would from the whole table."""
+        return self.fit_codings(self.learn_codings(summary), summary)
+
+    def fit_codings(self, codings: dict[str, Coding | None], summary: TableSummary) -> Self:
+        """Take the ``codings`` that `learn_codings` found in the ``summary``."""
         check_choice(self.output, "output", ("linear", "trees"))
-        codings = self.learn_codings(summary)
         if not any(codings.values()):
             raise InputError(
                 f"No column can serve as a feature, of {listing(codings) or 'none'} in "
@@ -170,13 +173,22 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> Labels:
         """The name of each feature."""
         check_is_fitted(self)
-        names = [name for coding in self.codings_ for name in self._names(coding)]
+        names = [name for each in self._names() for name in each]
         return np.array(names if len(set(names)) == len(names) else unique_names(names), object)
 
     @property
     def feature_columns_(self) -> list[str]:
         """The column that each feature comes from."""
-        return [coding.column for coding in self.codings_ for _ in self._names(coding)]
+        pairs = zip(self.codings_, self._names(), strict=True)
+        return [coding.column for coding, names in pairs for _ in names]
+
+    def feature_categories(self) -> list[list[str] | None]:
+        """The sorted labels of each feature, or None for a number."""
+        labels = {}
+        if self._gives_frame:
+            texts = (coding for coding in self.codings_ if isinstance(coding, TextCoding))
+            labels = {c.column: sorted({*c.categories, *[RARE] * bool(c.rare_share)}) for c in texts}
+        return [labels.get(column) for column in self.feature_columns_]
 
     @property
     def missing_texts(self) -> tuple[str, ...]:
@@ -191,9 +203,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def _gives_frame(self) -> bool:
         return self.output == "trees" and not self._has_sparse_input
 
-    def _names(self, coding: Any) -> list[str]:
-        names: list[str] = coding.tree_names() if self._gives_frame else coding.linear_names()
-        return names
+    def _names(self) -> list[list[str]]:
+        """The names of each coding's features."""
+        if self._gives_frame:
+            return [coding.tree_names() for coding in self.codings_]  # type: ignore[union-attr]
+        return [coding.linear_names() for coding in self.codings_]
 
     def _without_missing(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The frame with the values in ``missing`` turned into gaps."""

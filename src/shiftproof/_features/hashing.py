@@ -27,5 +27,9 @@ def _bits(column: pl.Series) -> np.ndarray:
         # As floats, since a column may gain fractions as its file grows.
         return np.nan_to_num(as_floats(column) + 0.0, nan=np.inf).view(np.uint64)
     gap = int(np.float64(np.inf).view(np.uint64))
+    if column.dtype == pl.String:
+        labels = column.drop_nulls().unique()
+        sums = pl.Series([zlib.crc32(label.encode()) for label in labels], dtype=pl.UInt64)
+        return column.replace_strict(labels, sums, default=gap, return_dtype=pl.UInt64).to_numpy()
     cells = (gap if x is None else zlib.crc32(str(x).encode()) for x in column.to_list())
     return np.fromiter(cells, np.uint64, len(column))

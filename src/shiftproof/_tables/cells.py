@@ -25,7 +25,7 @@ TRUTH = {
 }
 # Up to this many rows, plain Python is quicker than starting a query in polars.
 FEW_ROWS = 32
-_TYPESET = str.maketrans("’–", "'-")
+_WHOLE_NUMBER = re.compile(r"0*([0-9]+)(\.0+)?")
 PADDING = " \t\r\n\0\x1a\xa0\u2009\u202f\u3000\ufeff\u200b"
 
 
@@ -45,7 +45,7 @@ def whole_if_possible(column: pl.Series) -> pl.Series:
 
 def label_key(label: str, *, match_case: bool = False) -> str:
     """What the spellings of one label have in common."""
-    return label.strip(PADDING) if match_case else fold(label).translate(_TYPESET)
+    return label.strip(PADDING) if match_case else fold(label).replace("’", "'").replace("–", "-")
 
 
 def unify(counts: Iterable[tuple[str, int]], *, match_case: bool = False) -> dict[str, str]:
@@ -74,7 +74,7 @@ def recognise(
             found[label] = keys[key]
         elif not key or label.strip() in GAPS:
             found[label] = None
-        elif spelled := values.get(_whole_number(key)) or values.get(TRUTH.get(key)):
+        elif values and (spelled := values.get(_whole_number(key)) or values.get(TRUTH.get(key))):
             found[label] = spelled
     return found
 
@@ -94,11 +94,11 @@ def _by_value(known: Sequence[str]) -> dict[object, str]:
     """
     if len(known) == 2 and {TRUTH.get(fold(label)) for label in known} == {True, False}:
         return {TRUTH[fold(label)]: label for label in known}
-    numbers = {_whole_number(label): label for label in known if _whole_number(label)}
-    distinct = len(numbers) == sum(_whole_number(label) is not None for label in known)
-    return dict(numbers.items()) if distinct else {}
+    pairs = [(number, label) for label in known if (number := _whole_number(label))]
+    by_number: dict[object, str] = dict(pairs)
+    return by_number if len(by_number) == len(pairs) else {}
 
 
 def _whole_number(text: str) -> str | None:
-    match = re.fullmatch(r"0*([0-9]+)(\.0+)?", text)
+    match = _WHOLE_NUMBER.fullmatch(text)
     return match and match[1]
