@@ -13,14 +13,14 @@ RADIUS = 0.5
 SHIFT = f"kl:{RADIUS}"
 
 
-@click.command(short_help="Show what robust training and updates do, on bundled data.")
+@click.command(short_help="Show a model's life, and what guarding against a shift does.")
 @click.option("--save", metavar="FILE.csv", help="Also write the patients' table, to try fit on.")
 @click.option("--report", metavar="FILE.html", help="Also write the report of the sales model.")
 def demo(save: str | None, report: str | None) -> None:
-    """Compare plain, reweighted and robust models on two real tables that scikit-learn bundles.
+    """Fit, predict, audit and update on simulated daily sales, beside default LightGBM.
 
-    Then fit and update a model of simulated sales, beside default LightGBM. It takes a few seconds
-    and needs no network.
+    Then guard against a named shift, on two real tables that scikit-learn bundles. It takes a few
+    seconds and needs no network.
     """
     from .._outputs import check_replaceable
     from .._tables.locate import check_outputs
@@ -30,25 +30,29 @@ def demo(save: str | None, report: str | None) -> None:
     check_outputs([save, report], [])
     check_replaceable(report, "page")
     digits, patients = _digits(), _patients()
-    echo("Three logistic models, each judged on rows it never saw (5-fold validation).")
+    show_sales(report)
     echo_paragraph(
-        f"1. Is a handwritten digit odd or even? {len(digits):,} images, a tenth of each digit. "
+        f"If you can name what may change, a model can guard against it. Below, the shift {SHIFT} "
+        "lets the mix of groups move. Three logistic models are judged on rows they never saw."
+    )
+    echo_paragraph(
+        f"2. Is a handwritten digit odd or even? {len(digits):,} images, a tenth of each digit. "
         "Suppose that the mix of digits changes."
     )
     _compare(digits, "parity", "digit")
     echo_paragraph(
-        f"2. Will a patient's diabetes progress fast? {len(patients):,} patients. "
+        f"3. Will a patient's diabetes progress fast? {len(patients):,} patients. "
         "Suppose that the mix of age groups and outcomes changes."
     )
     _compare(patients, "progression", "age_group")
     echo_paragraph(
         "A worst case holds only if nothing but the mix changes, and it costs accuracy now. "
-        "Which training serves best depends on the data, so fit compares them on yours."
+        "Which training serves best depends on the data, so fit --shift compares them on yours."
     )
-    show_sales(report)
     echo_paragraph("To try fit on a file:")
     echo("\n  shiftproof demo --save patients.csv")
-    echo("  shiftproof fit patients.csv --target progression --group age_group -o patients.model")
+    roles = "--target progression --group age_group"
+    echo(f"  shiftproof fit patients.csv {roles} --shift {SHIFT} -o patients.model")
     if save is not None:
         write_table([patients], save, marked_by="progression")
         note(f"Wrote {save}.")
