@@ -39,56 +39,64 @@ validation:
 nav:
   - index.md
   - tutorial.md
+  - Commands:
+      - guides/fit.md
+      - guides/replay.md
+      - guides/predict.md
+      - guides/export.md
+      - guides/audit.md
+      - guides/compare.md
+      - guides/update.md
   - Guides:
       - guides/choosing.md
-      - guides/sets.md
-      - guides/command-line.md
-      - guides/automatic.md
-      - guides/replay.md
-      - guides/updating.md
-      - guides/shipping.md
-      - guides/scikit-learn.md
-      - guides/models.md
-      - guides/trees.md
-      - guides/own-models.md
-      - guides/auditing.md
-      - guides/monitoring.md
-      - guides/comparing.md
-      - guides/kernels.md
+      - guides/estimators.md
       - guides/pytorch.md
-      - guides/dask.md
-      - guides/coming-from.md
   - Reference:
-      - reference/api.md
       - reference/commands.md
-      - reference/pairings.md
       - reference/files.md
+      - reference/json.md
+      - reference/api.md
       - reference/glossary.md
-      - reference/sources.md
-  - Mathematics:
-      - mathematics/divergences.md
-      - mathematics/intervals.md
-      - mathematics/blend.md
-      - mathematics/boosting.md
-      - mathematics/kernels.md
-      - mathematics/arks.md
-      - mathematics/sets.md
-  - Benchmarks:
-      - benchmarks/index.md
-      - benchmarks/real-shift.md
-      - benchmarks/life.md
-      - benchmarks/shipping.md
-      - benchmarks/linear.md
-      - benchmarks/cluster.md
-      - benchmarks/models.md
-      - benchmarks/paper.md
-      - benchmarks/trees.md
-      - benchmarks/deployments.md
-      - benchmarks/audit.md
-      - benchmarks/monitoring.md
-      - benchmarks/findings.md
-      - benchmarks/kernels.md
-      - benchmarks/sets.md
-      - benchmarks/pytorch.md
-      - benchmarks/files.md
-  - For developers: reference/architecture.md
+  - Special cases:
+      - topics/validation.md
+      - topics/without-labels.md
+      - topics/dask.md
+      - topics/mlflow.md
+      - topics/coming-from.md
+  - For researchers:
+      - research/index.md
+      - research/sources.md
+      - research/kernels.md
+      - research/networks.md
+      - research/sets.md
+      - research/pairings.md
+      - research/api.md
+      - Mathematics:
+          - mathematics/divergences.md
+          - mathematics/intervals.md
+          - mathematics/blend.md
+          - mathematics/reports.md
+          - mathematics/boosting.md
+          - mathematics/kernels.md
+          - mathematics/arks.md
+          - mathematics/sets.md
+      - Benchmarks:
+          - benchmarks/index.md
+          - benchmarks/real-shift.md
+          - benchmarks/life.md
+          - benchmarks/shipping.md
+          - benchmarks/linear.md
+          - benchmarks/cluster.md
+          - benchmarks/models.md
+          - benchmarks/paper.md
+          - benchmarks/trees.md
+          - benchmarks/deployments.md
+          - benchmarks/audit.md
+          - benchmarks/monitoring.md
+          - benchmarks/kernels.md
+          - benchmarks/sets.md
+          - benchmarks/pytorch.md
+          - benchmarks/files.md
+  - For developers:
+      - developers/architecture.md
+      - developers/model-file.md

@@ -18,10 +18,8 @@ python linear_speed.py "$data/paper"
 python glm_speed.py "$data"
 python linear_scale.py
 python kernel_speed.py
-python audit_speed.py
 python files_reading.py
 python files_memory.py
-python one_row.py
 python growth.py
 OMP_NUM_THREADS=1 python entities_scale.py
 python cluster.py
@@ -53,11 +51,10 @@ python shipping.py "$data"
 python kernel_accuracy.py
 python kernel_detection.py "$data/tables"
 python kernel_experiments.py
-python kernel_memory.py
 python sets_speed.py peer
 python sets_speed.py scale
 python sets_experiments.py
 PYTHONPATH=.. python sets_accuracy.py
-python illustrations.py "$data/tables"
+python illustrations.py
 LIST
 exit $failed

@@ -2,14 +2,17 @@
 
 Minimise ‖(A₀ + ξA₁)x − b‖² from ten samples of ξ in [−0.5, 0.5], then widen the range of ξ.
 Writes robust_least_squares.png.
+An argument sets the number of trials.
 """
+
+import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
 
 import shiftproof as sp
 
-TRIALS = 10
+TRIALS = int(sys.argv[1]) if sys.argv[1:] else 10
 RADII = {"Plain": 0, "MMD 0.1": 0.1, "MMD 0.5": 0.5, "Worst point": 2}
 widenings = np.linspace(0, 4, 17)
 

@@ -2,8 +2,10 @@
 
 One class rotates at test time. The extra support points anticipate that, and the radius says how
 much mass may move to them. Radius 0 is the support vector machine. Writes rotating_class.png.
+An argument sets the number of trials.
 """
 
+import sys
 import warnings
 
 import matplotlib.pyplot as plt
@@ -14,7 +16,7 @@ import shiftproof as sp
 # The few extra points nearest the other class are meant to carry the worst case.
 warnings.simplefilter("ignore", sp.ConcentrationWarning)
 
-TRIALS = 50
+TRIALS = int(sys.argv[1]) if sys.argv[1:] else 50
 RADII = {"Plain": 0, "MMD 0.05": 0.05, "MMD 0.1": 0.1}
 PIVOT = np.array([3, -1])
 angles = np.arange(0, 51, 5)

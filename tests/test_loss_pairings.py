@@ -13,7 +13,7 @@ import shiftproof as sp
 from shiftproof._losses import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 from shiftproof._shifts.text import text_forms
 
-TABLE = Path(__file__).parents[1] / "docs/reference/losses.txt"
+TABLE = Path(__file__).parents[1] / "docs/research/losses.txt"
 REWEIGHTING = "any reweighting"
 SHIFTS = {
     REWEIGHTING: "kl:0.1",

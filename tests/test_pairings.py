@@ -13,7 +13,7 @@ from sklearn.multiclass import OneVsRestClassifier
 
 import shiftproof as sp
 
-PAGE = (Path(__file__).parents[1] / "docs/reference/pairings.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[1] / "docs/research/pairings.md").read_text(encoding="utf-8")
 ROWS = re.findall(
     r"^\| `(\w+)` \| (\w+) \| (\w+) \| (\w+) \| (\w+) \| (\w+) \|$", PAGE, re.MULTILINE
 )

@@ -8,7 +8,7 @@ import shiftproof as sp
 import shiftproof.torch
 
 ROOT = Path(__file__).parents[1]
-PAGE = (ROOT / "docs/reference/sources.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/research/sources.md").read_text(encoding="utf-8")
 
 
 def cited(pattern):
