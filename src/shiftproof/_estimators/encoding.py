@@ -168,6 +168,11 @@ class Features:
         frame = self._frame.with_columns(derived)
         return frame.drop(match_columns(frame.columns, replaced).values())
 
+    def release(self) -> None:
+        """Free the matrices that only linear members read."""
+        for name in ("linear", "words", "table"):
+            vars(self).pop(name, None)
+
     def as_linear(self, output: Any, rows: Any = slice(None)) -> Matrix:
         """The linear matrix of some ``rows``, from the output of their encoder."""
         matrix = output.tocsr() if sparse.issparse(output) else np.asarray(output, np.float64)
@@ -320,7 +325,8 @@ def with_columns(matrix: Matrix, columns: Sequence[Any]) -> Matrix:
     if not len(columns):
         return matrix
     if sparse.issparse(matrix):
-        return sparse.hstack([matrix, np.column_stack(columns)], format="csr")
+        # Blocks that are all CSR are stacked without a detour through coordinates.
+        return sparse.hstack([matrix, sparse.csr_matrix(np.column_stack(columns))], format="csr")
     return np.column_stack([matrix, *columns])
 
 

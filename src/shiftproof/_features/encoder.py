@@ -187,7 +187,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         labels = {}
         if self._gives_frame:
             texts = (coding for coding in self.codings_ if isinstance(coding, TextCoding))
-            labels = {c.column: sorted({*c.categories, *[RARE] * bool(c.rare_share)}) for c in texts}
+            labels = {
+                c.column: sorted({*c.categories, *[RARE] * bool(c.rare_share)}) for c in texts
+            }
         return [labels.get(column) for column in self.feature_columns_]
 
     @property

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.metrics import roc_auc_score
 
 from .._data.dates import DATE
 from .._data.outliers import far_value_remark
@@ -157,6 +156,12 @@ def _classifies(bins: Indices, target: Indices) -> str | None:
         return f"gets {1 - error:.1%} of rows right"
     if len(prior) != 2 or np.bincount(held_out, minlength=2).min() < _FEWEST_OF_A_CLASS:
         return None
-    rising = roc_auc_score(held_out, bins[half:])
-    auc = max(roc_auc_score(held_out, shares[:, 1]), rising, 1 - rising)
+    rising = _auc(bins[half:], held_out)
+    auc = max(_auc(shares[:, 1], held_out), rising, 1 - rising)
     return f"ranks the classes with an AUC of {auc:.3f}" if auc > 0.97 else None
+
+
+def _auc(scores: np.ndarray, target: Indices) -> float:
+    """The Mann–Whitney statistic, from the mean rank of the rows of class 1."""
+    ranks = pl.Series(scores).rank().to_numpy()[target == 1]
+    return float((ranks.mean() - (len(ranks) + 1) / 2) / (len(target) - len(ranks)))

@@ -22,18 +22,17 @@ from .task import Task, TaskLearner, ceiling_of
 # Each effect is shrunk as if so many more rows had shown none.
 _PENALTIES = (300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3)
 _MOST_STEPS = 40
-_INNER_FOLDS = 3
+_INNER_FOLDS = 2
 _MOST_KNOTS, _ROWS_PER_KNOT = 8, 200
 _CALENDAR_KNOTS = {"hour": 25, "weekday": 7, "day of year": 13, "holiday": 2}
 
 
 class AdditiveMember(TaskLearner):
-    """A model of the mean. Its scores also serve trees, as a feature or as their start."""
+    """A model of the mean. Trees may start from its scores."""
 
     def __init__(self, name: str, task: Task) -> None:
         super().__init__(name, task)
         self.loss = task.mean_loss
-        self._cross_fitted: dict[int, tuple[AdditiveModel, Floats]] = {}
 
     def cross_validate(self, folds: Sequence[Fold]) -> Iterator[Trial]:
         problems = [self._problem(encoded(fold.train)) for fold in folds]
@@ -58,18 +57,15 @@ class AdditiveMember(TaskLearner):
 
         Trees that learn from them then meet unseen categories as often as new rows will.
         """
-        if id(model) not in self._cross_fitted:
-            problem = self._problem(rows)
-            parts = _inner_folds(rows)
-            scores = np.empty((self.loss.n_scores, len(rows)))
-            for part in np.unique(parts):
-                others = replace(problem, weights=problem.weights * (parts != part))
-                solution = (others if others.weights.any() else problem).solve(penalty)
-                scores[:, parts == part] = (
-                    problem.X[parts == part] @ solution[:-1] + solution[-1]
-                ).T
-            self._cross_fitted[id(model)] = model, scores  # holding it keeps its id its own
-        return self._cross_fitted[id(model)][1]
+        problem = self._problem(rows)
+        parts = _inner_folds(rows)
+        scores = np.empty((self.loss.n_scores, len(rows)))
+        for part in np.unique(parts):
+            is_own = parts == part
+            others = replace(problem, weights=problem.weights * ~is_own)
+            solution = (others if others.weights.any() else problem).solve(penalty)
+            scores[:, is_own] = (problem.X[is_own] @ solution[:-1] + solution[-1]).T
+        return scores
 
     def _problem(self, rows: EncodedRows) -> "_Ridge":
         basis = learn_basis(rows)
@@ -133,8 +129,9 @@ class _Ridge:
 
     def _minimise(self, penalty: float, start: Floats | None, bounds: Bounds | None) -> Floats:
         """L-BFGS sees the coefficients scaled alike."""
-        kept = np.flatnonzero(self.weights)
-        X, y, weights = self.X[kept], self.y[kept], self.weights[kept]
+        X, y, weights = self.X, self.y, self.weights
+        if not weights.all():
+            X, y, weights = (each[weights > 0] for each in (X, y, weights))
         loss, size = self.loss, X.shape[1]
         constant = _best_scores(loss, y, weights)
         at_constant = loss.expand(np.tile(constant[:, None], len(y)), y, 0.0)
@@ -153,7 +150,8 @@ class _Ridge:
             coef = solution[:-1]
             # Centred features keep the intercept apart from the other coefficients.
             scores = (X @ coef + (constant + solution[-1] - means @ coef)).T
-            value, gradient, *_ = loss.expand(np.minimum(scores, highest), y, 0.0)
+            # Sums over the classes are several times faster along contiguous lines.
+            value, gradient, *_ = loss.expand(np.minimum(scores, highest, order="C"), y, 0.0)
             gradient = gradient * weights
             totals = gradient.sum(axis=1)
             slopes = np.vstack([X.T @ gradient.T - np.outer(means, totals) + ridge * coef, totals])

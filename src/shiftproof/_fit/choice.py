@@ -27,6 +27,8 @@ _LIKE_MIX = 0.2
 # A guard that nobody asked for must gain so many standard errors over the held-out environments.
 _CLEAR_GAIN = 2.0
 _FEWEST_ENVIRONMENTS = 3
+# A constant with this many times a learner's risk is clearly worse.
+_CLEAR_LEAD = 1.02
 
 
 @dataclass(frozen=True)
@@ -214,7 +216,9 @@ class Chooser:
         assert always.decision is not None
         answer = label_text(task.data.classes[always.decision.always])
         note = f"No rule beat always answering “{answer}” in validation, so the model answers that."
-        if task.risk(constant.predictions) < task.risk(choice.predictions):
+        # A blend of few folds may trail a constant by chance, even where a member clearly leads.
+        lowest = min(task.risk(choice.predictions), _CLEAR_LEAD * min(t.risk for t in self.tried))
+        if task.risk(constant.predictions) < lowest:
             always = replace(nothing, decision=always.decision, decisions=always.decisions)
             return always.noting(note)
         return always.noting(f"{note} Its probabilities still put the rows in order.")

@@ -88,8 +88,10 @@ class Portfolio:
             ]
         learners: list[TaskLearner] = []
         if BOOSTING in self.families:
-            style = TreeStyle(_RANDOM, usual=True)
-            learners.append(TreeMember("random trees", task, self._bins, style))
+            # Across environments, those that start from a linear model do as well by themselves.
+            if task.plan.environments is None or LINEAR not in self.families:
+                style = TreeStyle(_RANDOM, usual=True)
+                learners.append(TreeMember("random trees", task, self._bins, style))
             style = TreeStyle(_PLAIN, reads_time=True, rounds=_PLAIN_ROUNDS, usual=True)
             learners.append(TreeMember(BASELINE, task, self._bins, style))
             learners += self._for_raw_tables()
@@ -169,8 +171,11 @@ class Portfolio:
 
     def _centres(self, most: int) -> int:
         """How many centres a kernel member gets, or zero if none suits the task."""
-        task, X = self.task, self.task.rows.linear
-        if task.signs or sparse.issparse(X) or X.shape[1] > _MOST_KERNEL_FEATURES:
+        task = self.task
+        if task.signs or getattr(task.encoding.for_linear, "sparse_output_", False):
+            return 0
+        X = task.rows.linear
+        if sparse.issparse(X) or X.shape[1] > _MOST_KERNEL_FEATURES:
             return 0
         # Its logits are calibrated on held-out rows, which must then be like the others.
         suited = task.plan.environments is None if task.loss.for_classes else task.loss == Squared()
@@ -184,12 +189,9 @@ class Portfolio:
         leaf = int(np.clip(len(task.rows) // 40, 5, 40))
         small = TreeStyle(_SMALL | {"min_data_in_leaf": leaf})
         styles = {"deep trees": TreeStyle(_DEEP, usual=True)}
-        if (additive := first.get(ADDITIVE)) is not None:
-            styles["random trees on additive"] = TreeStyle(
-                _RANDOM, stacked_on=additive, few_levels=True
-            )
-            if self._may_start:
-                styles["additive + small trees"] = replace(small, start=additive, few_levels=True)
+        if ADDITIVE in first and self._may_start:
+            start = first[ADDITIVE]
+            styles["additive + small trees"] = replace(small, start=start, few_levels=True)
         if self._has_series and self.entities(task.rows).keys:
             styles["trees on histories"] = TreeStyle(_DEEP, entities=self.entities, few_levels=True)
         if SERIES in first:
@@ -207,9 +209,7 @@ class Portfolio:
                 break
         if plan.environments is None:
             return styles | {"small trees": small}
-        if plan.in_time:
-            styles["small trees, recent rows first"] = replace(small, recent_first=True)
-        elif unstable := self._unstable_columns():
+        if not plan.in_time and (unstable := self._unstable_columns()):
             styles["small trees, stable features"] = replace(small, hidden=unstable)
         return styles
 
@@ -230,7 +230,7 @@ class Portfolio:
         """Whether the trees' matrix has one column for each of ours, with categories as codes."""
         encoding = self.task.encoding
         is_ours = encoding.keeps_columns or (encoding.categories and not encoding.is_foreign)
-        return bool(is_ours) and not sparse.issparse(self.task.rows.trees)
+        return bool(is_ours) and not sparse.issparse(self.task.rows.design.trees)
 
     @property
     def _has_trend(self) -> bool:

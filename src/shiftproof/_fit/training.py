@@ -101,6 +101,9 @@ class _Training:
     def run(self) -> Outcome:
         task, plan = self.task, self.task.plan
         tried, skipped = self.scheduler.validate()
+        for fold in task.folds:
+            if (design := encoded(fold.train).design) is not task.rows.design:
+                design.release()
         if task.clock.validation_is_over:
             rest = f", before these learners: {'; '.join(skipped)}" if skipped else ""
             self.notes.append(f"The time limit ended validation early{rest}.")

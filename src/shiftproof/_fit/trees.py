@@ -23,6 +23,7 @@ from .._estimators.boosting.validation import BoostingRun, boost_on_folds
 from .._estimators.encoding import Features, with_columns
 from .._estimators.learner import Fold, Result, Trial
 from .._losses.base import Loss
+from .._model.entities import History
 from .._model.members import AdditiveModel, TreeTerm
 from .._model.monotone import tree_constraints
 from .._typing import Floats
@@ -32,12 +33,13 @@ from .histories import learn_histories
 from .task import Task, TaskLearner, ceiling_of
 
 _MOST_ROUNDS = 1500
-_PATIENCE = 20
+# The adversary's weights make the held-out risk waver.
+_PATIENCE, _ROBUST_PATIENCE = 10, 20
 # All rows support a few more rounds than a fold's.
 _MORE_ROUNDS = 0.12
 # A learner is given up when even its projected risk is this many times the best so far.
 _HOPELESS = 1.1
-_FURTHER_GAINS = 4
+_FURTHER_GAINS, _FAIR_TRIAL = 4, 20
 _MANY_LEVELS = 100
 _BINNING = {"max_bin": 127, "feature_pre_filter": False, "verbosity": -1}
 
@@ -77,12 +79,8 @@ class TreeStyle:
         For LightGBM.
     start : Result, optional
         A member whose residuals the trees fit.
-    stacked_on : Result, optional
-        The additive member, whose scores are features.
     entities : callable, optional
         It finds the entities whose histories are features.
-    recent_first : bool
-        Whether the rows' weights halve with each quarter of the span of time.
     hidden : frozenset of str
         Columns that are never split.
     few_levels : bool
@@ -90,7 +88,7 @@ class TreeStyle:
     reads_time : bool
         Whether the time itself is a feature, so that later rows are taken for the latest.
     rounds : int, optional
-        A fixed number of rounds. By default boosting stops early.
+        The most rounds, all at one learning rate. By default the rate rises after the first rounds.
     training : {"plain", "reweighted", "robust"}
         In robust training, the task's shift reweights the rows between rounds.
     usual : bool
@@ -99,9 +97,7 @@ class TreeStyle:
 
     params: dict[str, Any]
     start: Result[Any] | None = None
-    stacked_on: Result[Any] | None = None
     entities: Callable[[EncodedRows], Entities] | None = None
-    recent_first: bool = False
     hidden: frozenset[str] = frozenset()
     few_levels: bool = False
     reads_time: bool = False
@@ -139,18 +135,11 @@ class TreeMember(TaskLearner):
         self.extrapolates = getattr(self.start, "extrapolates", False)
         self.reads_history = style.entities is not None
         self.reads_series = getattr(self.start, "reads_series", False)
-        self.scales_out = not self.has_inputs and getattr(self.start, "scales_out", True)
-
-    @property
-    def has_inputs(self) -> bool:
-        """Whether the trees read more than the encoding gives."""
-        return self.style.stacked_on is not None or self.style.entities is not None
+        self.scales_out = not self.reads_history and getattr(self.start, "scales_out", True)
 
     def cross_validate(self, folds: Sequence[Fold]) -> Iterator[Trial]:
-        earlier = self.style.start or self.style.stacked_on
-        models = (
-            [self._empty(fold.train) for fold in folds] if earlier is None else earlier.trial.models
-        )
+        start = self.style.start
+        models = [self._empty(f.train) for f in folds] if start is None else start.trial.models
         grown = [
             self._booster(encoded(fold.train), model, encoded(fold.test))
             for fold, model in zip(folds, models, strict=True)
@@ -161,12 +150,14 @@ class TreeMember(TaskLearner):
             self.task.plan.rows,
             self._criterion(),
             max_rounds=self.style.rounds or _MOST_ROUNDS,
-            patience=self.style.rounds or _PATIENCE,
+            patience=_ROBUST_PATIENCE if self.robust else _PATIENCE,
             adapt=self.robust,
             give_up=self._give_up,
         )
         members = [
-            self.stacked(model, TreeTerm(booster.detached(), run.rounds, inputs), intercept)
+            self.stacked(
+                model, TreeTerm(booster.detached(run.rounds), run.rounds, inputs), intercept
+            )
             for model, (booster, inputs), intercept in zip(
                 models, grown, run.intercepts, strict=True
             )
@@ -183,35 +174,34 @@ class TreeMember(TaskLearner):
         return self.stacked(earlier, trees, booster.intercept)
 
     def earlier_model(self, rows: Rows) -> AdditiveModel:
-        """The model that the trees start from, or whose scores they read."""
-        earlier = self.style.start or self.style.stacked_on
-        return self._empty(rows) if earlier is None else earlier.refitted(rows)
+        """The model that the trees start from."""
+        return self._empty(rows) if self.style.start is None else self.style.start.refitted(rows)
 
     def stacked(self, earlier: AdditiveModel, trees: TreeTerm, intercept: Floats) -> AdditiveModel:
-        """The trees, added to the ``earlier`` model if they started from it."""
-        first = earlier
-        if self.style.stacked_on is not None:
-            ceiling = earlier.ceiling if earlier.link == self.loss.link else np.inf
-            first = AdditiveModel(self.loss.link, np.zeros(1), (), ceiling)
-        return replace(first, intercept=first.intercept + intercept, terms=(*first.terms, trees))
+        """The trees, added to the ``earlier`` model."""
+        terms = (*earlier.terms, trees)
+        return replace(earlier, intercept=earlier.intercept + intercept, terms=terms)
 
     def _empty(self, rows: Rows) -> AdditiveModel:
         return AdditiveModel(self.loss.link, np.zeros(1), (), ceiling_of(self.loss, encoded(rows)))
 
     def _booster(
         self, rows: EncodedRows, earlier: AdditiveModel, test: EncodedRows | None = None
-    ) -> tuple[GrowingBooster, tuple[Any, ...]]:
-        """A booster on ``rows`` that has yet to grow and watches ``test``, and its inputs."""
+    ) -> tuple[GrowingBooster, tuple[History, ...]]:
+        """A booster on ``rows`` that has yet to grow and watches ``test``, and its histories."""
         data, style = self.task.data, self.style
-        weights = self.weights(rows) * (recency(rows) if style.recent_first else 1.0)
+        weights = self.weights(rows)
         offset = None
         if style.start is not None:
             offset = style.start.learner.training_scores(earlier, rows, style.start.trial.setting)
         group = data.groups.codes[rows.index] if self.robust and data.groups else None
         y = np.maximum(rows.target, 0) if self.loss.link == "log" else rows.target
         targets = WeightedTargets(y, weights / weights.mean(), group, offset)
-        inputs, lines = self._inputs(rows, earlier)
-        if self.has_inputs:
+        inputs: tuple[History, ...] = ()
+        lines = np.empty((0, len(rows)))
+        if style.entities is not None:
+            keys, task = style.entities(rows).keys, self.task
+            inputs, lines = learn_histories(rows, weights, keys, task.n_classes, task.seed)
             matrix = with_columns(rows.trees, list(lines)).copy()
             matrix[:, self._hidden(rows)] = 0  # a constant costs no time
             categorical = categorical_positions(rows.encoding.categories)
@@ -220,7 +210,7 @@ class TreeMember(TaskLearner):
             binned = self.bins.of(rows)
         booster = GrowingBooster(self.options(rows, len(lines)), binned, targets)
         if test is not None:
-            held_out = self.bins.of(test) if not self.has_inputs else None
+            held_out = None if self.reads_history else self.bins.of(test)
             if held_out is None:
                 more = [line for each in inputs for line in each.scores(test)]
                 held_out = binned.create_valid(
@@ -228,22 +218,6 @@ class TreeMember(TaskLearner):
                 )
             booster.watch(held_out, None if offset is None else earlier.scores(test))
         return booster, inputs
-
-    def _inputs(self, rows: EncodedRows, earlier: AdditiveModel) -> tuple[tuple[Any, ...], Floats]:
-        """The further inputs of the trees, and their values in the training rows."""
-        task, style = self.task, self.style
-        inputs: tuple[Any, ...] = ()
-        lines = np.empty((0, len(rows)))
-        if (additive := style.stacked_on) is not None:
-            scores = additive.learner.training_scores(earlier, rows, additive.trial.setting)
-            inputs, lines = earlier.terms, scores - earlier.intercept[:, None]
-        if style.entities is not None:
-            keys = style.entities(rows).keys
-            histories, more = learn_histories(
-                rows, self.weights(rows), keys, task.n_classes, task.seed
-            )
-            inputs, lines = (*inputs, *histories), np.vstack([lines, more])
-        return inputs, lines
 
     def _hidden(self, rows: EncodedRows) -> list[int]:
         """The features that are never split."""
@@ -268,10 +242,8 @@ class TreeMember(TaskLearner):
             "force_row_wise": True,
         }
         params |= style.params
-        # The trees must rise with a monotone member's score. No history reads a monotone column.
-        input_signs = [int(j == 0 and style.stacked_on is not None) for j in range(n_inputs)]
-        params |= tree_constraints(rows.encoding, task.signs, input_signs)
-        if not self.has_inputs and (hidden := self._hidden(rows)):
+        params |= tree_constraints(rows.encoding, task.signs, n_inputs)
+        if not self.reads_history and (hidden := self._hidden(rows)):
             gains = np.ones(rows.design.trees.shape[1])
             gains[hidden] = 0
             params["feature_contri"] = gains.tolist()
@@ -299,13 +271,5 @@ class TreeMember(TaskLearner):
         rounds, risks = np.transpose(history)
         gain = max(np.interp(rounds[-1] / 2, rounds, risks) - risks[-1], 0.0)
         projected = risks.min() - _FURTHER_GAINS * gain
-        hopeless = rounds[-1] > _PATIENCE and projected > _HOPELESS * self.to_beat
+        hopeless = rounds[-1] > _FAIR_TRIAL and projected > _HOPELESS * self.to_beat
         return bool(hopeless) or self.task.clock.validation_is_over
-
-
-def recency(rows: EncodedRows | Features) -> Floats:
-    """Weights that halve with each quarter of the span of time."""
-    timeline = rows.encoding.timeline
-    assert timeline is not None
-    half_life = (timeline.last - timeline.first + timeline.ahead) / 4
-    return np.asarray(0.5 ** (np.maximum(timeline.last - rows.times, 0) / half_life))

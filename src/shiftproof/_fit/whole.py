@@ -21,7 +21,7 @@ from .._spelling import option
 from .._typing import Floats, Matrix
 from .linear import LinearMember
 from .task import Task
-from .trees import TreeMember, recency
+from .trees import TreeMember
 
 
 def check_options(model: Any) -> None:
@@ -77,9 +77,7 @@ class RefitOnCluster:
         ]
         balanced = 1 / task.data.partition().shares(task.data.weights)
         starts = [
-            _Start(
-                first, balanced if each.training == "reweighted" else None, each.style.recent_first
-            )
+            _Start(first, balanced if each.training == "reweighted" else None)
             for first, each in zip(firsts, members, strict=True)
         ]
         encode = partial(self.coding.trees, starts)
@@ -92,11 +90,10 @@ class RefitOnCluster:
 
 
 class _Start(NamedTuple):
-    """The model that a member's trees start from, and how they weigh the groups and the times."""
+    """The model that a member's trees start from, and how they weigh the groups."""
 
     model: AdditiveModel
     group_factors: Floats | None
-    recent_first: bool
 
 
 @dataclass(frozen=True)
@@ -126,8 +123,8 @@ class _SampleCoding:
         features = self.features(rows)
         plain = self.numbering.targets(rows)
         targets = []
-        for model, group_factors, recent_first in starts:
-            weights = plain.weights * (recency(features) if recent_first else 1.0)
+        for model, group_factors in starts:
+            weights = plain.weights
             if group_factors is not None:
                 weights = weights * group_factors[plain.group]
             offset = model.scores(features) if model.terms else None

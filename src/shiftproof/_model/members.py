@@ -106,25 +106,27 @@ class Basis:
 
     def matrix(self, features: Encoded) -> Matrix:
         trees = features.trees
-        places, values = [], []
-        start = 0
+        # Each row has one entry for a category, and two for a spline.
+        shape = len(trees), 2 * len(self.columns) - sum(self.is_category)
+        places, values = np.empty(shape, np.int32), np.empty(shape)
+        start = entry = 0
         for column, knots, is_category in zip(
             self.columns, self.knots, self.is_category, strict=True
         ):
             x = trees[:, column]
             if is_category:
                 place = np.searchsorted(knots, x).clip(max=len(knots) - 1)
-                places.append(start + place)
-                values.append(knots[place] == x)
+                places[:, entry], values[:, entry] = start + place, knots[place] == x
             else:
                 position = np.nan_to_num(np.interp(x, knots, np.arange(len(knots))), nan=len(knots))
                 below = position.astype(np.intp)
-                places += [start + below, start + np.minimum(below + 1, len(knots))]
-                values += [1 - (position - below), position - below]
+                above = np.minimum(below + 1, len(knots))
+                places[:, entry], values[:, entry] = start + below, 1 - (position - below)
+                places[:, entry + 1], values[:, entry + 1] = start + above, position - below
             start += len(knots) + (not is_category)
-        data, indices = np.array(values, np.float64).T.ravel(), np.array(places, np.int32).T.ravel()
-        starts = len(places) * np.arange(len(trees) + 1)
-        matrix = sparse.csr_matrix((data, indices, starts), shape=(len(trees), start))
+            entry += 1 + (not is_category)
+        starts = entry * np.arange(len(trees) + 1)
+        matrix = sparse.csr_matrix((values.ravel(), places.ravel(), starts), (len(trees), start))
         matrix.eliminate_zeros()
         return sparse.hstack([matrix, WORD_SCALE * features.words], format="csr")
 
@@ -166,7 +168,7 @@ class TreeTerm:
 
     booster: Any
     rounds: int
-    inputs: tuple[BasisTerm | History, ...] = ()
+    inputs: tuple[History, ...] = ()
 
     def scores(self, features: Encoded) -> Floats:
         return self.sums(self.matrix(features))

@@ -4,7 +4,7 @@ A sign is 1 if the score may only rise with the column, and −1 if it may only 
 value, so its flag is free.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -37,12 +37,10 @@ def least_slope(signs: Signs) -> float:
     return -1.0 if signs else -np.inf
 
 
-def tree_constraints(
-    encoding: Encoding, signs: Signs, inputs: Sequence[int] = ()
-) -> dict[str, Any]:
-    """LightGBM's parameters for the trees' matrix, followed by ``inputs`` with these signs."""
+def tree_constraints(encoding: Encoding, signs: Signs, n_inputs: int = 0) -> dict[str, Any]:
+    """LightGBM's parameters for the trees' matrix, followed by so many free inputs."""
     if not signs:
         return {}
-    constraints = [*tree_signs(encoding, signs).tolist(), *inputs]
+    constraints = [*tree_signs(encoding, signs).tolist(), *[0] * n_inputs]
     # The other methods gain little, and are reported to break the constraint.
     return {"monotone_constraints": constraints, "monotone_constraints_method": "basic"}

@@ -20,6 +20,7 @@ _LEAST_COVERAGE = 0.85
 # Each test is one-sided, and this many times stricter than that of the risk.
 _STRICTER = 5
 _FEWEST_DRAWS = 10
+_LEFT_OVER = 0.2
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Watch:
         return [Signal("coverage", sentence)]
 
     def level_suffices(self, y_true: Any, y_pred: Any) -> bool:
-        """Whether a regression with the right level and slope would be within its limit."""
+        """Whether the right level and slope would remove most of a regression's excess risk."""
         loss = self.reference.measure
         if not isinstance(loss, Loss):
             return False
@@ -93,7 +94,12 @@ class Watch:
         scores = loss.scores(predicted)
         noise = noise_level(loss, scores, y, self.weights)
         _, _, change = free_fit(ScoreProblem.of(loss, scores, y, self.weights, noise))
-        return self.mean(loss.value(scores + change, y)) <= self.reference.limit_high
+        before, after = (
+            self.mean(loss.value(each, y)) - self.reference.limit_high
+            for each in (scores, scores + change)
+        )
+        # Larger amounts are noisier too, which no refit would mend.
+        return after <= _LEFT_OVER * max(before, 0.0)
 
     def mean(self, values: Any) -> float:
         return float(np.average(values, weights=self.weights))

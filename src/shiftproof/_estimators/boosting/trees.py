@@ -178,11 +178,11 @@ class GrowingBooster:
                 self.trees.update(fobj=self._newton_terms)
             self.rounds += 1
 
-    def detached(self) -> lgb.Booster:
-        """The trees without the training rows."""
+    def detached(self, rounds: int | None = None) -> lgb.Booster:
+        """The trees of the first ``rounds``, or all, without the training rows."""
         import lightgbm as lgb
 
-        return lgb.Booster(model_str=self.trees.model_to_string())
+        return lgb.Booster(model_str=self.trees.model_to_string(rounds))
 
     def with_link(self) -> lgb.Booster:
         """End the training. As `detached`, but ``predict`` applies the link of the loss."""

@@ -13,7 +13,7 @@ from ..._estimators.encoding import Encoding, Features
 from ..._typing import Floats, Matrix
 from ..blend import Blend
 from ..correction import Scope
-from ..entities import History, Key, LookupTerm
+from ..entities import Key, LookupTerm
 from ..members import BasisTerm, KernelTerm, LinearTerm, Member, Term, TreeTerm, TrendTerm
 from ..origins import Origins, linear_origins, tree_origins, word_origins
 from .attribution import Attribution
@@ -103,7 +103,7 @@ class TermAttributions:
         return split
 
     def _trees(self, term: TreeTerm) -> Floats:
-        """LightGBM's Shapley values. Those of further inputs go to the columns behind them."""
+        """LightGBM's Shapley values. Those of a history go to the columns of its key."""
         matrix = term.matrix(self.features)
         found = term.booster.predict(matrix, pred_contrib=True, num_iteration=term.rounds)
         values = found.reshape(len(matrix), -1, matrix.shape[1] + 1).swapaxes(0, 1)
@@ -112,16 +112,9 @@ class TermAttributions:
         split = np.array([line[:, :position] @ sums for line in values])
         split[..., -1] += values[..., -1]
         for each in term.inputs:
-            if isinstance(each, History):
-                stop = position + len(each.summary) + 1
-                split += self._shared(
-                    values[..., position:stop].sum(axis=2), self._of_key(each.key)
-                )
-                position = stop
-                continue
-            for line in self._basis(each):
-                split += _passed_on(term, matrix, position, values[..., position], line)
-                position += 1
+            stop = position + len(each.summary) + 1
+            split += self._shared(values[..., position:stop].sum(axis=2), self._of_key(each.key))
+            position = stop
         return split
 
     def _shared(self, scores: Floats, origins: Origins) -> Floats:
@@ -145,29 +138,6 @@ class TermAttributions:
     @cached_property
     def _tree_origins(self) -> Origins:
         return tree_origins(self.encoding)
-
-
-def _passed_on(
-    term: TreeTerm, matrix: Floats, position: int, shapley: Floats, split: Floats
-) -> Floats:
-    """Pass the ``shapley`` values of the input at ``position`` on to the parts of its ``split``.
-
-    The parts are scaled by the trees' slope over the range that they span, and what remains is
-    shared by their size. The ratio of the value to their sum would explode where they cancel.
-    """
-    parts, baseline = split[:, :-1], split[:, -1]
-    ends = []
-    for of_one_sign in (np.minimum(parts, 0), np.maximum(parts, 0)):
-        moved = matrix.copy()
-        moved[:, position] = baseline + of_one_sign.sum(axis=1)
-        ends.append(term.sums(moved))
-    span = np.abs(parts).sum(axis=1)
-    is_flat = span == 0  # then the baseline takes all
-    span[is_flat] = 1.0
-    slope = (ends[1] - ends[0]) / span
-    remainder = shapley - slope * parts.sum(axis=1)
-    passed = slope[..., None] * parts + (remainder / span)[..., None] * np.abs(parts)
-    return np.dstack([passed, shapley * is_flat])
 
 
 def _integrated_gradients(term: KernelTerm, X: Floats) -> Floats:
