@@ -17,6 +17,7 @@ python fit_command.py "$data"
 python linear_speed.py "$data/paper"
 python glm_speed.py "$data"
 python linear_scale.py
+python start.py
 python kernel_speed.py
 python files_reading.py
 python files_memory.py

@@ -1,12 +1,10 @@
 """The linear solver on large and awkward generated problems. Usage: linear_scale.py [PART]..."""
 
-import subprocess
 import sys
 import time
 import tracemalloc
 import warnings
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import peers
@@ -172,19 +170,8 @@ def path():
     publish("linear-path", header, rows, note="Ten alphas from 0.1 to 1e-5.")
 
 
-def start():
-    commands = {
-        "help": [Path(sys.executable).with_name("shiftproof"), "--help"],
-        "numpy": [sys.executable, "-c", "import numpy"],
-    }
-    run = partial(subprocess.run, check=True, capture_output=True)
-    times = best_times({name: partial(run, line) for name, line in commands.items()}, repeats=10)
-    row = [f"{1e3 * times['help']:.0f}", f"{times['help'] / times['numpy']:.2f}"]
-    publish("start", ["`shiftproof --help`, ms", '÷ `python -c "import numpy"`'], [row])
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (conic, large, threads, shapes, growth, path, start)}
+    parts = {part.__name__: part for part in (conic, large, threads, shapes, growth, path)}
     for part in sys.argv[1:] or parts:
         # A second thread can slow scikit-learn down, which would flatter the ratios.
         with threadpool_limits(1):

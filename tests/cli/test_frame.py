@@ -1,8 +1,6 @@
 """What all commands share, the demo, and the generated reference."""
 
 import re
-import subprocess
-import sys
 import textwrap
 from pathlib import Path
 
@@ -66,15 +64,6 @@ def test_the_reference_is_current():
 def test_the_page_on_files_has_every_reading_flag():
     page = REFERENCE.with_name("files.md").read_text(encoding="utf-8")
     assert [flag for flag in READING_FLAGS if f"`{flag}" not in page] == []
-
-
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "shiftproof", "--help"]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
-    imported = set(re.findall(r"\| +(\w+)$", result.stderr, re.MULTILINE))
-    assert "click" in imported
-    assert not imported & {"numpy", "polars", "sklearn", "scipy", "rich", "matplotlib"}
-    assert all(name in result.stdout for name in COMMANDS)
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ from .options import (
     unit_option,
     weight_option,
 )
+from .start import quick_imports
 from .terminal import note, show
 
 
@@ -120,8 +121,9 @@ def audit(groups: tuple[str, ...], as_json: bool, details: bool, **options: Any)
     A model of fit or update carries a limit. If DATA breaches it, the exit status is 1, unless you
     set a gate or ask for periods.
     """
-    from .._commands.audit import audit_table
-    from .._monitor.wording.table_audit import alarms
+    with quick_imports():
+        from .._commands.audit import audit_table
+        from .._monitor.wording.table_audit import alarms
 
     result = audit_table(group=groups, **options)
     if as_json:

@@ -15,6 +15,7 @@ from .options import (
     report_option,
     scheduler_option,
 )
+from .start import quick_imports
 from .terminal import show
 
 
@@ -81,7 +82,8 @@ def compare(
     A shift matters when it is beyond chance and its effect size reaches the threshold, because
     large tables differ significantly in ways too small to act on.
     """
-    from .._commands.compare import compare
+    with quick_imports():
+        from .._commands.compare import compare
 
     result = compare(group=groups, **options)
     show(result, as_json=as_json, details=details, report=options["report"])

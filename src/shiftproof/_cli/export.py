@@ -3,6 +3,7 @@
 import click
 
 from .options import json_option
+from .start import quick_imports
 from .terminal import note, show
 
 
@@ -17,7 +18,8 @@ def export(model: str, output: str, as_json: bool) -> None:
     and dates as int64 seconds since 1970. Its outputs are "prediction" and, for classes,
     "probabilities". It is compared with the model before it is written.
     """
-    from .._commands.export import export
+    with quick_imports():
+        from .._commands.export import export
 
     result = export(model, output)
     note(str(result))

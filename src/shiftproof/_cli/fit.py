@@ -22,6 +22,7 @@ from .options import (
     unit_option,
     weight_option,
 )
+from .start import quick_imports
 from .terminal import note, show
 
 
@@ -139,7 +140,8 @@ def fit(groups: tuple[str, ...], as_json: bool, details: bool, **options: Any) -
     DATA is one or more files, folders or patterns, or "-" for standard input. Several files are the
     groups, unless --group names others. COL is a name, a position such as 3 or -1, first or last.
     """
-    from .._commands.fit import fit_table
+    with quick_imports(without=() if options["scheduler"] else ("pandas",)):
+        from .._commands.fit import fit_table
 
     result = fit_table(group=groups, **options)
     rows = counted(result.training_rows, "row")

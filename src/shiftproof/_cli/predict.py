@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from .options import reading_flags, scheduler_option
+from .start import quick_imports
 from .terminal import note
 
 
@@ -46,7 +47,11 @@ def predict(output: str | None, **options: Any) -> None:
     Columns are found by name and read as they were in training. DATA is read in batches, so it may
     be larger than memory. "-" is standard input.
     """
-    from .._commands.predict import predict_table
+    from .._store.peek import needs_sklearn
+
+    needs_all = options["scheduler"] or needs_sklearn(options["model"])
+    with quick_imports(without=() if needs_all else ("sklearn", "pandas")):
+        from .._commands.predict import predict_table
 
     result = predict_table(output=output or "-", **options)
     if result.output != "-":

@@ -6,6 +6,7 @@ import click
 
 from .._spelling import FIT_ONLY
 from .fit import fit
+from .start import quick_imports
 from .terminal import show
 
 _OWN = ("target", "time", "time_limit")
@@ -37,7 +38,8 @@ def replay(groups: tuple[str, ...], as_json: bool, details: bool, **options: Any
     period, to refit it on a calendar, and to act when the monitor fires. The cheapest that is
     within noise of the best is recommended. The other options are those of fit.
     """
-    from .._commands.replay import replay as replay_table
+    with quick_imports():
+        from .._commands.replay import replay as replay_table
 
     result = replay_table(group=groups, **options)
     show(result, as_json=as_json, details=details, report=options["report"])

@@ -13,6 +13,7 @@ from .options import (
     unit_option,
     weight_option,
 )
+from .start import quick_imports
 from .terminal import note, show
 
 
@@ -47,7 +48,8 @@ def update(as_json: bool, details: bool, **options: Any) -> None:
     and is refitted if you pass --old. Any other changes as far as validation on DATA supports.
     Intervals and sets follow the new rows. MODEL changes only if it is named as the output.
     """
-    from .._commands.update import update_table
+    with quick_imports():
+        from .._commands.update import update_table
 
     updated = update_table(**options)
     note(f"Saved the updated model to {options['output']}.")

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.compose import ColumnTransformer
 
 from .._features.encoder import TableEncoder
 from .._model.estimator import ModelEstimator
@@ -41,6 +40,8 @@ def reads_nan(estimator: Any) -> bool:
 
 def _kinds(step: Any, names: list[str]) -> dict[str, Kind]:
     """A column is text if the first step that reads it learned text from it."""
+    from sklearn.compose import ColumnTransformer
+
     if isinstance(step, ColumnTransformer):
         kinds: dict[str, Kind] = {}
         for _, part, columns in step.transformers_:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.base import is_classifier
 
 from .._data.exposure import as_totals
 from .._data.instants import Instants, time_order
@@ -18,6 +17,7 @@ from .._features.codings import NumberCoding, TextCoding
 from .._features.summary import as_floats
 from .._model.card import Card
 from .._model.estimator import ModelEstimator
+from .._scikit import is_classifier
 from .._spelling import option
 from .._store.model_file import load
 from .._tables.names import find_column, match_columns, require_columns, unique_names

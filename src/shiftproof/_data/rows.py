@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import column_or_1d, indexable
 
 from .._errors import InputError
 from .._typing import Floats, Indices, Labels
@@ -34,6 +33,8 @@ class Rows:
     @classmethod
     def checked(cls, X: Any, y: Any, sample_weight: Any = None, **labels: Any) -> Self:
         """Check a caller's arguments. ``labels`` are the other fields."""
+        from sklearn.utils import column_or_1d, indexable
+
         if y is None:
             raise InputError("fit requires y to be passed, but the target y is None.")
         check_indexes(X=X, y=y, sample_weight=sample_weight, **labels)

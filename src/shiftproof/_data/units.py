@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from .._typing import Floats, Indices
 from .groups import encode, unit_codes
@@ -29,6 +28,8 @@ def find_units(X: Any, sample_unit: Any, n_rows: int, *, infer: bool = True) -> 
 
     Where no unit is named, ``infer`` takes those of `find_traits`.
     """
+    from scipy.sparse.csgraph import connected_components
+
     named = unit_codes(sample_unit, n_rows)
     if named is None and infer:
         named = find_traits(X)

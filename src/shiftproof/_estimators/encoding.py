@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import polars as pl
 from scipy import sparse
-from sklearn.base import clone
 
 from .._data.arrays import count_rows, take
 from .._data.rows import Rows
@@ -219,6 +218,8 @@ def learn_encoding(
     X: Any, prototype: TableEncoder | None = None, timeline: Timeline | None = None
 ) -> Encoding:
     """Learn the coding from the features alone."""
+    from sklearn.base import clone
+
     encoding = Encoding(None, None, [], timeline is not None, timeline)
     if sparse.issparse(X) or not has_columns(X):
         return encoding
@@ -274,6 +275,8 @@ def cross_fitted_features(
     Those rows get the features of ``fit_transform``, by which an encoder can keep each row's own
     target from it.
     """
+    from sklearn.base import clone
+
     known, y = take(rows.X, train), rows.y[train]
     for_linear, for_trees = map(clone, encoders)
     with explaining_dates(known, "encoder"):

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from sklearn.utils.validation import check_is_fitted
-
 from .._data.tensors import to_host
+from .._scikit import check_is_fitted
 from .._solvers.data import is_dask
 
 Method = TypeVar("Method", bound=Callable[..., Any])

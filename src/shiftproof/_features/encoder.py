@@ -8,11 +8,9 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 from scipy import sparse
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from .._errors import InputError, ShiftproofWarning
+from .._scikit import BaseEstimator, Tags, TransformerMixin, check_is_fitted
 from .._tables import limits
 from .._tables.column_types.convert import Converter
 from .._tables.frames import as_frame

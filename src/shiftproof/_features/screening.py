@@ -145,6 +145,8 @@ def _classifies(bins: Indices, target: Indices) -> str | None:
 
     A rare class can be ranked almost perfectly without being the majority of any bin.
     """
+    from sklearn.metrics import roc_auc_score
+
     half = len(target) // 2
     known, held_out = target[:half], target[half:]
     votes = np.zeros((bins.max() + 1, target.max() + 1))

@@ -9,7 +9,6 @@ from functools import cache, cached_property
 
 import numpy as np
 from scipy import linalg
-from sklearn.cluster import KMeans
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils import gen_batches
 
@@ -102,6 +101,8 @@ class _KernelRidge:
 
     def _clusters(self, X: Floats, units: Indices) -> tuple[Floats, float, float]:
         """The means of the clusters that mix enough units, gamma, and their share of the rows."""
+        from sklearn.cluster import KMeans
+
         count = min(self.n_centres, len(X) // FEWEST_PER_CENTRE)
         if count == 0:
             return X[:0], 1.0, 0.0

@@ -8,7 +8,6 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.spatial.distance import cdist, pdist
 
 from .._data.alignment import in_column_order
 from .._errors import InputError
@@ -121,6 +120,8 @@ class Gaussian(Radial):
 
 def _gaussian_blocks(bandwidth: float, A: Floats, B: Floats) -> Blocks:
     """The blocks of the Gaussian kernel, from −‖a−b‖² = (a, ‖a‖², 1)·(2b, −1, −‖b‖²)."""
+    from scipy.spatial.distance import cdist
+
     # Centring first keeps a common offset from cancelling the differences away.
     few = np.sort(B[:: len(B) // 32 + 1], axis=0)
     centre = (few[len(few) // 2] + few[(len(few) - 1) // 2]) / 2  # np.median is slow on so few
@@ -169,6 +170,8 @@ class Laplacian(Radial):
     metric: ClassVar[str] = "cityblock"
 
     def matrix(self, A: Floats, B: Floats) -> Floats:
+        from scipy.spatial.distance import cdist
+
         exponent: Floats = cdist(A, B, self.metric) / -self._width()
         return np.exp(exponent, out=exponent)
 
@@ -198,6 +201,8 @@ class Matern(Radial):
             )
 
     def matrix(self, A: Floats, B: Floats) -> Floats:
+        from scipy.spatial.distance import cdist
+
         r: Floats = cdist(A, B, self.metric) * (math.sqrt(2 * self.smoothness) / self._width())
         values = np.exp(-r)
         if self.smoothness > 0.5:
@@ -339,6 +344,8 @@ def median_distance(points: Floats, weights: Floats | None, metric: str) -> floa
 
     A weight counts as that many copies of its row. Large samples use a fixed random subset.
     """
+    from scipy.spatial.distance import pdist
+
     if weights is not None and np.ptp(weights) == 0 and weights[0] <= 1:
         weights = None
     if len(points) > _MEDIAN_ROWS:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
 
 from .._losses.base import Loss
 from .._typing import Floats, Targets
@@ -27,6 +26,8 @@ def fit_calibration(
     loss: Loss, scores: Floats, y: Targets, weights: Floats, *, start: float = 1.0, prior: float
 ) -> Calibration:
     """Minimise the log loss. A prior worth ``prior`` rows pulls toward (``start``, no bias)."""
+    from scipy.optimize import minimize
+
     every = slice(None, None, 1 + len(y) // _ENOUGH_ROWS)
     scores, y = scores[:, every], y[every]
     weights = weights[every] / weights[every].sum()

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 
 from .._estimators.boosting.features import categorical_positions
-from .._estimators.boosting.trees import GrowingBooster, TreeOptions, WeightedTargets, bin_rows
 from .._estimators.encoding import Encoding
 from .._losses.base import Loss
 from .._losses.measure import Brier
@@ -89,6 +88,8 @@ def fit_trees(
     problem: ScoreProblem, matrix: Matrix, encoding: Encoding, rounds: int, signs: Signs
 ) -> Correction:
     """Boost small trees on the errors of the problem's scores."""
+    from .._estimators.boosting.trees import GrowingBooster, TreeOptions, WeightedTargets, bin_rows
+
     n_rows = len(problem.target)
     params: dict[str, Any] = {
         "learning_rate": 0.08,

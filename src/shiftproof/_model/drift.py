@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
 
 from .._data.groups import Groups
 from .._losses.base import Loss
@@ -74,6 +73,8 @@ class ScoreProblem:
         Their priors have the standard deviations ``deviations`` and ``slope``. With one score,
         a coefficient has the sign that ``signs`` gives it, unless that is zero.
         """
+        from scipy.optimize import Bounds, minimize
+
         n_scores = len(self.scores)
         # Scaling by the posterior's rough deviations lets a few steps of L-BFGS suffice.
         curvature = 0.2 if self.loss.for_classes else 1.0

@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.utils.validation import check_is_fitted
 
 from .._data.alignment import check_indexes
 from .._data.exposure import as_totals, predicts_rates
 from .._errors import InputError
 from .._estimators.encoding import Dated, Encoding
 from .._estimators.partitionwise import PartitionScoreMixin, by_partition
-from .._estimators.threshold import check_scores
 from .._losses import regression_loss_of
+from .._scikit import BaseEstimator, ClassifierMixin, RegressorMixin, check_is_fitted, is_classifier
 from .._typing import Floats, Labels
 from .._wrappers import inherited
 from .blend import Blend
@@ -167,6 +165,8 @@ def as_model(estimator: Any) -> Model:
         intervals = None  # their widths read the columns that the last step gets
     if classes is None:
         return Model(blend, regression_loss_of(estimator).link, card, intervals=intervals)
+    from .._estimators.threshold import check_scores
+
     check_scores(estimator)
     inner = inherited(estimator, "model_")
     decision = (

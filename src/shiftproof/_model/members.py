@@ -12,7 +12,6 @@ from scipy.special import softmax
 
 from .._data.arrays import count_rows
 from .._estimators.encoding import Encoded, with_columns
-from .._estimators.threshold import class_scores
 from .._losses.links import LINKS
 from .._typing import Floats, Indices, Labels, Matrix
 from .entities import History, LookupTerm
@@ -218,6 +217,8 @@ class OwnModel:
     classes: Labels | None
 
     def predictions(self, features: Encoded) -> Floats:
+        from .._estimators.threshold import class_scores
+
         X = own_columns(self.estimator, features.X)
         if self.classes is None:
             return np.asarray(self.estimator.predict(X), dtype=np.float64).ravel()

@@ -13,8 +13,9 @@ from uuid import UUID
 import numpy as np
 
 from .._errors import InputError
+from .._scikit import HAS_SKLEARN
 from . import foreign
-from .schema import SAVED, Saved
+from .schema import BARE, SAVED, Saved
 
 # Without groups, these hold a number for each training row.
 _PER_GROUP = ("group_losses_", "worst_case_probabilities_")
@@ -254,7 +255,7 @@ def _construct(name: str, parameters: dict[str, Any], state: dict[str, Any]) -> 
         raise ValueError(f"this version has no class {name!r}")
     if any(key.startswith("_") or not key.endswith("_") for key in state):
         raise ValueError(f"{name} has an attribute that fitting does not set")
-    cls = SAVED[name].find_class()
+    cls = (Saved(BARE[name]) if name in BARE and not HAS_SKLEARN else SAVED[name]).find_class()
     if SAVED[name].location.startswith("sklearn"):  # its options come and go between versions
         known = inspect.signature(cls).parameters
         parameters = {key: item for key, item in parameters.items() if key in known}

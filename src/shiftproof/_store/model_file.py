@@ -15,10 +15,10 @@ from .._tables import limits
 from .._tables.locate import PathLike
 from .codec import Reader, Writer
 from .foreign import UntrustedTypeError, library_versions
+from .schema import FORMAT, MANIFEST, VERSION
 from .upgrade import upgrade
 
-FORMAT, VERSION = "shiftproof model", 2
-_MANIFEST, _CHECKSUMS = "model.json", "SHA256SUMS"
+_CHECKSUMS = "SHA256SUMS"
 _PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".pkl.gz", ".joblib.gz")  # perhaps compressed
 
@@ -72,7 +72,7 @@ def as_bytes(model: Any) -> bytes:
     }
     if any(name.endswith(".skops") for name in writer.members):
         manifest["libraries"] = library_versions()
-    members = {_MANIFEST: json.dumps(manifest, indent=1, allow_nan=False).encode()}
+    members = {MANIFEST: json.dumps(manifest, indent=1, allow_nan=False).encode()}
     members |= writer.members
     members[_CHECKSUMS] = _checksums(members)
     limits.UNPACKED_MODEL.check(sum(map(len, members.values())), "The model")
@@ -126,7 +126,7 @@ def _read(stream: IO[bytes], name: str) -> Any:
         raise foreign
     with zipfile.ZipFile(stream) as archive:
         entries = archive.infolist()
-        if _MANIFEST not in archive.namelist():
+        if MANIFEST not in archive.namelist():
             raise foreign
         unpacked = sum(e.file_size for e in entries)
         packed = stream.seek(0, 2)
@@ -135,7 +135,7 @@ def _read(stream: IO[bytes], name: str) -> Any:
         except InputError as error:
             raise _Refusal(error) from None
         members = {entry.filename: archive.open(entry).read(entry.file_size) for entry in entries}
-    manifest = json.loads(members[_MANIFEST])
+    manifest = json.loads(members[MANIFEST])
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise foreign
     if manifest["version"] > VERSION:

@@ -8,6 +8,9 @@ import pkgutil
 from dataclasses import dataclass
 from typing import Any
 
+FORMAT, VERSION = "shiftproof model", 2
+MANIFEST = "model.json"
+
 
 @dataclass(frozen=True)
 class Saved:
@@ -281,4 +284,11 @@ SAVED = {
         "copy with_mean with_std",
         f"mean_ var_ scale_ n_samples_seen_ {_FEATURES}",
     ),
+}
+
+# Where scikit-learn is absent, these take the place of the classes that need it.
+BARE = {
+    "RobustAutoClassifier": "shiftproof._model.bare:BareClassifier",
+    "RobustAutoRegressor": "shiftproof._model.bare:BareRegressor",
+    "Update": "types:SimpleNamespace",
 }

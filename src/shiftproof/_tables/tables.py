@@ -17,8 +17,7 @@ from .kinds import in_one_zone, kind_of
 from .locate import Paths, Source, find_sources
 from .names import find_column, match_columns, mentioned, require_columns
 from .options import Kind, ReadOptions, Schema, log
-from .parse import arff, delimited
-from .parse.excel import read_workbook
+from .parse import delimited
 from .parse.json_lines import read_json_lines
 from .parse.libsvm import read_libsvm
 from .parse.parquet import Piece, declared_kinds, find_pieces, read_whole
@@ -249,6 +248,8 @@ def _open(
                 unpacked = Source(source.name, (file.path,))
                 yield _open_columnar(unpacked, file.format, converter, whole=whole)
             case "excel":
+                from .parse.excel import read_workbook
+
                 sheet, stored = read_workbook(file, options, like)
                 converter = Converter(source.name, options, like, stored=stored)
                 yield _Opened([drop_footer(sheet, file.name, options, like)], converter)
@@ -257,6 +258,8 @@ def _open(
             case "jsonl":
                 yield _Opened(read_json_lines(file), programmatic)
             case "arff":
+                from .parse import arff
+
                 yield _Opened(arff.read_arff(file), programmatic, arff.declared_kinds(file))
             case _:
                 yield _open_csv(file, options, like)

@@ -2,10 +2,9 @@
 
 from typing import Any, NoReturn
 
-from sklearn.utils import Tags, get_tags
-
 from .._errors import InputError
 from .._model.estimator import ModelClassifier, ModelEstimator, ModelRegressor
+from .._scikit import Tags
 
 
 class Updated(ModelEstimator):
@@ -19,6 +18,8 @@ class Updated(ModelEstimator):
         raise InputError("An updated model is not fitted anew. Call sp.update(model, X, y) again.")
 
     def __sklearn_tags__(self) -> Tags:
+        from sklearn.utils import get_tags
+
         tags = super().__sklearn_tags__()
         if hasattr(self, "estimator_"):
             tags.input_tags = get_tags(self.estimator_).input_tags

@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 from scipy import sparse
-from sklearn.utils import check_array
 
 from ..._data.arrays import as_csr
 from ..._errors import InputError
@@ -30,6 +29,8 @@ def as_table(X: Any) -> Any:
         if 0 in X.shape:
             raise InputError(f"X has shape {X.shape}. Pass at least one row and one column.")
         return X
+    from sklearn.utils import check_array
+
     X = as_csr(X) if sparse.issparse(X) else X
     holds_objects = not sparse.issparse(X) and np.asarray(X).dtype.kind in "OU"
     return check_array(

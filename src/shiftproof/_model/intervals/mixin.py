@@ -4,15 +4,13 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
-from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from ..._data.alignment import check_indexes
 from ..._data.exposure import check_exposure, require_exposure
 from ..._data.labels import as_column, class_codes
 from ..._errors import InputError
 from ..._estimators.partitionwise import by_partition
+from ..._scikit import available_if, check_is_fitted, is_classifier, is_regressor
 from ..._typing import Floats
 from ..._validation import check_vector
 from .blindness import blind_gaps
