@@ -1,5 +1,6 @@
 """The automatic estimators, on simulations whose truth is known."""
 
+import itertools
 import warnings
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.linear_model import Ridge
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import shiftproof as sp
+from shiftproof._fit.task import Clock
 
 QUICK = {"learners": "linear", "alpha": 1e-3}
 # Shuffled folds differ between weighted and repeated rows.
@@ -203,6 +205,17 @@ def test_cores_and_sparsity_change_nothing_much():
     np.testing.assert_allclose(one, two, atol=1e-9)
     thin = sp.RobustAutoClassifier().fit(sparse.csr_array(X), y).predict_proba(sparse.csr_array(X))
     assert np.abs(thin - one).mean() < 0.03
+
+
+@pytest.mark.parametrize("looks", [2, 20, 30, 40, 50])
+def test_a_blend_that_time_cuts_short_is_about_as_good_as_its_best_member(looks, monkeypatch):
+    rng, asked = np.random.default_rng(0), itertools.count()
+    X, period = rng.normal(size=(1200, 3)), np.repeat(np.arange(12), 100)
+    y = X @ [3, 2, 1] + rng.normal(size=1200) / 10
+    # Trees that are stopped after a few rounds are a hundred times worse than a line here.
+    monkeypatch.setattr(Clock, "validation_is_over", property(lambda _: next(asked) >= looks))
+    board = sp.RobustAutoRegressor().fit(X, y, time=period).leaderboard_
+    assert board["proper_risk"][0] < 1.05 * board.drop_nulls("weight")["proper_risk"].min()
 
 
 def test_a_time_limit_that_has_passed_still_gives_a_model():

@@ -129,12 +129,9 @@ def test_labels_that_are_not_yet_known_change_no_held_out_prediction():
     for each in tried:
         # With the same settings, since those are chosen on the held-out rows.
         twin = twins[each.learner.name]
-        if hasattr(twin, "style"):
-            earlier = {name: getattr(each.learner.style, name) for name in ("start", "stacked_on")}
-            earlier = {
-                k: replace(v, learner=twins[v.learner.name]) for k, v in earlier.items() if v
-            }
-            twin.style = replace(twin.style, **earlier)
+        if hasattr(twin, "style") and (start := each.learner.style.start):
+            start = replace(start, learner=twins[start.learner.name])
+            twin.style = replace(twin.style, start=start)
         ours = each.learner.fit(task.folds[0].train, each.trial.setting)
         theirs = twin.fit(other.folds[0].train, each.trial.setting)
         np.testing.assert_allclose(

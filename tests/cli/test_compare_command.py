@@ -97,6 +97,15 @@ def test_counters_and_dates_are_left_out_unless_kept(run):
     assert "median 2024-01-05 → 2024-02-05" in run(old, new, "--keep", "day")
 
 
+def test_a_model_in_time_is_explained_without_its_time(run, tmp_path):
+    dated = table(1500, 0).with_columns(
+        day=pl.date(2024, 1, 1) + pl.duration(days=pl.int_range(1500))
+    )
+    path = tmp_path / "dated.model"
+    sp.fit_table(dated[:900], target="label", time="day", learner="linear", output=path)
+    assert "because the inputs moved" in run(dated[900:1200], dated[1200:], "--model", str(path))
+
+
 def test_model_estimates_the_class_mix_or_refuses(run, tmp_path):
     training, path = table(500, 0), str(tmp_path / "model")
     model = make_pipeline(sp.TableEncoder(warn=False), sp.RobustClassifier())

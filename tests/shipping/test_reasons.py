@@ -19,7 +19,7 @@ def test_the_models_of_these_tests_have_every_kind_of_term():
     inputs = {type(each).__name__ for term in terms for each in getattr(term, "inputs", ())}
     kinds = {type(term).__name__.removesuffix("Term") for term in terms}
     assert kinds == {"Linear", "Trend", "Basis", "Lookup", "Kernel", "Tree"}
-    assert inputs == {"BasisTerm", "History"}
+    assert inputs == {"History"}
     assert fitted("shuffled").model_.blend.calibration is not None
     assert fitted("amounts").model_.blend.encoding.words
     corrections = [each for name in NAMES for each in updated(name).model_.corrections]

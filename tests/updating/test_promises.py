@@ -140,6 +140,13 @@ def test_a_bias_asks_for_an_update_and_lost_skill_for_a_refit(trees):
     assert "Refit the model" in str(lost)
 
 
+def test_counts_that_all_rise_alike_ask_for_an_update():
+    X, mean = line(3000, 0, noise=0.0)
+    rng, mean = np.random.default_rng(0), 10 * np.maximum(mean, 1)
+    model = sp.RobustAutoRegressor(learners="linear").fit(X[:2000], rng.poisson(mean[:2000]))
+    assert sp.monitor(model, rng.poisson(2 * mean[2000:]), X=X[2000:]).remedy == "update"
+
+
 def test_the_monitor_sees_a_rare_class_vanish_from_the_answers():
     rng = np.random.default_rng(0)
     y = rng.random(6000) < 0.03

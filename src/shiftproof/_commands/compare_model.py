@@ -23,6 +23,7 @@ from .._spelling import option
 from .._tables.dataset import make_dataset, unit_column
 from .._tables.kinds import kind_of
 from .._tables.names import find_column
+from .._tables.names import match_columns
 from .._tables.options import ReadOptions, log
 from .._tables.tables import Table
 from .._typing import Floats, Indices, Labels
@@ -100,7 +101,10 @@ def risk_change(
         predicted = model.estimator.predict(model.select(features))
         soft = model.predict_proba(features) if measure.reads == "probabilities" else None
         found = evaluate(y, predicted, loss=measure, labels=model.classes, probabilities=soft)
-        return features, found.losses, weights, None if unit is None else unit_column(frame, unit)
+        units = None if unit is None else unit_column(frame, unit)
+        # The time alone would tell the tables apart.
+        time = match_columns(features.columns, filter(None, [model.roles.time])).values()
+        return features.drop(time) if features.width > 1 else features, found.losses, weights, units
 
     features, losses, weights, units = zip(judged(old), judged(new), strict=True)
     change = explain_change(
