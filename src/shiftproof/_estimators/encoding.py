@@ -168,8 +168,8 @@ class Features:
         return frame.drop(match_columns(frame.columns, replaced).values())
 
     def release(self) -> None:
-        """Free the matrices that only linear members read."""
-        for name in ("linear", "words", "table"):
+        """Free the matrices, which are made anew if they are asked for."""
+        for name in ("linear", "trees", "words", "table"):
             vars(self).pop(name, None)
 
     def as_linear(self, output: Any, rows: Any = slice(None)) -> Matrix:

@@ -164,8 +164,10 @@ def _forecast(result: TableFit, words: Words) -> str | None:
             f"with a {1 - forecast.level:.0%} chance of over {upper}."
         )
     first, last = ([words.risk(x) for x in forecast.by_distance[place]] for place in (0, -1))
+    # Breaks that no past period showed make it more than one in ten.
     text = (
-        f"Expect the {words.noun} next period near {first[0]}, and one time in ten over {first[1]}."
+        f"Expect the {words.noun} next period near {first[0]}, and once or twice in ten over "
+        f"{first[1]}."
     )
     if forecast.horizon > 1:
         text += f" By period {forecast.horizon}, expect {last[0]} and {last[1]}."

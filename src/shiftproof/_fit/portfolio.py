@@ -18,7 +18,7 @@ from .._typing import Floats
 from .._validation import check_choice
 from .additive import AdditiveMember
 from .entities import Entities, find_entities
-from .features import EncodedRows
+from .features import EncodedRows, encoded
 from .kernel import MOST_ROWS, ROWS_PER_CENTRE, KernelMember
 from .linear import LinearMember
 from .naive import naive_predictions
@@ -128,6 +128,13 @@ class Portfolio:
                 style = TreeStyle(_RANDOM, training=training)
                 learners.append(TreeMember("trees", task, self._bins, style))
         return learners
+
+    def release_folds(self) -> None:
+        """Free the matrices and bins that only validation needed."""
+        self._bins.release()
+        for fold in self.task.folds:
+            if (design := encoded(fold.train).design) is not self.task.rows.design:
+                design.release()
 
     @cached_property
     def _bins(self) -> Bins:

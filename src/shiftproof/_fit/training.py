@@ -101,9 +101,6 @@ class _Training:
     def run(self) -> Outcome:
         task, plan = self.task, self.task.plan
         tried, skipped = self.scheduler.validate()
-        for fold in task.folds:
-            if (design := encoded(fold.train).design) is not task.rows.design:
-                design.release()
         if task.clock.validation_is_over:
             rest = f", before these learners: {'; '.join(skipped)}" if skipped else ""
             self.notes.append(f"The time limit ended validation early{rest}.")
@@ -119,6 +116,8 @@ class _Training:
             replace(empty, encoding=encoded(fold.train).encoding, members=members)
             for fold, members in zip(task.folds, by_fold, strict=True)
         )
+        naive = {"a constant": tried[-1].predictions} | self.portfolio.naive_predictions()
+        self.portfolio.release_folds()
         blend, members, shuffled_report = self._final_blend(tried, best, empty)
 
         learners = [each.learner for each in chosen]
@@ -155,7 +154,7 @@ class _Training:
             tuple(self.notes),
             fold_blends,
             best.predictions,
-            {"a constant": tried[-1].predictions} | self.portfolio.naive_predictions(),
+            naive,
             None if groups is None else groups.labels,
             best.decisions,
             learn_persistence(self.portfolio, fold_blends),

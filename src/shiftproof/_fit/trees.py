@@ -62,6 +62,10 @@ class Bins:
                 self._subsets[key] = self._all(rows.design).subset(rows.index.tolist()).construct()
             return self._subsets[key]
 
+    def release(self) -> None:
+        """Free the subsets, which are made anew if they are asked for."""
+        self._subsets.clear()
+
     def _bin(self, design: Features) -> Any:
         matrix = design.trees
         matrix = sparse.csr_matrix(matrix) if sparse.issparse(matrix) else matrix

@@ -44,9 +44,9 @@ class FeatureRange:
             return matrix
         if not sparse.issparse(matrix):
             return np.clip(matrix, self.low, self.high)
-        clipped = matrix.copy()
-        clipped.data = np.clip(matrix.data, self.low[matrix.indices], self.high[matrix.indices])
-        return clipped
+        data = np.maximum(matrix.data, self.low[matrix.indices])
+        np.minimum(data, self.high[matrix.indices], out=data)
+        return sparse.csr_matrix((data, matrix.indices.copy(), matrix.indptr), matrix.shape)
 
 
 @dataclass(frozen=True, eq=False)
