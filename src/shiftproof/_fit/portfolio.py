@@ -28,7 +28,7 @@ from .task import Task, TaskLearner
 from .trees import Bins, TreeMember, TreeStyle
 
 FAMILIES = LINEAR, KERNEL, BOOSTING = "linear", "kernel", "boosting"
-ADDITIVE, SERIES, BASELINE = "additive", "series", "LightGBM"
+ADDITIVE, SERIES, BASELINE, RANDOM = "additive", "series", "LightGBM", "random trees"
 
 _SMALL = {"num_leaves": 8, "min_data_in_leaf": 40, "feature_fraction": 0.5, "lambda_l2": 10.0}
 _RANDOM = {"num_leaves": 31, "min_data_in_leaf": 5, "extra_trees": True, "lambda_l2": 1.0}
@@ -91,7 +91,7 @@ class Portfolio:
             # Across environments, those that start from a linear model do as well by themselves.
             if task.plan.environments is None or LINEAR not in self.families:
                 style = TreeStyle(_RANDOM, usual=True)
-                learners.append(TreeMember("random trees", task, self._bins, style))
+                learners.append(TreeMember(RANDOM, task, self._bins, style))
             style = TreeStyle(_PLAIN, reads_time=True, rounds=_PLAIN_ROUNDS, usual=True)
             learners.append(TreeMember(BASELINE, task, self._bins, style))
             learners += self._for_raw_tables()
@@ -196,6 +196,9 @@ class Portfolio:
         leaf = int(np.clip(len(task.rows) // 40, 5, 40))
         small = TreeStyle(_SMALL | {"min_data_in_leaf": leaf})
         styles = {"deep trees": TreeStyle(_DEEP, usual=True)}
+        is_costly = task.work > LARGE and task.loss.n_scores > 1  # each class grows its own trees
+        if is_costly and RANDOM in first and first[RANDOM].risk < 0.9 * first[BASELINE].risk:
+            styles = {}  # exact split points have already lost to random ones
         if ADDITIVE in first and self._may_start:
             start = first[ADDITIVE]
             styles["additive + small trees"] = replace(small, start=start, few_levels=True)
