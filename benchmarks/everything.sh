@@ -14,6 +14,7 @@ run() { tr '\n' '\0' | xargs -0 -t -n 1 -P "$1" bash -c || failed=1; }
 # These have the machine to themselves.
 run 1 <<'LIST'
 python fit_command.py "$data"
+python fit_speed.py "$data"
 python linear_speed.py "$data/paper"
 python glm_speed.py "$data"
 python linear_scale.py

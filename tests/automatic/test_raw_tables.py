@@ -139,6 +139,16 @@ def test_labels_that_are_not_yet_known_change_no_held_out_prediction():
         )
 
 
+@pytest.mark.parametrize(("unit", "keys"), [(500, 0), (507, 1)])
+def test_round_amounts_are_no_entities_but_codes_are(unit, keys):
+    X, _, _ = panel()
+    rng = np.random.default_rng(0)
+    level = rng.integers(150, size=len(X))
+    y = rng.normal(size=150)[level] + rng.normal(size=len(X))
+    rows = task_of(X.with_columns(number=unit * level), y).rows
+    assert len(find_entities(rows, 0, {}).keys) == keys
+
+
 def test_columns_without_a_lasting_effect_are_no_entities():
     X, y, _ = panel()
     rows = task_of(X, np.random.default_rng(0).normal(size=len(y))).rows

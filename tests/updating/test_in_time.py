@@ -220,3 +220,22 @@ def test_a_refit_keeps_the_zone_of_times_beside_the_rows():
     better = sp.update(first, X[n:], y[n:], time=time[n:], old=(X[:n], y[:n], None, time[:n]))
     assert "refit with the old rows" in better.update_.changes
     assert better.predict(X, time=time) == pytest.approx(first.predict(X, time=time), abs=0.3)
+
+
+def test_a_long_month_is_one_period():
+    def dated(first, last):
+        days = months(first, last, steady, rows=12)
+        return days.with_columns(month=pl.date(2022, 1, 1) + pl.duration(days="month"))
+
+    model = sp.fit_table(dated(0, 730), target="y", time="month", learner="linear").model
+    january = dated(730, 761)
+    assert sp.update_table(model, january).update_.risk_before == pytest.approx(
+        risk(model, january)
+    )
+
+
+def test_an_audit_does_not_grade_a_series_against_a_constant(model):
+    text = str(sp.audit_table(months(20, 21, steady).sort("y"), model=model))
+    assert text.count("No breach was found") == 1
+    assert "less error than a constant" not in text
+    assert "drifts with the order" not in text

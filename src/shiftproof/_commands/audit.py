@@ -388,7 +388,8 @@ def _judge(
             **shared,
             **({} if reference else settings),
         )
-    if drift_note(data.target, classification=data.classification):
+    knows_time = rows.model is not None and rows.model.roles.time is not None
+    if not knows_time and drift_note(data.target, classification=data.classification):
         advice = (
             "The target drifts with the order of the rows. If that is the order in time, backtest "
             f"the worst case with {option('time', 'COL')} or {option('periods', 'auto')}."

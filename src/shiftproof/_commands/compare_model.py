@@ -22,8 +22,7 @@ from .._monitor.risk_estimate import RiskEstimate, estimate_risk
 from .._spelling import option
 from .._tables.dataset import make_dataset, unit_column
 from .._tables.kinds import kind_of
-from .._tables.names import find_column
-from .._tables.names import match_columns
+from .._tables.names import find_column, match_columns
 from .._tables.options import ReadOptions, log
 from .._tables.tables import Table
 from .._typing import Floats, Indices, Labels

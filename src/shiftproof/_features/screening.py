@@ -145,7 +145,6 @@ def _classifies(bins: Indices, target: Indices) -> str | None:
 
     A rare class can be ranked almost perfectly without being the majority of any bin.
     """
-    from sklearn.metrics import roc_auc_score
 
     half = len(target) // 2
     known, held_out = target[:half], target[half:]

@@ -20,6 +20,8 @@ _LEAST_GAIN, _LEAST_PAIR_GAIN = 0.002, 0.03
 # Whole numbers are codes if they explain this many times what ranges of them do.
 _BEYOND_RANGES, _RANGES = 1.5, 16
 _PRIOR_ROWS = (0.5, 10.0)
+# One code in a hundred ends in 00, unless a few were numbered by hand.
+_ROUND_SHARE, _FEW_VALUES = 0.25, 100
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ def find_entities(rows: EncodedRows, n_classes: int, signs: Signs) -> Entities:
     recent = np.argsort(rows.times, kind="stable")[-_MOST_ROWS:]
     matrix, y = rows.trees[recent], outcomes(rows, n_classes)[:, recent]
     labels = rows.encoding.categories
-    codes = [j for j, names in enumerate(labels) if names is not None or _is_whole(matrix[:, j])]
+    codes = [j for j, names in enumerate(labels) if names is not None or _may_be_code(matrix[:, j])]
     is_monotone = tree_signs(rows.encoding, signs) != 0
     codes = [j for j in codes if not is_monotone[j]]
     times = rows.times[recent]
@@ -90,9 +92,13 @@ def _unexplained(matrix: Matrix, columns: tuple[int, ...], y: Floats, n_earlier:
     return float(min(errors) / (np.sum(after**2) or 1.0))
 
 
-def _is_whole(values: Floats) -> bool:
+def _may_be_code(values: Floats) -> bool:
+    """Whether the values are whole, and are not amounts of which many are round."""
     values = values[~np.isnan(values)]
-    return bool(len(values) and (values == np.rint(values)).all())
+    if not len(values) or (values != np.rint(values)).any():
+        return False
+    is_round = (values % 100 == 0) & (values != 0)
+    return bool(is_round.mean() < _ROUND_SHARE or len(np.unique(values)) <= _FEW_VALUES)
 
 
 def _in_ranges(values: Floats) -> Matrix:

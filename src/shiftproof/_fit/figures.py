@@ -99,7 +99,11 @@ class Judge:
         if plan.cells is None:
             return None
         risks = plan.cells.means(losses, data.weights[plan.rows])
-        ceiling = np.inf if data.classes is None else self.measure.ceilings(data.classes).max()
+        ceiling = np.inf
+        if data.classes is not None:
+            # Every row is wrong, in the dearest mix of classes that was held out.
+            worst = self.measure.ceilings(data.classes)[data.target[plan.rows]]
+            ceiling = plan.cells.means(worst, data.weights[plan.rows]).max()
         if not plan.in_time:
             return forecast_domain(risks, float(ceiling))
         periods = np.array([period for period, _ in plan.cells.labels])

@@ -233,9 +233,9 @@ def _draw_environments(
     if forecast.upper is not None:
         spare = 1 + len(table) // 12
         place = len(table) + spare - 1
-        span = (forecast.expected, forecast.upper)
-        dot(ax, place, forecast.expected, span, "D", color=ORANGE, label="Forecast")
-        ax.plot(place, forecast.upper, "_", color=ORANGE, ms=14, mew=2, label="Its upper end")
+        span = next(iter(forecast.by_distance), (forecast.expected, forecast.upper))
+        dot(ax, place, span[0], span, "D", color=ORANGE, label="Forecast")
+        ax.plot(place, span[1], "_", color=ORANGE, ms=14, mew=2, label="Its upper end")
     ax.set_ylim(0, 1.05 * ax.get_ylim()[1])
     name_columns(ax, table["environment"].to_list(), spare=spare, last="next")
     risk_axis(ax.yaxis, words)

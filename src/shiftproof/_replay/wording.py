@@ -90,7 +90,7 @@ def _conclusion(policy: Policy, unit: str) -> str:
 
 
 def _next_step(result: Replay) -> str:
-    audit, *others = (f"`{each}`" for each in result.commands)
+    audit, *others = (f"“{each}”" for each in result.commands)
     policy = _recommended(result)
     start = f"Fit on all rows with the same options. When new labels arrive, run {audit}"
     if policy.action == "alarm":

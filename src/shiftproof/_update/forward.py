@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data.rows import Rows
+from .._data.times import usual_step
 from .._estimators.encoding import Encoding, try_encoding
 from .._features.timeline import Timeline
 from .._losses import as_measure
@@ -32,6 +33,8 @@ from .result import Update, unchanged
 from .screening import FEWEST_ROWS, seen_notes, selection_note, unseen_rows, without_wild_labels
 
 _MOST_PENDING = 4
+# Months differ in length, so one may be this many times the mean period.
+_LONG_PERIOD = 1.1
 # A correction must be expected to remove this share of the risk.
 _LEAST_GAIN = 0.003
 # More rows of the same kind cannot lower the risk faster than in proportion.
@@ -85,7 +88,9 @@ def update_forward(given: Batch, old: Rows | None, refitter: Refitter) -> Update
     is_used = times > timeline.last if is_whole else is_fresh
     batch, more = without_wild_labels(given.take(np.flatnonzero(is_used)))
     notes += more
-    latest = batch.take(latest_period(batch.times, end, timeline.period))
+    latest = batch
+    if np.ptp(batch.times) + usual_step(batch.times) > _LONG_PERIOD * timeline.period:
+        latest = batch.take(latest_period(batch.times, end, timeline.period))
 
     step: _Step | str = ""
     if old is not None:

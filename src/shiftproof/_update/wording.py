@@ -96,7 +96,7 @@ def _changed(update: Update) -> str:
     what, show = ("prediction", number) if update.error_after is None else ("probability", percent)
     return (
         f"{text} The mean {what} moves from {show(update.mean_before)} to "
-        f"{show(update.mean_after)}, where these rows have {show(update.mean_observed)}."
+        f"{show(update.mean_after)}, where the latest rows have {show(update.mean_observed)}."
     )
 
 

@@ -83,13 +83,13 @@ def doing_nothing(report: AuditReport) -> str:
 
 
 def cases_found(report: AuditReport) -> str | None:
-    """How much of the rarer of two classes lies in the tenth of the rows that is likeliest."""
+    """How much of the positive class, or of a rare other, lies in its likeliest tenth of rows."""
     table = _two_class_scores(report)
     if table is None or report.classes is None:
         return None
     label = report.pos_label
     found = table.lift(0.1) / 10
-    if table.base_rate > 0.5:
+    if table.base_rate > 0.75:
         label = next(each for each in report.classes.tolist() if each != label)
         found = 1 - np.interp(0.9, np.r_[0, table.flagged], np.r_[0, table.false_positive_rate])
     return f"Checking the likeliest 10% of the rows finds {found:.0%} of the {quoted(label)} cases."
@@ -140,7 +140,8 @@ def grade_headlines(report: AuditReport, words: Words, grade: Grade | None) -> I
         meaning = "How far a prediction is from the truth. Lower is better."
         yield Headline(grade.figure.capitalize(), number(grade.value), detail, meaning)
     if grade is not None:
-        meaning = "The same figure for the best rule that needs no model."
+        rival = "constant" if grade.rule == CONSTANT else "rule that needs no model"
+        meaning = f"The same figure for the best {rival}."
         value = words.risk(grade.naive_value)
         yield Headline("Without a model", value, naive_rule(report, grade), meaning)
     if report.auc is not None:

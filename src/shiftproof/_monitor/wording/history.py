@@ -43,7 +43,7 @@ def _sections(entries: list[Entry]) -> Iterator[Section]:
     )
     shown = [each for each in audits or entries if each.loss == (audits or entries)[-1].loss]
     words = _words(shown[-1])
-    note = "Each mark is a batch of labels, judged by the version that was then in use."
+    note = "Each mark is a batch of labels, judged by the version that the table names."
     draw = partial(_draw_risks, shown, {each.batch for each in updates}, words)
     charts = [Chart(f"{words.title} of each batch", note, draw, wide=True)]
     if any(each.coverage is not None for each in shown):

@@ -75,6 +75,9 @@ def table_audit_document(result: TableAudit) -> Document:
     if not advice and _too_few_for_skill(result):
         step = "Keep the model: it showed skill in validation, and this batch is too small to tell."
         verdict = Verdict("No breach was found", "plain", verdict.sentences | {NEXT_STEP: step})
+    elif not advice and settled and _holds_as_series(result):
+        step = "Keep the model, and audit the next batch."
+        verdict = Verdict("No breach was found", "good", verdict.sentences | {NEXT_STEP: step})
     notes = [*alarms(result), *exposure_notes(result.columns)]
     document = replace(
         whole,
@@ -112,6 +115,18 @@ def _too_few_for_skill(result: TableAudit) -> bool:
     return report.skill == "none" and 2 * report.rows < float(reference.rows.sum())
 
 
+def _holds_as_series(result: TableAudit) -> bool:
+    """Whether a regression in time is within its limit.
+
+    It gets no grade, since a batch lacks the past from which the naive rules of its fit predict.
+    """
+    history = result.backtest
+    if history is None or _leads(result) or result.report.classes is not None:
+        return False
+    limits = history.reference.limits
+    return limits is not None and limits.risk is not None
+
+
 def _leads(result: TableAudit) -> bool:
     """Whether the backtest leads the verdict. A model's own limit does only if it matters."""
     history = result.backtest
@@ -133,6 +148,8 @@ def alarms(result: TableAudit) -> list[str]:
             limit = f"the model's limit for the {own.noun}, {own.risk(reference.limit)},"
         is_above = "breached" in history.periods["verdict"] if history.signals else history.breached
         outcome = f"Monitor: {limit} was {'breached' if is_above else 'not breached'}."
+        if not is_above and history.periods["verdict"].to_list() == ["unclear"]:
+            outcome = f"Monitor: {limit} was not breached by more than chance would explain."
         if history.signals and not is_above:
             outcome = "Monitor: the alarm sounded."
         sentences.append(" ".join([outcome, *(each.sentence for each in history.signals)]))
