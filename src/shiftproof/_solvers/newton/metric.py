@@ -11,6 +11,8 @@ from ..._typing import Floats
 # Applies an inverse Hessian to each row of an array.
 Solve = Callable[[Floats], Floats]
 
+_LONG = 1 << 17  # longer vectors are stored in single precision, since reading them takes the time
+
 
 class Factor:
     """The Cholesky factor of a semidefinite matrix, scaled to a unit diagonal.
@@ -63,8 +65,9 @@ class Metric:
         self._rescale = rescale
         self._size = 1.0
         # Each new pair takes the row of the oldest.
-        self._steps = np.empty((memory, size))
-        self._changes = np.empty((memory, size))
+        dtype = np.float32 if size > _LONG else np.float64
+        self._steps: Floats = np.empty((memory, size), dtype)
+        self._changes: Floats = np.empty((memory, size), dtype)
         self._n_learnt = 0
         # stepᵢ·changeⱼ where pair i is not newer than pair j, else zero; and its inverse.
         self._products = np.zeros((memory, memory))
@@ -92,11 +95,16 @@ class Metric:
             return self.base(vectors)
         steps = self._steps[:count]
         changes = self._changes[:count]
-        parts = vectors @ steps.T @ self._inverse.T
-        solved = self.base(vectors - parts @ changes)
+        parts = _times(vectors, steps.T) @ self._inverse.T
+        solved = self.base(vectors - _times(parts, changes))
         solved *= self._size
-        solved += (parts - solved @ changes.T) @ self._inverse @ steps
+        solved += _times((parts - _times(solved, changes.T)) @ self._inverse, steps)
         return solved
+
+
+def _times(rows: Floats, stored: Floats) -> Floats:
+    """The product in the precision of ``stored``, which NumPy would otherwise convert."""
+    return rows.astype(stored.dtype, copy=False) @ stored
 
 
 def factorise(matrix: Floats) -> tuple[Floats, bool] | None:
