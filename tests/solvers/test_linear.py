@@ -1,5 +1,6 @@
 """The linear solver against a conic solver, closed forms and published values."""
 
+import warnings
 from functools import cache
 from itertools import product
 
@@ -120,7 +121,9 @@ def test_empty_sparse_columns_get_zeros(options):
     assert not model.coef_[0, [0, 3, 5, 6]].any()
 
 
-def test_limited_memory_metric_is_the_bfgs_update_of_its_last_pairs():
+@pytest.mark.parametrize(("long", "error"), [(6, 1e-10), (5, 1e-4)])
+def test_limited_memory_metric_is_the_bfgs_update_of_its_last_pairs(monkeypatch, long, error):
+    monkeypatch.setattr("shiftproof._solvers.newton.metric._LONG", long)
     rng = np.random.default_rng(0)
     root = rng.normal(size=(6, 6))
     pairs = [(step, root.T @ root @ step) for step in rng.normal(size=(5, 6))]
@@ -131,7 +134,7 @@ def test_limited_memory_metric_is_the_bfgs_update_of_its_last_pairs():
     for step, change in pairs[-3:]:
         side = np.eye(6) - np.outer(step, change) / (step @ change)
         inverse = side @ inverse @ side.T + np.outer(step, step) / (step @ change)
-    assert_allclose(metric(np.eye(6)), inverse, atol=1e-10)
+    assert_allclose(metric(np.eye(6)), inverse, atol=error)
 
 
 @pytest.mark.parametrize(
@@ -153,6 +156,31 @@ def test_sampling_rows_costs_no_accuracy(monkeypatch, loss, n_classes, by, shift
     monkeypatch.setattr(linear, "subsample", lambda *_: None)
     exact = model.set_params(tol=1e-9).fit(X, y, sample_group=group).objective_
     assert -1e-9 <= sampled - exact <= gap + 1e-12 <= 1.001e-6 * exact
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("flaw", ["none", "far centre", "tiny unit", "outlier", "huge weights"])
+def test_early_passes_in_single_precision_cost_no_accuracy(n_classes, flaw):
+    X, y, *_ = problem(n_classes, 4, n_rows=5000)
+    X[:, 0] = X[:, 0] * (1e-30 if flaw == "tiny unit" else 1) + 1e6 * (flaw == "far centre")
+    X[1, 1] *= 1e6 if flaw == "outlier" else 1
+    weights = np.full(len(y), 1e50 if flaw == "huge weights" else 1.0)
+    exact = sp.RobustClassifier(tol=1e-10).fit(sparse.csr_array(X), y).objective_
+    for options in ({}, {"tol": 1e-10}, {"max_iter": 1}):
+        with warnings.catch_warnings(action="ignore" if "max_iter" in options else None):
+            model = sp.RobustClassifier(**options).fit(X, y, weights)
+        losses = -model.predict_log_proba(X)[np.arange(len(y)), y]
+        assert_allclose(model.group_losses_, np.bincount(y, losses) / np.bincount(y), rtol=1e-9)
+        assert "max_iter" in options or model.objective_ == pytest.approx(exact, rel=2 * model.tol)
+
+
+def test_a_tie_of_many_groups_with_unequal_shares_takes_few_steps(monkeypatch):
+    """Without steps of dual ascent, the small shares take over 400."""
+    monkeypatch.setattr(prepare, "_affords_group_gradients", lambda *_: False)
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((2000, 20_000), density=1e-3, rng=rng, format="csr")
+    model = sp.RobustClassifier("worst", by="group", alpha=0.005)
+    assert model.fit(X, rng.random(2000) < 0.3, sample_group=np.arange(2000) % 500).n_iter_ < 200
 
 
 @cache

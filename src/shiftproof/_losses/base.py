@@ -86,6 +86,7 @@ class Loss(Measure):
     link: ClassVar[str] = "identity"
     smooth: ClassVar[bool] = True
     closed_form: ClassVar[bool] = False  # whether `branches` holds, which moving features needs
+    takes_single: ClassVar[bool] = False  # whether `expand` is safe and quicker in float32
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -158,11 +159,18 @@ class Loss(Measure):
         )
 
 
+def exp_of_negative(u: Floats) -> None:
+    """exp(u) in place. Single precision is kept from subnormal numbers, which are slow."""
+    if u.dtype == np.float32:
+        np.maximum(u, -40, out=u)
+    np.exp(u, out=u)
+
+
 def softplus(u: Floats) -> tuple[Floats, Floats, Floats]:
     """log(1 + exp(u)) and its first two derivatives, from one exponential."""
     decay = np.abs(u)
     np.negative(decay, out=decay)
-    np.exp(decay, out=decay)
+    exp_of_negative(decay)
     larger = decay + 1
     value = np.log(larger)  # twice as fast as log1p, and sums need only absolute accuracy
     value += np.maximum(u, 0.0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._typing import Floats, Targets
-from .base import Branch, Expansion, Loss, Pieces, soft_hinge, softplus
+from .base import Branch, Expansion, Loss, Pieces, exp_of_negative, soft_hinge, softplus
 from .links import SMALLEST_PROBABILITY
 
 
@@ -17,6 +17,7 @@ class Logistic(Loss):
     noun = "log loss"
     link = "logit"
     closed_form = True
+    takes_single = True
 
     def with_classes(self, n_classes: int) -> Loss:
         return self if n_classes == 2 else Softmax(n_classes)
@@ -29,7 +30,7 @@ class Logistic(Loss):
         return [Branch(1.0 - 2.0 * y, 0.0, power=None)]
 
     def expand(self, scores: Floats, y: Targets, smoothing: float) -> Expansion:
-        against = 1.0 - 2.0 * y
+        against = 1 - 2 * y.astype(scores.dtype)
         value, slope, curvature = softplus(against * scores[0])
         slope *= against
         return Expansion(value, slope[None], curvature[None])
@@ -87,13 +88,14 @@ class Softmax(Multiclass):
     noun = "log loss"
     link = "logit"
     closed_form = True
+    takes_single = True
 
     def expand(self, scores: Floats, y: Targets, smoothing: float) -> Expansion:
-        own = y, np.arange(len(y))
+        own = y * len(y) + np.arange(len(y))  # flat positions are several times quicker
         value, shares = _log_sum_exp(scores)
-        gradient = shares.copy()
-        gradient[own] -= 1
-        return Expansion(value - scores[own], gradient, shares)
+        gradient = shares.copy(order="C")
+        gradient.reshape(-1)[own] -= 1
+        return Expansion(value - scores.take(own), gradient, shares)
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,7 @@ def _log_sum_exp(scores: Floats) -> tuple[Floats, Floats]:
     """log Σ exp over the classes, and the softmax."""
     top = scores.max(axis=0)
     shares = scores - top
-    np.exp(shares, out=shares)
+    exp_of_negative(shares)
     total = shares.sum(axis=0)
     shares *= 1 / total
     return top + np.log(total), shares

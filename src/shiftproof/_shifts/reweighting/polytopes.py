@@ -23,6 +23,7 @@ from ..base import Ball, Reweighting, top_loss
 from ..options import set_fields
 from .power import KL, Tilted
 
+_NEAR = 40.0  # temperatures; beyond it a soft step or hinge equals the hard one to rounding
 _FAR = 300.0  # temperatures; beyond it exp would slow down on subnormal numbers, and then overflow
 
 
@@ -182,7 +183,7 @@ class SoftTail(Smoothed):
     fraction: float
 
     def ratios(self, losses: Floats) -> Floats:
-        return _sigmoid(losses - self.threshold, self.temperature) / self.fraction
+        return _soft_step(losses - self.threshold, self.temperature) / self.fraction
 
     def potentials(self, losses: Floats) -> Floats:
         return (losses - self.threshold) / self.temperature
@@ -239,6 +240,16 @@ def _sigmoid(excess: Floats, temperature: float) -> Floats:
     return np.reciprocal(excess, out=excess)
 
 
+def _soft_step(excess: Floats, temperature: float) -> Floats:
+    """`_sigmoid`, but 0 or 1 far from the threshold, where most losses are when it is cold."""
+    is_near = np.abs(excess) < _NEAR * temperature
+    if 4 * np.count_nonzero(is_near) > excess.size:
+        return _sigmoid(excess, temperature)
+    inside = (excess > 0).astype(np.float64)
+    inside[is_near] = _sigmoid(excess[is_near], temperature)
+    return inside
+
+
 def _softmax_moments(top: float, temperature: float, losses: Floats, p: Floats) -> Floats:
     """The means of exp(u) and u·exp(u), for u = (loss − top) / temperature."""
     u = (losses - top) / temperature
@@ -248,7 +259,7 @@ def _softmax_moments(top: float, temperature: float, losses: Floats, p: Floats) 
 
 def _tail_moments(threshold: float, temperature: float, losses: Floats, p: Floats) -> Floats:
     """The means of sigmoid(u) and its derivative, for u = (loss − threshold) / temperature."""
-    inside = _sigmoid(losses - threshold, temperature)
+    inside = _soft_step(losses - threshold, temperature)
     weighted = p * inside
     return np.array([weighted.sum(), weighted @ (1 - inside)])
 
@@ -257,7 +268,7 @@ def _tail_excesses(threshold: float, temperature: float, losses: Floats, p: Floa
     """The means of softplus(u), u·sigmoid(u) and u₊."""
     u = (losses - threshold) / temperature
     size = np.abs(u)
-    near = np.flatnonzero(size < 40)  # farther out the three agree to rounding
+    near = np.flatnonzero(size < _NEAR)
     hinge = p @ np.maximum(u, 0)
     size = size[near]
     p = p[near]

@@ -27,7 +27,7 @@ _ROUGH = 1e-2  # a tolerance that a few steps meet, even with a noisy Hessian
 MAX_FULL = 6000  # parameters; the matrix then takes 290 MB
 _MAX_MISMATCH = 0.1  # squared relative error in the last step's change of gradient
 # Distances from where the Hessian was built, in its own norm and relative to the objective.
-_NEAR, _FAR = 0.07, 0.35
+_NEAR, _FAR = 0.15, 0.35
 _SINGLE_PIVOT = 1e-4  # below this, single precision hides real curvature
 
 
@@ -49,8 +49,9 @@ class Curvature:
         self._all = objective.n_rows * objective.n_scores  # this many draws make it exact
         # A column of rounding noise is scaled up so far that its penalty would overflow float32.
         safe = objective.loss.smooth and objective.penalty_hessian.max() < 1e20
+        safe = safe and 1e-12 < objective.total_weight / objective.n_rows < 1e12  # as would these
         self._single = safe and objective.n_rows * objective.size**2 > 1e6
-        self._age = self._builds = self._steps = 0
+        self.age = self._builds = self._steps = 0
         self.factor: Factor | None = None
         self.form = self._first_form()
 
@@ -72,7 +73,7 @@ class Curvature:
         ``expected`` is the curvature along the step under the current metric, and ``value`` is the
         objective.
         """
-        self._age += 1
+        self.age += 1
         self._steps += 1
         if self.form != "full":
             # Switch to the full matrix once cheap steps have cost as much as solving with it would.
@@ -91,20 +92,24 @@ class Curvature:
             self._single = False
             return True
         # Close to the minimum, a fresh Hessian overshoots only if its sample was too small.
-        if taken < 1 and self._age == 1 and expected < 0.01 * value:
+        if taken < 1 and self.age == 1 and expected < 0.01 * value:
             self._draws = min(2 * self._draws, self._all)
-        if taken < 1 or min(expected, value) <= 0 or self._seconds("full") < 3e-4:
+        if taken < 1 or min(expected, value) <= 0 or self._seconds("full") < 1e-4:
             return True
-        mismatch = (change @ self.metric(change[None])[0] - 2 * step @ change) / expected + 1
-        self.metric.learn(step, change)
         self._moved += (expected / value) ** 0.5
-        stale = self._moved > _NEAR or self._age >= 3
-        return bool(self._moved > _FAR or (stale and mismatch > _MAX_MISMATCH))
+        if self._moved > _FAR:
+            return True
+        if self._moved > _NEAR or self.age >= 3:
+            mismatch = (change @ self.metric(change[None])[0] - 2 * step @ change) / expected + 1
+            if mismatch > _MAX_MISMATCH:
+                return True
+        self.metric.learn(step, change)
+        return False
 
     def build(self, scored: Held, ratios: Ratios, damping: float) -> None:
         """Approximate the Hessian at the rows ``scored``, weighted by the adversary."""
         self._ridge = self._objective.penalty_hessian + damping
-        self._age = 0
+        self.age = 0
         self._moved = 0.0
         self._builds += 1
         if self._builds % 12 == 0:
@@ -146,7 +151,7 @@ class Curvature:
 
     def _full(self, scored: Held, ratios: Ratios) -> Floats:
         objective = self._objective
-        arguments = objective.rows, scored, ratios, *self._sampling()
+        arguments = self._rows(), scored, ratios, *self._sampling()
         matrix = objective.data.total(hessian.loss_hessian, *arguments)
         if isinstance(ratios, Smoothed):
             for gram in objective.data.total(hessian.adversary_hessians, *arguments):
@@ -167,7 +172,7 @@ class Curvature:
         objective = self._objective
         width = self._objective.width
         blocks = objective.data.total(
-            hessian.score_hessians, objective.rows, scored, ratios, *self._sampling()
+            hessian.score_hessians, self._rows(), scored, ratios, *self._sampling()
         )
         # Collinear columns would leave a block indefinite by as much as its rounding error.
         blocks *= (1 + (1e-5 if self._single else 0) * np.eye(width)) / objective.total_weight
@@ -179,6 +184,10 @@ class Curvature:
         means = np.repeat(sums / objective.total_weight + 1e-12, objective.width)
         return np.asarray(means + self._ridge)
 
+    def _rows(self) -> Held:
+        copy = self._objective.memory.single
+        return copy if copy is not None and self._single else self._objective.rows
+
     def _sampling(self) -> tuple[Held | None, hessian.Sampling]:
         share = None if self._is_exact() else self._draws / self._objective.n_rows
         dtype = np.float32 if self._single else np.float64
@@ -189,7 +198,7 @@ class Curvature:
         """Whether sampling would save too little to be worth its noise."""
         objective = self._objective
         terms = objective.n_rows * max(1, (objective.n_scores - 1) / 2)
-        return terms <= 2 * self._draws or objective.n_rows * (objective.size + 20) ** 2 <= 1e7
+        return terms <= 2 * self._draws or objective.n_rows * (objective.size + 20) ** 2 <= 2e6
 
     # The times below are rough estimates from the problem's shape. Nothing is measured, so the
     # choices are the same on any machine.

@@ -7,6 +7,7 @@ all of them. The draws are evenly spaced rather than random, so fits are reprodu
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -222,19 +223,21 @@ def _add_drawn_pairs(
     assert sampling.share is not None
     n_scores = len(curvatures)
     draws = max(1, round(sampling.share * len(rows)))
-    cumulative = _own_curvatures(curvatures)
-    cumulative *= importance
-    np.cumsum(cumulative, axis=1, out=cumulative)
-    totals = cumulative[:, -1]
     spots = (np.arange(draws) + 0.5) / draws
-    index = np.concatenate([np.searchsorted(sums, spots * sums[-1]) for sums in cumulative])
+    totals = np.empty(n_scores)
+    index = np.empty(n_scores * draws, np.intp)
+    for k, curvature in enumerate(_own_curvatures(curvatures)):
+        cumulative = np.cumsum(curvature * importance)
+        totals[k] = cumulative[-1]
+        index[k * draws : (k + 1) * draws] = np.searchsorted(cumulative, spots * totals[k])
     own = np.repeat(np.arange(n_scores), draws)
     rivals = curvatures.take(index, axis=1)
     rivals[own, np.arange(len(own))] = 0
     for k in range(1, n_scores):
         rivals[k] += rivals[k - 1]
-    uniforms = np.arange(1, len(own) + 1) * _GOLDEN % 1  # evenly spread over [0, 1)
-    rival = (rivals < rivals[-1] * uniforms).sum(axis=0)
+    uniforms = np.arange(1, len(own) + 1) * _GOLDEN
+    uniforms -= np.floor(uniforms)  # evenly spread over [0, 1)
+    rival = (rivals < (rivals[-1] * uniforms).astype(rivals.dtype)).sum(axis=0)
     # Either class of a pair may draw a term, so its chance is the sum of both.
     rates = draws / (totals + 1e-300)
     roots = np.sqrt((own != rival) / (leverage[index] * (rates[own] + rates[rival])))
@@ -249,5 +252,7 @@ def _add_drawn_pairs(
         features = features_of(index[part])
         features *= roots[part, None]
         found, starts = np.unique(pair[part], return_index=True)
-        for which, block in zip(found.tolist(), np.split(features, starts[1:]), strict=True):
-            flat[which] += block.T @ block
+        ends = pairwise([*starts.tolist(), len(features)])
+        for which, (start, stop) in zip(found.tolist(), ends, strict=True):
+            block = features[start:stop]
+            flat[which] += np.dot(block.T, block)

@@ -58,6 +58,7 @@ class Memory:
     """Passes over the rows that hold for any penalty and shift, kept so as not to repeat them."""
 
     leverages: Held | None = None
+    single: Held | None = None
     scored: Held | None = None
     key: object = None
 
@@ -77,6 +78,7 @@ class Objective(Shape):
     shift: MixSet
     penalty: Penalty
     scaling: Scaling
+    is_sample: bool = False
     memory: Memory = field(default_factory=Memory)
 
     @property
@@ -139,15 +141,16 @@ class Objective(Shape):
         inverse: Floats = np.divide(1, ridge, out=np.zeros_like(ridge), where=ridge > 0)
         return inverse
 
-    def score(self, x: Floats, smoothing: float) -> Held:
-        """Each partition's ``Scored`` at ``x``."""
-        key = (x.tobytes(), self.loss.smooth or smoothing)
+    def score(self, x: Floats, smoothing: float, single: Held | None = None) -> Held:
+        """Each partition's ``Scored`` at ``x``, from the rows' ``single`` copy if given."""
+        dtype = np.float64 if single is None else np.float32
+        key = (x.tobytes(), self.loss.smooth or smoothing, dtype)
         memory = self.memory
         if memory.scored is None or memory.key != key:
             model = self.scaling.to_model(x)
-            arguments = self.loss, model, smoothing, self.n_groups, self.by_group
+            arguments = self.loss, model, smoothing, self.n_groups, self.by_group, dtype
             memory.key = key
-            memory.scored = self.data.keep(passes.score, self.rows, *arguments)
+            memory.scored = self.data.keep(passes.score, single or self.rows, *arguments)
         return memory.scored
 
     def baseline(self) -> Baseline:

@@ -39,18 +39,20 @@ def score(
     smoothing: float,
     n_groups: int,
     by_group: bool,
+    dtype: type,
 ) -> Scored:
     """Evaluate a model. ``by_group`` forms every group's gradient while its rows are in cache."""
-    coef, intercept = model
+    coef: Floats = model[0].astype(dtype, copy=False)
+    intercept: Floats = model[1].astype(dtype, copy=False)
     shape = (loss.n_scores, len(rows))
     losses = np.empty(len(rows))
     slacks = None if loss.smooth else np.empty(len(rows))
-    curvatures = np.empty(shape)
+    curvatures: Floats = np.empty(shape, dtype)
     slopes = np.empty(0 if by_group else shape)
     sums = np.zeros((2, n_groups))
     gradients = np.zeros((n_groups * by_group, len(coef), coef.shape[1] + 1))
     for block in rows.blocks:
-        X = block.features()
+        X = block.features(dtype)
         here = block.rows
         scores = np.ascontiguousarray(coef @ X.T)
         scores += intercept[:, None]
@@ -61,7 +63,7 @@ def score(
             slacks[here] = terms.slack
         if by_group:
             block.add_group_gradients(X, terms.gradient, gradients)
-            sums[0, block.groups] += block.members @ terms.value
+            sums[0, block.groups] += block.members @ losses[here]
         else:
             slopes[:, here] = terms.gradient
     if rows.codes is not None:

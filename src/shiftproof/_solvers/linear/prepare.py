@@ -16,6 +16,7 @@ from .objective import Objective, Shape
 from .results import Settings
 from .rows import ArrangedRows, Part, arrange, take_rows
 from .scaling import Scaling, choose_scaling
+from .single import single_rows
 
 _SCORE_COST = 30  # one score's loss takes as long as this many entries of X
 _PARTITION_COST = 1 << 22  # entries of X; with fewer, a thread costs more than it saves
@@ -56,7 +57,6 @@ def prepare(
     shape = reduce(Shape.merge, data.collect(_measure, parts, n_groups))
     by_group = _affords_group_gradients(shape, loss)
     rows = data.keep(arrange, parts, loss.n_scores, by_group, nbytes=8 * shape.n_entries)
-    scaling = scaling or choose_scaling(data, rows, fit_intercept=settings.fit_intercept)
     return Objective(
         **vars(shape),
         data=data,
@@ -65,7 +65,8 @@ def prepare(
         loss=loss,
         shift=shift,
         penalty=settings.penalty,
-        scaling=scaling,
+        scaling=scaling or choose_scaling(data, rows, fit_intercept=settings.fit_intercept),
+        is_sample=scaling is not None,
     )
 
 
@@ -105,10 +106,11 @@ def subsample(objective: Objective, settings: Settings) -> Objective | None:
     wanted = max(wanted, _ROWS_PER_GROUP * n_groups)
     # Half of the rows are shared equally among the groups, which keeps rare ones whole.
     boosts = (1 + 1 / (n_groups * objective.mix)) / 2 if n_groups else None
+    rows = single_rows(objective) or objective.rows
     typical = data.total(np.sum, objective.leverages) / n_rows
     parts = data.keep(
         _thin,
-        objective.rows,
+        rows,
         wanted / n_rows,
         boosts,
         objective.leverages,

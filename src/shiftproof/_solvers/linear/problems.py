@@ -1,7 +1,7 @@
 """The objective as two descent problems: one for groups, one for rows or very many groups."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Generic, NamedTuple, TypeVar
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._typing import Floats
 from ..data import Held, LocalData
-from ..newton.descent import Step
+from ..newton.descent import Descent, Step, minimise
 from ..newton.lasso import solve_lasso
 from ..newton.quadratic import Quadratic
 from ..smoothing import LocalSample, LossSample, Smoothed, worst_case
@@ -18,10 +18,17 @@ from .curvature import Curvature
 from .group_step import GroupStepper, SparseStepper
 from .objective import Baseline, Objective
 from .rows import ArrangedRows
+from .single import single_rows
 
 # A Newton model's gain is exact for a quadratic, but only half the gap on an exponential tail.
 # The Hessian is approximate too.
 _SAFETY = 3.0
+_FAR = 0.03  # the share by which a step lowers the objective, far from its minimum
+_FADED = 0.87  # the share of the expected curvature that a step met
+_STRETCH = 1.5
+_ROUNDING = 1e-7  # of a mean loss in single precision, at most
+_SHORT = 1e-3  # the curvature of a step that is safe to take, relative to the objective
+_LAST_STEP = 20  # from a gap of so many tolerances, one more step is likely to end the fit
 
 
 @dataclass(frozen=True)
@@ -117,9 +124,11 @@ class LinearProblem(ABC, Generic[E]):
         damping = self.tolerance(point) / (self.baseline.unit**2 + float(point.x @ point.x))
         self._curvature.build(point.scored, ratios, damping)
 
-    def _score(self, x: Floats, temperature: float) -> tuple[Held, Floats]:
+    def _score(
+        self, x: Floats, temperature: float, single: Held | None = None
+    ) -> tuple[Held, Floats]:
         objective = self.objective
-        scored = objective.score(x, temperature)
+        scored = objective.score(x, temperature, single)
         if objective.group_weights is None:
             return scored, np.empty((2, 0))
         sums = objective.data.total(attrgetter("group_sums"), scored)
@@ -152,15 +161,34 @@ class GroupProblem(LinearProblem[GroupPoint]):
         if objective.kinks is not None:
             self._sparse_stepper = SparseStepper(objective.shift, objective.mix, objective.kinks)
         self.mix = objective.mix if mix is None else mix
+        self._single = single_rows(objective)
+        self._resumed: float | None = None
+
+    def minimise(self, start: Floats, temperature: float, max_iter: int) -> Descent[GroupPoint]:
+        """Descend in single precision if that suits, and take the last steps in double."""
+        first = minimise(self, start, temperature, max_iter=max_iter)
+        if self._single is None or self.objective.is_sample:
+            return first
+        assert self.last is not None
+        self._single = None
+        start, n_iter = first.point.x, first.n_iter
+        # Values of the two precisions cannot be compared, so this step has no line search.
+        if n_iter < max_iter and self.last.curvature < _SHORT * first.point.value:
+            start, n_iter = start + self.last.direction, n_iter + 1
+            self._resumed = 1.0
+        second = minimise(self, start, temperature, max_iter=max_iter - n_iter)
+        return replace(second, n_iter=n_iter + second.n_iter)
 
     def evaluate(self, x: Floats, temperature: float, near: GroupPoint | None) -> GroupPoint:
-        scored, sums = self._score(x, temperature)
+        scored, sums = self._score(x, temperature, self._single)
         risk = self._stepper.risk(sums[0]) if np.isfinite(sums[0]).all() else np.inf
         return GroupPoint(x, risk + self.objective.penalty_at(x), scored, sums, risk)
 
     def step(self, point: GroupPoint, taken: float | None) -> Step:
         objective = self.objective
         curvature = self._curvature
+        if taken is None:
+            taken, self._resumed = self._resumed, None
         assert objective.group_weights is not None
         raw = objective.data.total(attrgetter("group_gradients"), point.scored)
         gradients = objective.scaling.gradient(raw / objective.group_weights[:, None, None])
@@ -175,15 +203,50 @@ class GroupProblem(LinearProblem[GroupPoint]):
                 point.x, losses, point.risk, gradients, metric, accuracy
             )
         else:
+            stretch = self._stretch(point, taken, gradients)
             step = self._stepper.step(
-                losses, point.risk, gradients, metric, curvature.factor, accuracy, self.mix
+                losses,
+                point.risk,
+                gradients,
+                lambda rows: stretch * metric(rows),
+                curvature.factor,
+                accuracy,
+                self.mix,
             )
+            step = step._replace(curvature=stretch * step.curvature)
         self.mix = step.mix
         gradient = step.mix @ gradients
         self.last = LastStep(point.x, gradient, step.direction, step.curvature)
         gap = self._gap(point, taken, step.gap)
+        if self._single is not None and not objective.is_sample:
+            handover = _LAST_STEP * max(self.tolerance(point), _ROUNDING * max(point.value, 1))
+            gap = 0.0 if gap < handover or taken == 0 else gap
         slack = float(step.mix @ slacks)
         return Step(step.direction, step.decrease, gap, slack)
+
+    def _stretch(self, point: GroupPoint, taken: float | None, gradients: Floats) -> float:
+        """How much longer than Newton's the next step is.
+
+        Far from the minimum, curvature fades along each step, as on an exponential tail. With more
+        than two groups, a longer step upsets their balance and gains nothing.
+        """
+        objective = self.objective
+        if len(gradients) > 2 or self._curvature.age:
+            return 1.0
+        if (
+            self.last is None
+        ):  # the logistic loss bends most at the start, where all scores are zero
+            return 2.0 if objective.is_sample and objective.loss.link == "logit" else 1.0
+        if taken != 1:
+            return 1.0
+        met = float(self.last.direction @ (self.mix @ gradients - self.last.gradient))
+        is_far = self._values[-1] - point.value > _FAR * point.value
+        return _STRETCH if is_far and 0 < met < _FADED * self.last.curvature else 1.0
+
+    def exact(self, point: GroupPoint) -> ExactObjective:
+        if not self.objective.loss.smooth:
+            return super().exact(point)
+        return ExactObjective(point.x, point.value, point.group_sums[0], self.mix / self.mix.sum())
 
     def ratios(self, point: GroupPoint) -> passes.Ratios:
         return self.mix / self.objective.mix

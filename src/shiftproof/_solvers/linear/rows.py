@@ -14,9 +14,9 @@ from ..._typing import Floats, Indices, Matrix, Targets
 from ..data import Sized
 from ..sample import Sample
 
-_BLOCK_CELLS = 3 << 16
+_BLOCK_CELLS = 1 << 19
 _BLOCK_SCORES = 1 << 16
-_BLOCK_ROWS = 1 << 13
+_BLOCK_ROWS = 1 << 14
 _DEVICE_CELLS = 1 << 22
 _OWN_BLOCK = 64  # a group of this many rows is worth a matrix product of its own
 
@@ -63,21 +63,22 @@ class Block:
     groups: slice
     members: Matrix
 
-    def features(self) -> Matrix:
-        """The rows in float64. Converting block by block spares float32 data a whole copy."""
-        return self.X.astype(np.float64, copy=False)
+    def features(self, dtype: type = np.float64) -> Matrix:
+        """The rows in ``dtype``. Converting block by block spares float32 data a whole copy."""
+        return self.X.astype(dtype, copy=False)
 
     def add_group_gradients(self, X: Matrix, slopes: Floats, out: Floats) -> None:
         """Add each group's weighted sum of slopes ⊗ (x, 1) to ``out``, of shape (S, K, d + 1)."""
         out = out[self.groups]
         if sparse.issparse(self.members):
             for k, slope in enumerate(slopes):
-                parts = (self.members.data * slope, self.members.indices, self.members.indptr)
+                data = np.multiply(self.members.data, slope, dtype=slopes.dtype)
+                parts = (data, self.members.indices, self.members.indptr)
                 weighted = type(self.members)(parts, shape=self.members.shape)
                 out[:, k, :-1] += dense(weighted @ X)
                 out[:, k, -1] += self.members @ slope
         else:
-            weighted = self.members[:, None, :] * slopes
+            weighted = self.members.astype(slopes.dtype, copy=False)[:, None, :] * slopes
             flat = weighted.reshape(-1, X.shape[0])
             out[:, :, :-1] += weighted_sums(flat, X).reshape(*out.shape[:2], -1)
             out[:, :, -1] += weighted.sum(axis=2)
@@ -129,7 +130,7 @@ def linear_scores(X: Matrix, coef: Floats, intercept: Any) -> Floats:
     if X.dtype == np.float64:
         scores: Floats = X @ coef.T
     else:
-        size = 1 + 4 * _BLOCK_CELLS * X.shape[0] // max(X.size, 1)
+        size = 1 + _BLOCK_CELLS * X.shape[0] // max(X.size, 1)
         scores = np.concatenate([X[i : i + size] @ coef.T for i in range(0, X.shape[0], size)])
     scores += intercept
     return scores
@@ -148,7 +149,7 @@ def arrange(part: Part, n_scores: int, by_group: bool) -> ArrangedRows:
     weights = np.ones(n_rows) if part.weights is None else part.weights
     X = sparse.csr_array(X) if sparse.issparse(X) else X
     if sparse.issparse(X):  # every block yields a dense gradient, so it must hold many entries
-        size = max(8 * _BLOCK_CELLS, 8 * n_features) * n_rows // max(X.nnz, 1)
+        size = max(3 * _BLOCK_CELLS, 8 * n_features) * n_rows // max(X.nnz, 1)
     elif isinstance(X, TensorMatrix):  # a device gains nothing from blocks that fit a cache
         size = min(_DEVICE_CELLS // n_features, _DEVICE_CELLS // (8 * n_scores))
     else:

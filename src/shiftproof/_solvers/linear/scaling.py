@@ -46,6 +46,12 @@ class Scaling:
     def features(self, X: Floats, dtype: type) -> Floats:
         """Dense rows in these coordinates."""
         scaled: Floats = np.empty((len(X), len(self.gain)), dtype)
+        if X.dtype == dtype:
+            scaled[:, :-1] = X
+            scaled[:, -1] = 1
+            scaled -= np.append(self.centre, 0).astype(dtype)
+            scaled *= self.gain.astype(dtype)
+            return scaled
         centred = X - self.centre
         centred *= self.gain[:-1]
         scaled[:, :-1] = centred
@@ -71,7 +77,7 @@ def choose_scaling(data: Data, rows: Held, *, fit_intercept: bool) -> Scaling:
     return Scaling(centre, np.append(gain, float(fit_intercept)))
 
 
-def leverages(rows: ArrangedRows, scaling: Scaling) -> Floats:
+def leverages(rows: ArrangedRows, scaling: Scaling, dtype: type = np.float64) -> Floats:
     """Each row's squared length in the solver's coordinates. Rare features make it large."""
     gain = scaling.gain[:-1]
     # Expanding the square spares a copy of the rows, but cancels in a column far from zero.
@@ -79,8 +85,8 @@ def leverages(rows: ArrangedRows, scaling: Scaling) -> Floats:
     cross = 2 * weights * scaling.centre
     lengths = np.empty(len(rows))
     for block in rows.blocks:
-        X = block.features()
-        lengths[block.rows] = (X * X) @ weights - X @ cross
+        X = block.features(dtype)
+        lengths[block.rows] = (X * X) @ weights.astype(dtype) - X @ cross.astype(dtype)
     lengths += 1 + weights @ scaling.centre**2
     return np.maximum(lengths, 1.0, out=lengths)
 

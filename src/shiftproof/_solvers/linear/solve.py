@@ -110,6 +110,8 @@ def _descend(
         return problem, problem.minimise(start, settings.max_iter)
     if sample is not None and sample.n_groups == objective.n_groups:
         temperature, near = _next_temperature(problem, start, sample, first)
+    if isinstance(problem, GroupProblem):
+        return problem, problem.minimise(start, temperature, settings.max_iter)
     return problem, minimise(problem, start, temperature, max_iter=settings.max_iter, near=near)
 
 
@@ -131,14 +133,15 @@ def _next_temperature(
     near = first.point if isinstance(problem, SmoothedProblem) and not sample.by_group else None
     if objective.n_groups or not objective.loss.smooth:
         return first.temperature, near
-    point = problem.evaluate(start, first.temperature, near)
+    # More rows keep as many near a kink at a lower temperature. The slack falls with its square.
+    enough = math.sqrt(0.3 * problem.tolerance(first.point) / max(first.gap, 1e-300))
+    coldest = 0.25 * sample.n_rows / objective.n_rows
+    temperature = first.temperature * min(max(enough, coldest), 1)
+    point = problem.evaluate(start, temperature, near)
     if (excess := point.value - first.point.value) > _MISSED * first.point.value:
         # The sample missed the rows that matter, which a low temperature is slow to find.
         return max(first.temperature, _FIRST_TEMPERATURE * excess), point
-    # More rows keep as many near a kink at a lower temperature. The slack falls with its square.
-    enough = math.sqrt(0.3 * problem.tolerance(point) / max(first.gap, 1e-300))
-    coldest = 0.25 * sample.n_rows / objective.n_rows
-    return first.temperature * min(max(enough, coldest), 1), point
+    return temperature, point
 
 
 def _prefer_constant(problem: LinearProblem[Any], descent: Descent[Any]) -> ExactObjective:
