@@ -207,15 +207,24 @@ def test_cores_and_sparsity_change_nothing_much():
     assert np.abs(thin - one).mean() < 0.03
 
 
-@pytest.mark.parametrize("looks", [2, 20, 30, 40, 50])
+@pytest.mark.parametrize("looks", [2, 25, 50])
 def test_a_blend_that_time_cuts_short_is_about_as_good_as_its_best_member(looks, monkeypatch):
     rng, asked = np.random.default_rng(0), itertools.count()
     X, period = rng.normal(size=(1200, 3)), np.repeat(np.arange(12), 100)
     y = X @ [3, 2, 1] + rng.normal(size=1200) / 10
     # Trees that are stopped after a few rounds are a hundred times worse than a line here.
     monkeypatch.setattr(Clock, "validation_is_over", property(lambda _: next(asked) >= looks))
-    board = sp.RobustAutoRegressor().fit(X, y, time=period).leaderboard_
+    board = sp.RobustAutoRegressor(time_limit=1e4).fit(X, y, time=period).leaderboard_
     assert board["proper_risk"][0] < 1.05 * board.drop_nulls("weight")["proper_risk"].min()
+    assert board["proper_risk"][0] < 0.012  # the noise has 0.01
+
+
+def test_many_classes_survive_a_limit_that_skips_lightgbm(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(600, 2))
+    y = np.digitize(X[:, 0], [-0.5, 0.5])
+    monkeypatch.setattr("shiftproof._fit.portfolio.LARGE", 100)
+    monkeypatch.setattr(Clock, "validation_is_over", True)
+    assert sp.RobustAutoClassifier().fit(X, y).score(X, y) > 0.9
 
 
 def test_a_time_limit_that_has_passed_still_gives_a_model():

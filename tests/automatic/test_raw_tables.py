@@ -143,9 +143,9 @@ def test_labels_that_are_not_yet_known_change_no_held_out_prediction():
 def test_round_amounts_are_no_entities_but_codes_are(unit, keys):
     X, _, _ = panel()
     rng = np.random.default_rng(0)
-    level = rng.integers(150, size=len(X))
+    level = rng.integers(150, size=len(X)) * (rng.random(len(X)) < 0.7)
     y = rng.normal(size=150)[level] + rng.normal(size=len(X))
-    rows = task_of(X.with_columns(number=unit * level), y).rows
+    rows = task_of(X.with_columns(number=100 + unit * level), y).rows
     assert len(find_entities(rows, 0, {}).keys) == keys
 
 

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from .._data.auc import auc_by_group
 from .._data.groups import Groups
 from .._data.labels import label_texts
 from .._errors import InputError
-from .._typing import Floats, Indices, Labels
+from .._typing import Floats, Labels
 from .outcomes import Outcomes
 from .tally import Tally
 
@@ -60,24 +61,6 @@ def group_auc(
     for code in range(scores.shape[1]) if positive is None else [positive]:
         auc[:, code] = auc_by_group(scores[:, code], outcomes.true == code, codes, w, len(auc))
     return auc
-
-
-def auc_by_group(
-    score: Floats, is_positive: Any, codes: Indices, w: Floats, n_groups: int
-) -> Floats:
-    """The chance that a positive row outscores a negative one of its group; a tie counts half."""
-    order = np.argsort(score)
-    # NumPy sorts short integers by radix, in linear time.
-    order = order[np.argsort(codes[order].astype(np.min_scalar_type(n_groups)), kind="stable")]
-    score = score[order]
-    codes = codes[order]
-    ties = np.flatnonzero(np.r_[True, (np.diff(score) != 0) | (np.diff(codes) != 0)])
-    positive = np.add.reduceat((w * is_positive)[order], ties)
-    negative = np.add.reduceat((w * ~is_positive)[order], ties)
-    group = codes[ties]
-    positives, negatives = (np.bincount(group, x, n_groups) for x in (positive, negative))
-    below = np.cumsum(negative) - negative / 2 - (np.cumsum(negatives) - negatives)[group]
-    return _ratio(np.bincount(group, positive * below, n_groups), positives * negatives)
 
 
 def _ratio(part: Any, whole: Any) -> Floats:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from .._data.auc import auc_by_group
 from .._data.dates import DATE
 from .._data.outliers import far_value_remark
 from .._data.units import ID_NAME
@@ -145,7 +146,6 @@ def _classifies(bins: Indices, target: Indices) -> str | None:
 
     A rare class can be ranked almost perfectly without being the majority of any bin.
     """
-
     half = len(target) // 2
     known, held_out = target[:half], target[half:]
     votes = np.zeros((bins.max() + 1, target.max() + 1))
@@ -163,6 +163,5 @@ def _classifies(bins: Indices, target: Indices) -> str | None:
 
 
 def _auc(scores: np.ndarray, target: Indices) -> float:
-    """The Mann–Whitney statistic, from the mean rank of the rows of class 1."""
-    ranks = pl.Series(scores).rank().to_numpy()[target == 1]
-    return float((ranks.mean() - (len(ranks) + 1) / 2) / (len(target) - len(ranks)))
+    one_group, weights = np.zeros(len(target), dtype=np.intp), np.ones(len(target))
+    return float(auc_by_group(scores, target == 1, one_group, weights, 1)[0])

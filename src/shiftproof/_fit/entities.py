@@ -97,8 +97,10 @@ def _may_be_code(values: Floats) -> bool:
     values = values[~np.isnan(values)]
     if not len(values) or (values != np.rint(values)).any():
         return False
-    is_round = (values % 100 == 0) & (values != 0)
-    return bool(is_round.mean() < _ROUND_SHARE or len(np.unique(values)) <= _FEW_VALUES)
+    distinct, counts = np.unique(values, return_counts=True)
+    counts[counts.argmax()] = 0  # zero, or a head office, says nothing of the others
+    is_round = distinct % 100 == 0
+    return bool(len(distinct) <= _FEW_VALUES or counts @ is_round < _ROUND_SHARE * counts.sum())
 
 
 def _in_ranges(values: Floats) -> Matrix:

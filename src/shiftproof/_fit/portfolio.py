@@ -132,6 +132,8 @@ class Portfolio:
     def release_folds(self) -> None:
         """Free the matrices and bins that only validation needed."""
         self._bins.release()
+        if self.task.encoding.is_foreign:
+            return  # cross-fitted features could not be made anew
         for fold in self.task.folds:
             if (design := encoded(fold.train).design) is not self.task.rows.design:
                 design.release()
@@ -197,7 +199,8 @@ class Portfolio:
         small = TreeStyle(_SMALL | {"min_data_in_leaf": leaf})
         styles = {"deep trees": TreeStyle(_DEEP, usual=True)}
         is_costly = task.work > LARGE and task.loss.n_scores > 1  # each class grows its own trees
-        if is_costly and RANDOM in first and first[RANDOM].risk < 0.9 * first[BASELINE].risk:
+        are_tried = RANDOM in first and BASELINE in first
+        if is_costly and are_tried and first[RANDOM].risk < 0.9 * first[BASELINE].risk:
             styles = {}  # exact split points have already lost to random ones
         if ADDITIVE in first and self._may_start:
             start = first[ADDITIVE]

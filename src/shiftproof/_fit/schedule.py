@@ -1,5 +1,6 @@
 """Validate and refit the learners side by side, within the time limit."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from .._progress import track
 from .._typing import Floats
 from .constant import ConstantLearner
 from .own import OwnLearner
-from .portfolio import Portfolio
+from .portfolio import LINEAR, Portfolio
 from .task import Task, TaskLearner
 
 T = TypeVar("T")
@@ -70,7 +71,10 @@ class Scheduler:
             predictions = task.predictions(found.trial)
             return Tried(learner, found.trial, found.path, predictions, time.monotonic() - start)
 
-        outcomes = self._run(attempt, first, "Validating learners")
+        # Trees would spend a short limit before the linear learner, which needs little of it.
+        is_limited = math.isfinite(task.clock.limit)
+        ordered = sorted(first, key=lambda each: not (is_limited and each.title == LINEAR))
+        outcomes = self._run(attempt, ordered, "Validating learners")
         results = [each for each in outcomes if isinstance(each, Tried)]
         outcomes += self._run(attempt, self.portfolio.second_stage(results), "Validating more")
         outcomes.append(attempt(constant))

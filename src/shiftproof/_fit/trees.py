@@ -63,7 +63,9 @@ class Bins:
             return self._subsets[key]
 
     def release(self) -> None:
-        """Free the subsets, which are made anew if they are asked for."""
+        """Free the bins of the folds, which are made anew if they are asked for."""
+        if any(design is not self.task.rows.design for design, _ in self._subsets):
+            self._all.cache_clear()
         self._subsets.clear()
 
     def _bin(self, design: Features) -> Any:

@@ -68,7 +68,7 @@ class Forecast:
 
 
 def forecast_domain(risks: Floats, ceiling: float) -> Forecast:
-    """Student's prediction limit for one more domain. No risk can exceed ``ceiling``."""
+    """Student's prediction limit for one more domain, but no more than ``ceiling``."""
     upper = None
     if len(risks) >= _FEWEST:
         upper = min(float(risks.mean() + _margin(risks.std(ddof=1), len(risks))), ceiling)
@@ -78,7 +78,7 @@ def forecast_domain(risks: Floats, ceiling: float) -> Forecast:
 def forecast_period(
     risks: Floats, periods: Indices, distances: Floats, horizon: int, ceiling: float, walk: float
 ) -> Forecast:
-    """Student's prediction limit for each period of the horizon. No risk can exceed ``ceiling``.
+    """Student's prediction limit for each period of the horizon, up to ``ceiling``.
 
     ``risks[i]`` is that of ``periods[i]``, as the ``distances[i]``-th period of a model's use. A
     rise of the risk from period to period is followed to the last period, and a fall is not. A

@@ -76,8 +76,10 @@ def table_audit_document(result: TableAudit) -> Document:
         step = "Keep the model: it showed skill in validation, and this batch is too small to tell."
         verdict = Verdict("No breach was found", "plain", verdict.sentences | {NEXT_STEP: step})
     elif not advice and settled and _holds_as_series(result):
-        step = "Keep the model, and audit the next batch."
-        verdict = Verdict("No breach was found", "good", verdict.sentences | {NEXT_STEP: step})
+        step = (
+            "The verdict of its fit, against the naive rules, still stands. Audit the next batch."
+        )
+        verdict = Verdict("No breach was found", "plain", verdict.sentences | {NEXT_STEP: step})
     notes = [*alarms(result), *exposure_notes(result.columns)]
     document = replace(
         whole,
