@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.linalg import norm
 
+from .._data.auc import auc_by_group
 from .._typing import Floats, Mask
-from .metrics import auc_by_group
 from .outcomes import Outcomes
 
 _MOST_CLASSES = 30  # that get a curve of their own

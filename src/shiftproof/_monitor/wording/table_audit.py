@@ -77,7 +77,7 @@ def table_audit_document(result: TableAudit) -> Document:
         verdict = Verdict("No breach was found", "plain", verdict.sentences | {NEXT_STEP: step})
     elif not advice and settled and _holds_as_series(result):
         step = (
-            "The verdict of its fit, against the naive rules, still stands. Audit the next batch."
+            "Its grade from validation still stands. Audit the next batch."
         )
         verdict = Verdict("No breach was found", "plain", verdict.sentences | {NEXT_STEP: step})
     notes = [*alarms(result), *exposure_notes(result.columns)]
