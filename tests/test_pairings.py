@@ -17,10 +17,10 @@ PAGE = (Path(__file__).parents[1] / "docs/research/pairings.md").read_text(encod
 ROWS = re.findall(
     r"^\| `(\w+)` \| (\w+) \| (\w+) \| (\w+) \| (\w+) \| (\w+) \|$", PAGE, re.MULTILINE
 )
-TEXTS = ["kl:0.1", "chi2:0.1", "hellinger:0.02", "reverse-kl:0.1", "tv:0.05", "cvar:0.8", "worst"]
+TEXTS = ["chi2:0.1", "hellinger:0.02", "reverse-kl:0.1", "tv:0.05", "cvar:0.8", "worst"]
 PARTS = sp.MMD(0.01), sp.MMD(0.02, kernel=sp.Laplacian())
 SHIFTS = [
-    *map(sp.as_shift, [*TEXTS, "mmd:0.01", "wasserstein:0.01", "arks:0.1"]),
+    *map(sp.as_shift, [*TEXTS, "arks:0.1"]),
     sp.FDivergence(0.1, f=lambda t: (t - 1) ** 2),
     *(combine(*PARTS) for combine in (sp.Intersection, sp.ConvexHull, sp.MinkowskiSum)),
 ]
@@ -28,19 +28,27 @@ X = np.random.default_rng(0).normal(size=(40, 2))
 TARGET = X[:, 0] + np.random.default_rng(1).normal(size=40) / 2
 GROUP = np.arange(40) % 2
 KINDS = ["reweighting", "kernel", "transport", "covariate", "wrapping"]
-# Functions hand the shift on, so one of each kind will do for all but `audit`.
-ONE_OF_EACH = list(map(sp.as_shift, ["kl:0.1", "mmd:0.01", "wasserstein:0.01"]))
-FURTHER = list(map(sp.as_shift, ["marginal-cvar:0.8,columns=0", "trim:0.05+kl:0.1"]))
-# These go through the same code as those above, so the plainest estimator and `audit` will do.
+PLAINEST = ["kl:0.1", "mmd:0.01", "wasserstein:0.01", "marginal-cvar:0.8,columns=0"]
+ONE_OF_EACH = list(map(sp.as_shift, [*PLAINEST, "trim:0.05+kl:0.1"]))
 ALIKE = ["extremile:2", "conditional-cvar:0.9", "mot:0.01", "wasserstein:0.01+kl:0.1"]
+# These work with a shift themselves. The others hand it on, so one of each kind will do.
+OWN_USE = {
+    "RobustClassifier": [*SHIFTS, *map(sp.as_shift, ALIKE)],
+    "audit": [*SHIFTS, *map(sp.as_shift, ALIKE)],
+} | dict.fromkeys(
+    [
+        "RobustRegressor",
+        "RobustKernelRegressor",
+        "RobustBoostingRegressor",
+        "RobustThresholdClassifier",
+        "RobustConformal",
+    ],
+    SHIFTS,
+)
 PAIRINGS = [
     pytest.param(name, shift, cells[KINDS.index(shift.kind)], id=f"{name}-{type(shift).__name__}")
     for name, *cells in ROWS
-    for shift in (SHIFTS if name.startswith(("Robust", "audit")) else ONE_OF_EACH)
-] + [
-    pytest.param(name, shift, cells[KINDS.index(shift.kind)], id=f"{name}-{type(shift).__name__}")
-    for name, *cells in ROWS
-    for shift in FURTHER + list(map(sp.as_shift, ALIKE)) * (name in ("RobustClassifier", "audit"))
+    for shift in ONE_OF_EACH + OWN_USE.get(name, [])
 ]
 
 

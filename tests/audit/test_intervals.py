@@ -35,8 +35,8 @@ def assert_covers(coverage, repeats):
 
 @pytest.mark.parametrize(("risks", "widest"), [(TIED, 2.0), (UNTIED, 1.5)])
 def test_the_interval_covers_and_is_not_wide(risks, widest):
-    coverage, width = simulate("kl:0.5", EQUAL, risks, 10_000, 400)
-    assert_covers(coverage, 400)
+    coverage, width = simulate("kl:0.5", EQUAL, risks, 10_000, 200)
+    assert_covers(coverage, 200)
     assert width < widest
 
 

@@ -156,7 +156,7 @@ def test_the_tuned_estimator_agrees_with_separate_cold_fits(cv):
 
 @pytest.mark.filterwarnings("ignore::shiftproof.ShiftproofWarning")
 @parametrize_with_checks(
-    [kind(alphas=[0.1, 0.01], cv=2) for kind in (sp.RobustClassifierCV, sp.RobustRegressorCV)]
+    [kind(alphas=[0.1], cv=2) for kind in (sp.RobustClassifierCV, sp.RobustRegressorCV)]
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

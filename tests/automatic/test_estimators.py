@@ -177,7 +177,7 @@ def test_the_unit_of_the_target_does_not_matter(loss):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 2))
     y = rng.poisson(np.exp(1 + X[:, 0] / 2)) + rng.random(300)
-    one, million = (sp.RobustAutoRegressor("kl:0", loss=loss).fit(X, y * k) for k in (1, 1e6))
+    one, million = (sp.RobustAutoRegressor("kl:0", loss=loss, cv=2).fit(X, y * k) for k in (1, 1e6))
     assert np.abs(one.predict(X) - million.predict(X) / 1e6).mean() < 0.03 * y.std()
     assert one.score(X, y) > 0.35
 

@@ -82,7 +82,7 @@ def test_scikit_learn_is_not_hidden_from_a_model_that_needs_it(tmp_path, table):
         sp.RobustRegressor("kl:0").fit(X, y),
         automatic().fit(X.to_numpy(), y),
         automatic(learners=[sp.RobustRegressor("kl:0")]).fit(X, y),
-        automatic(learners=[LGBMRegressor(n_estimators=3, verbose=-1)]).fit(X, y),
+        automatic(learners=[LGBMRegressor(n_jobs=1, n_estimators=3, verbose=-1)]).fit(X, y),
         automatic(encoder=StandardScaler()).fit(X, y),
         automatic(encoder=sp.TableEncoder().set_output(transform="polars")).fit(X, y),
     ):

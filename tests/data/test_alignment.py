@@ -35,7 +35,7 @@ ESTIMATORS = {
     "cv": lambda: sp.RobustClassifierCV("kl:0.05", alphas=[0.1], cv=2),
     "boosting": lambda: sp.RobustBoostingClassifier(n_estimators=3),
     "threshold": lambda: sp.RobustThresholdClassifier(linear(), cv=2),
-    "auto": lambda: sp.RobustAutoClassifier("kl:0.05", learners=["linear"], cv=2),
+    "auto": lambda: sp.RobustAutoClassifier("kl:0.05", learners=["linear"], alpha=0.1, cv=2),
 }
 
 
@@ -56,7 +56,7 @@ ENTRY_POINTS = {
     ).table["worst_case_risk"],
     "select_model": lambda X, y, g: (
         sp.select_model(
-            X, y, classification=True, sample_group=g, learner="linear", alpha=0.1
+            X, y, classification=True, sample_group=g, learner="linear", alpha=0.1, cv=2
         ).best.worst_case_risk
     ),
     "backtest": lambda X, y, g: sp.backtest(y, GUESS, PERIOD, sample_group=g).to_dict()["periods"][

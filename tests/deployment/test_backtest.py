@@ -65,12 +65,12 @@ def test_unseen_groups_are_reported_as_such():
 
 
 @pytest.mark.parametrize("shift", ["kl:0", "kl:0.5"])
-@pytest.mark.parametrize("n_rows", [250, 25_000])
-def test_the_monitor_rarely_fires_without_a_shift(shift, n_rows):
+def test_the_monitor_rarely_fires_without_a_shift(shift):
     rng, risks = np.random.default_rng(0), [0.2] * 3  # at ties the worst case leaves no slack
-    references = (sp.audit(**batch(rng, 5000, risks=risks), shift=shift) for _ in range(80))
-    alarms = [sp.monitor(each, **batch(rng, n_rows, risks=risks)).breached for each in references]
-    assert np.mean(alarms) <= 0.05
+    references = [sp.audit(**batch(rng, 5000, risks=risks), shift=shift) for _ in range(80)]
+    for n_rows in (250, 25_000):
+        found = (sp.monitor(each, **batch(rng, n_rows, risks=risks)) for each in references)
+        assert np.mean([each.breached for each in found]) <= 0.05
 
 
 def test_a_saved_reference_keeps_its_costs_and_classes(tmp_path):

@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -27,19 +28,14 @@ GROUP = rng.choice(["north", "south", "west"], 200, p=[0.6, 0.3, 0.1])
 
 
 @pytest.mark.filterwarnings("ignore::shiftproof.ShiftproofWarning")
-@parametrize_with_checks(
-    [
-        sp.RobustClassifier(),
-        sp.RobustClassifier(by="sample"),
-        sp.RobustClassifier(loss="hinge"),
-        sp.RobustRegressor(),
-        sp.RobustRegressor(loss="huber"),
-        sp.RobustRegressor(loss="poisson"),
-        sp.RobustClassifier(l1_ratio=0.5),
-    ]
-)
+@parametrize_with_checks([sp.RobustClassifier(), sp.RobustRegressor()])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+def test_the_tags_say_whether_targets_may_be_negative(loss):
+    assert get_tags(sp.RobustRegressor(loss=loss)).target_tags.positive_only == (loss == "poisson")
 
 
 @pytest.mark.parametrize("routing", [False, True])

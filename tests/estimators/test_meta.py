@@ -25,8 +25,8 @@ FOLDS_DIFFER = {
 
 @parametrize_with_checks(
     [
-        sp.RobustMetaClassifier(LogisticRegression(max_iter=1000), n_rounds=2),
-        sp.RobustMetaRegressor(LinearRegression(), n_rounds=2),
+        sp.RobustMetaClassifier(LogisticRegression(max_iter=1000), n_rounds=2, cv=2),
+        sp.RobustMetaRegressor(LinearRegression(), n_rounds=2, cv=2),
     ],
     expected_failed_checks=lambda _: FOLDS_DIFFER,
 )

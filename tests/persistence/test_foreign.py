@@ -62,7 +62,7 @@ def pipeline(last):
 
 MODELS = {
     "boosting": pipeline(HistGradientBoostingClassifier(max_iter=3, min_samples_leaf=5)),
-    "lightgbm": pipeline(LGBMClassifier(n_estimators=3, verbose=-1)),
+    "lightgbm": pipeline(LGBMClassifier(n_jobs=1, n_estimators=3, verbose=-1)),
     "calibrated": CalibratedClassifierCV(pipeline(sp.RobustClassifier(by="sample")), cv=2),
     "search": GridSearchCV(
         pipeline(sp.RobustClassifier()), {"robustclassifier__shift": [sp.KL(0.1)]}, cv=2

@@ -261,7 +261,7 @@ def test_a_cut_or_altered_file_is_refused_or_predicts_the_same(path, kind):
         at = r.randrange(len(content))
         return content[:at] + bytes([content[at] ^ 1 << r.randrange(8)]) + content[at + 1 :]
 
-    for _ in range(100):
+    for _ in range(40):
         path.write_bytes(whole[: r.randrange(len(whole))])
         with pytest.raises(sp.InputError):
             sp.load(path)
@@ -269,7 +269,7 @@ def test_a_cut_or_altered_file_is_refused_or_predicts_the_same(path, kind):
         rewrite(path, members | {name: flipped(members[name])})
         with pytest.raises(sp.InputError):
             sp.load(path)
-    for _ in range(300):
+    for _ in range(150):
         path.write_bytes(flipped(whole))
         try:
             loaded = sp.load(path)

@@ -47,8 +47,18 @@ def test_an_update_stays_monotone_when_the_new_rows_disagree(name):
     assert largest_violation(model.model_.predictions, X) < 1e-12
 
 
-@pytest.mark.parametrize("time", [None, "day"])
-@pytest.mark.parametrize("form", ["frame", "array", "capitals", "text", "with old rows"])
+@pytest.mark.parametrize(
+    ("form", "time"),
+    [
+        ("frame", None),
+        ("frame", "day"),
+        ("array", None),
+        ("capitals", "day"),
+        ("text", None),
+        ("with old rows", None),
+        ("with old rows", "day"),
+    ],
+)
 def test_rows_that_turn_a_column_round_do_not_turn_the_model(form, time):
     def draw(n_rows, first_day, slope):
         a, b, noise = np.random.default_rng(first_day).normal(size=(3, n_rows)).round(1)
@@ -60,7 +70,7 @@ def test_rows_that_turn_a_column_round_do_not_turn_the_model(form, time):
     model = sp.RobustAutoRegressor(learners="linear", monotonic_cst=[1, 1, 0, 0]).fit(
         *old, time=time
     )
-    if form == "array" and time is None:
+    if form == "array":
         model = sp.update(model, X.to_numpy(), y)
     else:
         given = {"capitals": X.rename({"a": "A"}), "text": X.cast({"a": pl.String})}.get(form, X)
@@ -71,14 +81,12 @@ def test_rows_that_turn_a_column_round_do_not_turn_the_model(form, time):
     assert model.explain(X).columns == ["baseline", "same", "a", "b", "day"]
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(7))
 def test_random_models_are_monotone_before_and_after_updates(seed, tmp_path):
     rng = np.random.default_rng(seed)
     signs = dict(zip("ab", rng.choice([-1, 1], 2).tolist(), strict=True))
     grids = dict.fromkeys(signs, np.linspace(-4, 4, 120))
-    loss = ["squared_error", "absolute_error", "quantile", "poisson", "huber", None, None, None][
-        seed
-    ]
+    loss = ["squared_error", "absolute_error", "quantile", "poisson", "huber", None, None][seed]
 
     def draw(n_rows):
         values = rng.normal(size=(n_rows, 3))

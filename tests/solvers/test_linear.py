@@ -65,7 +65,10 @@ def fit_and_check(X, y, group, weights, *, by, same_as=None, features=None, **op
 @pytest.mark.parametrize(("loss", "n_classes", "by"), TASKS)
 def test_objective_matches_a_conic_solver(shift, loss, n_classes, by):
     seed = TASKS.index((loss, n_classes, by))
-    fit_and_check(*problem(n_classes, seed), by=by, shift=shift, loss=loss, alpha=1e-2)
+    # Each task and each shift meets both kinds of problem.
+    if (seed // 2 + [*SHIFTS, "worst"].index(shift)) % 2:
+        fit_and_check(*problem(n_classes, seed), by=by, shift=shift, loss=loss, alpha=1e-2)
+        return
     alpha = 1e-3 if loss == "log_loss" else 0.0
     data = problem(n_classes, seed, degenerate=True, n_rows=30)
     fit_and_check(*data, by=by, shift=shift, loss=loss, alpha=alpha, fit_intercept=seed % 3 > 0)

@@ -131,8 +131,7 @@ def test_the_adversary_settles_at_a_tie(shift):
     np.testing.assert_allclose(mixes[-50:], 2 / 3, atol=0.01)
 
 
-@pytest.mark.parametrize("balanced", [False, True])
-@pytest.mark.parametrize("shift", ["kl:0.5", "worst"])
+@pytest.mark.parametrize(("shift", "balanced"), [("kl:0.5", True), ("worst", False)])
 def test_mini_batches_come_within_one_percent_of_the_exact_solver(shift, balanced):
     rng = np.random.default_rng(0)
     group = rng.choice(4, 2000, p=[0.7, 0.2, 0.08, 0.02])

@@ -29,7 +29,7 @@ def updated(model, y, **options):
     [
         QuantileRegressor(quantile=0.9, alpha=0),
         GridSearchCV(QuantileRegressor(quantile=0.9), {"alpha": [0]}, cv=2),
-        lgb.LGBMRegressor(objective="quantile", alpha=0.9, n_estimators=20, verbosity=-1),
+        lgb.LGBMRegressor(n_jobs=1, objective="quantile", alpha=0.9, n_estimators=20, verbosity=-1),
     ],
 )
 def test_a_quantile_stays_one(model):
@@ -103,7 +103,7 @@ def test_reordered_columns_and_arrays_update_alike():
 
 def test_a_refit_keeps_pandas_categories():
     frame = pd.DataFrame({"x": X[:, 0], "town": pd.Categorical(np.where(X[:, 1] > 0, "a", "b"))})
-    model = lgb.LGBMRegressor(n_estimators=10, verbosity=-1).fit(frame[OLD], Y[OLD])
+    model = lgb.LGBMRegressor(n_jobs=1, n_estimators=10, verbosity=-1).fit(frame[OLD], Y[OLD])
     better = sp.update(model, frame[NEW], Y[NEW] + 3, old=(frame[OLD], Y[OLD]))
     assert better.predict(frame).mean() == pytest.approx(3, abs=0.4)
 
@@ -122,7 +122,7 @@ def test_an_updated_quantile_is_monitored_at_its_own_level():
 
 
 def test_a_tweedie_model_keeps_its_power():
-    model = lgb.LGBMRegressor(objective="tweedie", tweedie_variance_power=1.1)
+    model = lgb.LGBMRegressor(n_jobs=1, objective="tweedie", tweedie_variance_power=1.1)
     assert regression_loss_of(model).power == 1.1
 
 

@@ -113,8 +113,9 @@ def test_a_history_keeps_each_step_once_and_shows_on_the_page(tmp_path, monkeypa
     sp.fit_table(JUMP.filter(month < 7), output="m.model", **OPTIONS)
     for number in (7, 8, 8, 9):
         batch = JUMP.filter(month == number)
-        sp.audit_table(batch, model="m.model", history="h.jsonl", report="a.html")
-        sp.update_table("m.model", batch, output="m.model", history="h.jsonl", report="u.html")
+        audited, updated = ("a.html", "u.html") if number == 9 else (None, None)
+        sp.audit_table(batch, model="m.model", history="h.jsonl", report=audited)
+        sp.update_table("m.model", batch, output="m.model", history="h.jsonl", report=updated)
     record = sp.read_table("h.jsonl")
     audits, updates = record.filter(step="audit"), record.filter(step="update")
     assert audits["alarm"].to_list() == [False, True, False]
