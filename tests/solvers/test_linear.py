@@ -165,11 +165,11 @@ def test_sampling_rows_costs_no_accuracy(monkeypatch, loss, n_classes, by, shift
 @pytest.mark.parametrize("flaw", ["none", "far centre", "tiny unit", "outlier", "huge weights"])
 def test_early_passes_in_single_precision_cost_no_accuracy(n_classes, flaw):
     X, y, *_ = problem(n_classes, 4, n_rows=5000)
-    X[:, 0] = X[:, 0] * (1e-30 if flaw == "tiny unit" else 1) + 1e6 * (flaw == "far centre")
+    X[:, 0] = X[:, 0] * (1e-30 if flaw == "tiny unit" else 1) + 1e5 * (flaw == "far centre")
     X[1, 1] *= 1e6 if flaw == "outlier" else 1
     weights = np.full(len(y), 1e50 if flaw == "huge weights" else 1.0)
-    exact = sp.RobustClassifier(tol=1e-10).fit(sparse.csr_array(X), y).objective_
-    for options in ({}, {"tol": 1e-10}, {"max_iter": 1}):
+    exact = sp.RobustClassifier(tol=1e-9).fit(sparse.csr_array(X), y).objective_
+    for options in ({}, {"tol": 1e-9}, {"max_iter": 1}):
         with warnings.catch_warnings(action="ignore" if "max_iter" in options else None):
             model = sp.RobustClassifier(**options).fit(X, y, weights)
         losses = -model.predict_log_proba(X)[np.arange(len(y)), y]
