@@ -76,9 +76,7 @@ def table_audit_document(result: TableAudit) -> Document:
         step = "Keep the model: it showed skill in validation, and this batch is too small to tell."
         verdict = Verdict("No breach was found", "plain", verdict.sentences | {NEXT_STEP: step})
     elif not advice and settled and _holds_as_series(result):
-        step = (
-            "Its grade from validation still stands. Audit the next batch."
-        )
+        step = "Its grade from validation still stands. Audit the next batch."
         verdict = Verdict("No breach was found", "plain", verdict.sentences | {NEXT_STEP: step})
     notes = [*alarms(result), *exposure_notes(result.columns)]
     document = replace(
