@@ -11,6 +11,7 @@ from scipy.optimize import Bounds, minimize
 from .._data.groups import encode
 from .._data.rows import Rows
 from .._estimators.learner import Fold, Trial
+from .._estimators.plan import LARGE
 from .._features.codings import RARE
 from .._losses.base import Loss
 from .._model.members import AdditiveModel, Basis, BasisTerm, column_means
@@ -33,6 +34,7 @@ class AdditiveMember(TaskLearner):
     def __init__(self, name: str, task: Task) -> None:
         super().__init__(name, task)
         self.loss = task.mean_loss
+        self._problems: dict[int, tuple[EncodedRows, _Ridge]] = {}
 
     def cross_validate(self, folds: Sequence[Fold]) -> Iterator[Trial]:
         problems = [self._problem(encoded(fold.train)) for fold in folds]
@@ -68,13 +70,19 @@ class AdditiveMember(TaskLearner):
         return scores
 
     def _problem(self, rows: EncodedRows) -> "_Ridge":
+        """The regression on these rows. It is kept for `training_scores`, unless it is large."""
+        if id(rows) in self._problems:
+            return self._problems[id(rows)][1]
         basis = learn_basis(rows)
         y = np.maximum(rows.target, 0) if self.loss.link == "log" else rows.target
         weights = self.weights(rows)
         X = basis.matrix(rows)
         signs = tree_signs(rows.encoding, self.task.signs)[basis.columns]
         steps = _Steps.of(basis, signs, X.shape[1]) if signs.any() else None
-        return _Ridge(basis, X, y, weights / weights.mean(), self.loss, steps)
+        problem = _Ridge(basis, X, y, weights / weights.mean(), self.loss, steps)
+        if len(rows) <= LARGE:
+            self._problems[id(rows)] = rows, problem  # holding them keeps their id
+        return problem
 
     def _member(self, problem: "_Ridge", solution: Floats, rows: Rows) -> AdditiveModel:
         terms = (BasisTerm(problem.basis, solution[:-1].copy(), column_means(problem.X)),)

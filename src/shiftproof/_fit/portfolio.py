@@ -78,7 +78,7 @@ class Portfolio:
         return is_linear or not self.task.data.shift.reweights
 
     def first_stage(self) -> list[TaskLearner]:
-        """The learners that need no other, the slowest first."""
+        """The learners that need no other. The first is tried however short the time is."""
         task = self.task
         if not task.data.shift.reweights:
             names = {LINEAR: False} | ({"linear with trend": True} if self._has_trend else {})

@@ -1,6 +1,5 @@
 """Validate and refit the learners side by side, within the time limit."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -71,12 +70,10 @@ class Scheduler:
             predictions = task.predictions(found.trial)
             return Tried(learner, found.trial, found.path, predictions, time.monotonic() - start)
 
-        # Trees would spend a short limit before the linear learner, which needs little of it.
-        is_limited = math.isfinite(task.clock.limit)
-        ordered = sorted(first, key=lambda each: not (is_limited and each.title == LINEAR))
-        outcomes = self._run(attempt, ordered, "Validating learners")
+        outcomes = self._run(attempt, first, "Validating learners", _turn)
         results = [each for each in outcomes if isinstance(each, Tried)]
-        outcomes += self._run(attempt, self.portfolio.second_stage(results), "Validating more")
+        second = self.portfolio.second_stage(results)
+        outcomes += self._run(attempt, second, "Validating more", _turn)
         outcomes.append(attempt(constant))
         tried = [each for each in outcomes if isinstance(each, Tried)]
         return tried, [each for each in outcomes if isinstance(each, str)]
@@ -97,16 +94,26 @@ class Scheduler:
             member: Member = tried.refitted(rows)
             return member
 
-        slowest_first = sorted(by_learner, key=lambda learner: -by_learner[learner].seconds)
-        fitted = self._run(attempt, slowest_first, "Refitting")
-        members = dict(zip(slowest_first, fitted, strict=True))
-        return [members[each.learner] for each in chosen]
+        return self._run(attempt, [*by_learner], "Refitting", lambda x: -by_learner[x].seconds)
 
     def _run(
-        self, job: Callable[[TaskLearner], T], learners: Sequence[TaskLearner], title: str
+        self,
+        job: Callable[[TaskLearner], T],
+        learners: Sequence[TaskLearner],
+        title: str,
+        turn: Callable[[TaskLearner], float],
     ) -> list[T]:
-        built_in = [each for each in learners if not isinstance(each, OwnLearner)]
+        """Each learner's result. Those with the lowest ``turn`` start first."""
+        built_in = sorted((x for x in learners if not isinstance(x, OwnLearner)), key=turn)
         parallel = Parallel(self.at_once, require="sharedmem", batch_size=1, return_as="generator")
         running = parallel(delayed(job)(each) for each in built_in)
-        done = iter(list(track(running, title, len(built_in))))
-        return [job(each) if isinstance(each, OwnLearner) else next(done) for each in learners]
+        done = dict(zip(built_in, track(running, title, len(built_in)), strict=True))
+        return [done[each] if each in done else job(each) for each in learners]
+
+
+def _turn(learner: TaskLearner) -> float:
+    """Two learners go first: histories, which are slow, and the linear one, which cannot stop.
+
+    That keeps the cores busy to the end, and trees from spending all of a short time limit.
+    """
+    return not (learner.reads_history or learner.title == LINEAR)
