@@ -11,7 +11,6 @@ from scipy.optimize import Bounds, minimize
 from .._data.groups import encode
 from .._data.rows import Rows
 from .._estimators.learner import Fold, Trial
-from .._estimators.plan import LARGE
 from .._features.codings import RARE
 from .._losses.base import Loss
 from .._model.members import AdditiveModel, Basis, BasisTerm, column_means
@@ -24,6 +23,7 @@ from .task import Task, TaskLearner, ceiling_of
 _PENALTIES = (300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3)
 _MOST_STEPS = 40
 _INNER_FOLDS = 2
+_MOST_KEPT = 5_000_000  # entries of a basis
 _MOST_KNOTS, _ROWS_PER_KNOT = 8, 200
 _CALENDAR_KNOTS = {"hour": 25, "weekday": 7, "day of year": 13, "holiday": 2}
 
@@ -80,7 +80,7 @@ class AdditiveMember(TaskLearner):
         signs = tree_signs(rows.encoding, self.task.signs)[basis.columns]
         steps = _Steps.of(basis, signs, X.shape[1]) if signs.any() else None
         problem = _Ridge(basis, X, y, weights / weights.mean(), self.loss, steps)
-        if len(rows) <= LARGE:
+        if X.nnz <= _MOST_KEPT:
             self._problems[id(rows)] = rows, problem  # holding them keeps their id
         return problem
 
