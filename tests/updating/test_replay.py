@@ -61,8 +61,9 @@ def test_labels_that_are_not_yet_known_change_no_earlier_period(result):
 
 
 def test_passing_shocks_call_for_nothing():
-    shocks = history(np.random.default_rng(1).normal(size=12))
-    assert sp.replay(shocks, delay="45d", **OPTIONS).recommended == "never"
+    tables = [history(np.random.default_rng(seed).normal(size=16)) for seed in range(5)]
+    names = [sp.replay(each, delay="45d", **OPTIONS).recommended for each in tables]
+    assert names.count("never") >= 4
 
 
 def test_the_command_gives_the_same_figures_and_a_page(result, tmp_path, monkeypatch):

@@ -18,6 +18,8 @@ from .wording import commands_for, replay_document
 # A difference in risk below the first share is not worth any upkeep. One above the second
 # is too much to give up, however noisy.
 _NEGLIGIBLE, _LARGE = 0.01, 0.05
+# The best of several policies often leads by one standard error through luck alone.
+_STEADY = 2.0
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -27,7 +29,8 @@ class Replay(Presentable):
     Attributes
     ----------
     recommended : str
-        The cheapest policy whose risk is within noise of the lowest.
+        The cheapest policy whose risk is within noise of the lowest. It is ``"never"`` unless some
+        upkeep did steadily better.
     policies : polars.DataFrame
         Each policy's ``name``, ``risk``, ``coverage`` at 90%, and its numbers of ``fits``,
         ``updates`` and ``alarms``. ``excess`` is its risk less the lowest, and ``noise`` the
@@ -79,6 +82,9 @@ class Replay(Presentable):
 
     @property
     def recommended(self) -> str:
+        never, *others = self.lives
+        if not any(_leads_steadily(life, never) for life in others):
+            return never.policy.name
         lowest = pl.col("risk").min()
         allowed = pl.col("noise").clip(_NEGLIGIBLE * lowest, _LARGE * lowest)
         near = self.policies.filter(pl.col("excess") <= allowed)
@@ -104,3 +110,12 @@ class Replay(Presentable):
             "notes": self.notes,
         }
         return dict(jsonable(figures))
+
+
+def _leads_steadily(life: Life, other: Life) -> bool:
+    """Whether its risk is lower beyond noise, in the periods in which the two differ at all."""
+    own, others = (np.array([each["risk"] for each in x.periods]) for x in (life, other))
+    # Relative gains keep one hard period from deciding.
+    gains = (others - own) / np.maximum((others + own) / 2, 1e-300)
+    gains = gains[np.abs(gains) > _NEGLIGIBLE]
+    return len(gains) > 1 and gains.mean() > _STEADY * gains.std(ddof=1) / np.sqrt(len(gains))
