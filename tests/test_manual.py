@@ -153,7 +153,7 @@ def test_every_public_name_is_in_the_reference():
     [
         ("raw-tables", "Geometric mean", [1, 2, 3, 4], "| Geometric mean | {} | {} | {} | {} |"),
         ("raw-tables", "Worst task", [1, 2, 3, 4], "| Worst task | {} | {} | {} | {} |"),
-        ("raw-tables", "Geometric mean", [6], "costs about {} default LightGBM fits"),
+        ("fit-speed", "Geometric mean", [2], "costs about {} default LightGBM fits"),
         ("update", "50", [2], "leaves {} of the model's error"),
         ("update", "50", [6], "labels added, has {} of it"),
         (
