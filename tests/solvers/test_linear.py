@@ -177,6 +177,45 @@ def test_early_passes_in_single_precision_cost_no_accuracy(n_classes, flaw):
         assert "max_iter" in options or model.objective_ == pytest.approx(exact, rel=2 * model.tol)
 
 
+def with_far_cell(value, n_classes, n_rows):
+    """Rows of which one has a far cell, on the side that its class lies on."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 6))
+    scores = X[:, [0]] * np.arange(n_classes) + X[:, 1 : n_classes + 1]
+    y = np.argmax(scores + rng.gumbel(size=scores.shape), axis=1)
+    X[7, 0], y[7] = value, n_classes - 1
+    return X, y
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "n_rows", "as_matrix", "options"),
+    [
+        (2, 1000, np.asarray, {}),
+        (2, 20_000, np.asarray, {}),  # the sample that sets the scales misses the row
+        (3, 1000, np.asarray, {}),
+        (2, 1000, sparse.csr_array, {}),
+        (2, 1000, np.asarray, {"tol": 1e-4}),
+        (2, 1000, np.asarray, {"l1_ratio": 1}),
+        (2, 1000, np.asarray, {"shift": "kl:0.05", "by": "sample"}),
+    ],
+)
+@pytest.mark.parametrize("code", [9_999_999, 1e11])
+def test_a_far_cell_that_costs_nothing_changes_nothing(code, n_classes, n_rows, as_matrix, options):
+    """At 50 the row's loss is lost in rounding already, so both problems have one minimum."""
+    near = sp.RobustClassifier(**options).fit(*with_far_cell(50, n_classes, n_rows))
+    X, y = with_far_cell(code, n_classes, n_rows)
+    far = sp.RobustClassifier(**options).fit(as_matrix(X), y)
+    assert far.objective_ == pytest.approx(near.objective_, rel=2 * far.tol)
+    assert_allclose(far.coef_, near.coef_, atol=0.03)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("shift", "code"), [("kl:0.5", 1e20), ("wasserstein:0.01", 1e12)])
+def test_a_far_cell_that_stops_the_descent_is_named(shift, code):
+    with pytest.warns(sp.ShiftproofWarning, match="Feature 0 holds 1e.* flattens its coefficient"):
+        sp.RobustClassifier(shift).fit(*with_far_cell(code, 2, 300))
+
+
 def test_a_tie_of_many_groups_with_unequal_shares_takes_few_steps(monkeypatch):
     """Without steps of dual ascent, the small shares take over 400."""
     monkeypatch.setattr(prepare, "_affords_group_gradients", lambda *_: False)

@@ -19,6 +19,7 @@ from .training_set import Summary
 
 _FEW_ROWS = 10
 _LARGE_UNIT = 100
+_FLAT = 1e-3  # a feature's effect on the scores, between its quartiles
 _CALLER = 4  # the stack level of the call to fit
 
 
@@ -41,8 +42,13 @@ def diagnose(
             f"tol={settings.tol:g} allows. Raise {remedy}."
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=_CALLER)
-    if rows is not None and (doubt := _doubt_about_scales(fit, rows, loss, settings)):
-        warnings.warn(doubt, ShiftproofWarning, stacklevel=_CALLER)
+    if rows is not None:
+        doubt = _doubt_about_scales(fit, rows, loss, settings)
+        # The solver for mixes gets past a far row, unless it says that it has not converged.
+        if not (doubt or (fit.converged and shift.reweights)):
+            doubt = _flattened_feature(fit, rows, loss)
+        if doubt:
+            warnings.warn(doubt, ShiftproofWarning, stacklevel=_CALLER)
     if shift.is_plain:
         return
     if not fit.coef.any() or (rows is not None and _is_constant(fit, rows, loss)):
@@ -85,6 +91,18 @@ def _doubt_about_scales(fit: LinearFit, rows: Sample, loss: Loss, settings: Sett
     for j in range(rows.columns.shape[1]):
         if remark := far_value_remark(dense(rows.columns[:, j]), f"Feature {j}"):
             return f"{remark} That flattens the model. Correct those rows, or drop them."
+    return None
+
+
+def _flattened_feature(fit: LinearFit, rows: Sample, loss: Loss) -> str | None:
+    """Say if a few far values have left a classifier without use of a feature."""
+    if not loss.for_classes or rows.columns is not rows.X or sparse.issparse(rows.X):
+        return None
+    spreads = np.ptp(np.percentile(dense(rows.X[_subsample(rows)]), [25, 75], axis=0), axis=0)
+    effects = np.abs(fit.coef).max(axis=0) * spreads
+    for j in np.flatnonzero((spreads > 0) & (effects < _FLAT)):
+        if remark := far_value_remark(dense(rows.X[:, j]), f"Feature {j}"):
+            return f"{remark} That flattens its coefficient. Correct those rows, or drop them."
     return None
 
 

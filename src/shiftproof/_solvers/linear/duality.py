@@ -66,8 +66,7 @@ def _likely_gap(objective: Objective, x: Floats, gradient: Floats) -> float:
     assert kinks is not None
     gaps = []
     if objective.penalty.ridge:
-        residual = np.where(x == 0, kinks.excess(-gradient), gradient + kinks.slopes(x))
-        gaps.append(objective.ridge_conjugate(residual))
+        gaps.append(objective.ridge_conjugate(objective.residual(x, gradient)))
     if objective.penalty.lasso:
         pull = objective.penalty_hessian * x - gradient
         gaps.append(objective.penalty_at(x) - kinks.reach(pull) * float(pull @ x))

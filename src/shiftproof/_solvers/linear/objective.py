@@ -7,7 +7,7 @@ The intercept is not penalised. Parameters ``x`` are flat, K·(d + 1) of them, i
 """
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from ..data import Data, Held
 from ..smoothing import MixSet
 from . import passes
 from .rows import ArrangedRows
-from .scaling import Scaling, leverages
+from .scaling import FAR_CELL, Scaling, leverages
 
 
 @dataclass(frozen=True)
@@ -126,6 +126,18 @@ class Objective(Shape):
         if self.memory.leverages is None:
             self.memory.leverages = self.data.keep(leverages, self.rows, self.scaling)
         return self.memory.leverages
+
+    @cached_property
+    def has_far_rows(self) -> bool:
+        longest = self.data.collect(partial(np.max, initial=0), self.leverages)
+        return bool(max(longest) > FAR_CELL**2)
+
+    def residual(self, x: Floats, gradient: Floats) -> Floats:
+        """The least subgradient at ``x``, given the ``gradient`` of the smooth part."""
+        kinks = self.kinks
+        if kinks is None:
+            return gradient
+        return np.where(x == 0, kinks.excess(-gradient), gradient + kinks.slopes(x))
 
     def penalty_at(self, x: Floats) -> float:
         ridge = float(x @ (self.penalty_hessian * x)) / 2

@@ -28,6 +28,7 @@ _FADED = 0.87  # the share of the expected curvature that a step met
 _STRETCH = 1.5
 _ROUNDING = 1e-7  # of a mean loss in single precision, at most
 _SHORT = 1e-3  # the curvature of a step that is safe to take, relative to the objective
+_ORDINARY = 10.0  # more curvature than the rows give to a feature of unit scale
 _LAST_STEP = 20  # from a gap of so many tolerances, one more step is likely to end the fit
 
 
@@ -81,6 +82,7 @@ class LinearProblem(ABC, Generic[E]):
         self.baseline = baseline
         self._curvature = Curvature(objective, tol)
         self._values: list[float] = []
+        self._is_held_back = False
         self.last: LastStep | None = None
 
     @abstractmethod
@@ -141,6 +143,10 @@ class LinearProblem(ABC, Generic[E]):
     def _gap(self, point: E, taken: float | None, gain: float) -> float:
         """Estimate the gap from the model's predicted ``gain``."""
         self._values = [point.value] if taken is None else [*self._values, point.value]
+        if _SAFETY * gain <= _LAST_STEP * self.tolerance(point):
+            hidden = self._hidden_gain(gain)
+            self._is_held_back = hidden > gain
+            gain = max(gain, min(hidden, point.value))
         if self._curvature.form == "full" or taken == 0:
             return _SAFETY * gain
         # A crude Hessian underrates what is left, so recent progress must have died down too.
@@ -148,6 +154,20 @@ class LinearProblem(ABC, Generic[E]):
         if len(self._values) <= window:
             return 100 * gain
         return max(_SAFETY * gain, self._values[-1 - window] - point.value)
+
+    def _hidden_gain(self, gain: float) -> float:
+        """What one parameter could gain if no far row added to its curvature.
+
+        A far row that is classed well has almost no loss, but a curvature that keeps Newton's
+        steps tiny until it has faded. Only the gradient shows that the other rows still pull.
+        """
+        objective = self.objective
+        assert self.last is not None
+        if not objective.loss.for_classes:
+            return 0.0
+        slopes = objective.residual(self.last.x, self.last.gradient)
+        hidden = float(np.max(slopes**2 / (_ORDINARY + objective.penalty_hessian))) / 2
+        return hidden if hidden > gain and objective.has_far_rows else 0.0
 
 
 class GroupProblem(LinearProblem[GroupPoint]):
@@ -197,6 +217,8 @@ class GroupProblem(LinearProblem[GroupPoint]):
         self._update_metric(point, taken, self.mix @ gradients, self.mix / objective.mix + 1e-3)
         losses, slacks = point.group_sums
         accuracy = self.tolerance(point) * (0.02 if objective.loss.smooth else 2e-4)
+        if self._is_held_back:  # steps past a far row gain far less than the tolerance
+            accuracy *= 1e-7
         metric = curvature.metric
         if isinstance(metric, Quadratic):
             step = self._sparse_stepper.step(

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ..._typing import Floats, Indices
+from ..._typing import Floats, Indices, Matrix
 from ..data import Data, Held
 from .rows import ArrangedRows, dense
 
 _SAMPLE_ROWS = 2048
+FAR_CELL = 1e3  # times the usual size of a column's cells
 
 
 @dataclass(frozen=True)
@@ -98,9 +99,10 @@ def _column_sums(rows: ArrangedRows, centre: Floats | None, columns: Indices | N
     if columns is not None:
         parts = (block.X[:, columns] for block in rows.blocks)
     elif sparse.issparse(rows.X):  # a sample would miss most columns
-        parts = (block.X for block in rows.blocks)
+        parts = (_without_far_cells(block.X) for block in rows.blocks)
     else:
-        parts = (X for X in [dense(rows.X[:: max(1, len(rows) // _SAMPLE_ROWS)])])
+        sample = dense(rows.X[:: max(1, len(rows) // _SAMPLE_ROWS)])
+        parts = (X for X in [_without_far_cells(sample)])
     for X in parts:
         totals[0] += X.shape[0]
         if centre is None:
@@ -115,3 +117,20 @@ def _column_sums(rows: ArrangedRows, centre: Floats | None, columns: Indices | N
             totals[1] += np.ones(len(centred)) @ centred
             totals[2] += np.einsum("ij,ij->j", centred, centred)
     return totals
+
+
+def _without_far_cells(X: Matrix) -> Matrix:
+    """``X`` with ordinary values in place of cells like 9999999, which would set the scale."""
+    values = X.data if sparse.issparse(X) else X
+    if max(values.max(initial=0), -values.min(initial=0)) <= FAR_CELL:
+        return X
+    sizes = abs(X)
+    logs = sizes.log1p() if sparse.issparse(X) else np.log1p(sizes)
+    counts = np.maximum(np.ravel((sizes > 0).sum(axis=0)), 1)
+    limits = FAR_CELL * np.exp(np.ravel(logs.sum(axis=0, dtype=np.float64)) / counts)
+    if not sparse.issparse(X):
+        is_near = sizes <= limits
+        return np.where(is_near, X, X.mean(axis=0, where=is_near))
+    X = X.copy()
+    X.data[np.abs(X.data) > limits[X.indices]] = 0
+    return X
