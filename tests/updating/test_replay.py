@@ -60,6 +60,11 @@ def test_labels_that_are_not_yet_known_change_no_earlier_period(result):
         np.testing.assert_allclose(risks(other, policy)[:4], risks(result, policy)[:4])
 
 
+def test_a_break_just_before_the_end_calls_for_upkeep():
+    late = sp.replay(history([0] * 10 + [6] * 2), **OPTIONS)
+    assert risks(late, late.recommended)[-1] < 0.1 * risks(late, "never")[-1]
+
+
 def test_passing_shocks_call_for_nothing():
     tables = [history(np.random.default_rng(seed).normal(size=16)) for seed in range(5)]
     names = [sp.replay(each, delay="45d", **OPTIONS).recommended for each in tables]

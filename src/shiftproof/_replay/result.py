@@ -20,6 +20,8 @@ from .wording import commands_for, replay_document
 _NEGLIGIBLE, _LARGE = 0.01, 0.05
 # The best of several policies often leads by one standard error through luck alone.
 _STEADY = 2.0
+# A recent break has few periods to show for it, but the latest has so many times the risk.
+_BROKEN = 2.0
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -30,7 +32,7 @@ class Replay(Presentable):
     ----------
     recommended : str
         The cheapest policy whose risk is within noise of the lowest. It is ``"never"`` unless some
-        upkeep did steadily better.
+        upkeep did steadily better, or halved the risk of the latest period.
     policies : polars.DataFrame
         Each policy's ``name``, ``risk``, ``coverage`` at 90%, and its numbers of ``fits``,
         ``updates`` and ``alarms``. ``excess`` is its risk less the lowest, and ``noise`` the
@@ -83,7 +85,7 @@ class Replay(Presentable):
     @property
     def recommended(self) -> str:
         never, *others = self.lives
-        if not any(_leads_steadily(life, never) for life in others):
+        if not any(_leads_clearly(life, never) for life in others):
             return never.policy.name
         lowest = pl.col("risk").min()
         allowed = pl.col("noise").clip(_NEGLIGIBLE * lowest, _LARGE * lowest)
@@ -112,9 +114,11 @@ class Replay(Presentable):
         return dict(jsonable(figures))
 
 
-def _leads_steadily(life: Life, other: Life) -> bool:
-    """Whether its risk is lower beyond noise, in the periods in which the two differ at all."""
+def _leads_clearly(life: Life, other: Life) -> bool:
+    """Whether its risk is far lower by now, or lower beyond noise where the two differ at all."""
     own, others = (np.array([each["risk"] for each in x.periods]) for x in (life, other))
+    if others[-1] > _BROKEN * own[-1]:
+        return True
     # Relative gains keep one hard period from deciding.
     gains = (others - own) / np.maximum((others + own) / 2, 1e-300)
     gains = gains[np.abs(gains) > _NEGLIGIBLE]
