@@ -8,6 +8,8 @@ import pytest
 from scipy.special import expit
 
 import shiftproof as sp
+from shiftproof._fit.choice import Chooser
+from shiftproof._fit.portfolio import Portfolio
 
 QUICK = {"learners": "linear"}
 
@@ -54,6 +56,30 @@ def test_no_decision_is_saved_that_validation_shows_worse_than_a_constant(seed):
     if model.model_.decision.always is not None:
         assert len(set(model.predict(X))) == 1
         assert "No rule beat always answering" in " ".join(model.notes_)
+
+
+def test_a_constant_decision_keeps_the_probabilities_of_a_member_that_clearly_leads(monkeypatch):
+    """The held-out blend is made to trail a constant, as a blend of few folds can."""
+    finish = Chooser._finish
+
+    def unlucky(self, combination):
+        return finish(self, replace(combination, predictions=combination.predictions[::-1]))
+
+    monkeypatch.setattr(Chooser, "_finish", unlucky)
+    monkeypatch.setattr(Chooser, "_calibration", lambda *_, **__: None)
+    X, y = rare(2000, 0, strength=2.5)
+    model = sp.RobustAutoClassifier(**QUICK).fit(X, y)
+    assert model.model_.decision.always is not None
+    probabilities = model.predict_proba(X)[:, 1]
+    assert probabilities[y].mean() > 2 * probabilities[~y].mean()
+
+
+def test_freeing_the_folds_changes_no_prediction(monkeypatch):
+    X, y = rare(600, 0, strength=1.5)
+    freed = sp.RobustAutoClassifier().fit(X, y)
+    monkeypatch.setattr(Portfolio, "release_folds", lambda _: None)
+    kept = sp.RobustAutoClassifier().fit(X, y)
+    np.testing.assert_array_equal(freed.predict_proba(X), kept.predict_proba(X))
 
 
 def test_a_constant_decision_gives_way_when_new_labels_show_a_better_one():
