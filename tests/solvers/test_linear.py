@@ -212,8 +212,20 @@ def test_a_far_cell_that_costs_nothing_changes_nothing(code, n_classes, n_rows, 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(("shift", "code"), [("kl:0.5", 1e20), ("wasserstein:0.01", 1e12)])
 def test_a_far_cell_that_stops_the_descent_is_named(shift, code):
-    with pytest.warns(sp.ShiftproofWarning, match="Feature 0 holds 1e.* flattens its coefficient"):
+    with pytest.warns(sp.ShiftproofWarning, match="Feature 0 holds 1e.* may flatten its coef"):
         sp.RobustClassifier(shift).fit(*with_far_cell(code, 2, 300))
+
+
+@pytest.mark.parametrize("n_features", [300, 3000])
+def test_a_far_cell_does_not_stop_a_sparse_regression(n_features):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((800, n_features), density=0.02, rng=rng, format="csr")
+    y = X @ rng.normal(size=n_features) + rng.normal(size=800)
+    X.data[5] = 9_999_999
+    model = sp.RobustRegressor("kl:0", alpha=0.01).fit(X, y)
+    exact = Ridge(alpha=4, solver="svd").fit(X.toarray(), y)
+    least = np.mean((exact.predict(X) - y) ** 2) + 0.005 * exact.coef_ @ exact.coef_
+    assert model.objective_ == pytest.approx(least, rel=1e-5)
 
 
 def test_a_tie_of_many_groups_with_unequal_shares_takes_few_steps(monkeypatch):

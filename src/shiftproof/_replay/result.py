@@ -22,6 +22,7 @@ _NEGLIGIBLE, _LARGE = 0.01, 0.05
 _STEADY = 2.0
 # A recent break has few periods to show for it, but the latest has so many times the risk.
 _BROKEN = 2.0
+_FEWEST_ROWS = 20  # with fewer, a period's risk halves by luck
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -117,7 +118,7 @@ class Replay(Presentable):
 def _leads_clearly(life: Life, other: Life) -> bool:
     """Whether its risk is far lower by now, or lower beyond noise where the two differ at all."""
     own, others = (np.array([each["risk"] for each in x.periods]) for x in (life, other))
-    if others[-1] > _BROKEN * own[-1]:
+    if others[-1] > _BROKEN * own[-1] and life.periods[-1]["rows"] >= _FEWEST_ROWS:
         return True
     # Relative gains keep one hard period from deciding.
     gains = (others - own) / np.maximum((others + own) / 2, 1e-300)

@@ -102,7 +102,7 @@ def _flattened_feature(fit: LinearFit, rows: Sample, loss: Loss) -> str | None:
     effects = np.abs(fit.coef).max(axis=0) * spreads
     for j in np.flatnonzero((spreads > 0) & (effects < _FLAT)):
         if remark := far_value_remark(dense(rows.X[:, j]), f"Feature {j}"):
-            return f"{remark} That flattens its coefficient. Correct those rows, or drop them."
+            return f"{remark} That may flatten its coefficient. Correct those rows, or drop them."
     return None
 
 

@@ -22,6 +22,7 @@ _SCORE_COST = 30  # one score's loss takes as long as this many entries of X
 _PARTITION_COST = 1 << 22  # entries of X; with fewer, a thread costs more than it saves
 _MAX_PARTITIONS = 64
 _ROWS_PER_GROUP = 80
+_NARROW = 500  # coefficients, for which the full Hessian is cheap
 _BY_LEVERAGE = 0.8  # the share of a subsample that is drawn by leverage rather than evenly
 _SEED = 7_340_033  # a common seed would repeat the very draws that made simulated data
 
@@ -57,6 +58,10 @@ def prepare(
     shape = reduce(Shape.merge, data.collect(_measure, parts, n_groups))
     by_group = _affords_group_gradients(shape, loss)
     rows = data.keep(arrange, parts, loss.n_scores, by_group, nbytes=8 * shape.n_entries)
+    # Only a full Hessian copes with far cells that keep their curvature. A diagonal one assumes
+    # columns of unit variance.
+    is_narrow = loss.n_scores * shape.n_features <= _NARROW
+    trim = is_narrow and (loss.for_classes or not shape.is_sparse)
     return Objective(
         **vars(shape),
         data=data,
@@ -65,7 +70,8 @@ def prepare(
         loss=loss,
         shift=shift,
         penalty=settings.penalty,
-        scaling=scaling or choose_scaling(data, rows, fit_intercept=settings.fit_intercept),
+        scaling=scaling
+        or choose_scaling(data, rows, fit_intercept=settings.fit_intercept, trim=trim),
         is_sample=scaling is not None,
     )
 

@@ -60,14 +60,17 @@ class Scaling:
         return scaled
 
 
-def choose_scaling(data: Data, rows: Held, *, fit_intercept: bool) -> Scaling:
-    """Centre the features if an intercept can absorb that, and scale them."""
-    count, sums, _ = data.total(_column_sums, rows, None, None)
+def choose_scaling(data: Data, rows: Held, *, fit_intercept: bool, trim: bool) -> Scaling:
+    """Centre the features if an intercept can absorb that, and scale them.
+
+    With ``trim``, a few far cells do not set their column's centre and scale.
+    """
+    count, sums, _ = data.total(_column_sums, rows, None, None, trim)
     centre = sums / count if fit_intercept else np.zeros_like(sums)
 
     def spread(columns: Indices | None) -> Floats:
         chosen = slice(None) if columns is None else columns
-        count, sums, squares = data.total(_column_sums, rows, centre[chosen], columns)
+        count, sums, squares = data.total(_column_sums, rows, centre[chosen], columns, trim)
         variance = squares / count - fit_intercept * (sums / count) ** 2
         return np.where(variance > (1e-15 * centre[chosen]) ** 2, variance, 0.0)
 
@@ -92,18 +95,19 @@ def leverages(rows: ArrangedRows, scaling: Scaling, dtype: type = np.float64) ->
     return np.maximum(lengths, 1.0, out=lengths)
 
 
-def _column_sums(rows: ArrangedRows, centre: Floats | None, columns: Indices | None) -> Floats:
+def _column_sums(
+    rows: ArrangedRows, centre: Floats | None, columns: Indices | None, trim: bool
+) -> Floats:
     """Counts, sums and squares about ``centre``: of ``columns`` in all rows, else of a sample."""
     width = rows.X.shape[1] if columns is None else len(columns)
     totals = np.zeros((3, width))
     if columns is not None:
         parts = (block.X[:, columns] for block in rows.blocks)
     elif sparse.issparse(rows.X):  # a sample would miss most columns
-        parts = (_without_far_cells(block.X) for block in rows.blocks)
+        parts = (block.X for block in rows.blocks)
     else:
-        sample = dense(rows.X[:: max(1, len(rows) // _SAMPLE_ROWS)])
-        parts = (X for X in [_without_far_cells(sample)])
-    for X in parts:
+        parts = (X for X in [dense(rows.X[:: max(1, len(rows) // _SAMPLE_ROWS)])])
+    for X in map(_without_far_cells, parts) if trim and columns is None else parts:
         totals[0] += X.shape[0]
         if centre is None:
             totals[1] += np.ones(X.shape[0]) @ X
