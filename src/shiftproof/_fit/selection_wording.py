@@ -82,11 +82,10 @@ def guarding(selection: Selection, words: Words, *, named: bool) -> str | None:
 
 def against_plain(selection: Selection, words: Words) -> str:
     """The saved model's risk in validation, beside that of the best plain one."""
-    saved, plain = selection.best.ordinary_risk, selection.plain.ordinary_risk
-    figures = f"The {words.noun} is {words.risk(saved)}, against {words.risk(plain)}"
-    if plain >= saved or words.risk(plain) == words.risk(saved):
-        return f"{figures} for the best plain model."
-    return f"{figures} for the best plain model, whose figure is flattered by being the lowest."
+    return (
+        f"The {words.noun} is {words.risk(selection.best.ordinary_risk)}, against "
+        f"{words.risk(selection.plain.ordinary_risk)} for the best plain model."
+    )
 
 
 def _change(words: Words, before: float, after: float) -> str:
