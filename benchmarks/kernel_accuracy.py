@@ -17,6 +17,7 @@ import shiftproof as sp
 sys.path.append(str(Path(__file__).parents[1]))
 from tests import conic_kernels as reference
 
+ALPHA = 1e-4
 LOSSES = [
     *((loss, n_classes) for loss in ("log_loss", "hinge") for n_classes in (2, 3)),
     *((loss, 2) for loss in ("squared_error", "absolute_error", "huber", "quantile")),
@@ -27,10 +28,11 @@ def compare(shift, loss, n_classes, n_rows, by):
     """Relative differences from the conic optimum, and between our primal and dual values."""
     X, y = reference.make_data(loss, n_rows, n_classes=n_classes)
     bands = np.argsort(np.argsort(X[:, 1])) * 6 // n_rows
-    model = reference.estimator(loss, shift=shift, by=by).fit(X, y, sample_group=bands)
+    model = reference.estimator(loss, shift=shift, by=by, alpha=ALPHA)
+    model.fit(X, y, sample_group=bands)
     groups = bands if by == "group" else None
     try:
-        optimum = reference.linear_optimum(X, y, shift=shift, loss=loss, alpha=1e-4, groups=groups)
+        optimum = reference.linear_optimum(X, y, shift=shift, loss=loss, alpha=ALPHA, groups=groups)
     except cp.SolverError:
         return None
     return abs(model.objective_ / optimum - 1), np.ptp(model.bracket_) / model.objective_
