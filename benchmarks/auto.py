@@ -55,7 +55,7 @@ def tabulate(runs, paper):
             run["chosen"].removeprefix("plain ") for run in splits
         ).most_common(1)[0]
         seconds = np.mean([run["seconds"] for run in splits])
-        choice = [f"{learner} ({count})", f"{seconds:.0f}"]
+        choice = [f"{learner} ({count})", f"{seconds:.1f}"]
         rows.append([name, len(splits), *cells(*figures[-1]), *choice])
     means = np.mean(figures, axis=0)
     means[2] = np.linalg.norm(np.array(figures)[:, 2]) / len(figures)
